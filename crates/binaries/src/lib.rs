@@ -1,0 +1,7 @@
+//! Inspects PE and ELF files and works out patches. Knows nothing of BOINC, and writes no file.
+
+mod code;
+pub mod cuda_patch;
+pub mod sample;
+
+pub use code::x86_code_ranges;

@@ -1,0 +1,62 @@
+//! Generates a tiny DLL with a GPU code section, so that tests need no binary fixture.
+
+#[derive(Clone, Copy)]
+pub struct SampleDll {
+    pub gpu_code_writable: bool,
+    pub random_address: bool,
+    pub signed: bool,
+    pub checksum: u32,
+}
+
+impl SampleDll {
+    pub const AS_NVIDIA_SHIPS: Self = Self {
+        gpu_code_writable: true,
+        random_address: true,
+        signed: true,
+        checksum: 1,
+    };
+
+    pub fn with_checksum(self, checksum: u32) -> Self {
+        Self { checksum, ..self }
+    }
+
+    pub fn bytes(self) -> Vec<u8> {
+        const OPTIONAL_HEADER: usize = 88;
+        const SECTION_TABLE: usize = OPTIONAL_HEADER + 240;
+        let mut file = vec![0; 512];
+        file.extend((0..1024).map(|number| (number % 251) as u8));
+        let mut put = |offset: usize, words: &[u32]| {
+            let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+            file[offset..][..bytes.len()].copy_from_slice(&bytes);
+        };
+        put(0, &[0x5a4d]);
+        // The header's offset, "PE", two sections for x86-64, and the optional header's size.
+        put(60, &[64, 0x4550, 0x0002_8664, 0, 0, 0, 0x2022_00f0]);
+        put(OPTIONAL_HEADER, &[0x20b]);
+        put(OPTIONAL_HEADER + 32, &[0x1000, 512]);
+        let dll_flags = if self.random_address { 0x0160 } else { 0x0100 };
+        put(
+            OPTIONAL_HEADER + 56,
+            &[0x3000, 512, self.checksum, dll_flags << 16 | 3],
+        );
+        put(OPTIONAL_HEADER + 108, &[16]);
+        if self.signed {
+            put(OPTIONAL_HEADER + 144, &[1536, 16]);
+        }
+        let gpu_flags = 0x4000_0040 | u32::from(self.gpu_code_writable) << 31;
+        put(
+            SECTION_TABLE + 8,
+            &[512, 0x1000, 512, 512, 0, 0, 0, 0x6000_0020],
+        );
+        put(
+            SECTION_TABLE + 48,
+            &[512, 0x2000, 512, 1024, 0, 0, 0, gpu_flags],
+        );
+        file[SECTION_TABLE..][..5].copy_from_slice(b".text");
+        file[SECTION_TABLE + 40..][..8].copy_from_slice(b".nv_fatb");
+        if self.signed {
+            file.extend(b"\x10\0\0\0\0\x02\x02\0signed!!");
+        }
+        file
+    }
+}

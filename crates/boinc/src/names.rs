@@ -1,0 +1,154 @@
+//! Names and numbers that BOINC would misread if they were written any other way.
+
+use std::fmt;
+use std::str::FromStr;
+
+/// An app version's number: 100 times the major plus the minor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(u32);
+
+impl Version {
+    pub fn number(self) -> u32 {
+        self.0
+    }
+}
+
+impl FromStr for Version {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match major_minor(text) {
+            Some((major, minor, 2)) if major < 10_000_000 && major + minor > 0 => {
+                Ok(Self(100 * major + minor))
+            }
+            Some((major, minor, 1)) => Err(format!(
+                "version `{text}` is ambiguous; write \"{major}.0{minor}\" or \"{major}.{minor}0\""
+            )),
+            _ => Err(format!(
+                "`{text}` is not a BOINC version; write a major and two minor digits, \
+                 such as \"4.04\""
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{:02}", self.0 / 100, self.0 % 100)
+    }
+}
+
+/// An NVIDIA card's architecture, such as 7.5.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ComputeCapability {
+    pub major: u32,
+    pub minor: u32,
+}
+
+impl ComputeCapability {
+    /// As plan classes write it: 8.6 is 806.
+    pub fn number(self) -> u32 {
+        100 * self.major + self.minor
+    }
+}
+
+impl FromStr for ComputeCapability {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match major_minor(text) {
+            Some((major @ 1..100, minor, 1)) => Ok(Self { major, minor }),
+            _ => Err(format!(
+                "`{text}` is not a compute capability; write it like \"7.5\""
+            )),
+        }
+    }
+}
+
+impl fmt::Display for ComputeCapability {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}
+
+/// Also gives the number of digits in the minor.
+fn major_minor(text: &str) -> Option<(u32, u32, usize)> {
+    let (major, minor) = text.trim().split_once('.')?;
+    let number = |part: &str| part.parse().ok().filter(|_| !part.starts_with('+'));
+    Some((number(major)?, number(minor)?, minor.len()))
+}
+
+/// BOINC puts names into SQL and shell commands unescaped.
+pub fn check_name(name: &str, longest: usize) -> Result<(), String> {
+    let is_safe = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    if name.is_empty() || !name.chars().all(is_safe) || name.contains("..") {
+        return Err(format!(
+            "BOINC cannot use the name `{name}`; use letters, digits, `_`, `-` and single dots"
+        ));
+    }
+    if name.starts_with(['.', '-']) || name.ends_with('.') || name.len() > longest {
+        return Err(format!(
+            "BOINC cannot use the name `{name}`; use at most {longest} characters, \
+             and start and end with a letter or digit"
+        ));
+    }
+    Ok(())
+}
+
+/// Clients guess a class's hardware from words in its name.
+pub fn check_plan_class(name: &str, uses_cuda: bool) -> Result<(), String> {
+    check_name(name, 63)?;
+    let misread: &[&str] = match uses_cuda {
+        true => &["__", "opencl", "vbox", "docker"],
+        false => &["__", "opencl", "vbox", "docker", "cuda", "nvidia", "ati"],
+    };
+    if let Some(word) = misread.iter().find(|word| name.contains(**word)) {
+        return Err(format!(
+            "BOINC would misread `{word}` in the plan class `{name}`; \
+             choose another name under [plan_classes]"
+        ));
+    }
+    if uses_cuda && !name.contains("cuda") {
+        return Err(format!(
+            "the plan class `{name}` must contain `cuda`, or hosts are not offered it"
+        ));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_have_two_minor_digits() {
+        for (text, number) in [("4.04", 404), ("4.10", 410), ("0.01", 1), ("12.00", 1200)] {
+            let version: Version = text.parse().unwrap();
+            assert_eq!(
+                (version.number(), version.to_string().as_str()),
+                (number, text)
+            );
+        }
+        for bad in [
+            "4",
+            "4.1",
+            "4.100",
+            "4.1.7",
+            "0.00",
+            "v4.04",
+            "4,04",
+            "99999999.00",
+        ] {
+            assert!(bad.parse::<Version>().is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn plan_classes_hold_no_word_that_clients_misread() {
+        assert_eq!(check_plan_class("cuda1131", true), Ok(()));
+        for bad in ["gpu113", "cuda113__app", "cuda113_vboxer", "cuda 113"] {
+            assert!(check_plan_class(bad, true).is_err(), "{bad}");
+        }
+        assert!(check_plan_class("cpu_simulation", false).is_err());
+    }
+}

@@ -1,0 +1,148 @@
+//! BOINC's code-signing keys and signatures: 1024-bit RSA over a file's MD5 in hex.
+
+use std::io::{self, Read};
+
+use md5::{Digest, Md5};
+use rsa::traits::{PrivateKeyParts, PublicKeyParts};
+use rsa::{BoxedUint, Pkcs1v15Sign};
+
+const BITS: usize = 1024;
+const FULL: usize = BITS / 8;
+const HALF: usize = FULL / 2;
+const PUBLIC_LEN: usize = 2 * FULL;
+const PRIVATE_LEN: usize = 3 * FULL + 5 * HALF;
+
+/// No variant repeats any part of a key.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("it is not a BOINC key: that is a line `1024`, lines of hex digits, and a line `.`")]
+    NotAKey,
+    #[error("it is the public half of a key; signing needs the private half")]
+    PublicGiven,
+    #[error("it is a private key; give the public half, and keep this one secret")]
+    PrivateGiven,
+    #[error("its numbers do not make an RSA key, so the file is damaged")]
+    Damaged,
+    #[error("RSA failed: {0}")]
+    Rsa(String),
+}
+
+pub struct PrivateKey(rsa::PrivateKey);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PublicKey(rsa::PublicKey);
+
+/// A file's MD5 as lower-case hex, which is what BOINC signs.
+pub struct Md5Hex(pub String);
+
+impl Md5Hex {
+    pub fn of_reader(mut reader: impl Read) -> io::Result<Self> {
+        let mut md5 = Md5::new();
+        let mut buffer = vec![0; 1 << 20];
+        loop {
+            match reader.read(&mut buffer)? {
+                0 => return Ok(Self(hex::encode(md5.finalize()))),
+                count => md5.update(&buffer[..count]),
+            }
+        }
+    }
+}
+
+impl PrivateKey {
+    pub fn generate() -> Result<Self, Error> {
+        let key = rsa::PrivateKey::new(&mut getrandom::SysRng, BITS);
+        key.map(Self).map_err(|error| Error::Rsa(error.to_string()))
+    }
+
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let bytes = key_bytes(text)?;
+        match bytes.len() {
+            PRIVATE_LEN => {}
+            PUBLIC_LEN => return Err(Error::PublicGiven),
+            _ => return Err(Error::NotAKey),
+        }
+        let field =
+            |start: usize, len: usize| BoxedUint::from_be_slice_vartime(&bytes[start..][..len]);
+        let primes = vec![field(3 * FULL, HALF), field(3 * FULL + HALF, HALF)];
+        let (n, e, d) = (field(0, FULL), field(FULL, FULL), field(2 * FULL, FULL));
+        let key = rsa::PrivateKey::from_components(n, e, d, primes);
+        key.map(Self).map_err(|_| Error::Damaged)
+    }
+
+    pub fn to_text(&self) -> Result<String, Error> {
+        let key = &self.0;
+        let (Some(dp), Some(dq), Some(qinv), [p, q]) =
+            (key.dp(), key.dq(), key.qinv(), key.primes())
+        else {
+            return Err(Error::Damaged);
+        };
+        let full = [key.n().as_ref(), key.e(), key.d()].map(|n| padded(n, FULL));
+        let half = [p.as_ref(), q.as_ref(), dp, dq, &qinv.retrieve()].map(|n| padded(n, HALF));
+        Ok(key_text(&[full.concat(), half.concat()].concat()))
+    }
+
+    pub fn public(&self) -> PublicKey {
+        PublicKey(self.0.to_public_key())
+    }
+
+    /// The text of a `.sig` file.
+    pub fn sign(&self, md5: &Md5Hex) -> Result<String, Error> {
+        let signature = self
+            .0
+            .sign(Pkcs1v15Sign::new_unprefixed(), md5.0.as_bytes());
+        let signature = signature.map_err(|error| Error::Rsa(error.to_string()))?;
+        Ok(hex_block(&signature))
+    }
+}
+
+impl PublicKey {
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let bytes = key_bytes(text)?;
+        match bytes.len() {
+            PUBLIC_LEN => {}
+            PRIVATE_LEN => return Err(Error::PrivateGiven),
+            _ => return Err(Error::NotAKey),
+        }
+        let [n, e] = [&bytes[..FULL], &bytes[FULL..]].map(BoxedUint::from_be_slice_vartime);
+        rsa::PublicKey::new(n, e)
+            .map(Self)
+            .map_err(|_| Error::Damaged)
+    }
+
+    pub fn to_text(&self) -> String {
+        key_text(&[padded(self.0.n(), FULL), padded(self.0.e(), FULL)].concat())
+    }
+
+    /// Takes only the exact text that we write, as newer clients refuse a `.sig` with CRLF.
+    pub fn accepts(&self, md5: &Md5Hex, signature: &str) -> bool {
+        let bytes = from_hex_block(signature).filter(|bytes| hex_block(bytes) == signature);
+        let scheme = Pkcs1v15Sign::new_unprefixed();
+        bytes.is_some_and(|bytes| self.0.verify(scheme, md5.0.as_bytes(), &bytes).is_ok())
+    }
+}
+
+fn padded(number: &BoxedUint, len: usize) -> Vec<u8> {
+    let wide = [&vec![0; len], &number.to_be_bytes()[..]].concat();
+    wide[wide.len() - len..].to_vec()
+}
+
+fn key_text(bytes: &[u8]) -> String {
+    format!("{BITS}\n{}", hex_block(bytes))
+}
+
+fn key_bytes(text: &str) -> Result<Vec<u8>, Error> {
+    match text.trim_start().split_once(char::is_whitespace) {
+        Some(("1024", block)) => from_hex_block(block).ok_or(Error::NotAKey),
+        _ => Err(Error::NotAKey),
+    }
+}
+
+fn hex_block(bytes: &[u8]) -> String {
+    let lines = bytes.chunks(32).map(|line| hex::encode(line) + "\n");
+    lines.collect::<String>() + ".\n"
+}
+
+fn from_hex_block(block: &str) -> Option<Vec<u8>> {
+    let digits: String = block.split_whitespace().collect();
+    hex::decode(digits.strip_suffix('.')?).ok()
+}

@@ -1,0 +1,288 @@
+//! Adopting a ready environment: a folder, or an archive such as conda-pack makes.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use boincpack_pack::write::Input;
+use boincpack_pack::{Digest, Os, TreePath};
+use serde::Deserialize;
+
+use crate::Builder;
+use crate::cache::Shelf;
+use crate::conda::PathRecord;
+use crate::folder::{self, Links};
+use crate::package::{Owner, Package, Source, read_member, tree_path};
+use crate::python::{Python, normalise_name, strip_prefix_ignoring_case};
+use crate::store::{self, Files};
+
+/// conda-pack's list of the files that it left a placeholder in.
+const CONDA_PACK_SCRIPTS: [&str; 2] = ["bin/conda-unpack", "Scripts/conda-unpack-script.py"];
+
+pub struct Adopted {
+    pub packages: Vec<Package>,
+    /// An archive's hash. A folder has none.
+    pub sha256: Option<Digest>,
+}
+
+/// What conda keeps about each package that it installed.
+#[derive(Deserialize)]
+struct InstallRecord {
+    name: String,
+    version: String,
+    #[serde(default)]
+    files: Vec<String>,
+    #[serde(default)]
+    paths_data: PathsData,
+}
+
+#[derive(Default, Deserialize)]
+struct PathsData {
+    paths: Vec<PathRecord>,
+}
+
+pub fn adopt(builder: Builder, source: &Path, os: Os) -> Result<Adopted> {
+    ensure!(
+        source.exists(),
+        "it does not exist; `from` is a path from the recipe's folder"
+    );
+    builder
+        .reporter
+        .step(&format!("Reading {}", source.display()), 0);
+    let (mut files, sha256) = if source.is_dir() {
+        (folder::read(source, source, Links::Keep)?, None)
+    } else {
+        let sha256 = Digest::of_file(source)?;
+        let unpack = |writer: &mut store::StoreWriter| writer.add_archive(source, "");
+        let files = store::load_or_fill(builder.cache, Shelf::Unpacked, sha256, unpack)?;
+        (without_wrapping_folder(files)?, Some(sha256))
+    };
+    let python = Python::find(os, files.keys());
+    let other_os = if os == Os::Linux {
+        Os::Windows
+    } else {
+        Os::Linux
+    };
+    ensure!(
+        python.is_some() || Python::find(other_os, files.keys()).is_none(),
+        "it is a {other_os} environment; give each system its own, under [env.when.{os}]"
+    );
+
+    let records = install_records(&files)?;
+    let mut old_prefixes: Vec<String> = recorded_prefix(&files)?.into_iter().collect();
+    if source.is_dir() {
+        old_prefixes.push(
+            fs_err::canonicalize(source)?
+                .to_string_lossy()
+                .replace('\\', "/"),
+        );
+    }
+    mark_prefixes(&mut files, &records, &old_prefixes, os)?;
+    let owners = owners(&files, &records, python.as_ref())?;
+    let mut packages: BTreeMap<Owner, Files> = BTreeMap::new();
+    for (path, input) in files.into_iter().filter(|(path, _)| !is_leftover(path)) {
+        let owner = owners
+            .get(path.as_str())
+            .cloned()
+            .unwrap_or_else(|| loose_owner(&path, python.as_ref()));
+        packages.entry(owner).or_default().insert(path, input);
+    }
+    let packages = packages
+        .into_iter()
+        .map(|(owner, files)| Package::new(owner, files));
+    Ok(Adopted {
+        packages: packages.collect(),
+        sha256,
+    })
+}
+
+fn is_leftover(path: &TreePath) -> bool {
+    let text = path.as_str();
+    text.ends_with("_bak")
+        || text.split('/').next() == Some("conda-meta")
+        || path.file_name().starts_with("conda-unpack")
+}
+
+/// `tar cf env.tar env` puts everything under one folder, which is not part of the environment.
+fn without_wrapping_folder(files: Files) -> Result<Files> {
+    let top = |path: &TreePath| {
+        path.as_str()
+            .split('/')
+            .next()
+            .unwrap_or_default()
+            .to_owned()
+    };
+    let Some(wrapper) = files.keys().next().map(top) else {
+        return Ok(files);
+    };
+    let holds = |start: &str| {
+        files
+            .keys()
+            .any(|path| path.as_str().starts_with(&format!("{wrapper}/{start}")))
+    };
+    let is_wrapper = files.keys().all(|path| top(path) == wrapper)
+        && ["bin/", "conda-meta/", "python.exe"].into_iter().any(holds);
+    if !is_wrapper {
+        return Ok(files);
+    }
+    let inner = files.into_iter().filter_map(|(path, input)| {
+        Some(tree_path(path.as_str().split_once('/')?.1).map(|path| (path, input)))
+    });
+    inner.collect()
+}
+
+fn install_records(files: &Files) -> Result<Vec<InstallRecord>> {
+    let paths = files
+        .keys()
+        .filter(|path| path.parent() == Some("conda-meta") && path.as_str().ends_with(".json"));
+    let read = |path: &TreePath| {
+        let text = read_member(files, path.as_str())?.unwrap_or_default();
+        serde_json::from_str(&text).with_context(|| format!("its {path} is damaged"))
+    };
+    paths.map(read).collect()
+}
+
+/// Where a Linux environment stood when it was made, as its Python remembers.
+fn recorded_prefix(files: &Files) -> Result<Option<String>> {
+    let is_settings = |path: &&TreePath| {
+        path.file_name().starts_with("_sysconfigdata") && path.as_str().ends_with(".py")
+    };
+    let Some(path) = files.keys().find(is_settings) else {
+        return Ok(None);
+    };
+    let text = read_member(files, path.as_str())?
+        .unwrap_or_default()
+        .replace('"', "'");
+    let prefix = text
+        .split_once("'prefix': '")
+        .and_then(|(_, rest)| rest.split_once('\''));
+    // A long value is written as several strings, a line each, and is then a placeholder.
+    Ok(prefix
+        .map(|(prefix, _)| prefix.to_owned())
+        .filter(|prefix| prefix.len() > 4))
+}
+
+fn mark_prefixes(
+    files: &mut Files,
+    records: &[InstallRecord],
+    old_prefixes: &[String],
+    os: Os,
+) -> Result<()> {
+    for script in CONDA_PACK_SCRIPTS {
+        for record in read_member(files, script)?
+            .unwrap_or_default()
+            .lines()
+            .filter_map(conda_pack_record)
+        {
+            record.mark(files, os, None)?;
+        }
+    }
+    for prefix in old_prefixes {
+        for record in records.iter().flat_map(|record| &record.paths_data.paths) {
+            record.mark(files, os, Some(prefix))?;
+        }
+        for (path, input) in files.iter_mut() {
+            match input {
+                Input::Symlink(target) => {
+                    if let Some(inside) = target.strip_prefix(&format!("{prefix}/")) {
+                        *target = path.link_to(inside);
+                    }
+                }
+                // Installers write the prefix into commands without recording it.
+                Input::File(file) if path.parent() == Some("bin") && file.relocations.is_none() => {
+                    if file.content.read_range(0, file.content.size().min(2))? == b"#!" {
+                        file.relocations = file.content.text_relocations(prefix)?;
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Reads a line such as `('bin/x', '/opt/placeholder', 'text'),`.
+fn conda_pack_record(line: &str) -> Option<PathRecord> {
+    let inner = line
+        .trim()
+        .trim_end_matches(',')
+        .strip_prefix("('")?
+        .strip_suffix("')")?;
+    let fields: Vec<String> = inner
+        .split("', '")
+        .map(|field| field.replace("\\\\", "\\"))
+        .collect();
+    let [path, placeholder, mode] = <[String; 3]>::try_from(fields).ok()?;
+    let file_mode = Some(serde_json::from_value(mode.into()).ok()?);
+    Some(PathRecord {
+        path,
+        prefix_placeholder: Some(placeholder),
+        file_mode,
+    })
+}
+
+/// The package of each path that conda or pip has a record of.
+fn owners(
+    files: &Files,
+    records: &[InstallRecord],
+    python: Option<&Python>,
+) -> Result<BTreeMap<String, Owner>> {
+    let mut owners = BTreeMap::new();
+    for record in records {
+        let owner = Owner::new(Source::Conda, &record.name, &record.version);
+        owners.extend(
+            record
+                .files
+                .iter()
+                .map(|path| (path.replace('\\', "/"), owner.clone())),
+        );
+    }
+    let site_packages = python.map(Python::site_packages).unwrap_or_default();
+    for path in files
+        .keys()
+        .filter(|path| path.as_str().starts_with(&site_packages))
+    {
+        let stem = path
+            .as_str()
+            .strip_suffix(".dist-info/RECORD")
+            .and_then(|p| p.rsplit('/').next());
+        let Some((name, version)) = stem.and_then(|stem| stem.split_once('-')) else {
+            continue;
+        };
+        let owner = Owner::new(Source::Pypi, &normalise_name(name), version);
+        let text = read_member(files, path.as_str())?.unwrap_or_default();
+        let mut rows = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(text.as_bytes());
+        for row in rows.records().flatten() {
+            let installed = path.resolve_link(&format!("../{}", row.get(0).unwrap_or_default()));
+            owners
+                .entry(installed.unwrap_or_default())
+                .or_insert(owner.clone());
+        }
+    }
+    Ok(owners)
+}
+
+/// Files with no record are grouped by their first two names or by Python package, so an update
+/// still changes few packs.
+fn loose_owner(path: &TreePath, python: Option<&Python>) -> Owner {
+    let site_packages = python.map(|python| python.site_packages() + "/");
+    let in_site_packages =
+        site_packages.and_then(|folder| strip_prefix_ignoring_case(path.as_str(), &folder));
+    let name = match in_site_packages {
+        Some(rest) => rest
+            .split(['/', '-', '.'])
+            .next()
+            .unwrap_or(rest)
+            .to_owned(),
+        None => path
+            .as_str()
+            .split('/')
+            .take(2)
+            .collect::<Vec<_>>()
+            .join("/"),
+    };
+    Owner::new(Source::Files, &name, "")
+}

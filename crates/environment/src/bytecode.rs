@@ -1,0 +1,158 @@
+//! Adding `.pyc` files to a tree, so that no host compiles.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use boincpack_pack::write::Content;
+use boincpack_pack::{Digest, TreePath};
+use rayon::prelude::*;
+
+use crate::cache::Shelf;
+use crate::conda::Channels;
+use crate::lock::CondaPin;
+use crate::package::{Owner, tree_path};
+use crate::store::{self, StoreWriter};
+use crate::tools::{self, Installed};
+use crate::tree::{Node, Tree};
+use crate::{Builder, Python};
+
+const SCRIPT: &str = include_str!("compile_bytecode.py");
+
+/// A builder-side Python of the target's minor version.
+pub struct Compiler<'a> {
+    pub builder: Builder<'a>,
+    pub python: &'a Python,
+    pub channels: &'a Channels,
+    pub pins: &'a [CondaPin],
+}
+
+type Sources<'a> = Vec<(&'a TreePath, &'a Content)>;
+
+/// Bytecode that came with a package is checked against file times that no install keeps.
+pub fn is_foreign(path: &TreePath) -> bool {
+    path.as_str().split('/').any(|part| part == "__pycache__")
+}
+
+impl Compiler<'_> {
+    /// Compiles the sources under `folder`, each package in a process of its own, so that its
+    /// bytes depend on no other. A relocated source gets none: it would hold the placeholder.
+    pub fn add_to(&self, tree: &mut Tree, folder: &str) -> Result<()> {
+        let mut by_owner: BTreeMap<Arc<Owner>, Sources> = BTreeMap::new();
+        for (path, owner, file) in tree.files() {
+            let is_source = path.as_str().starts_with(folder) && path.as_str().ends_with(".py");
+            if is_source && file.relocations.is_none() {
+                by_owner
+                    .entry(owner.clone())
+                    .or_default()
+                    .push((path, &file.content));
+            }
+        }
+        if by_owner.is_empty() {
+            return Ok(());
+        }
+        let tool = tools::install_pinned(self.builder, self.channels, self.pins)?;
+        self.builder.reporter.step("Compiling bytecode", 0);
+        let compiled: Vec<_> = (by_owner
+            .into_iter()
+            .collect::<Vec<_>>()
+            .into_par_iter()
+            .with_max_len(1))
+        .map(|(owner, sources)| {
+            let key = Digest::of_json(&(SCRIPT, tool.id, &sources));
+            let compile = |writer: &mut StoreWriter| self.compile(&tool, &sources, writer);
+            let files = store::load_or_fill(self.builder.cache, Shelf::Bytecode, key, compile);
+            Ok((
+                files.with_context(|| format!("cannot compile the bytecode of {owner}"))?,
+                owner,
+            ))
+        })
+        .collect::<Result<_>>()?;
+        for (files, owner) in compiled {
+            let nodes = files.into_iter().map(|(path, input)| {
+                (
+                    path,
+                    Node {
+                        owner: owner.clone(),
+                        input,
+                    },
+                )
+            });
+            tree.nodes.extend(nodes);
+        }
+        Ok(())
+    }
+
+    fn compile(&self, tool: &Installed, sources: &Sources, writer: &mut StoreWriter) -> Result<()> {
+        let mut python = Command::new(tool.program("python"));
+        python
+            .args(["-S", "-B", "-c", SCRIPT])
+            .current_dir(&tool.root);
+        for (name, _) in std::env::vars_os() {
+            if name.to_string_lossy().starts_with("PYTHON") {
+                python.env_remove(name);
+            }
+        }
+        python
+            .env("PYTHONHASHSEED", "0")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
+        let mut child = python
+            .spawn()
+            .context("cannot start the builder's Python")?;
+        let mut input = BufWriter::new(child.stdin.take().expect("piped"));
+        let mut output = BufReader::new(child.stdout.take().expect("piped"));
+        let outcome = std::thread::scope(|scope| {
+            let feeder = scope.spawn(move || -> io::Result<()> {
+                for (path, content) in sources {
+                    for record in [path.as_str().as_bytes(), &content.to_vec()?] {
+                        input.write_all(&(record.len() as u64).to_le_bytes())?;
+                        input.write_all(record)?;
+                    }
+                }
+                input.flush()
+            });
+            let received = sources
+                .iter()
+                .try_for_each(|(path, _)| self.receive(path, &mut output, writer));
+            drop(output);
+            received.and(
+                feeder
+                    .join()
+                    .expect("the feeder does not panic")
+                    .map_err(Into::into),
+            )
+        });
+        let status = child.wait()?;
+        outcome?;
+        ensure!(status.success(), "the builder's Python ended with {status}");
+        Ok(())
+    }
+
+    fn receive(
+        &self,
+        source: &TreePath,
+        output: &mut dyn Read,
+        writer: &mut StoreWriter,
+    ) -> Result<()> {
+        let mut len = [0; 8];
+        output
+            .read_exact(&mut len)
+            .with_context(|| format!("Python stopped at {source}"))?;
+        let len = u64::from_le_bytes(len);
+        if len > 0 {
+            let (folder, name) = source
+                .as_str()
+                .split_at(source.parent().map_or(0, |p| p.len() + 1));
+            let stem = name.strip_suffix(".py").unwrap_or(name);
+            let path = format!(
+                "{folder}__pycache__/{stem}.cpython-3{}.pyc",
+                self.python.minor
+            );
+            writer.add_file(tree_path(path)?, &mut output.take(len), false)?;
+        }
+        Ok(())
+    }
+}

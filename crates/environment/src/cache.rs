@@ -1,0 +1,168 @@
+//! The cache that all recipes share. Each entry is a folder that appears whole or not at all.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use boincpack_pack::Digest;
+use boincpack_support::files::{tree_size, unless_missing};
+
+/// What an entry holds. Every one can be made again.
+#[derive(Clone, Copy)]
+pub enum Shelf {
+    Downloads,
+    Unpacked,
+    Bytecode,
+    Packs,
+}
+
+impl Shelf {
+    const ALL: [Self; 4] = [Self::Downloads, Self::Unpacked, Self::Bytecode, Self::Packs];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Downloads => "downloads",
+            Self::Unpacked => "unpacked",
+            Self::Bytecode => "bytecode",
+            Self::Packs => "packs",
+        }
+    }
+}
+
+pub struct Cache {
+    root: PathBuf,
+    /// Locked as shared by every run, so that nothing is evicted from under one.
+    in_use: std::fs::File,
+    opened: SystemTime,
+}
+
+impl Cache {
+    /// `BOINCPACK_CACHE`, or `boincpack` in the user's cache folder.
+    pub fn default_root() -> Result<PathBuf> {
+        let chosen = std::env::var_os("BOINCPACK_CACHE").filter(|path| !path.is_empty());
+        (chosen.map(PathBuf::from))
+            .or_else(|| Some(dirs::cache_dir()?.join("boincpack")))
+            .context("there is no home folder for the cache; set BOINCPACK_CACHE")
+    }
+
+    pub fn open(root: &Path) -> Result<Self> {
+        let root = std::path::absolute(root)?.join("v1");
+        fs_err::create_dir_all(root.join("scratch"))
+            .context("cannot make the cache; set BOINCPACK_CACHE to a writable folder")?;
+        let in_use = open_lock(&root.join("in-use"))?;
+        in_use.lock_shared()?;
+        let opened = SystemTime::now();
+        Ok(Self {
+            root,
+            in_use,
+            opened,
+        })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// A folder that is removed when dropped, on the cache's own file system.
+    pub fn scratch(&self) -> Result<tempfile::TempDir> {
+        Ok(tempfile::tempdir_in(self.root.join("scratch"))?)
+    }
+
+    fn path(&self, shelf: Shelf, key: Digest) -> PathBuf {
+        self.root.join(shelf.name()).join(key.to_string())
+    }
+
+    pub fn get(&self, shelf: Shelf, key: Digest) -> Option<PathBuf> {
+        let path = self.path(shelf, key);
+        let stamp = std::fs::File::create(path.join("used")).ok()?;
+        let _ = stamp.set_modified(SystemTime::now());
+        Some(path)
+    }
+
+    /// Makes a filled scratch folder the entry for `key`, unless another run was first.
+    pub fn put(&self, shelf: Shelf, key: Digest, filled: tempfile::TempDir) -> Result<PathBuf> {
+        let path = self.path(shelf, key);
+        fs_err::create_dir_all(self.root.join(shelf.name()))?;
+        fs_err::File::create(filled.path().join("used"))?;
+        match fs_err::rename(filled.path(), &path) {
+            Err(error) if !path.is_dir() => Err(error.into()),
+            _ => Ok(path),
+        }
+    }
+
+    pub fn evict(&self, shelf: Shelf, key: Digest) -> Result<()> {
+        self.remove(&self.path(shelf, key))
+    }
+
+    /// Evicts the entry that holds `file`, and says whether there was one.
+    pub fn evict_holder(&self, file: &Path) -> Result<bool> {
+        match file.parent().filter(|entry| entry.starts_with(&self.root)) {
+            Some(entry) => self.remove(entry).map(|()| true),
+            None => Ok(false),
+        }
+    }
+
+    fn remove(&self, entry: &Path) -> Result<()> {
+        let trash = self.scratch()?;
+        Ok(unless_missing(fs_err::rename(
+            entry,
+            trash.path().join("entry"),
+        ))?)
+    }
+
+    /// Waits until no other run is working on `name`, and keeps it until the result is dropped.
+    pub fn exclusive(&self, name: &str) -> Result<std::fs::File> {
+        let lock = open_lock(&self.root.join(format!("{name}.lock")))?;
+        lock.lock()?;
+        Ok(lock)
+    }
+
+    /// Evicts the entries unused for longest until the rest fit in `limit` bytes, sparing those
+    /// that this run used. Gives the bytes freed and left, or `None` if another run is active.
+    pub fn trim(self, limit: u64) -> Result<Option<(u64, u64)>> {
+        self.in_use.unlock()?;
+        if self.in_use.try_lock().is_err() {
+            return Ok(None);
+        }
+        let children = |name| {
+            std::fs::read_dir(self.root.join(name))
+                .into_iter()
+                .flatten()
+                .flatten()
+        };
+        for leftover in children("scratch") {
+            fs_err::remove_dir_all(leftover.path())?;
+        }
+        let mut entries = Vec::new();
+        for entry in Shelf::ALL
+            .into_iter()
+            .flat_map(|shelf| children(shelf.name()))
+        {
+            let used = std::fs::metadata(entry.path().join("used")).and_then(|m| m.modified());
+            let used = used.unwrap_or(SystemTime::UNIX_EPOCH);
+            entries.push((used, tree_size(&entry.path()), entry.path()));
+        }
+        entries.sort();
+        let total: u64 = entries.iter().map(|(_, size, _)| size).sum();
+        // File times lag the clock by a tick.
+        let spared_from = self.opened - Duration::from_millis(20);
+        let mut freed = 0;
+        for (used, size, path) in entries {
+            if total - freed > limit && (limit == 0 || used < spared_from) {
+                self.remove(&path)?;
+                freed += size;
+            }
+        }
+        Ok(Some((freed, total - freed)))
+    }
+}
+
+fn open_lock(path: &Path) -> Result<std::fs::File> {
+    let mut options = fs_err::OpenOptions::new();
+    Ok(options
+        .read(true)
+        .append(true)
+        .create(true)
+        .open(path)?
+        .into())
+}

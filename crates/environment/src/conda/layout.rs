@@ -1,0 +1,133 @@
+//! Where a conda package's files go, and which of them name their install folder.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use boincpack_pack::Os;
+use boincpack_pack::write::Input;
+use rattler_conda_types::package::{FileMode, HasPrefix, PackageFile};
+use rattler_package_streaming::seek::{stream_conda_content, stream_conda_info};
+use rayon::prelude::*;
+use serde::Deserialize;
+
+use crate::entry_points::EntryPoint;
+use crate::lock::CondaPin;
+use crate::package::{Owner, Package, Source, read_member, tree_path};
+use crate::python::Python;
+use crate::store::{Files, StoreWriter};
+
+pub fn add_conda_archive(writer: &mut StoreWriter, path: &Path) -> Result<()> {
+    writer.add_tar(&mut stream_conda_info(fs_err::File::open(path)?)?.into_inner())?;
+    writer.add_tar(&mut stream_conda_content(fs_err::File::open(path)?)?.into_inner())
+}
+
+/// A line of `info/paths.json`, or of the same list in an installed environment.
+#[derive(Deserialize)]
+pub struct PathRecord {
+    #[serde(rename = "_path")]
+    pub path: String,
+    pub prefix_placeholder: Option<String>,
+    pub file_mode: Option<FileMode>,
+}
+
+impl PathRecord {
+    /// Records where the file names its install folder. `installed_at` is the prefix that an
+    /// earlier install wrote over the placeholder, if there was one.
+    pub fn mark(&self, files: &mut Files, os: Os, installed_at: Option<&str>) -> Result<()> {
+        let file = files.get_mut(self.path.replace('\\', "/").as_str());
+        let (Some(placeholder), Some(Input::File(file))) = (&self.prefix_placeholder, file) else {
+            return Ok(());
+        };
+        // conda writes Windows prefixes with forward slashes, though a build may have used either.
+        let forward = placeholder.replace('\\', "/");
+        for text in [placeholder, &forward]
+            .into_iter()
+            .map(String::as_str)
+            .chain(installed_at)
+        {
+            if file.relocations.is_none() {
+                file.relocations = match (self.file_mode, os) {
+                    // Windows programs find their files by relative paths, and conda leaves them.
+                    (Some(FileMode::Binary), Os::Windows) => None,
+                    (Some(FileMode::Binary), Os::Linux) => {
+                        let padding = placeholder.len().saturating_sub(text.len());
+                        file.content.binary_relocations(text, padding)?
+                    }
+                    _ => file.content.text_relocations(text)?,
+                };
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn lay_out(pins: &[CondaPin], archives: Vec<Files>, os: Os) -> Result<Vec<Package>> {
+    let python = Python::find(os, archives.iter().flat_map(Files::keys));
+    (pins.par_iter().zip(archives))
+        .map(|(pin, files)| {
+            let (name, version) = pin.name_and_version();
+            let package = Package::new(Owner::new(Source::Conda, name, version), files);
+            let laid_out = lay_out_one(package, os, python.as_ref());
+            laid_out.with_context(|| format!("cannot install {}", pin.file))
+        })
+        .collect()
+}
+
+fn lay_out_one(mut package: Package, os: Os, python: Option<&Python>) -> Result<Package> {
+    for record in path_records(&package.files)? {
+        record.mark(&mut package.files, os, None)?;
+    }
+    let json = |path| -> Result<serde_json::Value> {
+        let text = read_member(&package.files, path)?.unwrap_or("null".to_owned());
+        serde_json::from_str(&text).with_context(|| format!("its {path} is damaged"))
+    };
+    let (index, link) = (json("info/index.json")?, json("info/link.json")?);
+    package.files.retain(|path, input| {
+        let top = path.as_str().split('/').next();
+        top != Some("info") && *input != Input::Folder
+    });
+    if index["noarch"] != "python" {
+        return Ok(package);
+    }
+
+    let python = python.context("it needs Python; add `python` to [env] conda")?;
+    for (path, input) in std::mem::take(&mut package.files) {
+        let path = match path.as_str().split_once('/') {
+            Some(("site-packages", rest)) => {
+                tree_path(format!("{}/{rest}", python.site_packages()))?
+            }
+            Some(("python-scripts", rest)) => tree_path(format!("{}/{rest}", python.scripts()))?,
+            _ => path,
+        };
+        package.files.insert(path, input);
+    }
+    for line in link["noarch"]["entry_points"]
+        .as_array()
+        .into_iter()
+        .flatten()
+    {
+        package
+            .entry_points
+            .push(EntryPoint::parse(line.as_str().unwrap_or_default())?);
+    }
+    Ok(package)
+}
+
+fn path_records(files: &Files) -> Result<Vec<PathRecord>> {
+    #[derive(Deserialize)]
+    struct Paths {
+        paths: Vec<PathRecord>,
+    }
+    if let Some(text) = read_member(files, "info/paths.json")? {
+        let list: Paths = serde_json::from_str(&text).context("its info/paths.json is damaged")?;
+        return Ok(list.paths);
+    }
+    let older_list =
+        HasPrefix::from_str(&read_member(files, "info/has_prefix")?.unwrap_or_default())?;
+    let records = older_list.files.into_iter().map(|file| PathRecord {
+        path: file.relative_path.to_string_lossy().into_owned(),
+        prefix_placeholder: Some(file.prefix.into_owned()),
+        file_mode: Some(file.file_mode),
+    });
+    Ok(records.collect())
+}

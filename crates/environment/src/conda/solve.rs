@@ -1,0 +1,114 @@
+//! Choosing conda packages with rattler, for a platform that is given and never detected.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow};
+use boincpack_pack::Digest;
+use rattler_conda_types::{
+    GenericVirtualPackage, MatchSpec, ParseStrictness, RepoDataRecord, Subdir,
+};
+use rattler_repodata_gateway::Gateway;
+use rattler_solve::{SolverImpl, SolverTask, resolvo};
+
+use super::Channels;
+use crate::lock::CondaPin;
+use crate::{Builder, download};
+
+pub struct Problem<'a> {
+    pub channels: &'a Channels,
+    pub subdir: &'a str,
+    pub virtual_packages: &'a BTreeMap<String, String>,
+    pub specs: Vec<String>,
+    /// Packages to keep if the specs still allow them.
+    pub earlier: &'a [CondaPin],
+}
+
+pub fn parse_spec(spec: &str) -> Result<MatchSpec> {
+    MatchSpec::from_str(spec, ParseStrictness::Lenient)
+        .with_context(|| format!("`{spec}` is not a conda package with optional versions"))
+}
+
+pub fn solve(builder: Builder, problem: &Problem) -> Result<Vec<CondaPin>> {
+    let channels = problem.channels.resolve()?;
+    let subdir: Subdir = problem
+        .subdir
+        .parse()
+        .context("check the platform's conda_subdir")?;
+    let specs = problem.specs.iter().map(|spec| parse_spec(spec));
+    let specs: Vec<MatchSpec> = specs.collect::<Result<_>>()?;
+
+    download::install_tls();
+    let repodata = tokio::runtime::Runtime::new()?.block_on(async {
+        let client = reqwest::Client::builder()
+            .read_timeout(download::STALL_TIMEOUT)
+            .build()?;
+        let gateway = Gateway::builder()
+            .with_client(client)
+            .with_cache_dir(builder.cache.root().join("repodata"))
+            .finish();
+        let query = gateway.query(channels.clone(), [subdir, Subdir::NoArch], specs.clone());
+        let found = query.recursive(true).await;
+        found.context("cannot read the channels' package lists; check their names and the network")
+    })?;
+
+    let digest_of =
+        |record: &RepoDataRecord| record.package_record.sha256.map(|h| Digest(h.into()));
+    let was_locked = |record: &&RepoDataRecord| {
+        problem
+            .earlier
+            .iter()
+            .any(|pin| Some(pin.sha256) == digest_of(record))
+    };
+    let mut task: SolverTask<_> = repodata.iter().map(|subdir| subdir.iter()).collect();
+    task.specs = specs;
+    task.locked_packages = repodata
+        .iter()
+        .flat_map(|s| s.iter())
+        .filter(was_locked)
+        .collect();
+    for (name, version) in problem.virtual_packages {
+        task.virtual_packages.push(GenericVirtualPackage {
+            name: name.parse()?,
+            version: version.parse()?,
+            build_string: "0".parse()?,
+        });
+    }
+    let solution = resolvo::Solver
+        .solve(task)
+        .map_err(|error| anyhow!("{error}"))?;
+
+    let labels = problem.channels.labels();
+    let mut pins = Vec::new();
+    for record in solution.records {
+        let (channel, file) = (channels.iter().zip(&labels))
+            .filter_map(|(channel, label)| {
+                Some((
+                    label,
+                    record
+                        .url
+                        .as_str()
+                        .strip_prefix(channel.base_url.as_str())?,
+                ))
+            })
+            .min_by_key(|(_, file)| file.len())
+            .with_context(|| {
+                format!(
+                    "{} comes from a channel that the recipe does not list; add it",
+                    record.identifier
+                )
+            })?;
+        let sha256 = match digest_of(&record) {
+            Some(sha256) => sha256,
+            None => download::hash_of(builder, file, record.url.clone())?,
+        };
+        let size = record.package_record.size.unwrap_or(0);
+        pins.push(CondaPin {
+            channel: channel.clone(),
+            file: file.to_owned(),
+            size,
+            sha256,
+        });
+    }
+    pins.sort_by(|a, b| a.name_and_version().cmp(&b.name_and_version()));
+    Ok(pins)
+}

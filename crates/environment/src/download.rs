@@ -1,0 +1,179 @@
+//! Fetching files by URL into the cache: in parallel, with retries, checked by SHA-256.
+
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use boincpack_pack::{Digest, Hasher};
+use rayon::prelude::*;
+use reqwest::{StatusCode, blocking::Client};
+use url::Url;
+
+use crate::Builder;
+use crate::cache::{Cache, Shelf};
+
+const AT_ONCE: usize = 6;
+const ATTEMPTS: u32 = 4;
+pub const STALL_TIMEOUT: Duration = Duration::from_secs(120);
+const FILE: &str = "file";
+
+pub struct Download {
+    pub name: String,
+    pub url: Url,
+    /// Unknown only while locking from an index that lists no hashes.
+    pub sha256: Option<Digest>,
+    /// 0 if unknown.
+    pub size: u64,
+}
+
+#[allow(
+    deprecated,
+    reason = "ring builds minutes sooner, and every download is checked by hash"
+)]
+pub fn install_tls() {
+    // Fails only if it is already installed.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+fn client() -> Result<&'static Client> {
+    static CLIENT: OnceLock<reqwest::Result<Client>> = OnceLock::new();
+    let client = CLIENT.get_or_init(|| {
+        install_tls();
+        Client::builder()
+            .timeout(STALL_TIMEOUT)
+            .user_agent("boincpack")
+            .build()
+    });
+    client
+        .as_ref()
+        .map_err(|error| anyhow!("cannot set up HTTPS: {error:?}"))
+}
+
+/// The cached file with this hash. One that has since been damaged is evicted.
+pub fn cached(cache: &Cache, sha256: Digest) -> Result<Option<PathBuf>> {
+    let Some(entry) = cache.get(Shelf::Downloads, sha256) else {
+        return Ok(None);
+    };
+    let path = entry.join(FILE);
+    if Digest::of_file(&path).is_ok_and(|found| found == sha256) {
+        return Ok(Some(path));
+    }
+    cache.evict(Shelf::Downloads, sha256).map(|()| None)
+}
+
+/// Downloads each file and gives their hashes, in order.
+pub fn fetch_all(builder: Builder, downloads: &[Download]) -> Result<Vec<Digest>> {
+    let name = match downloads {
+        [] => return Ok(Vec::new()),
+        [only] => format!("Downloading {}", only.name),
+        many => format!("Downloading {} packages", many.len()),
+    };
+    builder
+        .reporter
+        .step(&name, downloads.iter().map(|download| download.size).sum());
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(AT_ONCE)
+        .build()?;
+    pool.install(|| {
+        let each = downloads.par_iter().with_max_len(1);
+        each.map(|download| fetch(builder, download)).collect()
+    })
+}
+
+enum Failure {
+    Passing(anyhow::Error),
+    Final(anyhow::Error),
+}
+
+fn fetch(builder: Builder, download: &Download) -> Result<Digest> {
+    let folder = builder.cache.scratch()?;
+    let mut attempt = 1;
+    let mut reported = 0;
+    let sha256 = loop {
+        let mut report = |done: u64| {
+            builder.reporter.advance(done.saturating_sub(reported));
+            reported = reported.max(done);
+        };
+        match transfer(download, &folder.path().join(FILE), &mut report) {
+            Ok(sha256) => break sha256,
+            Err(Failure::Passing(_)) if attempt < ATTEMPTS => {
+                std::thread::sleep(Duration::from_millis(250 << attempt));
+                attempt += 1;
+            }
+            Err(Failure::Passing(error) | Failure::Final(error)) => {
+                let server = download.url.host_str().unwrap_or(download.url.path());
+                return Err(error).context(format!(
+                    "cannot download {} from {server}. Check the network or mirror; \
+                     if the file was withdrawn, lock again",
+                    download.name
+                ));
+            }
+        }
+    };
+    builder.cache.put(Shelf::Downloads, sha256, folder)?;
+    Ok(sha256)
+}
+
+fn transfer(
+    download: &Download,
+    to: &Path,
+    report: &mut dyn FnMut(u64),
+) -> Result<Digest, Failure> {
+    let local = |error: std::io::Error| Failure::Final(error.into());
+    let mut body = open(&download.url)?;
+    let mut file = fs_err::File::create(to).map_err(local)?;
+    let mut hasher = Hasher::default();
+    let mut buffer = vec![0; 256 << 10];
+    let mut done = 0;
+    loop {
+        let count = body.read(&mut buffer);
+        let count =
+            count.map_err(|e| Failure::Passing(anyhow!("the transfer broke: {}", e.kind())))?;
+        if count == 0 {
+            break;
+        }
+        hasher.update(&buffer[..count]);
+        file.write_all(&buffer[..count]).map_err(local)?;
+        done += count as u64;
+        report(done);
+    }
+    match (hasher.finish(), download.sha256) {
+        (found, Some(locked)) if found != locked => Err(Failure::Passing(anyhow!(
+            "its SHA-256 is {found}, and the lock says {locked}"
+        ))),
+        (found, _) => Ok(found),
+    }
+}
+
+fn open(url: &Url) -> Result<Box<dyn Read>, Failure> {
+    if let (Ok(path), "file") = (url.to_file_path(), url.scheme()) {
+        let file = fs_err::File::open(path).map_err(|error| Failure::Final(error.into()))?;
+        return Ok(Box::new(file));
+    }
+    let response = client().map_err(Failure::Final)?.get(url.clone()).send();
+    // The URL may hold a token, so it stays out of messages.
+    let response = response.map_err(|error| Failure::Passing(error.without_url().into()))?;
+    let status = response.status();
+    let refusal = anyhow!("the server answered {status}");
+    match status {
+        _ if status.is_success() => Ok(Box::new(response)),
+        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => {
+            Err(Failure::Passing(refusal))
+        }
+        _ if status.is_server_error() => Err(Failure::Passing(refusal)),
+        _ => Err(Failure::Final(refusal)),
+    }
+}
+
+/// Learns a file's hash by downloading it, for indexes that list none.
+pub fn hash_of(builder: Builder, name: &str, url: Url) -> Result<Digest> {
+    let download = Download {
+        name: name.to_owned(),
+        url,
+        sha256: None,
+        size: 0,
+    };
+    Ok(fetch_all(builder, &[download])?[0])
+}

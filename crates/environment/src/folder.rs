@@ -1,0 +1,66 @@
+//! Reading a folder on the builder as a package's files.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use boincpack_pack::write::{Content, Input, InputFile};
+use boincpack_support::files::is_executable;
+use rayon::prelude::*;
+use walkdir::{DirEntry, WalkDir};
+
+use crate::package::tree_path;
+use crate::store::Files;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Links {
+    Keep,
+    Follow,
+}
+
+/// Everything at or under `start`, by its path from `root`.
+pub fn read(root: &Path, start: &Path, links: Links) -> Result<Files> {
+    let walk = WalkDir::new(start)
+        .follow_links(links == Links::Follow)
+        .into_iter();
+    let entries = walk.filter_entry(|entry| entry.file_name() != ".git");
+    let entries: Vec<DirEntry> = entries.collect::<Result<_, _>>()?;
+    (entries.par_iter().filter(|entry| entry.path() != root))
+        .map(|entry| {
+            let relative = entry.path().strip_prefix(root)?;
+            let parts: Option<Vec<&str>> = relative.iter().map(|part| part.to_str()).collect();
+            let parts = parts.with_context(|| {
+                format!(
+                    "the name {} is not Unicode; rename it",
+                    entry.path().display()
+                )
+            })?;
+            Ok((tree_path(parts.join("/"))?, input(entry)?))
+        })
+        .collect()
+}
+
+fn input(entry: &DirEntry) -> Result<Input> {
+    let (path, kind) = (entry.path(), entry.file_type());
+    if kind.is_dir() {
+        return Ok(Input::Folder);
+    }
+    if kind.is_symlink() {
+        return Ok(Input::Symlink(
+            fs_err::read_link(path)?
+                .to_string_lossy()
+                .replace('\\', "/"),
+        ));
+    }
+    if !kind.is_file() {
+        bail!(
+            "{} is a device, pipe or socket, which cannot be shipped; move it away",
+            path.display()
+        );
+    }
+    let content = Content::of_file(path)?;
+    // A Windows builder has no execute bit, so programs are also known by their first bytes.
+    let start = content.read_range(0, content.size().min(4))?;
+    let executable =
+        is_executable(&entry.metadata()?) || start.starts_with(b"#!") || start == b"\x7fELF";
+    Ok(Input::File(InputFile::plain(content, executable)))
+}

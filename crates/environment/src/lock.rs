@@ -1,0 +1,108 @@
+//! `recipe.lock`: the exact files of each platform. It names no server.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use boincpack_pack::Digest;
+use boincpack_support::{files::write_atomic, text::read_text};
+use serde::{Deserialize, Serialize};
+
+use crate::toml_file;
+
+pub const FILE_NAME: &str = "recipe.lock";
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Lock {
+    format: u32,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub platform: BTreeMap<String, Section>,
+    /// Programs that run on the builder: by tool, then by the builder's conda subdir.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tool: BTreeMap<String, BTreeMap<String, Vec<CondaPin>>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Section {
+    /// A fingerprint of what was asked for. The section is stale once that differs.
+    pub inputs: Digest,
+    /// An adopted archive's hash, or a fingerprint of an adopted folder's Python packages.
+    pub from: Option<Digest>,
+    /// The tool that compiles this platform's bytecode.
+    pub bytecode: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conda: Vec<CondaPin>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pypi: Vec<WheelPin>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CondaPin {
+    pub channel: String,
+    /// The subdir and file name.
+    pub file: String,
+    pub size: u64,
+    pub sha256: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WheelPin {
+    pub name: String,
+    pub version: String,
+    pub file: String,
+    pub sha256: Digest,
+}
+
+impl CondaPin {
+    /// The package's name and version, from `subdir/name-version-build.extension`.
+    pub fn name_and_version(&self) -> (&str, &str) {
+        let file = self.file.rsplit('/').next().unwrap_or_default();
+        let mut parts = file.rsplitn(3, '-').skip(1);
+        let version = parts.next().unwrap_or_default();
+        (parts.next().unwrap_or(file), version)
+    }
+}
+
+impl Lock {
+    /// An absent file is an empty lock.
+    pub fn read(path: &Path) -> Result<Self> {
+        match path.exists() {
+            true => Self::parse(path, &read_text(path)?),
+            false => Ok(Self::default()),
+        }
+    }
+
+    pub(crate) fn parse(path: &Path, text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u32,
+        }
+        let damaged = "the lock is damaged; restore it, or delete it to solve anew";
+        let Version { format } = toml_file::parse(path, text).context(damaged)?;
+        ensure!(
+            format == FORMAT,
+            "{} has format version {format}, and this boincpack reads {FORMAT}; use a newer one",
+            path.display()
+        );
+        toml_file::parse(path, text).context(damaged)
+    }
+
+    pub fn to_text(&self) -> Result<String> {
+        let body = toml::to_string(&Self {
+            format: FORMAT,
+            ..self.clone()
+        })?;
+        Ok(format!(
+            "# Written by boincpack. Commit it, and do not edit it.\n{body}"
+        ))
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        Ok(write_atomic(path, self.to_text()?.as_bytes())?)
+    }
+}

@@ -1,0 +1,146 @@
+//! A cell that we build for: an operating system and a GPU toolkit, described by one file.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use boincpack_boinc::{ComputeCapability, check_name};
+use boincpack_pack::Os;
+use serde::Deserialize;
+
+use crate::recipe::Positive;
+use crate::toml_file::{self, optional_quoted, quoted, suggest};
+use crate::wheel::WheelPlatform;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Platform {
+    /// The file's name without `.toml`.
+    #[serde(skip)]
+    pub name: String,
+    pub os: Os,
+    /// More names by which a recipe can select this platform.
+    #[serde(default)]
+    pub tags: Vec<String>,
+    pub boinc_platform: String,
+    pub conda_subdir: String,
+    #[serde(deserialize_with = "quoted")]
+    pub(crate) wheel_tag: WheelPlatform,
+    #[serde(default)]
+    pub rank: Positive,
+    #[serde(default)]
+    pub virtual_packages: BTreeMap<String, String>,
+    pub gpu: Option<Gpu>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Gpu {
+    #[serde(deserialize_with = "quoted")]
+    pub min_driver: MajorMinor,
+    #[serde(deserialize_with = "quoted")]
+    pub min_compute_capability: ComputeCapability,
+    #[serde(default, deserialize_with = "optional_quoted")]
+    pub max_compute_capability: Option<ComputeCapability>,
+}
+
+/// The first two numbers of a version such as `465.19.01`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MajorMinor(pub u32, pub u32);
+
+impl FromStr for MajorMinor {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut numbers = text.trim().split('.').map(|part| part.parse::<u16>().ok());
+        match (numbers.next().flatten(), numbers.next().unwrap_or(Some(0))) {
+            (Some(major), Some(minor)) => Ok(Self(major.into(), minor.into())),
+            _ => Err(format!(
+                "`{text}` is not a version; write it like \"465.19\""
+            )),
+        }
+    }
+}
+
+impl Platform {
+    fn read(path: &Path, name: &str) -> Result<Self> {
+        let platform = Self {
+            name: name.to_owned(),
+            ..toml_file::read(path)?
+        };
+        platform
+            .check()
+            .with_context(|| path.display().to_string())?;
+        Ok(platform)
+    }
+
+    fn check(&self) -> Result<()> {
+        check_name(&self.name, 40).map_err(anyhow::Error::msg)?;
+        check_name(&self.boinc_platform, 63).map_err(anyhow::Error::msg)?;
+        for (name, version) in &self.virtual_packages {
+            let parsed = version.parse::<MajorMinor>();
+            parsed.map_err(|error| anyhow!("virtual package {name}: {error}"))?;
+        }
+        if let Some(gpu) = &self.gpu {
+            ensure!(
+                self.virtual_version("__cuda").is_some(),
+                "[gpu] needs the CUDA version; add `__cuda` under [virtual_packages]"
+            );
+            ensure!(
+                gpu.max_compute_capability
+                    .is_none_or(|max| max >= gpu.min_compute_capability),
+                "max_compute_capability is below min_compute_capability; no card would fit"
+            );
+        }
+        Ok(())
+    }
+
+    pub fn virtual_version(&self, package: &str) -> Option<MajorMinor> {
+        self.virtual_packages.get(package)?.parse().ok()
+    }
+
+    /// The names that select this platform in a recipe, the most general first.
+    pub fn selectors(&self) -> Vec<String> {
+        let tags = self.tags.iter().map(|tag| tag.to_lowercase());
+        [self.os.to_string()]
+            .into_iter()
+            .chain(tags)
+            .chain([self.name.clone()])
+            .collect()
+    }
+}
+
+/// Every platform that has a file.
+pub struct Platforms(BTreeMap<String, Platform>);
+
+impl Platforms {
+    /// Reads the `.toml` files in each folder that exists. Later folders override earlier ones.
+    pub fn load(folders: &[PathBuf]) -> Result<Self> {
+        let mut platforms = BTreeMap::new();
+        for folder in folders.iter().filter(|folder| folder.is_dir()) {
+            for entry in fs_err::read_dir(folder)? {
+                let entry = entry?;
+                let file_name = entry.file_name().to_string_lossy().to_lowercase();
+                if let Some(name) = file_name
+                    .strip_suffix(".toml")
+                    .filter(|n| !n.starts_with('.'))
+                {
+                    platforms.insert(name.to_owned(), Platform::read(&entry.path(), name)?);
+                }
+            }
+        }
+        Ok(Self(platforms))
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Platform> {
+        self.0.get(&name.trim().to_lowercase()).ok_or_else(|| {
+            let known = self.0.keys().map(String::as_str);
+            anyhow!("there is no platform `{name}`. {}", suggest(name, known))
+        })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Platform> {
+        self.0.values()
+    }
+}

@@ -1,0 +1,126 @@
+//! The Python that a tree holds, and the distributions installed for it.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use boincpack_pack::{Os, TreePath};
+use serde::Serialize;
+
+use crate::package::{Package, read_member};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Python {
+    pub os: Os,
+    /// The 9 of 3.9.
+    pub minor: u32,
+    /// The standard library's folder.
+    pub stdlib: String,
+}
+
+impl Python {
+    pub(crate) fn find<'a>(os: Os, mut paths: impl Iterator<Item = &'a TreePath>) -> Option<Self> {
+        paths.find_map(|path| {
+            let path = path.as_str();
+            let (minor, stdlib) = match os {
+                Os::Windows => (path.strip_prefix("python3")?.strip_suffix(".dll")?, "Lib"),
+                Os::Linux => {
+                    let stdlib = path.strip_suffix("/os.py")?;
+                    (stdlib.strip_prefix("lib/python3.")?, stdlib)
+                }
+            };
+            let minor = minor.trim_end_matches('t').parse().ok()?;
+            Some(Self {
+                os,
+                minor,
+                stdlib: stdlib.to_owned(),
+            })
+        })
+    }
+
+    pub fn site_packages(&self) -> String {
+        format!("{}/site-packages", self.stdlib)
+    }
+
+    pub fn scripts(&self) -> &'static str {
+        match self.os {
+            Os::Linux => "bin",
+            Os::Windows => "Scripts",
+        }
+    }
+
+    /// The first line of a script that this Python runs. On Windows only a launcher reads it.
+    pub(crate) fn shebang(&self) -> String {
+        format!(
+            "#!{}/bin/python3.{}",
+            crate::package::PLACEHOLDER,
+            self.minor
+        )
+    }
+
+    /// What `packages` provide, by normalised name, read from their own metadata: conda's names
+    /// differ from Python's too often to be used.
+    pub(crate) fn distributions(
+        &self,
+        packages: &[Package],
+    ) -> Result<BTreeMap<String, Distribution>> {
+        let site_packages = self.site_packages() + "/";
+        let mut found = BTreeMap::new();
+        for package in packages {
+            for path in package.files.keys() {
+                let is_metadata = strip_prefix_ignoring_case(path.as_str(), &site_packages)
+                    .is_some_and(|rest| match rest.split_once('/') {
+                        Some((folder, "METADATA")) => folder.ends_with(".dist-info"),
+                        Some((folder, "PKG-INFO")) => folder.ends_with(".egg-info"),
+                        Some(_) => false,
+                        None => rest.ends_with(".egg-info"),
+                    });
+                if is_metadata && let Some(text) = read_member(&package.files, path.as_str())? {
+                    found.extend(Distribution::parse(&text));
+                }
+            }
+        }
+        Ok(found)
+    }
+}
+
+pub(crate) fn strip_prefix_ignoring_case<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
+    let (start, rest) = text.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
+}
+
+#[derive(Serialize)]
+pub(crate) struct Distribution {
+    pub version: String,
+    /// The metadata lines that declare extras and their requirements.
+    pub extras: Vec<String>,
+}
+
+impl Distribution {
+    fn parse(metadata: &str) -> Option<(String, Self)> {
+        let headers = || metadata.lines().take_while(|line| !line.is_empty());
+        let field = |name| {
+            headers()
+                .find_map(|line| line.strip_prefix(name))
+                .map(str::trim)
+        };
+        let extras = headers().filter(|line| {
+            let marker = line
+                .strip_prefix("Requires-Dist:")
+                .and_then(|r| r.split_once(';'));
+            line.starts_with("Provides-Extra:") || marker.is_some_and(|(_, m)| m.contains("extra"))
+        });
+        let distribution = Self {
+            version: field("Version:")?.to_owned(),
+            extras: extras.map(str::to_owned).collect(),
+        };
+        Some((normalise_name(field("Name:")?), distribution))
+    }
+}
+
+/// The spelling under which Python's tools compare names.
+pub(crate) fn normalise_name(name: &str) -> String {
+    let parts = name
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|part| !part.is_empty());
+    parts.collect::<Vec<_>>().join("-").to_ascii_lowercase()
+}

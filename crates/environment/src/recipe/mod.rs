@@ -1,0 +1,247 @@
+//! `recipe.toml`: what to ship and how to run it.
+
+mod env;
+mod values;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use boincpack_boinc::Version;
+use boincpack_pack::Os;
+use serde::{Deserialize, Serialize};
+
+use crate::platform::{Platform, Platforms};
+use crate::toml_file::{self, quoted, suggest};
+pub use env::Env;
+pub use values::*;
+
+pub const FILE_NAME: &str = "recipe.toml";
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Recipe {
+    #[serde(skip)]
+    pub folder: PathBuf,
+    pub app: App,
+    pub env: Env,
+    #[serde(rename = "task")]
+    pub tasks: Vec<Task>,
+    #[serde(default)]
+    pub workunit: Workunit,
+    #[serde(default)]
+    pub resources: Resources,
+    #[serde(default)]
+    pub check: Check,
+    #[serde(default)]
+    pub pack: Pack,
+    /// Class names that the project already uses, by selector.
+    #[serde(default)]
+    pub plan_classes: BTreeMap<String, ClassNames>,
+    #[serde(default)]
+    pub wrapper: Wrapper,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct App {
+    pub name: Name,
+    #[serde(deserialize_with = "quoted")]
+    pub version: Version,
+    pub platforms: Vec<String>,
+    #[serde(default)]
+    pub files: Vec<Inside>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Task {
+    pub name: Name,
+    pub run: Vec<String>,
+    #[serde(default)]
+    pub weight: Positive,
+    pub fraction_done: Option<SlotFile>,
+    pub checkpoint: Option<SlotFile>,
+    pub expected_duration: Option<Seconds>,
+    pub time_limit: Option<Seconds>,
+    #[serde(default)]
+    pub variables: BTreeMap<Variable, String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Workunit {
+    pub inputs: Vec<SlotFile>,
+    pub outputs: Vec<SlotFile>,
+    /// The folder of sample inputs; `sample` by default.
+    pub sample: Option<Inside>,
+    pub max_output_size: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Resources {
+    pub cpus: Positive,
+    pub gpu_ram: Option<Bytes>,
+    /// What one task writes in its slot.
+    pub slot_disk: Option<Bytes>,
+    /// The whole disk bound, instead of slot plus download plus install.
+    pub disk: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Check {
+    pub imports: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Pack {
+    pub patch_dlls: PatchDlls,
+    pub split_gpu_code: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PatchDlls {
+    #[default]
+    Build,
+    Host,
+    Off,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "write a class name, or { stable = \"...\", beta = \"...\" }"
+)]
+pub enum ClassNames {
+    /// The beta channel's class is this plus `_beta`.
+    Stable(String),
+    Both {
+        stable: String,
+        beta: String,
+    },
+}
+
+/// BOINC's stock wrapper, for projects that want it as the main program.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Wrapper {
+    pub linux: Option<PathBuf>,
+    pub windows: Option<PathBuf>,
+}
+
+impl Recipe {
+    pub fn load(folder: &Path, platforms: &Platforms) -> Result<Self> {
+        let path = folder.join(FILE_NAME);
+        let recipe = Self {
+            folder: folder.to_owned(),
+            ..toml_file::read(&path)?
+        };
+        recipe
+            .check(platforms)
+            .with_context(|| path.display().to_string())?;
+        Ok(recipe)
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.folder.join(FILE_NAME)
+    }
+
+    /// The recipe's platforms, or those of them in `wanted` if that names any.
+    pub fn platforms<'a>(
+        &self,
+        all: &'a Platforms,
+        wanted: &[String],
+    ) -> Result<Vec<&'a Platform>> {
+        let by_name = |names: &[String]| -> Result<BTreeMap<&str, &'a Platform>> {
+            let found = names.iter().map(|name| all.get(name));
+            found
+                .map(|platform| platform.map(|p| (p.name.as_str(), p)))
+                .collect()
+        };
+        let (own, wanted) = (by_name(&self.app.platforms)?, by_name(wanted)?);
+        if let Some(name) = wanted.keys().find(|name| !own.contains_key(*name)) {
+            bail!(
+                "{} does not list `{name}`; add it to [app] platforms",
+                self.path().display()
+            );
+        }
+        Ok(if wanted.is_empty() { own } else { wanted }
+            .into_values()
+            .collect())
+    }
+
+    pub fn class_names(&self, platform: &Platform) -> Option<&ClassNames> {
+        selected(&self.plan_classes, platform).last()
+    }
+
+    pub fn wrapper(&self, os: Os) -> Option<PathBuf> {
+        let path = match os {
+            Os::Linux => &self.wrapper.linux,
+            Os::Windows => &self.wrapper.windows,
+        };
+        path.as_ref().map(|path| self.folder.join(path))
+    }
+
+    fn check(&self, platforms: &Platforms) -> Result<()> {
+        ensure!(
+            !self.app.platforms.is_empty(),
+            "[app] platforms is empty; name at least one"
+        );
+        ensure!(
+            !self.tasks.is_empty(),
+            "there is no [[task]]; add one with `name` and `run`"
+        );
+        ensure!(
+            !self.pack.split_gpu_code,
+            "this version cannot split GPU code; set [pack] split_gpu_code = false"
+        );
+        let selectors: BTreeSet<String> = platforms.iter().flat_map(Platform::selectors).collect();
+        for selector in self.env.when.keys().chain(self.plan_classes.keys()) {
+            ensure!(
+                selectors.contains(&selector.to_lowercase()),
+                "`{selector}` selects no platform. {}",
+                suggest(selector, selectors.iter().map(String::as_str))
+            );
+        }
+        for platform in self.platforms(platforms, &[])? {
+            self.env.for_platform(platform)?;
+        }
+        let mut names = BTreeSet::new();
+        for Task { name, run, .. } in &self.tasks {
+            ensure!(
+                names.insert(name),
+                "two tasks are named `{name}`; rename one"
+            );
+            ensure!(
+                !run.is_empty(),
+                "task `{name}` has an empty `run`; name its program"
+            );
+        }
+        let mut files = BTreeSet::new();
+        for file in self.workunit.inputs.iter().chain(&self.workunit.outputs) {
+            ensure!(
+                files.insert(file.0.to_lowercase()),
+                "[workunit] names `{file}` twice; each input and output needs its own name"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The values whose key selects `platform`, the most general first.
+fn selected<'a, T>(
+    table: &'a BTreeMap<String, T>,
+    platform: &Platform,
+) -> impl Iterator<Item = &'a T> {
+    platform.selectors().into_iter().flat_map(|selector| {
+        let matching = table
+            .iter()
+            .filter(move |(key, _)| key.eq_ignore_ascii_case(&selector));
+        matching.map(|(_, value)| value)
+    })
+}

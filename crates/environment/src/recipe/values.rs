@@ -1,0 +1,167 @@
+//! The kinds of value in a recipe, each checked as it is read so that its error has a line.
+
+use std::fmt;
+use std::str::FromStr;
+
+use boincpack_pack::TreePath;
+use boincpack_support::units;
+use serde::{Deserialize, Serialize};
+
+use crate::toml_file::Quoted;
+
+/// Declares a string type that `$check` admits and normalises.
+macro_rules! checked_text {
+    ($(#[$doc:meta])* $name:ident, $check:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[serde(try_from = "String")]
+        pub struct $name(pub String);
+
+        impl TryFrom<String> for $name {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                let check: fn(&str) -> Result<String, String> = $check;
+                check(text.trim()).map(Self)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+checked_text!(
+    /// A name that BOINC can put in SQL, XML and a command line.
+    Name,
+    |name| boincpack_boinc::check_name(name, 100).map(|()| name.to_owned())
+);
+
+checked_text!(
+    /// A path beside the recipe, with `/` between its parts.
+    Inside,
+    |path| {
+        let path = path.replace('\\', "/");
+        let path = path.trim_start_matches("./").trim_end_matches('/');
+        TreePath::new(path)?.check_for_windows()?;
+        Ok(path.to_owned())
+    }
+);
+
+checked_text!(
+    /// A file in the task's working directory.
+    SlotFile,
+    |name| {
+        let Inside(name) = Inside::try_from(name.to_owned())?;
+        if boincpack_boinc::slot::is_reserved(&name) {
+            return Err(format!("BOINC or the launcher uses `{name}`; choose another name"));
+        }
+        if !name.is_ascii() || name.contains('%') || name.contains("..") {
+            return Err(format!("BOINC cannot use `{name}`; keep to ASCII, with no `%` or `..`"));
+        }
+        Ok(name)
+    }
+);
+
+checked_text!(
+    /// A pattern for paths in the environment.
+    Pattern,
+    |pattern| {
+        let pattern = pattern.replace('\\', "/");
+        let pattern = pattern.trim_start_matches("./").trim_matches('/');
+        globset::Glob::new(pattern).map_err(|error| error.to_string())?;
+        Ok(pattern.to_owned())
+    }
+);
+
+checked_text!(
+    /// A conda match specification, such as `python=3.9`.
+    CondaSpec,
+    |spec| crate::conda::parse_spec(spec).map(|_| spec.to_owned()).map_err(|e| format!("{e:#}"))
+);
+
+checked_text!(
+    /// A Python requirement, such as `numpy<2`.
+    Requirement,
+    |text| {
+        let name_and_version = text.split(';').next().unwrap_or_default();
+        let is_plain = text.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && !name_and_version.contains(['@', '/', '\\'])
+            && !text.contains('\n');
+        match is_plain {
+            true => Ok(text.to_owned()),
+            false => Err(format!(
+                "`{text}` is not a package name with optional versions; \
+                 for a wheel file, list its folder or index under `indexes`"
+            )),
+        }
+    }
+);
+
+checked_text!(
+    /// The name of an environment variable.
+    Variable,
+    |name| match !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        true => Ok(name.to_owned()),
+        false => Err(format!("`{name}` is not a variable name; use letters, digits and `_`")),
+    }
+);
+
+impl SlotFile {
+    pub fn to_tree_path(&self) -> TreePath {
+        TreePath::new(&self.0).expect("checked when it was read")
+    }
+}
+
+/// A finite number above zero; 1 by default.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Positive(pub f64);
+
+impl Default for Positive {
+    fn default() -> Self {
+        Self(1.0)
+    }
+}
+
+impl TryFrom<f64> for Positive {
+    type Error = String;
+
+    fn try_from(number: f64) -> Result<Self, String> {
+        match (1e-3..1e9).contains(&number) {
+            true => Ok(Self(number)),
+            false => Err(format!(
+                "{number} is out of range; use a number from 0.001 to 1e9"
+            )),
+        }
+    }
+}
+
+/// Declares a number that is written with a unit.
+macro_rules! quantity {
+    ($name:ident, $number:ty, $parse:path) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+        #[serde(from = "Quoted<Self>")]
+        pub struct $name(pub $number);
+
+        impl FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                $parse(text).map(Self)
+            }
+        }
+
+        impl From<Quoted<Self>> for $name {
+            fn from(quoted: Quoted<Self>) -> Self {
+                quoted.0
+            }
+        }
+    };
+}
+
+quantity!(Bytes, u64, units::parse_size);
+quantity!(Seconds, f64, units::parse_duration);

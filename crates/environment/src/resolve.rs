@@ -1,0 +1,191 @@
+//! Bringing a recipe's lock up to date, for the platforms asked for and no others.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, bail};
+use boincpack_pack::Digest;
+
+use crate::assemble::Target;
+use crate::conda::{self, Problem, without_server};
+use crate::lock::{self, Lock, Section};
+use crate::platform::Platform;
+use crate::recipe::Recipe;
+use crate::{Builder, tools};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Locking {
+    /// A stale lock is an error.
+    Locked,
+    /// Solve what is stale, and keep the versions that still fit.
+    AsNeeded,
+    /// Solve everything for the newest versions.
+    Upgrade,
+}
+
+/// Gives the lock, and whether it differs from the file. Writes nothing but the cache.
+pub fn ensure_lock(
+    builder: Builder,
+    recipe: &Recipe,
+    platforms: &[&Platform],
+    locking: Locking,
+) -> Result<(Lock, bool)> {
+    let path = recipe.folder.join(lock::FILE_NAME);
+    let on_disk = Lock::read(&path)?;
+    let mut lock = on_disk.clone();
+    for platform in platforms {
+        let target = Target::new(builder, recipe, platform)?;
+        let earlier = lock
+            .platform
+            .remove(&platform.name)
+            .filter(|_| locking != Locking::Upgrade);
+        let section = match (staleness(&target, earlier.as_ref(), &lock)?, earlier) {
+            (None, Some(fresh)) => fresh,
+            (Some(reason), _) if locking == Locking::Locked => bail!(
+                "{} is stale for {}: {reason}. Run `cargo xtask lock {}` and commit the result",
+                path.display(),
+                platform.name,
+                recipe.folder.display()
+            ),
+            (_, earlier) => solve(&target, earlier.as_ref(), &mut lock).with_context(|| {
+                format!(
+                    "cannot lock {} for {}",
+                    recipe.path().display(),
+                    platform.name
+                )
+            })?,
+        };
+        lock.platform.insert(platform.name.clone(), section);
+    }
+    let is_changed = lock != on_disk;
+    if is_changed {
+        let used: BTreeSet<_> = lock
+            .platform
+            .values()
+            .filter_map(|section| section.bytecode.clone())
+            .collect();
+        lock.tool.retain(|name, _| used.contains(name));
+    }
+    Ok((lock, is_changed))
+}
+
+fn inputs(target: &Target) -> Digest {
+    let Target {
+        env,
+        platform,
+        channels,
+        ..
+    } = target;
+    let indexes: Vec<String> = env
+        .indexes
+        .iter()
+        .map(|index| without_server(index))
+        .collect();
+    Digest::of_json(&(
+        (
+            &platform.conda_subdir,
+            platform.wheel_tag,
+            &platform.virtual_packages,
+        ),
+        (channels.labels(), indexes),
+        (
+            BTreeSet::from_iter(&env.conda),
+            BTreeSet::from_iter(&env.pypi),
+        ),
+        env.bytecode.unwrap_or(true),
+    ))
+}
+
+fn staleness(
+    target: &Target,
+    section: Option<&Section>,
+    lock: &Lock,
+) -> Result<Option<&'static str>> {
+    let Some(section) = section else {
+        return Ok(Some("it has no section for that platform"));
+    };
+    let subdir = tools::builder_subdir()?;
+    let lacks = |tool: &String| {
+        lock.tool
+            .get(tool)
+            .is_none_or(|by_subdir| !by_subdir.contains_key(subdir))
+    };
+    Ok(if section.inputs != inputs(target) {
+        Some("the recipe or platform asks for other packages now")
+    } else if target.env.from.is_some() && target.base(&[])?.fingerprint != section.from {
+        Some("the environment named by `from` has changed")
+    } else if section.bytecode.as_ref().is_some_and(lacks) {
+        Some("it has no Python that runs on this builder")
+    } else {
+        None
+    })
+}
+
+fn solve(target: &Target, earlier: Option<&Section>, lock: &mut Lock) -> Result<Section> {
+    let Target {
+        builder,
+        platform,
+        env,
+        channels,
+        ..
+    } = target;
+    let mut conda = Vec::new();
+    if !env.conda.is_empty() {
+        builder
+            .reporter
+            .step(&format!("Solving conda packages for {}", platform.name), 0);
+        let problem = Problem {
+            channels,
+            subdir: &platform.conda_subdir,
+            virtual_packages: &platform.virtual_packages,
+            specs: env.conda.iter().map(ToString::to_string).collect(),
+            earlier: earlier.map_or(&[], |section| &section.conda),
+        };
+        conda = conda::solve(*builder, &problem)?;
+    }
+    let base = target.base(&conda)?;
+    let mut pypi = Vec::new();
+    if !env.pypi.is_empty() {
+        let wheels = target.wheels(base.python.as_ref(), &conda)?;
+        let provided = wheels.python.distributions(&base.packages)?;
+        pypi = wheels.resolve(
+            &env.pypi,
+            &provided,
+            earlier.map_or(&[], |section| &section.pypi),
+        )?;
+    }
+    // Hash-based bytecode came with Python 3.7.
+    let python = base
+        .python
+        .filter(|python| python.minor >= 7 && env.bytecode.unwrap_or(true));
+    let bytecode = python.map(|python| format!("python=3.{}", python.minor));
+    if let Some(spec) = &bytecode {
+        pin_compiler(target, spec, lock)?;
+    }
+    Ok(Section {
+        inputs: inputs(target),
+        from: base.fingerprint,
+        bytecode,
+        conda,
+        pypi,
+    })
+}
+
+/// Pins Python for this builder and, where the channels have it, for the other usual ones, so
+/// that one lock serves Linux and Windows builders.
+fn pin_compiler(target: &Target, spec: &str, lock: &mut Lock) -> Result<()> {
+    let own = tools::builder_subdir()?;
+    let pinned = lock.tool.entry(spec.to_owned()).or_default();
+    for subdir in [own, "linux-64", "win-64"] {
+        if pinned.contains_key(subdir) {
+            continue;
+        }
+        match tools::solve_for_builder(target.builder, &target.channels, subdir, &[spec.to_owned()]) {
+            Ok(pins) => drop(pinned.insert(subdir.to_owned(), pins)),
+            Err(error) if subdir == own => return Err(error.context(format!(
+                "compiling bytecode needs {spec} for {own}; add a channel that has it, or set `bytecode = false` under [env]"
+            ))),
+            Err(_) => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,282 @@
+//! Unpacked archives in the cache: one data file and a manifest each.
+//!
+//! No name from an archive ever becomes a path on the builder. So an archive cannot write outside
+//! its entry, and either OS can hold the other's links and names.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail};
+use boincpack_pack::write::{Content, Input, InputFile, Origin};
+use boincpack_pack::{Digest, Hasher, TreePath};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::cache::{Cache, Shelf};
+use crate::download::{self, Download};
+use crate::{Builder, conda};
+
+const DATA: &str = "data";
+const MANIFEST: &str = "manifest.json";
+
+pub type Files = BTreeMap<TreePath, Input>;
+
+#[derive(Clone, Serialize, Deserialize)]
+enum Member {
+    File {
+        offset: u64,
+        len: u64,
+        sha256: Digest,
+        executable: bool,
+    },
+    Symlink(String),
+    Folder,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Manifest {
+    data_len: u64,
+    members: BTreeMap<TreePath, Member>,
+}
+
+/// The entry for `key`, which `fill` makes if it is absent or damaged.
+pub fn load_or_fill(
+    cache: &Cache,
+    shelf: Shelf,
+    key: Digest,
+    fill: impl FnOnce(&mut StoreWriter) -> Result<()>,
+) -> Result<Files> {
+    if let Some(files) = load(cache, shelf, key)? {
+        return Ok(files);
+    }
+    let folder = cache.scratch()?;
+    let data = fs_err::File::create(folder.path().join(DATA))?;
+    let mut writer = StoreWriter {
+        data: BufWriter::with_capacity(1 << 20, data),
+        manifest: Manifest::default(),
+        buffer: vec![0; 256 << 10],
+    };
+    fill(&mut writer)?;
+    writer.data.flush()?;
+    fs_err::write(
+        folder.path().join(MANIFEST),
+        serde_json::to_vec(&writer.manifest)?,
+    )?;
+    drop(writer);
+    read(&cache.put(shelf, key, folder)?)
+}
+
+pub fn load(cache: &Cache, shelf: Shelf, key: Digest) -> Result<Option<Files>> {
+    match cache.get(shelf, key).map(|entry| read(&entry)) {
+        Some(Err(_)) => cache.evict(shelf, key).map(|()| None),
+        found => found.transpose(),
+    }
+}
+
+fn read(entry: &Path) -> Result<Files> {
+    let manifest: Manifest = serde_json::from_slice(&fs_err::read(entry.join(MANIFEST))?)?;
+    let data: Arc<Path> = entry.join(DATA).into();
+    if fs_err::metadata(&*data)?.len() != manifest.data_len {
+        bail!("{} is cut short", data.display());
+    }
+    let input = |member| match member {
+        Member::Folder => Input::Folder,
+        Member::Symlink(target) => Input::Symlink(target),
+        Member::File {
+            offset,
+            len,
+            sha256,
+            executable,
+        } => {
+            let origin = Origin::File {
+                path: data.clone(),
+                offset,
+            };
+            Input::File(InputFile::plain(
+                Content::new(origin, len, sha256),
+                executable,
+            ))
+        }
+    };
+    Ok(manifest
+        .members
+        .into_iter()
+        .map(|(path, member)| (path, input(member)))
+        .collect())
+}
+
+/// The files of each package, given by name and hash. `locate` is asked only about those that
+/// the cache lacks, by their places in the list, so a warm cache needs no network.
+pub fn packages(
+    builder: Builder,
+    wanted: &[(&str, Digest)],
+    locate: impl FnOnce(&[usize]) -> Result<Vec<Download>>,
+) -> Result<Vec<Files>> {
+    let cache = builder.cache;
+    let loaded = wanted
+        .par_iter()
+        .map(|(_, sha256)| load(cache, Shelf::Unpacked, *sha256));
+    let loaded: Vec<Option<Files>> = loaded.collect::<Result<_>>()?;
+    let mut missing = Vec::new();
+    for (place, (_, sha256)) in wanted.iter().enumerate() {
+        if loaded[place].is_none() && download::cached(cache, *sha256)?.is_none() {
+            missing.push(place);
+        }
+    }
+    if !missing.is_empty() {
+        download::fetch_all(builder, &locate(&missing)?)?;
+    }
+    if loaded.iter().any(Option::is_none) {
+        builder.reporter.step("Unpacking packages", 0);
+    }
+    let unpack = |name: &str, sha256| {
+        let archive: PathBuf = download::cached(cache, sha256)?.context("it left the cache")?;
+        load_or_fill(cache, Shelf::Unpacked, sha256, |writer| {
+            writer.add_archive(&archive, name)
+        })
+    };
+    (loaded.into_par_iter().zip(wanted).with_max_len(1))
+        .map(|(files, (name, sha256))| match files {
+            Some(files) => Ok(files),
+            None => unpack(name, *sha256).with_context(|| format!("cannot unpack {name}")),
+        })
+        .collect()
+}
+
+pub struct StoreWriter {
+    data: BufWriter<fs_err::File>,
+    manifest: Manifest,
+    buffer: Vec<u8>,
+}
+
+impl StoreWriter {
+    pub fn add_file(
+        &mut self,
+        path: TreePath,
+        bytes: &mut dyn Read,
+        executable: bool,
+    ) -> io::Result<()> {
+        let offset = self.manifest.data_len;
+        let mut hasher = Hasher::default();
+        loop {
+            let count = bytes.read(&mut self.buffer)?;
+            if count == 0 {
+                break;
+            }
+            hasher.update(&self.buffer[..count]);
+            self.data.write_all(&self.buffer[..count])?;
+            self.manifest.data_len += count as u64;
+        }
+        let (len, sha256) = (self.manifest.data_len - offset, hasher.finish());
+        self.manifest.members.insert(
+            path,
+            Member::File {
+                offset,
+                len,
+                sha256,
+                executable,
+            },
+        );
+        Ok(())
+    }
+
+    /// Reads any archive that we know, in one pass. Its first bytes tell the kind.
+    pub fn add_archive(&mut self, path: &Path, name: &str) -> Result<()> {
+        let open = || fs_err::File::open(path).map(|f| io::BufReader::with_capacity(1 << 20, f));
+        let mut start = Vec::new();
+        open()?.take(262).read_to_end(&mut start)?;
+        match start[..] {
+            [b'P', b'K', ..] if name.ends_with(".conda") => conda::add_conda_archive(self, path),
+            [b'P', b'K', ..] => self.add_zip(open()?),
+            [b'B', b'Z', b'h', ..] => {
+                let archive = rattler_package_streaming::read::stream_tar_bz2(open()?);
+                self.add_tar(&mut archive.into_inner())
+            }
+            [0x1f, 0x8b, ..] => self.add_tar(&mut flate2::bufread::MultiGzDecoder::new(open()?)),
+            [0xfd, b'7', b'z', b'X', b'Z', ..] => {
+                self.add_tar(&mut xz2::bufread::XzDecoder::new_multi_decoder(open()?))
+            }
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                let mut decoder = zstd::Decoder::with_buffer(open()?)?;
+                decoder.window_log_max(31)?;
+                self.add_tar(&mut decoder)
+            }
+            _ if start.ends_with(b"ustar") => self.add_tar(&mut open()?),
+            _ => bail!("it is not a zip file, nor a tar file with xz, gzip, zstd or bzip2"),
+        }
+    }
+
+    pub fn add_tar(&mut self, stream: &mut dyn Read) -> Result<()> {
+        use tar::EntryType;
+        for entry in tar::Archive::new(&mut *stream).entries()? {
+            let mut entry = entry?;
+            let kind = entry.header().entry_type();
+            let path = member_path(&entry.path_bytes())?;
+            let Some(path) = path.filter(|_| kind != EntryType::XGlobalHeader) else {
+                continue;
+            };
+            let link = entry.link_name_bytes().unwrap_or_default().into_owned();
+            let member = match kind {
+                EntryType::Directory => Member::Folder,
+                EntryType::Symlink => Member::Symlink(String::from_utf8(link)?),
+                EntryType::Link => {
+                    let first = member_path(&link)?.and_then(|to| self.manifest.members.get(&to));
+                    first
+                        .cloned()
+                        .with_context(|| format!("{path} is a link to no earlier file"))?
+                }
+                EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
+                    let executable = entry.header().mode()? & 0o100 != 0;
+                    self.add_file(path, &mut entry, executable)?;
+                    continue;
+                }
+                _ => bail!("{path} is a device or pipe, which cannot be shipped"),
+            };
+            self.manifest.members.insert(path, member);
+        }
+        // Compressors keep their checksum at the very end.
+        io::copy(stream, &mut io::sink())?;
+        Ok(())
+    }
+
+    fn add_zip(&mut self, file: impl Read + io::Seek) -> Result<()> {
+        let mut archive = zip::ZipArchive::new(file)?;
+        for number in 0..archive.len() {
+            let mut entry = archive.by_index(number)?;
+            // Some Windows programs write backslashes, against the format.
+            let name = entry.name()?.replace('\\', "/");
+            let Some(path) = member_path(name.as_bytes())? else {
+                continue;
+            };
+            if name.ends_with('/') {
+                self.manifest.members.insert(path, Member::Folder);
+            } else if entry.is_symlink() {
+                let target = io::read_to_string(entry.take(4096))?;
+                self.manifest.members.insert(path, Member::Symlink(target));
+            } else {
+                let executable = entry.unix_mode().is_some_and(|mode| mode & 0o100 != 0);
+                self.add_file(path, &mut entry, executable)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `None` for the archive's own root.
+fn member_path(name: &[u8]) -> Result<Option<TreePath>> {
+    let name = std::str::from_utf8(name)
+        .map_err(|_| anyhow!("the name `{}` is not UTF-8", String::from_utf8_lossy(name)))?;
+    let parts: Vec<&str> = name
+        .split('/')
+        .filter(|part| !matches!(*part, "" | "."))
+        .collect();
+    match (parts.is_empty(), name.starts_with('/')) {
+        (true, _) => Ok(None),
+        (false, true) => bail!("it holds the absolute path `{name}`"),
+        (false, false) => TreePath::new(parts.join("/"))
+            .map(Some)
+            .map_err(anyhow::Error::msg),
+    }
+}

@@ -1,0 +1,224 @@
+//! Programs that the build itself needs, fetched like any package: pinned, cached, without root.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use boincpack_pack::write::{Input, InputFile};
+use boincpack_pack::{Digest, Os};
+use boincpack_support::files::{set_mode, symlink, unless_missing};
+use rattler_conda_types::Subdir;
+
+use crate::Builder;
+use crate::conda::{self, Channels, Problem};
+use crate::lock::{CondaPin, Lock};
+use crate::recipe::Env;
+use crate::tree::Merger;
+
+const PINS: &str = include_str!("../tools.lock");
+
+#[derive(Clone, Copy)]
+pub enum Tool<'a> {
+    Uv,
+    WindowsCompiler,
+    ScriptStub,
+    /// The standard library's source for one version of Rust.
+    RustSource(&'a str),
+    /// Any other program, by conda specification, at the version first found.
+    Named(&'a str),
+}
+
+impl Tool<'_> {
+    fn specs(self) -> Vec<String> {
+        match self {
+            // uv will not resolve without an interpreter, though it never runs a package with it.
+            Self::Uv => vec!["uv=0.12.21".into(), "python=3.12".into()],
+            Self::WindowsCompiler => vec!["gcc_impl_win-64=15.2.0".into()],
+            Self::ScriptStub => vec!["distlib=0.4.0".into()],
+            Self::RustSource(version) => vec![format!("rust-src={version}")],
+            Self::Named(spec) => vec![spec.into()],
+        }
+    }
+
+    fn solve(self, builder: Builder) -> Result<Vec<CondaPin>> {
+        let specs = self.specs();
+        let mut pins =
+            solve_for_builder(builder, &Channels::conda_forge(), builder_subdir()?, &specs)
+                .with_context(|| format!("cannot find {} for this machine", specs[0]))?;
+        // These two are only read, so they need nothing that they depend on.
+        if matches!(self, Self::ScriptStub | Self::RustSource(_)) {
+            pins.retain(|pin| specs[0].starts_with(&format!("{}=", pin.name_and_version().0)));
+        }
+        Ok(pins)
+    }
+
+    /// From our own pins, or else solved once and kept in the cache.
+    fn pins(self, builder: Builder) -> Result<Vec<CondaPin>> {
+        let (name, subdir) = (self.specs().join(" "), builder_subdir()?);
+        let find = |lock: &Lock| lock.tool.get(&name)?.get(subdir).cloned();
+        if let Some(pins) = find(&Lock::parse(Path::new("tools.lock"), PINS)?) {
+            return Ok(pins);
+        }
+        let _turn = builder.cache.exclusive("tool-pins")?;
+        let path = builder.cache.root().join("tool-pins.toml");
+        let mut lock = Lock::read(&path).unwrap_or_default();
+        if let Some(pins) = find(&lock) {
+            return Ok(pins);
+        }
+        let pins = self.solve(builder)?;
+        lock.tool
+            .entry(name)
+            .or_default()
+            .insert(subdir.to_owned(), pins.clone());
+        lock.write(&path).map(|()| pins)
+    }
+}
+
+/// A new `tools.lock`, for maintainers who change a tool's version.
+pub fn pin_all(builder: Builder) -> Result<String> {
+    let mut lock = Lock::default();
+    for tool in [Tool::Uv, Tool::WindowsCompiler, Tool::ScriptStub] {
+        let pins = BTreeMap::from([(builder_subdir()?.to_owned(), tool.solve(builder)?)]);
+        lock.tool.insert(tool.specs().join(" "), pins);
+    }
+    lock.to_text()
+}
+
+pub(crate) fn builder_subdir() -> Result<&'static str> {
+    Ok(Subdir::current()
+        .context("conda has no packages for this kind of machine")?
+        .as_str())
+}
+
+/// Solves for the oldest builder that runs Rust, so that the pins suit any other.
+pub(crate) fn solve_for_builder(
+    builder: Builder,
+    channels: &Channels,
+    subdir: &str,
+    specs: &[String],
+) -> Result<Vec<CondaPin>> {
+    let declared: &[(&str, &str)] = match subdir.split('-').next() {
+        Some("win") => &[("__win", "10")],
+        Some("osx") => &[("__unix", "0"), ("__osx", "11")],
+        _ => &[("__unix", "0"), ("__linux", "4.18"), ("__glibc", "2.28")],
+    };
+    let virtual_packages = declared
+        .iter()
+        .map(|(k, v)| (k.to_string(), v.to_string()))
+        .collect();
+    let problem = Problem {
+        channels,
+        subdir,
+        virtual_packages: &virtual_packages,
+        specs: specs.to_vec(),
+        earlier: &[],
+    };
+    conda::solve(builder, &problem)
+}
+
+pub struct Installed {
+    pub root: PathBuf,
+    /// A fingerprint of the packages.
+    pub id: Digest,
+}
+
+impl Installed {
+    pub fn program(&self, name: &str) -> PathBuf {
+        let name = format!("{name}{}", Os::HOST.exe_suffix());
+        let places = ["bin", "Library/bin", "."].map(|folder| self.root.join(folder).join(&name));
+        places
+            .iter()
+            .find(|path| path.exists())
+            .unwrap_or(&places[0])
+            .clone()
+    }
+}
+
+pub fn install(builder: Builder, tool: Tool) -> Result<Installed> {
+    install_pinned(builder, &Channels::conda_forge(), &tool.pins(builder)?)
+}
+
+pub(crate) fn install_pinned(
+    builder: Builder,
+    channels: &Channels,
+    pins: &[CondaPin],
+) -> Result<Installed> {
+    let id = Digest::of_json(&pins.iter().map(|pin| pin.sha256).collect::<Vec<_>>());
+    let root = builder.cache.root().join("tools").join(id.short(12));
+    let marker = root.join(".complete");
+    let _turn = builder.cache.exclusive(&format!("tool-{}", id.short(12)))?;
+    // Its files hold the path that it was installed at, so a cache that moved installs it anew.
+    let prefix = root.to_string_lossy().replace('\\', "/");
+    if std::fs::read_to_string(&marker).is_ok_and(|installed_at| installed_at == prefix) {
+        return Ok(Installed { root, id });
+    }
+    unless_missing(fs_err::remove_dir_all(&root))?;
+    let mut packages = conda::packages(builder, channels, pins, Os::HOST)?;
+    // As with conda, the last package to claim a path has it.
+    let mut claimed = std::collections::HashSet::new();
+    for package in packages.iter_mut().rev() {
+        package.files.retain(|path, _| claimed.insert(path.clone()));
+    }
+    let whole = Env {
+        default_excludes: Some(false),
+        ..Env::default()
+    };
+    for (path, node) in Merger::new(&whole, Os::HOST)?.merge(packages)?.nodes {
+        let place = path.under(&root);
+        fs_err::create_dir_all(place.parent().unwrap_or(&root))?;
+        match node.input {
+            Input::Folder => fs_err::create_dir_all(&place)?,
+            Input::Symlink(target) => symlink(&target, &place)?,
+            Input::File(file) => write_file(&file, &place, &prefix)?,
+        }
+    }
+    fs_err::write(marker, prefix)?;
+    Ok(Installed { root, id })
+}
+
+fn write_file(file: &InputFile, place: &Path, prefix: &str) -> Result<()> {
+    let mut output = io::BufWriter::with_capacity(1 << 20, fs_err::File::create(place)?);
+    let mut input = file.content.open()?;
+    let mut position = 0;
+    for (relocations, site) in file
+        .relocations
+        .iter()
+        .flat_map(|r| r.sites.iter().map(move |s| (r, s)))
+    {
+        let Ok(filled) = relocations.filled(site, prefix.as_bytes()) else {
+            bail!(
+                "{} has no room for the cache's path; set BOINCPACK_CACHE to a shorter one",
+                place.display()
+            );
+        };
+        io::copy(
+            &mut (&mut input).take(site.offset - position).chain(&filled[..]),
+            &mut output,
+        )?;
+        position = site.offset + site.original.len() as u64;
+        io::Seek::seek(&mut input, io::SeekFrom::Start(position))?;
+    }
+    io::copy(&mut input, &mut output)?;
+    io::Write::flush(&mut output)?;
+    Ok(set_mode(
+        place,
+        if file.executable { 0o755 } else { 0o644 },
+    )?)
+}
+
+/// The small program that pip, too, puts in front of a script to make it an `.exe`.
+pub(crate) fn windows_script_stub(builder: Builder) -> Result<Vec<u8>> {
+    let archives = conda::fetch(
+        builder,
+        &Channels::conda_forge(),
+        &Tool::ScriptStub.pins(builder)?,
+    )?;
+    match archives
+        .first()
+        .and_then(|files| files.get("site-packages/distlib/t64.exe"))
+    {
+        Some(Input::File(stub)) => Ok(stub.content.to_vec()?),
+        _ => bail!("the distlib package holds no t64.exe"),
+    }
+}

@@ -1,0 +1,190 @@
+//! Writing files from packs, a frame at a time.
+//!
+//! Every write puts final bytes at their final offset and truncates nothing. So frames can run in
+//! any order, and doing one twice, even from two processes, changes nothing.
+
+use std::collections::HashMap;
+use std::fs;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::PathBuf;
+
+use boincpack_pack::{Contents, Digest, Extent, Frame, Pack};
+use boincpack_support::files::attempt;
+
+use super::meter::{Meter, filter_in_parallel};
+use super::plan::PlannedFile;
+use crate::{Error, sys};
+
+const MEMORY_BUDGET: u64 = 330 << 20;
+const MEMORY_PER_FILE: u64 = 1 << 10;
+
+/// A file, and where to write it.
+pub struct Target<'a> {
+    pub file: &'a PlannedFile<'a>,
+    pub place: PathBuf,
+}
+
+/// A range of one of a frame's blobs, and its place in a file.
+struct Piece<'a> {
+    blob: usize,
+    start: usize,
+    len: usize,
+    target: &'a Target<'a>,
+    offset: u64,
+}
+
+/// What one frame has to give. Its checksum covers the pieces in order.
+pub struct FrameJob<'a> {
+    pack: &'a Pack,
+    pub frame: &'a Frame,
+    pieces: Vec<Piece<'a>>,
+}
+
+/// The jobs that `targets` need, the largest first, so that threads end together.
+pub fn jobs<'a>(contents: &'a Contents, targets: &'a [Target<'a>]) -> Vec<FrameJob<'a>> {
+    let mut jobs = Vec::new();
+    let mut blobs: HashMap<Digest, (usize, usize)> = HashMap::new();
+    for (pack, frame) in contents.frames() {
+        for (place, blob) in frame.blobs.iter().enumerate() {
+            blobs.entry(blob.id).or_insert((jobs.len(), place));
+        }
+        jobs.push(FrameJob {
+            pack,
+            frame,
+            pieces: Vec::new(),
+        });
+    }
+    for target in targets {
+        for (offset, extent) in target.extents() {
+            if let Extent::Blob {
+                id,
+                offset: start,
+                len,
+            } = extent
+            {
+                let (job, blob) = blobs[id];
+                let (start, len) = (*start as usize, *len as usize);
+                jobs[job].pieces.push(Piece {
+                    blob,
+                    start,
+                    len,
+                    target,
+                    offset,
+                });
+            }
+        }
+    }
+    jobs.retain(|job| !job.pieces.is_empty());
+    jobs.iter_mut()
+        .for_each(|job| job.pieces.sort_by_key(|piece| piece.blob));
+    jobs.sort_by_cached_key(|job| {
+        std::cmp::Reverse(job.size() + (job.pieces.len() as u64) * (32 << 10))
+    });
+    jobs
+}
+
+/// Writes what `targets` hold besides blobs, then runs the jobs on as many threads as memory
+/// allows. `finished` hears of each job and its checksum.
+pub fn write(
+    targets: &[Target],
+    jobs: &[&FrameJob],
+    meter: &Meter,
+    finished: &(dyn Fn(&FrameJob, u32) -> Result<(), Error> + Sync),
+) -> Result<(), Error> {
+    for target in targets
+        .iter()
+        .filter(|target| target.needs_more_than_blobs())
+    {
+        meter.advance(0)?;
+        target.write_literals_and_holes()?;
+    }
+    let largest = jobs.iter().map(|job| job.frame.memory()).max().unwrap_or(1);
+    let threads = MEMORY_BUDGET.saturating_sub(targets.len() as u64 * MEMORY_PER_FILE) / largest;
+    filter_in_parallel(jobs, threads as usize, |job| {
+        finished(job, job.run(meter)?).map(|()| true)
+    })?;
+    Ok(())
+}
+
+impl Target<'_> {
+    fn extents(&self) -> impl Iterator<Item = (u64, &Extent)> {
+        self.file.placed.extents.iter().scan(0, |offset, extent| {
+            *offset += extent.size();
+            Some((*offset - extent.size(), extent))
+        })
+    }
+
+    pub fn needs_more_than_blobs(&self) -> bool {
+        let extents = &self.file.placed.extents;
+        extents.is_empty()
+            || extents
+                .iter()
+                .any(|extent| !matches!(extent, Extent::Blob { .. }))
+    }
+
+    fn write_with(&self, write: impl Fn(&fs::File) -> std::io::Result<()>) -> Result<(), Error> {
+        let mode = self.file.placed.file.mode;
+        Ok(attempt("write", &self.place, || {
+            write(&sys::open_for_writing(&self.place, mode)?)
+        })?)
+    }
+
+    fn write_literals_and_holes(&self) -> Result<(), Error> {
+        self.write_with(|file| {
+            self.extents()
+                .try_for_each(|(offset, extent)| match extent {
+                    Extent::Blob { .. } => Ok(()),
+                    Extent::Literal(bytes) => sys::write_at(file, bytes, offset),
+                    Extent::Hole(_) => {
+                        sys::allow_holes(file);
+                        file.set_len(self.file.placed.size())
+                    }
+                })
+        })
+    }
+}
+
+impl<'a> FrameJob<'a> {
+    pub fn size(&self) -> u64 {
+        self.pieces.iter().map(|piece| piece.len as u64).sum()
+    }
+
+    pub fn targets(&self) -> impl Iterator<Item = &'a Target<'a>> {
+        self.pieces.iter().map(|piece| piece.target)
+    }
+
+    fn run(&self, meter: &Meter) -> Result<u32, Error> {
+        let mut reader = self.pack.read_frame(self.frame)?;
+        let mut pieces = self.pieces.iter().peekable();
+        let mut checksum = crc32fast::Hasher::new();
+        let mut place = 0;
+        while let Some((_, bytes)) = reader.next_blob()? {
+            meter.advance(0)?;
+            while let Some(piece) = pieces.next_if(|piece| piece.blob == place) {
+                let bytes = &bytes[piece.start..][..piece.len];
+                piece
+                    .target
+                    .write_with(|file| sys::write_at(file, bytes, piece.offset))?;
+                checksum.update(bytes);
+                meter.advance(bytes.len() as u64)?;
+            }
+            place += 1;
+        }
+        Ok(checksum.finalize())
+    }
+
+    /// The checksum of what the files hold now, if all of it can be read.
+    pub fn checksum_on_disk(&self, meter: &Meter) -> Option<u32> {
+        let mut checksum = crc32fast::Hasher::new();
+        let mut buffer = Vec::new();
+        for piece in &self.pieces {
+            meter.advance(0).ok()?;
+            let mut file = fs::File::open(&piece.target.place).ok()?;
+            file.seek(SeekFrom::Start(piece.offset)).ok()?;
+            buffer.resize(piece.len, 0);
+            file.read_exact(&mut buffer).ok()?;
+            checksum.update(&buffer);
+        }
+        Some(checksum.finalize())
+    }
+}

@@ -1,0 +1,58 @@
+//! Notes on finished work, so that an interrupted install resumes.
+//!
+//! It is never flushed, and may be torn or ahead of the disk. So a note on a frame holds the
+//! checksum of what was written, and counts only if the files still give that checksum.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use boincpack_pack::{Frame, TreePath};
+use boincpack_support::files::attempt;
+
+pub struct Journal {
+    earlier: HashSet<String>,
+    file: fs::File,
+}
+
+impl Journal {
+    pub fn open(state: &Path) -> io::Result<Self> {
+        let path = state.join("journal");
+        let text = fs::read(&path).unwrap_or_default();
+        let earlier = String::from_utf8_lossy(&text)
+            .lines()
+            .map(str::to_owned)
+            .collect();
+        let file = attempt("write", &path, || {
+            fs::File::options().append(true).create(true).open(&path)
+        })?;
+        Ok(Self { earlier, file })
+    }
+
+    fn note(&self, line: &str) -> io::Result<()> {
+        // The line end in front closes whatever a crash left open.
+        (&self.file).write_all(format!("\n{line}\n").as_bytes())
+    }
+
+    pub fn note_frame(&self, frame: &Frame, checksum: u32) -> io::Result<()> {
+        let id = frame.span.sha256;
+        self.note(&format!("frame {id}\nframe {id} {checksum}"))
+    }
+
+    pub fn has_frame(&self, frame: &Frame, checksum_on_disk: impl FnOnce() -> Option<u32>) -> bool {
+        let line = format!("frame {}", frame.span.sha256);
+        self.earlier.contains(&line)
+            && checksum_on_disk()
+                .is_some_and(|found| self.earlier.contains(&format!("{line} {found}")))
+    }
+
+    /// A hard link needs no checksum: its data was on disk before it was made.
+    pub fn note_link(&self, path: &TreePath) -> io::Result<()> {
+        self.note(&format!("link {path} ."))
+    }
+
+    pub fn has_link(&self, path: &TreePath) -> bool {
+        self.earlier.contains(&format!("link {path} ."))
+    }
+}

@@ -1,0 +1,68 @@
+//! Restoring the damaged files of an install that tasks may be running from.
+
+use std::path::{Path, PathBuf};
+
+use super::frames::{self, Target};
+use super::meter::{HASHING_THREADS, Meter, filter_in_parallel};
+use super::plan::Plan;
+use super::{Depth, Install, staged_name, swap_in};
+use crate::{Error, sys};
+
+impl Install<'_> {
+    /// Gives the number of files restored. Each is made whole elsewhere and then renamed, as the
+    /// damaged one may be running or linked into another install.
+    pub(super) fn mend(
+        &self,
+        plan: &Plan,
+        depth: Depth,
+        staging: &Path,
+        meter: &Meter,
+    ) -> Result<usize, Error> {
+        let damaged = filter_in_parallel(&plan.files, HASHING_THREADS, |file| match depth {
+            Depth::Quick => meter
+                .advance(0)
+                .map(|()| !file.has_shape_at(&plan.place_of(file))),
+            Depth::Full => Ok(!file.is_at(&plan.place_of(file), meter)?),
+        })?;
+        let lost_links = plan
+            .links
+            .iter()
+            .filter(|(path, _)| !path.under(plan.root).is_symlink())
+            .count();
+        plan.make_skeleton(meter)?;
+        let Some(first) = damaged.first() else {
+            return Ok(lost_links);
+        };
+        meter.host.log(&format!(
+            "restoring {} missing or changed files, such as {}. If this recurs, a virus scanner may \
+             be removing them: exclude BOINC's data directory from its scans",
+            damaged.len(), first.path
+        ));
+        let size = damaged.iter().map(|file| file.placed.size()).sum();
+        self.check_room(size, 0, meter.host)?;
+        meter.expect(size);
+
+        let targets: Vec<Target> = damaged
+            .iter()
+            .map(|file| Target {
+                file,
+                place: staged_name(staging),
+            })
+            .collect();
+        let jobs = frames::jobs(plan.contents, &targets);
+        frames::write(&targets, &Vec::from_iter(&jobs), meter, &|_, _| Ok(()))?;
+        let staged: Vec<PathBuf> = targets.iter().map(|target| target.place.clone()).collect();
+        sys::flush_files(&staged, &|| drop(meter.advance(0)))?;
+        for Target { file, place } in &targets {
+            if !file.is_at(place, meter)? {
+                return Err(Error::Failed(format!(
+                    "{} is wrong again as soon as it is unpacked. A virus scanner may be removing \
+                     it, or the disk may be failing or unable to hold programs",
+                    file.path
+                )));
+            }
+            swap_in(place, &plan.place_of(file))?;
+        }
+        Ok(targets.len() + lost_links)
+    }
+}

@@ -1,0 +1,113 @@
+//! Counting an install's work, which is also where it pauses and learns that it was replaced.
+
+use std::io::{self, Read};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use super::Host;
+use super::turn::Turn;
+use crate::Error;
+
+pub struct Meter<'a> {
+    pub host: &'a dyn Host,
+    pub turn: &'a Turn,
+    calls: AtomicU64,
+    done: AtomicU64,
+    total: AtomicU64,
+}
+
+impl<'a> Meter<'a> {
+    pub fn new(host: &'a dyn Host, turn: &'a Turn) -> Self {
+        Self {
+            host,
+            turn,
+            calls: 0.into(),
+            done: 0.into(),
+            total: u64::MAX.into(),
+        }
+    }
+
+    pub fn expect(&self, total: u64) {
+        self.total.store(total.max(1), Relaxed);
+    }
+
+    /// Adds finished bytes. Call it before each write, even with none.
+    pub fn advance(&self, bytes: u64) -> Result<(), Error> {
+        self.host.wait_while_suspended();
+        if self.turn.is_superseded() {
+            return Err(Error::Superseded);
+        }
+        let done = self.done.fetch_add(bytes, Relaxed) + bytes;
+        let calls = self.calls.fetch_add(1, Relaxed);
+        if bytes >= 1 << 20 || calls.is_multiple_of(16) {
+            let fraction = (done as f64 / self.total.load(Relaxed) as f64).min(1.0);
+            self.turn.publish(calls, fraction);
+            self.host.progress(fraction);
+        }
+        Ok(())
+    }
+
+    /// A reader that shows movement, for long reads.
+    pub fn watch<R: Read>(&self, inner: R) -> impl Read {
+        Watched { meter: self, inner }
+    }
+}
+
+struct Watched<'a, R> {
+    meter: &'a Meter<'a>,
+    inner: R,
+}
+
+impl<R: Read> Read for Watched<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        if count == buffer.len() {
+            self.meter.advance(0).map_err(io::Error::other)?;
+        }
+        Ok(count)
+    }
+}
+
+/// The items, in order, for which `test` holds. Runs on up to `threads` threads, and stops at
+/// the first error.
+pub fn filter_in_parallel<T: Sync>(
+    items: &[T],
+    threads: usize,
+    test: impl Fn(&T) -> Result<bool, Error> + Sync,
+) -> Result<Vec<&T>, Error> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let (next, failure) = (AtomicUsize::new(0), Mutex::new(None));
+    let verdicts: Vec<AtomicBool> = items.iter().map(|_| false.into()).collect();
+    let work = || loop {
+        let place = next.fetch_add(1, Relaxed);
+        match items.get(place).map(&test) {
+            None => break,
+            Some(Ok(verdict)) => verdicts[place].store(verdict, Relaxed),
+            Some(Err(error)) => {
+                next.store(items.len(), Relaxed);
+                failure
+                    .lock()
+                    .expect("no panic while locked")
+                    .get_or_insert(error);
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 1..threads.min(cores).min(items.len()) {
+            // A host that is short of threads still gets the work done, on this one.
+            let _ = std::thread::Builder::new().spawn_scoped(scope, work);
+        }
+        work();
+    });
+    match failure.into_inner().expect("no panic while locked") {
+        Some(error) => Err(error),
+        None => Ok(items
+            .iter()
+            .zip(verdicts)
+            .filter_map(|(item, v)| v.into_inner().then_some(item))
+            .collect()),
+    }
+}
+
+/// Hashing is bound by the disk beyond this.
+pub const HASHING_THREADS: usize = 4;

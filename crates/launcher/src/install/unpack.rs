@@ -1,0 +1,100 @@
+//! A first install, at the final path, taking up wherever an earlier try stopped.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::Path;
+
+use boincpack_support::files::tree_size;
+use boincpack_support::units::bytes;
+
+use super::frames::{self, FrameJob, Target};
+use super::journal::Journal;
+use super::meter::{HASHING_THREADS, Meter, filter_in_parallel};
+use super::plan::Plan;
+use super::reuse::Donors;
+use super::{Install, staged_name, swap_in};
+use crate::Error;
+
+/// What a file wastes of its last block, on average.
+const SLACK_PER_FILE: u64 = 2048;
+
+impl Install<'_> {
+    pub(super) fn unpack(&self, plan: &Plan, staging: &Path, meter: &Meter) -> Result<(), Error> {
+        let donors = Donors::read(&self.donors);
+        let left = plan.size().saturating_sub(tree_size(plan.root));
+        let linkable: u64 = plan
+            .files
+            .iter()
+            .filter(|f| donors.offers(f))
+            .map(|f| f.placed.size())
+            .sum();
+        let slack = plan.files.len() as u64 * SLACK_PER_FILE;
+        self.check_room(left.saturating_sub(linkable) + slack, left, meter.host)?;
+
+        meter.host.log(&format!(
+            "installing {} into {}",
+            bytes(plan.size()),
+            plan.root.display()
+        ));
+        meter.expect(plan.size());
+        plan.make_skeleton(meter)?;
+        let journal = Journal::open(&self.state)?;
+        let to_write = filter_in_parallel(&plan.files, HASHING_THREADS, |file| {
+            Ok(!donors.supply(file, &plan.place_of(file), staging, &journal, meter)?)
+        })?;
+        let targets: Vec<Target> = to_write
+            .into_iter()
+            .map(|file| Target {
+                file,
+                place: plan.place_of(file),
+            })
+            .collect();
+        let jobs = frames::jobs(plan.contents, &targets);
+        let unfinished = filter_in_parallel(&jobs, HASHING_THREADS, |job| {
+            let is_done = journal.has_frame(job.frame, || job.checksum_on_disk(meter));
+            meter
+                .advance(if is_done { job.size() } else { 0 })
+                .map(|()| !is_done)
+        })?;
+        if meter.turn.has_frozen_predecessor() {
+            detach(&targets, &unfinished, staging, meter)?;
+        }
+        frames::write(&targets, &unfinished, meter, &|job, checksum| {
+            Ok(journal.note_frame(job.frame, checksum)?)
+        })?;
+
+        let unpacked: u64 = unfinished.iter().map(|job| job.size()).sum();
+        meter.host.log(&format!(
+            "unpacked {} from {} frames; {} frames were done before, and {} files came from other installs",
+            bytes(unpacked), unfinished.len(), jobs.len() - unfinished.len(), plan.files.len() - targets.len()
+        ));
+        Ok(())
+    }
+}
+
+/// A program cannot start while any process has it open for writing. So each file that a frozen
+/// worker may hold is replaced by a copy, and the worker keeps only the nameless original.
+fn detach(
+    targets: &[Target],
+    unfinished: &[&FrameJob],
+    staging: &Path,
+    meter: &Meter,
+) -> Result<(), Error> {
+    let in_frames: HashSet<&Path> = unfinished
+        .iter()
+        .flat_map(|job| job.targets())
+        .map(|t| &*t.place)
+        .collect();
+    let held = targets
+        .iter()
+        .filter(|t| t.needs_more_than_blobs() || in_frames.contains(&*t.place));
+    for Target { file, place } in held {
+        let Ok(original) = fs::File::open(place) else {
+            continue;
+        };
+        let copy = staged_name(staging);
+        file.copy(original, &copy, meter)?;
+        swap_in(&copy, place)?;
+    }
+    Ok(())
+}

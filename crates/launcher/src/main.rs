@@ -1,0 +1,3 @@
+fn main() {
+    boincpack_launcher::run::main()
+}

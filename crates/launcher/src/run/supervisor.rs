@@ -1,0 +1,261 @@
+//! The thread that answers the client while the job works, and the one way out of the process.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use boincpack_boinc::channels::Status;
+use boincpack_boinc::slot::{EXIT_ABORTED, EXIT_CHILD_FAILED, FINISH_FILE, TEMPORARY_EXIT_FILE};
+use boincpack_pack::Job;
+use boincpack_support::files::write_atomic;
+
+use super::client::{Client, Request};
+use super::log::log;
+use super::progress::Progress;
+use super::slot::Slot;
+use super::{Role, diagnosis};
+use crate::sys::{self, ProcessTree};
+
+const TICK: Duration = Duration::from_millis(100);
+const TICKS_PER_REPORT: u32 = 5;
+/// A longer gap between ticks is a sleeping host or a stopped process, and not running time.
+const LONGEST_TICK: f64 = 1.0;
+
+pub enum Ending {
+    Finished,
+    Failed(String),
+    Postponed {
+        seconds: u64,
+        reason: String,
+        notice: bool,
+    },
+    Quit,
+    Aborted,
+    ClientGone,
+    Signal(i32),
+}
+
+pub struct Supervisor {
+    pub slot: Slot,
+    pub role: Role,
+    pub has_client: bool,
+    suspended: AtomicBool,
+    state: Mutex<State>,
+}
+
+pub struct State {
+    client: Option<Client>,
+    pub progress: Progress,
+    pub tree: Option<ProcessTree>,
+    pub threads: u32,
+    /// Whether a stock wrapper is to read our figure, as the task writes none.
+    pub writes_progress_file: bool,
+    /// The CPU time of the tasks that have ended in this start, and of the current one.
+    ended_cpu_time: f64,
+    tree_cpu_time: f64,
+    checkpoint_cpu_time: f64,
+    has_checkpointed: bool,
+}
+
+impl State {
+    pub fn note_checkpoint(&mut self) {
+        self.has_checkpointed = true;
+    }
+
+    /// Forgets the task's processes, which have ended, and keeps their CPU time.
+    pub fn retire_tree(&mut self) {
+        self.measure_tree();
+        self.ended_cpu_time += std::mem::take(&mut self.tree_cpu_time);
+        self.tree = None;
+    }
+
+    fn measure_tree(&mut self) {
+        // A process that is reaped while we count is missed, so the highest count stands.
+        self.tree_cpu_time = self
+            .tree
+            .as_ref()
+            .map_or(0.0, ProcessTree::cpu_time)
+            .max(self.tree_cpu_time);
+    }
+}
+
+impl Supervisor {
+    pub fn new(slot: Slot, role: Role) -> Self {
+        let client = if role == Role::Main {
+            Client::attach(&slot)
+        } else {
+            None
+        };
+        Self {
+            has_client: client.is_some(),
+            suspended: false.into(),
+            state: Mutex::new(State {
+                client,
+                progress: Progress::load(&slot),
+                tree: None,
+                threads: slot.threads(1.0),
+                writes_progress_file: false,
+                ended_cpu_time: 0.0,
+                tree_cpu_time: 0.0,
+                checkpoint_cpu_time: slot.init.wu_cpu_time,
+                has_checkpointed: false,
+            }),
+            slot,
+            role,
+        }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn wait_while_suspended(&self) {
+        while self.suspended.load(Ordering::Relaxed) {
+            std::thread::sleep(TICK / 4);
+        }
+    }
+
+    /// The state, at a moment when the task is not suspended and cannot become so.
+    pub fn state_when_running(&self) -> MutexGuard<'_, State> {
+        loop {
+            self.wait_while_suspended();
+            let state = self.state();
+            if !self.suspended.load(Ordering::Relaxed) {
+                return state;
+            }
+        }
+    }
+
+    /// Runs until the process ends.
+    pub fn watch(&self) {
+        let mut last_tick = Instant::now();
+        for until_report in (0..TICKS_PER_REPORT).cycle() {
+            let mut state = self.state();
+            let elapsed = std::mem::replace(&mut last_tick, Instant::now())
+                .elapsed()
+                .as_secs_f64();
+            if !self.suspended.load(Ordering::Relaxed) {
+                let task_is_running = state.tree.is_some();
+                state
+                    .progress
+                    .add_running_time(elapsed.min(LONGEST_TICK), task_is_running);
+            }
+            if let Some(signal) = sys::pending_signal() {
+                self.end_with(state, Ending::Signal(signal));
+            }
+            match state.client.as_mut().and_then(Client::poll) {
+                Some(Request::Quit) => self.end_with(state, Ending::Quit),
+                Some(Request::Abort) => self.end_with(state, Ending::Aborted),
+                Some(Request::Gone) => self.end_with(state, Ending::ClientGone),
+                Some(Request::Suspend) => {
+                    self.suspended.store(true, Ordering::Relaxed);
+                    state.tree.as_mut().map(ProcessTree::suspend);
+                }
+                Some(Request::Resume) => {
+                    self.suspended.store(false, Ordering::Relaxed);
+                    state.tree.as_mut().map(ProcessTree::resume);
+                }
+                None => {}
+            }
+            if until_report == 0 {
+                self.report(&mut state, None);
+            }
+            drop(state);
+            std::thread::sleep(TICK);
+        }
+    }
+
+    fn report(&self, state: &mut State, fraction: Option<f64>) {
+        let fraction_done = fraction.unwrap_or(state.progress.fraction_to_report());
+        if state.writes_progress_file {
+            let _ = write_atomic(
+                &self.file(Job::PROGRESS_FILE),
+                format!("{fraction_done:.6}\n").as_bytes(),
+            );
+        }
+        if state.client.is_none() {
+            return;
+        }
+        state.measure_tree();
+        let cpu_time = self.slot.init.wu_cpu_time
+            + sys::own_cpu_time()
+            + state.ended_cpu_time
+            + state.tree_cpu_time;
+        if std::mem::take(&mut state.has_checkpointed) {
+            state.checkpoint_cpu_time = cpu_time;
+        }
+        let status = Status {
+            cpu_time,
+            checkpoint_cpu_time: state.checkpoint_cpu_time,
+            fraction_done,
+        };
+        if let Some(client) = &state.client {
+            client.report(status, fraction.is_some());
+        }
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        self.slot.folder.join(name)
+    }
+
+    pub fn end(&self, ending: Ending) -> ! {
+        self.end_with(self.state(), ending)
+    }
+
+    /// Keeps the state locked to the last, so that the other thread cannot act on a killed task.
+    fn end_with(&self, mut state: MutexGuard<State>, ending: Ending) -> ! {
+        state.measure_tree();
+        state.tree.as_mut().map(ProcessTree::kill);
+        let fraction = state.progress.fraction_to_report();
+        self.report(
+            &mut state,
+            Some(if matches!(ending, Ending::Finished) {
+                1.0
+            } else {
+                fraction
+            }),
+        );
+        let (outcome, code) = match &ending {
+            Ending::Finished => ("finished".to_owned(), 0),
+            Ending::Failed(reason) => (format!("failed: {reason}"), EXIT_CHILD_FAILED),
+            Ending::Postponed {
+                seconds, reason, ..
+            } => (format!("postponed for {seconds} s: {reason}"), 0),
+            Ending::Quit => ("quitting, as the client asked".to_owned(), 0),
+            Ending::Aborted => ("aborted by the client".to_owned(), EXIT_ABORTED),
+            Ending::ClientGone => ("quitting, as the client is gone".to_owned(), 0),
+            Ending::Signal(signal) => (format!("quitting on signal {signal}"), 0),
+        };
+        log(&outcome);
+        if matches!(ending, Ending::Failed(_) | Ending::Aborted) {
+            log(&diagnosis::host_summary(&self.slot.folder));
+        }
+        log(&diagnosis::run_summary(
+            &self.slot,
+            state.threads,
+            state.progress.seconds_since_movement,
+        ));
+        let farewell = match ending {
+            Ending::Signal(signal) => sys::die_of(signal),
+            _ if self.role != Role::Main => None,
+            Ending::Finished | Ending::Failed(_) => Some((FINISH_FILE, format!("{code}\n"))),
+            Ending::Postponed {
+                seconds,
+                reason,
+                notice,
+            } => Some((
+                TEMPORARY_EXIT_FILE,
+                format!(
+                    "{seconds}\n{reason}\n{}",
+                    if notice { "notice\n" } else { "" }
+                ),
+            )),
+            _ => None,
+        };
+        if let Some((name, text)) = farewell {
+            let _ = write_atomic(&self.file(name), text.as_bytes());
+        }
+        std::process::exit(code)
+    }
+}

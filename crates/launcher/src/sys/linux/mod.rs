@@ -1,0 +1,171 @@
+mod keeper;
+mod processes;
+
+use std::ffi::{CString, OsStr};
+use std::fs;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use boincpack_boinc::channels::Channels;
+use boincpack_boinc::init_data::InitData;
+use boincpack_boinc::slot;
+
+use super::Memory;
+pub use keeper::{ProcessTree, run_keeper_if_asked};
+pub use processes::{is_alive, own_cpu_time};
+
+static SIGNAL: AtomicI32 = AtomicI32::new(0);
+
+fn checked(result: libc::c_int) -> io::Result<()> {
+    if result == -1 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
+}
+
+/// Notes the signals that ask us to end, so that we can end the task and say why first.
+pub fn prepare_process() {
+    extern "C" fn note(signal: libc::c_int) {
+        SIGNAL.store(signal, Ordering::Relaxed);
+    }
+    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
+        // SAFETY: the handler only stores to an atomic.
+        unsafe { libc::signal(signal, note as *const () as libc::sighandler_t) };
+    }
+}
+
+pub fn pending_signal() -> Option<i32> {
+    Some(SIGNAL.load(Ordering::Relaxed)).filter(|signal| *signal != 0)
+}
+
+/// The client restarts a task that a signal ended, so it must see the signal.
+pub fn die_of(signal: i32) -> ! {
+    // SAFETY: neither call takes a pointer.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+    std::process::exit(128 + signal)
+}
+
+pub fn attach(slot: &Path, _: &InitData) -> Option<Channels> {
+    Channels::map_file(&slot.join(slot::MAPPED_FILE)).ok()
+}
+
+/// Takes BOINC's lock on a slot, in the kind that its own programs use.
+pub fn lock_slot(path: &Path) -> io::Result<fs::File> {
+    let file = open_for_writing(path, 0o644)?;
+    let whole_file = libc::flock {
+        l_type: libc::F_WRLCK as _,
+        l_whence: 0,
+        l_start: 0,
+        l_len: 0,
+        l_pid: 0,
+    };
+    // SAFETY: the descriptor is open, and the pointer is to a live `flock`.
+    checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLK, &whole_file) })?;
+    Ok(file)
+}
+
+/// Whether standard error already leads to `file`, as it does under a client.
+pub fn stderr_is(file: &fs::File) -> bool {
+    let identity = |file: &fs::File| file.metadata().ok().map(|found| (found.dev(), found.ino()));
+    io::stderr()
+        .as_fd()
+        .try_clone_to_owned()
+        .is_ok_and(|fd| identity(&fd.into()) == identity(file))
+}
+
+/// Creates the file if need be, and never truncates it.
+pub fn open_for_writing(path: &Path, mode: u32) -> io::Result<fs::File> {
+    let mut options = fs::File::options();
+    options
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .mode(mode)
+        .custom_flags(libc::O_NOFOLLOW)
+        .open(path)
+}
+
+pub fn write_at(file: &fs::File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    file.write_all_at(bytes, offset)
+}
+
+/// Linux files need no permission to be sparse.
+pub fn allow_holes(_: &fs::File) {}
+
+pub const CAN_FLUSH_BESIDE_TASKS: bool = true;
+
+/// Puts the files on disk. They share a file system, and one call for all of it is far quicker.
+pub fn flush_files(files: &[PathBuf], _tick: &dyn Fn()) -> io::Result<()> {
+    let Some(last) = files.last() else {
+        return Ok(());
+    };
+    let folder = fs::File::open(last.parent().unwrap_or(last))?;
+    // SAFETY: the descriptor is open.
+    checked(unsafe { libc::syncfs(folder.as_raw_fd()) })
+}
+
+/// The size of the disk that holds `path`, and the bytes free on it.
+pub fn disk_space(path: &Path) -> io::Result<(u64, u64)> {
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    let mut disk = std::mem::MaybeUninit::<libc::statvfs>::uninit();
+    // SAFETY: the path ends in NUL, and the struct is read only after the call has filled it.
+    let disk = unsafe {
+        checked(libc::statvfs(path.as_ptr(), disk.as_mut_ptr()))?;
+        disk.assume_init()
+    };
+    Ok((
+        disk.f_blocks.saturating_mul(disk.f_frsize),
+        disk.f_bavail.saturating_mul(disk.f_frsize),
+    ))
+}
+
+pub fn memory() -> Option<Memory> {
+    let text = fs::read_to_string("/proc/meminfo").ok()?;
+    let field = |name: &str| -> Option<u64> {
+        let value = text.lines().find_map(|line| line.strip_prefix(name))?;
+        Some(value.split_whitespace().next()?.parse::<u64>().ok()? << 10)
+    };
+    let available = field("MemAvailable:").or(field("MemFree:"))?;
+    Some(Memory {
+        available,
+        total: field("MemTotal:")?,
+        can_commit: available + field("SwapFree:")?,
+    })
+}
+
+/// The paths that the client's bytes may stand for, the likeliest first.
+pub fn decode_path(bytes: &[u8]) -> Vec<PathBuf> {
+    vec![OsStr::from_bytes(bytes).into()]
+}
+
+/// One spelling for a folder, however it was reached.
+pub fn real_path(path: &Path) -> io::Result<PathBuf> {
+    fs::canonicalize(path)
+}
+
+/// A spelling of `root` under which programs can open paths of `longest` bytes within it.
+pub fn roomy_path(root: &Path, _longest: usize) -> PathBuf {
+    root.to_owned()
+}
+
+/// A socket's path holds 108 bytes, and Python's workers make theirs in the temporary folder.
+/// So a deep slot is reached through our own working directory.
+pub fn temporary_folder(slot: &Path, relative: &str) -> PathBuf {
+    let (direct, alias) = (
+        slot.join(relative),
+        PathBuf::from(format!("/proc/{}/cwd/{relative}", std::process::id())),
+    );
+    if direct.as_os_str().len() > 64 && alias.is_dir() {
+        alias
+    } else {
+        direct
+    }
+}

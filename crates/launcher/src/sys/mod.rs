@@ -1,0 +1,26 @@
+//! The system calls that the standard library lacks. Both systems offer the same functions.
+
+#[cfg(unix)]
+mod linux;
+#[cfg(unix)]
+pub use linux::*;
+
+#[cfg(windows)]
+mod windows;
+#[cfg(windows)]
+pub use windows::*;
+
+/// How a task's own program ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Exit {
+    Code(i32),
+    #[cfg_attr(windows, expect(dead_code, reason = "Windows has no signals"))]
+    Signal(i32),
+}
+
+/// In bytes. What can still be committed counts swap, or the page file.
+pub struct Memory {
+    pub available: u64,
+    pub total: u64,
+    pub can_commit: u64,
+}

@@ -1,0 +1,190 @@
+//! Running a task in a job object, which Windows empties when our handle to it closes.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
+use std::os::windows::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::ptr::{null, null_mut};
+
+use boincpack_support::files::patiently;
+use windows_sys::Win32::Foundation::{ERROR_ACCESS_DENIED, FILETIME, HANDLE, WAIT_OBJECT_0};
+use windows_sys::Win32::System::JobObjects::{
+    AssignProcessToJobObject, CreateJobObjectW, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
+    JOBOBJECT_BASIC_ACCOUNTING_INFORMATION, JOBOBJECT_EXTENDED_LIMIT_INFORMATION,
+    JOBOBJECTINFOCLASS, JobObjectBasicAccountingInformation, JobObjectBasicProcessIdList,
+    JobObjectExtendedLimitInformation, QueryInformationJobObject, SetInformationJobObject,
+    TerminateJobObject,
+};
+use windows_sys::Win32::System::Threading::{
+    CREATE_SUSPENDED, GetCurrentProcess, GetProcessTimes, OpenProcess,
+    PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_SUSPEND_RESUME, PROCESS_SYNCHRONIZE,
+    WaitForSingleObject,
+};
+
+use super::checked;
+use crate::sys::Exit;
+
+const TICKS_PER_SECOND: f64 = 1e7;
+
+// The only calls that stop all of a process's threads at once.
+#[link(name = "ntdll")]
+unsafe extern "system" {
+    fn NtSuspendProcess(process: HANDLE) -> i32;
+    fn NtResumeProcess(process: HANDLE) -> i32;
+}
+
+fn owned(handle: HANDLE) -> io::Result<OwnedHandle> {
+    checked((!handle.is_null()).into())?;
+    // SAFETY: the system has just given us this handle, and nothing else closes it.
+    Ok(unsafe { OwnedHandle::from_raw_handle(handle) })
+}
+
+fn open_process(pid: u32, access: u32) -> io::Result<OwnedHandle> {
+    // SAFETY: takes no pointer.
+    owned(unsafe { OpenProcess(access, 0, pid) })
+}
+
+pub fn is_alive(pid: u32) -> bool {
+    match open_process(pid, PROCESS_SYNCHRONIZE) {
+        // SAFETY: the handle is open.
+        Ok(process) => {
+            (unsafe { WaitForSingleObject(process.as_raw_handle(), 0) }) != WAIT_OBJECT_0
+        }
+        Err(error) => error.raw_os_error() == Some(ERROR_ACCESS_DENIED as i32),
+    }
+}
+
+fn cpu_time_of(process: HANDLE) -> f64 {
+    let [mut created, mut exited, mut kernel, mut user] = [FILETIME::default(); 4];
+    // SAFETY: the four pointers are to live structs; a bad handle only leaves them zero.
+    unsafe { GetProcessTimes(process, &mut created, &mut exited, &mut kernel, &mut user) };
+    let ticks =
+        |time: FILETIME| u64::from(time.dwHighDateTime) << 32 | u64::from(time.dwLowDateTime);
+    (ticks(kernel) + ticks(user)) as f64 / TICKS_PER_SECOND
+}
+
+pub fn own_cpu_time() -> f64 {
+    // SAFETY: takes no argument.
+    cpu_time_of(unsafe { GetCurrentProcess() })
+}
+
+pub struct ProcessTree {
+    job: OwnedHandle,
+    task: Child,
+    suspended: HashMap<u32, OwnedHandle>,
+}
+
+impl ProcessTree {
+    /// `task` has a cleared environment. Its output and errors both go to `output`.
+    pub fn spawn(mut task: Command, output: io::PipeWriter) -> io::Result<Self> {
+        // SAFETY: both pointers may be null.
+        let job = owned(unsafe { CreateJobObjectW(null(), null()) })?;
+        let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+        limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
+        let (class, size) = (
+            JobObjectExtendedLimitInformation,
+            size_of_val(&limits) as u32,
+        );
+        // SAFETY: the handle is open, and the pointer is to a live struct of that class and size.
+        checked(unsafe {
+            SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size)
+        })?;
+
+        // It starts suspended, so that it has no child before it is in the job.
+        task.creation_flags(CREATE_SUSPENDED)
+            .stdin(Stdio::null())
+            .stdout(output.try_clone()?)
+            .stderr(output);
+        let mut task = patiently(|| task.spawn())?;
+        // SAFETY: both handles are open.
+        let assigned =
+            checked(unsafe { AssignProcessToJobObject(job.as_raw_handle(), task.as_raw_handle()) });
+        if let Err(error) = assigned {
+            return task.kill().and(Err(error));
+        }
+        // SAFETY: the handle is open.
+        unsafe { NtResumeProcess(task.as_raw_handle()) };
+        Ok(Self {
+            job,
+            task,
+            suspended: HashMap::new(),
+        })
+    }
+
+    /// `answer` must be plain integers laid out as `class` says. It stays as it is on failure.
+    fn query<T>(&self, class: JOBOBJECTINFOCLASS, answer: &mut T) {
+        let (size, answer) = (size_of::<T>() as u32, std::ptr::from_mut(answer).cast());
+        // SAFETY: the handle is open, and the system writes at most `size` bytes.
+        unsafe {
+            QueryInformationJobObject(self.job.as_raw_handle(), class, answer, size, null_mut())
+        };
+    }
+
+    fn members(&self) -> Vec<u32> {
+        // Two 32-bit counts, then the ids.
+        let mut list = [0u64; 4096];
+        self.query(JobObjectBasicProcessIdList, &mut list);
+        list[1..]
+            .iter()
+            .take((list[0] >> 32) as usize)
+            .map(|pid| *pid as u32)
+            .collect()
+    }
+
+    pub fn suspend(&mut self) {
+        loop {
+            let before = self.suspended.len();
+            for pid in self.members() {
+                if !self.suspended.contains_key(&pid)
+                    && let Ok(process) = open_process(pid, PROCESS_SUSPEND_RESUME)
+                {
+                    // SAFETY: the handle is open.
+                    unsafe { NtSuspendProcess(process.as_raw_handle()) };
+                    self.suspended.insert(pid, process);
+                }
+            }
+            if self.suspended.len() == before {
+                return;
+            }
+        }
+    }
+
+    pub fn resume(&mut self) {
+        for (_, process) in self.suspended.drain() {
+            // SAFETY: the handle is open.
+            unsafe { NtResumeProcess(process.as_raw_handle()) };
+        }
+    }
+
+    pub fn kill(&mut self) {
+        // SAFETY: the handle is open.
+        unsafe { TerminateJobObject(self.job.as_raw_handle(), 1) };
+    }
+
+    pub fn cpu_time(&self) -> f64 {
+        let mut account = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
+        self.query(JobObjectBasicAccountingInformation, &mut account);
+        let accounted = (account.TotalUserTime + account.TotalKernelTime) as f64 / TICKS_PER_SECOND;
+        if accounted > 0.0 {
+            return accounted;
+        }
+        // Wine keeps no account for a job, so there the living members are added up.
+        let members = self
+            .members()
+            .into_iter()
+            .filter_map(|pid| open_process(pid, PROCESS_QUERY_LIMITED_INFORMATION).ok());
+        members
+            .map(|process| cpu_time_of(process.as_raw_handle()))
+            .sum()
+    }
+
+    /// Once this gives an exit, every descendant has been ended.
+    pub fn try_wait(&mut self) -> io::Result<Option<Exit>> {
+        let status = self.task.try_wait()?;
+        if status.is_some() {
+            self.kill();
+        }
+        Ok(status.map(|status| Exit::Code(status.code().unwrap_or(1))))
+    }
+}

@@ -1,0 +1,244 @@
+mod job;
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io;
+use std::os::windows::ffi::{OsStrExt, OsStringExt};
+use std::os::windows::fs::{FileExt, OpenOptionsExt};
+use std::os::windows::io::AsRawHandle;
+use std::path::{Path, PathBuf};
+use std::ptr::{null, null_mut};
+
+use boincpack_boinc::channels::{Channels, MEMORY_SIZE};
+use boincpack_boinc::init_data::InitData;
+use windows_sys::Win32::Foundation::HANDLE;
+use windows_sys::Win32::Globalization::{CP_ACP, MultiByteToWideChar};
+use windows_sys::Win32::Storage::FileSystem::{GetDiskFreeSpaceExW, GetShortPathNameW};
+use windows_sys::Win32::System::Diagnostics::Debug::{
+    SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX, SetErrorMode,
+};
+use windows_sys::Win32::System::IO::DeviceIoControl;
+use windows_sys::Win32::System::Ioctl::FSCTL_SET_SPARSE;
+use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleW, GetProcAddress};
+use windows_sys::Win32::System::Memory::{FILE_MAP_ALL_ACCESS, MapViewOfFile, OpenFileMappingW};
+use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
+
+use super::Memory;
+pub use job::{ProcessTree, is_alive, own_cpu_time};
+
+const MAX_PATH: usize = 259;
+const VERBATIM: &str = r"\\?\";
+
+fn checked(succeeded: i32) -> io::Result<()> {
+    if succeeded == 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
+}
+
+fn wide(text: impl AsRef<OsStr>) -> Vec<u16> {
+    text.as_ref().encode_wide().chain([0]).collect()
+}
+
+/// A crash must end the task, and not wait for a click. Children inherit this.
+pub fn prepare_process() {
+    // SAFETY: takes no pointer.
+    unsafe { SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX) };
+}
+
+/// A job object does the keeper's work here.
+pub fn run_keeper_if_asked(_: &[OsString]) {}
+
+pub fn pending_signal() -> Option<i32> {
+    None
+}
+
+pub fn die_of(signal: i32) -> ! {
+    std::process::exit(128 + signal)
+}
+
+pub fn attach(_slot: &Path, init: &InitData) -> Option<Channels> {
+    let name = init.comm_obj_name.as_ref()?;
+    [r"Global\shm_", "shm_"].into_iter().find_map(|start| {
+        let name = wide(format!("{start}{name}"));
+        // SAFETY: the name ends in NUL. A view that is not null has the size asked for, is never
+        // unmapped, and is only used as atomics.
+        let memory = unsafe {
+            let mapping = OpenFileMappingW(FILE_MAP_ALL_ACCESS, 0, name.as_ptr());
+            let view = MapViewOfFile(mapping, FILE_MAP_ALL_ACCESS, 0, 0, MEMORY_SIZE);
+            view.Value.cast::<[_; MEMORY_SIZE]>().as_ref()
+        };
+        memory.map(Channels::new)
+    })
+}
+
+/// Takes BOINC's lock on a slot, in the kind that its own programs use.
+pub fn lock_slot(path: &Path) -> io::Result<fs::File> {
+    fs::File::options()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .share_mode(0)
+        .open(path)
+}
+
+/// A Windows client redirects nothing.
+pub fn stderr_is(_: &fs::File) -> bool {
+    false
+}
+
+/// Creates the file if need be, and never truncates it.
+pub fn open_for_writing(path: &Path, _mode: u32) -> io::Result<fs::File> {
+    fs::File::options()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)
+}
+
+pub fn write_at(file: &fs::File, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match file.seek_write(bytes, offset)? {
+            0 => return Err(io::ErrorKind::WriteZero.into()),
+            count => (bytes, offset) = (&bytes[count..], offset + count as u64),
+        }
+    }
+    Ok(())
+}
+
+/// On a file system without sparse files, holes are simply zeros.
+pub fn allow_holes(file: &fs::File) {
+    // SAFETY: the handle is open, no buffer is passed, and the count goes to a live integer.
+    unsafe {
+        DeviceIoControl(
+            file.as_raw_handle(),
+            FSCTL_SET_SPARSE,
+            null(),
+            0,
+            null_mut(),
+            0,
+            &mut 0,
+            null_mut(),
+        )
+    };
+}
+
+/// Flushing takes a handle that can write, and while one is open no task can load that file.
+pub const CAN_FLUSH_BESIDE_TASKS: bool = false;
+
+/// Puts the files on disk. Emptying the drive's own cache is slow, so it is done once, at the end,
+/// where the system has the call that allows that.
+pub fn flush_files(files: &[PathBuf], tick: &dyn Fn()) -> io::Result<()> {
+    type Flush = unsafe extern "system" fn(HANDLE, u32, *const u8, u32, *mut [usize; 2]) -> i32;
+    const LEAVE_DRIVE_CACHE: u32 = 2;
+    let ntdll = wide("ntdll");
+    // SAFETY: both names end in NUL, and the function has this signature.
+    let quick_flush: Option<Flush> = unsafe {
+        std::mem::transmute(GetProcAddress(
+            GetModuleHandleW(ntdll.as_ptr()),
+            c"NtFlushBuffersFileEx".as_ptr().cast(),
+        ))
+    };
+    for (place, path) in files.iter().enumerate() {
+        tick();
+        // A file that another program holds is left to the system, which writes it within seconds.
+        let Ok(file) = fs::File::options().write(true).open(path) else {
+            continue;
+        };
+        let is_flushed = place + 1 < files.len()
+            // SAFETY: the handle is open, and the status goes to a live block of the right size.
+            && quick_flush.is_some_and(|flush| unsafe { flush(file.as_raw_handle(), LEAVE_DRIVE_CACHE, null(), 0, &mut [0; 2]) } >= 0);
+        if !is_flushed {
+            file.sync_data()?;
+        }
+    }
+    Ok(())
+}
+
+/// The size of the disk that holds `path`, and the bytes free on it.
+pub fn disk_space(path: &Path) -> io::Result<(u64, u64)> {
+    let (mut total, mut free) = (0, 0);
+    let path = wide(verbatim(path));
+    // SAFETY: the path ends in NUL, and the other pointers are null or to live integers.
+    checked(unsafe { GetDiskFreeSpaceExW(path.as_ptr(), &mut free, &mut total, null_mut()) })?;
+    Ok((total, free))
+}
+
+pub fn memory() -> Option<Memory> {
+    let mut status = MEMORYSTATUSEX {
+        dwLength: size_of::<MEMORYSTATUSEX>() as u32,
+        ..Default::default()
+    };
+    // SAFETY: the pointer is to a live struct that states its own size.
+    checked(unsafe { GlobalMemoryStatusEx(&mut status) }).ok()?;
+    Some(Memory {
+        available: status.ullAvailPhys,
+        total: status.ullTotalPhys,
+        can_commit: status.ullAvailPageFile,
+    })
+}
+
+/// The paths that the client's bytes may stand for, the likeliest first.
+pub fn decode_path(bytes: &[u8]) -> Vec<PathBuf> {
+    let mut units = vec![0; bytes.len()];
+    let len = bytes.len() as i32;
+    // SAFETY: both buffers hold `len` items.
+    let count =
+        unsafe { MultiByteToWideChar(CP_ACP, 0, bytes.as_ptr(), len, units.as_mut_ptr(), len) };
+    vec![
+        OsString::from_wide(&units[..count as usize]).into(),
+        String::from_utf8_lossy(bytes).into_owned().into(),
+    ]
+}
+
+/// One spelling for a folder, however it was reached.
+pub fn real_path(path: &Path) -> io::Result<PathBuf> {
+    fs::canonicalize(path)
+        .map(|real| plain(&real))
+        .or_else(|_| std::path::absolute(path))
+}
+
+fn plain(path: &Path) -> PathBuf {
+    match path.to_str().and_then(|text| text.strip_prefix(VERBATIM)) {
+        Some(rest) => rest
+            .strip_prefix(r"UNC\")
+            .map_or(rest.into(), |share| format!(r"\\{share}").into()),
+        None => path.to_owned(),
+    }
+}
+
+fn verbatim(path: &Path) -> PathBuf {
+    match plain(path).to_str() {
+        Some(text) => match text.strip_prefix(r"\\") {
+            Some(share) => format!(r"{VERBATIM}UNC\{share}").into(),
+            None => format!("{VERBATIM}{text}").into(),
+        },
+        None => path.to_owned(),
+    }
+}
+
+/// A spelling of `root` under which programs can open paths of `longest` bytes within it. Most
+/// hosts limit ordinary paths to 260 characters: the 8.3 spelling helps, and a verbatim one has
+/// no limit but is understood by fewer programs.
+pub fn roomy_path(root: &Path, longest: usize) -> PathBuf {
+    let has_room = |path: &Path| path.as_os_str().encode_wide().count() + 1 + longest <= MAX_PATH;
+    if has_room(root) {
+        return root.to_owned();
+    }
+    let (long, mut short) = (wide(verbatim(root)), [0; MAX_PATH + 1]);
+    // SAFETY: the path ends in NUL, and the buffer holds as many units as stated.
+    let count = unsafe { GetShortPathNameW(long.as_ptr(), short.as_mut_ptr(), short.len() as u32) };
+    let short = short
+        .get(..count as usize)
+        .filter(|units| !units.is_empty());
+    let short = short.map(|units| plain(Path::new(&OsString::from_wide(units))));
+    short
+        .filter(|short| has_room(short))
+        .unwrap_or_else(|| verbatim(root))
+}
+
+pub fn temporary_folder(slot: &Path, relative: &str) -> PathBuf {
+    const USUAL_DEPTH: usize = 100;
+    roomy_path(&slot.join(relative.replace('/', r"\")), USUAL_DEPTH)
+}

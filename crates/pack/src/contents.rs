@@ -1,0 +1,247 @@
+//! Reading packs. Nothing is decoded before its hash is checked, and no list is trusted.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::path::PathBuf;
+
+use boincpack_support::files::attempt;
+
+use crate::error::parse_versioned;
+use crate::listing::{MAX_BLOB, MAX_LISTING, MAX_WINDOW_LOG, TAR_BLOCK};
+use crate::{Blob, Digest, Entry, Error, Extent, Frame, Kind, Listing, Os, PackRef, Span, TreeRef};
+
+/// All the packs of one tree, known to describe files that fit together inside it.
+pub struct Contents {
+    pub packs: Vec<Pack>,
+}
+
+pub struct Pack {
+    pub listing: Listing,
+    file: PackFile,
+}
+
+struct PackFile {
+    path: PathBuf,
+    name: String,
+}
+
+type Decoder = zstd::Decoder<'static, BufReader<io::Take<File>>>;
+
+impl Contents {
+    /// `locate` turns a pack's file name into its path.
+    pub fn open(tree: &TreeRef, os: Os, locate: &dyn Fn(&str) -> PathBuf) -> Result<Self, Error> {
+        let open = |pack: &PackRef| Pack::open(pack, locate(&pack.file_name()));
+        let packs = tree.packs.iter().map(open).collect::<Result<_, _>>()?;
+        let contents = Self { packs };
+        contents.check(os)?;
+        Ok(contents)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.packs.iter().flat_map(|pack| &pack.listing.entries)
+    }
+
+    pub fn frames(&self) -> impl Iterator<Item = (&Pack, &Frame)> {
+        let packs = self.packs.iter();
+        packs.flat_map(|pack| pack.listing.frames.iter().map(move |frame| (pack, frame)))
+    }
+
+    fn check(&self, os: Os) -> Result<(), Error> {
+        let mut rules = Rules::new(self, os);
+        for pack in &self.packs {
+            for entry in &pack.listing.entries {
+                let verdict = rules.admit(entry);
+                verdict.map_err(|reason| Error::invalid(&pack.file.name, reason))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Rules {
+    os: Os,
+    blob_lengths: HashMap<Digest, u64>,
+    /// In lower case, as the host's file system may ignore case.
+    links: HashSet<String>,
+    files: HashSet<String>,
+    seen: HashSet<String>,
+}
+
+impl Rules {
+    fn new(contents: &Contents, os: Os) -> Self {
+        let mut rules = Self {
+            os,
+            blob_lengths: HashMap::new(),
+            links: HashSet::new(),
+            files: HashSet::new(),
+            seen: HashSet::new(),
+        };
+        for blob in contents.frames().flat_map(|(_, frame)| &frame.blobs) {
+            let shortest = rules.blob_lengths.entry(blob.id).or_insert(blob.len);
+            *shortest = blob.len.min(*shortest);
+        }
+        for entry in contents.entries() {
+            match entry.is {
+                Kind::Symlink(_) => rules.links.insert(entry.path.as_str().to_lowercase()),
+                Kind::File(_) => rules.files.insert(rules.identity(entry.path.as_str())),
+                Kind::Folder => false,
+            };
+        }
+        rules
+    }
+
+    fn identity(&self, path: &str) -> String {
+        match self.os {
+            Os::Linux => path.to_owned(),
+            Os::Windows => path.to_lowercase(),
+        }
+    }
+
+    fn admit(&mut self, entry: &Entry) -> Result<(), String> {
+        let path = &entry.path;
+        let refuse = |reason: &str| Err(format!("`{path}` {reason}"));
+        if self.os == Os::Windows || Os::HOST == Os::Windows {
+            path.check_for_windows()?;
+        }
+        if !self.seen.insert(self.identity(path.as_str())) {
+            return refuse("is listed twice");
+        }
+        if path.ancestors().any(|folder| {
+            self.links.contains(&folder.to_lowercase())
+                || self.files.contains(&self.identity(folder))
+        }) {
+            return refuse("lies under a link or a file");
+        }
+        match &entry.is {
+            Kind::Folder => Ok(()),
+            Kind::Symlink(_) if self.os == Os::Windows => refuse("is a link in a Windows tree"),
+            // In the shortest form `..` comes first, where it passes through real folders only.
+            Kind::Symlink(target) => match path.resolve_link(target) {
+                Some(destination) if path.link_to(&destination) == *target => Ok(()),
+                _ => refuse("is a link that may lead out of the tree"),
+            },
+            Kind::File(file) => {
+                if !matches!(file.mode, 0o644 | 0o755) {
+                    return refuse("has a mode other than 644 or 755");
+                }
+                if !file.extents.iter().all(|extent| self.has_bytes_for(extent)) {
+                    return refuse("needs bytes that no pack holds");
+                }
+                let relocations = file.relocations.as_ref();
+                let verdict = relocations.map_or(Ok(()), |found| found.check(file.size()));
+                verdict.or_else(refuse)
+            }
+        }
+    }
+
+    fn has_bytes_for(&self, extent: &Extent) -> bool {
+        let Extent::Blob { id, offset, len } = extent else {
+            return true;
+        };
+        let held = self.blob_lengths.get(id);
+        held.is_some_and(|held| offset.saturating_add(*len) <= *held)
+    }
+}
+
+impl Pack {
+    fn open(reference: &PackRef, path: PathBuf) -> Result<Self, Error> {
+        const LARGEST_INSTALL: u64 = 1 << 42;
+        let name = path.display().to_string();
+        let size = fs_err::metadata(&path)?.len();
+        if size != reference.size {
+            let reason = format!("it has {size} bytes instead of {}", reference.size);
+            return Err(Error::damaged(&name, reason));
+        }
+        let file = PackFile { path, name };
+        let listing = file.read_listing(&reference.listing)?;
+        let files = listing.entries.iter().filter_map(Entry::file);
+        let listed = files.fold(0, |sum: u64, file| sum.saturating_add(file.size()));
+        if listed != reference.installed_size || listed > LARGEST_INSTALL {
+            let declared = reference.installed_size;
+            let reason = format!("it expands to {listed} bytes and declares {declared}");
+            return Err(Error::invalid(&file.name, reason));
+        }
+        if listing.frames.iter().any(|frame| {
+            frame.window_log > MAX_WINDOW_LOG || frame.blobs.iter().any(|b| b.len > MAX_BLOB)
+        }) {
+            return Err(Error::invalid(&file.name, "a frame needs too much memory"));
+        }
+        Ok(Self { listing, file })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.file.name
+    }
+
+    /// Checks one of this pack's frames and starts to decode it.
+    pub fn read_frame<'a>(&'a self, frame: &'a Frame) -> Result<FrameReader<'a>, Error> {
+        Ok(FrameReader {
+            name: &self.file.name,
+            decoder: self.file.decode(&frame.span, frame.window_log)?,
+            blobs: frame.blobs.iter(),
+            buffer: Vec::new(),
+        })
+    }
+}
+
+impl PackFile {
+    fn decode(&self, span: &Span, window_log: u32) -> Result<Decoder, Error> {
+        let mut file = attempt("read", &self.path, || File::open(&self.path))?;
+        file.seek(SeekFrom::Start(span.offset))?;
+        if Digest::of_reader((&mut file).take(span.len))? != span.sha256 {
+            let reason = format!(
+                "the {} bytes at {} have the wrong hash",
+                span.len, span.offset
+            );
+            return Err(Error::damaged(&self.name, reason));
+        }
+        file.seek(SeekFrom::Start(span.offset))?;
+        let mut decoder = zstd::Decoder::new(file.take(span.len))?.single_frame();
+        decoder.window_log_max(window_log.max(10))?;
+        Ok(decoder)
+    }
+
+    fn read_listing(&self, span: &Span) -> Result<Listing, Error> {
+        let mut member = Vec::new();
+        let decoded =
+            (self.decode(span, MAX_WINDOW_LOG)?.take(MAX_LISTING)).read_to_end(&mut member);
+        decoded.map_err(|error| Error::damaged(&self.name, error))?;
+        // JSON holds no NUL, and a tar member is padded with them.
+        let body = member.get(TAR_BLOCK as usize..).unwrap_or_default();
+        let json = &body[..memchr::memchr(0, body).unwrap_or(body.len())];
+        parse_versioned(&self.name, json)
+    }
+}
+
+/// Yields a frame's blobs in order, holding one at a time.
+pub struct FrameReader<'a> {
+    name: &'a str,
+    decoder: Decoder,
+    blobs: std::slice::Iter<'a, Blob>,
+    buffer: Vec<u8>,
+}
+
+impl<'a> FrameReader<'a> {
+    pub fn next_blob(&mut self) -> Result<Option<(&'a Blob, &[u8])>, Error> {
+        let damaged = |error| Error::damaged(self.name, error);
+        let Some(blob) = self.blobs.next() else {
+            // Reading past the end is what makes zstd compare its checksum.
+            return match self.decoder.read(&mut [0]).map_err(damaged)? {
+                0 => Ok(None),
+                _ => Err(Error::invalid(self.name, "a frame is longer than listed")),
+            };
+        };
+        let member_len = (TAR_BLOCK + blob.len.next_multiple_of(TAR_BLOCK)) as usize;
+        if self.buffer.len() < member_len {
+            self.buffer = vec![0; member_len];
+        }
+        let member = &mut self.buffer[..member_len];
+        self.decoder.read_exact(member).map_err(damaged)?;
+        let bytes = &mut member[TAR_BLOCK as usize..][..blob.len as usize];
+        if let Some(filter) = blob.filter {
+            filter.undo(bytes);
+        }
+        Ok(Some((blob, bytes)))
+    }
+}

@@ -1,0 +1,89 @@
+//! SHA-256, the only hash in our formats.
+
+use std::fmt;
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use sha2::Digest as _;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Digest(#[serde(with = "hex")] pub [u8; 32]);
+
+impl Digest {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(sha2::Sha256::digest(bytes).into())
+    }
+
+    /// The digest of a value's JSON form, for cache keys and fingerprints.
+    pub fn of_json(value: &impl Serialize) -> Self {
+        let mut hasher = Hasher::default();
+        serde_json::to_writer(&mut hasher, value).expect("our values have string keys");
+        hasher.finish()
+    }
+
+    pub fn of_reader(mut reader: impl Read) -> io::Result<Self> {
+        let mut hasher = Hasher::default();
+        hasher.read_from(&mut reader)?;
+        Ok(hasher.finish())
+    }
+
+    pub fn of_file(path: &Path) -> io::Result<Self> {
+        Self::of_reader(fs_err::File::open(path)?)
+    }
+
+    /// The first `digits` hex digits, for file names.
+    pub fn short(&self, digits: usize) -> String {
+        self.to_string()[..digits].to_owned()
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl FromStr for Digest {
+    type Err = hex::FromHexError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        hex::FromHex::from_hex(text).map(Self)
+    }
+}
+
+#[derive(Default)]
+pub struct Hasher(sha2::Sha256);
+
+impl Hasher {
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    /// Hashes all that `reader` has and returns how many bytes that was.
+    pub fn read_from(&mut self, reader: &mut dyn Read) -> io::Result<u64> {
+        io::copy(&mut io::BufReader::with_capacity(128 << 10, reader), self)
+    }
+
+    pub fn finish(self) -> Digest {
+        Digest(self.0.finalize().into())
+    }
+}
+
+impl Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

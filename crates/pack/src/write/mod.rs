@@ -1,0 +1,244 @@
+//! Writing packs. The bytes depend on the input and settings alone, never on threads or clocks.
+
+mod frames;
+mod placeholders;
+mod source;
+
+use std::collections::HashMap;
+use std::io::{self, Read, Seek, Write};
+use std::ops::Range;
+use std::path::Path;
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::listing::{MAX_LISTING, splice};
+use crate::relocate::Relocations;
+use crate::{Digest, Entry, Error, Extent, FORMAT, File, Frame, Kind, Listing};
+use crate::{PackRef, Span, TreePath};
+use frames::{compress_listing, plan_frames};
+pub use source::{Content, ContentReader, Edits, Origin};
+
+/// Part of every cache key. Raise it when the same input comes to give other bytes.
+const WRITER_REVISION: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Settings {
+    pub level: i32,
+    pub window_log: u32,
+    /// A frame ends once it holds this many bytes.
+    pub frame_size: u64,
+}
+
+impl Settings {
+    pub const BEST: Self = Self {
+        level: 18,
+        window_log: 27,
+        frame_size: 256 << 20,
+    };
+
+    pub const QUICK: Self = Self {
+        level: 3,
+        window_log: 25,
+        frame_size: 32 << 20,
+    };
+}
+
+/// What to put at a path.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub enum Input {
+    File(InputFile),
+    Symlink(String),
+    Folder,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct InputFile {
+    /// The bytes that go into the pack.
+    pub content: Content,
+    pub executable: bool,
+    pub relocations: Option<Relocations>,
+    /// Edits that the host makes as it unpacks, and the hash of the result.
+    pub host_edits: Option<(Edits, Digest)>,
+    /// The ranges that hold x86-64 instructions, in order.
+    pub code: Vec<Range<u64>>,
+}
+
+impl InputFile {
+    pub fn plain(content: Content, executable: bool) -> Self {
+        Self {
+            content,
+            executable,
+            relocations: None,
+            host_edits: None,
+            code: Vec::new(),
+        }
+    }
+
+    fn listed(&self, stored: &[Extent]) -> File {
+        let (extents, sha256) = match &self.host_edits {
+            None => (stored.to_vec(), self.content.sha256),
+            Some((edits, sha256)) => {
+                let writes = edits.writes.iter();
+                let writes = writes.map(|(at, bytes)| (*at, bytes.len() as u64, bytes.clone()));
+                (splice(stored, writes, edits.len), *sha256)
+            }
+        };
+        File {
+            mode: if self.executable { 0o755 } else { 0o644 },
+            sha256,
+            extents,
+            relocations: self.relocations.clone(),
+        }
+    }
+}
+
+/// The entries of one pack, sorted by path.
+pub struct PackInput<'a> {
+    pub entries: Vec<(&'a TreePath, &'a Input)>,
+}
+
+impl<'a> PackInput<'a> {
+    /// Equal keys give equal packs.
+    pub fn cache_key(&self, settings: Settings) -> Digest {
+        let zstd = zstd::zstd_safe::version_number();
+        Digest::of_json(&(FORMAT, WRITER_REVISION, zstd, settings, &self.entries))
+    }
+
+    /// The bytes that there are to compress.
+    pub fn unique_size(&self) -> u64 {
+        let files = self.unique_files();
+        files.iter().map(|(_, file)| file.content.size()).sum()
+    }
+
+    fn unique_files(&self) -> Vec<(&'a TreePath, &'a InputFile)> {
+        let mut seen = std::collections::HashSet::new();
+        let files = self.entries.iter().filter_map(|(path, input)| match input {
+            Input::File(file) if seen.insert(file.content.sha256) => Some((*path, file)),
+            _ => None,
+        });
+        files.collect()
+    }
+
+    /// Writes the pack into `folder` under its own name, compressing frames in parallel.
+    pub fn write(
+        &self,
+        settings: Settings,
+        folder: &Path,
+        advance: &(dyn Fn(u64) + Sync),
+    ) -> Result<PackRef, Error> {
+        let files = self.unique_files();
+        files
+            .par_iter()
+            .try_for_each(|(path, file)| file.content.check(path))?;
+        let plans = plan_frames(&files, settings)?;
+        let compressed: Vec<_> = (plans.par_iter().with_max_len(1))
+            .map(|plan| plan.compress(settings, folder, advance))
+            .collect::<Result<_, _>>()?;
+
+        let mut pack = Scratch::new(folder)?;
+        let mut frames = Vec::new();
+        let mut stored: HashMap<Digest, Vec<Extent>> = HashMap::new();
+        for (plan, frame) in plans.iter().zip(compressed) {
+            for (owner, blob) in plan.owners().zip(&frame.blobs) {
+                stored.entry(owner).or_default().push(Extent::Blob {
+                    id: blob.id,
+                    offset: 0,
+                    len: blob.len,
+                });
+            }
+            frames.push(Frame {
+                span: pack.append(fs_err::File::open(&frame.bytes.path)?)?,
+                window_log: frame.window_log,
+                blobs: frame.blobs,
+            });
+        }
+        let entries = self.entries.iter().map(|(path, input)| Entry {
+            path: (*path).clone(),
+            is: match input {
+                Input::Folder => Kind::Folder,
+                Input::Symlink(target) => Kind::Symlink(target.clone()),
+                Input::File(file) => {
+                    Kind::File(file.listed(stored.get(&file.content.sha256).map_or(&[], |e| e)))
+                }
+            },
+        });
+        let listing = Listing {
+            format: FORMAT,
+            frames,
+            entries: entries.collect(),
+        };
+        finish(pack, &listing, settings, folder)
+    }
+}
+
+/// Makes a pack of compressed `frames` and any listing at all, for tools that test readers.
+pub fn assemble_unchecked(
+    frames: &[u8],
+    listing: &Listing,
+    folder: &Path,
+) -> Result<PackRef, Error> {
+    let mut pack = Scratch::new(folder)?;
+    pack.append(io::Cursor::new(frames))?;
+    finish(pack, listing, Settings::QUICK, folder)
+}
+
+fn finish(
+    mut pack: Scratch,
+    listing: &Listing,
+    settings: Settings,
+    folder: &Path,
+) -> Result<PackRef, Error> {
+    let json = serde_json::to_vec(listing).map_err(io::Error::from)?;
+    if json.len() as u64 > MAX_LISTING - 4096 {
+        let reason = format!("{} files are too many for one pack", listing.entries.len());
+        return Err(io::Error::other(reason + "; exclude some, or ship them as an archive").into());
+    }
+    let span = pack.append(io::Cursor::new(compress_listing(&json, settings)?))?;
+    let files = listing.entries.iter().filter_map(Entry::file);
+    let reference = PackRef {
+        sha256: Digest::of_file(&pack.path)?,
+        size: span.offset + span.len,
+        installed_size: files.fold(0, |sum, file| sum.saturating_add(file.size())),
+        listing: span,
+    };
+    fs_err::rename(&pack.path, folder.join(reference.file_name()))?;
+    Ok(reference)
+}
+
+/// A file that is removed unless it has been renamed.
+struct Scratch {
+    path: std::path::PathBuf,
+}
+
+impl Scratch {
+    fn new(folder: &Path) -> io::Result<Self> {
+        let path = boincpack_support::files::scratch_beside(&folder.join("pack"));
+        fs_err::File::create(&path)?;
+        Ok(Self { path })
+    }
+
+    fn open(&self) -> io::Result<fs_err::File> {
+        fs_err::OpenOptions::new().append(true).open(&self.path)
+    }
+
+    fn append(&mut self, mut frame: impl Read + Seek) -> io::Result<Span> {
+        let sha256 = Digest::of_reader(&mut frame)?;
+        frame.rewind()?;
+        let offset = fs_err::metadata(&self.path)?.len();
+        let mut output = io::BufWriter::with_capacity(1 << 20, self.open()?);
+        let len = io::copy(&mut frame, &mut output)?;
+        output.flush()?;
+        Ok(Span {
+            offset,
+            len,
+            sha256,
+        })
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.path);
+    }
+}

@@ -1,0 +1,172 @@
+//! Where a file's bytes are on the builder. They are read in place and never changed.
+
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+
+use crate::{Digest, Error, TreePath};
+
+#[derive(Clone, Debug)]
+pub struct Content {
+    pub sha256: Digest,
+    origin: Origin,
+    edits: Edits,
+}
+
+#[derive(Clone, Debug)]
+pub enum Origin {
+    /// Bytes from `offset` on in a file.
+    File {
+        path: Arc<Path>,
+        offset: u64,
+    },
+    Memory(Arc<[u8]>),
+}
+
+/// Bytes to overwrite, in order and apart, and the length at which the file then ends.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Edits {
+    pub writes: Vec<(u64, Vec<u8>)>,
+    pub len: u64,
+}
+
+impl Content {
+    pub fn new(origin: Origin, len: u64, sha256: Digest) -> Self {
+        let writes = Vec::new();
+        Self {
+            sha256,
+            origin,
+            edits: Edits { writes, len },
+        }
+    }
+
+    pub fn of_bytes(bytes: &[u8]) -> Self {
+        let origin = Origin::Memory(bytes.into());
+        Self::new(origin, bytes.len() as u64, Digest::of(bytes))
+    }
+
+    pub fn of_file(path: &Path) -> io::Result<Self> {
+        let origin = Origin::File {
+            path: path.into(),
+            offset: 0,
+        };
+        let len = fs_err::metadata(path)?.len();
+        Ok(Self::new(origin, len, Digest::of_file(path)?))
+    }
+
+    pub fn size(&self) -> u64 {
+        self.edits.len
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    /// The same source, seen through `edits`.
+    pub fn edited(&self, edits: Edits) -> io::Result<Self> {
+        let edited = Self {
+            edits,
+            ..self.clone()
+        };
+        let sha256 = Digest::of_reader(edited.open()?)?;
+        Ok(Self { sha256, ..edited })
+    }
+
+    pub fn open(&self) -> io::Result<ContentReader<'_>> {
+        let (inner, start): (Box<dyn ReadSeek>, u64) = match &self.origin {
+            Origin::File { path, offset } => (Box::new(fs_err::File::open(&**path)?), *offset),
+            Origin::Memory(bytes) => (Box::new(io::Cursor::new(bytes)), 0),
+        };
+        let mut reader = ContentReader {
+            inner,
+            start,
+            position: 0,
+            edits: &self.edits,
+        };
+        reader.rewind()?;
+        Ok(reader)
+    }
+
+    pub fn to_vec(&self) -> io::Result<Vec<u8>> {
+        self.read_range(0, self.size())
+    }
+
+    pub fn read_range(&self, offset: u64, len: u64) -> io::Result<Vec<u8>> {
+        let mut reader = self.open()?;
+        reader.seek(SeekFrom::Start(offset))?;
+        let mut bytes = vec![0; len as usize];
+        reader.read_exact(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Fails if the source no longer has the bytes that were hashed.
+    pub fn check(&self, path: &TreePath) -> Result<(), Error> {
+        if Digest::of_reader(self.open()?)? == self.sha256 {
+            return Ok(());
+        }
+        Err(Error::SourceChanged {
+            path: path.to_string(),
+            source_file: match &self.origin {
+                Origin::File { path, .. } => Some(PathBuf::from(&**path)),
+                Origin::Memory(_) => None,
+            },
+        })
+    }
+}
+
+/// Content is its bytes, wherever they are kept.
+impl PartialEq for Content {
+    fn eq(&self, other: &Self) -> bool {
+        self.sha256 == other.sha256
+    }
+}
+
+impl Serialize for Content {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.sha256.serialize(serializer)
+    }
+}
+
+trait ReadSeek: Read + Seek {}
+
+impl<T: Read + Seek> ReadSeek for T {}
+
+pub struct ContentReader<'a> {
+    inner: Box<dyn ReadSeek + 'a>,
+    start: u64,
+    position: u64,
+    edits: &'a Edits,
+}
+
+impl Read for ContentReader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let left = self.edits.len.saturating_sub(self.position);
+        let wanted = left.min(buffer.len() as u64) as usize;
+        let count = self.inner.read(&mut buffer[..wanted])?;
+        let window = self.position..self.position + count as u64;
+        for (offset, bytes) in &self.edits.writes {
+            let end = offset + bytes.len() as u64;
+            for at in window.start.max(*offset)..window.end.min(end) {
+                buffer[(at - window.start) as usize] = bytes[(at - offset) as usize];
+            }
+        }
+        self.position = window.end;
+        Ok(count)
+    }
+}
+
+impl Seek for ContentReader<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::Current(delta) => self.position.checked_add_signed(delta),
+            SeekFrom::End(delta) => self.edits.len.checked_add_signed(delta),
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        let absolute = self.start.saturating_add(self.position);
+        self.inner.seek(SeekFrom::Start(absolute))?;
+        Ok(self.position)
+    }
+}

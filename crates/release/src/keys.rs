@@ -1,0 +1,98 @@
+//! Key files.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use boincpack_boinc::signing::{PrivateKey, PublicKey};
+use boincpack_support::files::set_mode;
+use boincpack_support::progress::Reporter;
+use boincpack_support::text::read_text;
+
+use crate::manifest::{PUBLIC_KEY_FILE, SignedWith};
+
+const PRIVATE_KEY_FILE: &str = "code_sign_private";
+
+pub struct SigningKey {
+    pub(crate) key: PrivateKey,
+    pub(crate) kind: SignedWith,
+}
+
+impl SigningKey {
+    pub fn read(path: &Path) -> Result<Self> {
+        let key = read_private(path)?;
+        let development =
+            development_folder().and_then(|folder| read_private(&folder.join(PRIVATE_KEY_FILE)));
+        let is_development =
+            development.is_ok_and(|development| development.public() == key.public());
+        Ok(Self {
+            key,
+            kind: if is_development {
+                SignedWith::DevelopmentKey
+            } else {
+                SignedWith::ProjectKey
+            },
+        })
+    }
+
+    /// The user's own throwaway key, made at first use, outside any checkout and output.
+    pub fn development(reporter: &dyn Reporter) -> Result<Self> {
+        let folder = development_folder()?;
+        let path = folder.join(PRIVATE_KEY_FILE);
+        // Should two first runs race, one makes the key and both use it.
+        let made = if path.exists() {
+            Ok(())
+        } else {
+            generate(&folder).map(drop)
+        };
+        let key = Self::read(&path).map_err(|error| made.err().unwrap_or(error))?;
+        reporter.note(&format!(
+            "No --key given: signing with the development key {}, which no project should trust.",
+            path.display()
+        ));
+        Ok(key)
+    }
+}
+
+fn development_folder() -> Result<PathBuf> {
+    let data = dirs::data_dir()
+        .context("there is no home folder for a development key; give --key or --unsigned")?;
+    Ok(data.join("boincpack").join("development-key"))
+}
+
+fn read_private(path: &Path) -> Result<PrivateKey> {
+    PrivateKey::parse(&read_text(path)?)
+        .with_context(|| format!("cannot sign with {}", path.display()))
+}
+
+pub fn read_public(path: &Path) -> Result<PublicKey> {
+    PublicKey::parse(&read_text(path)?)
+        .with_context(|| format!("cannot verify with {}", path.display()))
+}
+
+/// Makes a key pair under BOINC's usual names, and gives the private and the public path.
+pub fn generate(folder: &Path) -> Result<[PathBuf; 2]> {
+    let paths = [PRIVATE_KEY_FILE, PUBLIC_KEY_FILE].map(|name| folder.join(name));
+    for path in &paths {
+        ensure!(
+            path.symlink_metadata().is_err(),
+            "{} exists, and a key is never overwritten: clients that trust it would refuse every \
+             later version. Name another folder",
+            path.display()
+        );
+    }
+    fs_err::create_dir_all(folder)?;
+    let key = PrivateKey::generate()?;
+    for (path, text, mode) in [
+        (&paths[0], key.to_text()?, 0o600),
+        (&paths[1], key.public().to_text(), 0o644),
+    ] {
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(text.as_bytes())?;
+        set_mode(file.path(), mode)?;
+        file.as_file().sync_all()?;
+        file.persist_noclobber(path)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(paths)
+}

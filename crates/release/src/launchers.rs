@@ -1,0 +1,200 @@
+//! Building the launcher for each OS, so that its bytes do not depend on where it was built.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use boincpack_environment::Builder;
+use boincpack_environment::tools::{self, Installed, Tool};
+use boincpack_pack::Os;
+use boincpack_support::text::last_lines;
+
+const PREBUILT_VARIABLE: &str = "BOINCPACK_LAUNCHERS";
+const PACKAGE: &str = "boincpack-launcher";
+const LINUX_TARGET: &str = "x86_64-unknown-linux-gnu";
+const WINDOWS_TARGET: &str = "x86_64-pc-windows-gnu";
+
+/// The checkout that this program was built from.
+pub fn workspace() -> &'static Path {
+    let release_crate = Path::new(env!("CARGO_MANIFEST_DIR"));
+    release_crate.ancestors().nth(2).unwrap_or(release_crate)
+}
+
+/// The launcher's path: from the folder in `BOINCPACK_LAUNCHERS`, or else built from source.
+pub fn get(builder: Builder, os: Os) -> Result<PathBuf> {
+    let file_name = format!("{PACKAGE}{}", os.exe_suffix());
+    if let Some(folder) = std::env::var_os(PREBUILT_VARIABLE).filter(|folder| !folder.is_empty()) {
+        let path = Path::new(&folder).join(file_name);
+        ensure!(
+            path.is_file(),
+            "{} does not exist; put it there, or unset {PREBUILT_VARIABLE}",
+            path.display()
+        );
+        return Ok(path);
+    }
+    ensure!(
+        cfg!(target_os = "linux") && workspace().join("Cargo.toml").is_file(),
+        "launchers are built on Linux, from boincpack's source; set {PREBUILT_VARIABLE} to a folder that holds {file_name}"
+    );
+    let target_dir = workspace().join("target").join("launchers");
+    let mut build = Build::new(os, &target_dir);
+    if os == Os::Windows {
+        build.link_for_windows(&tools::install(builder, Tool::WindowsCompiler)?)?;
+        let source_marker = target_dir.join("builds-std");
+        if !has_windows_std() && (source_marker.exists() || !add_windows_std(builder)) {
+            build.compile_std(builder)?;
+            fs_err::create_dir_all(&target_dir)?;
+            fs_err::write(source_marker, "")?;
+        }
+    }
+    builder
+        .reporter
+        .step(&format!("Building the {os} launcher"), 0);
+    let built = target_dir
+        .join(build.target)
+        .join("launcher")
+        .join(file_name);
+    build
+        .run()
+        .with_context(|| format!("cannot build the {os} launcher"))?;
+    Ok(built)
+}
+
+struct Build {
+    cargo: Command,
+    target: &'static str,
+    rust_flags: Vec<String>,
+}
+
+impl Build {
+    fn new(os: Os, target_dir: &Path) -> Self {
+        let (target, link_flag) = match os {
+            Os::Linux => (LINUX_TARGET, "-Ctarget-feature=+crt-static"),
+            Os::Windows => (WINDOWS_TARGET, "-Clink-arg=-Wl,--no-insert-timestamp"),
+        };
+        let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+        cargo.args([
+            "build",
+            "--locked",
+            "--profile",
+            "launcher",
+            "--package",
+            PACKAGE,
+            "--target",
+            target,
+        ]);
+        cargo
+            .arg("--target-dir")
+            .arg(target_dir)
+            .current_dir(workspace());
+        // A builder's own tuning, such as -march=native, must not reach volunteers.
+        cargo
+            .env_remove("CFLAGS")
+            .env_remove("ZSTD_SYS_USE_PKG_CONFIG")
+            .env_remove("CARGO_INCREMENTAL");
+        let mut build = Self {
+            cargo,
+            target,
+            rust_flags: vec![link_flag.to_owned()],
+        };
+        let cargo_home = std::env::var_os("CARGO_HOME")
+            .map(PathBuf::from)
+            .or(dirs::home_dir().map(|home| home.join(".cargo")));
+        let registries =
+            std::fs::read_dir(cargo_home.unwrap_or_default().join("registry").join("src"));
+        for registry in registries.into_iter().flatten().flatten() {
+            build.hide_path(&registry.path(), "crates");
+        }
+        build.hide_path(workspace(), ".");
+        build
+    }
+
+    fn hide_path(&mut self, path: &Path, shown: &str) {
+        self.rust_flags
+            .push(format!("--remap-path-prefix={}={shown}", path.display()));
+    }
+
+    fn link_for_windows(&mut self, compiler: &Installed) -> Result<()> {
+        let program = |name| compiler.program(&format!("x86_64-w64-mingw32-{name}"));
+        let host_path = std::env::var_os("PATH").unwrap_or_default();
+        let path = [compiler.root.join("bin")]
+            .into_iter()
+            .chain(std::env::split_paths(&host_path));
+        self.cargo
+            .env("PATH", std::env::join_paths(path)?)
+            .env("CARGO_TARGET_X86_64_PC_WINDOWS_GNU_LINKER", program("gcc"))
+            .env("CC_x86_64_pc_windows_gnu", program("gcc"))
+            .env("AR_x86_64_pc_windows_gnu", program("ar"));
+        Ok(())
+    }
+
+    /// For machines that cannot get the ready standard library.
+    fn compile_std(&mut self, builder: Builder) -> Result<()> {
+        let version = rustc(&["--version"]).context("cannot run rustc")?;
+        let version = version.split(' ').nth(1).unwrap_or_default();
+        let source = tools::install(builder, Tool::RustSource(version))
+            .with_context(|| format!("Rust's standard library for Windows is missing; run `rustup target add {WINDOWS_TARGET}`"))?;
+        let library = source.root.join("lib/rustlib/src/rust/library");
+        self.hide_path(&library, "library");
+        self.cargo
+            .arg("-Zbuild-std=std,panic_abort")
+            .env("RUSTC_BOOTSTRAP", "1")
+            .env("__CARGO_TESTS_ONLY_SRC_ROOT", library);
+        Ok(())
+    }
+
+    fn run(mut self) -> Result<()> {
+        let output = self
+            .cargo
+            .env("CARGO_ENCODED_RUSTFLAGS", self.rust_flags.join("\x1f"))
+            .output()
+            .context("cannot run cargo")?;
+        ensure!(
+            output.status.success(),
+            "{}",
+            last_lines(&output.stderr, 60)
+        );
+        Ok(())
+    }
+}
+
+fn rustc(arguments: &[&str]) -> Option<String> {
+    let program: OsString = std::env::var_os("RUSTC").unwrap_or("rustc".into());
+    let output = Command::new(program)
+        .args(arguments)
+        .current_dir(workspace())
+        .output()
+        .ok()?;
+    output
+        .status
+        .success()
+        .then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+fn has_windows_std() -> bool {
+    rustc(&["--print", "target-libdir", "--target", WINDOWS_TARGET])
+        .is_some_and(|folder| Path::new(&folder).is_dir())
+}
+
+fn add_windows_std(builder: Builder) -> bool {
+    const PATIENCE: Duration = Duration::from_secs(120);
+    builder
+        .reporter
+        .step(&format!("Running rustup target add {WINDOWS_TARGET}"), 0);
+    let mut rustup = Command::new("rustup");
+    rustup
+        .args(["target", "add", WINDOWS_TARGET])
+        .current_dir(workspace())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    let (Ok(mut child), started) = (rustup.spawn(), Instant::now()) else {
+        return false;
+    };
+    while matches!(child.try_wait(), Ok(None)) && started.elapsed() < PATIENCE {
+        std::thread::sleep(Duration::from_millis(200));
+    }
+    let _ = child.kill().and_then(|()| child.wait());
+    has_windows_std()
+}

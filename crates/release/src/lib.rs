@@ -1,0 +1,27 @@
+//! Plans, packs, signs, emits and verifies a release.
+//!
+//! Nothing reaches the output folder until every cell is whole.
+
+mod build;
+mod checks;
+mod classes;
+pub mod diff;
+mod emit;
+mod job;
+pub mod keys;
+pub mod launchers;
+mod manifest;
+mod output;
+mod packing;
+pub mod patch;
+mod plan;
+mod signing;
+mod verify;
+mod version_dir;
+
+pub use build::{Options, release};
+pub use manifest::{Cell, Manifest};
+pub use plan::{Channel, Plan};
+pub use signing::sign;
+pub use verify::verify;
+pub use version_dir::VersionDir;

@@ -1,0 +1,111 @@
+//! One emitted app version, read as a host reads it.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use boincpack_boinc::server::{VERSION_FILE, VersionFile, parse_version_xml};
+use boincpack_launcher::install::{Depth, Host, Install};
+use boincpack_pack::{Contents, Index, TreeRef};
+use boincpack_support::progress::Reporter;
+
+/// Where an unpack that is not finished keeps its state.
+const STATE_FOLDER: &str = ".boincpack-unpacking";
+
+pub struct VersionDir {
+    pub folder: PathBuf,
+    pub files: Vec<VersionFile>,
+    pub index: Index,
+}
+
+impl VersionDir {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let path = folder.join(VERSION_FILE);
+        ensure!(
+            path.is_file(),
+            "{} holds no {VERSION_FILE}; name a folder like dist/apps/APP/VERSION/PLATFORM__CLASS",
+            folder.display()
+        );
+        let files = parse_version_xml(&fs_err::read(&path)?)
+            .map_err(|reason| anyhow!("{}: {reason}; build the release again", path.display()))?;
+        let index = files
+            .iter()
+            .find(|file| file.logical_name == Index::LOGICAL_NAME);
+        let index = index.with_context(|| {
+            format!(
+                "{} lists no index, so boincpack did not make it",
+                path.display()
+            )
+        })?;
+        let index = Index::read(&folder.join(&index.physical_name))?;
+        Ok(Self {
+            folder: folder.to_owned(),
+            files,
+            index,
+        })
+    }
+
+    /// The main program, and the launcher if that is another.
+    pub fn programs(&self) -> impl Iterator<Item = PathBuf> {
+        let launcher = crate::job::launcher_name(self.index.os);
+        let programs = self
+            .files
+            .iter()
+            .filter(move |file| file.main_program || file.logical_name == launcher);
+        programs.map(|file| self.folder.join(&file.physical_name))
+    }
+
+    /// Installs one of the index's trees with the launcher's own code. An interrupted run resumes.
+    pub fn unpack(&self, tree: &TreeRef, to: &Path, reporter: &dyn Reporter) -> Result<()> {
+        let is_free = std::fs::read_dir(to).map_or(true, |mut entries| entries.next().is_none());
+        ensure!(
+            is_free || to.join(STATE_FOLDER).exists(),
+            "{} is not empty; name a new or empty folder",
+            to.display()
+        );
+        reporter.step(
+            &format!("Unpacking into {}", to.display()),
+            tree.installed_size(),
+        );
+        let root: PathBuf = std::path::absolute(to)?.components().collect();
+        let locate = |name: &str| self.folder.join(name);
+        let install = Install {
+            state: root.join(STATE_FOLDER),
+            root,
+            tree,
+            os: self.index.os,
+            locate: &locate,
+            donors: Vec::new(),
+        };
+        let host = Reporting {
+            reporter,
+            total: tree.installed_size(),
+            reported: 0.into(),
+        };
+        install.ensure(Depth::Quick, &host)?.flush.wait()?;
+        Ok(fs_err::remove_dir_all(&install.state)?)
+    }
+
+    /// Decodes both trees and compares every file with its listed hash. Writes nothing.
+    pub(crate) fn check_contents(&self, reporter: &dyn Reporter) -> Result<()> {
+        for tree in [&self.index.environment, &self.index.app] {
+            let contents = Contents::open(tree, self.index.os, &|name| self.folder.join(name))?;
+            contents.check_files(&|bytes| reporter.advance(bytes))?;
+        }
+        Ok(())
+    }
+}
+
+struct Reporting<'a> {
+    reporter: &'a dyn Reporter,
+    total: u64,
+    reported: AtomicU64,
+}
+
+impl Host for Reporting<'_> {
+    fn progress(&self, fraction: f64) {
+        let done = (fraction * self.total as f64) as u64;
+        self.reporter
+            .advance(done.saturating_sub(self.reported.fetch_max(done, Ordering::Relaxed)));
+    }
+}

@@ -1,0 +1,142 @@
+//! File operations that leave either the old state or the new one.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+/// A name beside `path` that no other process or thread is using.
+pub fn scratch_beside(path: &Path) -> PathBuf {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    let serial = NEXT.fetch_add(1, Ordering::Relaxed);
+    path.with_file_name(format!(".{}-{serial}.tmp", std::process::id()))
+}
+
+/// Replaces `path` in one step, so that no reader sees half of it.
+pub fn write_atomic(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace_with(path, |file| file.write_all(bytes))
+}
+
+/// Like [`write_atomic`], and the bytes are on disk before the name is.
+pub fn write_durable(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace_with(path, |file| {
+        file.write_all(bytes)?;
+        file.sync_all()
+    })
+}
+
+/// Has `fill` write a new file, which then takes the place of `path`.
+pub fn replace_with(
+    path: &Path,
+    fill: impl FnOnce(&mut fs_err::File) -> io::Result<()>,
+) -> io::Result<()> {
+    let scratch = scratch_beside(path);
+    let outcome = fs_err::File::create(&scratch)
+        .and_then(|mut file| fill(&mut file))
+        .and_then(|()| patiently(|| std::fs::rename(&scratch, path)));
+    outcome.map_err(|error| {
+        let _ = std::fs::remove_file(&scratch);
+        described("write", path, &error)
+    })
+}
+
+/// Retries for about 20 seconds while another program, such as a virus scanner, holds the file.
+pub fn patiently<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    for round in 1..=60 {
+        match attempt() {
+            Err(error) if is_busy(&error) => std::thread::sleep(Duration::from_millis(11 * round)),
+            outcome => return outcome,
+        }
+    }
+    attempt()
+}
+
+/// Runs `action` [`patiently`], and names the action and file in its error.
+pub fn attempt<T>(verb: &str, path: &Path, action: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    patiently(action).map_err(|error| described(verb, path, &error))
+}
+
+fn described(verb: &str, path: &Path, error: &io::Error) -> io::Error {
+    io::Error::new(
+        error.kind(),
+        format!("cannot {verb} {}: {error}", path.display()),
+    )
+}
+
+fn is_busy(error: &io::Error) -> bool {
+    // Access denied (also a pending delete), sharing and lock violations, a mapped section.
+    const WINDOWS_BUSY: [i32; 4] = [5, 32, 33, 1224];
+    match error.raw_os_error() {
+        Some(code) if cfg!(windows) => WINDOWS_BUSY.contains(&code),
+        _ => error.kind() == io::ErrorKind::ExecutableFileBusy,
+    }
+}
+
+/// Treats "it was not there" as success.
+pub fn unless_missing(outcome: io::Result<()>) -> io::Result<()> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// Whether the owner may execute the file. Always false on Windows.
+pub fn is_executable(metadata: &std::fs::Metadata) -> bool {
+    #[cfg(unix)]
+    return std::os::unix::fs::PermissionsExt::mode(&metadata.permissions()) & 0o100 != 0;
+    #[cfg(not(unix))]
+    {
+        let _ = metadata;
+        false
+    }
+}
+
+/// Sets Unix permission bits. Does nothing on Windows.
+pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    #[cfg(unix)]
+    return fs_err::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode));
+    #[cfg(not(unix))]
+    {
+        let _ = (path, mode);
+        Ok(())
+    }
+}
+
+/// Makes a symbolic link. Windows trees hold none, so there it is an error.
+pub fn symlink(target: &str, link: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    return std::os::unix::fs::symlink(target, link);
+    #[cfg(not(unix))]
+    Err(io::Error::other(format!(
+        "Windows cannot hold the link {} -> {target}",
+        link.display()
+    )))
+}
+
+/// The bytes in all files under `path`, counted as BOINC does: links are not followed.
+pub fn tree_size(path: &Path) -> u64 {
+    let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
+    entries
+        .map(|entry| match entry.metadata() {
+            Ok(metadata) if metadata.is_dir() => tree_size(&entry.path()),
+            Ok(metadata) if metadata.is_file() => metadata.len(),
+            _ => 0,
+        })
+        .sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_replacement_keeps_the_old_file_and_no_scratch() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        write_atomic(&path, b"old").unwrap();
+        let error = replace_with(&path, |_| Err(io::ErrorKind::StorageFull.into())).unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::StorageFull);
+        assert_eq!(std::fs::read(&path).unwrap(), b"old");
+        assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+}

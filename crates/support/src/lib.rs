@@ -1,0 +1,6 @@
+//! Small pieces that every crate needs. Knows nothing of BOINC, conda or packs.
+
+pub mod files;
+pub mod progress;
+pub mod text;
+pub mod units;

@@ -1,0 +1,67 @@
+//! Reading text as people's editors save it.
+
+use std::io;
+use std::path::Path;
+
+/// Reads UTF-8 or UTF-16, with or without a byte order mark, and turns line ends into LF.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    decode(&fs_err::read(path)?).map_err(|line| {
+        io::Error::new(
+            io::ErrorKind::InvalidData,
+            format!(
+                "{}, line {line}: this is neither UTF-8 nor UTF-16 text; save the file as UTF-8",
+                path.display()
+            ),
+        )
+    })
+}
+
+/// The error is the number of the first line that does not decode.
+fn decode(bytes: &[u8]) -> Result<String, usize> {
+    let text = match bytes {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes)?,
+        _ => std::str::from_utf8(bytes)
+            .map_err(|error| bytes[..error.valid_up_to()].split(|b| *b == b'\n').count())?
+            .to_owned(),
+    };
+    let text = text.trim_start_matches('\u{feff}');
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, usize> {
+    let mut text = String::new();
+    for character in char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit)) {
+        text.push(character.map_err(|_| text.split('\n').count())?);
+    }
+    Ok(text)
+}
+
+/// The last `count` lines of a program's output, for an error message.
+pub fn last_lines(output: &[u8], count: usize) -> String {
+    let text = String::from_utf8_lossy(output);
+    let lines: Vec<&str> = text.trim_end().lines().collect();
+    lines[lines.len().saturating_sub(count)..].join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_usual_encoding_reads_the_same() {
+        let wide = |text: &str, unit: fn(u16) -> [u8; 2]| -> Vec<u8> {
+            text.encode_utf16().flat_map(unit).collect()
+        };
+        for bytes in [
+            b"a = '\xc3\xa9'\nb\n".to_vec(),
+            b"\xef\xbb\xbfa = '\xc3\xa9'\r\nb\r\n".to_vec(),
+            wide("\u{feff}a = 'é'\r\nb\r\n", u16::to_le_bytes),
+            wide("\u{feff}a = 'é'\nb\n", u16::to_be_bytes),
+            wide("a = 'é'\rb\r", u16::to_le_bytes),
+        ] {
+            assert_eq!(decode(&bytes).unwrap(), "a = 'é'\nb\n");
+        }
+        assert_eq!(decode(b"fine\ncaf\xe9\n"), Err(2));
+    }
+}

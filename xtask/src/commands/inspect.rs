@@ -1,0 +1,95 @@
+//! The commands that work on finished files.
+
+use std::fmt::Write;
+
+use anyhow::{Result, ensure};
+use boincpack_release::diff::{CellDiff, PackageChange};
+use boincpack_release::{Manifest, VersionDir};
+use boincpack_support::progress::Reporter;
+use boincpack_support::units::bytes;
+use serde_json::json;
+
+use crate::flags;
+use crate::terminal::Terminal;
+
+pub fn unpack(flags: &flags::Unpack, terminal: &Terminal) -> Result<()> {
+    let version = VersionDir::open(&flags.version_dir)?;
+    version.unpack(&version.index.environment, &flags.to, terminal)?;
+    if let Some(folder) = &flags.app_to {
+        version.unpack(&version.index.app, folder, terminal)?;
+    }
+    let size = version.index.environment.installed_size();
+    let data = json!({ "environment": flags.to, "app": flags.app_to, "installed_size": size });
+    terminal.print(&data, || {
+        format!("Installed {} in {}.", bytes(size), flags.to.display())
+    })
+}
+
+pub fn patch(flags: &flags::Patch, terminal: &Terminal) -> Result<()> {
+    let (mut patched, mut failures) = (Vec::new(), 0);
+    for outcome in boincpack_release::patch::in_place(&flags.paths) {
+        match outcome {
+            Ok(file) => patched.push(file),
+            Err(error) => {
+                terminal.note(&format!("error: {error:#}"));
+                failures += 1;
+            }
+        }
+    }
+    terminal.print(&json!({ "patched": patched }), || {
+        match patched.is_empty() {
+            true => "Patched nothing.".to_owned(),
+            false => patched
+                .iter()
+                .map(|file| format!("Patched {}\n", file.path))
+                .collect(),
+        }
+    })?;
+    ensure!(
+        failures == 0,
+        "{failures} of the paths could not be patched"
+    );
+    Ok(())
+}
+
+pub fn diff(flags: &flags::Diff, terminal: &Terminal) -> Result<()> {
+    let cells = boincpack_release::diff::between(
+        &Manifest::read(&flags.old)?,
+        &Manifest::read(&flags.new)?,
+    );
+    terminal.print(&json!({ "cells": cells }), || {
+        cells.iter().map(describe).collect()
+    })
+}
+
+fn describe(cell: &CellDiff) -> String {
+    let CellDiff {
+        platform,
+        download_size,
+        download_files,
+        full_size,
+        ..
+    } = cell;
+    if !cell.is_offered {
+        return format!("{platform}: no longer offered\n");
+    }
+    let share = 100.0 * *download_size as f64 / *full_size as f64;
+    let mut text = format!(
+        "{platform}: a volunteer downloads {} in {download_files} files, {share:.3}% of {}\n",
+        bytes(*download_size),
+        bytes(*full_size)
+    );
+    for PackageChange { name, old, new } in &cell.packages {
+        let _ = match (old, new) {
+            (Some(old), Some(new)) if old == new => writeln!(text, "  changed  {name} {new}"),
+            (Some(old), Some(new)) => writeln!(text, "  changed  {name} {old} -> {new}"),
+            (None, new) => writeln!(
+                text,
+                "  added    {name} {}",
+                new.as_deref().unwrap_or_default()
+            ),
+            (Some(old), None) => writeln!(text, "  removed  {name} {old}"),
+        };
+    }
+    text
+}

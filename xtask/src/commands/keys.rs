@@ -1,0 +1,51 @@
+//! Keys and signatures.
+
+use std::path::Path;
+
+use anyhow::Result;
+use boincpack_release::Manifest;
+use boincpack_release::keys::{self, SigningKey};
+use serde_json::json;
+
+use crate::flags;
+use crate::terminal::Terminal;
+
+pub fn keygen(flags: &flags::Keygen, terminal: &Terminal) -> Result<()> {
+    let [private, public] = keys::generate(&flags.dir)?;
+    terminal.print(&json!({ "private": private, "public": public }), || {
+        format!(
+            "{}: keep it offline, and keep a copy\n{}: goes in the project's keys/ folder",
+            private.display(),
+            public.display()
+        )
+    })
+}
+
+pub fn sign(flags: &flags::Sign, terminal: &Terminal) -> Result<()> {
+    let manifest = boincpack_release::sign(&flags.dir, &SigningKey::read(&flags.key)?, terminal)?;
+    report("Signed", &manifest, &flags.dir, terminal)
+}
+
+pub fn verify(flags: &flags::Verify, terminal: &Terminal) -> Result<()> {
+    let manifest = boincpack_release::verify(&flags.dir, flags.key.as_deref(), terminal)?;
+    report("Verified", &manifest, &flags.dir, terminal)
+}
+
+fn report(verb: &str, manifest: &Manifest, folder: &Path, terminal: &Terminal) -> Result<()> {
+    let Manifest {
+        app,
+        version,
+        signed_with,
+        cells,
+        ..
+    } = manifest;
+    let files: usize = cells.iter().map(|cell| cell.files.len()).sum();
+    let data = json!({ "app": app, "version": version, "signed_with": signed_with, "cells": cells.len(), "files": files });
+    terminal.print(&data, || {
+        format!(
+            "{verb} {app} {version} in {}: {files} files in {} cells.",
+            folder.display(),
+            cells.len()
+        )
+    })
+}

@@ -1,0 +1,4 @@
+pub mod inspect;
+pub mod keys;
+pub mod release;
+mod summary;

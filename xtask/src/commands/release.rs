@@ -1,0 +1,115 @@
+//! The commands that start from a recipe, and the cache that they fill.
+
+use anyhow::{Context, Result};
+use boincpack_environment::lock::{self, Lock};
+use boincpack_environment::recipe::Recipe;
+use boincpack_environment::{Builder, Locking, ensure_lock, tools};
+use boincpack_pack::write::Settings;
+use boincpack_release::keys::SigningKey;
+use boincpack_release::{Options, Plan};
+use boincpack_support::progress::Reporter;
+use boincpack_support::units::bytes;
+use serde_json::json;
+
+use super::summary;
+use crate::table::table;
+use crate::terminal::Terminal;
+use crate::{flags, session};
+
+pub fn release(flags: &flags::Release, terminal: &Terminal) -> Result<()> {
+    let (recipe, platforms) = session::load_recipe(&flags.selection.recipe)?;
+    let listed = recipe.platforms(&platforms, &[])?;
+    let wanted = recipe.platforms(&platforms, &flags.selection.platforms)?;
+    let key = match &flags.key {
+        Some(path) => Some(SigningKey::read(path)?),
+        None if flags.unsigned || flags.dry_run => None,
+        None => Some(SigningKey::development(terminal)?),
+    };
+    let (cache, cache_limit) = (session::open_cache()?, session::cache_limit()?);
+    let builder = Builder {
+        cache: &cache,
+        reporter: terminal,
+    };
+    let locking = if flags.locked {
+        Locking::Locked
+    } else {
+        Locking::AsNeeded
+    };
+    let (lock, is_changed) = ensure_lock(builder, &recipe, &wanted, locking)?;
+    let version = flags.version.unwrap_or(recipe.app.version);
+    let plan = Plan::new(&recipe, &lock, (&listed, &wanted), flags.channel, version)?;
+    if flags.dry_run {
+        return terminal.print(&plan, || summary::of_plan(&plan, &flags.out));
+    }
+    if is_changed {
+        save(&lock, &recipe, terminal)?;
+    }
+    let options = Options {
+        out: &flags.out,
+        key: key.as_ref(),
+        settings: if flags.quick {
+            Settings::QUICK
+        } else {
+            Settings::BEST
+        },
+        checks: !flags.no_checks,
+    };
+    let manifest = boincpack_release::release(builder, &plan, &options)?;
+    if let Err(error) = cache.trim(cache_limit) {
+        terminal.note(&format!("warning: cannot trim the cache: {error:#}"));
+    }
+    terminal.print(&manifest, || summary::of_release(&manifest, &flags.out))
+}
+
+fn save(lock: &Lock, recipe: &Recipe, terminal: &Terminal) -> Result<()> {
+    let path = recipe.folder.join(lock::FILE_NAME);
+    lock.write(&path)?;
+    terminal.note(&format!("Wrote {}; commit it.", path.display()));
+    Ok(())
+}
+
+pub fn lock(flags: &flags::Lock, terminal: &Terminal) -> Result<()> {
+    let (recipe, platforms) = session::load_recipe(&flags.selection.recipe)?;
+    let wanted = recipe.platforms(&platforms, &flags.selection.platforms)?;
+    let builder = Builder {
+        cache: &session::open_cache()?,
+        reporter: terminal,
+    };
+    let locking = if flags.upgrade {
+        Locking::Upgrade
+    } else {
+        Locking::AsNeeded
+    };
+    let (lock, is_changed) = ensure_lock(builder, &recipe, &wanted, locking)?;
+    if is_changed {
+        save(&lock, &recipe, terminal)?;
+    }
+    let rows = lock.platform.iter().map(|(name, section)| {
+        [
+            name.clone(),
+            section.conda.len().to_string(),
+            section.pypi.len().to_string(),
+        ]
+    });
+    terminal.print(
+        &json!({ "changed": is_changed, "platforms": lock.platform }),
+        || table(["platform", "conda", "pypi"], 1, rows),
+    )
+}
+
+pub fn clean(flags: &flags::Clean, terminal: &Terminal) -> Result<()> {
+    let trimmed = session::open_cache()?.trim(flags.keep.unwrap_or(0))?;
+    let (freed, kept) =
+        trimmed.context("another run is using the cache; try again when it has ended")?;
+    terminal.print(&json!({ "freed": freed, "kept": kept }), || {
+        format!("Freed {}; kept {}.", bytes(freed), bytes(kept))
+    })
+}
+
+pub fn pin_tools(terminal: &Terminal) -> Result<()> {
+    let text = tools::pin_all(Builder {
+        cache: &session::open_cache()?,
+        reporter: terminal,
+    })?;
+    terminal.print(&text, || text.clone())
+}

@@ -1,0 +1,97 @@
+//! What `release` prints.
+
+use std::path::Path;
+
+use boincpack_release::{Cell, Manifest, Plan};
+use boincpack_support::units::bytes;
+
+use crate::table::table;
+
+const LARGEST_SHOWN: usize = 5;
+
+pub fn of_plan(plan: &Plan, out: &Path) -> String {
+    let rows = plan.cells.iter().map(|cell| {
+        [
+            cell.platform.clone(),
+            out.join(&cell.folder).display().to_string(),
+            cell.packages.len().to_string(),
+        ]
+    });
+    format!(
+        "Would build {} {} ({})\n{}",
+        plan.app,
+        plan.version,
+        plan.channel,
+        table(["cell", "folder", "packages"], 2, rows)
+    )
+}
+
+pub fn of_release(manifest: &Manifest, out: &Path) -> String {
+    let rows = manifest.cells.iter().map(|cell| {
+        [
+            cell.platform.clone(),
+            cell.plan_class.clone(),
+            bytes(cell.download_size),
+            bytes(cell.installed_size),
+            cell.patched.len().to_string(),
+        ]
+    });
+    format!(
+        "{}{} {} ({}) is in {}\n{}",
+        manifest
+            .cells
+            .iter()
+            .map(where_the_bytes_are)
+            .collect::<String>(),
+        manifest.app,
+        manifest.version,
+        manifest.channel,
+        out.display(),
+        table(
+            [
+                "cell",
+                "plan class",
+                "download",
+                "installed",
+                "DLLs patched"
+            ],
+            2,
+            rows
+        )
+    )
+}
+
+fn where_the_bytes_are(cell: &Cell) -> String {
+    let list = |mut items: Vec<(&str, u64)>, most: usize| {
+        items.sort_by_key(|(_, size)| std::cmp::Reverse(*size));
+        let items: Vec<String> = items
+            .iter()
+            .take(most)
+            .map(|(name, size)| format!("{name} {}", bytes(*size)))
+            .collect();
+        if items.is_empty() {
+            "nothing".to_owned()
+        } else {
+            items.join(", ")
+        }
+    };
+    let packages = cell
+        .packages
+        .iter()
+        .map(|package| (package.owner.name.as_str(), package.installed_size));
+    let files = cell
+        .largest_files
+        .iter()
+        .map(|file| (file.path.rsplit('/').next().unwrap_or_default(), file.size));
+    let excluded = cell
+        .excluded
+        .iter()
+        .map(|(rule, tally)| (rule.as_str(), tally.bytes));
+    format!(
+        "{}\n  largest packages: {}\n  largest files:    {}\n  left out:         {}\n\n",
+        cell.platform,
+        list(packages.collect(), LARGEST_SHOWN),
+        list(files.collect(), LARGEST_SHOWN),
+        list(excluded.collect(), usize::MAX)
+    )
+}

@@ -1,0 +1,160 @@
+//! Every command and flag.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use boincpack_boinc::Version;
+use boincpack_release::Channel;
+use boincpack_support::units::parse_size;
+use clap::{Args, Parser, Subcommand};
+
+/// Builds signed BOINC app versions that carry a whole Python/CUDA environment.
+#[derive(Parser)]
+#[command(name = "boincpack", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Threads to work with [default: RAYON_NUM_THREADS, or the CPUs up to 12]
+    #[arg(long, global = true, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Build a recipe into a signed tree of app versions
+    Release(Release),
+    /// Pin a recipe's packages in its recipe.lock
+    Lock(Lock),
+    /// Make a BOINC code-signing key pair
+    Keygen(Keygen),
+    /// Sign a release, with no recipe, cache or network
+    Sign(Sign),
+    /// Check every hash and signature of a release
+    Verify(Verify),
+    /// Install one app version's environment, as a host would
+    Unpack(Unpack),
+    /// Patch CUDA DLLs in place, so that they stop using up the page file
+    Patch(Patch),
+    /// Show what changed between two releases, and what volunteers will download
+    Diff(Diff),
+    /// Empty the cache of packages and packs
+    Clean(Clean),
+    /// Print a new crates/environment/tools.lock
+    #[command(hide = true)]
+    PinTools,
+}
+
+#[derive(Args)]
+pub struct Selection {
+    /// A name under recipes/, or a recipe's folder
+    #[arg(default_value = "xgboost")]
+    pub recipe: PathBuf,
+    /// Only this platform; may be repeated [default: all that the recipe lists]
+    #[arg(long = "platform", value_name = "NAME")]
+    pub platforms: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Release {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// beta or stable. Beta is a BOINC app of its own
+    #[arg(long, default_value = "beta")]
+    pub channel: Channel,
+    /// The version, such as 4.04 [default: the recipe's]
+    #[arg(long)]
+    pub version: Option<Version>,
+    /// The output folder. A release that is already there is replaced
+    #[arg(long, default_value = "dist", value_name = "DIR")]
+    pub out: PathBuf,
+    /// The project's private key [default: a development key]
+    #[arg(long, value_name = "FILE")]
+    pub key: Option<PathBuf>,
+    /// Leave the signing to `sign`
+    #[arg(long, conflicts_with = "key")]
+    pub unsigned: bool,
+    /// Fail if the lock is missing or stale
+    #[arg(long)]
+    pub locked: bool,
+    /// Skip the release checks
+    #[arg(long)]
+    pub no_checks: bool,
+    /// Compress lightly, for development
+    #[arg(long)]
+    pub quick: bool,
+    /// Print the plan, and write neither lock nor output
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct Lock {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Take the newest versions, instead of keeping those that still fit
+    #[arg(long)]
+    pub upgrade: bool,
+}
+
+#[derive(Args)]
+pub struct Keygen {
+    /// The folder for code_sign_private and code_sign_public
+    #[arg(default_value = "keys")]
+    pub dir: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Sign {
+    /// A release's folder
+    pub dir: PathBuf,
+    /// The project's private key
+    #[arg(long, value_name = "FILE")]
+    pub key: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Verify {
+    /// A release's folder
+    #[arg(default_value = "dist")]
+    pub dir: PathBuf,
+    /// The public key to trust [default: the release's own copy]
+    #[arg(long, value_name = "FILE")]
+    pub key: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Unpack {
+    /// The folder that holds an app version's version.xml
+    pub version_dir: PathBuf,
+    /// A new or empty folder for the environment
+    #[arg(long, value_name = "DIR")]
+    pub to: PathBuf,
+    /// Also install the app's own files, here
+    #[arg(long, value_name = "DIR")]
+    pub app_to: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Patch {
+    /// Files, or folders to search
+    #[arg(required = true)]
+    pub paths: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Diff {
+    /// The release that volunteers have
+    pub old: PathBuf,
+    /// The release that they will get
+    pub new: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Clean {
+    /// Keep the most recently used entries, up to this size, such as "10 GB"
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub keep: Option<u64>,
+}

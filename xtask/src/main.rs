@@ -1,0 +1,48 @@
+//! The command line: flags, progress and printing. The work is done in `crates/`.
+
+mod commands;
+mod flags;
+mod session;
+mod table;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use commands::{inspect, keys, release};
+use flags::{Cli, Command};
+use terminal::Terminal;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let terminal = Terminal::new(cli.json);
+    let outcome = session::limit_threads(cli.threads).and_then(|()| run(cli.command, &terminal));
+    terminal.finish_step();
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            error
+                .chain()
+                .skip(1)
+                .for_each(|cause| eprintln!("  because: {cause}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command, terminal: &Terminal) -> anyhow::Result<()> {
+    match command {
+        Command::Release(flags) => release::release(&flags, terminal),
+        Command::Lock(flags) => release::lock(&flags, terminal),
+        Command::Keygen(flags) => keys::keygen(&flags, terminal),
+        Command::Sign(flags) => keys::sign(&flags, terminal),
+        Command::Verify(flags) => keys::verify(&flags, terminal),
+        Command::Unpack(flags) => inspect::unpack(&flags, terminal),
+        Command::Patch(flags) => inspect::patch(&flags, terminal),
+        Command::Diff(flags) => inspect::diff(&flags, terminal),
+        Command::Clean(flags) => release::clean(&flags, terminal),
+        Command::PinTools => release::pin_tools(terminal),
+    }
+}
