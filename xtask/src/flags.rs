@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use boincpack_boinc::Version;
 use boincpack_release::Channel;
-use boincpack_support::units::parse_size;
+use boincpack_support::units::{parse_duration, parse_size};
 use clap::{Args, Parser, Subcommand};
 
 /// Builds signed BOINC app versions that carry a whole Python/CUDA environment.
@@ -34,12 +34,18 @@ pub enum Command {
     Sign(Sign),
     /// Check every hash and signature of a release
     Verify(Verify),
+    /// Run a release under a real BOINC client on loopback, and its Windows cells under Wine
+    #[cfg(unix)]
+    Try(Try),
     /// Install one app version's environment, as a host would
     Unpack(Unpack),
     /// Patch CUDA DLLs in place, so that they stop using up the page file
     Patch(Patch),
     /// Show what changed between two releases, and what volunteers will download
     Diff(Diff),
+    /// Measure a recipe against the usual ways of shipping it
+    #[cfg(unix)]
+    Bench(Bench),
     /// Empty the cache of packages and packs
     Clean(Clean),
     /// Print a new crates/environment/tools.lock
@@ -126,6 +132,33 @@ pub struct Verify {
 }
 
 #[derive(Args)]
+pub struct Try {
+    /// A release's folder
+    #[arg(default_value = "dist")]
+    pub dir: PathBuf,
+    /// Only this platform; may be repeated [default: all in the release]
+    #[arg(long = "platform", value_name = "NAME")]
+    pub platforms: Vec<String>,
+    /// An input in the place of its sample; may be repeated
+    #[arg(long = "input", value_name = "NAME=FILE", value_parser = parse_input)]
+    pub inputs: Vec<(String, PathBuf)>,
+    /// Keep each host's data directory and the outputs here
+    #[arg(long, value_name = "DIR")]
+    pub keep: Option<PathBuf>,
+    /// How long each cell may take
+    #[arg(long, default_value = "1 h", value_name = "DURATION", value_parser = parse_duration)]
+    pub timeout: f64,
+    /// The workunit's command line
+    #[arg(last = true)]
+    pub arguments: Vec<String>,
+}
+
+fn parse_input(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let (name, file) = text.split_once('=').ok_or("write the input's name, `=`, and a file")?;
+    Ok((name.to_owned(), file.into()))
+}
+
+#[derive(Args)]
 pub struct Unpack {
     /// The folder that holds an app version's version.xml
     pub version_dir: PathBuf,
@@ -157,4 +190,29 @@ pub struct Clean {
     /// Keep the most recently used entries, up to this size, such as "10 GB"
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub keep: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct Bench {
+    /// A name under recipes/, or a recipe's folder
+    #[arg(default_value = "xgboost")]
+    pub recipe: PathBuf,
+    /// A Linux platform [default: the recipe's last by name]
+    #[arg(long, value_name = "NAME")]
+    pub platform: Option<String>,
+    /// The peers to measure. txz always is, as the targets stand against it
+    #[arg(long, value_delimiter = ',', default_value = "txz,zstd,conda-pack", value_parser = ["txz", "zstd", "conda-pack"])]
+    pub peers: Vec<String>,
+    /// Where the peers' archives are kept between runs
+    #[arg(long, default_value = "target/bench", value_name = "DIR")]
+    pub work: PathBuf,
+    /// Keep our packs from the last run too, and measure only the rest again
+    #[arg(long)]
+    pub keep_packs: bool,
+    /// Measure the quick preset
+    #[arg(long)]
+    pub quick: bool,
+    /// Instead, compare made-up trees of 16,000 and 160,000 files
+    #[arg(long, conflicts_with = "keep_packs")]
+    pub scaling: bool,
 }

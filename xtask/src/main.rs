@@ -23,10 +23,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
-            error
-                .chain()
-                .skip(1)
-                .for_each(|cause| eprintln!("  because: {cause}"));
+            error.chain().skip(1).for_each(|cause| eprintln!("  because: {cause}"));
             ExitCode::FAILURE
         }
     }
@@ -39,9 +36,13 @@ fn run(command: Command, terminal: &Terminal) -> anyhow::Result<()> {
         Command::Keygen(flags) => keys::keygen(&flags, terminal),
         Command::Sign(flags) => keys::sign(&flags, terminal),
         Command::Verify(flags) => keys::verify(&flags, terminal),
+        #[cfg(unix)]
+        Command::Try(flags) => commands::trial::run(&flags, terminal),
         Command::Unpack(flags) => inspect::unpack(&flags, terminal),
         Command::Patch(flags) => inspect::patch(&flags, terminal),
         Command::Diff(flags) => inspect::diff(&flags, terminal),
+        #[cfg(unix)]
+        Command::Bench(flags) => commands::bench::run(&flags, terminal),
         Command::Clean(flags) => release::clean(&flags, terminal),
         Command::PinTools => release::pin_tools(terminal),
     }

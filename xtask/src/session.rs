@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use boincpack_environment::cache::Cache;
 use boincpack_environment::platform::Platforms;
 use boincpack_environment::recipe::{self, Recipe};
+use boincpack_pack::write::Settings;
 use boincpack_release::launchers::workspace;
 use boincpack_support::units::parse_size;
 
@@ -18,9 +19,11 @@ pub fn limit_threads(wanted: Option<NonZeroUsize>) -> Result<()> {
     let wanted = wanted.or_else(|| std::env::var("RAYON_NUM_THREADS").ok()?.parse().ok());
     let cpus = std::thread::available_parallelism().map_or(1, usize::from);
     let threads = wanted.map_or(cpus.min(MOST_THREADS), usize::from);
-    Ok(rayon::ThreadPoolBuilder::new()
-        .num_threads(threads)
-        .build_global()?)
+    Ok(rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?)
+}
+
+pub fn pack_settings(quick: bool) -> Settings {
+    if quick { Settings::QUICK } else { Settings::BEST }
 }
 
 pub fn open_cache() -> Result<Cache> {

@@ -27,10 +27,7 @@ struct Step {
 
 impl Terminal {
     pub fn new(wants_json: bool) -> Self {
-        Self {
-            wants_json,
-            step: Mutex::new(None),
-        }
+        Self { wants_json, step: Mutex::new(None) }
     }
 
     fn current(&self) -> MutexGuard<'_, Option<Step>> {
@@ -49,11 +46,7 @@ impl Terminal {
     /// Prints a command's result: `data` with `--json`, and `text` without.
     pub fn print(&self, data: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
         self.finish_step();
-        let output = if self.wants_json {
-            serde_json::to_string_pretty(data)?
-        } else {
-            text()
-        };
+        let output = if self.wants_json { serde_json::to_string_pretty(data)? } else { text() };
         match writeln!(std::io::stdout(), "{}", output.trim_end()) {
             Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
             _ => Ok(()),
@@ -68,22 +61,15 @@ impl Reporter for Terminal {
             0 => "{spinner} {msg} ({elapsed})",
             _ => "{msg} [{wide_bar}] {decimal_bytes} of {decimal_total_bytes}, {eta} left",
         };
-        let style = ProgressStyle::with_template(template)
-            .expect("a valid template")
-            .progress_chars("=> ");
-        let bar = ProgressBar::new(total)
-            .with_style(style)
-            .with_message(name.to_owned());
+        let style =
+            ProgressStyle::with_template(template).expect("a valid template").progress_chars("=> ");
+        let bar = ProgressBar::new(total).with_style(style).with_message(name.to_owned());
         if std::io::stderr().is_terminal() && !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(200));
         } else {
             eprintln!("{name}");
         }
-        *self.current() = Some(Step {
-            name: name.to_owned(),
-            bar,
-            last_line: Instant::now(),
-        });
+        *self.current() = Some(Step { name: name.to_owned(), bar, last_line: Instant::now() });
     }
 
     fn advance(&self, count: u64) {

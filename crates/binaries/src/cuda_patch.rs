@@ -36,9 +36,7 @@ pub enum Error {
 /// Whether a name is that of a file that Windows loads.
 pub fn is_candidate(name: &str) -> bool {
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-    ["dll", "pyd", "exe"]
-        .iter()
-        .any(|known| extension.eq_ignore_ascii_case(known))
+    ["dll", "pyd", "exe"].iter().any(|known| extension.eq_ignore_ascii_case(known))
 }
 
 /// The patch that `file` needs: none unless it is a PE file with a writable `.nv_fatb`.
@@ -106,9 +104,7 @@ fn plan_headers<Headers: ImageNtHeaders>(
     if let Some(signature) = directories.get(pe::IMAGE_DIRECTORY_ENTRY_SECURITY) {
         let entry_len = size_of::<pe::ImageDataDirectory>();
         let entry = size_of::<Headers>() + pe::IMAGE_DIRECTORY_ENTRY_SECURITY * entry_len;
-        patch
-            .writes
-            .push((start + entry as u64, vec![0; entry_len]));
+        patch.writes.push((start + entry as u64, vec![0; entry_len]));
         // This one directory holds a file offset. Cut it off only if nothing follows it.
         let (offset, size) = signature.address_range();
         let (offset, end) = (u64::from(offset), u64::from(offset) + u64::from(size));
@@ -122,10 +118,7 @@ fn plan_headers<Headers: ImageNtHeaders>(
 
 /// The PE checksum of the patched file: a 16-bit sum with carries folded in, plus the length.
 fn checksum(file: &mut dyn Read, patch: &Patch) -> io::Result<u32> {
-    let ends = patch
-        .writes
-        .iter()
-        .map(|(at, new)| *at as usize + new.len());
+    let ends = patch.writes.iter().map(|(at, new)| *at as usize + new.len());
     let mut head = vec![0; ends.max().unwrap_or(0)];
     file.read_exact(&mut head)?;
     for (offset, bytes) in &patch.writes {
@@ -137,9 +130,7 @@ fn checksum(file: &mut dyn Read, patch: &Patch) -> io::Result<u32> {
     while (&mut patched).take(1 << 20).read_to_end(&mut block)? > 0 {
         block.resize(block.len().next_multiple_of(2), 0);
         let words = block.as_chunks().0.iter();
-        sum += words
-            .map(|word| u64::from(u16::from_le_bytes(*word)))
-            .sum::<u64>();
+        sum += words.map(|word| u64::from(u16::from_le_bytes(*word))).sum::<u64>();
         block.clear();
     }
     while sum > 0xffff {
@@ -162,12 +153,8 @@ mod tests {
         Some(bytes)
     }
 
-    const PATCHED: SampleDll = SampleDll {
-        gpu_code_writable: false,
-        random_address: false,
-        signed: false,
-        checksum: 0,
-    };
+    const PATCHED: SampleDll =
+        SampleDll { gpu_code_writable: false, random_address: false, signed: false, checksum: 0 };
 
     #[test]
     fn only_the_flags_and_signature_change_and_a_second_patch_finds_nothing() {
@@ -184,10 +171,7 @@ mod tests {
             (sum & 0xffff) + (sum >> 16)
         });
         let expected = PATCHED.with_checksum(sum + unsummed.len() as u32);
-        assert_eq!(
-            patched(&SampleDll::AS_NVIDIA_SHIPS.bytes()),
-            Some(expected.bytes())
-        );
+        assert_eq!(patched(&SampleDll::AS_NVIDIA_SHIPS.bytes()), Some(expected.bytes()));
     }
 
     #[test]

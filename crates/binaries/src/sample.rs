@@ -9,12 +9,8 @@ pub struct SampleDll {
 }
 
 impl SampleDll {
-    pub const AS_NVIDIA_SHIPS: Self = Self {
-        gpu_code_writable: true,
-        random_address: true,
-        signed: true,
-        checksum: 1,
-    };
+    pub const AS_NVIDIA_SHIPS: Self =
+        Self { gpu_code_writable: true, random_address: true, signed: true, checksum: 1 };
 
     pub fn with_checksum(self, checksum: u32) -> Self {
         Self { checksum, ..self }
@@ -35,23 +31,14 @@ impl SampleDll {
         put(OPTIONAL_HEADER, &[0x20b]);
         put(OPTIONAL_HEADER + 32, &[0x1000, 512]);
         let dll_flags = if self.random_address { 0x0160 } else { 0x0100 };
-        put(
-            OPTIONAL_HEADER + 56,
-            &[0x3000, 512, self.checksum, dll_flags << 16 | 3],
-        );
+        put(OPTIONAL_HEADER + 56, &[0x3000, 512, self.checksum, dll_flags << 16 | 3]);
         put(OPTIONAL_HEADER + 108, &[16]);
         if self.signed {
             put(OPTIONAL_HEADER + 144, &[1536, 16]);
         }
         let gpu_flags = 0x4000_0040 | u32::from(self.gpu_code_writable) << 31;
-        put(
-            SECTION_TABLE + 8,
-            &[512, 0x1000, 512, 512, 0, 0, 0, 0x6000_0020],
-        );
-        put(
-            SECTION_TABLE + 48,
-            &[512, 0x2000, 512, 1024, 0, 0, 0, gpu_flags],
-        );
+        put(SECTION_TABLE + 8, &[512, 0x1000, 512, 512, 0, 0, 0, 0x6000_0020]);
+        put(SECTION_TABLE + 48, &[512, 0x2000, 512, 1024, 0, 0, 0, gpu_flags]);
         file[SECTION_TABLE..][..5].copy_from_slice(b".text");
         file[SECTION_TABLE + 40..][..8].copy_from_slice(b".nv_fatb");
         if self.signed {

@@ -60,10 +60,7 @@ impl Channels {
         if unread.load(Ordering::Acquire) != 0 {
             return false;
         }
-        for (cell, byte) in text
-            .iter()
-            .zip(message.bytes().take(text.len() - 1).chain([0]))
-        {
+        for (cell, byte) in text.iter().zip(message.bytes().take(text.len() - 1).chain([0])) {
             cell.store(byte, Ordering::Relaxed);
         }
         unread.store(1, Ordering::Release);

@@ -71,10 +71,7 @@ impl DiskLimits {
     pub fn room(self, total: u64, free: u64, used_by_boinc: u64) -> u64 {
         const GB: f64 = (1u64 << 30) as f64;
         let mut room = free as f64 - self.min_free_gb * GB;
-        for limit in [
-            self.max_used_gb * GB,
-            total as f64 * self.max_used_percent / 100.0,
-        ] {
+        for limit in [self.max_used_gb * GB, total as f64 * self.max_used_percent / 100.0] {
             if limit > 0.0 {
                 room = room.min(limit - used_by_boinc as f64);
             }
@@ -101,11 +98,7 @@ mod tests {
     #[test]
     fn the_tightest_disk_limit_wins() {
         let room = |max_used_gb, max_used_percent, min_free_gb| {
-            let limits = DiskLimits {
-                max_used_gb,
-                max_used_percent,
-                min_free_gb,
-            };
+            let limits = DiskLimits { max_used_gb, max_used_percent, min_free_gb };
             limits.room(100 << 30, 50 << 30, 8 << 30) >> 30
         };
         assert_eq!(room(0.0, 0.0, 0.0), 50);

@@ -23,10 +23,7 @@ pub fn to_xml(tasks: &[JobTask]) -> String {
                 xml.value("application", &task.application)
                     .value("command_line", &task.command_line)
                     .value("weight", task.weight)
-                    .optional(
-                        "fraction_done_filename",
-                        task.fraction_done_filename.as_ref(),
-                    )
+                    .optional("fraction_done_filename", task.fraction_done_filename.as_ref())
                     .optional("checkpoint_filename", task.checkpoint_filename.as_ref())
                     .optional("time_limit", task.time_limit)
                     .value("priority", NORMAL_PRIORITY)
@@ -52,15 +49,11 @@ fn parse_task(task: Element) -> Result<JobTask, String> {
         None => Ok(None),
         Some(text) => match text.parse::<f64>() {
             Ok(value) if (0.0..1e15).contains(&value) => Ok(Some(value)),
-            _ => Err(format!(
-                "<{tag}> holds `{text}`, which is not a number from 0 up"
-            )),
+            _ => Err(format!("<{tag}> holds `{text}`, which is not a number from 0 up")),
         },
     };
     Ok(JobTask {
-        application: task
-            .text("application")
-            .ok_or("a <task> has no <application>")?,
+        application: task.text("application").ok_or("a <task> has no <application>")?,
         command_line: task.text("command_line").unwrap_or_default(),
         weight: amount("weight")?.unwrap_or(1.0),
         fraction_done_filename: task.text("fraction_done_filename"),
@@ -85,11 +78,7 @@ mod tests {
         }];
         let xml = to_xml(&tasks);
         assert_eq!(parse(xml.as_bytes()).unwrap(), tasks);
-        assert!(
-            parse(xml.replace("97.5", "97,5").as_bytes())
-                .unwrap_err()
-                .contains("97,5")
-        );
+        assert!(parse(xml.replace("97.5", "97,5").as_bytes()).unwrap_err().contains("97,5"));
         assert!(parse(&xml.as_bytes()[..40]).is_err());
     }
 }

@@ -58,9 +58,7 @@ impl FromStr for ComputeCapability {
     fn from_str(text: &str) -> Result<Self, String> {
         match major_minor(text) {
             Some((major @ 1..100, minor, 1)) => Ok(Self { major, minor }),
-            _ => Err(format!(
-                "`{text}` is not a compute capability; write it like \"7.5\""
-            )),
+            _ => Err(format!("`{text}` is not a compute capability; write it like \"7.5\"")),
         }
     }
 }
@@ -124,21 +122,9 @@ mod tests {
     fn versions_have_two_minor_digits() {
         for (text, number) in [("4.04", 404), ("4.10", 410), ("0.01", 1), ("12.00", 1200)] {
             let version: Version = text.parse().unwrap();
-            assert_eq!(
-                (version.number(), version.to_string().as_str()),
-                (number, text)
-            );
+            assert_eq!((version.number(), version.to_string().as_str()), (number, text));
         }
-        for bad in [
-            "4",
-            "4.1",
-            "4.100",
-            "4.1.7",
-            "0.00",
-            "v4.04",
-            "4,04",
-            "99999999.00",
-        ] {
+        for bad in ["4", "4.1", "4.100", "4.1.7", "0.00", "v4.04", "4,04", "99999999.00"] {
             assert!(bad.parse::<Version>().is_err(), "{bad}");
         }
     }

@@ -29,21 +29,13 @@ pub fn version_xml(files: &[VersionFile]) -> String {
 }
 
 pub fn parse_version_xml(xml: &[u8]) -> Result<Vec<VersionFile>, String> {
-    let version = Element(xml)
-        .child("version")
-        .ok_or("it has no complete <version>")?;
+    let version = Element(xml).child("version").ok_or("it has no complete <version>")?;
     let files = version.all("file").map(|file| {
-        let physical_name = file
-            .text("physical_name")
-            .ok_or("a <file> has no <physical_name>")?;
+        let physical_name = file.text("physical_name").ok_or("a <file> has no <physical_name>")?;
         let logical_name = file.text("logical_name").unwrap_or(physical_name.clone());
         crate::check_name(&physical_name, 255)?;
         crate::check_name(&logical_name, 255)?;
-        Ok(VersionFile {
-            physical_name,
-            logical_name,
-            main_program: file.flag("main_program"),
-        })
+        Ok(VersionFile { physical_name, logical_name, main_program: file.flag("main_program") })
     });
     let files = files.collect::<Result<Vec<_>, String>>()?;
     match files.iter().filter(|file| file.main_program).count() {
@@ -153,18 +145,13 @@ impl Templates {
 
     pub fn parse(input_xml: &[u8], output_xml: &[u8]) -> Option<Self> {
         let names = |xml| -> Option<Vec<String>> {
-            Element(xml)
-                .all("file_ref")
-                .map(|file| file.text("open_name"))
-                .collect()
+            Element(xml).all("file_ref").map(|file| file.text("open_name")).collect()
         };
         Some(Self {
             inputs: names(input_xml)?,
             outputs: names(output_xml)?,
             disk_bound: Element(input_xml).number::<f64>("rsc_disk_bound")? as u64,
-            max_output_size: Element(output_xml)
-                .number::<f64>("max_nbytes")
-                .unwrap_or(0.0) as u64,
+            max_output_size: Element(output_xml).number::<f64>("max_nbytes").unwrap_or(0.0) as u64,
         })
     }
 }

@@ -87,9 +87,7 @@ impl PrivateKey {
 
     /// The text of a `.sig` file.
     pub fn sign(&self, md5: &Md5Hex) -> Result<String, Error> {
-        let signature = self
-            .0
-            .sign(Pkcs1v15Sign::new_unprefixed(), md5.0.as_bytes());
+        let signature = self.0.sign(Pkcs1v15Sign::new_unprefixed(), md5.0.as_bytes());
         let signature = signature.map_err(|error| Error::Rsa(error.to_string()))?;
         Ok(hex_block(&signature))
     }
@@ -104,9 +102,7 @@ impl PublicKey {
             _ => return Err(Error::NotAKey),
         }
         let [n, e] = [&bytes[..FULL], &bytes[FULL..]].map(BoxedUint::from_be_slice_vartime);
-        rsa::PublicKey::new(n, e)
-            .map(Self)
-            .map_err(|_| Error::Damaged)
+        rsa::PublicKey::new(n, e).map(Self).map_err(|_| Error::Damaged)
     }
 
     pub fn to_text(&self) -> String {

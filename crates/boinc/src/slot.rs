@@ -26,6 +26,11 @@ pub fn link_target(path: &Path) -> Option<PathBuf> {
     Some(path.parent()?.join(&*String::from_utf8_lossy(target.0)))
 }
 
+/// The text of a link to `target`, as a client writes it.
+pub fn link_to(target: &Path) -> String {
+    format!("<soft_link>{}</soft_link>\n", target.display())
+}
+
 /// The real file behind a logical name.
 pub fn resolve(slot: &Path, name: &str) -> PathBuf {
     let path = slot.join(name);
@@ -35,13 +40,6 @@ pub fn resolve(slot: &Path, name: &str) -> PathBuf {
 /// Whether the client or the launcher uses this name in every slot.
 pub fn is_reserved(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    [
-        STDERR_FILE,
-        crate::init_data::FILE_NAME,
-        crate::job::LOGICAL_NAME,
-    ]
-    .contains(&name.as_str())
-        || ["boinc_", "boincpack"]
-            .iter()
-            .any(|start| name.starts_with(start))
+    [STDERR_FILE, crate::init_data::FILE_NAME, crate::job::LOGICAL_NAME].contains(&name.as_str())
+        || ["boinc_", "boincpack"].iter().any(|start| name.starts_with(start))
 }

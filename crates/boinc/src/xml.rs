@@ -30,8 +30,7 @@ impl<'a> Element<'a> {
     }
 
     pub fn text(self, tag: &str) -> Option<String> {
-        self.child(tag)
-            .map(|child| unescape(&String::from_utf8_lossy(child.0)))
+        self.child(tag).map(|child| unescape(&String::from_utf8_lossy(child.0)))
     }
 
     pub fn number<T: FromStr>(self, tag: &str) -> Option<T> {
@@ -45,26 +44,17 @@ impl<'a> Element<'a> {
     }
 }
 
-const ENTITIES: [(&str, &str); 5] = [
-    ("&", "&amp;"),
-    ("<", "&lt;"),
-    (">", "&gt;"),
-    ("\"", "&quot;"),
-    ("'", "&apos;"),
-];
+const ENTITIES: [(&str, &str); 5] =
+    [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&quot;"), ("'", "&apos;")];
 
 fn unescape(text: &str) -> String {
     let entities = ENTITIES.iter().rev();
-    entities.fold(text.to_owned(), |text, (plain, entity)| {
-        text.replace(entity, plain)
-    })
+    entities.fold(text.to_owned(), |text, (plain, entity)| text.replace(entity, plain))
 }
 
 fn escape(text: &str) -> String {
     let entities = ENTITIES[..3].iter();
-    entities.fold(text.to_owned(), |text, (plain, entity)| {
-        text.replace(plain, entity)
-    })
+    entities.fold(text.to_owned(), |text, (plain, entity)| text.replace(plain, entity))
 }
 
 #[derive(Default)]
@@ -80,6 +70,10 @@ impl Writer {
         writer.text
     }
 
+    pub fn into_text(self) -> String {
+        self.text
+    }
+
     pub fn element(&mut self, tag: &str, fill: impl FnOnce(&mut Self)) -> &mut Self {
         self.markup(format_args!("<{tag}>"));
         self.depth += 1;
@@ -89,10 +83,7 @@ impl Writer {
     }
 
     pub fn value(&mut self, tag: &str, value: impl Display) -> &mut Self {
-        self.markup(format_args!(
-            "<{tag}>{}</{tag}>",
-            escape(&value.to_string())
-        ))
+        self.markup(format_args!("<{tag}>{}</{tag}>", escape(&value.to_string())))
     }
 
     pub fn optional(&mut self, tag: &str, value: Option<impl Display>) -> &mut Self {

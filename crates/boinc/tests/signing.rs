@@ -11,17 +11,12 @@ fn md5(bytes: &[u8]) -> Md5Hex {
 
 #[test]
 fn signatures_equal_boincs() {
-    let pattern: Vec<u8> = (0..102_400u64)
-        .map(|i| (i * i + 7 * i + (i >> 8)) as u8)
-        .collect();
+    let pattern: Vec<u8> = (0..102_400u64).map(|i| (i * i + 7 * i + (i >> 8)) as u8).collect();
     let private = PrivateKey::parse(PRIVATE).unwrap();
     let public = PublicKey::parse(PUBLIC).unwrap();
     for (bytes, signature) in [
         (&b""[..], include_str!("vectors/empty.bin.sig")),
-        (
-            include_bytes!("vectors/short.txt"),
-            include_str!("vectors/short.txt.sig"),
-        ),
+        (include_bytes!("vectors/short.txt"), include_str!("vectors/short.txt.sig")),
         (&pattern, include_str!("vectors/pattern100k.bin.sig")),
     ] {
         assert_eq!(private.sign(&md5(bytes)).unwrap(), signature);
@@ -50,10 +45,7 @@ fn a_new_key_reads_back_and_signs() {
 fn the_wrong_half_or_a_damaged_key_is_named_as_such() {
     assert_eq!(PrivateKey::parse(PUBLIC).err(), Some(Error::PublicGiven));
     assert_eq!(PublicKey::parse(PRIVATE).err(), Some(Error::PrivateGiven));
-    assert_eq!(
-        PrivateKey::parse(&PRIVATE[..500]).err(),
-        Some(Error::NotAKey)
-    );
+    assert_eq!(PrivateKey::parse(&PRIVATE[..500]).err(), Some(Error::NotAKey));
     let damaged = format!("{}0000{}", &PRIVATE[..20], &PRIVATE[24..]);
     assert_eq!(PrivateKey::parse(&damaged).err(), Some(Error::Damaged));
 }

@@ -42,13 +42,8 @@ struct PathsData {
 }
 
 pub fn adopt(builder: Builder, source: &Path, os: Os) -> Result<Adopted> {
-    ensure!(
-        source.exists(),
-        "it does not exist; `from` is a path from the recipe's folder"
-    );
-    builder
-        .reporter
-        .step(&format!("Reading {}", source.display()), 0);
+    ensure!(source.exists(), "it does not exist; `from` is a path from the recipe's folder");
+    builder.reporter.step(&format!("Reading {}", source.display()), 0);
     let (mut files, sha256) = if source.is_dir() {
         (folder::read(source, source, Links::Keep)?, None)
     } else {
@@ -58,11 +53,7 @@ pub fn adopt(builder: Builder, source: &Path, os: Os) -> Result<Adopted> {
         (without_wrapping_folder(files)?, Some(sha256))
     };
     let python = Python::find(os, files.keys());
-    let other_os = if os == Os::Linux {
-        Os::Windows
-    } else {
-        Os::Linux
-    };
+    let other_os = if os == Os::Linux { Os::Windows } else { Os::Linux };
     ensure!(
         python.is_some() || Python::find(other_os, files.keys()).is_none(),
         "it is a {other_os} environment; give each system its own, under [env.when.{os}]"
@@ -71,11 +62,7 @@ pub fn adopt(builder: Builder, source: &Path, os: Os) -> Result<Adopted> {
     let records = install_records(&files)?;
     let mut old_prefixes: Vec<String> = recorded_prefix(&files)?.into_iter().collect();
     if source.is_dir() {
-        old_prefixes.push(
-            fs_err::canonicalize(source)?
-                .to_string_lossy()
-                .replace('\\', "/"),
-        );
+        old_prefixes.push(fs_err::canonicalize(source)?.to_string_lossy().replace('\\', "/"));
     }
     mark_prefixes(&mut files, &records, &old_prefixes, os)?;
     let owners = owners(&files, &records, python.as_ref())?;
@@ -87,13 +74,8 @@ pub fn adopt(builder: Builder, source: &Path, os: Os) -> Result<Adopted> {
             .unwrap_or_else(|| loose_owner(&path, python.as_ref()));
         packages.entry(owner).or_default().insert(path, input);
     }
-    let packages = packages
-        .into_iter()
-        .map(|(owner, files)| Package::new(owner, files));
-    Ok(Adopted {
-        packages: packages.collect(),
-        sha256,
-    })
+    let packages = packages.into_iter().map(|(owner, files)| Package::new(owner, files));
+    Ok(Adopted { packages: packages.collect(), sha256 })
 }
 
 fn is_leftover(path: &TreePath) -> bool {
@@ -105,20 +87,12 @@ fn is_leftover(path: &TreePath) -> bool {
 
 /// `tar cf env.tar env` puts everything under one folder, which is not part of the environment.
 fn without_wrapping_folder(files: Files) -> Result<Files> {
-    let top = |path: &TreePath| {
-        path.as_str()
-            .split('/')
-            .next()
-            .unwrap_or_default()
-            .to_owned()
-    };
+    let top = |path: &TreePath| path.as_str().split('/').next().unwrap_or_default().to_owned();
     let Some(wrapper) = files.keys().next().map(top) else {
         return Ok(files);
     };
     let holds = |start: &str| {
-        files
-            .keys()
-            .any(|path| path.as_str().starts_with(&format!("{wrapper}/{start}")))
+        files.keys().any(|path| path.as_str().starts_with(&format!("{wrapper}/{start}")))
     };
     let is_wrapper = files.keys().all(|path| top(path) == wrapper)
         && ["bin/", "conda-meta/", "python.exe"].into_iter().any(holds);
@@ -150,16 +124,10 @@ fn recorded_prefix(files: &Files) -> Result<Option<String>> {
     let Some(path) = files.keys().find(is_settings) else {
         return Ok(None);
     };
-    let text = read_member(files, path.as_str())?
-        .unwrap_or_default()
-        .replace('"', "'");
-    let prefix = text
-        .split_once("'prefix': '")
-        .and_then(|(_, rest)| rest.split_once('\''));
+    let text = read_member(files, path.as_str())?.unwrap_or_default().replace('"', "'");
+    let prefix = text.split_once("'prefix': '").and_then(|(_, rest)| rest.split_once('\''));
     // A long value is written as several strings, a line each, and is then a placeholder.
-    Ok(prefix
-        .map(|(prefix, _)| prefix.to_owned())
-        .filter(|prefix| prefix.len() > 4))
+    Ok(prefix.map(|(prefix, _)| prefix.to_owned()).filter(|prefix| prefix.len() > 4))
 }
 
 fn mark_prefixes(
@@ -169,10 +137,8 @@ fn mark_prefixes(
     os: Os,
 ) -> Result<()> {
     for script in CONDA_PACK_SCRIPTS {
-        for record in read_member(files, script)?
-            .unwrap_or_default()
-            .lines()
-            .filter_map(conda_pack_record)
+        for record in
+            read_member(files, script)?.unwrap_or_default().lines().filter_map(conda_pack_record)
         {
             record.mark(files, os, None)?;
         }
@@ -203,22 +169,12 @@ fn mark_prefixes(
 
 /// Reads a line such as `('bin/x', '/opt/placeholder', 'text'),`.
 fn conda_pack_record(line: &str) -> Option<PathRecord> {
-    let inner = line
-        .trim()
-        .trim_end_matches(',')
-        .strip_prefix("('")?
-        .strip_suffix("')")?;
-    let fields: Vec<String> = inner
-        .split("', '")
-        .map(|field| field.replace("\\\\", "\\"))
-        .collect();
+    let inner = line.trim().trim_end_matches(',').strip_prefix("('")?.strip_suffix("')")?;
+    let fields: Vec<String> =
+        inner.split("', '").map(|field| field.replace("\\\\", "\\")).collect();
     let [path, placeholder, mode] = <[String; 3]>::try_from(fields).ok()?;
     let file_mode = Some(serde_json::from_value(mode.into()).ok()?);
-    Some(PathRecord {
-        path,
-        prefix_placeholder: Some(placeholder),
-        file_mode,
-    })
+    Some(PathRecord { path, prefix_placeholder: Some(placeholder), file_mode })
 }
 
 /// The package of each path that conda or pip has a record of.
@@ -230,22 +186,12 @@ fn owners(
     let mut owners = BTreeMap::new();
     for record in records {
         let owner = Owner::new(Source::Conda, &record.name, &record.version);
-        owners.extend(
-            record
-                .files
-                .iter()
-                .map(|path| (path.replace('\\', "/"), owner.clone())),
-        );
+        owners.extend(record.files.iter().map(|path| (path.replace('\\', "/"), owner.clone())));
     }
     let site_packages = python.map(Python::site_packages).unwrap_or_default();
-    for path in files
-        .keys()
-        .filter(|path| path.as_str().starts_with(&site_packages))
-    {
-        let stem = path
-            .as_str()
-            .strip_suffix(".dist-info/RECORD")
-            .and_then(|p| p.rsplit('/').next());
+    for path in files.keys().filter(|path| path.as_str().starts_with(&site_packages)) {
+        let stem =
+            path.as_str().strip_suffix(".dist-info/RECORD").and_then(|p| p.rsplit('/').next());
         let Some((name, version)) = stem.and_then(|stem| stem.split_once('-')) else {
             continue;
         };
@@ -257,9 +203,7 @@ fn owners(
             .from_reader(text.as_bytes());
         for row in rows.records().flatten() {
             let installed = path.resolve_link(&format!("../{}", row.get(0).unwrap_or_default()));
-            owners
-                .entry(installed.unwrap_or_default())
-                .or_insert(owner.clone());
+            owners.entry(installed.unwrap_or_default()).or_insert(owner.clone());
         }
     }
     Ok(owners)
@@ -272,17 +216,8 @@ fn loose_owner(path: &TreePath, python: Option<&Python>) -> Owner {
     let in_site_packages =
         site_packages.and_then(|folder| strip_prefix_ignoring_case(path.as_str(), &folder));
     let name = match in_site_packages {
-        Some(rest) => rest
-            .split(['/', '-', '.'])
-            .next()
-            .unwrap_or(rest)
-            .to_owned(),
-        None => path
-            .as_str()
-            .split('/')
-            .take(2)
-            .collect::<Vec<_>>()
-            .join("/"),
+        Some(rest) => rest.split(['/', '-', '.']).next().unwrap_or(rest).to_owned(),
+        None => path.as_str().split('/').take(2).collect::<Vec<_>>().join("/"),
     };
     Owner::new(Source::Files, &name, "")
 }

@@ -47,13 +47,7 @@ impl<'a> Target<'a> {
     pub fn new(builder: Builder<'a>, recipe: &'a Recipe, platform: &'a Platform) -> Result<Self> {
         let env = recipe.env.for_platform(platform)?;
         let channels = Channels::new(&env.channels, &recipe.folder);
-        Ok(Self {
-            builder,
-            recipe,
-            platform,
-            env,
-            channels,
-        })
+        Ok(Self { builder, recipe, platform, env, channels })
     }
 
     pub fn base(&self, pins: &[CondaPin]) -> Result<Base> {
@@ -62,29 +56,16 @@ impl<'a> Target<'a> {
             |packages: &[Package]| Python::find(os, packages.iter().flat_map(|p| p.files.keys()));
         let Some(from) = &self.env.from else {
             let packages = conda::packages(self.builder, &self.channels, pins, os)?;
-            return Ok(Base {
-                python: find_python(&packages),
-                packages,
-                fingerprint: None,
-            });
+            return Ok(Base { python: find_python(&packages), packages, fingerprint: None });
         };
-        let source = self
-            .recipe
-            .folder
-            .join(from.to_string_lossy().replace('\\', "/"));
+        let source = self.recipe.folder.join(from.to_string_lossy().replace('\\', "/"));
         let adopt::Adopted { packages, sha256 } = adopt::adopt(self.builder, &source, os)
             .with_context(|| format!("cannot adopt {}", source.display()))?;
         let python = find_python(&packages);
-        let installed = python
-            .as_ref()
-            .map(|python| python.distributions(&packages))
-            .transpose()?;
+        let installed =
+            python.as_ref().map(|python| python.distributions(&packages)).transpose()?;
         let fingerprint = Some(sha256.unwrap_or(Digest::of_json(&(&python, installed))));
-        Ok(Base {
-            packages,
-            python,
-            fingerprint,
-        })
+        Ok(Base { packages, python, fingerprint })
     }
 
     pub fn wheels<'b>(
@@ -94,17 +75,13 @@ impl<'a> Target<'a> {
     ) -> Result<wheel::Resolver<'b>> {
         let python = python
             .context("`pypi` needs Python in the environment; add `python` to [env] conda")?;
-        let exact = pins
-            .iter()
-            .map(CondaPin::name_and_version)
-            .find(|(name, _)| *name == "python");
+        let exact = pins.iter().map(CondaPin::name_and_version).find(|(name, _)| *name == "python");
         Ok(wheel::Resolver {
             builder: self.builder,
             platform: self.platform,
             python,
-            python_version: exact.map_or(format!("3.{}", python.minor), |(_, version)| {
-                version.to_owned()
-            }),
+            python_version: exact
+                .map_or(format!("3.{}", python.minor), |(_, version)| version.to_owned()),
             indexes: &self.env.indexes,
             recipe_folder: &self.recipe.folder,
         })
@@ -118,15 +95,9 @@ pub fn assemble(
     lock: &Lock,
 ) -> Result<Environment> {
     let target = Target::new(builder, recipe, platform)?;
-    let section = lock
-        .platform
-        .get(&platform.name)
-        .context("the lock lacks this platform; lock again")?;
-    let Base {
-        mut packages,
-        python,
-        ..
-    } = target.base(&section.conda)?;
+    let section =
+        lock.platform.get(&platform.name).context("the lock lacks this platform; lock again")?;
+    let Base { mut packages, python, .. } = target.base(&section.conda)?;
     if !section.pypi.is_empty() {
         packages.extend(wheel::packages(
             &target.wheels(python.as_ref(), &section.conda)?,
@@ -136,9 +107,7 @@ pub fn assemble(
     if let Some(python) = &python {
         entry_points::write_all(builder, python, &mut packages)?;
     }
-    builder
-        .reporter
-        .step(&format!("Assembling {}", platform.name), 0);
+    builder.reporter.step(&format!("Assembling {}", platform.name), 0);
     for package in &mut packages {
         package.files.retain(|path, _| !bytecode::is_foreign(path));
     }
@@ -148,67 +117,35 @@ pub fn assemble(
 
     if let (Some(python), Some(tool)) = (&python, &section.bytecode) {
         let subdir = tools::builder_subdir()?;
-        let pins = lock
-            .tool
-            .get(tool)
-            .and_then(|by_subdir| by_subdir.get(subdir));
+        let pins = lock.tool.get(tool).and_then(|by_subdir| by_subdir.get(subdir));
         let pins =
             pins.with_context(|| format!("the lock has no {tool} for {subdir}; lock again"))?;
-        let compiler = Compiler {
-            builder,
-            python,
-            channels: &target.channels,
-            pins,
-        };
+        let compiler = Compiler { builder, python, channels: &target.channels, pins };
         compiler.add_to(&mut tree, &format!("{}/", python.stdlib))?;
         compiler.add_to(&mut app, "")?;
     }
 
-    let activation::Activation {
-        mut variables,
-        not_honoured,
-    } = activation::read(&tree, platform.os)?;
-    variables.extend(
-        target
-            .env
-            .variables
-            .iter()
-            .map(|(name, value)| (name.to_string(), value.clone())),
-    );
+    let activation::Activation { mut variables, not_honoured } =
+        activation::read(&tree, platform.os)?;
+    variables
+        .extend(target.env.variables.iter().map(|(name, value)| (name.to_string(), value.clone())));
     for setting in not_honoured {
         builder.reporter.note(&format!(
             "warning: {setting} needs a shell and is not set; if the app needs it, set it under [env.variables]"
         ));
     }
-    Ok(Environment {
-        tree,
-        app,
-        python,
-        variables,
-        excluded: merger.exclusions.tally,
-    })
+    Ok(Environment { tree, app, python, variables, excluded: merger.exclusions.tally })
 }
 
 fn app_tree(recipe: &Recipe, os: Os) -> Result<Tree> {
-    let mut package = Package::new(
-        Owner::new(Source::Files, "the app's files", ""),
-        BTreeMap::new(),
-    );
+    let mut package =
+        Package::new(Owner::new(Source::Files, "the app's files", ""), BTreeMap::new());
     for listed in &recipe.app.files {
         let start = recipe.folder.join(&listed.0);
-        ensure!(
-            start.exists(),
-            "[app] files lists {}, which does not exist",
-            start.display()
-        );
-        package
-            .files
-            .extend(folder::read(&recipe.folder, &start, Links::Follow)?);
+        ensure!(start.exists(), "[app] files lists {}, which does not exist", start.display());
+        package.files.extend(folder::read(&recipe.folder, &start, Links::Follow)?);
     }
     package.files.retain(|path, _| !bytecode::is_foreign(path));
-    let everything = Env {
-        default_excludes: Some(false),
-        ..Env::default()
-    };
+    let everything = Env { default_excludes: Some(false), ..Env::default() };
     Merger::new(&everything, os)?.merge(vec![package])
 }

@@ -44,10 +44,7 @@ impl Compiler<'_> {
         for (path, owner, file) in tree.files() {
             let is_source = path.as_str().starts_with(folder) && path.as_str().ends_with(".py");
             if is_source && file.relocations.is_none() {
-                by_owner
-                    .entry(owner.clone())
-                    .or_default()
-                    .push((path, &file.content));
+                by_owner.entry(owner.clone()).or_default().push((path, &file.content));
             }
         }
         if by_owner.is_empty() {
@@ -64,22 +61,12 @@ impl Compiler<'_> {
             let key = Digest::of_json(&(SCRIPT, tool.id, &sources));
             let compile = |writer: &mut StoreWriter| self.compile(&tool, &sources, writer);
             let files = store::load_or_fill(self.builder.cache, Shelf::Bytecode, key, compile);
-            Ok((
-                files.with_context(|| format!("cannot compile the bytecode of {owner}"))?,
-                owner,
-            ))
+            Ok((files.with_context(|| format!("cannot compile the bytecode of {owner}"))?, owner))
         })
         .collect::<Result<_>>()?;
         for (files, owner) in compiled {
-            let nodes = files.into_iter().map(|(path, input)| {
-                (
-                    path,
-                    Node {
-                        owner: owner.clone(),
-                        input,
-                    },
-                )
-            });
+            let nodes =
+                files.into_iter().map(|(path, input)| (path, Node { owner: owner.clone(), input }));
             tree.nodes.extend(nodes);
         }
         Ok(())
@@ -87,21 +74,14 @@ impl Compiler<'_> {
 
     fn compile(&self, tool: &Installed, sources: &Sources, writer: &mut StoreWriter) -> Result<()> {
         let mut python = Command::new(tool.program("python"));
-        python
-            .args(["-S", "-B", "-c", SCRIPT])
-            .current_dir(&tool.root);
+        python.args(["-S", "-B", "-c", SCRIPT]).current_dir(&tool.root);
         for (name, _) in std::env::vars_os() {
             if name.to_string_lossy().starts_with("PYTHON") {
                 python.env_remove(name);
             }
         }
-        python
-            .env("PYTHONHASHSEED", "0")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped());
-        let mut child = python
-            .spawn()
-            .context("cannot start the builder's Python")?;
+        python.env("PYTHONHASHSEED", "0").stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = python.spawn().context("cannot start the builder's Python")?;
         let mut input = BufWriter::new(child.stdin.take().expect("piped"));
         let mut output = BufReader::new(child.stdout.take().expect("piped"));
         let outcome = std::thread::scope(|scope| {
@@ -114,16 +94,10 @@ impl Compiler<'_> {
                 }
                 input.flush()
             });
-            let received = sources
-                .iter()
-                .try_for_each(|(path, _)| self.receive(path, &mut output, writer));
+            let received =
+                sources.iter().try_for_each(|(path, _)| self.receive(path, &mut output, writer));
             drop(output);
-            received.and(
-                feeder
-                    .join()
-                    .expect("the feeder does not panic")
-                    .map_err(Into::into),
-            )
+            received.and(feeder.join().expect("the feeder does not panic").map_err(Into::into))
         });
         let status = child.wait()?;
         outcome?;
@@ -138,19 +112,13 @@ impl Compiler<'_> {
         writer: &mut StoreWriter,
     ) -> Result<()> {
         let mut len = [0; 8];
-        output
-            .read_exact(&mut len)
-            .with_context(|| format!("Python stopped at {source}"))?;
+        output.read_exact(&mut len).with_context(|| format!("Python stopped at {source}"))?;
         let len = u64::from_le_bytes(len);
         if len > 0 {
-            let (folder, name) = source
-                .as_str()
-                .split_at(source.parent().map_or(0, |p| p.len() + 1));
+            let (folder, name) =
+                source.as_str().split_at(source.parent().map_or(0, |p| p.len() + 1));
             let stem = name.strip_suffix(".py").unwrap_or(name);
-            let path = format!(
-                "{folder}__pycache__/{stem}.cpython-3{}.pyc",
-                self.python.minor
-            );
+            let path = format!("{folder}__pycache__/{stem}.cpython-3{}.pyc", self.python.minor);
             writer.add_file(tree_path(path)?, &mut output.take(len), false)?;
         }
         Ok(())

@@ -52,11 +52,7 @@ impl Cache {
         let in_use = open_lock(&root.join("in-use"))?;
         in_use.lock_shared()?;
         let opened = SystemTime::now();
-        Ok(Self {
-            root,
-            in_use,
-            opened,
-        })
+        Ok(Self { root, in_use, opened })
     }
 
     pub fn root(&self) -> &Path {
@@ -104,10 +100,7 @@ impl Cache {
 
     fn remove(&self, entry: &Path) -> Result<()> {
         let trash = self.scratch()?;
-        Ok(unless_missing(fs_err::rename(
-            entry,
-            trash.path().join("entry"),
-        ))?)
+        Ok(unless_missing(fs_err::rename(entry, trash.path().join("entry")))?)
     }
 
     /// Waits until no other run is working on `name`, and keeps it until the result is dropped.
@@ -124,20 +117,13 @@ impl Cache {
         if self.in_use.try_lock().is_err() {
             return Ok(None);
         }
-        let children = |name| {
-            std::fs::read_dir(self.root.join(name))
-                .into_iter()
-                .flatten()
-                .flatten()
-        };
+        let children =
+            |name| std::fs::read_dir(self.root.join(name)).into_iter().flatten().flatten();
         for leftover in children("scratch") {
             fs_err::remove_dir_all(leftover.path())?;
         }
         let mut entries = Vec::new();
-        for entry in Shelf::ALL
-            .into_iter()
-            .flat_map(|shelf| children(shelf.name()))
-        {
+        for entry in Shelf::ALL.into_iter().flat_map(|shelf| children(shelf.name())) {
             let used = std::fs::metadata(entry.path().join("used")).and_then(|m| m.modified());
             let used = used.unwrap_or(SystemTime::UNIX_EPOCH);
             entries.push((used, tree_size(&entry.path()), entry.path()));
@@ -159,10 +145,5 @@ impl Cache {
 
 fn open_lock(path: &Path) -> Result<std::fs::File> {
     let mut options = fs_err::OpenOptions::new();
-    Ok(options
-        .read(true)
-        .append(true)
-        .create(true)
-        .open(path)?
-        .into())
+    Ok(options.read(true).append(true).create(true).open(path)?.into())
 }

@@ -28,10 +28,7 @@ pub struct Download {
     pub size: u64,
 }
 
-#[allow(
-    deprecated,
-    reason = "ring builds minutes sooner, and every download is checked by hash"
-)]
+#[allow(deprecated, reason = "ring builds minutes sooner, and every download is checked by hash")]
 pub fn install_tls() {
     // Fails only if it is already installed.
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -41,14 +38,9 @@ fn client() -> Result<&'static Client> {
     static CLIENT: OnceLock<reqwest::Result<Client>> = OnceLock::new();
     let client = CLIENT.get_or_init(|| {
         install_tls();
-        Client::builder()
-            .timeout(STALL_TIMEOUT)
-            .user_agent("boincpack")
-            .build()
+        Client::builder().timeout(STALL_TIMEOUT).user_agent("boincpack").build()
     });
-    client
-        .as_ref()
-        .map_err(|error| anyhow!("cannot set up HTTPS: {error:?}"))
+    client.as_ref().map_err(|error| anyhow!("cannot set up HTTPS: {error:?}"))
 }
 
 /// The cached file with this hash. One that has since been damaged is evicted.
@@ -70,12 +62,8 @@ pub fn fetch_all(builder: Builder, downloads: &[Download]) -> Result<Vec<Digest>
         [only] => format!("Downloading {}", only.name),
         many => format!("Downloading {} packages", many.len()),
     };
-    builder
-        .reporter
-        .step(&name, downloads.iter().map(|download| download.size).sum());
-    let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(AT_ONCE)
-        .build()?;
+    builder.reporter.step(&name, downloads.iter().map(|download| download.size).sum());
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(AT_ONCE).build()?;
     pool.install(|| {
         let each = downloads.par_iter().with_max_len(1);
         each.map(|download| fetch(builder, download)).collect()
@@ -140,9 +128,9 @@ fn transfer(
         report(done);
     }
     match (hasher.finish(), download.sha256) {
-        (found, Some(locked)) if found != locked => Err(Failure::Passing(anyhow!(
-            "its SHA-256 is {found}, and the lock says {locked}"
-        ))),
+        (found, Some(locked)) if found != locked => {
+            Err(Failure::Passing(anyhow!("its SHA-256 is {found}, and the lock says {locked}")))
+        }
         (found, _) => Ok(found),
     }
 }
@@ -169,11 +157,6 @@ fn open(url: &Url) -> Result<Box<dyn Read>, Failure> {
 
 /// Learns a file's hash by downloading it, for indexes that list none.
 pub fn hash_of(builder: Builder, name: &str, url: Url) -> Result<Digest> {
-    let download = Download {
-        name: name.to_owned(),
-        url,
-        sha256: None,
-        size: 0,
-    };
+    let download = Download { name: name.to_owned(), url, sha256: None, size: 0 };
     Ok(fetch_all(builder, &[download])?[0])
 }

@@ -23,15 +23,9 @@ impl EntryPoint {
         let (module, function) = target.split_once(':').with_context(malformed)?;
         let (name, module, function) = (name.trim(), module.trim(), function.trim());
         let is_dotted_name = |text: &str| {
-            !text.is_empty()
-                && text
-                    .chars()
-                    .all(|c| c.is_alphanumeric() || "._".contains(c))
+            !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "._".contains(c))
         };
-        ensure!(
-            is_dotted_name(module) && is_dotted_name(function),
-            malformed()
-        );
+        ensure!(is_dotted_name(module) && is_dotted_name(function), malformed());
         let imported = function.split('.').next().unwrap_or_default();
         let script = format!(
             "import sys\n\nfrom {module} import {imported}\n\n\
@@ -42,35 +36,23 @@ impl EntryPoint {
 
     /// A script that a wheel ships, less its first line.
     pub fn of_script(name: &str, script: &[u8]) -> Self {
-        Self {
-            name: name.to_owned(),
-            script: script.to_vec(),
-        }
+        Self { name: name.to_owned(), script: script.to_vec() }
     }
 }
 
 /// Adds each package's commands to its files. A file that the package ships itself wins.
 pub fn write_all(builder: Builder, python: &Python, packages: &mut [Package]) -> Result<()> {
-    let any = packages
-        .iter()
-        .any(|package| !package.entry_points.is_empty());
+    let any = packages.iter().any(|package| !package.entry_points.is_empty());
     let stub = match python.os {
         Os::Windows if any => Some(tools::windows_script_stub(builder)?),
         _ => None,
     };
     for package in packages {
         for EntryPoint { name, script } in package.entry_points.drain(..) {
-            let path = tree_path(format!(
-                "{}/{name}{}",
-                python.scripts(),
-                python.os.exe_suffix()
-            ))?;
+            let path = tree_path(format!("{}/{name}{}", python.scripts(), python.os.exe_suffix()))?;
             let file = match &stub {
                 Some(stub) => windows_program(stub, &script)?,
-                None => generated(
-                    &[python.shebang().as_bytes(), b"\n", &script].concat(),
-                    true,
-                )?,
+                None => generated(&[python.shebang().as_bytes(), b"\n", &script].concat(), true)?,
             };
             package.files.entry(path).or_insert(file);
         }

@@ -13,41 +13,18 @@ use crate::recipe::{Env, Pattern};
 const DEFAULTS: [(&str, &[&str]); 4] = [
     (
         "static libraries",
-        &[
-            "**/*.a",
-            "**/*.la",
-            "Library/lib/**/*.lib",
-            "libs/*.lib",
-            "**/torch/lib/*.lib",
-        ],
+        &["**/*.a", "**/*.la", "Library/lib/**/*.lib", "libs/*.lib", "**/torch/lib/*.lib"],
     ),
-    (
-        "headers",
-        &[
-            "include",
-            "Library/include",
-            "**/site-packages/torch/include",
-        ],
-    ),
-    (
-        "documentation",
-        &["{,Library/}share/{doc,gtk-doc,info,man}", "man"],
-    ),
+    ("headers", &["include", "Library/include", "**/site-packages/torch/include"]),
+    ("documentation", &["{,Library/}share/{doc,gtk-doc,info,man}", "man"]),
     (
         "build leftovers",
-        &[
-            "**/*.pdb",
-            "{,Library/}{lib,share}/{cmake,pkgconfig}",
-            "compiler_compat",
-        ],
+        &["**/*.pdb", "{,Library/}{lib,share}/{cmake,pkgconfig}", "compiler_compat"],
     ),
 ];
 
 /// `sysconfig` reads the first at run time, and licences must travel with their software.
-const ALWAYS_NEEDED: [&str; 2] = [
-    "include/**/pyconfig.h",
-    "**/{LICENSE,LICENCE,COPYING,NOTICE}*",
-];
+const ALWAYS_NEEDED: [&str; 2] = ["include/**/pyconfig.h", "**/{LICENSE,LICENCE,COPYING,NOTICE}*"];
 
 /// What one rule left out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -88,11 +65,7 @@ impl Exclusions {
         let applies = |(_, paths, is_default): &&(String, GlobSet, bool)| {
             paths.is_match(path) && !(*is_default && self.always_needed.is_match(path))
         };
-        let rule = self
-            .rules
-            .iter()
-            .find(applies)
-            .filter(|_| !self.keep.is_match(path));
+        let rule = self.rules.iter().find(applies).filter(|_| !self.keep.is_match(path));
         if let Some((name, ..)) = rule {
             let tally = self.tally.entry(name.clone()).or_default();
             tally.files += 1;
@@ -106,14 +79,9 @@ impl Exclusions {
 pub fn matcher(patterns: impl IntoIterator<Item: AsRef<str>>, os: Os) -> Result<GlobSet> {
     let mut set = GlobSetBuilder::new();
     for pattern in patterns {
-        for pattern in [
-            pattern.as_ref().to_owned(),
-            format!("{}/**", pattern.as_ref()),
-        ] {
+        for pattern in [pattern.as_ref().to_owned(), format!("{}/**", pattern.as_ref())] {
             let mut glob = GlobBuilder::new(&pattern);
-            glob.literal_separator(true)
-                .empty_alternates(true)
-                .case_insensitive(os == Os::Windows);
+            glob.literal_separator(true).empty_alternates(true).case_insensitive(os == Os::Windows);
             set.add(glob.build()?);
         }
     }

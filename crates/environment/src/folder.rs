@@ -19,9 +19,7 @@ pub enum Links {
 
 /// Everything at or under `start`, by its path from `root`.
 pub fn read(root: &Path, start: &Path, links: Links) -> Result<Files> {
-    let walk = WalkDir::new(start)
-        .follow_links(links == Links::Follow)
-        .into_iter();
+    let walk = WalkDir::new(start).follow_links(links == Links::Follow).into_iter();
     let entries = walk.filter_entry(|entry| entry.file_name() != ".git");
     let entries: Vec<DirEntry> = entries.collect::<Result<_, _>>()?;
     (entries.par_iter().filter(|entry| entry.path() != root))
@@ -29,10 +27,7 @@ pub fn read(root: &Path, start: &Path, links: Links) -> Result<Files> {
             let relative = entry.path().strip_prefix(root)?;
             let parts: Option<Vec<&str>> = relative.iter().map(|part| part.to_str()).collect();
             let parts = parts.with_context(|| {
-                format!(
-                    "the name {} is not Unicode; rename it",
-                    entry.path().display()
-                )
+                format!("the name {} is not Unicode; rename it", entry.path().display())
             })?;
             Ok((tree_path(parts.join("/"))?, input(entry)?))
         })
@@ -45,11 +40,7 @@ fn input(entry: &DirEntry) -> Result<Input> {
         return Ok(Input::Folder);
     }
     if kind.is_symlink() {
-        return Ok(Input::Symlink(
-            fs_err::read_link(path)?
-                .to_string_lossy()
-                .replace('\\', "/"),
-        ));
+        return Ok(Input::Symlink(fs_err::read_link(path)?.to_string_lossy().replace('\\', "/")));
     }
     if !kind.is_file() {
         bail!(

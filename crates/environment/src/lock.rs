@@ -93,13 +93,8 @@ impl Lock {
     }
 
     pub fn to_text(&self) -> Result<String> {
-        let body = toml::to_string(&Self {
-            format: FORMAT,
-            ..self.clone()
-        })?;
-        Ok(format!(
-            "# Written by boincpack. Commit it, and do not edit it.\n{body}"
-        ))
+        let body = toml::to_string(&Self { format: FORMAT, ..self.clone() })?;
+        Ok(format!("# Written by boincpack. Commit it, and do not edit it.\n{body}"))
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {

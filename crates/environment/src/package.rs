@@ -32,11 +32,7 @@ pub struct Owner {
 impl Owner {
     pub fn new(source: Source, name: &str, version: &str) -> Self {
         let (name, version) = (name.to_owned(), version.to_owned());
-        Self {
-            name,
-            version,
-            source,
-        }
+        Self { name, version, source }
     }
 
     /// Whether a recipe means this package by `name`, `conda:name` or `pypi:name`.
@@ -70,11 +66,7 @@ pub struct Package {
 impl Package {
     pub fn new(owner: Owner, files: Files) -> Self {
         let entry_points = Vec::new();
-        Self {
-            owner,
-            files,
-            entry_points,
-        }
+        Self { owner, files, entry_points }
     }
 }
 
@@ -87,10 +79,7 @@ pub fn read_member(files: &Files, path: &str) -> Result<Option<String>> {
     let Some(Input::File(file)) = files.get(path) else {
         return Ok(None);
     };
-    let bytes = file
-        .content
-        .to_vec()
-        .with_context(|| format!("cannot read {path}"))?;
+    let bytes = file.content.to_vec().with_context(|| format!("cannot read {path}"))?;
     Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
 }
 

@@ -56,22 +56,15 @@ impl FromStr for MajorMinor {
         let mut numbers = text.trim().split('.').map(|part| part.parse::<u16>().ok());
         match (numbers.next().flatten(), numbers.next().unwrap_or(Some(0))) {
             (Some(major), Some(minor)) => Ok(Self(major.into(), minor.into())),
-            _ => Err(format!(
-                "`{text}` is not a version; write it like \"465.19\""
-            )),
+            _ => Err(format!("`{text}` is not a version; write it like \"465.19\"")),
         }
     }
 }
 
 impl Platform {
     fn read(path: &Path, name: &str) -> Result<Self> {
-        let platform = Self {
-            name: name.to_owned(),
-            ..toml_file::read(path)?
-        };
-        platform
-            .check()
-            .with_context(|| path.display().to_string())?;
+        let platform = Self { name: name.to_owned(), ..toml_file::read(path)? };
+        platform.check().with_context(|| path.display().to_string())?;
         Ok(platform)
     }
 
@@ -88,8 +81,7 @@ impl Platform {
                 "[gpu] needs the CUDA version; add `__cuda` under [virtual_packages]"
             );
             ensure!(
-                gpu.max_compute_capability
-                    .is_none_or(|max| max >= gpu.min_compute_capability),
+                gpu.max_compute_capability.is_none_or(|max| max >= gpu.min_compute_capability),
                 "max_compute_capability is below min_compute_capability; no card would fit"
             );
         }
@@ -103,11 +95,7 @@ impl Platform {
     /// The names that select this platform in a recipe, the most general first.
     pub fn selectors(&self) -> Vec<String> {
         let tags = self.tags.iter().map(|tag| tag.to_lowercase());
-        [self.os.to_string()]
-            .into_iter()
-            .chain(tags)
-            .chain([self.name.clone()])
-            .collect()
+        [self.os.to_string()].into_iter().chain(tags).chain([self.name.clone()]).collect()
     }
 }
 
@@ -122,9 +110,7 @@ impl Platforms {
             for entry in fs_err::read_dir(folder)? {
                 let entry = entry?;
                 let file_name = entry.file_name().to_string_lossy().to_lowercase();
-                if let Some(name) = file_name
-                    .strip_suffix(".toml")
-                    .filter(|n| !n.starts_with('.'))
+                if let Some(name) = file_name.strip_suffix(".toml").filter(|n| !n.starts_with('.'))
                 {
                     platforms.insert(name.to_owned(), Platform::read(&entry.path(), name)?);
                 }

@@ -29,11 +29,7 @@ impl Python {
                 }
             };
             let minor = minor.trim_end_matches('t').parse().ok()?;
-            Some(Self {
-                os,
-                minor,
-                stdlib: stdlib.to_owned(),
-            })
+            Some(Self { os, minor, stdlib: stdlib.to_owned() })
         })
     }
 
@@ -50,11 +46,7 @@ impl Python {
 
     /// The first line of a script that this Python runs. On Windows only a launcher reads it.
     pub(crate) fn shebang(&self) -> String {
-        format!(
-            "#!{}/bin/python3.{}",
-            crate::package::PLACEHOLDER,
-            self.minor
-        )
+        format!("#!{}/bin/python3.{}", crate::package::PLACEHOLDER, self.minor)
     }
 
     /// What `packages` provide, by normalised name, read from their own metadata: conda's names
@@ -98,15 +90,9 @@ pub(crate) struct Distribution {
 impl Distribution {
     fn parse(metadata: &str) -> Option<(String, Self)> {
         let headers = || metadata.lines().take_while(|line| !line.is_empty());
-        let field = |name| {
-            headers()
-                .find_map(|line| line.strip_prefix(name))
-                .map(str::trim)
-        };
+        let field = |name| headers().find_map(|line| line.strip_prefix(name)).map(str::trim);
         let extras = headers().filter(|line| {
-            let marker = line
-                .strip_prefix("Requires-Dist:")
-                .and_then(|r| r.split_once(';'));
+            let marker = line.strip_prefix("Requires-Dist:").and_then(|r| r.split_once(';'));
             line.starts_with("Provides-Extra:") || marker.is_some_and(|(_, m)| m.contains("extra"))
         });
         let distribution = Self {
@@ -119,8 +105,6 @@ impl Distribution {
 
 /// The spelling under which Python's tools compare names.
 pub(crate) fn normalise_name(name: &str) -> String {
-    let parts = name
-        .split(|c: char| !c.is_ascii_alphanumeric())
-        .filter(|part| !part.is_empty());
+    let parts = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|part| !part.is_empty());
     parts.collect::<Vec<_>>().join("-").to_ascii_lowercase()
 }

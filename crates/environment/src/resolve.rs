@@ -34,10 +34,7 @@ pub fn ensure_lock(
     let mut lock = on_disk.clone();
     for platform in platforms {
         let target = Target::new(builder, recipe, platform)?;
-        let earlier = lock
-            .platform
-            .remove(&platform.name)
-            .filter(|_| locking != Locking::Upgrade);
+        let earlier = lock.platform.remove(&platform.name).filter(|_| locking != Locking::Upgrade);
         let section = match (staleness(&target, earlier.as_ref(), &lock)?, earlier) {
             (None, Some(fresh)) => fresh,
             (Some(reason), _) if locking == Locking::Locked => bail!(
@@ -47,50 +44,27 @@ pub fn ensure_lock(
                 recipe.folder.display()
             ),
             (_, earlier) => solve(&target, earlier.as_ref(), &mut lock).with_context(|| {
-                format!(
-                    "cannot lock {} for {}",
-                    recipe.path().display(),
-                    platform.name
-                )
+                format!("cannot lock {} for {}", recipe.path().display(), platform.name)
             })?,
         };
         lock.platform.insert(platform.name.clone(), section);
     }
     let is_changed = lock != on_disk;
     if is_changed {
-        let used: BTreeSet<_> = lock
-            .platform
-            .values()
-            .filter_map(|section| section.bytecode.clone())
-            .collect();
+        let used: BTreeSet<_> =
+            lock.platform.values().filter_map(|section| section.bytecode.clone()).collect();
         lock.tool.retain(|name, _| used.contains(name));
     }
     Ok((lock, is_changed))
 }
 
 fn inputs(target: &Target) -> Digest {
-    let Target {
-        env,
-        platform,
-        channels,
-        ..
-    } = target;
-    let indexes: Vec<String> = env
-        .indexes
-        .iter()
-        .map(|index| without_server(index))
-        .collect();
+    let Target { env, platform, channels, .. } = target;
+    let indexes: Vec<String> = env.indexes.iter().map(|index| without_server(index)).collect();
     Digest::of_json(&(
-        (
-            &platform.conda_subdir,
-            platform.wheel_tag,
-            &platform.virtual_packages,
-        ),
+        (&platform.conda_subdir, platform.wheel_tag, &platform.virtual_packages),
         (channels.labels(), indexes),
-        (
-            BTreeSet::from_iter(&env.conda),
-            BTreeSet::from_iter(&env.pypi),
-        ),
+        (BTreeSet::from_iter(&env.conda), BTreeSet::from_iter(&env.pypi)),
         env.bytecode.unwrap_or(true),
     ))
 }
@@ -104,11 +78,8 @@ fn staleness(
         return Ok(Some("it has no section for that platform"));
     };
     let subdir = tools::builder_subdir()?;
-    let lacks = |tool: &String| {
-        lock.tool
-            .get(tool)
-            .is_none_or(|by_subdir| !by_subdir.contains_key(subdir))
-    };
+    let lacks =
+        |tool: &String| lock.tool.get(tool).is_none_or(|by_subdir| !by_subdir.contains_key(subdir));
     Ok(if section.inputs != inputs(target) {
         Some("the recipe or platform asks for other packages now")
     } else if target.env.from.is_some() && target.base(&[])?.fingerprint != section.from {
@@ -121,18 +92,10 @@ fn staleness(
 }
 
 fn solve(target: &Target, earlier: Option<&Section>, lock: &mut Lock) -> Result<Section> {
-    let Target {
-        builder,
-        platform,
-        env,
-        channels,
-        ..
-    } = target;
+    let Target { builder, platform, env, channels, .. } = target;
     let mut conda = Vec::new();
     if !env.conda.is_empty() {
-        builder
-            .reporter
-            .step(&format!("Solving conda packages for {}", platform.name), 0);
+        builder.reporter.step(&format!("Solving conda packages for {}", platform.name), 0);
         let problem = Problem {
             channels,
             subdir: &platform.conda_subdir,
@@ -147,27 +110,16 @@ fn solve(target: &Target, earlier: Option<&Section>, lock: &mut Lock) -> Result<
     if !env.pypi.is_empty() {
         let wheels = target.wheels(base.python.as_ref(), &conda)?;
         let provided = wheels.python.distributions(&base.packages)?;
-        pypi = wheels.resolve(
-            &env.pypi,
-            &provided,
-            earlier.map_or(&[], |section| &section.pypi),
-        )?;
+        pypi =
+            wheels.resolve(&env.pypi, &provided, earlier.map_or(&[], |section| &section.pypi))?;
     }
     // Hash-based bytecode came with Python 3.7.
-    let python = base
-        .python
-        .filter(|python| python.minor >= 7 && env.bytecode.unwrap_or(true));
+    let python = base.python.filter(|python| python.minor >= 7 && env.bytecode.unwrap_or(true));
     let bytecode = python.map(|python| format!("python=3.{}", python.minor));
     if let Some(spec) = &bytecode {
         pin_compiler(target, spec, lock)?;
     }
-    Ok(Section {
-        inputs: inputs(target),
-        from: base.fingerprint,
-        bytecode,
-        conda,
-        pypi,
-    })
+    Ok(Section { inputs: inputs(target), from: base.fingerprint, bytecode, conda, pypi })
 }
 
 /// Pins Python for this builder and, where the channels have it, for the other usual ones, so

@@ -25,12 +25,7 @@ pub type Files = BTreeMap<TreePath, Input>;
 
 #[derive(Clone, Serialize, Deserialize)]
 enum Member {
-    File {
-        offset: u64,
-        len: u64,
-        sha256: Digest,
-        executable: bool,
-    },
+    File { offset: u64, len: u64, sha256: Digest, executable: bool },
     Symlink(String),
     Folder,
 }
@@ -60,10 +55,7 @@ pub fn load_or_fill(
     };
     fill(&mut writer)?;
     writer.data.flush()?;
-    fs_err::write(
-        folder.path().join(MANIFEST),
-        serde_json::to_vec(&writer.manifest)?,
-    )?;
+    fs_err::write(folder.path().join(MANIFEST), serde_json::to_vec(&writer.manifest)?)?;
     drop(writer);
     read(&cache.put(shelf, key, folder)?)
 }
@@ -84,27 +76,12 @@ fn read(entry: &Path) -> Result<Files> {
     let input = |member| match member {
         Member::Folder => Input::Folder,
         Member::Symlink(target) => Input::Symlink(target),
-        Member::File {
-            offset,
-            len,
-            sha256,
-            executable,
-        } => {
-            let origin = Origin::File {
-                path: data.clone(),
-                offset,
-            };
-            Input::File(InputFile::plain(
-                Content::new(origin, len, sha256),
-                executable,
-            ))
+        Member::File { offset, len, sha256, executable } => {
+            let origin = Origin::File { path: data.clone(), offset };
+            Input::File(InputFile::plain(Content::new(origin, len, sha256), executable))
         }
     };
-    Ok(manifest
-        .members
-        .into_iter()
-        .map(|(path, member)| (path, input(member)))
-        .collect())
+    Ok(manifest.members.into_iter().map(|(path, member)| (path, input(member))).collect())
 }
 
 /// The files of each package, given by name and hash. `locate` is asked only about those that
@@ -115,9 +92,7 @@ pub fn packages(
     locate: impl FnOnce(&[usize]) -> Result<Vec<Download>>,
 ) -> Result<Vec<Files>> {
     let cache = builder.cache;
-    let loaded = wanted
-        .par_iter()
-        .map(|(_, sha256)| load(cache, Shelf::Unpacked, *sha256));
+    let loaded = wanted.par_iter().map(|(_, sha256)| load(cache, Shelf::Unpacked, *sha256));
     let loaded: Vec<Option<Files>> = loaded.collect::<Result<_>>()?;
     let mut missing = Vec::new();
     for (place, (_, sha256)) in wanted.iter().enumerate() {
@@ -133,9 +108,7 @@ pub fn packages(
     }
     let unpack = |name: &str, sha256| {
         let archive: PathBuf = download::cached(cache, sha256)?.context("it left the cache")?;
-        load_or_fill(cache, Shelf::Unpacked, sha256, |writer| {
-            writer.add_archive(&archive, name)
-        })
+        load_or_fill(cache, Shelf::Unpacked, sha256, |writer| writer.add_archive(&archive, name))
     };
     (loaded.into_par_iter().zip(wanted).with_max_len(1))
         .map(|(files, (name, sha256))| match files {
@@ -170,15 +143,7 @@ impl StoreWriter {
             self.manifest.data_len += count as u64;
         }
         let (len, sha256) = (self.manifest.data_len - offset, hasher.finish());
-        self.manifest.members.insert(
-            path,
-            Member::File {
-                offset,
-                len,
-                sha256,
-                executable,
-            },
-        );
+        self.manifest.members.insert(path, Member::File { offset, len, sha256, executable });
         Ok(())
     }
 
@@ -268,15 +233,10 @@ impl StoreWriter {
 fn member_path(name: &[u8]) -> Result<Option<TreePath>> {
     let name = std::str::from_utf8(name)
         .map_err(|_| anyhow!("the name `{}` is not UTF-8", String::from_utf8_lossy(name)))?;
-    let parts: Vec<&str> = name
-        .split('/')
-        .filter(|part| !matches!(*part, "" | "."))
-        .collect();
+    let parts: Vec<&str> = name.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
     match (parts.is_empty(), name.starts_with('/')) {
         (true, _) => Ok(None),
         (false, true) => bail!("it holds the absolute path `{name}`"),
-        (false, false) => TreePath::new(parts.join("/"))
-            .map(Some)
-            .map_err(anyhow::Error::msg),
+        (false, false) => TreePath::new(parts.join("/")).map(Some).map_err(anyhow::Error::msg),
     }
 }

@@ -21,10 +21,7 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
             Some(span) if span != (0..0) => {
                 let number = text.as_bytes()[..span.start].split(|b| *b == b'\n').count();
                 let line = text.lines().nth(number - 1).unwrap_or_default().trim();
-                anyhow!(
-                    "{}, line {number}: {message}\n    {line:.200}",
-                    path.display()
-                )
+                anyhow!("{}, line {number}: {message}\n    {line:.200}", path.display())
             }
             _ => anyhow!("{}: {message}", path.display()),
         }
@@ -49,10 +46,7 @@ fn explain(message: &str) -> String {
 pub fn suggest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
     let likeness = |name: &str| strsim::jaro_winkler(&unknown.to_lowercase(), name);
-    match known
-        .iter()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-    {
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) => format!("Did you mean `{nearest}`? Known: {}", known.join(", ")),
         None => "None is known here".to_owned(),
     }

@@ -67,10 +67,7 @@ impl Tool<'_> {
             return Ok(pins);
         }
         let pins = self.solve(builder)?;
-        lock.tool
-            .entry(name)
-            .or_default()
-            .insert(subdir.to_owned(), pins.clone());
+        lock.tool.entry(name).or_default().insert(subdir.to_owned(), pins.clone());
         lock.write(&path).map(|()| pins)
     }
 }
@@ -86,9 +83,7 @@ pub fn pin_all(builder: Builder) -> Result<String> {
 }
 
 pub(crate) fn builder_subdir() -> Result<&'static str> {
-    Ok(Subdir::current()
-        .context("conda has no packages for this kind of machine")?
-        .as_str())
+    Ok(Subdir::current().context("conda has no packages for this kind of machine")?.as_str())
 }
 
 /// Solves for the oldest builder that runs Rust, so that the pins suit any other.
@@ -103,10 +98,7 @@ pub(crate) fn solve_for_builder(
         Some("osx") => &[("__unix", "0"), ("__osx", "11")],
         _ => &[("__unix", "0"), ("__linux", "4.18"), ("__glibc", "2.28")],
     };
-    let virtual_packages = declared
-        .iter()
-        .map(|(k, v)| (k.to_string(), v.to_string()))
-        .collect();
+    let virtual_packages = declared.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect();
     let problem = Problem {
         channels,
         subdir,
@@ -127,11 +119,7 @@ impl Installed {
     pub fn program(&self, name: &str) -> PathBuf {
         let name = format!("{name}{}", Os::HOST.exe_suffix());
         let places = ["bin", "Library/bin", "."].map(|folder| self.root.join(folder).join(&name));
-        places
-            .iter()
-            .find(|path| path.exists())
-            .unwrap_or(&places[0])
-            .clone()
+        places.iter().find(|path| path.exists()).unwrap_or(&places[0]).clone()
     }
 }
 
@@ -160,10 +148,7 @@ pub(crate) fn install_pinned(
     for package in packages.iter_mut().rev() {
         package.files.retain(|path, _| claimed.insert(path.clone()));
     }
-    let whole = Env {
-        default_excludes: Some(false),
-        ..Env::default()
-    };
+    let whole = Env { default_excludes: Some(false), ..Env::default() };
     for (path, node) in Merger::new(&whole, Os::HOST)?.merge(packages)?.nodes {
         let place = path.under(&root);
         fs_err::create_dir_all(place.parent().unwrap_or(&root))?;
@@ -181,10 +166,8 @@ fn write_file(file: &InputFile, place: &Path, prefix: &str) -> Result<()> {
     let mut output = io::BufWriter::with_capacity(1 << 20, fs_err::File::create(place)?);
     let mut input = file.content.open()?;
     let mut position = 0;
-    for (relocations, site) in file
-        .relocations
-        .iter()
-        .flat_map(|r| r.sites.iter().map(move |s| (r, s)))
+    for (relocations, site) in
+        file.relocations.iter().flat_map(|r| r.sites.iter().map(move |s| (r, s)))
     {
         let Ok(filled) = relocations.filled(site, prefix.as_bytes()) else {
             bail!(
@@ -192,32 +175,20 @@ fn write_file(file: &InputFile, place: &Path, prefix: &str) -> Result<()> {
                 place.display()
             );
         };
-        io::copy(
-            &mut (&mut input).take(site.offset - position).chain(&filled[..]),
-            &mut output,
-        )?;
+        io::copy(&mut (&mut input).take(site.offset - position).chain(&filled[..]), &mut output)?;
         position = site.offset + site.original.len() as u64;
         io::Seek::seek(&mut input, io::SeekFrom::Start(position))?;
     }
     io::copy(&mut input, &mut output)?;
     io::Write::flush(&mut output)?;
-    Ok(set_mode(
-        place,
-        if file.executable { 0o755 } else { 0o644 },
-    )?)
+    Ok(set_mode(place, if file.executable { 0o755 } else { 0o644 })?)
 }
 
 /// The small program that pip, too, puts in front of a script to make it an `.exe`.
 pub(crate) fn windows_script_stub(builder: Builder) -> Result<Vec<u8>> {
-    let archives = conda::fetch(
-        builder,
-        &Channels::conda_forge(),
-        &Tool::ScriptStub.pins(builder)?,
-    )?;
-    match archives
-        .first()
-        .and_then(|files| files.get("site-packages/distlib/t64.exe"))
-    {
+    let archives =
+        conda::fetch(builder, &Channels::conda_forge(), &Tool::ScriptStub.pins(builder)?)?;
+    match archives.first().and_then(|files| files.get("site-packages/distlib/t64.exe")) {
         Some(Input::File(stub)) => Ok(stub.content.to_vec()?),
         _ => bail!("the distlib package holds no t64.exe"),
     }

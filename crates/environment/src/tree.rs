@@ -26,12 +26,10 @@ pub struct Tree {
 
 impl Tree {
     pub fn files(&self) -> impl Iterator<Item = (&TreePath, &Arc<Owner>, &InputFile)> {
-        self.nodes
-            .iter()
-            .filter_map(|(path, node)| match &node.input {
-                Input::File(file) => Some((path, &node.owner, file)),
-                _ => None,
-            })
+        self.nodes.iter().filter_map(|(path, node)| match &node.input {
+            Input::File(file) => Some((path, &node.owner, file)),
+            _ => None,
+        })
     }
 
     /// Whether there is a file, link or folder at `path`.
@@ -43,8 +41,7 @@ impl Tree {
         use std::ops::Bound::{Excluded, Included};
         // `0` is the character after `/`.
         let (first, end) = (format!("{folder}/"), format!("{folder}0"));
-        self.nodes
-            .range::<str, _>((Included(first.as_str()), Excluded(end.as_str())))
+        self.nodes.range::<str, _>((Included(first.as_str()), Excluded(end.as_str())))
     }
 }
 
@@ -62,10 +59,8 @@ pub(crate) struct Merger {
 
 impl Merger {
     pub fn new(env: &Env, os: Os) -> Result<Self> {
-        let prefer = env
-            .prefer
-            .iter()
-            .map(|(paths, name)| Ok((matcher([&paths.0], os)?, name.clone())));
+        let prefer =
+            env.prefer.iter().map(|(paths, name)| Ok((matcher([&paths.0], os)?, name.clone())));
         Ok(Self {
             os,
             exclusions: Exclusions::new(env, os)?,
@@ -81,19 +76,9 @@ impl Merger {
         for package in packages {
             let owner = Arc::new(package.owner);
             for (path, input) in package.files {
-                let size = if let Input::File(file) = &input {
-                    file.content.size()
-                } else {
-                    0
-                };
+                let size = if let Input::File(file) = &input { file.content.size() } else { 0 };
                 if !self.exclusions.take(path.as_str(), size) {
-                    claims.push((
-                        path,
-                        Node {
-                            owner: owner.clone(),
-                            input,
-                        },
-                    ));
+                    claims.push((path, Node { owner: owner.clone(), input }));
                 }
             }
         }
@@ -124,15 +109,10 @@ impl Merger {
     fn real_path(&self, path: &str) -> Option<String> {
         let mut path = path.to_owned();
         for _ in 0..40 {
-            let mut ends = path
-                .match_indices('/')
-                .map(|(end, _)| end)
-                .chain([path.len()]);
+            let mut ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
             match ends.find_map(|end| Some((end, self.links.get(&path[..end])?))) {
                 Some((end, to)) => {
-                    path = format!("{to}{}", &path[end..])
-                        .trim_start_matches('/')
-                        .to_owned()
+                    path = format!("{to}{}", &path[end..]).trim_start_matches('/').to_owned()
                 }
                 None => return Some(path),
             }
@@ -162,21 +142,15 @@ impl Merger {
             (Input::File(first), Input::File(second)) => first.content == second.content,
             (first, second) => first == second,
         };
-        let picked = self
-            .prefer
-            .iter()
-            .find(|(paths, _)| paths.is_match(claimed.as_str()));
+        let picked = self.prefer.iter().find(|(paths, _)| paths.is_match(claimed.as_str()));
         match picked.map(|(_, name)| name) {
             _ if is_same => {}
             Some(name) if node.owner.answers_to(name) => drop(held.insert(node)),
             Some(name) if held.get().owner.answers_to(name) => {}
             _ => {
                 let (path, first, second) = (held.key(), &held.get().owner, &node.owner);
-                let spelling = if path == claimed {
-                    String::new()
-                } else {
-                    format!(" (as {claimed})")
-                };
+                let spelling =
+                    if path == claimed { String::new() } else { format!(" (as {claimed})") };
                 bail!(
                     "{first} and {second}{spelling} both own {path}, with different bytes. Exclude it, \
                      or pick one under [env] with prefer = {{ \"{claimed}\" = \"{}\" }}",
@@ -193,17 +167,9 @@ impl Merger {
         let folder = folder.ok_or_else(|| anyhow!("{claimed} lies in a circle of links"))?;
         let mut path = String::new();
         for part in folder.split_terminator('/').chain([claimed.file_name()]) {
-            path = if path.is_empty() {
-                part.to_owned()
-            } else {
-                format!("{path}/{part}")
-            };
+            path = if path.is_empty() { part.to_owned() } else { format!("{path}/{part}") };
             if self.os == Os::Windows {
-                path = self
-                    .spellings
-                    .entry(path.to_lowercase())
-                    .or_insert(path)
-                    .clone();
+                path = self.spellings.entry(path.to_lowercase()).or_insert(path).clone();
             }
         }
         let path = tree_path(path)?;
@@ -215,11 +181,8 @@ impl Merger {
 
     /// Drops links that lead nowhere. On Windows, the others become copies.
     fn settle_links(&mut self) -> Result<()> {
-        let links = self
-            .tree
-            .nodes
-            .iter()
-            .filter(|(_, node)| matches!(node.input, Input::Symlink(_)));
+        let links =
+            self.tree.nodes.iter().filter(|(_, node)| matches!(node.input, Input::Symlink(_)));
         let mut pending: Vec<(TreePath, String)> =
             links.map(|(p, _)| (p.clone(), p.to_string())).collect();
         while let Some((path, link)) = pending.pop() {
@@ -245,21 +208,14 @@ impl Merger {
                 .get_key_value(real.as_str())
                 .into_iter()
                 .chain(self.tree.within(&real));
-            let originals: Vec<_> = originals
-                .map(|(from, node)| (from.clone(), node.input.clone()))
-                .collect();
+            let originals: Vec<_> =
+                originals.map(|(from, node)| (from.clone(), node.input.clone())).collect();
             for (from, input) in originals {
                 let to = tree_path(format!("{path}{}", &from.as_str()[real.len()..]))?;
                 if matches!(input, Input::Symlink(_)) {
                     pending.push((to.clone(), from.to_string()));
                 }
-                self.tree.nodes.insert(
-                    to,
-                    Node {
-                        owner: owner.clone(),
-                        input,
-                    },
-                );
+                self.tree.nodes.insert(to, Node { owner: owner.clone(), input });
             }
         }
         Ok(())

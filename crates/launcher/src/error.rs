@@ -41,10 +41,7 @@ impl Error {
         use io::ErrorKind::{QuotaExceeded, StorageFull};
         match self {
             Self::Io(error) if matches!(error.kind(), StorageFull | QuotaExceeded) => {
-                Self::DiskFull {
-                    needed: needed().max(1 << 20),
-                    available: 0,
-                }
+                Self::DiskFull { needed: needed().max(1 << 20), available: 0 }
             }
             other => other,
         }

@@ -29,22 +29,16 @@ impl Contents {
             };
             // In the order of their bytes, so that each frame is decoded about once.
             let mut files: BTreeMap<_, Vec<(&Entry, &File)>> = BTreeMap::new();
-            for (entry, file) in pack
-                .listing
-                .entries
-                .iter()
-                .filter_map(|entry| Some((entry, entry.file()?)))
+            for (entry, file) in
+                pack.listing.entries.iter().filter_map(|entry| Some((entry, entry.file()?)))
             {
                 let first = file.extents.iter().find_map(|extent| match extent {
-                    Extent::Blob { id, .. } => positions[id]
-                        .iter()
-                        .find(|(n, _)| std::ptr::eq(frames[*n].0, pack)),
+                    Extent::Blob { id, .. } => {
+                        positions[id].iter().find(|(n, _)| std::ptr::eq(frames[*n].0, pack))
+                    }
                     _ => None,
                 });
-                files
-                    .entry((first, file.sha256))
-                    .or_default()
-                    .push((entry, file));
+                files.entry((first, file.sha256)).or_default().push((entry, file));
             }
             for mut equal in files.into_values() {
                 advance(equal.iter().map(|(_, file)| file.size()).sum());
@@ -90,16 +84,9 @@ impl Cursor<'_> {
     /// Moves to the nearest copy of a blob: ahead in this pack if there is one.
     fn seek(&mut self, pack: &Pack, id: &Digest) -> Result<(), Error> {
         let distance = |copy: &&Position| {
-            (
-                !std::ptr::eq(self.frames[copy.0].0, pack),
-                Some(**copy) < self.at,
-                **copy,
-            )
+            (!std::ptr::eq(self.frames[copy.0].0, pack), Some(**copy) < self.at, **copy)
         };
-        let wanted = *self.positions[id]
-            .iter()
-            .min_by_key(distance)
-            .expect("checked when opened");
+        let wanted = *self.positions[id].iter().min_by_key(distance).expect("checked when opened");
         let (pack, frame) = self.frames[wanted.0];
         let (reader, next) = match (&mut self.reader, self.at) {
             (Some(reader), Some(at)) if at.0 == wanted.0 && at.1 <= wanted.1 => (reader, at.1 + 1),
@@ -107,8 +94,7 @@ impl Cursor<'_> {
         };
         for _ in next..=wanted.1 {
             self.blob.clear();
-            self.blob
-                .extend(reader.next_blob()?.map_or(&[][..], |(_, bytes)| bytes));
+            self.blob.extend(reader.next_blob()?.map_or(&[][..], |(_, bytes)| bytes));
         }
         self.at = Some(wanted);
         Ok(())

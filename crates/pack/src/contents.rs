@@ -190,10 +190,7 @@ impl PackFile {
         let mut file = attempt("read", &self.path, || File::open(&self.path))?;
         file.seek(SeekFrom::Start(span.offset))?;
         if Digest::of_reader((&mut file).take(span.len))? != span.sha256 {
-            let reason = format!(
-                "the {} bytes at {} have the wrong hash",
-                span.len, span.offset
-            );
+            let reason = format!("the {} bytes at {} have the wrong hash", span.len, span.offset);
             return Err(Error::damaged(&self.name, reason));
         }
         file.seek(SeekFrom::Start(span.offset))?;

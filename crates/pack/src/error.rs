@@ -19,17 +19,10 @@ pub enum Error {
         "the install path is {prefix_len} bytes long, and {path} has room for only \
          {placeholder_len}. Use a shorter data directory"
     )]
-    PrefixTooLong {
-        path: String,
-        prefix_len: usize,
-        placeholder_len: usize,
-    },
+    PrefixTooLong { path: String, prefix_len: usize, placeholder_len: usize },
 
     #[error("{path} no longer has the bytes that were read earlier")]
-    SourceChanged {
-        path: String,
-        source_file: Option<std::path::PathBuf>,
-    },
+    SourceChanged { path: String, source_file: Option<std::path::PathBuf> },
 
     #[error(transparent)]
     Io(#[from] io::Error),
@@ -37,17 +30,11 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn damaged(file: &str, reason: impl ToString) -> Self {
-        Self::Damaged {
-            file: file.to_owned(),
-            reason: reason.to_string(),
-        }
+        Self::Damaged { file: file.to_owned(), reason: reason.to_string() }
     }
 
     pub(crate) fn invalid(file: &str, reason: impl ToString) -> Self {
-        Self::Invalid {
-            file: file.to_owned(),
-            reason: reason.to_string(),
-        }
+        Self::Invalid { file: file.to_owned(), reason: reason.to_string() }
     }
 }
 
@@ -62,10 +49,7 @@ pub(crate) fn parse_versioned<T: serde::de::DeserializeOwned>(
     }
     let Version { format } = serde_json::from_slice(json).map_err(|e| Error::damaged(file, e))?;
     if format != u64::from(crate::FORMAT) {
-        return Err(Error::UnknownFormat {
-            file: file.to_owned(),
-            found: format,
-        });
+        return Err(Error::UnknownFormat { file: file.to_owned(), found: format });
     }
     serde_json::from_slice(json).map_err(|error| Error::invalid(file, error))
 }

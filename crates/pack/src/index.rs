@@ -18,11 +18,7 @@ pub enum Os {
 
 impl Os {
     /// The system that this program runs on.
-    pub const HOST: Self = if cfg!(windows) {
-        Self::Windows
-    } else {
-        Self::Linux
-    };
+    pub const HOST: Self = if cfg!(windows) { Self::Windows } else { Self::Linux };
 
     pub fn exe_suffix(self) -> &'static str {
         match self {

@@ -120,11 +120,7 @@ impl Extent {
 
     fn slice(&self, start: u64, len: u64) -> Self {
         match self {
-            Self::Blob { id, offset, .. } => Self::Blob {
-                id: *id,
-                offset: offset + start,
-                len,
-            },
+            Self::Blob { id, offset, .. } => Self::Blob { id: *id, offset: offset + start, len },
             Self::Literal(bytes) => Self::Literal(bytes[start as usize..][..len as usize].to_vec()),
             Self::Hole(_) => Self::Hole(len),
         }
@@ -132,9 +128,7 @@ impl Extent {
 }
 
 pub(crate) fn total_len(extents: &[Extent]) -> u64 {
-    extents
-        .iter()
-        .fold(0, |sum, extent| sum.saturating_add(extent.size()))
+    extents.iter().fold(0, |sum, extent| sum.saturating_add(extent.size()))
 }
 
 /// Puts literal bytes in the place of `len` bytes at each offset, and drops all from `end` on.

@@ -21,10 +21,7 @@ impl TreePath {
         }
         let stays_inside = path.split('/').all(|part| !matches!(part, "" | "." | ".."));
         if !stays_inside || path.contains(|c: char| c == '\\' || c.is_control()) {
-            return Err(format!(
-                "`{}` is not a plain path inside the tree",
-                path.escape_debug()
-            ));
+            return Err(format!("`{}` is not a plain path inside the tree", path.escape_debug()));
         }
         Ok(Self(path))
     }
@@ -79,11 +76,7 @@ impl TreePath {
 
     /// The shortest link text that leads from this path to `destination` in the same tree.
     pub fn link_to(&self, destination: &str) -> String {
-        let from: Vec<&str> = self
-            .parent()
-            .into_iter()
-            .flat_map(|p| p.split('/'))
-            .collect();
+        let from: Vec<&str> = self.parent().into_iter().flat_map(|p| p.split('/')).collect();
         let to: Vec<&str> = destination.split_terminator('/').collect();
         let shared = from.iter().zip(&to).take_while(|(a, b)| a == b).count();
         let mut parts = vec![".."; from.len() - shared];

@@ -31,11 +31,7 @@ impl<'a> Placed<'a> {
             .iter()
             .map(|(site, bytes)| (site.offset, site.original.len() as u64, bytes.clone()));
         let extents = splice(&file.extents, replacements, file.size());
-        Ok(Self {
-            file,
-            extents,
-            filled,
-        })
+        Ok(Self { file, extents, filled })
     }
 
     pub fn size(&self) -> u64 {
@@ -50,9 +46,7 @@ impl<'a> Placed<'a> {
         for (site, expected) in &self.filled {
             hasher.read_from(&mut installed.take(site.offset - position))?;
             let mut found = Vec::new();
-            installed
-                .take(expected.len() as u64)
-                .read_to_end(&mut found)?;
+            installed.take(expected.len() as u64).read_to_end(&mut found)?;
             if found != *expected {
                 return Ok(false);
             }

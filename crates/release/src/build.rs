@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use boincpack_environment::cache::Cache;
 use boincpack_environment::{Builder, Environment, Tree, assemble};
 use boincpack_pack::write::Settings;
 use boincpack_pack::{Digest, Index, Job, TreePath, TreeRef};
@@ -23,6 +24,8 @@ pub struct Options<'a> {
     pub key: Option<&'a SigningKey>,
     pub settings: Settings,
     pub checks: bool,
+    /// Where finished packs are kept: the builder's cache, except in a benchmark.
+    pub packs: &'a Cache,
 }
 
 struct Prepared {
@@ -42,8 +45,7 @@ pub fn release(builder: Builder, plan: &Plan, options: &Options) -> Result<Manif
         .map(|cell| prepare(builder, plan, cell, options).with_context(|| failed(cell)));
     let prepared: Vec<Prepared> = prepared.collect::<Result<_>>()?;
     let cells = plan.cells.iter().zip(prepared).map(|(cell, prepared)| {
-        write_cell(builder, plan, cell, prepared, options.settings, &staging)
-            .with_context(|| failed(cell))
+        write_cell(builder, plan, cell, prepared, options, &staging).with_context(|| failed(cell))
     });
     let cells: Vec<Cell> = cells.collect::<Result<_>>()?;
     let mut manifest = Manifest {
@@ -79,17 +81,12 @@ fn prepare(
     }
     let mut patched = patch::tree(&mut environment.tree, recipe.pack.patch_dlls)?;
     let in_app = patch::tree(&mut environment.app, recipe.pack.patch_dlls)?;
-    patched.extend(in_app.into_iter().map(|file| Patched {
-        path: format!("$APP/{}", file.path),
-        ..file
-    }));
+    patched.extend(
+        in_app.into_iter().map(|file| Patched { path: format!("$APP/{}", file.path), ..file }),
+    );
     packing::mark_code(&mut environment.tree)?;
     packing::mark_code(&mut environment.app)?;
-    Ok(Prepared {
-        environment,
-        job,
-        patched,
-    })
+    Ok(Prepared { environment, job, patched })
 }
 
 fn write_cell(
@@ -97,20 +94,16 @@ fn write_cell(
     plan: &Plan,
     cell: &PlannedCell,
     prepared: Prepared,
-    settings: Settings,
+    options: &Options,
     staging: &Path,
 ) -> Result<Cell> {
-    let Prepared {
-        environment,
-        job,
-        patched,
-    } = prepared;
+    let Prepared { environment, job, patched } = prepared;
     let os = cell.target.os;
     let launcher = launchers::get(builder, os)?;
     let mut inputs = packing::divide_environment(&environment.tree);
     let environment_packs = inputs.len();
     inputs.extend(packing::divide_app(&environment.app));
-    let packs = packing::build(builder, &inputs, settings, &cell.platform)?;
+    let packs = packing::build(builder, &inputs, options, &cell.platform)?;
 
     let tree = |packs: &[Built]| TreeRef {
         packs: packs.iter().map(|pack| pack.reference.clone()).collect(),
@@ -124,16 +117,9 @@ fn write_cell(
         job,
     };
     let folder = TreePath::new(&cell.folder).map_err(anyhow::Error::msg)?;
-    builder
-        .reporter
-        .step(&format!("Writing {}", cell.platform), 0);
-    let (files, version_xml) = emit::version(
-        &folder.under(staging),
-        plan.recipe,
-        &launcher,
-        &index,
-        &packs,
-    )?;
+    builder.reporter.step(&format!("Writing {}", cell.platform), 0);
+    let (files, version_xml) =
+        emit::version(&folder.under(staging), plan.recipe, &launcher, &index, &packs)?;
     Ok(Cell {
         platform: cell.platform.clone(),
         os,
@@ -144,10 +130,7 @@ fn write_cell(
         installed_size: index.environment.installed_size() + index.app.installed_size(),
         files,
         version_xml,
-        packages: [&environment.tree, &environment.app]
-            .into_iter()
-            .flat_map(packages)
-            .collect(),
+        packages: [&environment.tree, &environment.app].into_iter().flat_map(packages).collect(),
         largest_files: largest_files(&environment.tree),
         patched,
         excluded: environment.excluded,
@@ -157,10 +140,7 @@ fn write_cell(
 fn packages(tree: &Tree) -> impl Iterator<Item = Package> {
     let mut by_owner: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (path, owner, file) in tree.files() {
-        by_owner
-            .entry(owner)
-            .or_default()
-            .push((path, &file.content));
+        by_owner.entry(owner).or_default().push((path, &file.content));
     }
     by_owner.into_iter().map(|(owner, files)| Package {
         owner: (**owner).clone(),
@@ -170,16 +150,9 @@ fn packages(tree: &Tree) -> impl Iterator<Item = Package> {
 }
 
 fn largest_files(tree: &Tree) -> Vec<LargeFile> {
-    let mut files: Vec<_> = tree
-        .files()
-        .map(|(path, _, file)| (path, file.content.size()))
-        .collect();
+    let mut files: Vec<_> =
+        tree.files().map(|(path, _, file)| (path, file.content.size())).collect();
     files.sort_by_key(|(_, size)| std::cmp::Reverse(*size));
     let largest = files.into_iter().take(LARGEST_FILES_LISTED);
-    largest
-        .map(|(path, size)| LargeFile {
-            path: path.to_string(),
-            size,
-        })
-        .collect()
+    largest.map(|(path, size)| LargeFile { path: path.to_string(), size }).collect()
 }

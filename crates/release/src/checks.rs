@@ -11,11 +11,7 @@ const BUILT_IN: &str = "array atexit audioop binascii builtins cmath errno fault
 
 pub fn run(recipe: &Recipe, environment: &Environment, job: &Job) -> Result<()> {
     for task in &job.tasks {
-        for path in task
-            .run
-            .iter()
-            .filter_map(|word| word.strip_prefix("$APP/"))
-        {
+        for path in task.run.iter().filter_map(|word| word.strip_prefix("$APP/")) {
             ensure!(
                 environment.app.has(path.trim_end_matches('/')),
                 "task `{}` names $APP/{path}, which is not shipped; check its spelling and [app] files",
@@ -44,14 +40,10 @@ fn has_module(environment: &Environment, module: &str) -> bool {
         "DLLs".into(),
     ];
     let is_module = |name: &str| {
-        let extension = name
-            .strip_prefix(module)
-            .filter(|rest| rest.starts_with('.'));
+        let extension = name.strip_prefix(module).filter(|rest| rest.starts_with('.'));
         name == module
             || extension.is_some_and(|rest| {
-                [".py", ".pyc", ".so", ".pyd"]
-                    .iter()
-                    .any(|end| rest.ends_with(end))
+                [".py", ".pyc", ".so", ".pyd"].iter().any(|end| rest.ends_with(end))
             })
     };
     let holds = |tree: &Tree, folder: &str| {
@@ -59,17 +51,9 @@ fn has_module(environment: &Environment, module: &str) -> bool {
             .nodes
             .keys()
             .filter_map(|path| path.as_str().strip_prefix(folder)?.strip_prefix('/'));
-        inside
-            .filter_map(|rest| rest.split('/').next())
-            .any(is_module)
+        inside.filter_map(|rest| rest.split('/').next()).any(is_module)
     };
     BUILT_IN.split(' ').any(|name| name == module)
-        || folders
-            .iter()
-            .any(|folder| holds(&environment.tree, folder))
-        || environment
-            .app
-            .nodes
-            .keys()
-            .any(|path| path.as_str().split('/').any(is_module))
+        || folders.iter().any(|folder| holds(&environment.tree, folder))
+        || environment.app.nodes.keys().any(|path| path.as_str().split('/').any(is_module))
 }

@@ -75,10 +75,7 @@ fn class(recipe: &Recipe, platform: &Platform, name: String) -> PlanClass {
             max_capability: gpu.max_compute_capability,
             min_cuda_version: cuda,
             min_driver_version: hundreds(gpu.min_driver),
-            ram_mib: recipe
-                .resources
-                .gpu_ram
-                .map(|size| size.0.div_ceil(1 << 20)),
+            ram_mib: recipe.resources.gpu_ram.map(|size| size.0.div_ceil(1 << 20)),
         }),
         min_libc_version: platform.virtual_version("__glibc").map(hundreds),
         rank: platform.rank.0,

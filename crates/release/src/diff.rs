@@ -28,34 +28,22 @@ pub struct PackageChange {
 }
 
 pub fn between(old: &Manifest, new: &Manifest) -> Vec<CellDiff> {
-    let platforms: BTreeSet<&String> = old
-        .cells
-        .iter()
-        .chain(&new.cells)
-        .map(|cell| &cell.platform)
-        .collect();
+    let platforms: BTreeSet<&String> =
+        old.cells.iter().chain(&new.cells).map(|cell| &cell.platform).collect();
     let diff = |platform: &String| {
-        let [old, new] = [old, new].map(|manifest| {
-            manifest
-                .cells
-                .iter()
-                .find(|cell| cell.platform == *platform)
-        });
+        let [old, new] = [old, new]
+            .map(|manifest| manifest.cells.iter().find(|cell| cell.platform == *platform));
         let is_held = |name: &String| old.is_some_and(|old| old.files.contains_key(name));
         let files = new.iter().flat_map(|new| &new.files);
-        let sizes: Vec<u64> = files
-            .filter(|(name, _)| !is_held(name))
-            .map(|(_, file)| file.size)
-            .collect();
+        let sizes: Vec<u64> =
+            files.filter(|(name, _)| !is_held(name)).map(|(_, file)| file.size).collect();
         CellDiff {
             platform: platform.clone(),
             is_offered: new.is_some(),
             download_size: sizes.iter().sum(),
             download_files: sizes.len(),
             full_size: new.map_or(0, |new| new.download_size),
-            packages: old
-                .zip(new)
-                .map_or(Vec::new(), |(old, new)| package_changes(old, new)),
+            packages: old.zip(new).map_or(Vec::new(), |(old, new)| package_changes(old, new)),
         }
     };
     platforms.into_iter().map(diff).collect()
@@ -65,9 +53,8 @@ fn package_changes(old: &Cell, new: &Cell) -> Vec<PackageChange> {
     let mut pairs: BTreeMap<_, [Option<&Package>; 2]> = BTreeMap::new();
     for (side, cell) in [old, new].into_iter().enumerate() {
         for package in &cell.packages {
-            pairs
-                .entry((&package.owner.name, package.owner.source))
-                .or_default()[side] = Some(package);
+            pairs.entry((&package.owner.name, package.owner.source)).or_default()[side] =
+                Some(package);
         }
     }
     let changed = pairs.into_iter().filter(|(_, [old, new])| old != new);

@@ -26,11 +26,8 @@ pub fn version(
     packs: &[Built],
 ) -> Result<(BTreeMap<String, ShippedFile>, Digest)> {
     fs_err::create_dir_all(folder)?;
-    let mut writer = VersionWriter {
-        folder: folder.to_owned(),
-        listed: Vec::new(),
-        shipped: BTreeMap::new(),
-    };
+    let mut writer =
+        VersionWriter { folder: folder.to_owned(), listed: Vec::new(), shipped: BTreeMap::new() };
     let (os, wrapper) = (index.os, recipe.wrapper(index.os));
     if let Some(path) = &wrapper {
         let bytes = fs_err::read(path).context("cannot read the wrapper that the recipe names")?;
@@ -40,41 +37,23 @@ pub fn version(
             "{} is not a {os} program; check [wrapper] in the recipe",
             path.display()
         );
-        writer.add_program(
-            &bytes,
-            os,
-            &format!("boincpack-wrapper{}", os.exe_suffix()),
-            true,
-        )?;
+        writer.add_program(&bytes, os, &format!("boincpack-wrapper{}", os.exe_suffix()), true)?;
     }
-    writer.add_program(
-        &fs_err::read(launcher)?,
-        os,
-        &job::launcher_name(os),
-        wrapper.is_none(),
-    )?;
+    writer.add_program(&fs_err::read(launcher)?, os, &job::launcher_name(os), wrapper.is_none())?;
     writer.add(
         job_xml::to_xml(&job::steps(recipe, os)).as_bytes(),
         ".xml",
         job_xml::LOGICAL_NAME,
         false,
     )?;
-    writer.add(
-        &index.to_bytes(),
-        Index::EXTENSION,
-        Index::LOGICAL_NAME,
-        false,
-    )?;
+    writer.add(&index.to_bytes(), Index::EXTENSION, Index::LOGICAL_NAME, false)?;
     for Built { reference, path } in packs {
         let name = reference.file_name();
         fs_err::copy(path, folder.join(&name))?;
         writer.list(
             name.clone(),
             &name,
-            ShippedFile {
-                size: reference.size,
-                sha256: reference.sha256,
-            },
+            ShippedFile { size: reference.size, sha256: reference.sha256 },
             false,
         );
     }
@@ -98,10 +77,7 @@ impl VersionWriter {
         logical_name: &str,
         is_main: bool,
     ) -> Result<()> {
-        Ok(set_mode(
-            &self.add(bytes, os.exe_suffix(), logical_name, is_main)?,
-            0o755,
-        )?)
+        Ok(set_mode(&self.add(bytes, os.exe_suffix(), logical_name, is_main)?, 0o755)?)
     }
 
     fn add(
@@ -111,10 +87,7 @@ impl VersionWriter {
         logical_name: &str,
         is_main: bool,
     ) -> Result<PathBuf> {
-        let file = ShippedFile {
-            size: bytes.len() as u64,
-            sha256: Digest::of(bytes),
-        };
+        let file = ShippedFile { size: bytes.len() as u64, sha256: Digest::of(bytes) };
         let name = file.sha256.shipped_name(suffix);
         let path = self.folder.join(&name);
         fs_err::write(&path, bytes)?;
@@ -148,45 +121,25 @@ pub fn project_files(
     let recipe = plan.recipe;
     let names = |files: &[SlotFile]| files.iter().map(SlotFile::to_string).collect();
     // The scheduler foresees neither the download nor the install, so the bound has to.
-    let largest = cells
-        .iter()
-        .map(|cell| cell.download_size + cell.installed_size)
-        .max()
-        .unwrap_or(0);
-    let slot = recipe
-        .resources
-        .slot_disk
-        .map_or(DEFAULT_SLOT_DISK, |size| size.0);
+    let largest =
+        cells.iter().map(|cell| cell.download_size + cell.installed_size).max().unwrap_or(0);
+    let slot = recipe.resources.slot_disk.map_or(DEFAULT_SLOT_DISK, |size| size.0);
     let templates = Templates {
         inputs: names(&recipe.workunit.inputs),
         outputs: names(&recipe.workunit.outputs),
         disk_bound: recipe.resources.disk.map_or(slot + largest, |size| size.0),
-        max_output_size: recipe
-            .workunit
-            .max_output_size
-            .map_or(DEFAULT_MAX_OUTPUT, |size| size.0),
+        max_output_size: recipe.workunit.max_output_size.map_or(DEFAULT_MAX_OUTPUT, |size| size.0),
     };
     let [input_path, output_path] = Manifest::template_paths(&plan.app);
     let mut files = vec![
-        (
-            PLAN_CLASS_FILE.to_owned(),
-            server::plan_class_spec(&plan.classes).into_bytes(),
-        ),
+        (PLAN_CLASS_FILE.to_owned(), server::plan_class_spec(&plan.classes).into_bytes()),
         (input_path, templates.input_xml().into_bytes()),
         (output_path, templates.output_xml().into_bytes()),
     ];
-    let samples = recipe.folder.join(
-        recipe
-            .workunit
-            .sample
-            .as_ref()
-            .map_or(Manifest::SAMPLE_FOLDER, |folder| &folder.0),
-    );
-    for name in templates
-        .inputs
-        .iter()
-        .filter(|name| samples.join(name).is_file())
-    {
+    let samples = recipe
+        .folder
+        .join(recipe.workunit.sample.as_ref().map_or(Manifest::SAMPLE_FOLDER, |folder| &folder.0));
+    for name in templates.inputs.iter().filter(|name| samples.join(name).is_file()) {
         files.push((
             format!("{}/{name}", Manifest::SAMPLE_FOLDER),
             fs_err::read(samples.join(name))?,

@@ -16,14 +16,9 @@ pub fn launcher_name(os: Os) -> String {
 fn program_folders(os: Os) -> &'static [&'static str] {
     match os {
         Os::Linux => &["bin/"],
-        Os::Windows => &[
-            "",
-            "Library/mingw-w64/bin/",
-            "Library/usr/bin/",
-            "Library/bin/",
-            "Scripts/",
-            "bin/",
-        ],
+        Os::Windows => {
+            &["", "Library/mingw-w64/bin/", "Library/usr/bin/", "Library/bin/", "Scripts/", "bin/"]
+        }
     }
 }
 
@@ -40,9 +35,8 @@ pub fn steps(recipe: &Recipe, os: Os) -> Vec<JobTask> {
         application: application.clone(),
         command_line: format!("{} {}", Job::TASK_FLAG, task.name),
         weight: task.weight.0,
-        fraction_done_filename: (task.fraction_done.as_ref().map(SlotFile::to_string)).or(task
-            .expected_duration
-            .map(|_| Job::PROGRESS_FILE.to_owned())),
+        fraction_done_filename: (task.fraction_done.as_ref().map(SlotFile::to_string))
+            .or(task.expected_duration.map(|_| Job::PROGRESS_FILE.to_owned())),
         checkpoint_filename: task.checkpoint.as_ref().map(SlotFile::to_string),
         time_limit: task.time_limit.map(|limit| limit.0),
     });
@@ -51,11 +45,7 @@ pub fn steps(recipe: &Recipe, os: Os) -> Vec<JobTask> {
 
 pub fn for_index(recipe: &Recipe, environment: &Environment, os: Os) -> Result<Job> {
     let task = |task: &recipe::Task| {
-        let mut run: Vec<String> = task
-            .run
-            .iter()
-            .map(|word| with_forward_slashes(word))
-            .collect();
+        let mut run: Vec<String> = task.run.iter().map(|word| with_forward_slashes(word)).collect();
         run[0] = program(&run[0], environment, os).with_context(|| {
             format!(
                 "{}: task `{}` runs `{}`, which is not among the programs of the environment or \
@@ -74,42 +64,23 @@ pub fn for_index(recipe: &Recipe, environment: &Environment, os: Os) -> Result<J
             expected_seconds: task.expected_duration.map(|duration| duration.0),
         })
     };
-    let folders = program_folders(os)
-        .iter()
-        .map(|folder| format!("$ENV/{folder}"));
+    let folders = program_folders(os).iter().map(|folder| format!("$ENV/{folder}"));
     Ok(Job {
         tasks: recipe.tasks.iter().map(task).collect::<Result<_>>()?,
-        path: folders
-            .map(|folder| folder.trim_end_matches('/').to_owned())
-            .collect(),
+        path: folders.map(|folder| folder.trim_end_matches('/').to_owned()).collect(),
         variables: environment.variables.clone(),
         cpus: recipe.resources.cpus.0,
-        inputs: recipe
-            .workunit
-            .inputs
-            .iter()
-            .map(SlotFile::to_tree_path)
-            .collect(),
-        outputs: recipe
-            .workunit
-            .outputs
-            .iter()
-            .map(SlotFile::to_tree_path)
-            .collect(),
+        inputs: recipe.workunit.inputs.iter().map(SlotFile::to_tree_path).collect(),
+        outputs: recipe.workunit.outputs.iter().map(SlotFile::to_tree_path).collect(),
     })
 }
 
 /// A path written on Windows must work on Linux too.
 fn with_forward_slashes(word: &str) -> String {
-    let is_path = ["$APP", "$ENV", "$SLOT"].iter().any(|folder| {
-        word.strip_prefix(folder)
-            .is_some_and(|rest| rest.starts_with(['/', '\\']))
-    });
-    if is_path {
-        word.replace('\\', "/")
-    } else {
-        word.to_owned()
-    }
+    let is_path = ["$APP", "$ENV", "$SLOT"]
+        .iter()
+        .any(|folder| word.strip_prefix(folder).is_some_and(|rest| rest.starts_with(['/', '\\'])));
+    if is_path { word.replace('\\', "/") } else { word.to_owned() }
 }
 
 /// Finds the program now, so that no host ever searches its own `PATH` for it.
@@ -121,30 +92,18 @@ fn program(name: &str, environment: &Environment, os: Os) -> Option<String> {
         None => ("$ENV", &environment.tree, program_folders(os), name),
     };
     // Python has no `python3` on Windows.
-    let name = if (os, name) == (Os::Windows, "python3") {
-        "python"
-    } else {
-        name
-    };
-    let suffixes: &[&str] = if os == Os::Windows {
-        &[".exe", ".bat", ".cmd", ""]
-    } else {
-        &[""]
-    };
-    let mut candidates = folders.iter().flat_map(|folder| {
-        suffixes
-            .iter()
-            .map(move |suffix| format!("{folder}{name}{suffix}"))
-    });
+    let name = if (os, name) == (Os::Windows, "python3") { "python" } else { name };
+    let suffixes: &[&str] = if os == Os::Windows { &[".exe", ".bat", ".cmd", ""] } else { &[""] };
+    let mut candidates = folders
+        .iter()
+        .flat_map(|folder| suffixes.iter().map(move |suffix| format!("{folder}{name}{suffix}")));
     let can_run = |path: &String| match (tree.nodes.get(path.as_str()).map(|node| &node.input), os)
     {
-        (Some(Input::File(_)), Os::Windows) => suffixes[..3]
-            .iter()
-            .any(|suffix| path.to_lowercase().ends_with(suffix)),
+        (Some(Input::File(_)), Os::Windows) => {
+            suffixes[..3].iter().any(|suffix| path.to_lowercase().ends_with(suffix))
+        }
         (Some(Input::File(file)), Os::Linux) => file.executable,
         (found, _) => matches!(found, Some(Input::Symlink(_))),
     };
-    candidates
-        .find(can_run)
-        .map(|path| format!("{root}/{path}"))
+    candidates.find(can_run).map(|path| format!("{root}/{path}"))
 }

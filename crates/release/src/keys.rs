@@ -27,11 +27,7 @@ impl SigningKey {
             development.is_ok_and(|development| development.public() == key.public());
         Ok(Self {
             key,
-            kind: if is_development {
-                SignedWith::DevelopmentKey
-            } else {
-                SignedWith::ProjectKey
-            },
+            kind: if is_development { SignedWith::DevelopmentKey } else { SignedWith::ProjectKey },
         })
     }
 
@@ -40,11 +36,7 @@ impl SigningKey {
         let folder = development_folder()?;
         let path = folder.join(PRIVATE_KEY_FILE);
         // Should two first runs race, one makes the key and both use it.
-        let made = if path.exists() {
-            Ok(())
-        } else {
-            generate(&folder).map(drop)
-        };
+        let made = if path.exists() { Ok(()) } else { generate(&folder).map(drop) };
         let key = Self::read(&path).map_err(|error| made.err().unwrap_or(error))?;
         reporter.note(&format!(
             "No --key given: signing with the development key {}, which no project should trust.",
@@ -83,16 +75,14 @@ pub fn generate(folder: &Path) -> Result<[PathBuf; 2]> {
     }
     fs_err::create_dir_all(folder)?;
     let key = PrivateKey::generate()?;
-    for (path, text, mode) in [
-        (&paths[0], key.to_text()?, 0o600),
-        (&paths[1], key.public().to_text(), 0o644),
-    ] {
+    for (path, text, mode) in
+        [(&paths[0], key.to_text()?, 0o600), (&paths[1], key.public().to_text(), 0o644)]
+    {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(text.as_bytes())?;
         set_mode(file.path(), mode)?;
         file.as_file().sync_all()?;
-        file.persist_noclobber(path)
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        file.persist_noclobber(path).with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(paths)
 }

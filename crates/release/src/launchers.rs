@@ -2,8 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use boincpack_environment::Builder;
@@ -42,23 +41,20 @@ pub fn get(builder: Builder, os: Os) -> Result<PathBuf> {
     let mut build = Build::new(os, &target_dir);
     if os == Os::Windows {
         build.link_for_windows(&tools::install(builder, Tool::WindowsCompiler)?)?;
-        let source_marker = target_dir.join("builds-std");
-        if !has_windows_std() && (source_marker.exists() || !add_windows_std(builder)) {
-            build.compile_std(builder)?;
-            fs_err::create_dir_all(&target_dir)?;
-            fs_err::write(source_marker, "")?;
-        }
     }
-    builder
-        .reporter
-        .step(&format!("Building the {os} launcher"), 0);
-    let built = target_dir
-        .join(build.target)
-        .join("launcher")
-        .join(file_name);
-    build
-        .run()
-        .with_context(|| format!("cannot build the {os} launcher"))?;
+    if let Err(error) = build.compile_std(builder) {
+        ensure!(
+            has_ready_std(build.target),
+            "{error:#}. Run `rustup target add {}` instead",
+            build.target
+        );
+        builder
+            .reporter
+            .note(&format!("warning: the launcher will be larger than usual: {error:#}"));
+    }
+    builder.reporter.step(&format!("Building the {os} launcher"), 0);
+    let built = target_dir.join(build.target).join("launcher").join(file_name);
+    build.run().with_context(|| format!("cannot build the {os} launcher"))?;
     Ok(built)
 }
 
@@ -70,9 +66,16 @@ struct Build {
 
 impl Build {
     fn new(os: Os, target_dir: &Path) -> Self {
-        let (target, link_flag) = match os {
-            Os::Linux => (LINUX_TARGET, "-Ctarget-feature=+crt-static"),
-            Os::Windows => (WINDOWS_TARGET, "-Clink-arg=-Wl,--no-insert-timestamp"),
+        let (target, flags): (_, &[&str]) = match os {
+            Os::Linux => (
+                LINUX_TARGET,
+                &[
+                    "-Ctarget-feature=+crt-static",
+                    "-Crelocation-model=static",
+                    "-Cforce-unwind-tables=no",
+                ],
+            ),
+            Os::Windows => (WINDOWS_TARGET, &["-Clink-arg=-Wl,--no-insert-timestamp"]),
         };
         let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
         cargo.args([
@@ -85,20 +88,16 @@ impl Build {
             "--target",
             target,
         ]);
-        cargo
-            .arg("--target-dir")
-            .arg(target_dir)
-            .current_dir(workspace());
+        cargo.arg("--target-dir").arg(target_dir).current_dir(workspace());
         // A builder's own tuning, such as -march=native, must not reach volunteers.
         cargo
             .env_remove("CFLAGS")
             .env_remove("ZSTD_SYS_USE_PKG_CONFIG")
             .env_remove("CARGO_INCREMENTAL");
-        let mut build = Self {
-            cargo,
-            target,
-            rust_flags: vec![link_flag.to_owned()],
-        };
+        // One Huffman decoder instead of two, to keep the launcher small.
+        cargo.env(format!("CFLAGS_{}", target.replace('-', "_")), "-DHUF_FORCE_DECOMPRESS_X1");
+        let mut build =
+            Self { cargo, target, rust_flags: flags.iter().map(ToString::to_string).collect() };
         let cargo_home = std::env::var_os("CARGO_HOME")
             .map(PathBuf::from)
             .or(dirs::home_dir().map(|home| home.join(".cargo")));
@@ -112,16 +111,13 @@ impl Build {
     }
 
     fn hide_path(&mut self, path: &Path, shown: &str) {
-        self.rust_flags
-            .push(format!("--remap-path-prefix={}={shown}", path.display()));
+        self.rust_flags.push(format!("--remap-path-prefix={}={shown}", path.display()));
     }
 
     fn link_for_windows(&mut self, compiler: &Installed) -> Result<()> {
         let program = |name| compiler.program(&format!("x86_64-w64-mingw32-{name}"));
         let host_path = std::env::var_os("PATH").unwrap_or_default();
-        let path = [compiler.root.join("bin")]
-            .into_iter()
-            .chain(std::env::split_paths(&host_path));
+        let path = [compiler.root.join("bin")].into_iter().chain(std::env::split_paths(&host_path));
         self.cargo
             .env("PATH", std::env::join_paths(path)?)
             .env("CARGO_TARGET_X86_64_PC_WINDOWS_GNU_LINKER", program("gcc"))
@@ -130,16 +126,17 @@ impl Build {
         Ok(())
     }
 
-    /// For machines that cannot get the ready standard library.
+    /// The ready standard library carries 400 kB of backtrace support, and for Windows it may not
+    /// be installed. Cargo compiles one from source only behind these unstable switches.
     fn compile_std(&mut self, builder: Builder) -> Result<()> {
         let version = rustc(&["--version"]).context("cannot run rustc")?;
         let version = version.split(' ').nth(1).unwrap_or_default();
-        let source = tools::install(builder, Tool::RustSource(version))
-            .with_context(|| format!("Rust's standard library for Windows is missing; run `rustup target add {WINDOWS_TARGET}`"))?;
+        let source = tools::install(builder, Tool::RustSource(version))?;
         let library = source.root.join("lib/rustlib/src/rust/library");
         self.hide_path(&library, "library");
+        self.rust_flags.push("-Zfmt-debug=none".to_owned());
         self.cargo
-            .arg("-Zbuild-std=std,panic_abort")
+            .args(["-Zbuild-std=std,panic_abort", "-Zbuild-std-features=optimize_for_size"])
             .env("RUSTC_BOOTSTRAP", "1")
             .env("__CARGO_TESTS_ONLY_SRC_ROOT", library);
         Ok(())
@@ -151,50 +148,18 @@ impl Build {
             .env("CARGO_ENCODED_RUSTFLAGS", self.rust_flags.join("\x1f"))
             .output()
             .context("cannot run cargo")?;
-        ensure!(
-            output.status.success(),
-            "{}",
-            last_lines(&output.stderr, 60)
-        );
+        ensure!(output.status.success(), "{}", last_lines(&output.stderr, 60));
         Ok(())
     }
 }
 
 fn rustc(arguments: &[&str]) -> Option<String> {
     let program: OsString = std::env::var_os("RUSTC").unwrap_or("rustc".into());
-    let output = Command::new(program)
-        .args(arguments)
-        .current_dir(workspace())
-        .output()
-        .ok()?;
-    output
-        .status
-        .success()
-        .then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    let output = Command::new(program).args(arguments).current_dir(workspace()).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
-fn has_windows_std() -> bool {
-    rustc(&["--print", "target-libdir", "--target", WINDOWS_TARGET])
+fn has_ready_std(target: &str) -> bool {
+    rustc(&["--print", "target-libdir", "--target", target])
         .is_some_and(|folder| Path::new(&folder).is_dir())
-}
-
-fn add_windows_std(builder: Builder) -> bool {
-    const PATIENCE: Duration = Duration::from_secs(120);
-    builder
-        .reporter
-        .step(&format!("Running rustup target add {WINDOWS_TARGET}"), 0);
-    let mut rustup = Command::new("rustup");
-    rustup
-        .args(["target", "add", WINDOWS_TARGET])
-        .current_dir(workspace())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null());
-    let (Ok(mut child), started) = (rustup.spawn(), Instant::now()) else {
-        return false;
-    };
-    while matches!(child.try_wait(), Ok(None)) && started.elapsed() < PATIENCE {
-        std::thread::sleep(Duration::from_millis(200));
-    }
-    let _ = child.kill().and_then(|()| child.wait());
-    has_windows_std()
 }

@@ -20,8 +20,8 @@ mod verify;
 mod version_dir;
 
 pub use build::{Options, release};
-pub use manifest::{Cell, Manifest};
+pub use manifest::{Cell, Manifest, PUBLIC_KEY_FILE};
 pub use plan::{Channel, Plan};
 pub use signing::sign;
-pub use verify::verify;
+pub use verify::{verify, verify_signatures};
 pub use version_dir::VersionDir;

@@ -21,10 +21,7 @@ pub struct Output {
 }
 
 fn parts(manifest: &Manifest) -> BTreeSet<String> {
-    let listed = manifest
-        .files
-        .keys()
-        .chain(manifest.cells.iter().map(|cell| &cell.folder));
+    let listed = manifest.files.keys().chain(manifest.cells.iter().map(|cell| &cell.folder));
     let key = (manifest.signed_with != SignedWith::Nothing).then(|| PUBLIC_KEY_FILE.to_owned());
     listed.map(ToString::to_string).chain(key).collect()
 }
@@ -49,12 +46,7 @@ impl Output {
             )?),
             false => BTreeSet::new(),
         };
-        let output = Self {
-            folder: folder.to_owned(),
-            earlier,
-            is_new,
-            _lock: lock,
-        };
+        let output = Self { folder: folder.to_owned(), earlier, is_new, _lock: lock };
         output.ensure_ours(PLAN_CLASS_FILE)?;
         unless_missing(fs_err::remove_dir_all(output.staging()))?;
         fs_err::create_dir(output.staging())?;

@@ -7,9 +7,11 @@ use anyhow::{Result, bail};
 use boincpack_binaries::x86_code_ranges;
 use boincpack_environment::cache::{Cache, Shelf};
 use boincpack_environment::{Builder, Tree};
-use boincpack_pack::write::{Input, PackInput, Settings};
+use boincpack_pack::write::{Input, PackInput};
 use boincpack_pack::{Digest, PackRef};
 use rayon::prelude::*;
+
+use crate::Options;
 
 /// From this size on, a package is a pack of its own.
 const LARGE_PACKAGE: u64 = 8 << 20;
@@ -43,8 +45,7 @@ pub fn mark_code(tree: &mut Tree) -> Result<()> {
             && file.content.size() >= SMALLEST_FILTERED
         {
             file.code = x86_code_ranges(file.content.open()?);
-            file.code
-                .retain(|range| range.end - range.start >= SMALLEST_FILTERED);
+            file.code.retain(|range| range.end - range.start >= SMALLEST_FILTERED);
         }
         Ok(())
     })
@@ -66,10 +67,7 @@ pub fn divide_environment(tree: &Tree) -> Vec<PackInput<'_>> {
     for (_, owner, file) in tree.files() {
         *sizes.entry(&owner.name).or_default() += file.content.size();
         if file.content.size() >= LARGE_FILE {
-            holders
-                .entry(file.content.sha256)
-                .or_default()
-                .insert(&owner.name);
+            holders.entry(file.content.sha256).or_default().insert(&owner.name);
         }
     }
     divide_with(tree, |scale, (package, input)| match input {
@@ -79,10 +77,7 @@ pub fn divide_environment(tree: &Tree) -> Vec<PackInput<'_>> {
         {
             Home::SharedFile(file.content.sha256)
         }
-        _ if sizes
-            .get(package)
-            .is_some_and(|size| *size >= LARGE_PACKAGE * scale) =>
-        {
+        _ if sizes.get(package).is_some_and(|size| *size >= LARGE_PACKAGE * scale) => {
             Home::Package(package)
         }
         _ => Home::Group(Digest::of(package.as_bytes()).0[0] % GROUPS),
@@ -104,10 +99,7 @@ fn divide_with<'a>(
                 .push((path, &node.input));
         }
         if packs.len() <= MOST_PACKS {
-            return packs
-                .into_values()
-                .map(|entries| PackInput { entries })
-                .collect();
+            return packs.into_values().map(|entries| PackInput { entries }).collect();
         }
         scale *= 2;
     }
@@ -117,56 +109,33 @@ fn divide_with<'a>(
 pub fn build(
     builder: Builder,
     inputs: &[PackInput],
-    settings: Settings,
+    options: &Options,
     title: &str,
 ) -> Result<Vec<Built>> {
-    let cache = builder.cache;
-    let keys: Vec<Digest> = inputs
-        .par_iter()
-        .map(|input| input.cache_key(settings))
-        .collect();
-    let mut packs: Vec<Option<Built>> = keys
-        .par_iter()
-        .map(|key| cached(cache, *key))
-        .collect::<Result<_>>()?;
-    let mut missing: Vec<_> = (packs.iter_mut().zip(inputs).zip(keys))
-        .filter(|((pack, _), _)| pack.is_none())
-        .collect();
+    let (cache, settings) = (options.packs, options.settings);
+    let keys: Vec<Digest> = inputs.par_iter().map(|input| input.cache_key(settings)).collect();
+    let mut packs: Vec<Option<Built>> =
+        keys.par_iter().map(|key| cached(cache, *key)).collect::<Result<_>>()?;
+    let mut missing: Vec<_> =
+        (packs.iter_mut().zip(inputs).zip(keys)).filter(|((pack, _), _)| pack.is_none()).collect();
     missing.sort_by_cached_key(|((_, input), _)| std::cmp::Reverse(input.unique_size()));
     if !missing.is_empty() {
-        let total = missing
-            .iter()
-            .map(|((_, input), _)| input.unique_size())
-            .sum();
-        builder.reporter.step(
-            &format!(
-                "Packing {title} ({} of {} packs)",
-                missing.len(),
-                inputs.len()
-            ),
-            total,
-        );
+        let total = missing.iter().map(|((_, input), _)| input.unique_size()).sum();
+        builder
+            .reporter
+            .step(&format!("Packing {title} ({} of {} packs)", missing.len(), inputs.len()), total);
     }
     // Taken in order, so that the small packs fill the time at the end.
-    missing
-        .into_iter()
-        .par_bridge()
-        .try_for_each(|((pack, input), key)| -> Result<()> {
-            let folder = cache.scratch()?;
-            let written = input.write(settings, folder.path(), &|bytes| {
-                builder.reporter.advance(bytes)
-            });
-            let reference = written.or_else(|error| explain(cache, error))?;
-            fs_err::write(
-                folder.path().join(REFERENCE_FILE),
-                serde_json::to_vec(&reference)?,
-            )?;
-            let path = cache
-                .put(Shelf::Packs, key, folder)?
-                .join(reference.file_name());
-            *pack = Some(Built { reference, path });
-            Ok(())
-        })?;
+    missing.into_iter().par_bridge().try_for_each(|((pack, input), key)| -> Result<()> {
+        let folder = cache.scratch()?;
+        let written =
+            input.write(settings, folder.path(), &|bytes| builder.reporter.advance(bytes));
+        let reference = written.or_else(|error| explain(builder.cache, error))?;
+        fs_err::write(folder.path().join(REFERENCE_FILE), serde_json::to_vec(&reference)?)?;
+        let path = cache.put(Shelf::Packs, key, folder)?.join(reference.file_name());
+        *pack = Some(Built { reference, path });
+        Ok(())
+    })?;
     Ok(packs.into_iter().flatten().collect())
 }
 
@@ -185,10 +154,9 @@ fn cached(cache: &Cache, key: Digest) -> Result<Option<Built>> {
 
 fn explain(cache: &Cache, error: boincpack_pack::Error) -> Result<PackRef> {
     match &error {
-        boincpack_pack::Error::SourceChanged {
-            source_file: Some(file),
-            ..
-        } if cache.evict_holder(file)? => {
+        boincpack_pack::Error::SourceChanged { source_file: Some(file), .. }
+            if cache.evict_holder(file)? =>
+        {
             bail!(
                 "{error}: its cache entry was damaged and has been removed. Run the command again"
             )

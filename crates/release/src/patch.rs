@@ -21,10 +21,7 @@ pub struct Patched {
 }
 
 fn plan(file: impl io::Read + io::Seek) -> Result<Option<Edits>> {
-    Ok(cuda_patch::plan(file)?.map(|patch| Edits {
-        writes: patch.writes,
-        len: patch.len,
-    }))
+    Ok(cuda_patch::plan(file)?.map(|patch| Edits { writes: patch.writes, len: patch.len }))
 }
 
 /// The edits are laid over the cached bytes as they are read, so the cache never changes.
@@ -39,10 +36,7 @@ pub(crate) fn tree(tree: &mut Tree, when: PatchDlls) -> Result<Vec<Patched>> {
         }
         let edits = plan(file.content.open()?);
         let Some(edits) = edits.with_context(|| {
-            format!(
-                "cannot patch {path} of {}; exclude or replace it",
-                node.owner
-            )
+            format!("cannot patch {path} of {}; exclude or replace it", node.owner)
         })?
         else {
             continue;
@@ -63,9 +57,7 @@ pub(crate) fn tree(tree: &mut Tree, when: PatchDlls) -> Result<Vec<Patched>> {
 
 /// Patches each file that needs it, at or under `paths`, and goes on past those that fail.
 pub fn in_place(paths: &[PathBuf]) -> Vec<Result<Patched>> {
-    let entries = paths
-        .iter()
-        .flat_map(|path| WalkDir::new(path).sort_by_file_name());
+    let entries = paths.iter().flat_map(|path| WalkDir::new(path).sort_by_file_name());
     let outcomes = entries.map(|entry| {
         let entry = entry?;
         let path = entry.path();
@@ -96,10 +88,7 @@ fn one_file(named: &Path) -> Result<Option<Patched>> {
     let result = original.edited(edits)?;
     let permissions = fs_err::metadata(&path)?.permissions();
     replace_with(&path, |file| {
-        io::copy(
-            &mut io::BufReader::with_capacity(1 << 20, result.open()?),
-            file,
-        )?;
+        io::copy(&mut io::BufReader::with_capacity(1 << 20, result.open()?), file)?;
         file.set_permissions(permissions)?;
         file.sync_all()
     })?;

@@ -34,11 +34,7 @@ impl FromStr for Channel {
 
 impl fmt::Display for Channel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Beta {
-            "beta"
-        } else {
-            "stable"
-        })
+        f.write_str(if *self == Self::Beta { "beta" } else { "stable" })
     }
 }
 
@@ -78,44 +74,26 @@ impl<'a> Plan<'a> {
         channel: Channel,
         version: Version,
     ) -> Result<Self> {
-        let app = format!(
-            "{}{}",
-            recipe.app.name,
-            if channel == Channel::Beta { "beta" } else { "" }
-        );
+        let app =
+            format!("{}{}", recipe.app.name, if channel == Channel::Beta { "beta" } else { "" });
         let mut classes = classes::for_platforms(recipe, listed, &app, channel)?;
         let cell = |target: &&'a Platform| {
             let plan_class = classes::name(recipe, target, &app, channel);
             let section = lock.platform.get(&target.name);
-            let conda = section
-                .iter()
-                .flat_map(|section| &section.conda)
-                .map(|pin| pin.file.clone());
-            let wheels = section
-                .iter()
-                .flat_map(|section| &section.pypi)
-                .map(|pin| pin.file.clone());
+            let conda =
+                section.iter().flat_map(|section| &section.conda).map(|pin| pin.file.clone());
+            let wheels =
+                section.iter().flat_map(|section| &section.pypi).map(|pin| pin.file.clone());
             PlannedCell {
                 target,
                 platform: target.name.clone(),
-                folder: format!(
-                    "apps/{app}/{version}/{}__{plan_class}",
-                    target.boinc_platform
-                ),
+                folder: format!("apps/{app}/{version}/{}__{plan_class}", target.boinc_platform),
                 plan_class,
                 packages: conda.chain(wheels).collect(),
             }
         };
         let cells: Vec<PlannedCell> = wanted.iter().map(cell).collect();
         classes.retain(|class| cells.iter().any(|cell| cell.plan_class == class.name));
-        Ok(Self {
-            recipe,
-            lock,
-            app,
-            channel,
-            version: version.to_string(),
-            cells,
-            classes,
-        })
+        Ok(Self { recipe, lock, app, channel, version: version.to_string(), cells, classes })
     }
 }

@@ -37,28 +37,18 @@ pub fn write_signatures(
     let mut copies: BTreeMap<(&str, u64), Vec<PathBuf>> = BTreeMap::new();
     for cell in &manifest.cells {
         for (name, file) in &cell.files {
-            copies
-                .entry((name, file.size))
-                .or_default()
-                .push(cell.folder.under(folder).join(name));
+            copies.entry((name, file.size)).or_default().push(cell.folder.under(folder).join(name));
         }
     }
     reporter.step("Signing", copies.keys().map(|(_, size)| size).sum());
-    copies
-        .par_iter()
-        .try_for_each(|((_, size), paths)| -> Result<()> {
-            let signature = key
-                .key
-                .sign(&Md5Hex::of_reader(fs_err::File::open(&paths[0])?)?)?;
-            reporter.advance(*size);
-            Ok(paths
-                .iter()
-                .try_for_each(|path| write_atomic(&signature_path(path), signature.as_bytes()))?)
-        })?;
-    write_atomic(
-        &folder.join(PUBLIC_KEY_FILE),
-        key.key.public().to_text().as_bytes(),
-    )?;
+    copies.par_iter().try_for_each(|((_, size), paths)| -> Result<()> {
+        let signature = key.key.sign(&Md5Hex::of_reader(fs_err::File::open(&paths[0])?)?)?;
+        reporter.advance(*size);
+        Ok(paths
+            .iter()
+            .try_for_each(|path| write_atomic(&signature_path(path), signature.as_bytes()))?)
+    })?;
+    write_atomic(&folder.join(PUBLIC_KEY_FILE), key.key.public().to_text().as_bytes())?;
     manifest.signed_with = key.kind;
     Ok(())
 }

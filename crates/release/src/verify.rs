@@ -7,7 +7,7 @@ use boincpack_boinc::server::VERSION_FILE;
 use boincpack_boinc::signing::{Md5Hex, PublicKey};
 use boincpack_pack::Digest;
 use boincpack_support::files::is_executable;
-use boincpack_support::progress::Reporter;
+use boincpack_support::progress::{Reporter, Silent};
 use rayon::prelude::*;
 
 use crate::manifest::{Cell, Manifest, PUBLIC_KEY_FILE, SignedWith};
@@ -48,19 +48,14 @@ pub fn verify(folder: &Path, trusted: Option<&Path>, reporter: &dyn Reporter) ->
 
 /// Every listed file has its hash, and no version holds a file that BOINC would ship unlisted.
 pub(crate) fn hashes(folder: &Path, manifest: &Manifest, reporter: &dyn Reporter) -> Result<()> {
-    let mut expected: Vec<_> = manifest
-        .files
-        .iter()
-        .map(|(path, sha256)| (path.under(folder), *sha256, 0))
-        .collect();
+    let mut expected: Vec<_> =
+        manifest.files.iter().map(|(path, sha256)| (path.under(folder), *sha256, 0)).collect();
     let mut faults = Vec::new();
     for cell in &manifest.cells {
         let place = cell.folder.under(folder);
         expected.push((place.join(VERSION_FILE), cell.version_xml, 0));
         expected.extend(
-            cell.files
-                .iter()
-                .map(|(name, file)| (place.join(name), file.sha256, file.size)),
+            cell.files.iter().map(|(name, file)| (place.join(name), file.sha256, file.size)),
         );
         for entry in fs_err::read_dir(&place)? {
             let name = entry?.file_name().to_string_lossy().into_owned();
@@ -74,29 +69,29 @@ pub(crate) fn hashes(folder: &Path, manifest: &Manifest, reporter: &dyn Reporter
             }
         }
     }
-    reporter.step(
-        "Checking hashes",
-        expected.iter().map(|(_, _, size)| size).sum(),
-    );
+    reporter.step("Checking hashes", expected.iter().map(|(_, _, size)| size).sum());
     faults.par_extend(expected.par_iter().filter_map(|(path, sha256, size)| {
         let found = Digest::of_file(path);
         reporter.advance(*size);
         match found {
             Ok(found) if found == *sha256 => None,
-            Ok(_) => Some(format!(
-                "{} does not have the hash that release.json lists",
-                path.display()
-            )),
+            Ok(_) => {
+                Some(format!("{} does not have the hash that release.json lists", path.display()))
+            }
             Err(error) => Some(error.to_string()),
         }
     }));
     if !faults.is_empty() {
-        bail!(
-            "the release is damaged; copy or build it again\n  {}",
-            faults.join("\n  ")
-        );
+        bail!("the release is damaged; copy or build it again\n  {}", faults.join("\n  "));
     }
     Ok(())
+}
+
+/// Checks one cell as a client does, against the release's own public key.
+pub fn verify_signatures(folder: &Path, cell: &Cell) -> Result<()> {
+    let key = keys::read_public(&folder.join(PUBLIC_KEY_FILE))
+        .context("a client takes only signed files; run `sign` first")?;
+    signatures(&cell.folder.under(folder), cell, &key, &Silent)
 }
 
 fn signatures(place: &Path, cell: &Cell, key: &PublicKey, reporter: &dyn Reporter) -> Result<()> {

@@ -28,21 +28,22 @@ impl VersionDir {
         );
         let files = parse_version_xml(&fs_err::read(&path)?)
             .map_err(|reason| anyhow!("{}: {reason}; build the release again", path.display()))?;
-        let index = files
-            .iter()
-            .find(|file| file.logical_name == Index::LOGICAL_NAME);
+        let index = files.iter().find(|file| file.logical_name == Index::LOGICAL_NAME);
         let index = index.with_context(|| {
-            format!(
-                "{} lists no index, so boincpack did not make it",
-                path.display()
-            )
+            format!("{} lists no index, so boincpack did not make it", path.display())
         })?;
         let index = Index::read(&folder.join(&index.physical_name))?;
-        Ok(Self {
-            folder: folder.to_owned(),
-            files,
-            index,
-        })
+        Ok(Self { folder: folder.to_owned(), files, index })
+    }
+
+    pub fn main_program(&self) -> PathBuf {
+        let main = self.files.iter().find(|file| file.main_program);
+        self.folder.join(&main.expect("checked when it was read").physical_name)
+    }
+
+    /// Whether BOINC's stock wrapper is the main program.
+    pub fn has_wrapper(&self) -> bool {
+        self.programs().count() > 1
     }
 
     /// The main program, and the launcher if that is another.
@@ -63,10 +64,7 @@ impl VersionDir {
             "{} is not empty; name a new or empty folder",
             to.display()
         );
-        reporter.step(
-            &format!("Unpacking into {}", to.display()),
-            tree.installed_size(),
-        );
+        reporter.step(&format!("Unpacking into {}", to.display()), tree.installed_size());
         let root: PathBuf = std::path::absolute(to)?.components().collect();
         let locate = |name: &str| self.folder.join(name);
         let install = Install {
@@ -77,11 +75,7 @@ impl VersionDir {
             locate: &locate,
             donors: Vec::new(),
         };
-        let host = Reporting {
-            reporter,
-            total: tree.installed_size(),
-            reported: 0.into(),
-        };
+        let host = Reporting { reporter, total: tree.installed_size(), reported: 0.into() };
         install.ensure(Depth::Quick, &host)?.flush.wait()?;
         Ok(fs_err::remove_dir_all(&install.state)?)
     }

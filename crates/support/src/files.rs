@@ -57,10 +57,7 @@ pub fn attempt<T>(verb: &str, path: &Path, action: impl FnMut() -> io::Result<T>
 }
 
 fn described(verb: &str, path: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(
-        error.kind(),
-        format!("cannot {verb} {}: {error}", path.display()),
-    )
+    io::Error::new(error.kind(), format!("cannot {verb} {}: {error}", path.display()))
 }
 
 fn is_busy(error: &io::Error) -> bool {
@@ -107,10 +104,7 @@ pub fn symlink(target: &str, link: &Path) -> io::Result<()> {
     #[cfg(unix)]
     return std::os::unix::fs::symlink(target, link);
     #[cfg(not(unix))]
-    Err(io::Error::other(format!(
-        "Windows cannot hold the link {} -> {target}",
-        link.display()
-    )))
+    Err(io::Error::other(format!("Windows cannot hold the link {} -> {target}", link.display())))
 }
 
 /// The bytes in all files under `path`, counted as BOINC does: links are not followed.

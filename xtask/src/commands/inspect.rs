@@ -20,9 +20,7 @@ pub fn unpack(flags: &flags::Unpack, terminal: &Terminal) -> Result<()> {
     }
     let size = version.index.environment.installed_size();
     let data = json!({ "environment": flags.to, "app": flags.app_to, "installed_size": size });
-    terminal.print(&data, || {
-        format!("Installed {} in {}.", bytes(size), flags.to.display())
-    })
+    terminal.print(&data, || format!("Installed {} in {}.", bytes(size), flags.to.display()))
 }
 
 pub fn patch(flags: &flags::Patch, terminal: &Terminal) -> Result<()> {
@@ -36,19 +34,11 @@ pub fn patch(flags: &flags::Patch, terminal: &Terminal) -> Result<()> {
             }
         }
     }
-    terminal.print(&json!({ "patched": patched }), || {
-        match patched.is_empty() {
-            true => "Patched nothing.".to_owned(),
-            false => patched
-                .iter()
-                .map(|file| format!("Patched {}\n", file.path))
-                .collect(),
-        }
+    terminal.print(&json!({ "patched": patched }), || match patched.is_empty() {
+        true => "Patched nothing.".to_owned(),
+        false => patched.iter().map(|file| format!("Patched {}\n", file.path)).collect(),
     })?;
-    ensure!(
-        failures == 0,
-        "{failures} of the paths could not be patched"
-    );
+    ensure!(failures == 0, "{failures} of the paths could not be patched");
     Ok(())
 }
 
@@ -57,19 +47,11 @@ pub fn diff(flags: &flags::Diff, terminal: &Terminal) -> Result<()> {
         &Manifest::read(&flags.old)?,
         &Manifest::read(&flags.new)?,
     );
-    terminal.print(&json!({ "cells": cells }), || {
-        cells.iter().map(describe).collect()
-    })
+    terminal.print(&json!({ "cells": cells }), || cells.iter().map(describe).collect())
 }
 
 fn describe(cell: &CellDiff) -> String {
-    let CellDiff {
-        platform,
-        download_size,
-        download_files,
-        full_size,
-        ..
-    } = cell;
+    let CellDiff { platform, download_size, download_files, full_size, .. } = cell;
     if !cell.is_offered {
         return format!("{platform}: no longer offered\n");
     }
@@ -83,11 +65,9 @@ fn describe(cell: &CellDiff) -> String {
         let _ = match (old, new) {
             (Some(old), Some(new)) if old == new => writeln!(text, "  changed  {name} {new}"),
             (Some(old), Some(new)) => writeln!(text, "  changed  {name} {old} -> {new}"),
-            (None, new) => writeln!(
-                text,
-                "  added    {name} {}",
-                new.as_deref().unwrap_or_default()
-            ),
+            (None, new) => {
+                writeln!(text, "  added    {name} {}", new.as_deref().unwrap_or_default())
+            }
             (Some(old), None) => writeln!(text, "  removed  {name} {old}"),
         };
     }

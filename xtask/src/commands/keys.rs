@@ -32,13 +32,7 @@ pub fn verify(flags: &flags::Verify, terminal: &Terminal) -> Result<()> {
 }
 
 fn report(verb: &str, manifest: &Manifest, folder: &Path, terminal: &Terminal) -> Result<()> {
-    let Manifest {
-        app,
-        version,
-        signed_with,
-        cells,
-        ..
-    } = manifest;
+    let Manifest { app, version, signed_with, cells, .. } = manifest;
     let files: usize = cells.iter().map(|cell| cell.files.len()).sum();
     let data = json!({ "app": app, "version": version, "signed_with": signed_with, "cells": cells.len(), "files": files });
     terminal.print(&data, || {

@@ -1,4 +1,8 @@
+#[cfg(unix)]
+pub mod bench;
 pub mod inspect;
 pub mod keys;
 pub mod release;
 mod summary;
+#[cfg(unix)]
+pub mod trial;

@@ -4,7 +4,6 @@ use anyhow::{Context, Result};
 use boincpack_environment::lock::{self, Lock};
 use boincpack_environment::recipe::Recipe;
 use boincpack_environment::{Builder, Locking, ensure_lock, tools};
-use boincpack_pack::write::Settings;
 use boincpack_release::keys::SigningKey;
 use boincpack_release::{Options, Plan};
 use boincpack_support::progress::Reporter;
@@ -26,15 +25,8 @@ pub fn release(flags: &flags::Release, terminal: &Terminal) -> Result<()> {
         None => Some(SigningKey::development(terminal)?),
     };
     let (cache, cache_limit) = (session::open_cache()?, session::cache_limit()?);
-    let builder = Builder {
-        cache: &cache,
-        reporter: terminal,
-    };
-    let locking = if flags.locked {
-        Locking::Locked
-    } else {
-        Locking::AsNeeded
-    };
+    let builder = Builder { cache: &cache, reporter: terminal };
+    let locking = if flags.locked { Locking::Locked } else { Locking::AsNeeded };
     let (lock, is_changed) = ensure_lock(builder, &recipe, &wanted, locking)?;
     let version = flags.version.unwrap_or(recipe.app.version);
     let plan = Plan::new(&recipe, &lock, (&listed, &wanted), flags.channel, version)?;
@@ -47,11 +39,8 @@ pub fn release(flags: &flags::Release, terminal: &Terminal) -> Result<()> {
     let options = Options {
         out: &flags.out,
         key: key.as_ref(),
-        settings: if flags.quick {
-            Settings::QUICK
-        } else {
-            Settings::BEST
-        },
+        settings: session::pack_settings(flags.quick),
+        packs: &cache,
         checks: !flags.no_checks,
     };
     let manifest = boincpack_release::release(builder, &plan, &options)?;
@@ -71,30 +60,18 @@ fn save(lock: &Lock, recipe: &Recipe, terminal: &Terminal) -> Result<()> {
 pub fn lock(flags: &flags::Lock, terminal: &Terminal) -> Result<()> {
     let (recipe, platforms) = session::load_recipe(&flags.selection.recipe)?;
     let wanted = recipe.platforms(&platforms, &flags.selection.platforms)?;
-    let builder = Builder {
-        cache: &session::open_cache()?,
-        reporter: terminal,
-    };
-    let locking = if flags.upgrade {
-        Locking::Upgrade
-    } else {
-        Locking::AsNeeded
-    };
+    let builder = Builder { cache: &session::open_cache()?, reporter: terminal };
+    let locking = if flags.upgrade { Locking::Upgrade } else { Locking::AsNeeded };
     let (lock, is_changed) = ensure_lock(builder, &recipe, &wanted, locking)?;
     if is_changed {
         save(&lock, &recipe, terminal)?;
     }
     let rows = lock.platform.iter().map(|(name, section)| {
-        [
-            name.clone(),
-            section.conda.len().to_string(),
-            section.pypi.len().to_string(),
-        ]
+        [name.clone(), section.conda.len().to_string(), section.pypi.len().to_string()]
     });
-    terminal.print(
-        &json!({ "changed": is_changed, "platforms": lock.platform }),
-        || table(["platform", "conda", "pypi"], 1, rows),
-    )
+    terminal.print(&json!({ "changed": is_changed, "platforms": lock.platform }), || {
+        table(["platform", "conda", "pypi"], 1, rows)
+    })
 }
 
 pub fn clean(flags: &flags::Clean, terminal: &Terminal) -> Result<()> {
@@ -107,9 +84,6 @@ pub fn clean(flags: &flags::Clean, terminal: &Terminal) -> Result<()> {
 }
 
 pub fn pin_tools(terminal: &Terminal) -> Result<()> {
-    let text = tools::pin_all(Builder {
-        cache: &session::open_cache()?,
-        reporter: terminal,
-    })?;
+    let text = tools::pin_all(Builder { cache: &session::open_cache()?, reporter: terminal })?;
     terminal.print(&text, || text.clone())
 }

@@ -38,26 +38,12 @@ pub fn of_release(manifest: &Manifest, out: &Path) -> String {
     });
     format!(
         "{}{} {} ({}) is in {}\n{}",
-        manifest
-            .cells
-            .iter()
-            .map(where_the_bytes_are)
-            .collect::<String>(),
+        manifest.cells.iter().map(where_the_bytes_are).collect::<String>(),
         manifest.app,
         manifest.version,
         manifest.channel,
         out.display(),
-        table(
-            [
-                "cell",
-                "plan class",
-                "download",
-                "installed",
-                "DLLs patched"
-            ],
-            2,
-            rows
-        )
+        table(["cell", "plan class", "download", "installed", "DLLs patched"], 2, rows)
     )
 }
 
@@ -69,24 +55,15 @@ fn where_the_bytes_are(cell: &Cell) -> String {
             .take(most)
             .map(|(name, size)| format!("{name} {}", bytes(*size)))
             .collect();
-        if items.is_empty() {
-            "nothing".to_owned()
-        } else {
-            items.join(", ")
-        }
+        if items.is_empty() { "nothing".to_owned() } else { items.join(", ") }
     };
-    let packages = cell
-        .packages
-        .iter()
-        .map(|package| (package.owner.name.as_str(), package.installed_size));
+    let packages =
+        cell.packages.iter().map(|package| (package.owner.name.as_str(), package.installed_size));
     let files = cell
         .largest_files
         .iter()
         .map(|file| (file.path.rsplit('/').next().unwrap_or_default(), file.size));
-    let excluded = cell
-        .excluded
-        .iter()
-        .map(|(rule, tally)| (rule.as_str(), tally.bytes));
+    let excluded = cell.excluded.iter().map(|(rule, tally)| (rule.as_str(), tally.bytes));
     format!(
         "{}\n  largest packages: {}\n  largest files:    {}\n  left out:         {}\n\n",
         cell.platform,

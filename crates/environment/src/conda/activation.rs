@@ -37,9 +37,7 @@ pub fn read(tree: &Tree, os: Os) -> Result<Activation> {
             let values: BTreeMap<String, String> = serde_json::from_slice(&file.content.to_vec()?)
                 .with_context(|| format!("{path} is not a JSON object of strings; exclude it"))?;
             let placeholder = file.relocations.as_ref().map_or("$ENV", |r| &r.placeholder);
-            let values = values
-                .into_iter()
-                .map(|(k, v)| (k, v.replace(placeholder, "$ENV")));
+            let values = values.into_iter().map(|(k, v)| (k, v.replace(placeholder, "$ENV")));
             activation.variables.extend(values);
         }
     }
@@ -53,10 +51,7 @@ impl Activation {
         let mut depth = 0i32;
         let mut locals = BTreeMap::new();
         let mut skipped = Vec::new();
-        for line in script
-            .lines()
-            .map(|line| line.trim().trim_start_matches('@'))
-        {
+        for line in script.lines().map(|line| line.trim().trim_start_matches('@')) {
             let is_conditional = depth > 0;
             depth += nesting_change(line, os);
             let Some((name, value, is_exported)) = assignment(line, os) else {
@@ -67,9 +62,7 @@ impl Activation {
                 continue;
             };
             let inside = value.trim_start_matches("file://").trim_start_matches('/');
-            let inside = inside
-                .strip_prefix("$ENV/")
-                .map(|path| path.trim_end_matches('/'));
+            let inside = inside.strip_prefix("$ENV/").map(|path| path.trim_end_matches('/'));
             let is_taken = !is_conditional || inside.is_some_and(exists);
             if is_taken && is_exported && !value.is_empty() && !is_bookkeeping(name) {
                 self.variables.insert(name.to_owned(), value.clone());
@@ -82,8 +75,7 @@ impl Activation {
         }
         skipped.retain(|name| !is_bookkeeping(name) && !self.variables.contains_key(*name));
         skipped.dedup();
-        self.not_honoured
-            .extend(skipped.iter().map(|name| format!("{name} in {file}")));
+        self.not_honoured.extend(skipped.iter().map(|name| format!("{name} in {file}")));
     }
 }
 
@@ -109,20 +101,12 @@ fn nesting_change(line: &str, os: Os) -> i32 {
 /// The name, the value as written, and whether programs see it.
 fn assignment(line: &str, os: Os) -> Option<(&str, &str, bool)> {
     let (text, is_exported) = match os {
-        Os::Linux => line
-            .strip_prefix("export ")
-            .map_or((line, false), |rest| (rest, true)),
+        Os::Linux => line.strip_prefix("export ").map_or((line, false), |rest| (rest, true)),
         Os::Windows => (strip_prefix_ignoring_case(line, "set ")?, true),
     };
     let (name, value) = text.trim_start().trim_start_matches('"').split_once('=')?;
     let is_name = !name.is_empty() && name.chars().all(is_name_character);
-    is_name.then(|| {
-        (
-            name,
-            value.split(" #").next().unwrap_or_default().trim(),
-            is_exported,
-        )
-    })
+    is_name.then(|| (name, value.split(" #").next().unwrap_or_default().trim(), is_exported))
 }
 
 fn is_name_character(c: char) -> bool {
@@ -136,11 +120,7 @@ fn expand(value: &str, os: Os, local: &dyn Fn(&str) -> Option<String>) -> Option
         return None;
     }
     let value = value.replace(['"', '\''], "");
-    let value = if os == Os::Windows {
-        value.replace('\\', "/")
-    } else {
-        value
-    };
+    let value = if os == Os::Windows { value.replace('\\', "/") } else { value };
     let mut expanded = String::new();
     let mut rest = value.as_str();
     while let Some(start) = rest.find(['$', '%']) {
@@ -193,10 +173,7 @@ mod tests {
             export HOST=$(uname -m)
         "#;
         let (variables, skipped) = read(script, Os::Linux);
-        assert_eq!(
-            variables,
-            ["DATA=$ENV/share/data", "PLUGINS=$ENV/lib/plugins"]
-        );
+        assert_eq!(variables, ["DATA=$ENV/share/data", "PLUGINS=$ENV/lib/plugins"]);
         assert_eq!(skipped, ["MODE in s", "HOST in s"]);
     }
 

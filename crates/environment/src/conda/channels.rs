@@ -18,10 +18,7 @@ pub struct Channels {
 
 impl Channels {
     pub fn new(as_written: &[String], recipe_folder: &Path) -> Self {
-        Self {
-            as_written: as_written.to_vec(),
-            recipe_folder: recipe_folder.to_owned(),
-        }
+        Self { as_written: as_written.to_vec(), recipe_folder: recipe_folder.to_owned() }
     }
 
     pub fn conda_forge() -> Self {
@@ -34,20 +31,13 @@ impl Channels {
         for (place, text) in self.as_written.iter().enumerate() {
             let label = without_server(text);
             let is_usable = !label.is_empty() && !labels.contains(&label);
-            labels.push(if is_usable {
-                label
-            } else {
-                format!("{label}#{}", place + 1)
-            });
+            labels.push(if is_usable { label } else { format!("{label}#{}", place + 1) });
         }
         labels
     }
 
     pub fn resolve(&self) -> Result<Vec<Channel>> {
-        self.as_written
-            .iter()
-            .map(|text| self.resolve_one(text))
-            .collect()
+        self.as_written.iter().map(|text| self.resolve_one(text)).collect()
     }
 
     fn resolve_one(&self, as_written: &str) -> Result<Channel> {
@@ -56,11 +46,7 @@ impl Channels {
         let folder = root.join(text.replace('\\', "/"));
         let is_path = text.starts_with('.') || Path::new(&text).is_absolute();
         if is_path || folder.join("noarch").is_dir() {
-            ensure!(
-                folder.is_dir(),
-                "the channel folder {} does not exist",
-                folder.display()
-            );
+            ensure!(folder.is_dir(), "the channel folder {} does not exist", folder.display());
             return Ok(Channel::try_from_directory(&folder)?);
         }
         let mut config = ChannelConfig::default_with_root_dir(root);
@@ -71,10 +57,7 @@ impl Channels {
             }
         }
         Channel::from_str(&text, &config).with_context(|| {
-            format!(
-                "the channel `{}` is not a name, URL or folder",
-                without_server(as_written)
-            )
+            format!("the channel `{}` is not a name, URL or folder", without_server(as_written))
         })
     }
 
@@ -93,11 +76,7 @@ pub fn without_server(text: &str) -> String {
         return text.trim_end_matches('/').to_owned();
     };
     let path = rest.split('?').next().unwrap_or_default();
-    let mut parts: Vec<&str> = path
-        .split('/')
-        .skip(1)
-        .filter(|part| !part.is_empty())
-        .collect();
+    let mut parts: Vec<&str> = path.split('/').skip(1).filter(|part| !part.is_empty()).collect();
     if parts.len() >= 2 && parts[0] == "t" {
         parts.drain(..2);
     }
@@ -109,9 +88,7 @@ pub fn expand_variables(text: &str) -> Result<String> {
     let Some((before, rest)) = text.split_once("${") else {
         return Ok(text.to_owned());
     };
-    let (name, after) = rest
-        .split_once('}')
-        .context("a `${` in the recipe has no `}`")?;
+    let (name, after) = rest.split_once('}').context("a `${` in the recipe has no `}`")?;
     let value = std::env::var(name).ok().filter(|value| !value.is_empty());
     let value = value.with_context(|| format!("the recipe needs the variable {name}; set it"))?;
     Ok(format!("{before}{value}{}", expand_variables(after)?))
@@ -130,9 +107,6 @@ mod tests {
             ".\\local",
         ];
         let channels = Channels::new(&written.map(String::from), Path::new("."));
-        assert_eq!(
-            channels.labels(),
-            ["conda-forge", "private", "private#3", "./local"]
-        );
+        assert_eq!(channels.labels(), ["conda-forge", "private", "private#3", "./local"]);
     }
 }

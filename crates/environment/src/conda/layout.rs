@@ -40,11 +40,7 @@ impl PathRecord {
         };
         // conda writes Windows prefixes with forward slashes, though a build may have used either.
         let forward = placeholder.replace('\\', "/");
-        for text in [placeholder, &forward]
-            .into_iter()
-            .map(String::as_str)
-            .chain(installed_at)
-        {
+        for text in [placeholder, &forward].into_iter().map(String::as_str).chain(installed_at) {
             if file.relocations.is_none() {
                 file.relocations = match (self.file_mode, os) {
                     // Windows programs find their files by relative paths, and conda leaves them.
@@ -101,14 +97,8 @@ fn lay_out_one(mut package: Package, os: Os, python: Option<&Python>) -> Result<
         };
         package.files.insert(path, input);
     }
-    for line in link["noarch"]["entry_points"]
-        .as_array()
-        .into_iter()
-        .flatten()
-    {
-        package
-            .entry_points
-            .push(EntryPoint::parse(line.as_str().unwrap_or_default())?);
+    for line in link["noarch"]["entry_points"].as_array().into_iter().flatten() {
+        package.entry_points.push(EntryPoint::parse(line.as_str().unwrap_or_default())?);
     }
     Ok(package)
 }

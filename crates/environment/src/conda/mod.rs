@@ -32,10 +32,7 @@ pub fn fetch(
     channels: &Channels,
     pins: &[CondaPin],
 ) -> Result<Vec<store::Files>> {
-    let wanted: Vec<_> = pins
-        .iter()
-        .map(|pin| (pin.file.as_str(), pin.sha256))
-        .collect();
+    let wanted: Vec<_> = pins.iter().map(|pin| (pin.file.as_str(), pin.sha256)).collect();
     store::packages(builder, &wanted, |missing| {
         let download = |pin: &CondaPin| {
             Ok(Download {
@@ -45,9 +42,6 @@ pub fn fetch(
                 size: pin.size,
             })
         };
-        missing
-            .iter()
-            .map(|place| download(&pins[*place]))
-            .collect()
+        missing.iter().map(|place| download(&pins[*place])).collect()
     })
 }

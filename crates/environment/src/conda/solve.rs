@@ -30,18 +30,13 @@ pub fn parse_spec(spec: &str) -> Result<MatchSpec> {
 
 pub fn solve(builder: Builder, problem: &Problem) -> Result<Vec<CondaPin>> {
     let channels = problem.channels.resolve()?;
-    let subdir: Subdir = problem
-        .subdir
-        .parse()
-        .context("check the platform's conda_subdir")?;
+    let subdir: Subdir = problem.subdir.parse().context("check the platform's conda_subdir")?;
     let specs = problem.specs.iter().map(|spec| parse_spec(spec));
     let specs: Vec<MatchSpec> = specs.collect::<Result<_>>()?;
 
     download::install_tls();
     let repodata = tokio::runtime::Runtime::new()?.block_on(async {
-        let client = reqwest::Client::builder()
-            .read_timeout(download::STALL_TIMEOUT)
-            .build()?;
+        let client = reqwest::Client::builder().read_timeout(download::STALL_TIMEOUT).build()?;
         let gateway = Gateway::builder()
             .with_client(client)
             .with_cache_dir(builder.cache.root().join("repodata"))
@@ -54,18 +49,11 @@ pub fn solve(builder: Builder, problem: &Problem) -> Result<Vec<CondaPin>> {
     let digest_of =
         |record: &RepoDataRecord| record.package_record.sha256.map(|h| Digest(h.into()));
     let was_locked = |record: &&RepoDataRecord| {
-        problem
-            .earlier
-            .iter()
-            .any(|pin| Some(pin.sha256) == digest_of(record))
+        problem.earlier.iter().any(|pin| Some(pin.sha256) == digest_of(record))
     };
     let mut task: SolverTask<_> = repodata.iter().map(|subdir| subdir.iter()).collect();
     task.specs = specs;
-    task.locked_packages = repodata
-        .iter()
-        .flat_map(|s| s.iter())
-        .filter(was_locked)
-        .collect();
+    task.locked_packages = repodata.iter().flat_map(|s| s.iter()).filter(was_locked).collect();
     for (name, version) in problem.virtual_packages {
         task.virtual_packages.push(GenericVirtualPackage {
             name: name.parse()?,
@@ -73,22 +61,14 @@ pub fn solve(builder: Builder, problem: &Problem) -> Result<Vec<CondaPin>> {
             build_string: "0".parse()?,
         });
     }
-    let solution = resolvo::Solver
-        .solve(task)
-        .map_err(|error| anyhow!("{error}"))?;
+    let solution = resolvo::Solver.solve(task).map_err(|error| anyhow!("{error}"))?;
 
     let labels = problem.channels.labels();
     let mut pins = Vec::new();
     for record in solution.records {
         let (channel, file) = (channels.iter().zip(&labels))
             .filter_map(|(channel, label)| {
-                Some((
-                    label,
-                    record
-                        .url
-                        .as_str()
-                        .strip_prefix(channel.base_url.as_str())?,
-                ))
+                Some((label, record.url.as_str().strip_prefix(channel.base_url.as_str())?))
             })
             .min_by_key(|(_, file)| file.len())
             .with_context(|| {
@@ -102,12 +82,7 @@ pub fn solve(builder: Builder, problem: &Problem) -> Result<Vec<CondaPin>> {
             None => download::hash_of(builder, file, record.url.clone())?,
         };
         let size = record.package_record.size.unwrap_or(0);
-        pins.push(CondaPin {
-            channel: channel.clone(),
-            file: file.to_owned(),
-            size,
-            sha256,
-        });
+        pins.push(CondaPin { channel: channel.clone(), file: file.to_owned(), size, sha256 });
     }
     pins.sort_by(|a, b| a.name_and_version().cmp(&b.name_and_version()));
     Ok(pins)

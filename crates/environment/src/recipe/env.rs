@@ -33,10 +33,7 @@ pub struct Env {
 impl Env {
     /// This table plus each `when` table that selects `platform`.
     pub fn for_platform(&self, platform: &Platform) -> Result<Self> {
-        let mut env = Self {
-            when: BTreeMap::new(),
-            ..self.clone()
-        };
+        let mut env = Self { when: BTreeMap::new(), ..self.clone() };
         for more in selected(&self.when, platform).cloned() {
             ensure!(
                 more.when.is_empty(),

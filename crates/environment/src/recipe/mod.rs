@@ -137,13 +137,8 @@ pub struct Wrapper {
 impl Recipe {
     pub fn load(folder: &Path, platforms: &Platforms) -> Result<Self> {
         let path = folder.join(FILE_NAME);
-        let recipe = Self {
-            folder: folder.to_owned(),
-            ..toml_file::read(&path)?
-        };
-        recipe
-            .check(platforms)
-            .with_context(|| path.display().to_string())?;
+        let recipe = Self { folder: folder.to_owned(), ..toml_file::read(&path)? };
+        recipe.check(platforms).with_context(|| path.display().to_string())?;
         Ok(recipe)
     }
 
@@ -159,20 +154,13 @@ impl Recipe {
     ) -> Result<Vec<&'a Platform>> {
         let by_name = |names: &[String]| -> Result<BTreeMap<&str, &'a Platform>> {
             let found = names.iter().map(|name| all.get(name));
-            found
-                .map(|platform| platform.map(|p| (p.name.as_str(), p)))
-                .collect()
+            found.map(|platform| platform.map(|p| (p.name.as_str(), p))).collect()
         };
         let (own, wanted) = (by_name(&self.app.platforms)?, by_name(wanted)?);
         if let Some(name) = wanted.keys().find(|name| !own.contains_key(*name)) {
-            bail!(
-                "{} does not list `{name}`; add it to [app] platforms",
-                self.path().display()
-            );
+            bail!("{} does not list `{name}`; add it to [app] platforms", self.path().display());
         }
-        Ok(if wanted.is_empty() { own } else { wanted }
-            .into_values()
-            .collect())
+        Ok(if wanted.is_empty() { own } else { wanted }.into_values().collect())
     }
 
     pub fn class_names(&self, platform: &Platform) -> Option<&ClassNames> {
@@ -188,14 +176,8 @@ impl Recipe {
     }
 
     fn check(&self, platforms: &Platforms) -> Result<()> {
-        ensure!(
-            !self.app.platforms.is_empty(),
-            "[app] platforms is empty; name at least one"
-        );
-        ensure!(
-            !self.tasks.is_empty(),
-            "there is no [[task]]; add one with `name` and `run`"
-        );
+        ensure!(!self.app.platforms.is_empty(), "[app] platforms is empty; name at least one");
+        ensure!(!self.tasks.is_empty(), "there is no [[task]]; add one with `name` and `run`");
         ensure!(
             !self.pack.split_gpu_code,
             "this version cannot split GPU code; set [pack] split_gpu_code = false"
@@ -213,14 +195,8 @@ impl Recipe {
         }
         let mut names = BTreeSet::new();
         for Task { name, run, .. } in &self.tasks {
-            ensure!(
-                names.insert(name),
-                "two tasks are named `{name}`; rename one"
-            );
-            ensure!(
-                !run.is_empty(),
-                "task `{name}` has an empty `run`; name its program"
-            );
+            ensure!(names.insert(name), "two tasks are named `{name}`; rename one");
+            ensure!(!run.is_empty(), "task `{name}` has an empty `run`; name its program");
         }
         let mut files = BTreeSet::new();
         for file in self.workunit.inputs.iter().chain(&self.workunit.outputs) {
@@ -239,9 +215,7 @@ fn selected<'a, T>(
     platform: &Platform,
 ) -> impl Iterator<Item = &'a T> {
     platform.selectors().into_iter().flat_map(|selector| {
-        let matching = table
-            .iter()
-            .filter(move |(key, _)| key.eq_ignore_ascii_case(&selector));
+        let matching = table.iter().filter(move |(key, _)| key.eq_ignore_ascii_case(&selector));
         matching.map(|(_, value)| value)
     })
 }

@@ -133,9 +133,7 @@ impl TryFrom<f64> for Positive {
     fn try_from(number: f64) -> Result<Self, String> {
         match (1e-3..1e9).contains(&number) {
             true => Ok(Self(number)),
-            false => Err(format!(
-                "{number} is out of range; use a number from 0.001 to 1e9"
-            )),
+            false => Err(format!("{number} is out of range; use a number from 0.001 to 1e9")),
         }
     }
 }

@@ -17,17 +17,11 @@ pub fn lay_out(pin: &WheelPin, files: Files, python: &Python) -> Result<Package>
         .context("it has no .dist-info/WHEEL, so it is not a wheel")?
         .to_owned();
     let site_packages = python.site_packages();
-    let mut package = Package::new(
-        Owner::new(Source::Pypi, &pin.name, &pin.version),
-        Files::new(),
-    );
+    let mut package = Package::new(Owner::new(Source::Pypi, &pin.name, &pin.version), Files::new());
     let declared = read_member(&files, &format!("{dist_info}/entry_points.txt"))?;
     package.entry_points = commands(&declared.unwrap_or_default())?;
 
-    for (path, input) in files
-        .into_iter()
-        .filter(|(_, input)| *input != Input::Folder)
-    {
+    for (path, input) in files.into_iter().filter(|(_, input)| *input != Input::Folder) {
         let parts: Vec<&str> = path.as_str().splitn(3, '/').collect();
         let destination = match parts[..] {
             [top, scheme, rest] if top.ends_with(".data") => match scheme {
@@ -51,9 +45,7 @@ pub fn lay_out(pin: &WheelPin, files: Files, python: &Python) -> Result<Package>
         package.files.insert(tree_path(destination)?, input);
     }
     let installer = tree_path(format!("{site_packages}/{dist_info}/INSTALLER"))?;
-    package
-        .files
-        .insert(installer, generated(b"boincpack\n", false)?);
+    package.files.insert(installer, generated(b"boincpack\n", false)?);
     Ok(package)
 }
 
@@ -67,16 +59,9 @@ fn add_script(
     const MARK: &[u8] = b"#!python";
     if let Input::File(file) = &mut input {
         file.executable = true;
-        if file
-            .content
-            .read_range(0, file.content.size().min(MARK.len() as u64))?
-            == MARK
-        {
+        if file.content.read_range(0, file.content.size().min(MARK.len() as u64))? == MARK {
             let bytes = file.content.to_vec()?;
-            let body = &bytes[bytes
-                .iter()
-                .position(|b| *b == b'\n')
-                .unwrap_or(bytes.len())..];
+            let body = &bytes[bytes.iter().position(|b| *b == b'\n').unwrap_or(bytes.len())..];
             match python.os {
                 Os::Linux => {
                     input = generated(&[python.shebang().as_bytes(), body].concat(), true)?

@@ -15,17 +15,9 @@ use crate::store;
 
 /// Fetches locked wheels and puts their files where they belong.
 pub fn packages(resolver: &Resolver, pins: &[WheelPin]) -> Result<Vec<Package>> {
-    let wanted: Vec<_> = pins
-        .iter()
-        .map(|pin| (pin.file.as_str(), pin.sha256))
-        .collect();
+    let wanted: Vec<_> = pins.iter().map(|pin| (pin.file.as_str(), pin.sha256)).collect();
     let archives = store::packages(resolver.builder, &wanted, |missing| {
-        resolver.locate(
-            &missing
-                .iter()
-                .map(|place| &pins[*place])
-                .collect::<Vec<_>>(),
-        )
+        resolver.locate(&missing.iter().map(|place| &pins[*place]).collect::<Vec<_>>())
     })?;
     (pins.iter().zip(archives))
         .map(|(pin, files)| {

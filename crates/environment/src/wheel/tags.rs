@@ -24,9 +24,7 @@ impl FromStr for WheelPlatform {
             Some("manylinux1") => Some(5),
             Some("manylinux2010") => Some(12),
             Some("manylinux2014") => Some(17),
-            Some(name) => name
-                .strip_prefix("manylinux_2_")
-                .and_then(|minor| minor.parse().ok()),
+            Some(name) => name.strip_prefix("manylinux_2_").and_then(|minor| minor.parse().ok()),
         };
         glibc_minor.map(|glibc_minor| Self::Manylinux { glibc_minor }).ok_or_else(|| {
             format!("`{tag}` is not a wheel tag that we know; write win_amd64 or one like manylinux_2_17_x86_64")
@@ -46,13 +44,10 @@ impl WheelPlatform {
     pub fn fit(self, file_name: &str, python_minor: u32) -> Option<(u32, u32)> {
         let mut tags = file_name.strip_suffix(".whl")?.rsplit('-');
         let (platforms, abis, pythons) = (tags.next()?, tags.next()?, tags.next()?);
-        let pairs = pythons
-            .split('.')
-            .flat_map(|python| abis.split('.').map(move |abi| (python, abi)));
+        let pairs =
+            pythons.split('.').flat_map(|python| abis.split('.').map(move |abi| (python, abi)));
         let python = pairs.filter_map(|(python, abi)| python_fit(python, abi, python_minor));
-        let platform = platforms
-            .split('.')
-            .filter_map(|tag| self.platform_fit(tag));
+        let platform = platforms.split('.').filter_map(|tag| self.platform_fit(tag));
         Some((platform.max()?, python.max()?))
     }
 
@@ -70,13 +65,7 @@ impl WheelPlatform {
 }
 
 fn python_fit(python: &str, abi: &str, minor: u32) -> Option<u32> {
-    let at_most_ours = |prefix| {
-        python
-            .strip_prefix(prefix)?
-            .parse()
-            .ok()
-            .filter(|n| *n <= minor)
-    };
+    let at_most_ours = |prefix| python.strip_prefix(prefix)?.parse().ok().filter(|n| *n <= minor);
     let exact = format!("cp3{minor}");
     match abi {
         "abi3" => at_most_ours("cp3").map(|built_for: u32| 200 + built_for),
@@ -101,11 +90,7 @@ mod tests {
             "cp36-abi3-manylinux2014_x86_64",
             "cp39-cp39-manylinux_2_17_x86_64.manylinux2014_x86_64",
         ];
-        assert!(
-            worst_first
-                .map(|tags| fit(tags).unwrap())
-                .is_sorted_by(|a, b| a < b)
-        );
+        assert!(worst_first.map(|tags| fit(tags).unwrap()).is_sorted_by(|a, b| a < b));
         for unusable in [
             "cp39-cp39-manylinux_2_28_x86_64",
             "cp39-cp39-musllinux_1_1_x86_64",

@@ -73,20 +73,12 @@ impl Resolver<'_> {
         let scratch = self.builder.cache.scratch()?;
         let mut constraints = String::new();
         for (name, distribution) in provided {
-            constraints += &format!(
-                "{name} @ {}\n",
-                stand_in(scratch.path(), name, distribution)?
-            );
+            constraints += &format!("{name} @ {}\n", stand_in(scratch.path(), name, distribution)?);
         }
         fs_err::write(scratch.path().join("provided.txt"), constraints)?;
         let wanted: Vec<String> = requirements.iter().map(Requirement::to_string).collect();
         let found = self
-            .compile(
-                scratch.path(),
-                &wanted,
-                earlier,
-                &["--constraints", "provided.txt"],
-            )
+            .compile(scratch.path(), &wanted, earlier, &["--constraints", "provided.txt"])
             .with_context(|| {
                 format!(
                     "no set of wheels fits Python {} on {}. Only wheels are used, as nothing is \
@@ -96,12 +88,7 @@ impl Resolver<'_> {
             })?;
 
         let mut pins = Vec::new();
-        for Candidate {
-            name,
-            version,
-            wheels,
-        } in found
-        {
+        for Candidate { name, version, wheels } in found {
             if provided.contains_key(&name) {
                 continue;
             }
@@ -119,12 +106,7 @@ impl Resolver<'_> {
                 Some(sha256) => sha256,
                 None => download::hash_of(self.builder, &best.name, best.url)?,
             };
-            pins.push(WheelPin {
-                name,
-                version,
-                file: best.name,
-                sha256,
-            });
+            pins.push(WheelPin { name, version, file: best.name, sha256 });
         }
         Ok(pins)
     }
@@ -132,10 +114,8 @@ impl Resolver<'_> {
     /// Finds locked wheels in today's indexes, as a lock holds no address.
     pub fn locate(&self, pins: &[&WheelPin]) -> Result<Vec<Download>> {
         let scratch = self.builder.cache.scratch()?;
-        let exact: Vec<String> = pins
-            .iter()
-            .map(|pin| format!("{}=={}", pin.name, pin.version))
-            .collect();
+        let exact: Vec<String> =
+            pins.iter().map(|pin| format!("{}=={}", pin.name, pin.version)).collect();
         let found = self
             .compile(scratch.path(), &exact, &[], &["--no-deps"])
             .context("cannot find the locked wheels; check the network and the indexes")?;
@@ -143,10 +123,7 @@ impl Resolver<'_> {
             .map(|wheel| (wheel.name.clone(), wheel))
             .collect();
         let download = |pin: &&WheelPin| match offered.remove(&pin.file) {
-            Some(wheel) => Ok(Download {
-                sha256: Some(pin.sha256),
-                ..wheel
-            }),
+            Some(wheel) => Ok(Download { sha256: Some(pin.sha256), ..wheel }),
             None => bail!("no index offers {} any longer; lock again", pin.file),
         };
         pins.iter().map(download).collect()
@@ -160,9 +137,7 @@ impl Resolver<'_> {
         options: &[&str],
     ) -> Result<Vec<Candidate>> {
         let tool = tools::install(self.builder, Tool::Uv)?;
-        self.builder
-            .reporter
-            .step(&format!("Resolving wheels for {}", self.platform.name), 0);
+        self.builder.reporter.step(&format!("Resolving wheels for {}", self.platform.name), 0);
         fs_err::write(folder.join("requirements.in"), requirements.join("\n"))?;
         // uv prefers the versions that its output file already holds.
         let mut preferred = "lock-version = \"1.0\"\ncreated-by = \"boincpack\"\n".to_owned();
@@ -176,13 +151,7 @@ impl Resolver<'_> {
 
         let mut uv = Command::new(tool.program("uv"));
         uv.current_dir(folder)
-            .args([
-                "pip",
-                "compile",
-                "requirements.in",
-                "--output-file",
-                "pylock.toml",
-            ])
+            .args(["pip", "compile", "requirements.in", "--output-file", "pylock.toml"])
             .args(["--only-binary", ":all:", "--no-python-downloads", "--quiet"])
             .args(["--color", "never", "--python-version", &self.python_version])
             .args(["--python-platform", &self.platform.wheel_tag.uv_name()])
@@ -196,20 +165,11 @@ impl Resolver<'_> {
             bail!("{}", last_lines(&output.stderr, 30));
         }
         let resolution: Resolution = crate::toml_file::read(&output_file)?;
-        let candidates = resolution.packages.into_iter().map(
-            |Resolved {
-                 name,
-                 version,
-                 wheels,
-             }| {
+        let candidates =
+            resolution.packages.into_iter().map(|Resolved { name, version, wheels }| {
                 let wheels = wheels.into_iter().map(|wheel| wheel.into_download(folder));
-                Ok(Candidate {
-                    name,
-                    version,
-                    wheels: wheels.collect::<Result<_>>()?,
-                })
-            },
-        );
+                Ok(Candidate { name, version, wheels: wheels.collect::<Result<_>>()? })
+            });
         candidates.collect()
     }
 
@@ -230,9 +190,7 @@ impl Resolver<'_> {
         if !urls.is_empty() {
             uv.env("UV_INDEX", urls.join(" "));
         }
-        if let Some(url) = set("UV_DEFAULT_INDEX")
-            .or(set("UV_INDEX_URL"))
-            .or(set("PIP_INDEX_URL"))
+        if let Some(url) = set("UV_DEFAULT_INDEX").or(set("UV_INDEX_URL")).or(set("PIP_INDEX_URL"))
         {
             uv.env("UV_DEFAULT_INDEX", url);
         }
@@ -249,20 +207,9 @@ impl Wheel {
             }
         };
         let name = url.path().rsplit('/').next().unwrap_or_default();
-        let name = name
-            .replace("%2B", "+")
-            .replace("%2b", "+")
-            .replace("%21", "!");
-        let sha256 = self
-            .hashes
-            .get("sha256")
-            .and_then(|hash| hash.parse::<Digest>().ok());
-        Ok(Download {
-            name,
-            url,
-            sha256,
-            size: self.size,
-        })
+        let name = name.replace("%2B", "+").replace("%2b", "+").replace("%21", "!");
+        let sha256 = self.hashes.get("sha256").and_then(|hash| hash.parse::<Digest>().ok());
+        Ok(Download { name, url, sha256, size: self.size })
     }
 }
 
@@ -278,19 +225,14 @@ fn file_url(path: &Path) -> Result<Url> {
 fn stand_in(folder: &Path, name: &str, distribution: &Distribution) -> Result<Url> {
     let version = distribution.version.replace('-', "_");
     let is_valid = version.starts_with(|c: char| c.is_ascii_digit())
-        && version
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "._+!".contains(c));
+        && version.chars().all(|c| c.is_ascii_alphanumeric() || "._+!".contains(c));
     let version = if is_valid { &version } else { "0" };
     let stem = format!("{}-{version}", name.replace('-', "_"));
     let path = folder.join(format!("{stem}-py3-none-any.whl"));
     let mut zip = zip::ZipWriter::new(fs_err::File::create(&path)?);
     zip.start_file(format!("{stem}.dist-info/METADATA"), super::stored_member())?;
     let extras = distribution.extras.join("\n");
-    write!(
-        zip,
-        "Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{extras}\n"
-    )?;
+    write!(zip, "Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{extras}\n")?;
     zip.finish()?;
     file_url(&path)
 }

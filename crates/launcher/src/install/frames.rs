@@ -48,35 +48,19 @@ pub fn jobs<'a>(contents: &'a Contents, targets: &'a [Target<'a>]) -> Vec<FrameJ
         for (place, blob) in frame.blobs.iter().enumerate() {
             blobs.entry(blob.id).or_insert((jobs.len(), place));
         }
-        jobs.push(FrameJob {
-            pack,
-            frame,
-            pieces: Vec::new(),
-        });
+        jobs.push(FrameJob { pack, frame, pieces: Vec::new() });
     }
     for target in targets {
         for (offset, extent) in target.extents() {
-            if let Extent::Blob {
-                id,
-                offset: start,
-                len,
-            } = extent
-            {
+            if let Extent::Blob { id, offset: start, len } = extent {
                 let (job, blob) = blobs[id];
                 let (start, len) = (*start as usize, *len as usize);
-                jobs[job].pieces.push(Piece {
-                    blob,
-                    start,
-                    len,
-                    target,
-                    offset,
-                });
+                jobs[job].pieces.push(Piece { blob, start, len, target, offset });
             }
         }
     }
     jobs.retain(|job| !job.pieces.is_empty());
-    jobs.iter_mut()
-        .for_each(|job| job.pieces.sort_by_key(|piece| piece.blob));
+    jobs.iter_mut().for_each(|job| job.pieces.sort_by_key(|piece| piece.blob));
     jobs.sort_by_cached_key(|job| {
         std::cmp::Reverse(job.size() + (job.pieces.len() as u64) * (32 << 10))
     });
@@ -91,10 +75,7 @@ pub fn write(
     meter: &Meter,
     finished: &(dyn Fn(&FrameJob, u32) -> Result<(), Error> + Sync),
 ) -> Result<(), Error> {
-    for target in targets
-        .iter()
-        .filter(|target| target.needs_more_than_blobs())
-    {
+    for target in targets.iter().filter(|target| target.needs_more_than_blobs()) {
         meter.advance(0)?;
         target.write_literals_and_holes()?;
     }
@@ -116,30 +97,24 @@ impl Target<'_> {
 
     pub fn needs_more_than_blobs(&self) -> bool {
         let extents = &self.file.placed.extents;
-        extents.is_empty()
-            || extents
-                .iter()
-                .any(|extent| !matches!(extent, Extent::Blob { .. }))
+        extents.is_empty() || extents.iter().any(|extent| !matches!(extent, Extent::Blob { .. }))
     }
 
     fn write_with(&self, write: impl Fn(&fs::File) -> std::io::Result<()>) -> Result<(), Error> {
         let mode = self.file.placed.file.mode;
-        Ok(attempt("write", &self.place, || {
-            write(&sys::open_for_writing(&self.place, mode)?)
-        })?)
+        Ok(attempt("write", &self.place, || write(&sys::open_for_writing(&self.place, mode)?))?)
     }
 
     fn write_literals_and_holes(&self) -> Result<(), Error> {
         self.write_with(|file| {
-            self.extents()
-                .try_for_each(|(offset, extent)| match extent {
-                    Extent::Blob { .. } => Ok(()),
-                    Extent::Literal(bytes) => sys::write_at(file, bytes, offset),
-                    Extent::Hole(_) => {
-                        sys::allow_holes(file);
-                        file.set_len(self.file.placed.size())
-                    }
-                })
+            self.extents().try_for_each(|(offset, extent)| match extent {
+                Extent::Blob { .. } => Ok(()),
+                Extent::Literal(bytes) => sys::write_at(file, bytes, offset),
+                Extent::Hole(_) => {
+                    sys::allow_holes(file);
+                    file.set_len(self.file.placed.size())
+                }
+            })
         })
     }
 }
@@ -162,9 +137,7 @@ impl<'a> FrameJob<'a> {
             meter.advance(0)?;
             while let Some(piece) = pieces.next_if(|piece| piece.blob == place) {
                 let bytes = &bytes[piece.start..][..piece.len];
-                piece
-                    .target
-                    .write_with(|file| sys::write_at(file, bytes, piece.offset))?;
+                piece.target.write_with(|file| sys::write_at(file, bytes, piece.offset))?;
                 checksum.update(bytes);
                 meter.advance(bytes.len() as u64)?;
             }

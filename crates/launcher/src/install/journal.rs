@@ -20,13 +20,9 @@ impl Journal {
     pub fn open(state: &Path) -> io::Result<Self> {
         let path = state.join("journal");
         let text = fs::read(&path).unwrap_or_default();
-        let earlier = String::from_utf8_lossy(&text)
-            .lines()
-            .map(str::to_owned)
-            .collect();
-        let file = attempt("write", &path, || {
-            fs::File::options().append(true).create(true).open(&path)
-        })?;
+        let earlier = String::from_utf8_lossy(&text).lines().map(str::to_owned).collect();
+        let file =
+            attempt("write", &path, || fs::File::options().append(true).create(true).open(&path))?;
         Ok(Self { earlier, file })
     }
 

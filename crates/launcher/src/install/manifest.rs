@@ -48,16 +48,9 @@ impl Manifest {
         for file in &plan.files {
             let kind = if file.is_executable() { "x" } else { "f" };
             let listed = file.placed.file;
-            let sha256 = listed
-                .relocations
-                .as_ref()
-                .map_or(listed.sha256.to_string(), |_| "-".into());
-            let _ = writeln!(
-                lines,
-                "{kind} {} {sha256} {}",
-                file.placed.size(),
-                file.path
-            );
+            let sha256 =
+                listed.relocations.as_ref().map_or(listed.sha256.to_string(), |_| "-".into());
+            let _ = writeln!(lines, "{kind} {} {sha256} {}", file.placed.size(), file.path);
         }
         for (path, _) in &plan.links {
             let _ = writeln!(lines, "l 0 - {path}");
@@ -66,30 +59,16 @@ impl Manifest {
     }
 
     fn to_text(&self) -> String {
-        format!(
-            "{HEADER}{FORMAT}\n{}\n{}{END}",
-            hex::encode(&self.prefix),
-            self.lines
-        )
+        format!("{HEADER}{FORMAT}\n{}\n{}{END}", hex::encode(&self.prefix), self.lines)
     }
 
     /// `None` if the file is absent or damaged.
     fn read(path: &Path) -> Result<Option<Self>, Error> {
         let text = attempt("read", path, || fs::read_to_string(path)).unwrap_or_default();
-        let mut parts = text
-            .strip_prefix(HEADER)
-            .unwrap_or_default()
-            .splitn(3, '\n');
-        match (
-            parts.next(),
-            parts.next(),
-            parts.next().and_then(|rest| rest.strip_suffix(END)),
-        ) {
+        let mut parts = text.strip_prefix(HEADER).unwrap_or_default().splitn(3, '\n');
+        match (parts.next(), parts.next(), parts.next().and_then(|rest| rest.strip_suffix(END))) {
             (Some(FORMAT), Some(prefix), Some(lines)) => {
-                Ok(hex::decode(prefix).ok().map(|prefix| Self {
-                    prefix,
-                    lines: lines.to_owned(),
-                }))
+                Ok(hex::decode(prefix).ok().map(|prefix| Self { prefix, lines: lines.to_owned() }))
             }
             (Some(format), Some(_), _) if format != FORMAT && format.parse::<u32>().is_ok() => {
                 Err(Error::Failed(format!(
@@ -116,10 +95,7 @@ impl Manifest {
     }
 
     pub fn longest_path(&self) -> usize {
-        self.records()
-            .map(|record| record.path.len())
-            .max()
-            .unwrap_or(0)
+        self.records().map(|record| record.path.len()).max().unwrap_or(0)
     }
 
     /// Whether every file is there at its size.
@@ -146,8 +122,7 @@ pub struct Flush(Option<JoinHandle<io::Result<()>>>);
 impl Flush {
     /// Without this the install stays whole, but the next start must verify it in full.
     pub fn wait(self) -> io::Result<()> {
-        self.0
-            .map_or(Ok(()), |thread| thread.join().unwrap_or(Ok(())))
+        self.0.map_or(Ok(()), |thread| thread.join().unwrap_or(Ok(())))
     }
 }
 
@@ -169,11 +144,7 @@ impl Markers {
         let lives = writer
             .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(fs::TryLockError::WouldBlock)));
         // In this order, a rename in between is still seen.
-        match lives
-            .then(|| Manifest::read(&self.written))
-            .transpose()?
-            .flatten()
-        {
+        match lives.then(|| Manifest::read(&self.written)).transpose()?.flatten() {
             None => self.on_disk(),
             written => Ok(written),
         }
@@ -186,9 +157,7 @@ impl Markers {
 
     /// Keeps the fact that the tree was complete, and withdraws the word that it is right.
     pub fn distrust(&self) -> io::Result<()> {
-        unless_missing(attempt("move", &self.ready, || {
-            fs::rename(&self.ready, &self.written)
-        }))
+        unless_missing(attempt("move", &self.ready, || fs::rename(&self.ready, &self.written)))
     }
 
     pub fn remove(&self) -> io::Result<()> {

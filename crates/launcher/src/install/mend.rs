@@ -19,16 +19,11 @@ impl Install<'_> {
         meter: &Meter,
     ) -> Result<usize, Error> {
         let damaged = filter_in_parallel(&plan.files, HASHING_THREADS, |file| match depth {
-            Depth::Quick => meter
-                .advance(0)
-                .map(|()| !file.has_shape_at(&plan.place_of(file))),
+            Depth::Quick => meter.advance(0).map(|()| !file.has_shape_at(&plan.place_of(file))),
             Depth::Full => Ok(!file.is_at(&plan.place_of(file), meter)?),
         })?;
-        let lost_links = plan
-            .links
-            .iter()
-            .filter(|(path, _)| !path.under(plan.root).is_symlink())
-            .count();
+        let lost_links =
+            plan.links.iter().filter(|(path, _)| !path.under(plan.root).is_symlink()).count();
         plan.make_skeleton(meter)?;
         let Some(first) = damaged.first() else {
             return Ok(lost_links);
@@ -42,13 +37,8 @@ impl Install<'_> {
         self.check_room(size, 0, meter.host)?;
         meter.expect(size);
 
-        let targets: Vec<Target> = damaged
-            .iter()
-            .map(|file| Target {
-                file,
-                place: staged_name(staging),
-            })
-            .collect();
+        let targets: Vec<Target> =
+            damaged.iter().map(|file| Target { file, place: staged_name(staging) }).collect();
         let jobs = frames::jobs(plan.contents, &targets);
         frames::write(&targets, &Vec::from_iter(&jobs), meter, &|_, _| Ok(()))?;
         let staged: Vec<PathBuf> = targets.iter().map(|target| target.place.clone()).collect();

@@ -18,13 +18,7 @@ pub struct Meter<'a> {
 
 impl<'a> Meter<'a> {
     pub fn new(host: &'a dyn Host, turn: &'a Turn) -> Self {
-        Self {
-            host,
-            turn,
-            calls: 0.into(),
-            done: 0.into(),
-            total: u64::MAX.into(),
-        }
+        Self { host, turn, calls: 0.into(), done: 0.into(), total: u64::MAX.into() }
     }
 
     pub fn expect(&self, total: u64) {
@@ -85,10 +79,7 @@ pub fn filter_in_parallel<T: Sync>(
             Some(Ok(verdict)) => verdicts[place].store(verdict, Relaxed),
             Some(Err(error)) => {
                 next.store(items.len(), Relaxed);
-                failure
-                    .lock()
-                    .expect("no panic while locked")
-                    .get_or_insert(error);
+                failure.lock().expect("no panic while locked").get_or_insert(error);
             }
         }
     };

@@ -96,11 +96,7 @@ impl Install<'_> {
                 }
                 Err(error) => Err(error.into()),
             };
-            let left = || {
-                self.tree
-                    .installed_size()
-                    .saturating_sub(tree_size(&self.root))
-            };
+            let left = || self.tree.installed_size().saturating_sub(tree_size(&self.root));
             return outcome.map_err(|error| error.or_disk_full(left));
         }
     }
@@ -139,10 +135,8 @@ impl Install<'_> {
         let staging = turn.fresh_staging()?;
 
         let is_present = Self::is_present_at(&self.root, &self.state);
-        let is_trusted = is_present
-            && markers
-                .trusted()?
-                .is_some_and(|old| old.prefix == manifest.prefix);
+        let is_trusted =
+            is_present && markers.trusted()?.is_some_and(|old| old.prefix == manifest.prefix);
         let mut restored = 0;
         if is_present {
             if !is_trusted {
@@ -162,27 +156,19 @@ impl Install<'_> {
         };
         let _ = fs::remove_dir_all(staging);
         host.progress(1.0);
-        Ok(Ready {
-            longest_path: manifest.longest_path(),
-            restored,
-            flush,
-        })
+        Ok(Ready { longest_path: manifest.longest_path(), restored, flush })
     }
 
     /// `counted` is what BOINC will count, where a link costs as much as a file.
     fn check_room(&self, needed: u64, counted: u64, host: &dyn Host) -> Result<(), Error> {
         let (total, free) = sys::disk_space(&self.state)?;
         if needed > free {
-            return Err(Error::DiskFull {
-                needed,
-                available: free,
-            });
+            return Err(Error::DiskFull { needed, available: free });
         }
         match host.allowance(total, free) {
-            Some(available) if counted > available => Err(Error::AllowanceShort {
-                needed: counted,
-                available,
-            }),
+            Some(available) if counted > available => {
+                Err(Error::AllowanceShort { needed: counted, available })
+            }
             _ => Ok(()),
         }
     }

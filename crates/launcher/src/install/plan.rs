@@ -27,21 +27,15 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     /// Fails, before anything is written, if `prefix` does not fit a placeholder.
     pub fn new(contents: &'a Contents, root: &'a Path, prefix: &[u8]) -> Result<Self, Error> {
-        let mut plan = Self {
-            contents,
-            root,
-            files: Vec::new(),
-            links: Vec::new(),
-            folders: BTreeSet::new(),
-        };
+        let mut plan =
+            Self { contents, root, files: Vec::new(), links: Vec::new(), folders: BTreeSet::new() };
         for entry in contents.entries() {
             let path = &entry.path;
             plan.folders.extend(path.parent());
             match &entry.is {
-                Kind::File(file) => plan.files.push(PlannedFile {
-                    path,
-                    placed: Placed::new(path, file, prefix)?,
-                }),
+                Kind::File(file) => {
+                    plan.files.push(PlannedFile { path, placed: Placed::new(path, file, prefix)? })
+                }
                 Kind::Symlink(target) => plan.links.push((path, target)),
                 Kind::Folder => drop(plan.folders.insert(path.as_str())),
             }
@@ -87,13 +81,8 @@ impl PlannedFile<'_> {
 
     /// Copies `original` to a new file with this one's mode.
     pub fn copy(&self, original: fs::File, to: &Path, meter: &Meter) -> Result<(), Error> {
-        let mut copy = attempt("write", to, || {
-            sys::open_for_writing(to, self.placed.file.mode)
-        })?;
-        io::copy(
-            &mut io::BufReader::with_capacity(1 << 20, meter.watch(original)),
-            &mut copy,
-        )?;
+        let mut copy = attempt("write", to, || sys::open_for_writing(to, self.placed.file.mode))?;
+        io::copy(&mut io::BufReader::with_capacity(1 << 20, meter.watch(original)), &mut copy)?;
         meter.advance(0)
     }
 

@@ -20,12 +20,8 @@ impl Donors {
     pub fn read(installs: &[(PathBuf, PathBuf)]) -> Self {
         let mut files = HashMap::new();
         for (root, state) in installs {
-            for record in Markers::new(state)
-                .on_disk()
-                .ok()
-                .flatten()
-                .iter()
-                .flat_map(|m| m.records())
+            for record in
+                Markers::new(state).on_disk().ok().flatten().iter().flat_map(|m| m.records())
             {
                 if let Ok(sha256) = record.sha256.parse() {
                     files.insert((sha256, record.is_executable()), root.join(record.path));
@@ -38,9 +34,7 @@ impl Donors {
     fn find(&self, file: &PlannedFile) -> Option<&PathBuf> {
         let listed = file.placed.file;
         let is_worth_linking = listed.relocations.is_none() && !listed.extents.is_empty();
-        self.0
-            .get(&(listed.sha256, file.is_executable()))
-            .filter(|_| is_worth_linking)
+        self.0.get(&(listed.sha256, file.is_executable())).filter(|_| is_worth_linking)
     }
 
     pub fn offers(&self, file: &PlannedFile) -> bool {

@@ -33,18 +33,13 @@ impl Lease {
 
 impl Shelf {
     pub fn new(project_dir: &Path) -> Self {
-        Self {
-            folder: project_dir.join("boincpack"),
-        }
+        Self { folder: project_dir.join("boincpack") }
     }
 
     /// The folder names of an index's environment and app files.
     pub fn names(index: &Index) -> [String; 2] {
         let name = |kind, tree: &TreeRef| format!("{kind}-{}", tree.id().short(ID_DIGITS));
-        [
-            name(KINDS[0], &index.environment),
-            name(KINDS[1], &index.app),
-        ]
+        [name(KINDS[0], &index.environment), name(KINDS[1], &index.app)]
     }
 
     pub fn root(&self, name: &str) -> PathBuf {
@@ -70,22 +65,16 @@ impl Shelf {
         let names = file_names(&self.folder.join("state"));
         names
             .filter_map(|name| {
-                name.strip_suffix(".lease")
-                    .filter(|n| is_ours(n))
-                    .map(str::to_owned)
+                name.strip_suffix(".lease").filter(|n| is_ours(n)).map(str::to_owned)
             })
             .collect()
     }
 
     /// The root and state folders of every install but `name`.
     pub fn others(&self, name: &str) -> Vec<(PathBuf, PathBuf)> {
-        let others = self
-            .installs()
-            .into_iter()
-            .filter(|other| other != name && other[..3] == name[..3]);
-        others
-            .map(|other| (self.root(&other), self.state(&other)))
-            .collect()
+        let others =
+            self.installs().into_iter().filter(|other| other != name && other[..3] == name[..3]);
+        others.map(|other| (self.root(&other), self.state(&other))).collect()
     }
 
     /// `None` if another task has been stuck for a minute in the instant of removing the install.
@@ -117,9 +106,7 @@ impl Shelf {
             let last_use = fs::metadata(self.lease_file(&name)).and_then(|lease| lease.modified());
             let is_idle =
                 last_use.is_ok_and(|time| time.elapsed().is_ok_and(|idle| idle > IDLE_LIMIT));
-            let is_unwanted = wanted
-                .as_ref()
-                .is_some_and(|wanted| !wanted.contains(&name));
+            let is_unwanted = wanted.as_ref().is_some_and(|wanted| !wanted.contains(&name));
             if (is_idle || is_unwanted) && self.discard(&name).is_ok() {
                 host.log(&format!("removed the unused install {name}"));
                 removed += 1;
@@ -133,10 +120,7 @@ impl Shelf {
     fn discard(&self, name: &str) -> io::Result<()> {
         let lease = fs::File::open(self.lease_file(name))?;
         lease.try_lock()?;
-        let trash = self
-            .folder
-            .join("trash")
-            .join(format!("{name}-{}", std::process::id()));
+        let trash = self.folder.join("trash").join(format!("{name}-{}", std::process::id()));
         fs::create_dir_all(&trash)?;
         // Should the tree refuse to move, a task that returns to it verifies it in full.
         Markers::new(&self.state(name)).distrust()?;

@@ -44,20 +44,14 @@ pub struct Queue<'a> {
 
 impl<'a> Queue<'a> {
     pub fn new(state: &'a Path) -> Self {
-        Self {
-            state,
-            last_seen: None,
-            polls_without_movement: 0,
-        }
+        Self { state, last_seen: None, polls_without_movement: 0 }
     }
 
     /// Takes the turn if it is free or stalled. Otherwise passes the worker's progress on.
     pub fn try_claim(&mut self, host: &dyn Host) -> io::Result<Option<Turn>> {
         let state = self.state;
         attempt("create", state, || fs::create_dir_all(state))?;
-        let number = (0..)
-            .find(|number| !turn_file(state, number + 1).exists())
-            .unwrap_or(0);
+        let number = (0..).find(|number| !turn_file(state, number + 1).exists()).unwrap_or(0);
         if let Some(turn) = Turn::try_take(state, number)? {
             return Ok(Some(turn));
         }
@@ -69,11 +63,8 @@ impl<'a> Queue<'a> {
             host.progress(f64::from_le_bytes(*fraction));
         }
         let seen = Some((number, pulse));
-        self.polls_without_movement = if seen == self.last_seen {
-            self.polls_without_movement + 1
-        } else {
-            0
-        };
+        self.polls_without_movement =
+            if seen == self.last_seen { self.polls_without_movement + 1 } else { 0 };
         self.last_seen = seen;
         // Patience grows with each takeover, so that a very slow disk still gets done.
         if self.polls_without_movement < STALL_POLLS << number.min(3) {

@@ -22,39 +22,24 @@ impl Install<'_> {
     pub(super) fn unpack(&self, plan: &Plan, staging: &Path, meter: &Meter) -> Result<(), Error> {
         let donors = Donors::read(&self.donors);
         let left = plan.size().saturating_sub(tree_size(plan.root));
-        let linkable: u64 = plan
-            .files
-            .iter()
-            .filter(|f| donors.offers(f))
-            .map(|f| f.placed.size())
-            .sum();
+        let linkable: u64 =
+            plan.files.iter().filter(|f| donors.offers(f)).map(|f| f.placed.size()).sum();
         let slack = plan.files.len() as u64 * SLACK_PER_FILE;
         self.check_room(left.saturating_sub(linkable) + slack, left, meter.host)?;
 
-        meter.host.log(&format!(
-            "installing {} into {}",
-            bytes(plan.size()),
-            plan.root.display()
-        ));
+        meter.host.log(&format!("installing {} into {}", bytes(plan.size()), plan.root.display()));
         meter.expect(plan.size());
         plan.make_skeleton(meter)?;
         let journal = Journal::open(&self.state)?;
         let to_write = filter_in_parallel(&plan.files, HASHING_THREADS, |file| {
             Ok(!donors.supply(file, &plan.place_of(file), staging, &journal, meter)?)
         })?;
-        let targets: Vec<Target> = to_write
-            .into_iter()
-            .map(|file| Target {
-                file,
-                place: plan.place_of(file),
-            })
-            .collect();
+        let targets: Vec<Target> =
+            to_write.into_iter().map(|file| Target { file, place: plan.place_of(file) }).collect();
         let jobs = frames::jobs(plan.contents, &targets);
         let unfinished = filter_in_parallel(&jobs, HASHING_THREADS, |job| {
             let is_done = journal.has_frame(job.frame, || job.checksum_on_disk(meter));
-            meter
-                .advance(if is_done { job.size() } else { 0 })
-                .map(|()| !is_done)
+            meter.advance(if is_done { job.size() } else { 0 }).map(|()| !is_done)
         })?;
         if meter.turn.has_frozen_predecessor() {
             detach(&targets, &unfinished, staging, meter)?;
@@ -80,14 +65,10 @@ fn detach(
     staging: &Path,
     meter: &Meter,
 ) -> Result<(), Error> {
-    let in_frames: HashSet<&Path> = unfinished
-        .iter()
-        .flat_map(|job| job.targets())
-        .map(|t| &*t.place)
-        .collect();
-    let held = targets
-        .iter()
-        .filter(|t| t.needs_more_than_blobs() || in_frames.contains(&*t.place));
+    let in_frames: HashSet<&Path> =
+        unfinished.iter().flat_map(|job| job.targets()).map(|t| &*t.place).collect();
+    let held =
+        targets.iter().filter(|t| t.needs_more_than_blobs() || in_frames.contains(&*t.place));
     for Target { file, place } in held {
         let Ok(original) = fs::File::open(place) else {
             continue;

@@ -27,21 +27,13 @@ pub struct Client {
 impl Client {
     pub fn attach(slot: &Slot) -> Option<Self> {
         let channels = sys::attach(&slot.folder, &slot.init)?;
-        Some(Self {
-            channels,
-            pid: slot.init.client_pid,
-            silent_polls: 0,
-        })
+        Some(Self { channels, pid: slot.init.client_pid, silent_polls: 0 })
     }
 
     /// To be called ten times a second.
     pub fn poll(&mut self) -> Option<Request> {
         let has_beaten = self.channels.receive(Channel::Heartbeat).is_some();
-        self.silent_polls = if has_beaten {
-            0
-        } else {
-            self.silent_polls.saturating_add(1)
-        };
+        self.silent_polls = if has_beaten { 0 } else { self.silent_polls.saturating_add(1) };
         let message = self.channels.receive(Channel::Control).unwrap_or_default();
         let requests = [
             ("abort", Request::Abort),
@@ -49,15 +41,9 @@ impl Client {
             ("suspend", Request::Suspend),
             ("resume", Request::Resume),
         ];
-        let request = requests
-            .into_iter()
-            .find(|(tag, _)| Element(&message).flag(tag));
-        let is_alive = self
-            .pid
-            .map_or(self.silent_polls < POLLS_WITHOUT_HEARTBEAT, sys::is_alive);
-        request
-            .map(|(_, request)| request)
-            .or((!is_alive).then_some(Request::Gone))
+        let request = requests.into_iter().find(|(tag, _)| Element(&message).flag(tag));
+        let is_alive = self.pid.map_or(self.silent_polls < POLLS_WITHOUT_HEARTBEAT, sys::is_alive);
+        request.map(|(_, request)| request).or((!is_alive).then_some(Request::Gone))
     }
 
     /// The client reads once a second, and again when we have exited. So the last report takes the

@@ -35,10 +35,7 @@ const KNOWN_CAUSES: [(&[&str], &str); 9] = [
         "the NVIDIA driver is too old. Install a current one",
     ),
     (
-        &[
-            "no kernel image is available",
-            "cudaerrornokernelimagefordevice",
-        ],
+        &["no kernel image is available", "cudaerrornokernelimagefordevice"],
         "the app has no code for this GPU. The project should narrow its plan class",
     ),
     (
@@ -55,13 +52,7 @@ const KNOWN_CAUSES: [(&[&str], &str); 9] = [
         "the disk is full. Free some space",
     ),
     (
-        &[
-            "memoryerror",
-            "std::bad_alloc",
-            "cannot allocate memory",
-            "(sigkill)",
-            "0xc0000017",
-        ],
+        &["memoryerror", "std::bad_alloc", "cannot allocate memory", "(sigkill)", "0xc0000017"],
         "the host may be out of memory. Run fewer tasks at once",
     ),
     (
@@ -69,12 +60,7 @@ const KNOWN_CAUSES: [(&[&str], &str); 9] = [
         "the CPU lacks an instruction that the app uses. The project should build for older CPUs",
     ),
     (
-        &[
-            "modulenotfounderror",
-            "0xc0000135",
-            "cannot open shared object file",
-            "dll load failed",
-        ],
+        &["modulenotfounderror", "0xc0000135", "cannot open shared object file", "dll load failed"],
         "the app needs a module or library that it does not ship. The project should add it",
     ),
 ];
@@ -109,20 +95,13 @@ impl Failure {
 
     pub fn of_start(task: &str, program: &Path, error: &std::io::Error) -> Self {
         let headline = format!("task {task} could not start {}: {error}", program.display());
-        Self {
-            headline,
-            last_output: String::new(),
-            came_from_outside: false,
-        }
+        Self { headline, last_output: String::new(), came_from_outside: false }
     }
 
     fn known_cause(&self) -> Option<&'static str> {
         let evidence = format!("{}\n{}", self.headline, self.last_output).to_lowercase();
         let fits = |signs: &[&str]| signs.iter().any(|sign| evidence.contains(sign));
-        KNOWN_CAUSES
-            .iter()
-            .find(|(signs, _)| fits(signs))
-            .map(|(_, cause)| *cause)
+        KNOWN_CAUSES.iter().find(|(signs, _)| fits(signs)).map(|(_, cause)| *cause)
     }
 }
 
@@ -130,15 +109,9 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.headline)?;
         if !self.last_output.is_empty() {
-            write!(
-                f,
-                ". Its last output:\n    {}",
-                self.last_output.replace('\n', "\n    ")
-            )?;
+            write!(f, ". Its last output:\n    {}", self.last_output.replace('\n', "\n    "))?;
         }
-        self.known_cause().map_or(Ok(()), |cause| {
-            write!(f, "\nboincpack: likely cause: {cause}")
-        })
+        self.known_cause().map_or(Ok(()), |cause| write!(f, "\nboincpack: likely cause: {cause}"))
     }
 }
 
@@ -168,16 +141,10 @@ pub fn host_summary(slot: &Path) -> String {
 pub fn run_summary(slot: &Slot, threads: u32, seconds_since_movement: f64) -> String {
     let init = &slot.init;
     let app = init.app_name.as_deref().unwrap_or("app");
-    let version = init.app_version.map_or("unknown".to_owned(), |n| {
-        format!("{}.{:02}", n / 100, n % 100)
-    });
-    let class = init
-        .plan_class
-        .as_ref()
-        .map_or(String::new(), |class| format!(" ({class})"));
-    let gpu = init
-        .gpu_device_num
-        .map_or("none".to_owned(), |device| device.to_string());
+    let version =
+        init.app_version.map_or("unknown".to_owned(), |n| format!("{}.{:02}", n / 100, n % 100));
+    let class = init.plan_class.as_ref().map_or(String::new(), |class| format!(" ({class})"));
+    let gpu = init.gpu_device_num.map_or("none".to_owned(), |device| device.to_string());
     format!(
         "{app} version {version}{class}; launcher {}; GPU {gpu}; threads {threads}; \
          progress last moved {seconds_since_movement:.0} s ago",
@@ -194,22 +161,10 @@ mod tests {
         let cause =
             |exit, output: &str| Failure::of_exit("t", exit, output.as_bytes()).known_cause();
         for (exit, output, expected) in [
-            (
-                Exit::Code(1),
-                "OSError: [WinError 1455] Die Auslagerungsdatei",
-                "page file",
-            ),
+            (Exit::Code(1), "OSError: [WinError 1455] Die Auslagerungsdatei", "page file"),
             (Exit::Code(0xc000_012d_u32 as i32), "", "page file"),
-            (
-                Exit::Code(1),
-                "RuntimeError: CUDA out of memory. Tried",
-                "GPU is out of memory",
-            ),
-            (
-                Exit::Code(1),
-                "CUDA driver version is insufficient for",
-                "driver is too old",
-            ),
+            (Exit::Code(1), "RuntimeError: CUDA out of memory. Tried", "GPU is out of memory"),
+            (Exit::Code(1), "CUDA driver version is insufficient for", "driver is too old"),
             (Exit::Signal(9), "", "out of memory"),
         ] {
             assert!(cause(exit, output).unwrap().contains(expected), "{output}");

@@ -59,10 +59,7 @@ impl<'a> Installs<'a> {
     }
 
     pub fn is_present(&self) -> bool {
-        Install::is_present_at(
-            &self.shelf.root(&self.names[0]),
-            &self.shelf.state(&self.names[0]),
-        )
+        Install::is_present_at(&self.shelf.root(&self.names[0]), &self.shelf.state(&self.names[0]))
     }
 
     /// Installs or checks both trees, and then removes the installs that are no longer needed.
@@ -109,40 +106,20 @@ impl<'a> Installs<'a> {
         let sizes =
             [&self.index.environment, &self.index.app].map(|tree| tree.installed_size() as f64);
         let environment_share = sizes[0] / (sizes[0] + sizes[1]).max(1.0);
-        let shares = [
-            (0.0, environment_share),
-            (environment_share, 1.0 - environment_share),
-        ];
-        for (place, tree) in [&self.index.environment, &self.index.app]
-            .into_iter()
-            .enumerate()
-        {
+        let shares = [(0.0, environment_share), (environment_share, 1.0 - environment_share)];
+        for (place, tree) in [&self.index.environment, &self.index.app].into_iter().enumerate() {
             let name = &self.names[place];
             let share = shows_progress.then_some(shares[place]);
-            let host = TaskHost {
-                supervisor: self.supervisor,
-                project_dir: &self.project_dir,
-                share,
-            };
+            let host =
+                TaskHost { supervisor: self.supervisor, project_dir: &self.project_dir, share };
             if self.leases.len() == place {
                 let stuck =
                     || Error::Failed(format!("another task is stuck while removing {name}"));
-                self.leases
-                    .push(self.shelf.lease(name, &host)?.ok_or_else(stuck)?);
+                self.leases.push(self.shelf.lease(name, &host)?.ok_or_else(stuck)?);
             }
-            let (root, state, donors) = (
-                self.shelf.root(name),
-                self.shelf.state(name),
-                self.shelf.others(name),
-            );
-            let install = Install {
-                root,
-                state,
-                tree,
-                os: self.index.os,
-                locate: &locate,
-                donors,
-            };
+            let (root, state, donors) =
+                (self.shelf.root(name), self.shelf.state(name), self.shelf.others(name));
+            let install = Install { root, state, tree, os: self.index.os, locate: &locate, donors };
             let ready = install.ensure(depth, &host)?;
             roots.push(sys::roomy_path(&install.root, ready.longest_path));
             restored += ready.restored;
@@ -153,13 +130,9 @@ impl<'a> Installs<'a> {
     }
 
     fn sweep(&self) -> usize {
-        let host = TaskHost {
-            supervisor: self.supervisor,
-            project_dir: &self.project_dir,
-            share: None,
-        };
-        self.shelf
-            .sweep(&[&self.project_dir, &self.index_folder], &host)
+        let host =
+            TaskHost { supervisor: self.supervisor, project_dir: &self.project_dir, share: None };
+        self.shelf.sweep(&[&self.project_dir, &self.index_folder], &host)
     }
 
     /// Under a client this postpones the task, and so does not return. The day is counted in
@@ -168,30 +141,18 @@ impl<'a> Installs<'a> {
         let supervisor = self.supervisor;
         let reason = shortage.to_string();
         if supervisor.role != Role::Main {
-            return Err(Error::Failed(format!(
-                "{reason} BOINC's wrapper cannot postpone a task."
-            )));
+            return Err(Error::Failed(format!("{reason} BOINC's wrapper cannot postpone a task.")));
         }
-        let seconds = if supervisor.has_client {
-            POSTPONE_SECONDS
-        } else {
-            RETRY_ALONE_SECONDS
-        };
+        let seconds = if supervisor.has_client { POSTPONE_SECONDS } else { RETRY_ALONE_SECONDS };
         let mut state = supervisor.state();
         if state.progress.milestones.postponed_seconds >= PATIENCE_SECONDS {
-            return Err(Error::Failed(format!(
-                "there has been no room for a day. {reason}"
-            )));
+            return Err(Error::Failed(format!("there has been no room for a day. {reason}")));
         }
         state.progress.milestones.postponed_seconds += seconds;
         let _ = state.progress.save_milestones();
         drop(state);
         if supervisor.has_client {
-            supervisor.end(Ending::Postponed {
-                seconds,
-                reason,
-                notice: true,
-            });
+            supervisor.end(Ending::Postponed { seconds, reason, notice: true });
         }
         if !has_waited {
             log(&format!("waiting for room. {reason}"));
@@ -222,9 +183,7 @@ impl Host for TaskHost<'_> {
     fn progress(&self, fraction: f64) {
         let mut state = self.supervisor.state();
         // An install resumes, so each move is a checkpoint.
-        if self
-            .share
-            .is_some_and(|(start, width)| state.progress.advance(start + width * fraction))
+        if self.share.is_some_and(|(start, width)| state.progress.advance(start + width * fraction))
         {
             state.note_checkpoint();
         }
@@ -240,10 +199,7 @@ impl Host for TaskHost<'_> {
 
     fn allowance(&self, total: u64, free: u64) -> Option<u64> {
         let limits = self.supervisor.slot.init.disk_limits;
-        let projects = self
-            .project_dir
-            .parent()
-            .filter(|folder| folder.ends_with("projects"));
+        let projects = self.project_dir.parent().filter(|folder| folder.ends_with("projects"));
         let data_dir = projects.and_then(Path::parent).unwrap_or(self.project_dir);
         (limits != Default::default()).then(|| limits.room(total, free, tree_size(data_dir)))
     }

@@ -36,10 +36,7 @@ pub fn run(supervisor: &Supervisor, arguments: &[OsString]) -> Result<Ending, Er
         &attempt("read", &index_path, || fs::read(&index_path))?,
     )?;
     if index.os != Os::HOST {
-        return Err(Error::Failed(format!(
-            "this app version is for {}; run it there",
-            index.os
-        )));
+        return Err(Error::Failed(format!("this app version is for {}; run it there", index.os)));
     }
     supervisor.state().threads = slot.threads(index.job.cpus);
     let steps = read_steps(supervisor)?;
@@ -70,11 +67,7 @@ fn lock_slot(supervisor: &Supervisor) -> Result<fs::File, Error> {
     let reason =
         "Waiting to lock the slot directory. Another copy of this task may be running.".to_owned();
     match supervisor.has_client {
-        true => supervisor.end(Ending::Postponed {
-            seconds: 600,
-            reason,
-            notice: false,
-        }),
+        true => supervisor.end(Ending::Postponed { seconds: 600, reason, notice: false }),
         false => Err(Error::Failed(reason)),
     }
 }
@@ -89,11 +82,8 @@ fn read_steps(supervisor: &Supervisor) -> Result<Vec<(Step, JobTask)>, Error> {
     };
     let tasks = job::parse(&attempt("read", &path, || fs::read(&path))?).map_err(refuse)?;
     let steps = tasks.into_iter().map(|task| {
-        let words: Vec<OsString> = task
-            .command_line
-            .split_whitespace()
-            .map(OsString::from)
-            .collect();
+        let words: Vec<OsString> =
+            task.command_line.split_whitespace().map(OsString::from).collect();
         match Step::parse(&words) {
             Some((step, [])) => Ok((step, task)),
             _ => Err(refuse(format!(
@@ -117,22 +107,14 @@ impl Runner<'_> {
         let supervisor = self.supervisor;
         let is_absent = !self.installs.is_present();
         let mut state = supervisor.state();
-        let install_counts = *state
-            .progress
-            .milestones
-            .install_counts
-            .get_or_insert(is_absent);
+        let install_counts = *state.progress.milestones.install_counts.get_or_insert(is_absent);
         let first = state.progress.milestones.finished_steps;
         if install_counts && first == 0 {
             let _ = state.progress.save_milestones();
         }
         drop(state);
         let weight = |(step, task): &(Step, JobTask)| {
-            if *step == Step::Install && !install_counts {
-                0.0
-            } else {
-                task.weight
-            }
+            if *step == Step::Install && !install_counts { 0.0 } else { task.weight }
         };
         let weights: Vec<f64> = steps.iter().map(weight).collect();
 
@@ -182,19 +164,10 @@ impl Runner<'_> {
         let (supervisor, job) = (self.supervisor, &self.index.job);
         let task = job.tasks.iter().find(|task| task.name == name);
         let task = task.ok_or_else(|| {
-            Error::Failed(format!(
-                "job.xml names the task `{name}`, and the index does not"
-            ))
+            Error::Failed(format!("job.xml names the task `{name}`, and the index does not"))
         })?;
         slot_files::prepare(supervisor, job)?;
-        let run = TaskRun {
-            supervisor,
-            job,
-            task,
-            step,
-            places,
-            arguments: self.arguments,
-        };
+        let run = TaskRun { supervisor, job, task, step, places, arguments: self.arguments };
         while let Some(failure) = run.run()? {
             log(&format!("{}; verifying the install", failure.headline));
             let restored = self
@@ -215,9 +188,7 @@ impl Runner<'_> {
             }
             *runs += 1;
             state.progress.save_milestones()?;
-            log(&format!(
-                "restored {restored} files; running the task again"
-            ));
+            log(&format!("restored {restored} files; running the task again"));
         }
         Ok(())
     }

@@ -21,17 +21,9 @@ static LOG: OnceLock<Log> = OnceLock::new();
 
 /// Under the stock wrapper, standard error is enough.
 pub fn open(slot: &Slot, is_main_program: bool) {
-    let open = || {
-        fs::File::options()
-            .append(true)
-            .create(true)
-            .open(slot.folder.join(STDERR_FILE))
-            .ok()
-    };
-    let file = is_main_program
-        .then(open)
-        .flatten()
-        .filter(|file| !sys::stderr_is(file));
+    let open =
+        || fs::File::options().append(true).create(true).open(slot.folder.join(STDERR_FILE)).ok();
+    let file = is_main_program.then(open).flatten().filter(|file| !sys::stderr_is(file));
     let account_key = slot.init.authenticator.clone();
     LOG.get_or_init(|| Log { file, account_key });
 }
@@ -43,10 +35,8 @@ pub fn log(message: &str) {
 /// Writes bytes as they are, except that the volunteer's account key never gets through.
 pub fn write(bytes: &[u8]) {
     let log = LOG.get_or_init(Log::default);
-    let cleaned = log
-        .account_key
-        .as_ref()
-        .map(|key| replace(bytes, key.as_bytes(), b"[account key]"));
+    let cleaned =
+        log.account_key.as_ref().map(|key| replace(bytes, key.as_bytes(), b"[account key]"));
     let bytes = cleaned.as_deref().unwrap_or(bytes);
     let _ = std::io::stderr().write_all(bytes);
     if let Some(mut file) = log.file.as_ref() {

@@ -57,15 +57,11 @@ pub fn main() -> ! {
         None => (Role::Main, &arguments[..]),
     };
     // Workunits made for the stock wrapper put this before their arguments.
-    let arguments = arguments
-        .strip_prefix(&["--passthrough_child".into()])
-        .unwrap_or(arguments);
+    let arguments = arguments.strip_prefix(&["--passthrough_child".into()]).unwrap_or(arguments);
 
     let slot = Slot::here();
     log::open(&slot, role == Role::Main);
-    std::panic::set_hook(Box::new(|panic| {
-        log(&format!("the launcher has a fault: {panic}"))
-    }));
+    std::panic::set_hook(Box::new(|panic| log(&format!("the launcher has a fault: {panic}"))));
     let supervisor = Supervisor::new(slot, role);
     std::thread::scope(|scope| {
         scope.spawn(|| supervisor.watch());

@@ -58,15 +58,9 @@ impl Progress {
     pub fn load(slot: &Slot) -> Self {
         let (milestones_file, figure_file) =
             (slot.work("milestones.json"), slot.work("progress.json"));
-        let figure = Figure {
-            format: FORMAT,
-            ..load(&figure_file)
-        };
+        let figure = Figure { format: FORMAT, ..load(&figure_file) };
         Self {
-            milestones: Milestones {
-                format: FORMAT,
-                ..load(&milestones_file)
-            },
+            milestones: Milestones { format: FORMAT, ..load(&milestones_file) },
             milestones_file,
             saved_figure: figure.clone(),
             figure,
@@ -77,10 +71,7 @@ impl Progress {
     }
 
     pub fn save_milestones(&self) -> io::Result<()> {
-        write_durable(
-            &self.milestones_file,
-            &serde_json::to_vec(&self.milestones)?,
-        )
+        write_durable(&self.milestones_file, &serde_json::to_vec(&self.milestones)?)
     }
 
     /// Saves the figure and then gives it, so that no restart reports less than was reported.
@@ -97,10 +88,7 @@ impl Progress {
     pub fn begin_step(&mut self, place: usize, weights: &[f64]) {
         let total = weights.iter().sum::<f64>().max(f64::MIN_POSITIVE);
         let weight = weights.get(place).unwrap_or(&0.0);
-        self.share = (
-            weights.iter().take(place).sum::<f64>() / total,
-            weight / total,
-        );
+        self.share = (weights.iter().take(place).sum::<f64>() / total, weight / total);
         if self.figure.step != place {
             (self.figure.step, self.figure.step_seconds) = (place, 0.0);
         }
@@ -111,11 +99,7 @@ impl Progress {
     pub fn begin_alone(&mut self, place: usize) {
         self.share = (0.0, 1.0);
         if self.figure.step != place {
-            self.figure = Figure {
-                format: FORMAT,
-                step: place,
-                ..Figure::default()
-            };
+            self.figure = Figure { format: FORMAT, step: place, ..Figure::default() };
         }
     }
 
@@ -156,9 +140,7 @@ mod tests {
 
     #[test]
     fn creeping_always_rises_and_never_arrives() {
-        let figures: Vec<f64> = (0..2000)
-            .map(|second| creep(second.into(), 100.0))
-            .collect();
+        let figures: Vec<f64> = (0..2000).map(|second| creep(second.into(), 100.0)).collect();
         assert!(figures.is_sorted_by(|a, b| a < b && b - a < 0.0101));
         assert_eq!(figures[50], 0.5);
         assert!(figures[1999] < 1.0);

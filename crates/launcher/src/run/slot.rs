@@ -21,10 +21,7 @@ impl Slot {
         let folder = std::env::current_dir().unwrap_or_default();
         let path = folder.join(init_data::FILE_NAME);
         let xml = attempt("read", &path, || std::fs::read(&path)).unwrap_or_default();
-        Self {
-            folder,
-            init: InitData::parse(&xml),
-        }
+        Self { folder, init: InitData::parse(&xml) }
     }
 
     pub fn work(&self, name: &str) -> PathBuf {
@@ -38,19 +35,9 @@ impl Slot {
     /// The client's code page cannot spell every path, so where its word names no folder, the
     /// one that holds the index is taken.
     pub fn project_dir(&self, index_folder: &Path) -> Result<PathBuf, Error> {
-        let stated = self
-            .init
-            .project_dir
-            .as_deref()
-            .map(sys::decode_path)
-            .unwrap_or_default();
-        let folder = stated
-            .iter()
-            .find(|path| path.is_dir())
-            .map_or(index_folder, |path| path);
-        Ok(attempt("find the project directory", folder, || {
-            sys::real_path(folder)
-        })?)
+        let stated = self.init.project_dir.as_deref().map(sys::decode_path).unwrap_or_default();
+        let folder = stated.iter().find(|path| path.is_dir()).map_or(index_folder, |path| path);
+        Ok(attempt("find the project directory", folder, || sys::real_path(folder))?)
     }
 
     /// The whole CPUs that BOINC reserved, and at least one.

@@ -26,11 +26,7 @@ pub fn prepare(supervisor: &Supervisor, job: &Job) -> Result<(), Error> {
         let path = name.under(slot);
         if let Some(target) = link_target(&path) {
             let mut state = supervisor.state();
-            state
-                .progress
-                .milestones
-                .output_links
-                .insert(name.to_string(), target);
+            state.progress.milestones.output_links.insert(name.to_string(), target);
             state.progress.save_milestones()?;
             attempt("remove", &path, || fs::remove_file(&path))?;
         }
@@ -57,9 +53,7 @@ pub fn deliver_outputs(supervisor: &Supervisor, job: &Job) -> Result<(), Error> 
 
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
     let mut original = attempt("read", from, || fs::File::open(from))?;
-    replace_with(to, |copy| {
-        io::copy(&mut original, copy.file_mut()).map(drop)
-    })
+    replace_with(to, |copy| io::copy(&mut original, copy.file_mut()).map(drop))
 }
 
 /// Puts a finished task's files on disk, before the note that says it need not run again.

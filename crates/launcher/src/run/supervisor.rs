@@ -25,11 +25,7 @@ const LONGEST_TICK: f64 = 1.0;
 pub enum Ending {
     Finished,
     Failed(String),
-    Postponed {
-        seconds: u64,
-        reason: String,
-        notice: bool,
-    },
+    Postponed { seconds: u64, reason: String, notice: bool },
     Quit,
     Aborted,
     ClientGone,
@@ -72,21 +68,14 @@ impl State {
 
     fn measure_tree(&mut self) {
         // A process that is reaped while we count is missed, so the highest count stands.
-        self.tree_cpu_time = self
-            .tree
-            .as_ref()
-            .map_or(0.0, ProcessTree::cpu_time)
-            .max(self.tree_cpu_time);
+        self.tree_cpu_time =
+            self.tree.as_ref().map_or(0.0, ProcessTree::cpu_time).max(self.tree_cpu_time);
     }
 }
 
 impl Supervisor {
     pub fn new(slot: Slot, role: Role) -> Self {
-        let client = if role == Role::Main {
-            Client::attach(&slot)
-        } else {
-            None
-        };
+        let client = if role == Role::Main { Client::attach(&slot) } else { None };
         Self {
             has_client: client.is_some(),
             suspended: false.into(),
@@ -132,14 +121,10 @@ impl Supervisor {
         let mut last_tick = Instant::now();
         for until_report in (0..TICKS_PER_REPORT).cycle() {
             let mut state = self.state();
-            let elapsed = std::mem::replace(&mut last_tick, Instant::now())
-                .elapsed()
-                .as_secs_f64();
+            let elapsed = std::mem::replace(&mut last_tick, Instant::now()).elapsed().as_secs_f64();
             if !self.suspended.load(Ordering::Relaxed) {
                 let task_is_running = state.tree.is_some();
-                state
-                    .progress
-                    .add_running_time(elapsed.min(LONGEST_TICK), task_is_running);
+                state.progress.add_running_time(elapsed.min(LONGEST_TICK), task_is_running);
             }
             if let Some(signal) = sys::pending_signal() {
                 self.end_with(state, Ending::Signal(signal));
@@ -185,11 +170,8 @@ impl Supervisor {
         if std::mem::take(&mut state.has_checkpointed) {
             state.checkpoint_cpu_time = cpu_time;
         }
-        let status = Status {
-            cpu_time,
-            checkpoint_cpu_time: state.checkpoint_cpu_time,
-            fraction_done,
-        };
+        let status =
+            Status { cpu_time, checkpoint_cpu_time: state.checkpoint_cpu_time, fraction_done };
         if let Some(client) = &state.client {
             client.report(status, fraction.is_some());
         }
@@ -210,18 +192,14 @@ impl Supervisor {
         let fraction = state.progress.fraction_to_report();
         self.report(
             &mut state,
-            Some(if matches!(ending, Ending::Finished) {
-                1.0
-            } else {
-                fraction
-            }),
+            Some(if matches!(ending, Ending::Finished) { 1.0 } else { fraction }),
         );
         let (outcome, code) = match &ending {
             Ending::Finished => ("finished".to_owned(), 0),
             Ending::Failed(reason) => (format!("failed: {reason}"), EXIT_CHILD_FAILED),
-            Ending::Postponed {
-                seconds, reason, ..
-            } => (format!("postponed for {seconds} s: {reason}"), 0),
+            Ending::Postponed { seconds, reason, .. } => {
+                (format!("postponed for {seconds} s: {reason}"), 0)
+            }
             Ending::Quit => ("quitting, as the client asked".to_owned(), 0),
             Ending::Aborted => ("aborted by the client".to_owned(), EXIT_ABORTED),
             Ending::ClientGone => ("quitting, as the client is gone".to_owned(), 0),
@@ -240,16 +218,9 @@ impl Supervisor {
             Ending::Signal(signal) => sys::die_of(signal),
             _ if self.role != Role::Main => None,
             Ending::Finished | Ending::Failed(_) => Some((FINISH_FILE, format!("{code}\n"))),
-            Ending::Postponed {
-                seconds,
-                reason,
-                notice,
-            } => Some((
+            Ending::Postponed { seconds, reason, notice } => Some((
                 TEMPORARY_EXIT_FILE,
-                format!(
-                    "{seconds}\n{reason}\n{}",
-                    if notice { "notice\n" } else { "" }
-                ),
+                format!("{seconds}\n{reason}\n{}", if notice { "notice\n" } else { "" }),
             )),
             _ => None,
         };

@@ -37,11 +37,8 @@ impl TaskRun<'_> {
         let (supervisor, name) = (self.supervisor, &self.task.name);
         let in_slot =
             |name: &Option<String>| name.as_ref().map(|name| supervisor.slot.folder.join(name));
-        let own_file = self
-            .step
-            .fraction_done_filename
-            .clone()
-            .filter(|name| name != Job::PROGRESS_FILE);
+        let own_file =
+            self.step.fraction_done_filename.clone().filter(|name| name != Job::PROGRESS_FILE);
         let (progress_file, checkpoint_file) =
             (in_slot(&own_file), in_slot(&self.step.checkpoint_filename));
         if let Some(path) = &progress_file {
@@ -59,11 +56,7 @@ impl TaskRun<'_> {
         let spawned = ProcessTree::spawn(command, writer).map(|tree| state.tree = Some(tree));
         drop(state);
         let exit = spawned.and_then(|()| {
-            self.follow(
-                progress_file.as_deref(),
-                checkpoint_file.as_deref(),
-                checkpoint,
-            )
+            self.follow(progress_file.as_deref(), checkpoint_file.as_deref(), checkpoint)
         });
         supervisor.state().retire_tree();
         let last_output = output.finish();
@@ -86,10 +79,7 @@ impl TaskRun<'_> {
         mut checkpoint: Option<Stamp>,
     ) -> io::Result<Exit> {
         // The stock wrapper enforces the limit itself.
-        let time_limit = self
-            .step
-            .time_limit
-            .filter(|_| self.supervisor.role == Role::Main);
+        let time_limit = self.step.time_limit.filter(|_| self.supervisor.role == Role::Main);
         let mut is_out_of_time = false;
         let mut last_read = 0.0;
         loop {
@@ -130,9 +120,7 @@ type Stamp = (Option<SystemTime>, u64);
 
 /// Only ever compared for change, so a clock that jumps back hides no checkpoint.
 fn stamp(path: &Path) -> Option<Stamp> {
-    fs::metadata(path)
-        .ok()
-        .map(|found| (found.modified().ok(), found.len()))
+    fs::metadata(path).ok().map(|found| (found.modified().ok(), found.len()))
 }
 
 /// The last number in the file, so that a task may append or overwrite.
@@ -141,11 +129,7 @@ fn read_fraction(path: &Path) -> Option<f64> {
     let _ = file.seek(SeekFrom::End(-64));
     let mut end = Vec::new();
     file.take(128).read_to_end(&mut end).ok()?;
-    let number = String::from_utf8_lossy(&end)
-        .split_whitespace()
-        .last()?
-        .parse()
-        .ok();
+    let number = String::from_utf8_lossy(&end).split_whitespace().last()?.parse().ok();
     number.filter(|fraction| (0.0..=1.0).contains(fraction))
 }
 

@@ -22,25 +22,15 @@ const THREAD_COUNTS: &str = "BOINCPACK_THREADS OMP_NUM_THREADS MKL_NUM_THREADS O
 pub fn command(run: &TaskRun) -> Result<Command, Error> {
     let slot = &run.supervisor.slot;
     let (environment, app) = (&run.places.environment, &run.places.app);
-    let expand = |text: &str| {
-        expand(
-            text,
-            &[
-                ("$ENV", environment),
-                ("$APP", app),
-                ("$SLOT", &slot.folder),
-            ],
-        )
-    };
+    let expand =
+        |text: &str| expand(text, &[("$ENV", environment), ("$APP", app), ("$SLOT", &slot.folder)]);
     let (program, arguments) = run
         .task
         .run
         .split_first()
         .ok_or_else(|| Error::Failed("the task has no program".into()))?;
     let mut command = Command::new(expand(program));
-    command
-        .args(arguments.iter().map(|argument| expand(argument)))
-        .env_clear();
+    command.args(arguments.iter().map(|argument| expand(argument))).env_clear();
     command.envs(env::vars_os().filter(|(name, _)| is_inherited(name)));
 
     for folder in ["home", "tmp"].map(|name| slot.work(name)) {
@@ -54,13 +44,8 @@ pub fn command(run: &TaskRun) -> Result<Command, Error> {
     // A task's own `pip install` goes to a user site in the slot, and bytecode goes nowhere.
     command.env("PYTHONUSERBASE", &home);
     command.envs(
-        [
-            "PIP_USER",
-            "PYTHONDONTWRITEBYTECODE",
-            "PYTHONUNBUFFERED",
-            "PYTHONUTF8",
-        ]
-        .map(|name| (name, "1")),
+        ["PIP_USER", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "PYTHONUTF8"]
+            .map(|name| (name, "1")),
     );
     command.envs([
         ("BOINCPACK_ENV", environment),
@@ -74,29 +59,18 @@ pub fn command(run: &TaskRun) -> Result<Command, Error> {
     command.envs(variables().map(|(name, value)| (name, expand(value))));
     // These two add to the host's lists, which may be what leads to the GPU driver.
     let added_to = |list: &str| -> Vec<PathBuf> {
-        let value = variables()
-            .filter(|(name, _)| name.eq_ignore_ascii_case(list))
-            .last();
-        value.map_or(Vec::new(), |(_, value)| {
-            env::split_paths(&expand(value)).collect()
-        })
+        let value = variables().filter(|(name, _)| name.eq_ignore_ascii_case(list)).last();
+        value.map_or(Vec::new(), |(_, value)| env::split_paths(&expand(value)).collect())
     };
-    let own_folders = run
-        .job
-        .path
-        .iter()
-        .map(|folder| PathBuf::from(expand(folder)));
+    let own_folders = run.job.path.iter().map(|folder| PathBuf::from(expand(folder)));
     let path = own_folders
         .chain(added_to("PATH"))
         .chain(host_folders("PATH"))
         .chain(system_folders())
         .chain([home.join("bin")]);
     command.env("PATH", join(path));
-    let libraries = join(
-        added_to("LD_LIBRARY_PATH")
-            .into_iter()
-            .chain(host_folders("LD_LIBRARY_PATH")),
-    );
+    let libraries =
+        join(added_to("LD_LIBRARY_PATH").into_iter().chain(host_folders("LD_LIBRARY_PATH")));
     if !libraries.is_empty() {
         command.env("LD_LIBRARY_PATH", libraries);
     }
@@ -111,11 +85,9 @@ pub fn command(run: &TaskRun) -> Result<Command, Error> {
 
 fn is_inherited(name: &OsStr) -> bool {
     let name = name.to_string_lossy().to_ascii_uppercase();
-    INHERITED.split(' ').any(|known| {
-        known
-            .strip_suffix('*')
-            .map_or(name == known, |start| name.starts_with(start))
-    })
+    INHERITED
+        .split(' ')
+        .any(|known| known.strip_suffix('*').map_or(name == known, |start| name.starts_with(start)))
 }
 
 /// Fills in folders. A value that starts with one is a path, and gets the system's separators.
@@ -130,9 +102,8 @@ fn expand(text: &str, folders: &[(&str, &PathBuf)]) -> OsString {
     };
     let text = folder_at(text).map_or(text.to_owned(), |_| text.replace('/', MAIN_SEPARATOR_STR));
     let (mut expanded, mut rest) = (OsString::new(), text.as_str());
-    while let Some((start, (name, folder))) = rest
-        .match_indices('$')
-        .find_map(|(at, _)| Some((at, folder_at(&rest[at..])?)))
+    while let Some((start, (name, folder))) =
+        rest.match_indices('$').find_map(|(at, _)| Some((at, folder_at(&rest[at..])?)))
     {
         expanded.extend([rest[..start].as_ref(), folder.as_os_str()]);
         rest = &rest[start + name.len()..];
@@ -170,13 +141,8 @@ fn join(folders: impl Iterator<Item = PathBuf>) -> OsString {
 
 /// The client numbers only the cards that its own variable lets it see.
 fn visible_device(device: u32, inherited: Option<String>) -> String {
-    let listed = inherited
-        .as_deref()
-        .and_then(|list| list.split(',').nth(device as usize));
-    listed
-        .map(str::trim)
-        .filter(|card| !card.is_empty())
-        .map_or(device.to_string(), str::to_owned)
+    let listed = inherited.as_deref().and_then(|list| list.split(',').nth(device as usize));
+    listed.map(str::trim).filter(|card| !card.is_empty()).map_or(device.to_string(), str::to_owned)
 }
 
 #[cfg(all(test, unix))]
@@ -186,10 +152,7 @@ mod tests {
     #[test]
     fn only_whole_folder_names_are_filled_in_and_only_once() {
         let folders = [("$APP", &"/data/$ENV".into()), ("$ENV", &"/e".into())];
-        assert_eq!(
-            expand("--x=$APP/a:$ENV $APPLE $5", &folders),
-            "--x=/data/$ENV/a:/e $APPLE $5"
-        );
+        assert_eq!(expand("--x=$APP/a:$ENV $APPLE $5", &folders), "--x=/data/$ENV/a:/e $APPLE $5");
     }
 
     #[test]

@@ -50,11 +50,9 @@ pub(super) fn plan_frames<'a>(
                     plan.tar_len += member_len;
                     plan.pieces.push(piece);
                 }
-                _ => plans.push(FramePlan {
-                    pieces: vec![piece],
-                    compressible,
-                    tar_len: member_len,
-                }),
+                _ => {
+                    plans.push(FramePlan { pieces: vec![piece], compressible, tar_len: member_len })
+                }
             }
         }
     }
@@ -119,9 +117,7 @@ impl FramePlan<'_> {
         advance: &(dyn Fn(u64) + Sync),
     ) -> io::Result<CompressedFrame> {
         let bytes = Scratch::new(folder)?;
-        let window_log = settings
-            .window_log
-            .min(self.tar_len.next_power_of_two().ilog2());
+        let window_log = settings.window_log.min(self.tar_len.next_power_of_two().ilog2());
         let level = if self.compressible { settings.level } else { 1 };
         let mut encoder = zstd::Encoder::new(bytes.open()?, level)?;
         encoder.include_checksum(true)?;
@@ -137,19 +133,11 @@ impl FramePlan<'_> {
             }
             // Equal names keep the headers nearly free; the listing says which blob is which.
             write_member(&mut encoder, "blob", &data)?;
-            blobs.push(Blob {
-                id,
-                len: piece.len,
-                filter: piece.filter,
-            });
+            blobs.push(Blob { id, len: piece.len, filter: piece.filter });
             advance(piece.len);
         }
         encoder.finish()?;
-        Ok(CompressedFrame {
-            bytes,
-            window_log,
-            blobs,
-        })
+        Ok(CompressedFrame { bytes, window_log, blobs })
     }
 }
 

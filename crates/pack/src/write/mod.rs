@@ -31,17 +31,9 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub const BEST: Self = Self {
-        level: 18,
-        window_log: 27,
-        frame_size: 256 << 20,
-    };
+    pub const BEST: Self = Self { level: 18, window_log: 27, frame_size: 256 << 20 };
 
-    pub const QUICK: Self = Self {
-        level: 3,
-        window_log: 25,
-        frame_size: 32 << 20,
-    };
+    pub const QUICK: Self = Self { level: 3, window_log: 25, frame_size: 32 << 20 };
 }
 
 /// What to put at a path.
@@ -66,13 +58,7 @@ pub struct InputFile {
 
 impl InputFile {
     pub fn plain(content: Content, executable: bool) -> Self {
-        Self {
-            content,
-            executable,
-            relocations: None,
-            host_edits: None,
-            code: Vec::new(),
-        }
+        Self { content, executable, relocations: None, host_edits: None, code: Vec::new() }
     }
 
     fn listed(&self, stored: &[Extent]) -> File {
@@ -128,9 +114,7 @@ impl<'a> PackInput<'a> {
         advance: &(dyn Fn(u64) + Sync),
     ) -> Result<PackRef, Error> {
         let files = self.unique_files();
-        files
-            .par_iter()
-            .try_for_each(|(path, file)| file.content.check(path))?;
+        files.par_iter().try_for_each(|(path, file)| file.content.check(path))?;
         let plans = plan_frames(&files, settings)?;
         let compressed: Vec<_> = (plans.par_iter().with_max_len(1))
             .map(|plan| plan.compress(settings, folder, advance))
@@ -163,11 +147,7 @@ impl<'a> PackInput<'a> {
                 }
             },
         });
-        let listing = Listing {
-            format: FORMAT,
-            frames,
-            entries: entries.collect(),
-        };
+        let listing = Listing { format: FORMAT, frames, entries: entries.collect() };
         finish(pack, &listing, settings, folder)
     }
 }
@@ -229,11 +209,7 @@ impl Scratch {
         let mut output = io::BufWriter::with_capacity(1 << 20, self.open()?);
         let len = io::copy(&mut frame, &mut output)?;
         output.flush()?;
-        Ok(Span {
-            offset,
-            len,
-            sha256,
-        })
+        Ok(Span { offset, len, sha256 })
     }
 }
 

@@ -19,11 +19,7 @@ impl Content {
                 true => (0, Style::Shebang, self.read_until(0, b'\n')?),
                 false => (offset, Style::Text, placeholder.into()),
             };
-            sites.push(Site {
-                offset,
-                style,
-                original,
-            });
+            sites.push(Site { offset, style, original });
         }
         Ok(relocations(placeholder, sites))
     }
@@ -48,11 +44,7 @@ impl Content {
                 original.resize(original.len() + spare as usize, 0);
             }
             let style = Style::Binary;
-            sites.push(Site {
-                offset,
-                style,
-                original,
-            });
+            sites.push(Site { offset, style, original });
         }
         Ok(relocations(placeholder, sites))
     }
@@ -82,9 +74,7 @@ impl Content {
 }
 
 fn is_covered(sites: &[Site], offset: u64) -> bool {
-    sites
-        .last()
-        .is_some_and(|last| offset < last.offset + last.original.len() as u64)
+    sites.last().is_some_and(|last| offset < last.offset + last.original.len() as u64)
 }
 
 fn relocations(placeholder: &str, sites: Vec<Site>) -> Option<Relocations> {

@@ -35,11 +35,7 @@ pub struct Edits {
 impl Content {
     pub fn new(origin: Origin, len: u64, sha256: Digest) -> Self {
         let writes = Vec::new();
-        Self {
-            sha256,
-            origin,
-            edits: Edits { writes, len },
-        }
+        Self { sha256, origin, edits: Edits { writes, len } }
     }
 
     pub fn of_bytes(bytes: &[u8]) -> Self {
@@ -48,10 +44,7 @@ impl Content {
     }
 
     pub fn of_file(path: &Path) -> io::Result<Self> {
-        let origin = Origin::File {
-            path: path.into(),
-            offset: 0,
-        };
+        let origin = Origin::File { path: path.into(), offset: 0 };
         let len = fs_err::metadata(path)?.len();
         Ok(Self::new(origin, len, Digest::of_file(path)?))
     }
@@ -66,10 +59,7 @@ impl Content {
 
     /// The same source, seen through `edits`.
     pub fn edited(&self, edits: Edits) -> io::Result<Self> {
-        let edited = Self {
-            edits,
-            ..self.clone()
-        };
+        let edited = Self { edits, ..self.clone() };
         let sha256 = Digest::of_reader(edited.open()?)?;
         Ok(Self { sha256, ..edited })
     }
@@ -79,12 +69,7 @@ impl Content {
             Origin::File { path, offset } => (Box::new(fs_err::File::open(&**path)?), *offset),
             Origin::Memory(bytes) => (Box::new(io::Cursor::new(bytes)), 0),
         };
-        let mut reader = ContentReader {
-            inner,
-            start,
-            position: 0,
-            edits: &self.edits,
-        };
+        let mut reader = ContentReader { inner, start, position: 0, edits: &self.edits };
         reader.rewind()?;
         Ok(reader)
     }

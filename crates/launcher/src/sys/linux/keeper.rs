@@ -34,19 +34,12 @@ impl ProcessTree {
             .arg(task.get_program())
             .args(task.get_args())
             .env_clear()
-            .envs(
-                task.get_envs()
-                    .filter_map(|(name, value)| Some((name, value?))),
-            )
+            .envs(task.get_envs().filter_map(|(name, value)| Some((name, value?))))
             .stdin(OwnedFd::from(keepers_end))
             .stdout(output.try_clone()?)
             .stderr(output)
             .spawn()?;
-        Ok(Self {
-            keeper,
-            socket,
-            cpu_time_before,
-        })
+        Ok(Self { keeper, socket, cpu_time_before })
     }
 
     pub fn suspend(&mut self) {
@@ -79,10 +72,7 @@ impl ProcessTree {
             Err(_) if report.is_empty() => keepers_status,
             Err(_) => return Err(io::Error::other(report)),
         };
-        Ok(Some(status.signal().map_or(
-            Exit::Code(status.code().unwrap_or(1)),
-            Exit::Signal,
-        )))
+        Ok(Some(status.signal().map_or(Exit::Code(status.code().unwrap_or(1)), Exit::Signal)))
     }
 }
 
@@ -114,9 +104,5 @@ fn keep(task: &mut Command) -> io::Result<()> {
     });
     let status = std::iter::from_fn(reap).find(|(pid, _)| *pid == task);
     end_descendants();
-    write!(
-        socket,
-        "{}",
-        status.map_or(libc::SIGKILL, |(_, status)| status)
-    )
+    write!(socket, "{}", status.map_or(libc::SIGKILL, |(_, status)| status))
 }

@@ -21,11 +21,7 @@ pub use processes::{is_alive, own_cpu_time};
 static SIGNAL: AtomicI32 = AtomicI32::new(0);
 
 fn checked(result: libc::c_int) -> io::Result<()> {
-    if result == -1 {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(())
-    }
+    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
 /// Notes the signals that ask us to end, so that we can end the task and say why first.
@@ -60,13 +56,8 @@ pub fn attach(slot: &Path, _: &InitData) -> Option<Channels> {
 /// Takes BOINC's lock on a slot, in the kind that its own programs use.
 pub fn lock_slot(path: &Path) -> io::Result<fs::File> {
     let file = open_for_writing(path, 0o644)?;
-    let whole_file = libc::flock {
-        l_type: libc::F_WRLCK as _,
-        l_whence: 0,
-        l_start: 0,
-        l_len: 0,
-        l_pid: 0,
-    };
+    let whole_file =
+        libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
     // SAFETY: the descriptor is open, and the pointer is to a live `flock`.
     checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLK, &whole_file) })?;
     Ok(file)
@@ -75,10 +66,7 @@ pub fn lock_slot(path: &Path) -> io::Result<fs::File> {
 /// Whether standard error already leads to `file`, as it does under a client.
 pub fn stderr_is(file: &fs::File) -> bool {
     let identity = |file: &fs::File| file.metadata().ok().map(|found| (found.dev(), found.ino()));
-    io::stderr()
-        .as_fd()
-        .try_clone_to_owned()
-        .is_ok_and(|fd| identity(&fd.into()) == identity(file))
+    io::stderr().as_fd().try_clone_to_owned().is_ok_and(|fd| identity(&fd.into()) == identity(file))
 }
 
 /// Creates the file if need be, and never truncates it.
@@ -121,10 +109,7 @@ pub fn disk_space(path: &Path) -> io::Result<(u64, u64)> {
         checked(libc::statvfs(path.as_ptr(), disk.as_mut_ptr()))?;
         disk.assume_init()
     };
-    Ok((
-        disk.f_blocks.saturating_mul(disk.f_frsize),
-        disk.f_bavail.saturating_mul(disk.f_frsize),
-    ))
+    Ok((disk.f_blocks.saturating_mul(disk.f_frsize), disk.f_bavail.saturating_mul(disk.f_frsize)))
 }
 
 pub fn memory() -> Option<Memory> {
@@ -163,9 +148,5 @@ pub fn temporary_folder(slot: &Path, relative: &str) -> PathBuf {
         slot.join(relative),
         PathBuf::from(format!("/proc/{}/cwd/{relative}", std::process::id())),
     );
-    if direct.as_os_str().len() > 64 && alias.is_dir() {
-        alias
-    } else {
-        direct
-    }
+    if direct.as_os_str().len() > 64 && alias.is_dir() { alias } else { direct }
 }

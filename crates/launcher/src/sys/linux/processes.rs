@@ -17,10 +17,7 @@ impl Process {
         let stat = String::from_utf8_lossy(&stat);
         // The name comes before the last bracket and may hold anything.
         let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        let times = fields
-            .get(11..15)?
-            .iter()
-            .filter_map(|field| field.parse::<u64>().ok());
+        let times = fields.get(11..15)?.iter().filter_map(|field| field.parse::<u64>().ok());
         Some(Self {
             pid,
             parent: fields[1].parse().ok()?,
@@ -33,17 +30,12 @@ impl Process {
 fn descendants() -> Vec<Process> {
     let mut children: HashMap<i32, Vec<Process>> = HashMap::new();
     for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let pid = entry
-            .file_name()
-            .to_str()
-            .and_then(|name| name.parse().ok());
+        let pid = entry.file_name().to_str().and_then(|name| name.parse().ok());
         if let Some(process) = pid.and_then(Process::read) {
             children.entry(process.parent).or_default().push(process);
         }
     }
-    let mut found = children
-        .remove(&(std::process::id() as i32))
-        .unwrap_or_default();
+    let mut found = children.remove(&(std::process::id() as i32)).unwrap_or_default();
     let mut next = 0;
     while let Some(process) = found.get(next) {
         found.extend(children.remove(&process.pid).unwrap_or_default());
@@ -57,10 +49,7 @@ pub fn signal_descendants(signal: i32, spared: Option<i32>) {
     let mut reached: HashSet<i32> = spared.into_iter().collect();
     loop {
         let before = reached.len();
-        for process in descendants()
-            .iter()
-            .filter(|process| reached.insert(process.pid))
-        {
+        for process in descendants().iter().filter(|process| reached.insert(process.pid)) {
             // SAFETY: takes no pointer.
             unsafe { libc::kill(process.pid, signal) };
         }
@@ -113,9 +102,5 @@ pub fn descendants_cpu_time() -> f64 {
     const TICKS_PER_SECOND: f64 = 100.0;
     let reaped = usage(libc::RUSAGE_CHILDREN);
     reaped
-        + descendants()
-            .iter()
-            .map(|process| process.ticks)
-            .sum::<u64>() as f64
-            / TICKS_PER_SECOND
+        + descendants().iter().map(|process| process.ticks).sum::<u64>() as f64 / TICKS_PER_SECOND
 }

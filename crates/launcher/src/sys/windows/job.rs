@@ -82,10 +82,7 @@ impl ProcessTree {
         let job = owned(unsafe { CreateJobObjectW(null(), null()) })?;
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
-        let (class, size) = (
-            JobObjectExtendedLimitInformation,
-            size_of_val(&limits) as u32,
-        );
+        let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
         // SAFETY: the handle is open, and the pointer is to a live struct of that class and size.
         checked(unsafe {
             SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size)
@@ -105,11 +102,7 @@ impl ProcessTree {
         }
         // SAFETY: the handle is open.
         unsafe { NtResumeProcess(task.as_raw_handle()) };
-        Ok(Self {
-            job,
-            task,
-            suspended: HashMap::new(),
-        })
+        Ok(Self { job, task, suspended: HashMap::new() })
     }
 
     /// `answer` must be plain integers laid out as `class` says. It stays as it is on failure.
@@ -125,11 +118,7 @@ impl ProcessTree {
         // Two 32-bit counts, then the ids.
         let mut list = [0u64; 4096];
         self.query(JobObjectBasicProcessIdList, &mut list);
-        list[1..]
-            .iter()
-            .take((list[0] >> 32) as usize)
-            .map(|pid| *pid as u32)
-            .collect()
+        list[1..].iter().take((list[0] >> 32) as usize).map(|pid| *pid as u32).collect()
     }
 
     pub fn suspend(&mut self) {
@@ -174,9 +163,7 @@ impl ProcessTree {
             .members()
             .into_iter()
             .filter_map(|pid| open_process(pid, PROCESS_QUERY_LIMITED_INFORMATION).ok());
-        members
-            .map(|process| cpu_time_of(process.as_raw_handle()))
-            .sum()
+        members.map(|process| cpu_time_of(process.as_raw_handle())).sum()
     }
 
     /// Once this gives an exit, every descendant has been ended.

@@ -30,11 +30,7 @@ const MAX_PATH: usize = 259;
 const VERBATIM: &str = r"\\?\";
 
 fn checked(succeeded: i32) -> io::Result<()> {
-    if succeeded == 0 {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(())
-    }
+    if succeeded == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
 fn wide(text: impl AsRef<OsStr>) -> Vec<u16> {
@@ -75,12 +71,7 @@ pub fn attach(_slot: &Path, init: &InitData) -> Option<Channels> {
 
 /// Takes BOINC's lock on a slot, in the kind that its own programs use.
 pub fn lock_slot(path: &Path) -> io::Result<fs::File> {
-    fs::File::options()
-        .write(true)
-        .create(true)
-        .truncate(false)
-        .share_mode(0)
-        .open(path)
+    fs::File::options().write(true).create(true).truncate(false).share_mode(0).open(path)
 }
 
 /// A Windows client redirects nothing.
@@ -90,11 +81,7 @@ pub fn stderr_is(_: &fs::File) -> bool {
 
 /// Creates the file if need be, and never truncates it.
 pub fn open_for_writing(path: &Path, _mode: u32) -> io::Result<fs::File> {
-    fs::File::options()
-        .write(true)
-        .create(true)
-        .truncate(false)
-        .open(path)
+    fs::File::options().write(true).create(true).truncate(false).open(path)
 }
 
 pub fn write_at(file: &fs::File, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
@@ -166,10 +153,8 @@ pub fn disk_space(path: &Path) -> io::Result<(u64, u64)> {
 }
 
 pub fn memory() -> Option<Memory> {
-    let mut status = MEMORYSTATUSEX {
-        dwLength: size_of::<MEMORYSTATUSEX>() as u32,
-        ..Default::default()
-    };
+    let mut status =
+        MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
     // SAFETY: the pointer is to a live struct that states its own size.
     checked(unsafe { GlobalMemoryStatusEx(&mut status) }).ok()?;
     Some(Memory {
@@ -194,16 +179,14 @@ pub fn decode_path(bytes: &[u8]) -> Vec<PathBuf> {
 
 /// One spelling for a folder, however it was reached.
 pub fn real_path(path: &Path) -> io::Result<PathBuf> {
-    fs::canonicalize(path)
-        .map(|real| plain(&real))
-        .or_else(|_| std::path::absolute(path))
+    fs::canonicalize(path).map(|real| plain(&real)).or_else(|_| std::path::absolute(path))
 }
 
 fn plain(path: &Path) -> PathBuf {
     match path.to_str().and_then(|text| text.strip_prefix(VERBATIM)) {
-        Some(rest) => rest
-            .strip_prefix(r"UNC\")
-            .map_or(rest.into(), |share| format!(r"\\{share}").into()),
+        Some(rest) => {
+            rest.strip_prefix(r"UNC\").map_or(rest.into(), |share| format!(r"\\{share}").into())
+        }
         None => path.to_owned(),
     }
 }
@@ -229,13 +212,9 @@ pub fn roomy_path(root: &Path, longest: usize) -> PathBuf {
     let (long, mut short) = (wide(verbatim(root)), [0; MAX_PATH + 1]);
     // SAFETY: the path ends in NUL, and the buffer holds as many units as stated.
     let count = unsafe { GetShortPathNameW(long.as_ptr(), short.as_mut_ptr(), short.len() as u32) };
-    let short = short
-        .get(..count as usize)
-        .filter(|units| !units.is_empty());
+    let short = short.get(..count as usize).filter(|units| !units.is_empty());
     let short = short.map(|units| plain(Path::new(&OsString::from_wide(units))));
-    short
-        .filter(|short| has_room(short))
-        .unwrap_or_else(|| verbatim(root))
+    short.filter(|short| has_room(short)).unwrap_or_else(|| verbatim(root))
 }
 
 pub fn temporary_folder(slot: &Path, relative: &str) -> PathBuf {

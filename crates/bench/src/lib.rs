@@ -1,0 +1,62 @@
+//! Measures a recipe against the usual ways of shipping it, on the same files, in one run.
+#![cfg(unix)]
+
+mod measure;
+mod ours;
+mod peers;
+mod report;
+pub mod scaling;
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use boincpack_environment::Builder;
+use boincpack_environment::platform::Platform;
+use boincpack_environment::recipe::Recipe;
+use boincpack_pack::Os;
+use boincpack_pack::write::Settings;
+
+pub use peers::Peer;
+pub use report::{Report, Target, Way};
+
+pub struct Options<'a> {
+    /// Holds the peers' archives between runs.
+    pub work: &'a Path,
+    /// The peers besides `.txz`, which is always measured.
+    pub peers: &'a [Peer],
+    pub settings: Settings,
+    /// Take our packs, and the time that they took, from an earlier run too.
+    pub keep_packs: bool,
+}
+
+pub fn run(
+    builder: Builder,
+    recipe: &Recipe,
+    platform: &Platform,
+    options: &Options,
+) -> Result<Report> {
+    ensure!(platform.os == Os::Linux, "bench starts the app here, so it needs a Linux platform");
+    fs_err::create_dir_all(options.work)?;
+    let work = fs_err::canonicalize(options.work)?;
+    let bench = ours::Bench::new(builder, recipe, platform, &work, options)?;
+
+    let (whole, packing) = bench.pack_whole_from_cold()?;
+    let shipped = bench.release_as_shipped()?;
+    let updates = bench.updates(&shipped)?;
+    let builder_peak_memory = measure::own_peak_memory();
+    let starts = [
+        bench.starts(&whole, "boincpack, same files")?,
+        bench.starts(&shipped, "boincpack, as shipped")?,
+    ];
+
+    let tree = bench.unpack(&whole)?;
+    let mut peers = vec![Peer::Txz];
+    peers.extend(options.peers.iter().filter(|peer| **peer != Peer::Txz));
+    let peers = peers.into_iter().map(|peer| peer.measure(builder, &tree, &work));
+    let peers = peers.collect::<Result<Vec<Way>>>()?;
+    bench.clean_up()?;
+
+    let [mut same_files, as_shipped] = starts;
+    same_files.packing = Some(packing);
+    Ok(Report::new(recipe, platform, [same_files, as_shipped], peers, updates, builder_peak_memory))
+}

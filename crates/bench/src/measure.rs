@@ -1,0 +1,120 @@
+//! Clocks, memory and disk.
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+/// CPU time stays comparable on a machine that has other work; elapsed time does not.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Cost {
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    /// Whether this was measured by an earlier run, whose result was kept.
+    #[serde(default)]
+    pub kept: bool,
+}
+
+fn usage(who: libc::c_int) -> libc::rusage {
+    // SAFETY: zeros are a valid `rusage`, and the pointer is to a live one.
+    unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::getrusage(who, &mut usage);
+        usage
+    }
+}
+
+fn cpu_seconds() -> f64 {
+    let usages = [libc::RUSAGE_SELF, libc::RUSAGE_CHILDREN].map(usage);
+    let times = usages.iter().flat_map(|usage| [usage.ru_utime, usage.ru_stime]);
+    times.map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6).sum()
+}
+
+pub fn own_peak_memory() -> u64 {
+    usage(libc::RUSAGE_SELF).ru_maxrss as u64 * 1024
+}
+
+/// Starts with nothing left to write, so that no one pays for the step before.
+pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Cost)> {
+    // SAFETY: takes no argument.
+    unsafe { libc::sync() };
+    let (started, cpu_before) = (Instant::now(), cpu_seconds());
+    let value = work()?;
+    let seconds = started.elapsed().as_secs_f64();
+    Ok((value, Cost { seconds, cpu_seconds: cpu_seconds() - cpu_before, kept: false }))
+}
+
+/// The cost that an earlier run left in `record` if there is one, and otherwise that of `work`.
+pub fn kept_or_timed(record: &Path, work: impl FnOnce() -> Result<()>) -> Result<Cost> {
+    if let Ok(cost) = serde_json::from_slice(&std::fs::read(record).unwrap_or_default()) {
+        return Ok(Cost { kept: true, ..cost });
+    }
+    let ((), cost) = timed(work)?;
+    fs_err::write(record, serde_json::to_vec(&cost)?)?;
+    Ok(cost)
+}
+
+pub fn run(command: &mut Command) -> Result<()> {
+    let output = command
+        .stdin(Stdio::null())
+        .output()
+        .with_context(|| format!("cannot start {command:?}"))?;
+    ensure!(
+        output.status.success(),
+        "{command:?} failed: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(())
+}
+
+/// The blocks that a tree takes, with each file counted once.
+pub fn disk_use(path: &Path) -> Result<u64> {
+    let mut seen = std::collections::HashSet::new();
+    let mut total = 0;
+    for entry in walkdir::WalkDir::new(path) {
+        let metadata = entry?.metadata()?;
+        total += if seen.insert(metadata.ino()) { metadata.blocks() * 512 } else { 0 };
+    }
+    Ok(total)
+}
+
+pub struct Start {
+    /// Until the launcher starts the task.
+    pub launcher_seconds: f64,
+    pub first_line_seconds: f64,
+    pub peak_memory: u64,
+}
+
+/// Runs the launcher to its end, and times its lines.
+pub fn start(launcher: &mut Command) -> Result<Start> {
+    let started = Instant::now();
+    let mut child = launcher.stderr(Stdio::piped()).spawn().context("cannot start the launcher")?;
+    let mut start =
+        Start { launcher_seconds: f64::NAN, first_line_seconds: f64::NAN, peak_memory: 0 };
+    let mut log = String::new();
+    for line in BufReader::new(child.stderr.take().expect("piped")).lines() {
+        let (line, seconds) = (line?, started.elapsed().as_secs_f64());
+        if line.starts_with("boincpack: starting task") {
+            start.launcher_seconds = seconds;
+            // The kernel's own count of a child's peak starts from its parent's size.
+            let status = fs_err::read_to_string(format!("/proc/{}/status", child.id()))?;
+            let peak = status.lines().find_map(|line| {
+                line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok()
+            });
+            start.peak_memory =
+                1024 * peak.context("the launcher ended before its memory was read")?;
+        } else if !line.starts_with("boincpack:") {
+            start.first_line_seconds = start.first_line_seconds.min(seconds);
+        }
+        log = log + &line + "\n";
+    }
+    ensure!(
+        child.wait()?.success() && start.first_line_seconds.is_finite(),
+        "the task failed or printed nothing:\n{log}"
+    );
+    Ok(start)
+}

@@ -1,0 +1,224 @@
+//! Our side: releases of a recipe and its variations, and starts of the real launcher.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use boincpack_environment::cache::Cache;
+use boincpack_environment::lock::FILE_NAME as LOCK_FILE;
+use boincpack_environment::platform::Platform;
+use boincpack_environment::recipe::{Env, Inside, Recipe, Requirement};
+use boincpack_environment::{Builder, Locking, assemble, ensure_lock};
+use boincpack_pack::Digest;
+use boincpack_pack::write::Settings;
+use boincpack_release::keys::SigningKey;
+use boincpack_release::{Channel, Manifest, Plan, VersionDir, diff, launchers};
+use boincpack_support::files::{symlink, unless_missing};
+
+use crate::Options;
+use crate::measure::{self, Cost, Start, disk_use, kept_or_timed, timed};
+use crate::report::{Updates, Way};
+
+/// Two releases of one small, real package, which every Python from 3.7 on can install.
+const SMALL_UPGRADE: [&str; 2] = ["iniconfig==1.1.1", "iniconfig==2.0.0"];
+const WARM_STARTS: usize = 5;
+
+pub struct Bench<'a> {
+    builder: Builder<'a>,
+    /// The recipe as shipped, with a task that prints one line.
+    recipe: Recipe,
+    platform: &'a Platform,
+    settings: Settings,
+    key: SigningKey,
+    /// Apart from the user's cache, so that it can start empty.
+    packs: Cache,
+    scratch: PathBuf,
+}
+
+pub struct Built {
+    manifest: Manifest,
+    version: VersionDir,
+}
+
+/// The whole environment, as the peers get it.
+pub struct Unpacked {
+    pub folder: PathBuf,
+    /// Changes whenever the files do.
+    pub id: Digest,
+    /// The task that prints one line, with its program's path within the folder.
+    pub probe: Vec<String>,
+}
+
+impl<'a> Bench<'a> {
+    pub fn new(
+        builder: Builder<'a>,
+        recipe: &Recipe,
+        platform: &'a Platform,
+        work: &Path,
+        options: &Options,
+    ) -> Result<Self> {
+        let (scratch, packs) = (work.join("scratch"), work.join("packs"));
+        for folder in
+            [Some(&scratch), (!options.keep_packs).then_some(&packs)].into_iter().flatten()
+        {
+            unless_missing(fs_err::remove_dir_all(folder))?;
+        }
+        let mut recipe = stand_in(recipe, platform, &scratch.join("recipe"))?;
+        recipe.tasks.truncate(1);
+        let run = &mut recipe.tasks[0].run;
+        let probe: &[&str] = if run[0].starts_with("python") {
+            &["-c", "print('first line')"]
+        } else {
+            &["--version"]
+        };
+        run.splice(1.., probe.iter().map(|word| word.to_string()));
+        recipe.workunit = Default::default();
+        recipe.wrapper = Default::default();
+        let key = SigningKey::development(&boincpack_support::progress::Silent)?;
+        Ok(Self {
+            builder,
+            recipe,
+            platform,
+            settings: options.settings,
+            key,
+            packs: Cache::open(&packs)?,
+            scratch,
+        })
+    }
+
+    fn release(&self, recipe: &Recipe, name: &str) -> Result<Built> {
+        let platforms = [self.platform];
+        let (lock, _) = ensure_lock(self.builder, recipe, &platforms, Locking::AsNeeded)?;
+        let plan =
+            Plan::new(recipe, &lock, (&platforms, &platforms), Channel::Beta, recipe.app.version)?;
+        let out = self.scratch.join(name);
+        let options = boincpack_release::Options {
+            out: &out,
+            key: Some(&self.key),
+            settings: self.settings,
+            checks: false,
+            packs: &self.packs,
+        };
+        let manifest = boincpack_release::release(self.builder, &plan, &options)?;
+        let version = VersionDir::open(&manifest.cells[0].folder.under(&out))?;
+        Ok(Built { manifest, version })
+    }
+
+    /// Times a release with nothing excluded and no pack cached. Like the peers, it starts from
+    /// packages that are already fetched and compiled.
+    pub fn pack_whole_from_cold(&self) -> Result<(Built, Cost)> {
+        let mut whole = self.recipe.clone();
+        whole.env = Env { exclude: Vec::new(), default_excludes: Some(false), ..whole.env };
+        let (lock, _) = ensure_lock(self.builder, &whole, &[self.platform], Locking::AsNeeded)?;
+        lock.write(&whole.folder.join(LOCK_FILE))?;
+        assemble(self.builder, &whole, self.platform, &lock)?;
+        launchers::get(self.builder, self.platform.os)?;
+        let id = Digest::of_json(&(lock.platform.get(&self.platform.name), self.settings));
+        let record = self.packs.root().join(format!("{}.json", id.short(16)));
+        let cost = kept_or_timed(&record, || self.release(&whole, "whole").map(drop))?;
+        Ok((self.release(&whole, "whole")?, cost))
+    }
+
+    pub fn release_as_shipped(&self) -> Result<Built> {
+        self.release(&self.recipe, "shipped")
+    }
+
+    pub fn updates(&self, shipped: &Built) -> Result<Updates> {
+        let download =
+            |old: &Built, new: &Built| diff::between(&old.manifest, &new.manifest)[0].download_size;
+        // A new line of script, in the pack that holds the others.
+        let mut changed = self.recipe.clone();
+        fs_err::write(changed.folder.join("bench_change.py"), "print('changed')\n")?;
+        changed.app.files.push(Inside("bench_change.py".to_owned()));
+        let (after_script, release_after_script) = timed(|| self.release(&changed, "update"))?;
+
+        let has_python =
+            shipped.manifest.cells[0].packages.iter().any(|package| package.owner.name == "python");
+        let with = |requirement: &str| {
+            let mut recipe = self.recipe.clone();
+            recipe.env.pypi.push(Requirement(requirement.to_owned()));
+            self.release(&recipe, "update")
+        };
+        let upgrade = || Ok(download(&with(SMALL_UPGRADE[0])?, &with(SMALL_UPGRADE[1])?));
+        Ok(Updates {
+            download_after_script: download(shipped, &after_script),
+            release_after_script,
+            download_after_package: has_python
+                .then(upgrade)
+                .transpose()
+                .map_err(|e: anyhow::Error| e.context("cannot upgrade a small package"))?,
+        })
+    }
+
+    pub fn starts(&self, built: &Built, name: &str) -> Result<Way> {
+        self.builder.reporter.step(&format!("Starting {name}"), 0);
+        let host = self.scratch.join("host");
+        let (first, _) = timed(|| start_task(&built.version, &host, 0))?;
+        let later = (1..=WARM_STARTS)
+            .map(|slot| Ok(start_task(&built.version, &host, slot)?.launcher_seconds));
+        let mut later = later.collect::<Result<Vec<f64>>>()?;
+        later.sort_by(f64::total_cmp);
+        let download = built.manifest.cells[0].download_size;
+        let disk = download + disk_use(&host.join("project"))? + 4 * disk_use(&host.join("1"))?;
+        fs_err::remove_dir_all(host)?;
+        Ok(Way {
+            name: name.to_owned(),
+            download,
+            packing: None,
+            first_start_seconds: first.first_line_seconds,
+            later_start_seconds: later[WARM_STARTS / 2],
+            disk_for_four_tasks: disk,
+            peak_memory: Some(first.peak_memory),
+        })
+    }
+
+    pub fn unpack(&self, whole: &Built) -> Result<Unpacked> {
+        let (folder, index) = (self.scratch.join("environment"), &whole.version.index);
+        whole.version.unpack(&index.environment, &folder, self.builder.reporter)?;
+        let mut probe = index.job.tasks[0].run.clone();
+        probe[0] = probe[0]
+            .strip_prefix("$ENV/")
+            .map(str::to_owned)
+            .context("bench needs a first task whose program is in the environment")?;
+        Ok(Unpacked { folder, id: Digest::of_json(&whole.manifest.cells[0].packages), probe })
+    }
+
+    pub fn clean_up(self) -> Result<()> {
+        Ok(fs_err::remove_dir_all(self.scratch)?)
+    }
+}
+
+/// The recipe in a folder of links, where its lock and files can change and the user's do not.
+fn stand_in(recipe: &Recipe, platform: &Platform, folder: &Path) -> Result<Recipe> {
+    let original = fs_err::canonicalize(&recipe.folder)?;
+    fs_err::create_dir_all(folder)?;
+    for entry in fs_err::read_dir(&original)? {
+        let entry = entry?;
+        symlink(&entry.path().to_string_lossy(), &folder.join(entry.file_name()))?;
+    }
+    let mut env = recipe.env.for_platform(platform)?;
+    env.from = env.from.map(|path| original.join(path));
+    for place in
+        env.channels.iter_mut().chain(&mut env.indexes).filter(|place| place.starts_with(".."))
+    {
+        *place = original.join(&*place).display().to_string();
+    }
+    Ok(Recipe { folder: folder.to_owned(), env, ..recipe.clone() })
+}
+
+/// Runs a version's job with no client, in a new slot of the host at `host`.
+pub fn start_task(version: &VersionDir, host: &Path, slot: usize) -> Result<Start> {
+    let (project, slot) = (host.join("project"), host.join(slot.to_string()));
+    fs_err::create_dir_all(&project)?;
+    fs_err::create_dir_all(&slot)?;
+    for file in &version.files {
+        let link = boincpack_boinc::slot::link_to(&version.folder.join(&file.physical_name));
+        fs_err::write(slot.join(&file.logical_name), link)?;
+    }
+    let init_data = format!(
+        "<app_init_data><project_dir>{}</project_dir></app_init_data>\n",
+        project.display()
+    );
+    fs_err::write(slot.join(boincpack_boinc::init_data::FILE_NAME), init_data)?;
+    measure::start(Command::new(version.main_program()).current_dir(slot))
+}

@@ -1,0 +1,108 @@
+//! One cell of a release as a project would offer it, and a workunit for it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use boincpack_boinc::server::{PLAN_CLASS_FILE, Templates};
+use boincpack_boinc::xml::Element;
+use boincpack_boinc::{ComputeCapability, Version};
+use boincpack_release::{Cell, Manifest, PUBLIC_KEY_FILE, VersionDir};
+
+pub struct Offer {
+    pub release: PathBuf,
+    pub app: String,
+    pub version_number: u32,
+    pub cell: Cell,
+    pub version: VersionDir,
+    pub templates: Templates,
+    pub cpus: f64,
+    /// A card that the cell's plan class admits, if it asks for one.
+    pub card: Option<Card>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Card {
+    pub capability: ComputeCapability,
+    pub cuda_version: u32,
+}
+
+#[derive(Clone, Default)]
+pub struct Workunit {
+    /// The file for each input that the template names.
+    pub inputs: BTreeMap<String, PathBuf>,
+    pub arguments: Vec<String>,
+}
+
+impl Offer {
+    pub fn open(release: &Path, platform: &str) -> Result<Self> {
+        let release = std::path::absolute(release)?;
+        let manifest = Manifest::read(&release)?;
+        let cell = manifest
+            .cells
+            .iter()
+            .find(|cell| cell.platform.eq_ignore_ascii_case(platform))
+            .with_context(|| {
+                let known: Vec<&str> =
+                    manifest.cells.iter().map(|cell| cell.platform.as_str()).collect();
+                format!("{} has no cell {platform}; it has {}", release.display(), known.join(", "))
+            })?;
+        let damaged = |name: &str| {
+            anyhow!("{} is damaged; build the release again", release.join(name).display())
+        };
+        let [input, output] =
+            Manifest::template_paths(&manifest.app).map(|path| fs_err::read(release.join(path)));
+        let templates = Templates::parse(&input?, &output?).ok_or_else(|| damaged("templates"))?;
+        let classes = fs_err::read(release.join(PLAN_CLASS_FILE))?;
+        let class = Element(&classes)
+            .all("plan_class")
+            .find(|class| class.text("name").as_ref() == Some(&cell.plan_class));
+        let class = class.ok_or_else(|| damaged(PLAN_CLASS_FILE))?;
+        let card = class.number::<u32>("min_nvidia_compcap").map(|lowest| {
+            let usual = 705.max(lowest).min(class.number("max_nvidia_compcap").unwrap_or(u32::MAX));
+            let capability = ComputeCapability { major: usual / 100, minor: usual % 100 };
+            Card { capability, cuda_version: class.number("min_cuda_version").unwrap_or(0) }
+        });
+        Ok(Self {
+            version_number: manifest
+                .version
+                .parse::<Version>()
+                .map_err(anyhow::Error::msg)?
+                .number(),
+            version: VersionDir::open(&cell.folder.under(&release))?,
+            cpus: class.number("avg_ncpus").unwrap_or(1.0),
+            cell: cell.clone(),
+            app: manifest.app,
+            release,
+            templates,
+            card,
+        })
+    }
+
+    pub fn public_key(&self) -> Result<String> {
+        let key = boincpack_release::keys::read_public(&self.release.join(PUBLIC_KEY_FILE));
+        Ok(key.context("a client takes only signed files; run `sign` first")?.to_text())
+    }
+
+    /// A workunit of the release's sample inputs, with `given` in the place of some.
+    pub fn workunit(&self, given: &[(String, PathBuf)]) -> Result<Workunit> {
+        let names = &self.templates.inputs;
+        let sample =
+            |name: &String| (name.clone(), self.release.join(Manifest::SAMPLE_FOLDER).join(name));
+        let inputs: BTreeMap<_, _> =
+            names.iter().map(sample).chain(given.iter().cloned()).collect();
+        for (name, path) in &inputs {
+            ensure!(
+                names.contains(name),
+                "the app has no input {name}; it has: {}",
+                names.join(", ")
+            );
+            ensure!(
+                path.is_file(),
+                "{} does not exist. Give --input {name}=FILE, or put {name} in the recipe's sample folder",
+                path.display()
+            );
+        }
+        Ok(Workunit { inputs, arguments: Vec::new() })
+    }
+}

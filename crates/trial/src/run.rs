@@ -1,0 +1,173 @@
+//! One task of one cell, from download to result.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use boincpack_boinc::slot::{FINISH_FILE, TEMPORARY_EXIT_FILE};
+use boincpack_environment::Builder;
+use boincpack_pack::Os;
+use boincpack_support::text::last_lines;
+use serde::Serialize;
+
+use crate::client::Client;
+use crate::project::Project;
+use crate::stand_in::Host;
+use crate::wine::Wine;
+use crate::{Offer, Workunit};
+
+const POLL: Duration = Duration::from_millis(200);
+
+pub struct Trial<'a> {
+    pub builder: Builder<'a>,
+    pub offer: &'a Offer,
+    pub workunit: &'a Workunit,
+    /// An empty folder, for the host's files and the task's outputs.
+    pub folder: &'a Path,
+    pub time_limit: Duration,
+}
+
+#[derive(Default, Serialize)]
+pub struct Outcome {
+    pub platform: String,
+    /// `boinc` for the real client, or `wine`.
+    pub ran_under: &'static str,
+    pub succeeded: bool,
+    pub exit_status: i32,
+    pub downloaded_bytes: u64,
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    /// Each figure that differed from the one before.
+    pub progress: Vec<f64>,
+    /// Where each output was saved.
+    pub outputs: BTreeMap<String, PathBuf>,
+    pub stderr: String,
+}
+
+impl Trial<'_> {
+    pub fn run(&self) -> Result<Outcome> {
+        let started = Instant::now();
+        let mut outcome =
+            Outcome { platform: self.offer.cell.platform.clone(), ..Outcome::default() };
+        let outputs = match self.offer.cell.os {
+            Os::Linux => self.under_client(started, &mut outcome)?,
+            Os::Windows => self.in_wine(started, &mut outcome)?,
+        };
+        for (name, bytes) in self.offer.templates.outputs.iter().zip(outputs) {
+            outcome.succeeded &= bytes.is_some();
+            if let Some(bytes) = bytes {
+                let path = self.folder.join("outputs").join(name.replace('/', "_"));
+                fs_err::create_dir_all(self.folder.join("outputs"))?;
+                fs_err::write(&path, bytes)?;
+                outcome.outputs.insert(name.clone(), path);
+            }
+        }
+        outcome.seconds = started.elapsed().as_secs_f64();
+        Ok(outcome)
+    }
+
+    /// Gives the outputs that were uploaded.
+    fn under_client(
+        &self,
+        started: Instant,
+        outcome: &mut Outcome,
+    ) -> Result<Vec<Option<Vec<u8>>>> {
+        outcome.ran_under = "boinc";
+        self.builder
+            .reporter
+            .step(&format!("Running {} under the BOINC client", outcome.platform), 0);
+        let project = Project::start(self.offer.public_key()?)?;
+        let name = project.queue(self.offer, self.workunit)?;
+        let mut client = Client::start(&self.folder.join("host"), &project, self.offer.card)?;
+        client.update()?;
+        let report = loop {
+            if let Some(report) = project.ledger().reports.get(&name) {
+                break report.clone();
+            }
+            client.ensure_running()?;
+            match client.task(&name)? {
+                Some(task) if task.postponed.is_some() => {
+                    bail!("the task was postponed: {}", task.postponed.unwrap_or_default())
+                }
+                Some(task) if task.is_ready_to_report => client.update()?,
+                Some(task) => self.note_progress(outcome, task.fraction_done),
+                None => {}
+            }
+            self.wait(started, || client.log())?;
+        };
+        let mut ledger = project.ledger();
+        ensure!(
+            ledger.refused.is_empty(),
+            "the client tried to reach {}, which was refused",
+            ledger.refused.join(", ")
+        );
+        outcome.succeeded = report.is_complete && report.exit_status == 0;
+        outcome.downloaded_bytes = ledger.downloaded.values().sum();
+        (outcome.exit_status, outcome.cpu_seconds, outcome.stderr) =
+            (report.exit_status, report.cpu_seconds, report.stderr);
+        Ok((0..self.offer.templates.outputs.len())
+            .map(|number| ledger.uploads.remove(&format!("{name}_{number}")))
+            .collect())
+    }
+
+    fn in_wine(&self, started: Instant, outcome: &mut Outcome) -> Result<Vec<Option<Vec<u8>>>> {
+        outcome.ran_under = "wine";
+        // A client would check these as it downloads.
+        boincpack_release::verify_signatures(&self.offer.release, &self.offer.cell)?;
+        let host =
+            Host { data_dir: self.folder.join("host"), wine: Some(Wine::prepare(self.builder)?) };
+        self.builder.reporter.step(&format!("Running {} under Wine", outcome.platform), 0);
+        outcome.downloaded_bytes = host.download(self.offer)?;
+        let mut slot = host.slot(0, self.offer, self.workunit)?;
+        if self.offer.version.has_wrapper() && !slot.arguments.is_empty() {
+            slot.arguments.insert(0, "--passthrough_child".to_owned());
+        }
+        let mut task = slot.start()?;
+        outcome.exit_status = loop {
+            let exit = task.poll()?;
+            for report in task.reports.drain(..) {
+                self.note_progress(outcome, report.fraction_done);
+                outcome.cpu_seconds = report.cpu_time;
+            }
+            match exit {
+                Some(status) => break status,
+                None => self.wait(started, || slot.stderr())?,
+            }
+        };
+        if let Some(notice) = slot.read(TEMPORARY_EXIT_FILE) {
+            bail!("the task was postponed: {}", notice.lines().nth(1).unwrap_or_default());
+        }
+        outcome.succeeded = outcome.exit_status == 0 && slot.read(FINISH_FILE).is_some();
+        outcome.stderr = slot.stderr();
+        Ok(self
+            .offer
+            .templates
+            .outputs
+            .iter()
+            .map(|name| std::fs::read(slot.folder.join(name)).ok())
+            .collect())
+    }
+
+    fn note_progress(&self, outcome: &mut Outcome, fraction: f64) {
+        let last = outcome.progress.last().copied().unwrap_or(0.0);
+        // The client ignores a 0, and shows one for a task that is not running.
+        if fraction > 0.0 && fraction != last {
+            outcome.progress.push(fraction);
+            if (fraction * 20.0) as u32 != (last * 20.0) as u32 {
+                self.builder.reporter.note(&format!("  {:.1}%", 100.0 * fraction));
+            }
+        }
+    }
+
+    fn wait(&self, started: Instant, log: impl FnOnce() -> String) -> Result<()> {
+        ensure!(
+            started.elapsed() < self.time_limit,
+            "the task has not finished in {} s; give a longer --timeout if it needs one. The log ends:\n{}",
+            self.time_limit.as_secs(),
+            last_lines(log().as_bytes(), 20)
+        );
+        std::thread::sleep(POLL);
+        Ok(())
+    }
+}

@@ -1,0 +1,294 @@
+//! The client's side of BOINC's app API, played for one task at a time, natively or in Wine.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use anyhow::{Context, Result};
+use boincpack_boinc::channels::{Channel, Channels, MEMORY_SIZE, Status};
+use boincpack_boinc::xml::Writer;
+use boincpack_boinc::{init_data, slot};
+use boincpack_pack::Digest;
+use boincpack_support::files::unless_missing;
+
+use crate::client::ACCOUNT_KEY;
+use crate::wine::Wine;
+use crate::{Offer, Workunit};
+
+/// A data directory with one project in it.
+#[derive(Clone)]
+pub struct Host {
+    pub data_dir: PathBuf,
+    pub wine: Option<Wine>,
+}
+
+/// A task's slot, and how the task is to be started there.
+pub struct Slot {
+    pub folder: PathBuf,
+    host: Host,
+    main_program: PathBuf,
+    init_data: String,
+    pub arguments: Vec<String>,
+    /// Elements of `init_data.xml` that take the place of the usual ones.
+    pub init_overrides: String,
+    pub variables: Vec<(String, String)>,
+    /// Without this there is no shared memory, and `init_data.xml` holds only the project directory.
+    pub has_client: bool,
+}
+
+impl Host {
+    pub fn project_dir(&self) -> PathBuf {
+        self.data_dir.join("projects/stand-in")
+    }
+
+    /// Copies the files that the project directory lacks, and gives the bytes that this took.
+    pub fn download(&self, offer: &Offer) -> Result<u64> {
+        fs_err::create_dir_all(self.project_dir())?;
+        let names = offer.version.files.iter().map(|file| &file.physical_name);
+        let missing = names.filter(|name| !self.project_dir().join(name).exists());
+        missing
+            .map(|name| {
+                Ok(fs_err::copy(offer.version.folder.join(name), self.project_dir().join(name))?)
+            })
+            .sum()
+    }
+
+    pub fn slot(&self, number: usize, offer: &Offer, workunit: &Workunit) -> Result<Slot> {
+        let folder = self.data_dir.join(format!("slots/{number}"));
+        unless_missing(fs_err::remove_dir_all(&folder))?;
+        fs_err::create_dir_all(&folder)?;
+        let from_slot = Path::new("../../projects/stand-in");
+        for file in &offer.version.files {
+            fs_err::write(
+                folder.join(&file.logical_name),
+                slot::link_to(&from_slot.join(&file.physical_name)),
+            )?;
+        }
+        for (name, path) in &workunit.inputs {
+            let place = folder.join(name);
+            fs_err::create_dir_all(place.parent().unwrap_or(&folder))?;
+            fs_err::copy(path, place)?;
+        }
+        let mut xml = Writer::default();
+        xml.value("app_name", &offer.app)
+            .value("app_version", offer.version_number)
+            .value("authenticator", ACCOUNT_KEY);
+        xml.value("ncpus", offer.cpus)
+            .value("gpu_device_num", if offer.card.is_some() { 0 } else { -1 });
+        Ok(Slot {
+            main_program: from_slot
+                .join(offer.version.main_program().file_name().unwrap_or_default()),
+            folder,
+            host: self.clone(),
+            init_data: xml.into_text(),
+            arguments: workunit.arguments.clone(),
+            init_overrides: String::new(),
+            variables: Vec::new(),
+            has_client: true,
+        })
+    }
+}
+
+impl Slot {
+    pub fn read(&self, name: &str) -> Option<String> {
+        std::fs::read(self.folder.join(name))
+            .ok()
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub fn stderr(&self) -> String {
+        self.read(slot::STDERR_FILE).unwrap_or_default()
+    }
+
+    /// Starts the task, for the first time or again.
+    pub fn start(&self) -> Result<Task> {
+        let mapped = self.folder.join(slot::MAPPED_FILE);
+        for path in [&mapped, &self.folder.join(slot::TEMPORARY_EXIT_FILE)] {
+            unless_missing(fs_err::remove_file(path))?;
+        }
+        let mut channels = None;
+        if self.has_client {
+            fs_err::write(&mapped, [0; MEMORY_SIZE])?;
+            channels = Some(Channels::map_file(&mapped)?);
+        }
+        let process = match &self.host.wine {
+            None => self.start_natively()?,
+            Some(wine) => self.start_in_wine(wine)?,
+        };
+        Ok(Task { process, channels, reports: Vec::new(), exit: None })
+    }
+
+    fn write_init_data(
+        &self,
+        project_dir: &str,
+        client_pid: &str,
+        shared_memory: &str,
+    ) -> Result<()> {
+        let mut xml = format!(
+            "<app_init_data>\n{}<project_dir>{project_dir}</project_dir>\n",
+            self.init_overrides
+        );
+        if self.has_client {
+            xml += &format!(
+                "<client_pid>{client_pid}</client_pid>\n{shared_memory}\n{}",
+                self.init_data
+            );
+        }
+        Ok(fs_err::write(self.folder.join(init_data::FILE_NAME), xml + "</app_init_data>\n")?)
+    }
+
+    fn start_natively(&self) -> Result<Process> {
+        // A process that does nothing but be the client, and that ends when we do.
+        let client = Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
+        self.write_init_data(
+            &self.host.project_dir().display().to_string(),
+            &client.id().to_string(),
+            "<shm_key>-1</shm_key>",
+        )?;
+        let stderr = fs_err::OpenOptions::new()
+            .append(true)
+            .create(true)
+            .open(self.folder.join(slot::STDERR_FILE))?;
+        let mut command = Command::new("nice");
+        command
+            .arg(&self.main_program)
+            .args(&self.arguments)
+            .current_dir(&self.folder)
+            .envs(self.variables.clone());
+        let task = command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(stderr.into_file())
+            .spawn()?;
+        Ok(Process::Native { client, task })
+    }
+
+    fn start_in_wine(&self, wine: &Wine) -> Result<Process> {
+        let name = Digest::of_json(&(&self.folder, std::time::SystemTime::now())).short(16);
+        let program = self.main_program.display().to_string().replace('/', "\\");
+        let words: Vec<String> = [&program]
+            .into_iter()
+            .chain(&self.arguments)
+            .map(|word| format!("\"{word}\""))
+            .collect();
+        let mut command = wine.command();
+        command
+            .arg(wine.client())
+            .arg(format!("shm_{name}"))
+            .arg(words.join(" "))
+            .current_dir(&self.folder)
+            .envs(self.variables.clone());
+        let mut client =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let mut output = BufReader::new(client.stdout.take().expect("piped"));
+        let pid = read_number(&mut output).context(
+            "Wine cannot start programs; remove the cache's tools/wine-* folder and try again",
+        )?;
+        self.write_init_data(
+            &Wine::path(&self.host.project_dir()),
+            &pid.to_string(),
+            &format!("<comm_obj_name>{name}</comm_obj_name>"),
+        )?;
+        let mut process = Process::InWine { client, output };
+        process.order(b'g', 0);
+        Ok(process)
+    }
+}
+
+fn read_number(output: &mut impl BufRead) -> Option<i32> {
+    output.lines().next()?.ok()?.trim().parse().ok()
+}
+
+enum Process {
+    Native { client: Child, task: Child },
+    InWine { client: Child, output: BufReader<ChildStdout> },
+}
+
+impl Process {
+    /// Gives the helper in Wine a letter, or the native task a signal.
+    fn order(&mut self, letter: u8, signal: i32) {
+        match self {
+            Self::InWine { client, .. } => {
+                drop(client.stdin.as_mut().map(|input| input.write_all(&[letter])))
+            }
+            Self::Native { task, .. } => {
+                if matches!(task.try_wait(), Ok(None)) {
+                    // SAFETY: takes no pointer, and the id is that of our own unreaped child.
+                    unsafe { libc::kill(task.id() as i32, signal) };
+                }
+            }
+        }
+    }
+}
+
+/// A started task. Dropping it kills it.
+pub struct Task {
+    process: Process,
+    channels: Option<Channels>,
+    /// Every status that the task has sent.
+    pub reports: Vec<Status>,
+    exit: Option<i32>,
+}
+
+impl Task {
+    /// Collects a status if there is one, and gives the exit status once there is one. Death by
+    /// a signal counts as 128 plus its number.
+    pub fn poll(&mut self) -> Result<Option<i32>> {
+        if self.exit.is_none() {
+            self.exit = match &mut self.process {
+                Process::Native { task, .. } => task
+                    .try_wait()?
+                    .map(|status| status.code().unwrap_or(128 + status.signal().unwrap_or(0))),
+                Process::InWine { client, output } => {
+                    client.try_wait()?.map(|_| read_number(output).unwrap_or(-1))
+                }
+            };
+        }
+        if let Some(channels) = &self.channels {
+            channels.send(Channel::Heartbeat, "<heartbeat/>");
+            self.reports
+                .extend(channels.receive(Channel::Status).map(|message| Status::parse(&message)));
+        }
+        Ok(self.exit)
+    }
+
+    /// Sends `suspend`, `resume`, `quit` or `abort`. False if the last request is still unread.
+    pub fn request(&self, name: &str) -> bool {
+        self.channels
+            .as_ref()
+            .is_some_and(|channels| channels.send(Channel::Control, &format!("<{name}/>")))
+    }
+
+    /// Ends the main program alone, with no warning.
+    pub fn kill(&mut self) {
+        self.process.order(b'k', libc::SIGKILL);
+    }
+
+    /// Stops the main program alone, without telling it.
+    pub fn freeze(&mut self) {
+        self.process.order(b'f', libc::SIGSTOP);
+    }
+
+    pub fn thaw(&mut self) {
+        self.process.order(b't', libc::SIGCONT);
+    }
+
+    /// Ends the process that the task knows as its client. In Wine, the exit status is then lost.
+    pub fn end_client(&mut self) {
+        let (Process::Native { client, .. } | Process::InWine { client, .. }) = &mut self.process;
+        drop(client.stdin.take());
+        let _ = client.wait();
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.kill();
+        match &mut self.process {
+            Process::Native { task, .. } => drop(task.wait()),
+            Process::InWine { output, .. } => drop(read_number(output)),
+        }
+        self.end_client();
+    }
+}

@@ -1,0 +1,32 @@
+/* Just enough of the CUDA driver's interface for a BOINC client to find one card.
+   MAJOR, MINOR and CUDA_VERSION are given when it is compiled. It computes nothing. */
+#include <stddef.h>
+#include <stdio.h>
+
+#define MEMORY ((size_t)16 << 30)
+
+int cuInit(unsigned flags) { return 0; }
+int cuDriverGetVersion(int *version) { *version = CUDA_VERSION; return 0; }
+int cuDeviceGetCount(int *count) { *count = 1; return 0; }
+int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }
+int cuDeviceGetName(char *name, int size, int device) { snprintf(name, size, "Stub card"); return 0; }
+int cuDeviceTotalMem(size_t *bytes, int device) { *bytes = MEMORY; return 0; }
+int cuDeviceTotalMem_v2(size_t *bytes, int device) { return cuDeviceTotalMem(bytes, device); }
+int cuMemGetInfo(size_t *free, size_t *total) { *free = *total = MEMORY; return 0; }
+int cuMemGetInfo_v2(size_t *free, size_t *total) { return cuMemGetInfo(free, total); }
+int cuCtxCreate(void **context, unsigned flags, int device) { return 0; }
+int cuCtxDestroy(void *context) { return 0; }
+int cuMemAlloc(void *pointer, size_t bytes) { return 0; }
+int cuMemFree(void *pointer) { return 0; }
+
+int cuDeviceComputeCapability(int *major, int *minor, int device) {
+    *major = MAJOR;
+    *minor = MINOR;
+    return 0;
+}
+
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+    enum { CLOCK_KHZ = 13, MULTIPROCESSORS = 16 };
+    *value = attribute == CLOCK_KHZ ? 1500000 : attribute == MULTIPROCESSORS ? 40 : 1;
+    return 0;
+}

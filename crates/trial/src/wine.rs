@@ -1,0 +1,83 @@
+//! A Wine prefix in which the Windows launcher runs, kept in the cache.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use boincpack_environment::Builder;
+use boincpack_environment::tools::{self, Tool};
+use boincpack_pack::Digest;
+use boincpack_support::files::unless_missing;
+
+const CLIENT_SOURCE: &str = include_str!("wine_client.c");
+const RANDOM_SOURCE: &str = include_str!("wine_random.c");
+
+#[derive(Clone)]
+pub struct Wine {
+    folder: PathBuf,
+}
+
+impl Wine {
+    pub fn prepare(builder: Builder) -> Result<Self> {
+        ensure!(
+            crate::is_installed("wine"),
+            "Wine is not installed; on Debian or Ubuntu, install wine and wine64"
+        );
+        let id = Digest::of_json(&[CLIENT_SOURCE, RANDOM_SOURCE]).short(12);
+        let wine = Self { folder: builder.cache.root().join("tools").join(format!("wine-{id}")) };
+        let _turn = builder.cache.exclusive("wine")?;
+        let marker = wine.folder.join(".complete");
+        if marker.exists() {
+            return Ok(wine);
+        }
+        unless_missing(fs_err::remove_dir_all(&wine.folder))?;
+        fs_err::create_dir_all(&wine.folder)?;
+        let gcc = tools::install(builder, Tool::WindowsCompiler)?.program("x86_64-w64-mingw32-gcc");
+        let compile = |flags: &[&str], source, output: &Path| {
+            let mut compiler = Command::new(&gcc);
+            compiler.args(flags);
+            crate::compile(compiler, source, output)
+        };
+        builder.reporter.step("Setting up Wine", 0);
+        let boot = wine
+            .command()
+            .args(["wineboot", "--init"])
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .status();
+        ensure!(
+            boot.context("cannot start wine")?.success(),
+            "Wine cannot make a prefix; try `wine wineboot` to see why"
+        );
+        compile(
+            &["-municode", "-Wl,-u,NtSuspendProcess,-u,NtResumeProcess", "-lntdll"],
+            CLIENT_SOURCE,
+            &wine.client(),
+        )?;
+        let random = wine.folder.join("prefix/drive_c/windows/system32/bcryptprimitives.dll");
+        if !random.exists() {
+            compile(&["-shared"], RANDOM_SOURCE, &random)?;
+        }
+        fs_err::write(marker, "")?;
+        Ok(wine)
+    }
+
+    pub(crate) fn client(&self) -> PathBuf {
+        self.folder.join("wine_client.exe")
+    }
+
+    pub fn command(&self) -> Command {
+        let mut wine = Command::new("wine");
+        wine.env("WINEPREFIX", self.folder.join("prefix"))
+            .env("WINEDEBUG", "-all")
+            .env("LC_ALL", "C.UTF-8");
+        // Without these Wine offers to download Mono and Gecko, and adds to the user's menus.
+        wine.env("WINEDLLOVERRIDES", "mscoree,mshtml,winemenubuilder.exe=").env_remove("DISPLAY");
+        wine
+    }
+
+    /// How a program in Wine spells an absolute path of ours.
+    pub fn path(path: &Path) -> String {
+        format!("Z:{}", path.display()).replace('/', "\\")
+    }
+}

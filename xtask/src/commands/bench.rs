@@ -1,0 +1,89 @@
+//! `bench`.
+
+use anyhow::{Context, Result};
+use boincpack_bench::{Options, Peer, Target, Way, scaling};
+use boincpack_environment::Builder;
+use boincpack_support::units::bytes;
+
+use crate::table::table;
+use crate::terminal::Terminal;
+use crate::{flags, session};
+
+pub fn run(flags: &flags::Bench, terminal: &Terminal) -> Result<()> {
+    let (recipe, platforms) = session::load_recipe(&flags.recipe)?;
+    let wanted = recipe.platforms(&platforms, flags.platform.as_slice())?;
+    let linux = wanted.iter().rfind(|platform| platform.os == boincpack_pack::Os::Linux);
+    let platform = linux.context("bench starts the app here, so it needs a Linux platform")?;
+    let peers: Result<Vec<Peer>, _> = flags.peers.iter().map(|name| name.parse()).collect();
+    let builder = Builder { cache: &session::open_cache()?, reporter: terminal };
+    let options = Options {
+        work: &flags.work,
+        peers: &peers.map_err(anyhow::Error::msg)?,
+        settings: session::pack_settings(flags.quick),
+        keep_packs: flags.keep_packs,
+    };
+    if flags.scaling {
+        let report = scaling::run(builder, &platforms, platform, &options)?;
+        return terminal.print(&report, || tables(&report.ways, &report.targets));
+    }
+    let report = boincpack_bench::run(builder, &recipe, platform, &options)?;
+    let json = flags.work.join("bench.json");
+    fs_err::write(&json, serde_json::to_string_pretty(&report)?)?;
+    terminal.print(&report, || {
+        format!(
+            "{} on {}\n\n{}\nAs JSON: {}",
+            report.app,
+            report.platform,
+            tables(&report.ways, &report.targets),
+            json.display()
+        )
+    })
+}
+
+fn tables(ways: &[Way], targets: &[Target]) -> String {
+    let way = |way: &Way| {
+        let packing = way.packing.map_or(String::new(), |cost| {
+            format!(
+                "{}{:.0} s ({:.0} s CPU)",
+                if cost.kept { "kept: " } else { "" },
+                cost.seconds,
+                cost.cpu_seconds
+            )
+        });
+        let [first, later] = [way.first_start_seconds, way.later_start_seconds]
+            .map(|seconds| format!("{} s", figure(seconds)));
+        [
+            way.name.clone(),
+            bytes(way.download),
+            packing,
+            first,
+            later,
+            bytes(way.disk_for_four_tasks),
+        ]
+    };
+    let target = |Target { name, unit, measured, bound, is_lower_bound, met }: &Target| {
+        let bound =
+            format!("{} {bound}{unit}", if *is_lower_bound { "at least" } else { "at most" });
+        [
+            name.to_string(),
+            format!("{}{unit}", figure(*measured)),
+            bound,
+            if *met { "met" } else { "MISSED" }.to_owned(),
+        ]
+    };
+    format!(
+        "{}\n{}",
+        table(
+            ["", "download", "packing", "first start", "later starts", "disk, 4 tasks"],
+            1,
+            ways.iter().map(way)
+        ),
+        table(["", "measured", "target", ""], 1, targets.iter().map(target))
+    )
+}
+
+/// Three significant digits.
+fn figure(value: f64) -> String {
+    let decimals = (2.0 - value.log10().floor()).clamp(0.0, 6.0) as usize;
+    format!("{value:.decimals$}")
+}
