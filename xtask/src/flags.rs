@@ -51,6 +51,9 @@ pub enum Command {
     /// Print a new crates/environment/tools.lock
     #[command(hide = true)]
     PinTools,
+    /// Run clippy on the Windows launcher
+    #[command(hide = true)]
+    LintWindows,
 }
 
 #[derive(Args)]

@@ -44,6 +44,7 @@ fn run(command: Command, terminal: &Terminal) -> anyhow::Result<()> {
         #[cfg(unix)]
         Command::Bench(flags) => commands::bench::run(&flags, terminal),
         Command::Clean(flags) => release::clean(&flags, terminal),
+        Command::LintWindows => release::lint_windows(terminal),
         Command::PinTools => release::pin_tools(terminal),
     }
 }

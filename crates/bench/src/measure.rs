@@ -100,13 +100,8 @@ pub fn start(launcher: &mut Command) -> Result<Start> {
         let (line, seconds) = (line?, started.elapsed().as_secs_f64());
         if line.starts_with("boincpack: starting task") {
             start.launcher_seconds = seconds;
-            // The kernel's own count of a child's peak starts from its parent's size.
-            let status = fs_err::read_to_string(format!("/proc/{}/status", child.id()))?;
-            let peak = status.lines().find_map(|line| {
-                line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok()
-            });
-            start.peak_memory =
-                1024 * peak.context("the launcher ended before its memory was read")?;
+            let peak = boincpack_support::process::peak_memory(child.id());
+            start.peak_memory = peak.context("the launcher ended before its memory was read")?;
         } else if !line.starts_with("boincpack:") {
             start.first_line_seconds = start.first_line_seconds.min(seconds);
         }

@@ -8,7 +8,7 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use boincpack_pack::write::{Content, Input, InputFile, Origin};
 use boincpack_pack::{Digest, Hasher, TreePath};
 use rayon::prelude::*;
@@ -194,7 +194,9 @@ impl StoreWriter {
                 }
                 EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                     let executable = entry.header().mode()? & 0o100 != 0;
-                    self.add_file(path, &mut entry, executable)?;
+                    let end = self.manifest.data_len + entry.size();
+                    self.add_file(path.clone(), &mut entry, executable)?;
+                    ensure!(self.manifest.data_len >= end, "it ends in the middle of {path}");
                     continue;
                 }
                 _ => bail!("{path} is a device or pipe, which cannot be shipped"),

@@ -155,8 +155,7 @@ impl Pack {
         }
         let file = PackFile { path, name };
         let listing = file.read_listing(&reference.listing)?;
-        let files = listing.entries.iter().filter_map(Entry::file);
-        let listed = files.fold(0, |sum: u64, file| sum.saturating_add(file.size()));
+        let listed = listing.installed_size();
         if listed != reference.installed_size || listed > LARGEST_INSTALL {
             let declared = reference.installed_size;
             let reason = format!("it expands to {listed} bytes and declares {declared}");

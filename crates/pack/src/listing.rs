@@ -19,6 +19,13 @@ pub struct Listing {
     pub entries: Vec<Entry>,
 }
 
+impl Listing {
+    /// The sum of its files' sizes before relocation.
+    pub fn installed_size(&self) -> u64 {
+        self.entries.iter().filter_map(Entry::file).map(File::size).fold(0, u64::saturating_add)
+    }
+}
+
 /// A stretch of a pack's compressed bytes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -37,25 +37,23 @@ pub fn get(builder: Builder, os: Os) -> Result<PathBuf> {
         cfg!(target_os = "linux") && workspace().join("Cargo.toml").is_file(),
         "launchers are built on Linux, from boincpack's source; set {PREBUILT_VARIABLE} to a folder that holds {file_name}"
     );
-    let target_dir = workspace().join("target").join("launchers");
-    let mut build = Build::new(os, &target_dir);
-    if os == Os::Windows {
-        build.link_for_windows(&tools::install(builder, Tool::WindowsCompiler)?)?;
-    }
-    if let Err(error) = build.compile_std(builder) {
-        ensure!(
-            has_ready_std(build.target),
-            "{error:#}. Run `rustup target add {}` instead",
-            build.target
-        );
-        builder
-            .reporter
-            .note(&format!("warning: the launcher will be larger than usual: {error:#}"));
-    }
+    let build = Build::prepare(builder, os, "build")?;
     builder.reporter.step(&format!("Building the {os} launcher"), 0);
-    let built = target_dir.join(build.target).join("launcher").join(file_name);
+    let built = target_dir().join(build.target).join("launcher").join(file_name);
     build.run().with_context(|| format!("cannot build the {os} launcher"))?;
     Ok(built)
+}
+
+/// Runs clippy on the launcher as Windows sees it, which a run for this machine cannot.
+pub fn lint_windows(builder: Builder) -> Result<()> {
+    let mut build = Build::prepare(builder, Os::Windows, "clippy")?;
+    build.cargo.args(["--", "--deny", "warnings"]);
+    builder.reporter.step("Linting the windows launcher", 0);
+    build.run()
+}
+
+fn target_dir() -> PathBuf {
+    workspace().join("target").join("launchers")
 }
 
 struct Build {
@@ -65,7 +63,22 @@ struct Build {
 }
 
 impl Build {
-    fn new(os: Os, target_dir: &Path) -> Self {
+    fn prepare(builder: Builder, os: Os, subcommand: &str) -> Result<Self> {
+        let mut build = Self::new(os, subcommand);
+        if os == Os::Windows {
+            build.link_for_windows(&tools::install(builder, Tool::WindowsCompiler)?)?;
+        }
+        if let Err(error) = build.compile_std(builder) {
+            let target = build.target;
+            ensure!(has_ready_std(target), "{error:#}. Run `rustup target add {target}` instead");
+            builder
+                .reporter
+                .note(&format!("warning: the launcher will be larger than usual: {error:#}"));
+        }
+        Ok(build)
+    }
+
+    fn new(os: Os, subcommand: &str) -> Self {
         let (target, flags): (_, &[&str]) = match os {
             Os::Linux => (
                 LINUX_TARGET,
@@ -79,7 +92,7 @@ impl Build {
         };
         let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
         cargo.args([
-            "build",
+            subcommand,
             "--locked",
             "--profile",
             "launcher",
@@ -88,7 +101,7 @@ impl Build {
             "--target",
             target,
         ]);
-        cargo.arg("--target-dir").arg(target_dir).current_dir(workspace());
+        cargo.arg("--target-dir").arg(target_dir()).current_dir(workspace());
         // A builder's own tuning, such as -march=native, must not reach volunteers.
         cargo
             .env_remove("CFLAGS")

@@ -260,6 +260,14 @@ impl Task {
             .is_some_and(|channels| channels.send(Channel::Control, &format!("<{name}/>")))
     }
 
+    /// The most memory that the running main program has held. Unknown in Wine.
+    pub fn peak_memory(&self) -> Option<u64> {
+        match &self.process {
+            Process::Native { task, .. } => boincpack_support::process::peak_memory(task.id()),
+            Process::InWine { .. } => None,
+        }
+    }
+
     /// Ends the main program alone, with no warning.
     pub fn kill(&mut self) {
         self.process.order(b'k', libc::SIGKILL);

@@ -5,7 +5,7 @@ use boincpack_environment::lock::{self, Lock};
 use boincpack_environment::recipe::Recipe;
 use boincpack_environment::{Builder, Locking, ensure_lock, tools};
 use boincpack_release::keys::SigningKey;
-use boincpack_release::{Options, Plan};
+use boincpack_release::{Options, Plan, launchers};
 use boincpack_support::progress::Reporter;
 use boincpack_support::units::bytes;
 use serde_json::json;
@@ -86,4 +86,8 @@ pub fn clean(flags: &flags::Clean, terminal: &Terminal) -> Result<()> {
 pub fn pin_tools(terminal: &Terminal) -> Result<()> {
     let text = tools::pin_all(Builder { cache: &session::open_cache()?, reporter: terminal })?;
     terminal.print(&text, || text.clone())
+}
+
+pub fn lint_windows(terminal: &Terminal) -> Result<()> {
+    launchers::lint_windows(Builder { cache: &session::open_cache()?, reporter: terminal })
 }

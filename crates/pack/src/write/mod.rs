@@ -148,39 +148,41 @@ impl<'a> PackInput<'a> {
             },
         });
         let listing = Listing { format: FORMAT, frames, entries: entries.collect() };
-        finish(pack, &listing, settings, folder)
+        let json = serde_json::to_vec(&listing).map_err(io::Error::from)?;
+        finish(pack, &json, listing.installed_size(), settings, folder)
     }
 }
 
 /// Makes a pack of compressed `frames` and any listing at all, for tools that test readers.
 pub fn assemble_unchecked(
     frames: &[u8],
-    listing: &Listing,
+    listing: &[u8],
+    installed_size: u64,
     folder: &Path,
 ) -> Result<PackRef, Error> {
     let mut pack = Scratch::new(folder)?;
     pack.append(io::Cursor::new(frames))?;
-    finish(pack, listing, Settings::QUICK, folder)
+    finish(pack, listing, installed_size, Settings::QUICK, folder)
 }
 
 fn finish(
     mut pack: Scratch,
-    listing: &Listing,
+    listing: &[u8],
+    installed_size: u64,
     settings: Settings,
     folder: &Path,
 ) -> Result<PackRef, Error> {
-    let json = serde_json::to_vec(listing).map_err(io::Error::from)?;
-    if json.len() as u64 > MAX_LISTING - 4096 {
-        let reason = format!("{} files are too many for one pack", listing.entries.len());
-        return Err(io::Error::other(reason + "; exclude some, or ship them as an archive").into());
+    if listing.len() as u64 > MAX_LISTING - 4096 {
+        let reason =
+            "a package has too many files for one pack; exclude some, or ship them as an archive";
+        return Err(io::Error::other(reason).into());
     }
-    let span = pack.append(io::Cursor::new(compress_listing(&json, settings)?))?;
-    let files = listing.entries.iter().filter_map(Entry::file);
+    let listing = pack.append(io::Cursor::new(compress_listing(listing, settings)?))?;
     let reference = PackRef {
         sha256: Digest::of_file(&pack.path)?,
-        size: span.offset + span.len,
-        installed_size: files.fold(0, |sum, file| sum.saturating_add(file.size())),
-        listing: span,
+        size: listing.offset + listing.len,
+        installed_size,
+        listing,
     };
     fs_err::rename(&pack.path, folder.join(reference.file_name()))?;
     Ok(reference)

@@ -1,0 +1,127 @@
+use std::process::Command;
+
+use boincpack_boinc::job;
+use boincpack_boinc::xml::Element;
+use boincpack_release::VersionDir;
+
+use super::{LINUX, ready_folder};
+use crate::support::{BOTH_SYSTEMS, LAUNCHERS, Sandbox, assert_has, output_of, snapshot};
+
+const ALL: &str = r#"["linux-cuda102", "linux-cuda113", "windows-cuda102", "windows-cuda113"]"#;
+
+/// The values of `tags` in one plan class.
+fn class<const N: usize>(sandbox: &Sandbox, name: &str, tags: [&str; N]) -> [String; N] {
+    let xml = sandbox.read("dist/plan_class_spec.xml");
+    let class =
+        Element(xml.as_bytes()).all("plan_class").find(|class| class.text("name").unwrap() == name);
+    tags.map(|tag| {
+        class.unwrap_or_else(|| panic!("no {name} in {xml}")).text(tag).unwrap_or_default()
+    })
+}
+
+#[test]
+fn plan_classes_state_what_each_cell_needs() {
+    let sandbox = ready_folder(ALL);
+    sandbox.edit("r/recipe.toml", "[env]", "[resources]\ncpus = 3\ngpu_ram = \"4 GiB\"\n[env]");
+    sandbox.ok("release r --quick");
+    let tags = [
+        "avg_ncpus",
+        "min_gpu_ram_mb",
+        "min_cuda_version",
+        "min_driver_version",
+        "max_nvidia_compcap",
+        "min_libc_version",
+        "projected_flops_scale",
+    ];
+    assert_eq!(
+        class(&sandbox, "Demobeta_linux_cuda102", tags),
+        ["3", "4096", "10020", "44033", "705", "217", "1"]
+    );
+    assert_eq!(
+        class(&sandbox, "Demobeta_windows_cuda113", tags),
+        ["3", "4096", "11030", "46589", "", "", "1.3"]
+    );
+
+    sandbox.edit("r/recipe.toml", "[env]", "[plan_classes]\ncuda113 = \"cuda1131\"\n[env]");
+    sandbox.ok("release r --quick --channel stable --platform linux-cuda113");
+    assert_eq!(
+        class(&sandbox, "cuda1131", ["min_driver_version", "min_libc_version"]),
+        ["46589", ""]
+    );
+    assert_eq!(sandbox.cell("dist", 0), "dist/apps/Demo/4.04/x86_64-pc-linux-gnu__cuda1131");
+    assert!(!sandbox.path("dist/apps/Demobeta").exists());
+    assert_eq!(sandbox.json("release r --dry-run")["cells"][1]["plan_class"], "cuda1131_beta");
+}
+
+#[test]
+fn job_and_templates_follow_the_recipe() {
+    let sandbox = ready_folder(LINUX);
+    let tables = "[workunit]\ninputs = [\"in&.txt\"]\noutputs = [\"out.bin\"]\n[resources]\nslot_disk = \"2 MB\"\n[env]";
+    sandbox.edit(
+        "r/recipe.toml",
+        "[env]",
+        &format!("weight = 50\nfraction_done = \"progress\"\n{tables}"),
+    );
+    sandbox.ok("release r --quick");
+    let version = VersionDir::open(&sandbox.path(&sandbox.cell("dist", 0))).unwrap();
+    let file = version.files.iter().find(|file| file.logical_name == "job.xml").unwrap();
+    let steps =
+        job::parse(&std::fs::read(version.folder.join(&file.physical_name)).unwrap()).unwrap();
+    let steps: Vec<_> =
+        steps.iter().map(|step| (step.command_line.as_str(), step.weight)).collect();
+    assert_eq!(steps, [("--boincpack-install", 0.5), ("--boincpack-task work", 50.0)]);
+
+    let cell = &sandbox.manifest("dist").cells[0];
+    let bound =
+        format!("<rsc_disk_bound>{}<", 2_000_000 + cell.download_size + cell.installed_size);
+    assert_has(
+        &sandbox.read("dist/templates/Demobeta_in"),
+        &["<open_name>in&amp;.txt<", "<copy_file/>", &bound],
+    );
+    assert_has(
+        &sandbox.read("dist/templates/Demobeta_out"),
+        &["<OUTFILE_0/>", "<open_name>out.bin<"],
+    );
+    sandbox.edit("r/recipe.toml", "slot_disk", "disk");
+    sandbox.ok("release r --quick");
+    assert_has(&sandbox.read("dist/templates/Demobeta_in"), &["<rsc_disk_bound>2000000<"]);
+}
+
+#[test]
+fn a_failed_release_changes_nothing_and_no_release_touches_other_files() {
+    let sandbox = ready_folder(BOTH_SYSTEMS);
+    sandbox.write("dist/apps/Other/1.00/keep", "");
+    sandbox.ok("release r --quick");
+    let before = snapshot(&sandbox.path("dist"));
+    assert!(before.contains_key("apps/Other/1.00/keep"));
+    // This fails only when the second cell is being written.
+    sandbox.edit("r/recipe.toml", "[env]", "[wrapper]\nwindows = \"gone.exe\"\n[env]");
+    sandbox.fails("release r --quick --version 4.05", &["windows-cuda113", "gone.exe"]);
+    assert_eq!(snapshot(&sandbox.path("dist")), before);
+
+    sandbox.write("project/plan_class_spec.xml", "theirs");
+    sandbox.fails(
+        "release r --quick --out project",
+        &["plan_class_spec.xml is not from an earlier release"],
+    );
+    assert_eq!(sandbox.read("project/plan_class_spec.xml"), "theirs");
+}
+
+#[test]
+fn the_launchers_are_small_static_and_hold_no_build_path() {
+    let home = std::env::var("HOME").unwrap() + "/";
+    for name in ["boincpack-launcher", "boincpack-launcher.exe"] {
+        let bytes = std::fs::read(LAUNCHERS.join(name)).unwrap();
+        assert!(bytes.len() < 1_500_000, "{name} has {} bytes", bytes.len());
+        let text = String::from_utf8_lossy(&bytes);
+        assert!(
+            !text.contains(&home)
+                && !text.contains(boincpack_release::launchers::workspace().to_str().unwrap()),
+            "{name}"
+        );
+    }
+    assert!(
+        !output_of(Command::new("readelf").arg("-ld").arg(LAUNCHERS.join("boincpack-launcher")))
+            .contains("INTERP")
+    );
+}

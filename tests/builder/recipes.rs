@@ -1,0 +1,78 @@
+use super::{LINUX, ready_folder};
+use crate::support::{assert_has, snapshot};
+
+#[test]
+fn a_bad_recipe_is_refused_with_the_place_and_the_fix() {
+    let sandbox = ready_folder(LINUX);
+    let good = sandbox.read("r/recipe.toml");
+    for (from, to, message) in [
+        (
+            "run =",
+            "wieght = 2\nrun =",
+            &["line 8", "unknown key `wieght`", "Did you mean `weight`?"][..],
+        ),
+        ("[env]", "[env.when.cuda113]\npipy = []\n[env]", &["line 11", "Did you mean `pypi`?"]),
+        ("[env]", "[env.when.cuda13]\n[env]", &["`cuda13` selects no platform"]),
+        ("\"4.04\"", "4.10", &["line 3", "in quotes"]),
+        ("\"4.04\"", "\"4.1\"", &["line 3", "\"4.01\" or \"4.10\""]),
+        ("\"Demo\"", "\"it's\"", &["line 2", "BOINC cannot use the name"]),
+        ("\"Demo\"", "\"dockers\"", &["misread `docker`", "[plan_classes]"]),
+        ("linux-cuda113", "linux-cuda131", &["Did you mean `linux-cuda113`?"]),
+        ("run =", "weight = 0\nrun =", &["line 8", "out of range"]),
+        ("run =", "checkpoint = \"../x\"\nrun =", &["line 8", "not a plain path"]),
+        ("[\"tool\"]", "[\"python\"]", &["task `work` runs `python`"]),
+        ("[\"tool\"]", "[\"tool\", \"$APP/gone.py\"]", &["$APP/gone.py", "[app] files"]),
+        ("[env]", "[check]\nimports = [\"yaml\"]\n[env]", &["`yaml`", "lacks"]),
+        ("[env]", "[resources]\ngpu_ram = \"4\"\n[env]", &["line 11", "\"4 GiB\""]),
+        ("[env]", "[env]\nconda = [\"python\"]", &["both `from` and `conda`"]),
+        ("\"env\"", "\"gone\"", &["r/gone", "does not exist"]),
+    ] {
+        sandbox.write("r/recipe.toml", good.replace(from, to));
+        sandbox.fails("release r --quick", message);
+        assert!(!sandbox.path("dist").exists(), "{to}");
+    }
+}
+
+#[test]
+fn a_recipe_saved_on_windows_gives_the_same_release() {
+    let sandbox = ready_folder(LINUX);
+    sandbox.ok("release r --quick --out plain");
+    let text = format!(
+        "\u{feff}{}",
+        sandbox.read("r/recipe.toml").replace('\n', " \r\n").replace("linux-", "Linux-")
+    );
+    sandbox.write(
+        "r/recipe.toml",
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>(),
+    );
+    sandbox.ok("release r --quick --locked --out saved");
+    assert_eq!(snapshot(&sandbox.path("plain")), snapshot(&sandbox.path("saved")));
+}
+
+#[test]
+fn a_fifth_platform_is_a_fifth_file() {
+    let sandbox = ready_folder(r#"["linux-cpu"]"#);
+    let platform =
+        "os = \"linux\"\nboinc_platform = \"x86_64-pc-linux-gnu\"\nconda_subdir = \"linux-64\"\n";
+    sandbox.write(
+        "platforms/linux-cpu.toml",
+        format!("{platform}wheel_tag = \"manylinux_2_28_x86_64\"\n"),
+    );
+    sandbox.ok("release r --quick");
+    let classes = sandbox.read("dist/plan_class_spec.xml");
+    assert_has(&classes, &["<name>Demobeta_linux_cpu</name>"]);
+    assert!(!classes.contains("nvidia"));
+}
+
+#[test]
+fn a_wrong_call_exits_with_two() {
+    let sandbox = ready_folder(LINUX);
+    for line in [
+        "relase",
+        "release r --channel gamma",
+        "release r --version 4.1",
+        "release r --key k --unsigned",
+    ] {
+        assert_eq!(sandbox.run(line).0, 2, "{line}");
+    }
+}

@@ -1,0 +1,50 @@
+//! The PyTorch app at full size. `ci/full-size` runs this.
+
+use boincpack_release::launchers::workspace;
+use boincpack_trial::Offer;
+
+use crate::real_client::Volunteer;
+use crate::support::{Sandbox, snapshot};
+
+#[test]
+fn pythongpu_runs_again_and_upgrades_with_only_what_it_must() {
+    if std::env::var_os("BOINCPACK_FULL_SIZE").is_none() {
+        skip!("it downloads 4 GB; run ci/full-size");
+    }
+    let recipe = workspace().join("recipes/pythongpu");
+    for platform in ["linux-cuda102", "linux-cuda113"] {
+        let sandbox = Sandbox::new();
+        for path in snapshot(&recipe).keys() {
+            sandbox.write(&format!("r/{path}"), std::fs::read(recipe.join(path)).unwrap());
+        }
+        sandbox.ok(&format!("release r --locked --quick --platform {platform} --out old"));
+        sandbox.edit("r/recipe.toml", "[env]", "[env]\npypi = [\"iniconfig\"]");
+        sandbox.ok(&format!("release r --quick --platform {platform} --version 99.00 --out new"));
+        let update = sandbox.json("diff old new")["cells"][0]["download_size"].as_u64().unwrap();
+
+        let [old, new] =
+            ["old", "new"].map(|release| Offer::open(&sandbox.path(release), platform).unwrap());
+        let mut volunteer = Volunteer::new(&sandbox, &old);
+        let input = std::fs::metadata(recipe.join("sample/config.yaml")).unwrap().len();
+        for (offer, download, unpacked_unit) in [
+            (&old, old.cell.download_size, Some("GB")),
+            (&old, 0, None),
+            (&new, update, Some("MB")),
+        ] {
+            let name = volunteer.get(offer, &offer.workunit(&[]).unwrap());
+            let log = volunteer.finish(&name).stderr;
+            println!("{platform}, {name}, {download} bytes downloaded:\n{log}");
+            let mut ledger = volunteer.project.ledger();
+            assert_eq!(
+                std::mem::take(&mut ledger.downloaded).values().sum::<u64>(),
+                download + input
+            );
+            let unpacked = log.lines().find_map(|line| line.strip_prefix("boincpack: unpacked "));
+            assert_eq!(unpacked.and_then(|line| line.split(' ').nth(1)), unpacked_unit);
+            let metrics: serde_json::Value =
+                serde_json::from_slice(&ledger.uploads[&format!("{name}_1")]).unwrap();
+            let length = |which: &str| metrics[format!("{which}_episode_length")].as_f64().unwrap();
+            assert!(length("last") > 2.0 * length("first") && metrics["workers"] == 2, "{metrics}");
+        }
+    }
+}

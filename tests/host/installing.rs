@@ -1,0 +1,160 @@
+//! Installing once, resuming and repairing.
+
+use std::os::unix::fs::MetadataExt;
+
+use super::*;
+use crate::support::{assert_has, flip_a_byte, snapshot};
+
+on_both_systems!(
+    tasks_that_start_together_share_one_install,
+    a_killed_install_resumes_and_distrusts_what_a_power_cut_lost,
+    a_frozen_installer_is_replaced_and_harms_nothing_when_it_thaws,
+    damaged_files_are_restored_by_rename,
+    a_damaged_pack_is_named,
+    a_file_over_four_gib_installs_in_little_memory,
+);
+
+fn tasks_that_start_together_share_one_install(os: Os) {
+    let machines = [Machine::new(&CHECKED[0], os), Machine::new(&CHECKED[0], os)];
+    let slots: Vec<Slot> = (0..6).map(|number| machines[number % 2].slot(number)).collect();
+    let mut tasks: Vec<Task> = slots.iter().map(|slot| slot.start().unwrap()).collect();
+    slots.iter().zip(&mut tasks).for_each(|(slot, task)| assert_finishes(slot, task));
+    for (number, machine) in machines.iter().enumerate() {
+        let logs: String = slots.iter().skip(number).step_by(2).map(Slot::stderr).collect();
+        assert_eq!(
+            logs.lines()
+                .filter(|line| line.contains("installing") && line.contains("env-"))
+                .count(),
+            1,
+            "{logs}"
+        );
+        assert_eq!(machine.installs().len(), 2);
+    }
+}
+
+fn a_killed_install_resumes_and_distrusts_what_a_power_cut_lost(os: Os) {
+    for loses_data in [false, true] {
+        let machine = Machine::new(&CHECKED[0], os);
+        let slot = machine.slot(0);
+        drop(machine.freeze_in_mid_install(&slot));
+        if loses_data {
+            for path in snapshot(&machine.root()).keys().map(|path| machine.root().join(path)) {
+                fs::write(&path, vec![0; path.metadata().unwrap().len() as usize]).unwrap();
+            }
+        }
+        let log = succeeds(&slot);
+        let resumed = log.lines().find(|line| line.contains("done before")).unwrap();
+        assert_eq!(resumed.contains("; 0 frames"), loses_data, "{log}");
+
+        // As if the power had gone after the last write and before the flush.
+        fs::rename(machine.state().join("ready"), machine.state().join("written")).unwrap();
+        flip_a_byte(&machine.root().join("lib/large"));
+        let log = succeeds(&machine.slot(1));
+        assert!(log.contains("restoring 1 ") && !log.contains("WRONG FILE"), "{log}");
+    }
+}
+
+fn a_frozen_installer_is_replaced_and_harms_nothing_when_it_thaws(os: Os) {
+    let machine = Machine::new(&CHECKED[0], os);
+    let (first, mut second) = (machine.slot(0), machine.slot(1));
+    let mut frozen = machine.freeze_in_mid_install(&first);
+    second.arguments = vec!["go".into()];
+    let mut waiter = second.start().unwrap();
+    while_running(&second, &mut waiter, "the waiter shows the install's progress", |task| {
+        figure(task) > 0.0
+    });
+    assert!(!machine.is_committed() && second.stderr().contains("waiting for it"));
+    while_running(&second, &mut waiter, "the waiter's task runs", |_| {
+        second.stderr().contains("checked 121 files")
+    });
+    assert_has(&second.stderr(), &["taking over"]);
+
+    let before = snapshot(&machine.root());
+    frozen.thaw();
+    assert_finishes(&first, &mut frozen);
+    touch(&second, "go");
+    assert_finishes(&second, &mut waiter);
+    assert_eq!(snapshot(&machine.root()), before);
+}
+
+#[test]
+fn a_program_that_a_frozen_installer_holds_open_still_starts() {
+    let machine = Machine::new(&CHECKED[0], Os::Linux);
+    let program = machine.root().join("bin/check");
+    crate::support::write(&program, "half");
+    boincpack_support::files::set_mode(&program, 0o755).unwrap();
+    crate::support::write(&machine.state().join("turn-0"), "");
+    let turn = fs::File::open(machine.state().join("turn-0")).unwrap();
+    turn.lock().unwrap();
+    let _held = fs::File::options().write(true).open(&program).unwrap();
+    assert_has(&succeeds(&machine.slot(0)), &["taking over", "checked 121 files"]);
+}
+
+fn damaged_files_are_restored_by_rename(os: Os) {
+    let machine = Machine::new(&CHECKED[0], os);
+    succeeds(&machine.slot(0));
+    let whole = snapshot(&machine.root());
+    let (cut, witness) = (machine.root().join("share/p5/f5"), machine.sandbox.path("witness"));
+    fs::remove_dir_all(machine.root().join("share/p3")).unwrap();
+    fs::write(&cut, "cut").unwrap();
+    fs::hard_link(&cut, &witness).unwrap();
+    let untouched = machine.root().join("lib/large").metadata().unwrap().ino();
+    let log = succeeds(&machine.slot(1));
+    assert!(log.contains("restoring 11 ") && !log.contains("WRONG FILE"), "{log}");
+    assert_eq!(fs::read(witness).unwrap(), b"cut");
+    assert_eq!(machine.root().join("lib/large").metadata().unwrap().ino(), untouched);
+
+    // The cheap check cannot see this one, so the task fails first.
+    flip_a_byte(&cut);
+    assert_has(
+        &succeeds(&machine.slot(2)),
+        &["WRONG FILE share/p5/f5", "restored 1 files; running the task again"],
+    );
+    assert_eq!(snapshot(&machine.root()), whole);
+}
+
+fn a_damaged_pack_is_named(os: Os) {
+    let machine = Machine::new(&CHECKED[0], os);
+    let name = machine.offer.version.index.environment.packs[1].file_name();
+    flip_a_byte(&machine.host.project_dir().join(&name));
+    assert_has(&fails(&machine.slot(0)), &[&format!("{name} is damaged")]);
+    assert!(!machine.is_committed());
+}
+
+fn a_file_over_four_gib_installs_in_little_memory(os: Os) {
+    const SIZE: u64 = (4 << 30) + 4;
+    static RELEASE: LazyLock<PathBuf> = LazyLock::new(|| {
+        let sandbox = Sandbox::lasting("huge");
+        sandbox.recipe(BOTH_SYSTEMS, "from = \"env\"", "check");
+        sandbox.edit("r/recipe.toml", "[app]", "[app]\nfiles = [\"sums\"]");
+        for name in ["check", "check.exe"] {
+            sandbox.write(
+                &format!("r/env/bin/{name}"),
+                fs::read(CHECKED[0].with_file_name("r/env/bin").join(name)).unwrap(),
+            );
+        }
+        sandbox.write("r/sums", format!("huge {SIZE} 10\n"));
+        let file = fs::File::create(sandbox.path("r/env/huge")).unwrap();
+        std::os::unix::fs::FileExt::write_all_at(&file, &[1, 2, 3, 4], SIZE - 4).unwrap();
+        sandbox.ok("release r --quick");
+        sandbox.path("dist")
+    });
+    let machine = Machine::new(&RELEASE, os);
+    let mut slot = machine.slot(0);
+    slot.arguments = vec!["go".into()];
+    let mut task = slot.start().unwrap();
+    while_running(&slot, &mut task, "the file is checked", |_| {
+        slot.stderr().contains("checked 1 files")
+    });
+    let install_share = 1.0 / 101.0;
+    assert!(
+        task.reports
+            .iter()
+            .any(|report| (0.0001..install_share * 0.99).contains(&report.fraction_done)),
+        "{:?}",
+        task.reports
+    );
+    assert!(task.peak_memory().is_none_or(|peak| peak < 400_000_000));
+    touch(&slot, "go");
+    assert_finishes(&slot, &mut task);
+}

@@ -1,0 +1,286 @@
+//! The real launchers under a stand-in client: the Linux one natively, the Windows one in Wine.
+
+/// Makes a test for each system out of each function.
+macro_rules! on_both_systems {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[test]
+            fn linux() {
+                super::$name(boincpack_pack::Os::Linux)
+            }
+
+            #[test]
+            fn windows() {
+                super::$name(boincpack_pack::Os::Windows)
+            }
+        }
+    )*};
+}
+
+mod control;
+mod disk;
+mod environment;
+mod failures;
+mod installing;
+mod kills;
+mod progress;
+mod roles;
+mod updating;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use boincpack_environment::tools::{self, Tool};
+use boincpack_launcher::install::Shelf;
+use boincpack_pack::Os;
+use boincpack_trial::stand_in::{Host, Slot, Task};
+use boincpack_trial::{Offer, Workunit};
+
+use crate::support::{
+    BOTH_SYSTEMS, Sandbox, WINE, builder, lasting_folder, noise, output_of, wait_until,
+};
+
+/// A real Python whose three tasks run a script that the test sends as an input.
+pub mod probe {
+    use super::*;
+
+    fn sandbox() -> Sandbox {
+        let sandbox = Sandbox::lasting("probe");
+        sandbox.write("r/recipe.toml", include_str!("../fixtures/probe/recipe.toml"));
+        sandbox.write("r/app/probe.py", include_str!("../fixtures/probe/app/probe.py"));
+        sandbox.ok("release r --quick");
+        sandbox.edit("r/recipe.toml", "[env]", "[env]\npypi = [\"iniconfig\"]");
+        sandbox.ok("release r --quick --version 1.01 --platform linux-cuda113 --out upgrade");
+        sandbox
+    }
+
+    static SANDBOX: LazyLock<Sandbox> = LazyLock::new(sandbox);
+    pub static RELEASE: LazyLock<PathBuf> = LazyLock::new(|| SANDBOX.path("dist"));
+    /// With one more package.
+    pub static UPGRADE: LazyLock<PathBuf> = LazyLock::new(|| SANDBOX.path("upgrade"));
+}
+
+/// Three versions of 90 MB of files in many frames, whose task checks them all: the first, one
+/// with other app files, and one with a changed package.
+static CHECKED: LazyLock<[PathBuf; 3]> = LazyLock::new(|| {
+    let sandbox = Sandbox::lasting("checked");
+    sandbox.recipe(BOTH_SYSTEMS, "from = \"env\"", "check");
+    sandbox.edit("r/recipe.toml", "[app]", "[app]\nfiles = [\"sums\"]");
+    sandbox.write("r/env/bin/check.c", include_str!("../fixtures/check_tree.c"));
+    let windows =
+        tools::install(builder(), Tool::WindowsCompiler).unwrap().program("x86_64-w64-mingw32-gcc");
+    for (compiler, name) in [(Path::new("cc"), "check"), (&windows, "check.exe")] {
+        output_of(
+            Command::new(compiler)
+                .args(["-O3", "-s", "check.c", "-o", name])
+                .current_dir(sandbox.path("r/env/bin")),
+        );
+    }
+    let file = |path: String, seed, len| {
+        let bytes = noise(seed, len);
+        sandbox.write(&format!("r/env/{path}"), &bytes);
+        format!("{path} {len} {}\n", bytes.iter().map(|byte| u64::from(*byte)).sum::<u64>())
+    };
+    let small = (0..120).map(|number| {
+        file(format!("share/p{}/f{number}", number % 12), number, number as usize * 3000)
+    });
+    let sums: String = small.chain([file("lib/large".into(), 1000, 68 << 20)]).collect();
+    let release = |out: &str, sums: String| {
+        sandbox.write("r/sums", sums);
+        sandbox.ok(&format!("release r --quick --out {out}"));
+        sandbox.path(out)
+    };
+    [
+        release("first", sums.clone()),
+        release("script", sums.clone() + "\n"),
+        release("package", sums + &file("share/p0/new".into(), 2000, 10)),
+    ]
+});
+
+pub fn script(sandbox: &Sandbox, offer: &Offer, text: &str) -> Workunit {
+    let path = sandbox.path(&boincpack_pack::Digest::of(text.as_bytes()).short(8));
+    fs::write(&path, text).unwrap();
+    offer.workunit(&[("run.py".to_owned(), path)]).unwrap()
+}
+
+fn offer_of(release: &Path, os: Os) -> Offer {
+    Offer::open(release, &format!("{os}-cuda113")).unwrap()
+}
+
+/// A host that has downloaded one version.
+struct Machine {
+    host: Host,
+    offer: Offer,
+    sandbox: Sandbox,
+}
+
+impl Machine {
+    fn at(sandbox: Sandbox, data_dir: PathBuf, release: &Path, os: Os) -> Self {
+        let host = Host { data_dir, wine: (os == Os::Windows).then(|| WINE.clone()) };
+        let offer = offer_of(release, os);
+        host.download(&offer).unwrap();
+        Self { host, offer, sandbox }
+    }
+
+    fn new(release: &Path, os: Os) -> Self {
+        let sandbox = Sandbox::new();
+        let data_dir = sandbox.path("data");
+        Self::at(sandbox, data_dir, release, os)
+    }
+
+    /// A slot for `text` on a host that all such tests share, where the probe is installed.
+    fn warm_slot(os: Os, text: &str) -> Slot {
+        fn warm(os: Os) -> Machine {
+            let machine = Machine::at(
+                Sandbox::lasting(&format!("warm-{os}-inputs")),
+                lasting_folder(&format!("warm-{os}")),
+                &probe::RELEASE,
+                os,
+            );
+            succeeds(&machine.python_slot(0, ""));
+            machine
+        }
+        static HOSTS: [LazyLock<Machine>; 2] =
+            [LazyLock::new(|| warm(Os::Linux)), LazyLock::new(|| warm(Os::Windows))];
+        static NEXT: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(1);
+        HOSTS[usize::from(os == Os::Windows)]
+            .python_slot(NEXT.fetch_add(1, std::sync::atomic::Ordering::SeqCst), text)
+    }
+
+    fn slot(&self, number: usize) -> Slot {
+        self.host.slot(number, &self.offer, &Workunit::default()).unwrap()
+    }
+
+    fn python_slot(&self, number: usize, text: &str) -> Slot {
+        self.host.slot(number, &self.offer, &script(&self.sandbox, &self.offer, text)).unwrap()
+    }
+
+    fn root(&self) -> PathBuf {
+        Shelf::new(&self.host.project_dir()).root(&Shelf::names(&self.offer.version.index)[0])
+    }
+
+    fn state(&self) -> PathBuf {
+        Shelf::new(&self.host.project_dir()).state(&Shelf::names(&self.offer.version.index)[0])
+    }
+
+    /// The installs' folder names.
+    fn installs(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.host.project_dir().join("boincpack")).unwrap();
+        let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        names.filter(|name| name != "state").collect()
+    }
+
+    fn is_committed(&self) -> bool {
+        ["written", "ready"].iter().any(|marker| self.state().join(marker).exists())
+    }
+
+    /// Starts a first install and freezes it once a frame is done, and before the last is.
+    fn freeze_in_mid_install(&self, slot: &Slot) -> Task {
+        for _ in 0..20 {
+            let mut task = slot.start().unwrap();
+            let frames = || {
+                fs::read_to_string(self.state().join("journal"))
+                    .unwrap_or_default()
+                    .matches("frame")
+                    .count()
+            };
+            wait_until("a frame is done", || frames() > 0);
+            task.freeze();
+            pause(0.5);
+            let locate = |name: &str| self.offer.version.folder.join(name);
+            let contents = boincpack_pack::Contents::open(
+                &self.offer.version.index.environment,
+                Os::Linux,
+                &locate,
+            )
+            .unwrap();
+            if frames() / 2 + 3 < contents.frames().count() {
+                return task;
+            }
+            drop(task);
+            pause(0.5);
+            fs::remove_dir_all(self.host.project_dir().join("boincpack")).unwrap();
+            fs::write(slot.folder.join("stderr.txt"), "").unwrap();
+            fs::remove_dir_all(slot.folder.join("boincpack-work")).unwrap();
+        }
+        panic!("the install was never caught in the middle");
+    }
+}
+
+fn pause(seconds: f64) {
+    std::thread::sleep(Duration::from_secs_f64(seconds));
+}
+
+#[track_caller]
+fn exit_of(task: &mut Task) -> i32 {
+    wait_until("the launcher exits", || task.poll().unwrap().is_some());
+    task.poll().unwrap().unwrap()
+}
+
+/// Waits for something that must happen while the task runs.
+#[track_caller]
+fn while_running(slot: &Slot, task: &mut Task, what: &str, mut is_so: impl FnMut(&Task) -> bool) {
+    wait_until(what, || {
+        assert_eq!(task.poll().unwrap(), None, "it ended before {what}:\n{}", slot.stderr());
+        is_so(task)
+    });
+}
+
+#[track_caller]
+fn assert_finishes(slot: &Slot, task: &mut Task) {
+    assert_eq!(
+        (exit_of(task), slot.read("boinc_finish_called").as_deref()),
+        (0, Some("0\n")),
+        "{}",
+        slot.stderr()
+    );
+    assert!(task.reports.is_sorted_by_key(|report| report.fraction_done), "{:?}", task.reports);
+}
+
+/// Runs the task to success and gives its log.
+#[track_caller]
+fn succeeds(slot: &Slot) -> String {
+    assert_finishes(slot, &mut slot.start().unwrap());
+    slot.stderr()
+}
+
+#[track_caller]
+fn fails(slot: &Slot) -> String {
+    assert_eq!(exit_of(&mut slot.start().unwrap()), 195, "{}", slot.stderr());
+    slot.stderr()
+}
+
+fn touch(slot: &Slot, name: &str) {
+    fs::write(slot.folder.join(name), "").unwrap();
+}
+
+fn figure(task: &Task) -> f64 {
+    task.reports.last().map_or(0.0, |report| report.fraction_done)
+}
+
+/// A small file system of its own, for as long as this lives.
+struct Mount(PathBuf);
+
+impl Mount {
+    fn new(folder: &Path, size: &str) -> Option<Self> {
+        fs::create_dir_all(folder).unwrap();
+        let output = Command::new("mount")
+            .args(["-t", "tmpfs", "-o", &format!("size={size}"), "tmpfs"])
+            .arg(folder)
+            .output();
+        output.ok()?.status.success().then(|| Self(folder.to_owned()))
+    }
+
+    fn resize(&self, size: &str) {
+        output_of(Command::new("mount").args(["-o", &format!("remount,size={size}")]).arg(&self.0));
+    }
+}
+
+impl Drop for Mount {
+    fn drop(&mut self) {
+        let _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
+    }
+}

@@ -1,0 +1,11 @@
+//! End-to-end tests: the real command line, launchers, BOINC client and Wine.
+#![cfg(target_os = "linux")]
+
+#[macro_use]
+mod support;
+
+mod builder;
+mod full_size;
+mod host;
+mod real_client;
+mod real_packages;

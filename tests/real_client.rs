@@ -1,0 +1,180 @@
+//! What happens to a task on a volunteer's machine, under the real BOINC client.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use boincpack_trial::client::{ACCOUNT_KEY, Client};
+use boincpack_trial::project::{Project, Report};
+use boincpack_trial::{Offer, Workunit};
+
+use crate::host::{probe, script};
+use crate::real_packages::XGBOOST;
+use crate::support::{Sandbox, assert_has, flip_a_byte, wait_until};
+
+pub struct Volunteer {
+    client: Client,
+    pub project: Project,
+    /// Every figure that the client has shown for the current task.
+    figures: Vec<f64>,
+}
+
+impl Volunteer {
+    pub fn new(sandbox: &Sandbox, offer: &Offer) -> Self {
+        let project = Project::start(offer.public_key().unwrap()).unwrap();
+        Self {
+            client: Client::start(&sandbox.path("host é"), &project, offer.card).unwrap(),
+            project,
+            figures: Vec::new(),
+        }
+    }
+
+    pub fn get(&mut self, offer: &Offer, workunit: &Workunit) -> String {
+        self.figures.clear();
+        let name = self.project.queue(offer, workunit).unwrap();
+        self.client.update().unwrap();
+        name
+    }
+
+    fn look(&mut self, name: &str) -> Option<PathBuf> {
+        let task = self.client.task(name).unwrap()?;
+        self.figures.extend(Some(task.fraction_done).filter(|figure| *figure > 0.0));
+        std::thread::sleep(Duration::from_millis(50));
+        task.slot
+    }
+
+    pub fn finish(&mut self, name: &str) -> Report {
+        wait_until("the task is reported", || {
+            self.look(name);
+            self.project.ledger().reports.contains_key(name)
+        });
+        assert!(self.figures.is_sorted(), "{:?}", self.figures);
+        assert!(self.project.ledger().refused.is_empty());
+        let report = self.project.ledger().reports[name].clone();
+        assert!(
+            report.is_complete && report.exit_status == 0 && !report.stderr.contains(ACCOUNT_KEY),
+            "{report:?}"
+        );
+        report
+    }
+}
+
+fn installs(project_dir: &Path) -> usize {
+    let names = fs::read_dir(project_dir.join("boincpack"))
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name());
+    names.filter(|name| name.to_string_lossy().starts_with("env-")).count()
+}
+
+#[test]
+fn a_task_survives_suspension_and_a_restart_and_an_upgrade_reuses_its_install() {
+    let sandbox = Sandbox::new();
+    let offer = Offer::open(&probe::RELEASE, "linux-cuda113").unwrap();
+    let upgrade = Offer::open(&probe::UPGRADE, "linux-cuda113").unwrap();
+    let work = script(
+        &sandbox,
+        &offer,
+        "def last():\n    progress(0.5)\n    checkpoint()\n    wait_for('go')\n",
+    );
+    let mut volunteer = Volunteer::new(&sandbox, &offer);
+    let name = volunteer.get(&offer, &work);
+    let mut slot = None;
+    wait_until("the last task is half done", || {
+        slot = volunteer.look(&name);
+        volunteer.figures.last().is_some_and(|figure| *figure > 0.74)
+    });
+    let slot = slot.unwrap();
+    let starts = || fs::read_to_string(slot.join("started")).unwrap();
+
+    volunteer.client.control("suspend", &name).unwrap();
+    wait_until("the GPU task quits", || {
+        fs::read_to_string(slot.join("stderr.txt")).unwrap().contains("as the client asked")
+    });
+    volunteer.client.control("resume", &name).unwrap();
+    wait_until("it starts again", || {
+        volunteer.look(&name).is_some() && starts() == "first middle last last "
+    });
+    volunteer.client.stop();
+    volunteer.client.launch().unwrap();
+    wait_until("it starts a third time", || {
+        volunteer.look(&name).is_some() && starts() == "first middle last last last "
+    });
+    fs::write(slot.join("go"), "").unwrap();
+    assert_eq!(
+        volunteer.finish(&name).stderr.matches("into").count(),
+        2,
+        "one environment and one app folder"
+    );
+    assert_eq!(volunteer.project.ledger().uploads[&format!("{name}_0")], b"done");
+
+    let before = std::mem::take(&mut volunteer.project.ledger().downloaded);
+    let name = volunteer.get(&upgrade, &script(&sandbox, &upgrade, ""));
+    let report = volunteer.finish(&name);
+    let after = volunteer.project.ledger().downloaded.clone();
+    assert!(after.keys().all(|name| !before.contains_key(name)));
+    assert!(after.values().sum::<u64>() * 10 < before.values().sum(), "{after:?}");
+    assert!(
+        !report.stderr.lines().nth(1).unwrap().contains(" 0 files came from other installs"),
+        "{}",
+        report.stderr
+    );
+
+    let name = volunteer.get(&upgrade, &script(&sandbox, &upgrade, ""));
+    assert!(!volunteer.finish(&name).stderr.contains("installing"));
+    assert_eq!(installs(&volunteer.client.project_dir()), 1);
+}
+
+#[test]
+fn a_client_restart_in_mid_install_keeps_the_finished_frames() {
+    let sandbox = Sandbox::new();
+    let offer = Offer::open(&XGBOOST, "linux-cuda102").unwrap();
+    let mut volunteer = Volunteer::new(&sandbox, &offer);
+    let name = volunteer.get(&offer, &offer.workunit(&[]).unwrap());
+    let [environment, _] = boincpack_launcher::install::Shelf::names(&offer.version.index);
+    let state = volunteer.client.project_dir().join("boincpack/state").join(environment);
+    wait_until("a frame is done", || {
+        fs::read_to_string(state.join("journal")).is_ok_and(|notes| notes.contains("frame"))
+    });
+
+    // The install is too quick to meet the client's request by chance, so it is held until then.
+    let client = volunteer.client.process_id().unwrap();
+    let launcher: i32 = fs::read_to_string(format!("/proc/{client}/task/{client}/children"))
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap();
+    // SAFETY: takes no pointer, and the process is the one child of our own client.
+    let signal = move |signal| unsafe { libc::kill(launcher, signal) };
+    signal(libc::SIGSTOP);
+    let thaw = std::thread::spawn(move || {
+        std::thread::sleep(Duration::from_secs(3));
+        signal(libc::SIGCONT)
+    });
+    volunteer.client.stop();
+    thaw.join().unwrap();
+    assert!(!state.join("written").exists() && !state.join("ready").exists());
+
+    volunteer.client.launch().unwrap();
+    let stderr = volunteer.finish(&name).stderr;
+    let resumed = stderr.lines().find(|line| line.contains("frames were done before")).unwrap();
+    assert!(!resumed.contains("; 0 frames"), "{stderr}");
+}
+
+#[test]
+fn the_client_refuses_a_pack_with_one_flipped_byte() {
+    let sandbox = Sandbox::new();
+    sandbox.recipe(r#"["linux-cuda113"]"#, "from = \"env\"", "tool");
+    sandbox
+        .write("r/env/bin/tool", "#!/bin/sh\necho \"ran with $1 on card $CUDA_VISIBLE_DEVICES\"\n");
+    sandbox.ok("release r --quick");
+    assert_has(
+        &sandbox.ok("try dist --timeout 5min -- argument"),
+        &["ran with argument on card 0"],
+    );
+    let pack = sandbox.largest_pack("dist", 0);
+    flip_a_byte(&pack);
+    sandbox.fails(
+        "try dist --timeout 5min",
+        &["FAILED", "signature verification failed", pack.file_name().unwrap().to_str().unwrap()],
+    );
+}

@@ -1,0 +1,254 @@
+//! Releases of real packages, unpacked and run.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use boincpack_environment::tools::{self, Tool};
+use boincpack_release::launchers::workspace;
+
+use crate::support::channel::{publish_wheel, serve};
+use crate::support::{BOTH_SYSTEMS, Sandbox, WINE, assert_has, builder, output_of, snapshot};
+
+/// All four cells of our own recipe.
+pub static XGBOOST: LazyLock<PathBuf> = LazyLock::new(|| {
+    let sandbox = Sandbox::lasting("xgboost");
+    sandbox.ok("release --locked --quick");
+    sandbox.path("dist")
+});
+
+fn trains(platform: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let outcome = &sandbox.json(&format!(
+        "try {} --platform {platform} --keep kept --timeout 10min",
+        XGBOOST.display()
+    ))["cells"][0];
+    let metrics: serde_json::Value =
+        serde_json::from_str(&sandbox.read(&format!("kept/{platform}/outputs/metrics.json")))
+            .unwrap();
+    // The noise in the data is 1, and a model that learned nothing scores about 5.
+    assert!(metrics["rmse"].as_f64().unwrap() < 1.3 && metrics["rounds"] == 120, "{metrics}");
+    assert_has(
+        &sandbox.read(&format!("kept/{platform}/outputs/model.json")),
+        &["gradient_booster"],
+    );
+    let progress: Vec<f64> = serde_json::from_value(outcome["progress"].clone()).unwrap();
+    assert!(!progress.is_empty() && progress.is_sorted(), "{progress:?}");
+    sandbox
+}
+
+#[test]
+fn xgboost_trains_under_the_real_client() {
+    trains("linux-cuda102");
+    trains("linux-cuda113");
+}
+
+#[test]
+fn xgboost_trains_under_wine_with_its_patched_dll() {
+    let objdump = tools::install(builder(), Tool::WindowsCompiler)
+        .unwrap()
+        .program("x86_64-w64-mingw32-objdump");
+    for platform in ["windows-cuda102", "windows-cuda113"] {
+        let sandbox = trains(platform);
+        let files = walkdir::WalkDir::new(&sandbox.root).into_iter().flatten();
+        let dll = files.into_iter().find(|file| file.file_name() == "xgboost.dll").unwrap();
+        let read = |flag| output_of(Command::new(&objdump).arg(flag).arg(dll.path()));
+        let sections = read("-h");
+        assert_has(
+            sections.lines().skip_while(|line| !line.contains(".nv_fatb")).nth(1).unwrap(),
+            &["READONLY"],
+        );
+        let headers = read("-p");
+        assert!(
+            headers.contains("NX_COMPAT")
+                && !headers.contains("DYNAMIC_BASE")
+                && !headers.contains("HIGH_ENTROPY_VA")
+        );
+    }
+}
+
+#[test]
+fn xgboost_resumes_and_never_hides_broken_cuda() {
+    let sandbox = Sandbox::new();
+    sandbox.ok(&format!(
+        "unpack {} --to env --app-to app",
+        sandbox.cell(XGBOOST.to_str().unwrap(), 1)
+    ));
+    let run = |script: &str| {
+        let mut python = Command::new(sandbox.path("env/bin/python"));
+        python
+            .arg(format!("app/app/{script}"))
+            .current_dir(&sandbox.root)
+            .env("CUDA_VISIBLE_DEVICES", "");
+        python
+    };
+    sandbox.write(
+        "config.yaml",
+        "{seed: 1, rows: 500, features: 5, rounds: 20, checkpoint_every: 10, allow_cpu: true}",
+    );
+    output_of(&mut run("prepare.py"));
+    output_of(&mut run("train.py"));
+    sandbox.edit("config.yaml", "rounds: 20", "rounds: 30");
+    assert_has(&output_of(&mut run("train.py")), &["resuming after round 20", "'rounds': 30"]);
+    sandbox.edit("config.yaml", ", allow_cpu: true", "");
+    let refused = run("train.py").output().unwrap();
+    assert!(!refused.status.success());
+    assert_has(&String::from_utf8_lossy(&refused.stderr), &["allow_cpu is off"]);
+}
+
+#[test]
+fn another_python_with_scipy_needs_only_a_recipe_and_gives_the_same_bytes_twice() {
+    let sandbox = Sandbox::new();
+    sandbox.recipe(r#"["linux-cuda113"]"#, "conda = [\"python=3.10\", \"scipy\"]", "python");
+    sandbox.ok("release r --quick");
+    sandbox.ok("verify dist");
+    sandbox.ok(&format!("unpack {} --to env", sandbox.cell("dist", 0)));
+    let before = snapshot(&sandbox.path("env"));
+    let script =
+        "import scipy.linalg, sys; print(scipy.linalg.det([[1, 2], [3, 4]]).round(), sys.version)";
+    assert_has(
+        &output_of(Command::new(sandbox.path("env/bin/python")).args(["-c", script])),
+        &["-2.0 3.10"],
+    );
+    let compiled: Vec<String> = snapshot(&sandbox.path("env"))
+        .into_keys()
+        .filter(|path| !before.contains_key(path))
+        .collect();
+    assert!(
+        compiled.iter().all(|path| path.contains("_sysconfigdata") || path.contains("__config__")),
+        "{compiled:?}"
+    );
+    assert!(!before.keys().any(|path| path.contains("__pycache__/_sysconfigdata__linux")));
+
+    let other = Sandbox::with_own_cache();
+    for name in ["r/recipe.toml", "r/recipe.lock"] {
+        other.write(name, sandbox.read(name));
+    }
+    other.ok("release r --quick --locked --threads 3");
+    assert_eq!(sandbox.manifest("dist").cells[0].files, other.manifest("dist").cells[0].files);
+}
+
+#[test]
+fn wheels_from_an_extra_index_install_whole_and_leave_condas_packages_alone() {
+    let mut sandbox = Sandbox::new();
+    let index = sandbox.path("index");
+    let files = [
+        ("bpdemo.py", "import yaml\ndef main():\n    print('demo', yaml.__name__)\n"),
+        (
+            "bpdemo-1.0+cu113.dist-info/entry_points.txt",
+            "[console_scripts]\nbpdemo = bpdemo:main\n",
+        ),
+        ("bpdemo-1.0+cu113.data/data/share/bpdemo.txt", "data"),
+        (
+            "bpdemo-1.0+cu113.data/scripts/bpscript",
+            "#!python\n'''Docs.'''\nfrom __future__ import annotations\nprint('script')\n",
+        ),
+    ];
+    let needs = "Requires-Dist: PyYAML>=5\nRequires-Dist: bpwindows; sys_platform == 'win32'\n";
+    publish_wheel(&index, "bpdemo", "1.0+cu113", "py3-none-any", needs, &files);
+    publish_wheel(&index, "bpwindows", "1.0", "cp39-cp39-win_amd64", "", &[]);
+    publish_wheel(&index, "bpold", "1.0", "py3-none-any", "Requires-Dist: PyYAML<4\n", &[]);
+    let server = serve(&index, |_| None);
+    sandbox.variables.push(("TEST_INDEX", server.url()));
+    let env =
+        "conda = [\"python=3.9\", \"pyyaml\"]\nindexes = [\"${TEST_INDEX}\"]\npypi = [\"bpdemo\"]";
+    sandbox.recipe(BOTH_SYSTEMS, env, "bpdemo");
+    sandbox.ok("release r --quick");
+    let lock = &sandbox.json("lock r")["platforms"];
+    let wheels = |platform: &str| {
+        Vec::from_iter(
+            lock[platform]["pypi"].as_array().unwrap().iter().map(|pin| pin["name"].clone()),
+        )
+    };
+    assert_eq!(wheels("linux-cuda113"), ["bpdemo"]);
+    assert_eq!(wheels("windows-cuda113"), ["bpdemo", "bpwindows"]);
+    assert!(!sandbox.read("r/recipe.lock").contains("://"));
+
+    for (cell, folder) in [(0, "it's a\tlinux"), (1, "windows é")] {
+        let version =
+            boincpack_release::VersionDir::open(&sandbox.path(&sandbox.cell("dist", cell)))
+                .unwrap();
+        version
+            .unpack(&version.index.environment, &sandbox.path(folder), builder().reporter)
+            .unwrap();
+        assert_eq!(sandbox.read(&format!("{folder}/share/bpdemo.txt")), "data");
+        for (name, printed) in [("bpdemo", "demo yaml"), ("bpscript", "script")] {
+            let output = match cell {
+                0 => output_of(&mut Command::new(sandbox.path(&format!("{folder}/bin/{name}")))),
+                _ => output_of(
+                    WINE.command().arg(sandbox.path(&format!("{folder}/Scripts/{name}.exe"))),
+                ),
+            };
+            assert_eq!(output.trim(), printed);
+        }
+    }
+
+    sandbox.edit("r/recipe.toml", "pypi = [\"bpdemo\"]", "pypi = [\"bpwindows\"]");
+    sandbox.fails("lock r", &["bpwindows", "linux-cuda113", "wheel"]);
+    sandbox.edit("r/recipe.toml", "bpwindows", "bpold");
+    sandbox.fails("lock r", &["bpold", "pyyaml<4"]);
+}
+
+#[test]
+fn conda_packs_archive_is_adopted_and_runs_a_script_sent_as_an_input() {
+    let sandbox = Sandbox::new();
+    let program = |name| tools::install(builder(), Tool::Named(name)).unwrap();
+    let mut create = Command::new(program("micromamba").program("micromamba"));
+    create.args([
+        "create",
+        "--yes",
+        "--quiet",
+        "--no-rc",
+        "--channel",
+        "conda-forge",
+        "python=3.9",
+        "pyyaml",
+        "--prefix",
+    ]);
+    output_of(
+        create.arg(sandbox.path("r/installed")).env("MAMBA_ROOT_PREFIX", sandbox.path("mamba")),
+    );
+    let mut pack = Command::new(program("conda-pack").program("python"));
+    pack.args([
+        "-m",
+        "conda_pack.cli",
+        "--quiet",
+        "--compress-level",
+        "1",
+        "--prefix",
+        "installed",
+        "--output",
+        "old.tar.gz",
+    ]);
+    output_of(pack.current_dir(sandbox.path("r")));
+
+    sandbox.write("r/sample/run.py", include_str!("fixtures/adopted_run.py"));
+    for source in ["old.tar.gz", "installed"] {
+        let env = format!(
+            "from = \"{source}\"\npypi = [\"iniconfig\", \"pyyaml\"]\n[workunit]\ninputs = [\"run.py\"]"
+        );
+        sandbox.recipe(r#"["linux-cuda113"]"#, &env, "python\", \"run.py");
+        sandbox.ok("release r --quick");
+        let packages = sandbox.manifest("dist").cells.remove(0).packages;
+        let owners: Vec<String> =
+            packages.iter().map(|package| package.owner.to_string()).collect();
+        assert!(
+            owners.iter().any(|owner| owner.starts_with("pyyaml") && owner.ends_with("(conda)")),
+            "{owners:?}"
+        );
+        assert_has(&sandbox.ok("try dist --timeout 10min"), &["all paths lead into the install"]);
+    }
+}
+
+#[test]
+fn our_locks_are_fresh() {
+    let sandbox = Sandbox::new();
+    sandbox.ok(
+        "release pythongpu --locked --dry-run --platform linux-cuda102 --platform linux-cuda113",
+    );
+    assert!(
+        !std::fs::read_to_string(workspace().join("recipes/pythongpu/recipe.lock"))
+            .unwrap()
+            .contains("cpu_py")
+    );
+}
