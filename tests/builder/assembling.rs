@@ -96,6 +96,7 @@ fn exclusions_are_shown_and_can_be_overridden() {
         "include/b.h",
         "lib/a.a",
         "lib/a.so",
+        "share/a/protein.pdb",
         "share/doc/a/LICENSE",
         "share/doc/a/guide",
         "tests/deep/t",
@@ -111,7 +112,10 @@ fn exclusions_are_shown_and_can_be_overridden() {
     );
     release_and_unpack(&sandbox, "e");
     let shipped: Vec<String> = snapshot(&sandbox.path("e")).into_keys().collect();
-    assert_eq!(shipped, ["bin/tool", "include/b.h", "lib/a.so", "share/doc/a/LICENSE"]);
+    assert_eq!(
+        shipped,
+        ["bin/tool", "include/b.h", "lib/a.so", "share/a/protein.pdb", "share/doc/a/LICENSE"]
+    );
     crate::support::assert_has(
         &sandbox.ok("release r --quick"),
         &["headers 5 B", "static libraries 5 B", "tests 5 B"],
@@ -119,5 +123,5 @@ fn exclusions_are_shown_and_can_be_overridden() {
 
     sandbox.edit("r/recipe.toml", "[env]", "[env]\ndefault_excludes = false");
     release_and_unpack(&sandbox, "all");
-    assert_eq!(snapshot(&sandbox.path("all")).len(), 7);
+    assert_eq!(snapshot(&sandbox.path("all")).len(), 8);
 }

@@ -87,7 +87,6 @@ fn a_damaged_cache_never_reaches_a_release() {
             flip_a_byte(&path);
         }
     }
-    // Each run that finds a damaged entry removes it.
-    assert!((0..4).any(|_| sandbox.run("release r --quick --out after").0 == 0));
+    sandbox.ok("release r --quick --out after");
     assert_eq!(snapshot(&sandbox.path("before")), snapshot(&sandbox.path("after")));
 }

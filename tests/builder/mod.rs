@@ -3,6 +3,7 @@
 mod adopting;
 mod assembling;
 mod emitting;
+mod formats;
 mod locking;
 mod packing;
 mod patching;

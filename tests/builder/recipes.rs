@@ -34,6 +34,30 @@ fn a_bad_recipe_is_refused_with_the_place_and_the_fix() {
 }
 
 #[test]
+fn what_would_fail_or_do_harm_on_a_host_is_refused() {
+    let sandbox = ready_folder(LINUX);
+    sandbox.edit("r/recipe.toml", "[app]", "[app]\nfiles = [\"app\"]");
+    sandbox.write("r/app/run.sh", "#!/bin/sh\r\n");
+    let good = sandbox.read("r/recipe.toml");
+    for (run, message) in [
+        ("tool\", \"app/run.sh", "write $APP/app/run.sh"),
+        ("tool\", \"--script=${APP}/gone", "$APP/gone, which is not shipped"),
+        ("$APP/app/run.sh", "Windows line ends"),
+    ] {
+        sandbox.write("r/recipe.toml", good.replace("tool", run));
+        sandbox.fails("release r --quick", &[message]);
+        sandbox.ok("release r --quick --no-checks");
+    }
+    sandbox.write("r/recipe.toml", good);
+    sandbox.fails("release r --quick --out r/app/dist", &["lies within `app`"]);
+    sandbox.ok("keygen r/app/keys");
+    sandbox.fails(
+        "release r --quick --no-checks",
+        &["app/keys/code_sign_private is a private signing key"],
+    );
+}
+
+#[test]
 fn a_recipe_saved_on_windows_gives_the_same_release() {
     let sandbox = ready_folder(LINUX);
     sandbox.ok("release r --quick --out plain");

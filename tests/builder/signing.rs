@@ -48,6 +48,8 @@ fn signing_later_equals_signing_at_once_and_verify_checks_it() {
     std::fs::write(&signature, std::fs::read_to_string(&signature).unwrap().replace('\n', "\r\n"))
         .unwrap();
     sandbox.fails("verify dist", &[signature.file_name().unwrap().to_str().unwrap()]);
+    sandbox.write(&format!("{}_old/version.xml", sandbox.cell("direct", 0)), "");
+    sandbox.fails("verify direct", &["_old is not part of the release"]);
     sandbox.write(&format!("{}/notes.txt", sandbox.cell("direct", 0)), "");
     sandbox.fails(
         "sign direct --key keys/code_sign_private",

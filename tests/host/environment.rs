@@ -38,23 +38,26 @@ fn packages_activation_variables_reach_the_task() {
 fn tasks_run_from_awkward_places_and_write_nothing_into_the_install(os: Os) {
     for name in ["Données & 中文 it's".to_owned(), "long".repeat(50)] {
         let sandbox = Sandbox::new();
-        let room = 200 - sandbox.root.as_os_str().len() - 1;
+        // Python 3.9 for Windows cannot start from a long path, and Wine hides the short one.
+        let room = if os == Os::Linux { 200 } else { 165 } - sandbox.root.as_os_str().len() - 1;
         let data_dir = sandbox.path(&name.chars().take(room).collect::<String>());
         let machine = Machine::at(sandbox, data_dir, &probe::RELEASE, os);
         succeeds(&machine.python_slot(0, ""));
         let before = snapshot(&machine.root());
         let slot = machine.python_slot(1, include_str!("../fixtures/awkward_places.py"));
-        publish_wheel(
-            &slot.folder,
-            "own",
-            "1.0",
-            "py3-none-any",
-            "",
-            &[("own_module.py", ""), ("own-1.0.dist-info/RECORD", "")],
-        );
+        publish_wheel(&slot.folder, "own", "1.0", "py3-none-any", "", &[("own_module.py", "")]);
         assert_has(&succeeds(&slot), &["commands, workers and pip all ran"]);
         assert_eq!(snapshot(&machine.root()), before);
     }
+}
+
+#[test]
+fn the_windows_launcher_installs_and_runs_past_260_characters() {
+    let sandbox = Sandbox::new();
+    let data_dir = sandbox.path(&"x".repeat(199 - sandbox.root.as_os_str().len()));
+    let machine = Machine::at(sandbox, data_dir, &CHECKED[0], Os::Windows);
+    assert!(machine.root().join("share/p11/f119").as_os_str().len() > 260);
+    assert_has(&succeeds(&machine.slot(0)), &["checked 121 files"]);
 }
 
 fn linked_inputs_and_outputs_become_plain_files(os: Os) {

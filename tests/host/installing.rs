@@ -10,6 +10,8 @@ on_both_systems!(
     a_killed_install_resumes_and_distrusts_what_a_power_cut_lost,
     a_frozen_installer_is_replaced_and_harms_nothing_when_it_thaws,
     damaged_files_are_restored_by_rename,
+    a_task_is_not_blamed_for_damage_that_another_has_repaired,
+    a_task_runs_again_only_twice,
     a_damaged_pack_is_named,
     a_file_over_four_gib_installs_in_little_memory,
 );
@@ -108,9 +110,28 @@ fn damaged_files_are_restored_by_rename(os: Os) {
     flip_a_byte(&cut);
     assert_has(
         &succeeds(&machine.slot(2)),
-        &["WRONG FILE share/p5/f5", "restored 1 files; running the task again"],
+        &["WRONG FILE share/p5/f5", "restoring 1 ", "running the task again"],
     );
     assert_eq!(snapshot(&machine.root()), whole);
+}
+
+fn a_task_is_not_blamed_for_damage_that_another_has_repaired(os: Os) {
+    let machine = Machine::new(&probe::RELEASE, os);
+    let text = "def first():\n    import this\n    os.remove(this.__file__)\n    append('broken', '.')\n    wait_for('go')\n    sys.exit(1)\n\
+                if os.path.exists('broken'):\n    del first\n";
+    let slot = machine.python_slot(0, text);
+    let mut task = slot.start().unwrap();
+    while_running(&slot, &mut task, "a file is gone", |_| slot.read("broken").is_some());
+    assert_has(&succeeds(&machine.python_slot(1, "")), &["restoring 1 "]);
+    touch(&slot, "go");
+    assert_finishes(&slot, &mut task);
+}
+
+fn a_task_runs_again_only_twice(os: Os) {
+    let machine = Machine::new(&probe::RELEASE, os);
+    let slot = machine.python_slot(0, "import this\nos.remove(this.__file__)\nsys.exit(1)\n");
+    assert_has(&fails(&slot), &["damaged again"]);
+    assert_eq!(slot.read("started").unwrap(), "first first first ");
 }
 
 fn a_damaged_pack_is_named(os: Os) {
@@ -154,7 +175,7 @@ fn a_file_over_four_gib_installs_in_little_memory(os: Os) {
         "{:?}",
         task.reports
     );
-    assert!(task.peak_memory().is_none_or(|peak| peak < 400_000_000));
+    assert!(os == Os::Windows || task.peak_memory().unwrap() < 400_000_000);
     touch(&slot, "go");
     assert_finishes(&slot, &mut task);
 }

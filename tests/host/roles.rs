@@ -22,6 +22,10 @@ fn with_no_client_the_launcher_runs_alone_and_waits_for_room(os: Os) {
     assert!(
         slot.stderr().contains("checked 121 files") && slot.read("boinc_temporary_exit").is_none()
     );
+
+    let mut bare = machine.slot(1);
+    bare.has_client = false;
+    assert_has(&succeeds(&bare), &["checked 121 files", "GPU none"]);
 }
 
 /// Plays the wrapper's part, which is to run the launcher with each step's command line.

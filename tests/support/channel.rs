@@ -127,6 +127,7 @@ pub fn publish_wheel(
 ) {
     let info = format!("{name}-{version}.dist-info");
     let own = [
+        (format!("{info}/RECORD"), String::new()),
         (
             format!("{info}/METADATA"),
             format!("Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{metadata}"),

@@ -52,6 +52,7 @@ pub fn adopt(builder: Builder, source: &Path, os: Os) -> Result<Adopted> {
         let files = store::load_or_fill(builder.cache, Shelf::Unpacked, sha256, unpack)?;
         (without_wrapping_folder(files)?, Some(sha256))
     };
+    folder::mark_programs(&mut files)?;
     let python = Python::find(os, files.keys());
     let other_os = if os == Os::Linux { Os::Windows } else { Os::Linux };
     ensure!(
@@ -156,7 +157,7 @@ fn mark_prefixes(
                 }
                 // Installers write the prefix into commands without recording it.
                 Input::File(file) if path.parent() == Some("bin") && file.relocations.is_none() => {
-                    if file.content.read_range(0, file.content.size().min(2))? == b"#!" {
+                    if file.content.starts_with(b"#!")? {
                         file.relocations = file.content.text_relocations(prefix)?;
                     }
                 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use boincpack_pack::{Digest, Os};
+use boincpack_pack::{Digest, Os, TreePath};
 
 use crate::bytecode::{self, Compiler};
 use crate::conda::{self, Channels, activation};
@@ -20,6 +20,8 @@ pub struct Environment {
     pub tree: Tree,
     /// The recipe's own files, which are installed apart.
     pub app: Tree,
+    /// Those of them that are Python which the target cannot compile.
+    pub broken_app_sources: Vec<TreePath>,
     pub python: Option<Python>,
     /// What the packages and the recipe set. Values may hold `$ENV`, `$APP` and `$SLOT`.
     pub variables: BTreeMap<String, String>,
@@ -114,6 +116,7 @@ pub fn assemble(
     let mut merger = Merger::new(&target.env, platform.os)?;
     let mut tree = merger.merge(packages)?;
     let mut app = app_tree(recipe, platform.os)?;
+    let mut broken_app_sources = Vec::new();
 
     if let (Some(python), Some(tool)) = (&python, &section.bytecode) {
         let subdir = tools::builder_subdir()?;
@@ -122,7 +125,7 @@ pub fn assemble(
             pins.with_context(|| format!("the lock has no {tool} for {subdir}; lock again"))?;
         let compiler = Compiler { builder, python, channels: &target.channels, pins };
         compiler.add_to(&mut tree, &format!("{}/", python.stdlib))?;
-        compiler.add_to(&mut app, "")?;
+        broken_app_sources = compiler.add_to(&mut app, "")?;
     }
 
     let activation::Activation { mut variables, not_honoured } =
@@ -134,7 +137,14 @@ pub fn assemble(
             "warning: {setting} needs a shell and is not set; if the app needs it, set it under [env.variables]"
         ));
     }
-    Ok(Environment { tree, app, python, variables, excluded: merger.exclusions.tally })
+    Ok(Environment {
+        tree,
+        app,
+        broken_app_sources,
+        python,
+        variables,
+        excluded: merger.exclusions.tally,
+    })
 }
 
 fn app_tree(recipe: &Recipe, os: Os) -> Result<Tree> {
@@ -146,6 +156,7 @@ fn app_tree(recipe: &Recipe, os: Os) -> Result<Tree> {
         package.files.extend(folder::read(&recipe.folder, &start, Links::Follow)?);
     }
     package.files.retain(|path, _| !bytecode::is_foreign(path));
+    folder::mark_programs(&mut package.files)?;
     let everything = Env { default_excludes: Some(false), ..Env::default() };
     Merger::new(&everything, os)?.merge(vec![package])
 }

@@ -1,7 +1,7 @@
 //! Adding `.pyc` files to a tree, so that no host compiles.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::io::{BufReader, BufWriter, Read, Write};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
@@ -39,7 +39,8 @@ pub fn is_foreign(path: &TreePath) -> bool {
 impl Compiler<'_> {
     /// Compiles the sources under `folder`, each package in a process of its own, so that its
     /// bytes depend on no other. A relocated source gets none: it would hold the placeholder.
-    pub fn add_to(&self, tree: &mut Tree, folder: &str) -> Result<()> {
+    /// Gives the sources that do not compile.
+    pub fn add_to(&self, tree: &mut Tree, folder: &str) -> Result<Vec<TreePath>> {
         let mut by_owner: BTreeMap<Arc<Owner>, Sources> = BTreeMap::new();
         for (path, owner, file) in tree.files() {
             let is_source = path.as_str().starts_with(folder) && path.as_str().ends_with(".py");
@@ -48,28 +49,40 @@ impl Compiler<'_> {
             }
         }
         if by_owner.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let tool = tools::install_pinned(self.builder, self.channels, self.pins)?;
         self.builder.reporter.step("Compiling bytecode", 0);
-        let compiled: Vec<_> = (by_owner
-            .into_iter()
-            .collect::<Vec<_>>()
-            .into_par_iter()
-            .with_max_len(1))
-        .map(|(owner, sources)| {
-            let key = Digest::of_json(&(SCRIPT, tool.id, &sources));
-            let compile = |writer: &mut StoreWriter| self.compile(&tool, &sources, writer);
-            let files = store::load_or_fill(self.builder.cache, Shelf::Bytecode, key, compile);
-            Ok((files.with_context(|| format!("cannot compile the bytecode of {owner}"))?, owner))
-        })
-        .collect::<Result<_>>()?;
-        for (files, owner) in compiled {
+        let compiled: Vec<_> =
+            (by_owner.into_iter().collect::<Vec<_>>().into_par_iter().with_max_len(1))
+                .map(|(owner, sources)| {
+                    let key = Digest::of_json(&(SCRIPT, tool.id, &sources));
+                    let compile = |writer: &mut StoreWriter| self.compile(&tool, &sources, writer);
+                    let files =
+                        store::load_or_fill(self.builder.cache, Shelf::Bytecode, key, compile);
+                    let files =
+                        files.with_context(|| format!("cannot compile the bytecode of {owner}"))?;
+                    let broken = sources
+                        .iter()
+                        .map(|(path, _)| *path)
+                        .filter(|path| !files.contains_key(self.pyc_path(path).as_str()));
+                    Ok((broken.cloned().collect::<Vec<_>>(), files, owner))
+                })
+                .collect::<Result<_>>()?;
+        let mut all_broken = Vec::new();
+        for (broken, files, owner) in compiled {
+            all_broken.extend(broken);
             let nodes =
                 files.into_iter().map(|(path, input)| (path, Node { owner: owner.clone(), input }));
             tree.nodes.extend(nodes);
         }
-        Ok(())
+        Ok(all_broken)
+    }
+
+    fn pyc_path(&self, source: &TreePath) -> String {
+        let (folder, name) = source.as_str().split_at(source.parent().map_or(0, |p| p.len() + 1));
+        let stem = name.strip_suffix(".py").unwrap_or(name);
+        format!("{folder}__pycache__/{stem}.cpython-3{}.pyc", self.python.minor)
     }
 
     fn compile(&self, tool: &Installed, sources: &Sources, writer: &mut StoreWriter) -> Result<()> {
@@ -85,19 +98,19 @@ impl Compiler<'_> {
         let mut input = BufWriter::new(child.stdin.take().expect("piped"));
         let mut output = BufReader::new(child.stdout.take().expect("piped"));
         let outcome = std::thread::scope(|scope| {
-            let feeder = scope.spawn(move || -> io::Result<()> {
+            let feeder = scope.spawn(move || -> Result<()> {
                 for (path, content) in sources {
                     for record in [path.as_str().as_bytes(), &content.to_vec()?] {
                         input.write_all(&(record.len() as u64).to_le_bytes())?;
                         input.write_all(record)?;
                     }
                 }
-                input.flush()
+                Ok(input.flush()?)
             });
             let received =
                 sources.iter().try_for_each(|(path, _)| self.receive(path, &mut output, writer));
             drop(output);
-            received.and(feeder.join().expect("the feeder does not panic").map_err(Into::into))
+            feeder.join().expect("the feeder does not panic").and(received)
         });
         let status = child.wait()?;
         outcome?;
@@ -115,11 +128,7 @@ impl Compiler<'_> {
         output.read_exact(&mut len).with_context(|| format!("Python stopped at {source}"))?;
         let len = u64::from_le_bytes(len);
         if len > 0 {
-            let (folder, name) =
-                source.as_str().split_at(source.parent().map_or(0, |p| p.len() + 1));
-            let stem = name.strip_suffix(".py").unwrap_or(name);
-            let path = format!("{folder}__pycache__/{stem}.cpython-3{}.pyc", self.python.minor);
-            writer.add_file(tree_path(path)?, &mut output.take(len), false)?;
+            writer.add_file(tree_path(self.pyc_path(source))?, &mut output.take(len), false)?;
         }
         Ok(())
     }

@@ -90,11 +90,22 @@ impl Cache {
         self.remove(&self.path(shelf, key))
     }
 
-    /// Evicts the entry that holds `file`, and says whether there was one.
-    pub fn evict_holder(&self, file: &Path) -> Result<bool> {
-        match file.parent().filter(|entry| entry.starts_with(&self.root)) {
-            Some(entry) => self.remove(entry).map(|()| true),
-            None => Ok(false),
+    /// Runs `work`, and again each time that it meets a damaged entry, which is then evicted.
+    pub fn recovering<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<T> {
+        let mut evicted = Vec::new();
+        loop {
+            let outcome = work();
+            let changed = outcome.as_ref().err().and_then(|error| match error.downcast_ref() {
+                Some(boincpack_pack::Error::SourceChanged(file)) => file.parent(),
+                _ => None,
+            });
+            match changed.map(Path::to_owned) {
+                Some(entry) if entry.starts_with(&self.root) && !evicted.contains(&entry) => {
+                    self.remove(&entry)?;
+                    evicted.push(entry);
+                }
+                _ => return outcome,
+            }
         }
     }
 

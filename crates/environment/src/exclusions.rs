@@ -19,7 +19,12 @@ const DEFAULTS: [(&str, &[&str]); 4] = [
     ("documentation", &["{,Library/}share/{doc,gtk-doc,info,man}", "man"]),
     (
         "build leftovers",
-        &["**/*.pdb", "{,Library/}{lib,share}/{cmake,pkgconfig}", "compiler_compat"],
+        &[
+            // Elsewhere a `.pdb` may be a protein.
+            "{,DLLs/,Scripts/,Library/bin/,Library/lib/}*.pdb",
+            "{,Library/}{lib,share}/{cmake,pkgconfig}",
+            "compiler_compat",
+        ],
     ),
 ];
 

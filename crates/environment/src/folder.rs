@@ -48,10 +48,17 @@ fn input(entry: &DirEntry) -> Result<Input> {
             path.display()
         );
     }
-    let content = Content::of_file(path)?;
-    // A Windows builder has no execute bit, so programs are also known by their first bytes.
-    let start = content.read_range(0, content.size().min(4))?;
-    let executable =
-        is_executable(&entry.metadata()?) || start.starts_with(b"#!") || start == b"\x7fELF";
-    Ok(Input::File(InputFile::plain(content, executable)))
+    let file = InputFile::plain(Content::of_file(path)?, is_executable(&entry.metadata()?));
+    Ok(Input::File(file))
+}
+
+/// Files that have been through Windows have no execute bit, so programs are known by their start.
+pub fn mark_programs(files: &mut Files) -> Result<()> {
+    for input in files.values_mut() {
+        if let Input::File(file) = input {
+            file.executable |=
+                file.content.starts_with(b"#!")? || file.content.starts_with(b"\x7fELF")?;
+        }
+    }
+    Ok(())
 }

@@ -71,6 +71,16 @@ impl Platform {
     fn check(&self) -> Result<()> {
         check_name(&self.name, 40).map_err(anyhow::Error::msg)?;
         check_name(&self.boinc_platform, 63).map_err(anyhow::Error::msg)?;
+        let is_for_windows = [
+            self.boinc_platform.starts_with("windows"),
+            self.conda_subdir.starts_with("win-"),
+            self.wheel_tag == WheelPlatform::Windows,
+        ];
+        ensure!(
+            is_for_windows == [self.os == Os::Windows; 3],
+            "os is {}, and boinc_platform, conda_subdir or wheel_tag is for another system; make them agree",
+            self.os
+        );
         for (name, version) in &self.virtual_packages {
             let parsed = version.parse::<MajorMinor>();
             parsed.map_err(|error| anyhow!("virtual package {name}: {error}"))?;

@@ -11,7 +11,7 @@ pub enum Error {
     Io(#[from] io::Error),
 
     #[error(
-        "Installing needs {} of disk, and {} is free. Free {} more.",
+        "This task needs {} of disk, and {} is free. Free {} more.",
         bytes(*needed), bytes(*available), bytes(needed.saturating_sub(*available))
     )]
     DiskFull { needed: u64, available: u64 },

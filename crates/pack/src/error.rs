@@ -21,8 +21,8 @@ pub enum Error {
     )]
     PrefixTooLong { path: String, prefix_len: usize, placeholder_len: usize },
 
-    #[error("{path} no longer has the bytes that were read earlier")]
-    SourceChanged { path: String, source_file: Option<std::path::PathBuf> },
+    #[error("{} changed while it was being read. Leave it alone and run the command again", .0.display())]
+    SourceChanged(std::path::PathBuf),
 
     #[error(transparent)]
     Io(#[from] io::Error),

@@ -25,6 +25,8 @@ pub struct Site {
 pub enum Style {
     /// The file grows or shrinks.
     Text,
+    /// As text, within a string in Python source.
+    Python,
     /// A C string, padded with NULs to its old length.
     Binary,
     /// A script's first line, which the kernel reads with no quoting and a length limit.
@@ -41,6 +43,11 @@ impl Relocations {
         let mut filled = replace(&site.original, self.placeholder.as_bytes(), prefix);
         match site.style {
             Style::Text => {}
+            Style::Python => {
+                for special in [b'\\', b'\'', b'"'] {
+                    filled = replace(&filled, &[special], &[b'\\', special]);
+                }
+            }
             Style::Binary => {
                 let uses = memmem::find_iter(&site.original, &self.placeholder).count();
                 let padding = site.original.iter().rev().take_while(|b| **b == 0).count();

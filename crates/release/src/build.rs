@@ -73,10 +73,16 @@ fn prepare(
     options: &Options,
 ) -> Result<Prepared> {
     let recipe = plan.recipe;
+    checks::output_is_apart(
+        recipe,
+        recipe.env.for_platform(cell.target)?.from.as_deref(),
+        options.out,
+    )?;
     let mut environment = assemble(builder, recipe, cell.target, plan.lock)?;
+    checks::no_private_key(&environment)?;
     let job = job::for_index(recipe, &environment, cell.target.os)?;
     if options.checks {
-        checks::run(recipe, &environment, &job)
+        checks::run(recipe, &environment, &job, cell.target.os)
             .with_context(|| recipe.path().display().to_string())?;
     }
     let mut patched = patch::tree(&mut environment.tree, recipe.pack.patch_dlls)?;

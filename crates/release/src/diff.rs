@@ -49,6 +49,12 @@ pub fn between(old: &Manifest, new: &Manifest) -> Vec<CellDiff> {
     platforms.into_iter().map(diff).collect()
 }
 
+/// The plan classes, templates and samples that differ, which the project must install anew.
+pub fn project_files(old: &Manifest, new: &Manifest) -> Vec<String> {
+    let changed = new.files.iter().filter(|(path, sha256)| old.files.get(*path) != Some(sha256));
+    changed.map(|(path, _)| path.to_string()).collect()
+}
+
 fn package_changes(old: &Cell, new: &Cell) -> Vec<PackageChange> {
     let mut pairs: BTreeMap<_, [Option<&Package>; 2]> = BTreeMap::new();
     for (side, cell) in [old, new].into_iter().enumerate() {

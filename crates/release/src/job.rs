@@ -45,7 +45,7 @@ pub fn steps(recipe: &Recipe, os: Os) -> Vec<JobTask> {
 
 pub fn for_index(recipe: &Recipe, environment: &Environment, os: Os) -> Result<Job> {
     let task = |task: &recipe::Task| {
-        let mut run: Vec<String> = task.run.iter().map(|word| with_forward_slashes(word)).collect();
+        let mut run: Vec<String> = task.run.iter().map(|word| normalised(word)).collect();
         run[0] = program(&run[0], environment, os).with_context(|| {
             format!(
                 "{}: task `{}` runs `{}`, which is not among the programs of the environment or \
@@ -59,7 +59,7 @@ pub fn for_index(recipe: &Recipe, environment: &Environment, os: Os) -> Result<J
             variables: task
                 .variables
                 .iter()
-                .map(|(name, value)| (name.to_string(), value.clone()))
+                .map(|(name, value)| (name.to_string(), normalised(value)))
                 .collect(),
             expected_seconds: task.expected_duration.map(|duration| duration.0),
         })
@@ -68,19 +68,28 @@ pub fn for_index(recipe: &Recipe, environment: &Environment, os: Os) -> Result<J
     Ok(Job {
         tasks: recipe.tasks.iter().map(task).collect::<Result<_>>()?,
         path: folders.map(|folder| folder.trim_end_matches('/').to_owned()).collect(),
-        variables: environment.variables.clone(),
+        variables: environment
+            .variables
+            .iter()
+            .map(|(name, value)| (name.clone(), normalised(value)))
+            .collect(),
         cpus: recipe.resources.cpus.0,
         inputs: recipe.workunit.inputs.iter().map(SlotFile::to_tree_path).collect(),
         outputs: recipe.workunit.outputs.iter().map(SlotFile::to_tree_path).collect(),
     })
 }
 
-/// A path written on Windows must work on Linux too.
-fn with_forward_slashes(word: &str) -> String {
-    let is_path = ["$APP", "$ENV", "$SLOT"]
-        .iter()
-        .any(|folder| word.strip_prefix(folder).is_some_and(|rest| rest.starts_with(['/', '\\'])));
-    if is_path { word.replace('\\', "/") } else { word.to_owned() }
+const FOLDERS: [&str; 3] = ["APP", "ENV", "SLOT"];
+
+/// `${APP}` means `$APP`, and a path written on Windows must work on Linux too.
+fn normalised(word: &str) -> String {
+    let word = FOLDERS.iter().fold(word.to_owned(), |word, name| {
+        word.replace(&format!("${{{name}}}"), &format!("${name}"))
+    });
+    let is_path = FOLDERS.iter().any(|name| {
+        word.starts_with(&format!("${name}/")) || word.starts_with(&format!("${name}\\"))
+    });
+    if is_path { word.replace('\\', "/") } else { word }
 }
 
 /// Finds the program now, so that no host ever searches its own `PATH` for it.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use boincpack_binaries::x86_code_ranges;
 use boincpack_environment::cache::{Cache, Shelf};
 use boincpack_environment::{Builder, Tree};
@@ -128,9 +128,8 @@ pub fn build(
     // Taken in order, so that the small packs fill the time at the end.
     missing.into_iter().par_bridge().try_for_each(|((pack, input), key)| -> Result<()> {
         let folder = cache.scratch()?;
-        let written =
-            input.write(settings, folder.path(), &|bytes| builder.reporter.advance(bytes));
-        let reference = written.or_else(|error| explain(builder.cache, error))?;
+        let reference =
+            input.write(settings, folder.path(), &|bytes| builder.reporter.advance(bytes))?;
         fs_err::write(folder.path().join(REFERENCE_FILE), serde_json::to_vec(&reference)?)?;
         let path = cache.put(Shelf::Packs, key, folder)?.join(reference.file_name());
         *pack = Some(Built { reference, path });
@@ -149,21 +148,5 @@ fn cached(cache: &Cache, key: Digest) -> Result<Option<Built>> {
     match cache.get(Shelf::Packs, key).map(|entry| read(&entry)) {
         Some(None) => cache.evict(Shelf::Packs, key).map(|()| None),
         found => Ok(found.flatten()),
-    }
-}
-
-fn explain(cache: &Cache, error: boincpack_pack::Error) -> Result<PackRef> {
-    match &error {
-        boincpack_pack::Error::SourceChanged { source_file: Some(file), .. }
-            if cache.evict_holder(file)? =>
-        {
-            bail!(
-                "{error}: its cache entry was damaged and has been removed. Run the command again"
-            )
-        }
-        boincpack_pack::Error::SourceChanged { .. } => {
-            bail!("{error}. Leave the files alone during a release, and run it again")
-        }
-        _ => Err(error.into()),
     }
 }

@@ -62,11 +62,22 @@ pub(crate) fn hashes(folder: &Path, manifest: &Manifest, reporter: &dyn Reporter
             let is_listed =
                 name == VERSION_FILE || cell.files.contains_key(name.trim_end_matches(".sig"));
             if !is_listed && !name.starts_with('.') {
-                faults.push(format!(
-                    "{} is not part of the release, and BOINC would ship it",
-                    place.join(name).display()
-                ));
+                faults.push(unlisted(&place.join(name)));
             }
+        }
+    }
+    let versions: Vec<_> = manifest.cells.iter().map(|cell| cell.folder.under(folder)).collect();
+    for entry in versions
+        .first()
+        .and_then(|first| first.parent())
+        .map(fs_err::read_dir)
+        .transpose()?
+        .into_iter()
+        .flatten()
+    {
+        let path = entry?.path();
+        if path.is_dir() && !versions.contains(&path) {
+            faults.push(unlisted(&path));
         }
     }
     reporter.step("Checking hashes", expected.iter().map(|(_, _, size)| size).sum());
@@ -85,6 +96,10 @@ pub(crate) fn hashes(folder: &Path, manifest: &Manifest, reporter: &dyn Reporter
         bail!("the release is damaged; copy or build it again\n  {}", faults.join("\n  "));
     }
     Ok(())
+}
+
+fn unlisted(path: &Path) -> String {
+    format!("{} is not part of the release, and BOINC would ship it", path.display())
 }
 
 /// Checks one cell as a client does, against the release's own public key.

@@ -36,6 +36,7 @@ int wmain(int count, wchar_t **arguments) {
                                 BELOW_NORMAL_PRIORITY_CLASS | CREATE_NO_WINDOW, NULL, NULL, &startup, &task)) {
                 return 1;
             }
+            SetPriorityClass(task.hProcess, BELOW_NORMAL_PRIORITY_CLASS);
             CreateThread(NULL, 0, report_exit, NULL, 0, NULL);
             break;
         case 'k': TerminateProcess(task.hProcess, 137); break;

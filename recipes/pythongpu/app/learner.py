@@ -49,7 +49,9 @@ class Learner:
         actor, critic = self.model["actor"], self.model["critic"]
 
         def log_likelihood() -> torch.Tensor:
-            return torch.distributions.Bernoulli(logits=actor(states[:-1])[..., 0]).log_prob(actions)
+            return torch.distributions.Bernoulli(logits=actor(states[:-1])[..., 0]).log_prob(
+                actions
+            )
 
         with torch.no_grad():
             before = log_likelihood()

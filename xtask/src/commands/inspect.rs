@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use anyhow::{Result, ensure};
-use boincpack_release::diff::{CellDiff, PackageChange};
+use boincpack_release::diff::{self, CellDiff, PackageChange};
 use boincpack_release::{Manifest, VersionDir};
 use boincpack_support::progress::Reporter;
 use boincpack_support::units::bytes;
@@ -43,11 +43,12 @@ pub fn patch(flags: &flags::Patch, terminal: &Terminal) -> Result<()> {
 }
 
 pub fn diff(flags: &flags::Diff, terminal: &Terminal) -> Result<()> {
-    let cells = boincpack_release::diff::between(
-        &Manifest::read(&flags.old)?,
-        &Manifest::read(&flags.new)?,
-    );
-    terminal.print(&json!({ "cells": cells }), || cells.iter().map(describe).collect())
+    let (old, new) = (Manifest::read(&flags.old)?, Manifest::read(&flags.new)?);
+    let (cells, files) = (diff::between(&old, &new), diff::project_files(&old, &new));
+    terminal.print(&json!({ "cells": cells, "project_files": files }), || {
+        let files = files.iter().map(|path| format!("for the project: {path} has changed\n"));
+        cells.iter().map(describe).chain(files).collect()
+    })
 }
 
 fn describe(cell: &CellDiff) -> String {

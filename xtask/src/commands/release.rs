@@ -27,7 +27,8 @@ pub fn release(flags: &flags::Release, terminal: &Terminal) -> Result<()> {
     let (cache, cache_limit) = (session::open_cache()?, session::cache_limit()?);
     let builder = Builder { cache: &cache, reporter: terminal };
     let locking = if flags.locked { Locking::Locked } else { Locking::AsNeeded };
-    let (lock, is_changed) = ensure_lock(builder, &recipe, &wanted, locking)?;
+    let (lock, is_changed) =
+        cache.recovering(|| ensure_lock(builder, &recipe, &wanted, locking))?;
     let version = flags.version.unwrap_or(recipe.app.version);
     let plan = Plan::new(&recipe, &lock, (&listed, &wanted), flags.channel, version)?;
     if flags.dry_run {
@@ -43,7 +44,7 @@ pub fn release(flags: &flags::Release, terminal: &Terminal) -> Result<()> {
         packs: &cache,
         checks: !flags.no_checks,
     };
-    let manifest = boincpack_release::release(builder, &plan, &options)?;
+    let manifest = cache.recovering(|| boincpack_release::release(builder, &plan, &options))?;
     if let Err(error) = cache.trim(cache_limit) {
         terminal.note(&format!("warning: cannot trim the cache: {error:#}"));
     }
@@ -60,9 +61,11 @@ fn save(lock: &Lock, recipe: &Recipe, terminal: &Terminal) -> Result<()> {
 pub fn lock(flags: &flags::Lock, terminal: &Terminal) -> Result<()> {
     let (recipe, platforms) = session::load_recipe(&flags.selection.recipe)?;
     let wanted = recipe.platforms(&platforms, &flags.selection.platforms)?;
-    let builder = Builder { cache: &session::open_cache()?, reporter: terminal };
+    let cache = session::open_cache()?;
+    let builder = Builder { cache: &cache, reporter: terminal };
     let locking = if flags.upgrade { Locking::Upgrade } else { Locking::AsNeeded };
-    let (lock, is_changed) = ensure_lock(builder, &recipe, &wanted, locking)?;
+    let (lock, is_changed) =
+        cache.recovering(|| ensure_lock(builder, &recipe, &wanted, locking))?;
     if is_changed {
         save(&lock, &recipe, terminal)?;
     }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use boincpack_pack::Os;
+use boincpack_pack::relocate::Style;
 use boincpack_pack::write::Input;
 use rattler_conda_types::package::{FileMode, HasPrefix, PackageFile};
 use rattler_package_streaming::seek::{stream_conda_content, stream_conda_info};
@@ -52,6 +53,10 @@ impl PathRecord {
                     _ => file.content.text_relocations(text)?,
                 };
             }
+        }
+        let sites = file.relocations.iter_mut().flat_map(|found| &mut found.sites);
+        for site in sites.filter(|site| site.style == Style::Text && self.path.ends_with(".py")) {
+            site.style = Style::Python;
         }
         Ok(())
     }

@@ -193,6 +193,12 @@ impl Recipe {
         for platform in self.platforms(platforms, &[])? {
             self.env.for_platform(platform)?;
         }
+        if let Some(sample) = &self.workunit.sample {
+            ensure!(
+                self.folder.join(&sample.0).is_dir(),
+                "[workunit] sample names `{sample}`, which is no folder"
+            );
+        }
         let mut names = BTreeSet::new();
         for Task { name, run, .. } in &self.tasks {
             ensure!(names.insert(name), "two tasks are named `{name}`; rename one");

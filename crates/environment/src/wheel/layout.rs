@@ -56,10 +56,9 @@ fn add_script(
     path: TreePath,
     mut input: Input,
 ) -> Result<()> {
-    const MARK: &[u8] = b"#!python";
     if let Input::File(file) = &mut input {
         file.executable = true;
-        if file.content.read_range(0, file.content.size().min(MARK.len() as u64))? == MARK {
+        if file.content.starts_with(b"#!python")? {
             let bytes = file.content.to_vec()?;
             let body = &bytes[bytes.iter().position(|b| *b == b'\n').unwrap_or(bytes.len())..];
             match python.os {

@@ -233,6 +233,9 @@ fn stand_in(folder: &Path, name: &str, distribution: &Distribution) -> Result<Ur
     zip.start_file(format!("{stem}.dist-info/METADATA"), super::stored_member())?;
     let extras = distribution.extras.join("\n");
     write!(zip, "Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{extras}\n")?;
+    zip.start_file(format!("{stem}.dist-info/WHEEL"), super::stored_member())?;
+    write!(zip, "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")?;
+    zip.start_file(format!("{stem}.dist-info/RECORD"), super::stored_member())?;
     zip.finish()?;
     file_url(&path)
 }

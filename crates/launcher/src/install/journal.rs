@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use boincpack_pack::{Frame, TreePath};
-use boincpack_support::files::attempt;
+use boincpack_support::files::{attempt, unless_missing};
 
 pub struct Journal {
     earlier: HashSet<String>,
@@ -17,8 +17,12 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn open(state: &Path) -> io::Result<Self> {
+    /// Notes about a tree that is no longer there are dropped.
+    pub fn open(state: &Path, has_tree: bool) -> io::Result<Self> {
         let path = state.join("journal");
+        if !has_tree {
+            unless_missing(attempt("remove", &path, || fs::remove_file(&path)))?;
+        }
         let text = fs::read(&path).unwrap_or_default();
         let earlier = String::from_utf8_lossy(&text).lines().map(str::to_owned).collect();
         let file =

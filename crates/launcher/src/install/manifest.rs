@@ -172,7 +172,7 @@ impl Markers {
         let files = manifest.records().map(|record| root.join(record.path));
         let files: Vec<PathBuf> = files.chain([self.written.clone()]).collect();
         let Self { written, ready, .. } = self.clone();
-        let flush = move |tick: &dyn Fn()| {
+        let flush = move |tick: &dyn Fn() -> io::Result<()>| {
             sys::flush_files(&files, tick)?;
             unless_missing(attempt("commit", &ready, || fs::rename(&written, &ready)))
         };
@@ -184,12 +184,12 @@ impl Markers {
                 writer.try_lock().is_ok()
             });
         if !vouches {
-            flush(&|| drop(meter.advance(0)))?;
+            flush(&|| meter.tick())?;
             return Ok(Flush::default());
         }
         Ok(Flush(Some(std::thread::spawn(move || {
             let _vouching = writer;
-            flush(&|| {})
+            flush(&|| Ok(()))
         }))))
     }
 }

@@ -1,6 +1,10 @@
 //! Restoring the damaged files of an install that tasks may be running from.
 
+use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+use boincpack_support::files::attempt;
 
 use super::frames::{self, Target};
 use super::meter::{HASHING_THREADS, Meter, filter_in_parallel};
@@ -9,7 +13,19 @@ use super::{Depth, Install, staged_name, swap_in};
 use crate::{Error, sys};
 
 impl Install<'_> {
-    /// Gives the number of files restored. Each is made whole elsewhere and then renamed, as the
+    /// How often any task has found damage here: one byte is appended each time.
+    pub(super) fn repairs(&self) -> u64 {
+        fs::metadata(self.state.join("repairs")).map_or(0, |file| file.len())
+    }
+
+    fn count_repair(&self) -> io::Result<()> {
+        let path = self.state.join("repairs");
+        attempt("write", &path, || {
+            fs::File::options().append(true).create(true).open(&path)?.write_all(b".")
+        })
+    }
+
+    /// Each file is made whole elsewhere and then renamed, as the
     /// damaged one may be running or linked into another install.
     pub(super) fn mend(
         &self,
@@ -17,16 +33,19 @@ impl Install<'_> {
         depth: Depth,
         staging: &Path,
         meter: &Meter,
-    ) -> Result<usize, Error> {
+    ) -> Result<(), Error> {
         let damaged = filter_in_parallel(&plan.files, HASHING_THREADS, |file| match depth {
             Depth::Quick => meter.advance(0).map(|()| !file.has_shape_at(&plan.place_of(file))),
             Depth::Full => Ok(!file.is_at(&plan.place_of(file), meter)?),
         })?;
         let lost_links =
             plan.links.iter().filter(|(path, _)| !path.under(plan.root).is_symlink()).count();
+        if damaged.len() + lost_links > 0 {
+            self.count_repair()?;
+        }
         plan.make_skeleton(meter)?;
         let Some(first) = damaged.first() else {
-            return Ok(lost_links);
+            return Ok(());
         };
         meter.host.log(&format!(
             "restoring {} missing or changed files, such as {}. If this recurs, a virus scanner may \
@@ -42,7 +61,7 @@ impl Install<'_> {
         let jobs = frames::jobs(plan.contents, &targets);
         frames::write(&targets, &Vec::from_iter(&jobs), meter, &|_, _| Ok(()))?;
         let staged: Vec<PathBuf> = targets.iter().map(|target| target.place.clone()).collect();
-        sys::flush_files(&staged, &|| drop(meter.advance(0)))?;
+        sys::flush_files(&staged, &|| meter.tick())?;
         for Target { file, place } in &targets {
             if !file.is_at(place, meter)? {
                 return Err(Error::Failed(format!(
@@ -53,6 +72,6 @@ impl Install<'_> {
             }
             swap_in(place, &plan.place_of(file))?;
         }
-        Ok(targets.len() + lost_links)
+        Ok(())
     }
 }

@@ -41,6 +41,11 @@ impl<'a> Meter<'a> {
         Ok(())
     }
 
+    /// Shows movement with no bytes to count, for code that knows only I/O errors.
+    pub fn tick(&self) -> io::Result<()> {
+        self.advance(0).map_err(io::Error::other)
+    }
+
     /// A reader that shows movement, for long reads.
     pub fn watch<R: Read>(&self, inner: R) -> impl Read {
         Watched { meter: self, inner }
@@ -56,7 +61,7 @@ impl<R: Read> Read for Watched<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
         if count == buffer.len() {
-            self.meter.advance(0).map_err(io::Error::other)?;
+            self.meter.tick()?;
         }
         Ok(count)
     }

@@ -63,8 +63,8 @@ pub struct Install<'a> {
 pub struct Ready {
     /// The length of the longest path in the tree.
     pub longest_path: usize,
-    /// How many files were found damaged and restored.
-    pub restored: usize,
+    /// How often the tree has been repaired, by any task.
+    pub repairs: u64,
     pub flush: Flush,
 }
 
@@ -102,12 +102,13 @@ impl Install<'_> {
     }
 
     fn quick_check(&self) -> Result<Option<Ready>, Error> {
+        let repairs = self.repairs();
         let manifest = Markers::new(&self.state).trusted()?;
         let whole =
             manifest.filter(|found| found.prefix == self.prefix() && found.fits(&self.root));
         Ok(whole.map(|manifest| Ready {
             longest_path: manifest.longest_path(),
-            restored: 0,
+            repairs,
             flush: Flush::default(),
         }))
     }
@@ -132,22 +133,23 @@ impl Install<'_> {
         let manifest = Manifest::of(&plan, prefix);
         let meter = Meter::new(host, turn);
         let markers = Markers::new(&self.state);
+        meter.advance(0)?;
         let staging = turn.fresh_staging()?;
 
         let is_present = Self::is_present_at(&self.root, &self.state);
         let is_trusted =
             is_present && markers.trusted()?.is_some_and(|old| old.prefix == manifest.prefix);
-        let mut restored = 0;
+        meter.advance(0)?;
         if is_present {
             if !is_trusted {
                 markers.distrust()?;
             }
             let depth = if is_trusted { depth } else { Depth::Full };
-            restored = self.mend(&plan, depth, &staging, &meter)?;
+            self.mend(&plan, depth, &staging, &meter)?;
         } else {
             markers.remove()?;
             self.unpack(&plan, &staging, &meter)?;
-            restored += self.mend(&plan, Depth::Quick, &staging, &meter)?;
+            self.mend(&plan, Depth::Quick, &staging, &meter)?;
         }
         meter.advance(0)?;
         let flush = match is_trusted {
@@ -156,7 +158,7 @@ impl Install<'_> {
         };
         let _ = fs::remove_dir_all(staging);
         host.progress(1.0);
-        Ok(Ready { longest_path: manifest.longest_path(), restored, flush })
+        Ok(Ready { longest_path: manifest.longest_path(), repairs: self.repairs(), flush })
     }
 
     /// `counted` is what BOINC will count, where a link costs as much as a file.

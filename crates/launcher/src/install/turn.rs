@@ -116,7 +116,17 @@ impl Turn {
     /// An empty folder of this turn's own. What earlier turns staged is dropped.
     pub fn fresh_staging(&self) -> io::Result<PathBuf> {
         let staging = self.state.join("staging");
-        let _ = fs::remove_dir_all(&staging);
+        for entry in fs::read_dir(&staging).into_iter().flatten().flatten() {
+            let number = entry
+                .file_name()
+                .to_string_lossy()
+                .split('-')
+                .next()
+                .and_then(|n| n.parse::<u64>().ok());
+            if number <= Some(self.number) {
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
         let own = staging.join(format!("{}-{}", self.number, std::process::id()));
         attempt("create", &own, || fs::create_dir_all(&own))?;
         Ok(own)

@@ -29,8 +29,8 @@ impl Install<'_> {
 
         meter.host.log(&format!("installing {} into {}", bytes(plan.size()), plan.root.display()));
         meter.expect(plan.size());
+        let journal = Journal::open(&self.state, plan.root.is_dir())?;
         plan.make_skeleton(meter)?;
-        let journal = Journal::open(&self.state)?;
         let to_write = filter_in_parallel(&plan.files, HASHING_THREADS, |file| {
             Ok(!donors.supply(file, &plan.place_of(file), staging, &journal, meter)?)
         })?;

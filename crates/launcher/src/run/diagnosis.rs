@@ -10,7 +10,11 @@ use super::slot::Slot;
 use crate::sys::{self, Exit};
 
 /// Signs in a task's output or exit status, in lower case, and what they mean. The first fit wins.
-const KNOWN_CAUSES: [(&[&str], &str); 9] = [
+const KNOWN_CAUSES: [(&[&str], &str); 10] = [
+    (
+        &["overflow in getpathp.c"],
+        "the path of BOINC's data directory is too long for this Python. Move it to a shorter one",
+    ),
     (
         &["winerror 1455", "paging file is too small", "0xc000012d"],
         "the page file is too small. Let Windows manage its size, or run fewer tasks at once",

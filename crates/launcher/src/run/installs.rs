@@ -35,6 +35,8 @@ pub struct Installs<'a> {
     names: [String; 2],
     leases: Vec<Lease>,
     flushes: Vec<Flush>,
+    repairs: u64,
+    has_waited: bool,
 }
 
 impl<'a> Installs<'a> {
@@ -55,6 +57,8 @@ impl<'a> Installs<'a> {
             names,
             leases: Vec::new(),
             flushes: Vec::new(),
+            repairs: 0,
+            has_waited: false,
         })
     }
 
@@ -62,41 +66,28 @@ impl<'a> Installs<'a> {
         Install::is_present_at(&self.shelf.root(&self.names[0]), &self.shelf.state(&self.names[0]))
     }
 
+    pub fn size_to_install(&self) -> u64 {
+        if self.is_present() { 0 } else { self.index.environment.installed_size() }
+    }
+
     /// Installs or checks both trees, and then removes the installs that are no longer needed.
     pub fn make_ready(&mut self, shows_progress: bool) -> Result<Places, Error> {
-        let (places, _) = self.ensure(Depth::Quick, shows_progress)?;
+        let places = self.ensure(Depth::Quick, shows_progress)?;
         self.sweep();
         Ok(places)
     }
 
-    /// Also gives the number of files that were restored.
-    pub fn ensure(&mut self, depth: Depth, shows_progress: bool) -> Result<(Places, usize), Error> {
-        let reserve = self.supervisor.slot.work("reserve");
-        let mut has_waited = false;
-        loop {
-            let _ = fs::write(&reserve, vec![b'.'; RESERVE]);
-            let outcome = self
-                .ensure_once(depth, shows_progress)
-                .map_err(|error| error.or_disk_full(|| self.index.environment.installed_size()));
-            let _ = fs::remove_file(&reserve);
-            match outcome {
-                Err(error) if error.wants_room() => {
-                    if self.sweep() == 0 {
-                        self.wait_for_room(&error, std::mem::replace(&mut has_waited, true))?;
-                    }
-                }
-                outcome => return outcome,
-            }
-        }
+    /// Checks and repairs every file. Says whether this task or another has found damage since
+    /// this one last looked.
+    pub fn verify(&mut self) -> Result<bool, Error> {
+        let before = self.repairs;
+        self.ensure(Depth::Full, false)?;
+        Ok(self.repairs != before)
     }
 
-    fn ensure_once(
-        &mut self,
-        depth: Depth,
-        shows_progress: bool,
-    ) -> Result<(Places, usize), Error> {
+    fn ensure(&mut self, depth: Depth, shows_progress: bool) -> Result<Places, Error> {
         let mut roots = Vec::new();
-        let mut restored = 0;
+        self.repairs = 0;
         let slot = &self.supervisor.slot;
         let locate = |name: &str| {
             Some(slot.resolve(name))
@@ -122,11 +113,11 @@ impl<'a> Installs<'a> {
             let install = Install { root, state, tree, os: self.index.os, locate: &locate, donors };
             let ready = install.ensure(depth, &host)?;
             roots.push(sys::roomy_path(&install.root, ready.longest_path));
-            restored += ready.restored;
+            self.repairs += ready.repairs;
             self.flushes.push(ready.flush);
         }
         let (app, environment) = (roots.remove(1), roots.remove(0));
-        Ok((Places { environment, app }, restored))
+        Ok(Places { environment, app })
     }
 
     fn sweep(&self) -> usize {
@@ -135,26 +126,31 @@ impl<'a> Installs<'a> {
         self.shelf.sweep(&[&self.project_dir, &self.index_folder], &host)
     }
 
-    /// Under a client this postpones the task, and so does not return. The day is counted in
-    /// postponements, as a clock can jump.
-    fn wait_for_room(&self, shortage: &Error, has_waited: bool) -> Result<(), Error> {
+    pub fn reserve_room(&self) {
+        let _ = fs::write(self.supervisor.slot.work("reserve"), vec![b'.'; RESERVE]);
+    }
+
+    /// Returns when it is worth trying again. Under a client it postpones the task instead, unless
+    /// an unused install could go. The day is counted in postponements, as a clock can jump.
+    pub fn make_room(&mut self, shortage: &Error) -> Result<(), Error> {
         let supervisor = self.supervisor;
+        let _ = fs::remove_file(supervisor.slot.work("reserve"));
+        if self.sweep() > 0 {
+            return Ok(());
+        }
         let reason = shortage.to_string();
         if supervisor.role != Role::Main {
             return Err(Error::Failed(format!("{reason} BOINC's wrapper cannot postpone a task.")));
         }
         let seconds = if supervisor.has_client { POSTPONE_SECONDS } else { RETRY_ALONE_SECONDS };
-        let mut state = supervisor.state();
-        if state.progress.milestones.postponed_seconds >= PATIENCE_SECONDS {
+        if supervisor.state().progress.milestones.postponed_seconds >= PATIENCE_SECONDS {
             return Err(Error::Failed(format!("there has been no room for a day. {reason}")));
         }
-        state.progress.milestones.postponed_seconds += seconds;
-        let _ = state.progress.save_milestones();
-        drop(state);
+        let _ = supervisor.record(|milestones| milestones.postponed_seconds += seconds);
         if supervisor.has_client {
             supervisor.end(Ending::Postponed { seconds, reason, notice: true });
         }
-        if !has_waited {
+        if !std::mem::replace(&mut self.has_waited, true) {
             log(&format!("waiting for room. {reason}"));
         }
         std::thread::sleep(Duration::from_secs(seconds));

@@ -15,7 +15,6 @@ use super::slot::WORK_FOLDER;
 use super::supervisor::{Ending, Supervisor};
 use super::task::TaskRun;
 use super::{Role, Step, slot_files};
-use crate::install::Depth;
 use crate::{Error, sys};
 
 /// A scanner that removes a file again and again must not keep a task going for ever.
@@ -46,9 +45,16 @@ pub fn run(supervisor: &Supervisor, arguments: &[OsString]) -> Result<Ending, Er
         installs: Installs::new(supervisor, &index, &index_path)?,
         arguments,
     };
-    let outcome = match &supervisor.role {
-        Role::Main => runner.run_all(&steps),
-        Role::Wrapped(step) => runner.run_wrapped(step, &steps),
+    let outcome = loop {
+        runner.installs.reserve_room();
+        let outcome = match &supervisor.role {
+            Role::Main => runner.run_all(&steps),
+            Role::Wrapped(step) => runner.run_wrapped(step, &steps),
+        };
+        match outcome.map_err(|error| error.or_disk_full(|| runner.installs.size_to_install())) {
+            Err(shortage) if shortage.wants_room() => runner.installs.make_room(&shortage)?,
+            outcome => break outcome,
+        }
     };
     runner.installs.release();
     outcome.map(|()| Ending::Finished)
@@ -105,14 +111,13 @@ struct Runner<'a> {
 impl Runner<'_> {
     fn run_all(&mut self, steps: &[(Step, JobTask)]) -> Result<(), Error> {
         let supervisor = self.supervisor;
-        let is_absent = !self.installs.is_present();
-        let mut state = supervisor.state();
-        let install_counts = *state.progress.milestones.install_counts.get_or_insert(is_absent);
-        let first = state.progress.milestones.finished_steps;
-        if install_counts && first == 0 {
-            let _ = state.progress.save_milestones();
+        let earlier = supervisor.state().progress.milestones.clone();
+        let first = earlier.finished_steps;
+        let install_counts = earlier.install_counts.unwrap_or(!self.installs.is_present());
+        supervisor.state().progress.milestones.install_counts = Some(install_counts);
+        if earlier.install_counts.is_none() && install_counts {
+            let _ = supervisor.record(|_| {});
         }
-        drop(state);
         let weight = |(step, task): &(Step, JobTask)| {
             if *step == Step::Install && !install_counts { 0.0 } else { task.weight }
         };
@@ -129,10 +134,8 @@ impl Runner<'_> {
             if let Step::Task(name) = step {
                 self.run_task(name, task, places)?;
                 slot_files::flush(&supervisor.slot);
-                let mut state = supervisor.state();
-                state.progress.milestones.finished_steps = place + 1;
-                state.progress.save_milestones()?;
-                state.note_checkpoint();
+                supervisor.record(|milestones| milestones.finished_steps = place + 1)?;
+                supervisor.state().note_checkpoint();
             }
         }
         slot_files::deliver_outputs(supervisor, &self.index.job)
@@ -170,25 +173,18 @@ impl Runner<'_> {
         let run = TaskRun { supervisor, job, task, step, places, arguments: self.arguments };
         while let Some(failure) = run.run()? {
             log(&format!("{}; verifying the install", failure.headline));
-            let restored = self
-                .installs
-                .ensure(Depth::Full, false)
-                .inspect_err(|_| log(&failure.to_string()))?
-                .1;
-            let mut state = supervisor.state();
-            let runs = &mut state.progress.milestones.runs_after_repair;
-            if restored == 0 || *runs >= MOST_RUNS_AFTER_REPAIR {
-                let verdict = if restored == 0 {
-                    "the install is whole"
-                } else {
+            let was_damaged = self.installs.verify().inspect_err(|_| log(&failure.to_string()))?;
+            let runs = supervisor.state().progress.milestones.runs_after_repair;
+            if !was_damaged || runs >= MOST_RUNS_AFTER_REPAIR {
+                log(if was_damaged {
                     "the install was damaged again"
-                };
-                log(verdict);
+                } else {
+                    "the install is whole"
+                });
                 return Err(Error::Failed(failure.to_string()));
             }
-            *runs += 1;
-            state.progress.save_milestones()?;
-            log(&format!("restored {restored} files; running the task again"));
+            supervisor.record(|milestones| milestones.runs_after_repair += 1)?;
+            log("the install was damaged and is restored; running the task again");
         }
         Ok(())
     }

@@ -1,16 +1,17 @@
 //! How far a job is, kept in the slot so that a restart changes nothing.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use boincpack_support::files::{write_atomic, write_durable};
+use boincpack_support::files::write_durable;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::slot::Slot;
 
 const FORMAT: u32 = 1;
+const MILESTONES_FILE: &str = "milestones.json";
 /// The client takes 1 to mean that the task is over.
 const ALMOST_DONE: f64 = 0.9999;
 
@@ -21,6 +22,8 @@ pub struct Milestones {
     format: u32,
     /// Whether this task found the environment not yet installed.
     pub install_counts: Option<bool>,
+    /// As it stood when these were written.
+    figure: Figure,
     pub finished_steps: usize,
     pub postponed_seconds: u64,
     pub runs_after_repair: u32,
@@ -28,20 +31,25 @@ pub struct Milestones {
     pub output_links: BTreeMap<String, PathBuf>,
 }
 
-/// What changes every second. Losing it costs only the figure within one step.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+impl Milestones {
+    pub fn save(&self, slot: &Slot) -> io::Result<()> {
+        write_durable(&slot.work(MILESTONES_FILE), &serde_json::to_vec(self)?)
+    }
+}
+
+/// What changes every second, and so is not flushed. It only ever grows.
+#[derive(Clone, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
 #[serde(default)]
 struct Figure {
     format: u32,
-    fraction: f64,
     step: usize,
+    fraction: f64,
     /// The step's running time, over all starts.
     step_seconds: f64,
 }
 
 pub struct Progress {
     pub milestones: Milestones,
-    milestones_file: PathBuf,
     figure: Figure,
     saved_figure: Figure,
     figure_file: PathBuf,
@@ -51,17 +59,18 @@ pub struct Progress {
 }
 
 fn load<T: DeserializeOwned + Default>(path: &Path) -> T {
-    serde_json::from_slice(&std::fs::read(path).unwrap_or_default()).unwrap_or_default()
+    serde_json::from_slice(&fs::read(path).unwrap_or_default()).unwrap_or_default()
 }
 
 impl Progress {
     pub fn load(slot: &Slot) -> Self {
-        let (milestones_file, figure_file) =
-            (slot.work("milestones.json"), slot.work("progress.json"));
-        let figure = Figure { format: FORMAT, ..load(&figure_file) };
+        let milestones = Milestones { format: FORMAT, ..load(&slot.work(MILESTONES_FILE)) };
+        let figure_file = slot.work("progress.json");
+        let latest: Figure = load(&figure_file);
+        let figure = if latest > milestones.figure { latest } else { milestones.figure.clone() };
+        let figure = Figure { format: FORMAT, ..figure };
         Self {
-            milestones: Milestones { format: FORMAT, ..load(&milestones_file) },
-            milestones_file,
+            milestones,
             saved_figure: figure.clone(),
             figure,
             figure_file,
@@ -70,18 +79,25 @@ impl Progress {
         }
     }
 
-    pub fn save_milestones(&self) -> io::Result<()> {
-        write_durable(&self.milestones_file, &serde_json::to_vec(&self.milestones)?)
+    /// A copy to save, which takes long enough that no lock should be held for it.
+    pub fn milestones_now(&self) -> Milestones {
+        Milestones { figure: self.figure.clone(), ..self.milestones.clone() }
     }
 
-    /// Saves the figure and then gives it, so that no restart reports less than was reported.
+    /// Saves the figure and then gives it, so that no restart reports less than was reported. It
+    /// is tried only once, as the thread that answers the client must not wait for a scanner.
     pub fn fraction_to_report(&mut self) -> f64 {
         if self.figure != self.saved_figure {
-            let json = serde_json::to_vec(&self.figure).unwrap_or_default();
-            let _ = write_atomic(&self.figure_file, &json);
-            self.saved_figure = self.figure.clone();
+            let (json, scratch) =
+                (serde_json::to_vec(&self.figure), self.figure_file.with_extension("new"));
+            if fs::write(&scratch, json.unwrap_or_default())
+                .and_then(|()| fs::rename(&scratch, &self.figure_file))
+                .is_ok()
+            {
+                self.saved_figure = self.figure.clone();
+            }
         }
-        self.figure.fraction
+        self.saved_figure.fraction
     }
 
     /// Starts the step at `place` among `weights`, or takes it up again.
@@ -89,7 +105,7 @@ impl Progress {
         let total = weights.iter().sum::<f64>().max(f64::MIN_POSITIVE);
         let weight = weights.get(place).unwrap_or(&0.0);
         self.share = (weights.iter().take(place).sum::<f64>() / total, weight / total);
-        if self.figure.step != place {
+        if place > self.figure.step {
             (self.figure.step, self.figure.step_seconds) = (place, 0.0);
         }
         self.advance(0.0);
@@ -137,6 +153,28 @@ pub fn creep(seconds: f64, expected_seconds: f64) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_restart_keeps_running_time_and_a_power_cut_keeps_what_was_flushed() {
+        let folder = tempfile::tempdir().unwrap();
+        let slot = Slot { folder: folder.path().to_owned(), init: Default::default() };
+        fs::create_dir(slot.work("")).unwrap();
+        let start = || {
+            let mut progress = Progress::load(&slot);
+            [0, 1].into_iter().for_each(|place| progress.begin_step(place, &[0.0, 1.0]));
+            progress
+        };
+        let mut progress = start();
+        for fraction in [0.25, 0.5] {
+            progress.milestones_now().save(&slot).unwrap();
+            progress.add_running_time(3.0, true);
+            progress.advance(fraction);
+            progress.fraction_to_report();
+        }
+        assert_eq!((start().fraction_to_report(), start().step_seconds()), (0.5, 6.0));
+        fs::write(slot.work("progress.json"), [0; 40]).unwrap();
+        assert_eq!((start().fraction_to_report(), start().step_seconds()), (0.25, 3.0));
+    }
 
     #[test]
     fn creeping_always_rises_and_never_arrives() {

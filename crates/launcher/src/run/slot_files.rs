@@ -25,9 +25,9 @@ pub fn prepare(supervisor: &Supervisor, job: &Job) -> Result<(), Error> {
     for name in &job.outputs {
         let path = name.under(slot);
         if let Some(target) = link_target(&path) {
-            let mut state = supervisor.state();
-            state.progress.milestones.output_links.insert(name.to_string(), target);
-            state.progress.save_milestones()?;
+            supervisor.record(|milestones| {
+                drop(milestones.output_links.insert(name.to_string(), target))
+            })?;
             attempt("remove", &path, || fs::remove_file(&path))?;
         }
     }

@@ -12,7 +12,7 @@ use boincpack_support::files::write_atomic;
 
 use super::client::{Client, Request};
 use super::log::log;
-use super::progress::Progress;
+use super::progress::{Milestones, Progress};
 use super::slot::Slot;
 use super::{Role, diagnosis};
 use crate::sys::{self, ProcessTree};
@@ -97,6 +97,15 @@ impl Supervisor {
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Changes the milestones and puts them on disk.
+    pub fn record(&self, change: impl FnOnce(&mut Milestones)) -> std::io::Result<()> {
+        let mut state = self.state();
+        change(&mut state.progress.milestones);
+        let milestones = state.progress.milestones_now();
+        drop(state);
+        milestones.save(&self.slot)
     }
 
     pub fn wait_while_suspended(&self) {

@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use boincpack_boinc::job::JobTask;
 use boincpack_pack::{Job, Task};
@@ -17,9 +17,11 @@ use super::progress::creep;
 use super::supervisor::Supervisor;
 use super::{Role, slot_files, task_env};
 use crate::Error;
-use crate::sys::{Exit, ProcessTree};
+use crate::sys::{Exit, ProcessTree, Stamp, stamp};
 
 const POLL: Duration = Duration::from_millis(100);
+/// The most running time whose progress a power cut can take back.
+const SECONDS_BETWEEN_FLUSHES: f64 = 60.0;
 
 pub struct TaskRun<'a> {
     pub supervisor: &'a Supervisor,
@@ -82,6 +84,7 @@ impl TaskRun<'_> {
         let time_limit = self.step.time_limit.filter(|_| self.supervisor.role == Role::Main);
         let mut is_out_of_time = false;
         let mut last_read = 0.0;
+        let mut next_flush = SECONDS_BETWEEN_FLUSHES;
         loop {
             std::thread::sleep(POLL);
             // A file caught half written can read high, so a figure counts once it is seen twice.
@@ -112,15 +115,13 @@ impl TaskRun<'_> {
                 tree.kill();
                 is_out_of_time = true;
             }
+            drop(state);
+            if seconds >= next_flush {
+                next_flush = seconds + SECONDS_BETWEEN_FLUSHES;
+                let _ = self.supervisor.record(|_| {});
+            }
         }
     }
-}
-
-type Stamp = (Option<SystemTime>, u64);
-
-/// Only ever compared for change, so a clock that jumps back hides no checkpoint.
-fn stamp(path: &Path) -> Option<Stamp> {
-    fs::metadata(path).ok().map(|found| (found.modified().ok(), found.len()))
 }
 
 /// The last number in the file, so that a task may append or overwrite.
@@ -147,13 +148,17 @@ impl Output {
         let tail = Arc::new(Mutex::new(Vec::new()));
         let kept = tail.clone();
         let thread = std::thread::spawn(move || {
-            let (mut pipe, mut line, mut total) = (BufReader::new(pipe), Vec::new(), 0);
+            let (mut pipe, mut line, mut total) =
+                (BufReader::with_capacity(64 << 10, pipe), Vec::new(), 0);
             // Whole lines, so that the account key is never split between two writes.
             while (&mut pipe)
                 .take(1 << 20)
                 .read_until(b'\n', &mut line)
                 .is_ok_and(|count| count > 0)
             {
+                if pipe.buffer().contains(&b'\n') {
+                    continue;
+                }
                 if total < Self::FORWARDED {
                     total += line.len();
                     log::write(&line);

@@ -24,3 +24,6 @@ pub struct Memory {
     pub total: u64,
     pub can_commit: u64,
 }
+
+/// Only ever compared for change, so a clock that jumps back hides no checkpoint.
+pub type Stamp = (i128, u64);

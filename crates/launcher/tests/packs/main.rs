@@ -14,14 +14,14 @@ struct Quiet;
 
 impl Host for Quiet {}
 
-/// Installs the packs in `folder` at `folder/deep/root`, and gives how many files were restored.
-fn install(folder: &Path, tree: &TreeRef, os: Os, depth: Depth) -> Result<usize, Error> {
+/// Installs the packs in `folder` at `folder/deep/root`, and gives how often they have been repaired.
+fn install(folder: &Path, tree: &TreeRef, os: Os, depth: Depth) -> Result<u64, Error> {
     let locate = |name: &str| folder.join(name);
     let (root, state) = (folder.join("deep/root"), folder.join("state"));
     let ready = Install { root, state, tree, os, locate: &locate, donors: Vec::new() }
         .ensure(depth, &Quiet)?;
     ready.flush.wait()?;
-    Ok(ready.restored)
+    Ok(ready.repairs)
 }
 
 /// In memory where there is such a place, as each install ends by flushing its file system.

@@ -114,7 +114,7 @@ impl<'a> PackInput<'a> {
         advance: &(dyn Fn(u64) + Sync),
     ) -> Result<PackRef, Error> {
         let files = self.unique_files();
-        files.par_iter().try_for_each(|(path, file)| file.content.check(path))?;
+        files.par_iter().try_for_each(|(_, file)| file.content.check())?;
         let plans = plan_frames(&files, settings)?;
         let compressed: Vec<_> = (plans.par_iter().with_max_len(1))
             .map(|plan| plan.compress(settings, folder, advance))

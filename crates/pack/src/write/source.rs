@@ -1,12 +1,12 @@
 //! Where a file's bytes are on the builder. They are read in place and never changed.
 
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
-use crate::{Digest, Error, TreePath};
+use crate::{Digest, Error};
 
 #[derive(Clone, Debug)]
 pub struct Content {
@@ -53,10 +53,6 @@ impl Content {
         self.edits.len
     }
 
-    pub fn origin(&self) -> &Origin {
-        &self.origin
-    }
-
     /// The same source, seen through `edits`.
     pub fn edited(&self, edits: Edits) -> io::Result<Self> {
         let edited = Self { edits, ..self.clone() };
@@ -74,8 +70,14 @@ impl Content {
         Ok(reader)
     }
 
-    pub fn to_vec(&self) -> io::Result<Vec<u8>> {
-        self.read_range(0, self.size())
+    /// All the bytes, checked against their hash.
+    pub fn to_vec(&self) -> Result<Vec<u8>, Error> {
+        let bytes = self.read_range(0, self.size())?;
+        self.compare(Digest::of(&bytes)).map(|()| bytes)
+    }
+
+    pub fn starts_with(&self, start: &[u8]) -> io::Result<bool> {
+        Ok(self.read_range(0, self.size().min(start.len() as u64))? == start)
     }
 
     pub fn read_range(&self, offset: u64, len: u64) -> io::Result<Vec<u8>> {
@@ -87,17 +89,17 @@ impl Content {
     }
 
     /// Fails if the source no longer has the bytes that were hashed.
-    pub fn check(&self, path: &TreePath) -> Result<(), Error> {
-        if Digest::of_reader(self.open()?)? == self.sha256 {
-            return Ok(());
+    pub fn check(&self) -> Result<(), Error> {
+        self.compare(Digest::of_reader(self.open()?)?)
+    }
+
+    fn compare(&self, found: Digest) -> Result<(), Error> {
+        match &self.origin {
+            Origin::File { path, .. } if found != self.sha256 => {
+                Err(Error::SourceChanged(path.to_path_buf()))
+            }
+            _ => Ok(()),
         }
-        Err(Error::SourceChanged {
-            path: path.to_string(),
-            source_file: match &self.origin {
-                Origin::File { path, .. } => Some(PathBuf::from(&**path)),
-                Origin::Memory(_) => None,
-            },
-        })
     }
 }
 

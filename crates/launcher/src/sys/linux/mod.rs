@@ -14,7 +14,7 @@ use boincpack_boinc::channels::Channels;
 use boincpack_boinc::init_data::InitData;
 use boincpack_boinc::slot;
 
-use super::Memory;
+use super::{Memory, Stamp};
 pub use keeper::{ProcessTree, run_keeper_if_asked};
 pub use processes::{is_alive, own_cpu_time};
 
@@ -91,13 +91,19 @@ pub fn allow_holes(_: &fs::File) {}
 pub const CAN_FLUSH_BESIDE_TASKS: bool = true;
 
 /// Puts the files on disk. They share a file system, and one call for all of it is far quicker.
-pub fn flush_files(files: &[PathBuf], _tick: &dyn Fn()) -> io::Result<()> {
+pub fn flush_files(files: &[PathBuf], _tick: &dyn Fn() -> io::Result<()>) -> io::Result<()> {
     let Some(last) = files.last() else {
         return Ok(());
     };
     let folder = fs::File::open(last.parent().unwrap_or(last))?;
     // SAFETY: the descriptor is open.
     checked(unsafe { libc::syncfs(folder.as_raw_fd()) })
+}
+
+/// A file's time and size.
+pub fn stamp(path: &Path) -> Option<Stamp> {
+    let found = fs::metadata(path).ok()?;
+    Some((i128::from(found.mtime()) << 32 | i128::from(found.mtime_nsec()), found.len()))
 }
 
 /// The size of the disk that holds `path`, and the bytes free on it.

@@ -17,15 +17,15 @@ use windows_sys::Win32::System::JobObjects::{
     TerminateJobObject,
 };
 use windows_sys::Win32::System::Threading::{
-    CREATE_SUSPENDED, GetCurrentProcess, GetProcessTimes, OpenProcess,
-    PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_SUSPEND_RESUME, PROCESS_SYNCHRONIZE,
-    WaitForSingleObject,
+    CREATE_SUSPENDED, GetCurrentProcess, GetPriorityClass, GetProcessTimes, OpenProcess,
+    PROCESS_SUSPEND_RESUME, PROCESS_SYNCHRONIZE, SetPriorityClass, WaitForSingleObject,
 };
 
-use super::checked;
+use super::{checked, ticks};
 use crate::sys::Exit;
 
 const TICKS_PER_SECOND: f64 = 1e7;
+const MOST_POLLS_FOR_STRAGGLERS: u32 = 300;
 
 // The only calls that stop all of a process's threads at once.
 #[link(name = "ntdll")]
@@ -55,24 +55,20 @@ pub fn is_alive(pid: u32) -> bool {
     }
 }
 
-fn cpu_time_of(process: HANDLE) -> f64 {
-    let [mut created, mut exited, mut kernel, mut user] = [FILETIME::default(); 4];
-    // SAFETY: the four pointers are to live structs; a bad handle only leaves them zero.
-    unsafe { GetProcessTimes(process, &mut created, &mut exited, &mut kernel, &mut user) };
-    let ticks =
-        |time: FILETIME| u64::from(time.dwHighDateTime) << 32 | u64::from(time.dwLowDateTime);
-    (ticks(kernel) + ticks(user)) as f64 / TICKS_PER_SECOND
-}
-
 pub fn own_cpu_time() -> f64 {
-    // SAFETY: takes no argument.
-    cpu_time_of(unsafe { GetCurrentProcess() })
+    let [mut created, mut exited, mut kernel, mut user] = [FILETIME::default(); 4];
+    // SAFETY: the four pointers are to live structs.
+    unsafe {
+        GetProcessTimes(GetCurrentProcess(), &mut created, &mut exited, &mut kernel, &mut user)
+    };
+    (ticks(kernel) + ticks(user)) as f64 / TICKS_PER_SECOND
 }
 
 pub struct ProcessTree {
     job: OwnedHandle,
     task: Child,
     suspended: HashMap<u32, OwnedHandle>,
+    polls_since_end: u32,
 }
 
 impl ProcessTree {
@@ -100,9 +96,12 @@ impl ProcessTree {
         if let Err(error) = assigned {
             return task.kill().and(Err(error));
         }
-        // SAFETY: the handle is open.
-        unsafe { NtResumeProcess(task.as_raw_handle()) };
-        Ok(Self { job, task, suspended: HashMap::new() })
+        // SAFETY: the handles are open. A child does not inherit every priority, so it is set.
+        unsafe {
+            SetPriorityClass(task.as_raw_handle(), GetPriorityClass(GetCurrentProcess()));
+            NtResumeProcess(task.as_raw_handle());
+        }
+        Ok(Self { job, task, suspended: HashMap::new(), polls_since_end: 0 })
     }
 
     /// `answer` must be plain integers laid out as `class` says. It stays as it is on failure.
@@ -154,24 +153,18 @@ impl ProcessTree {
     pub fn cpu_time(&self) -> f64 {
         let mut account = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
         self.query(JobObjectBasicAccountingInformation, &mut account);
-        let accounted = (account.TotalUserTime + account.TotalKernelTime) as f64 / TICKS_PER_SECOND;
-        if accounted > 0.0 {
-            return accounted;
-        }
-        // Wine keeps no account for a job, so there the living members are added up.
-        let members = self
-            .members()
-            .into_iter()
-            .filter_map(|pid| open_process(pid, PROCESS_QUERY_LIMITED_INFORMATION).ok());
-        members.map(|process| cpu_time_of(process.as_raw_handle())).sum()
+        (account.TotalUserTime + account.TotalKernelTime) as f64 / TICKS_PER_SECOND
     }
 
     /// Once this gives an exit, every descendant has been ended.
     pub fn try_wait(&mut self) -> io::Result<Option<Exit>> {
-        let status = self.task.try_wait()?;
-        if status.is_some() {
-            self.kill();
-        }
-        Ok(status.map(|status| Exit::Code(status.code().unwrap_or(1))))
+        let Some(status) = self.task.try_wait()? else {
+            return Ok(None);
+        };
+        self.kill();
+        // They end in their own time, and hold files and GPU memory until they have.
+        self.polls_since_end += 1;
+        let is_over = self.members().is_empty() || self.polls_since_end > MOST_POLLS_FOR_STRAGGLERS;
+        Ok(is_over.then(|| Exit::Code(status.code().unwrap_or(1))))
     }
 }

@@ -11,9 +11,12 @@ use std::ptr::{null, null_mut};
 
 use boincpack_boinc::channels::{Channels, MEMORY_SIZE};
 use boincpack_boinc::init_data::InitData;
-use windows_sys::Win32::Foundation::HANDLE;
+use windows_sys::Win32::Foundation::{FILETIME, HANDLE};
 use windows_sys::Win32::Globalization::{CP_ACP, MultiByteToWideChar};
-use windows_sys::Win32::Storage::FileSystem::{GetDiskFreeSpaceExW, GetShortPathNameW};
+use windows_sys::Win32::Storage::FileSystem::{
+    BY_HANDLE_FILE_INFORMATION, GetDiskFreeSpaceExW, GetFileAttributesExW, GetFileExInfoStandard,
+    GetFileInformationByHandle, GetShortPathNameW, WIN32_FILE_ATTRIBUTE_DATA,
+};
 use windows_sys::Win32::System::Diagnostics::Debug::{
     SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX, SetErrorMode,
 };
@@ -23,7 +26,7 @@ use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleW, GetProcAddress
 use windows_sys::Win32::System::Memory::{FILE_MAP_ALL_ACCESS, MapViewOfFile, OpenFileMappingW};
 use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
 
-use super::Memory;
+use super::{Memory, Stamp};
 pub use job::{ProcessTree, is_alive, own_cpu_time};
 
 const MAX_PATH: usize = 259;
@@ -116,7 +119,7 @@ pub const CAN_FLUSH_BESIDE_TASKS: bool = false;
 
 /// Puts the files on disk. Emptying the drive's own cache is slow, so it is done once, at the end,
 /// where the system has the call that allows that.
-pub fn flush_files(files: &[PathBuf], tick: &dyn Fn()) -> io::Result<()> {
+pub fn flush_files(files: &[PathBuf], tick: &dyn Fn() -> io::Result<()>) -> io::Result<()> {
     type Flush = unsafe extern "system" fn(HANDLE, u32, *const u8, u32, *mut [usize; 2]) -> i32;
     const LEAVE_DRIVE_CACHE: u32 = 2;
     let ntdll = wide("ntdll");
@@ -128,7 +131,10 @@ pub fn flush_files(files: &[PathBuf], tick: &dyn Fn()) -> io::Result<()> {
         ))
     };
     for (place, path) in files.iter().enumerate() {
-        tick();
+        tick()?;
+        if is_linked(path) {
+            continue;
+        }
         // A file that another program holds is left to the system, which writes it within seconds.
         let Ok(file) = fs::File::options().write(true).open(path) else {
             continue;
@@ -141,6 +147,34 @@ pub fn flush_files(files: &[PathBuf], tick: &dyn Fn()) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// A file linked from another install is on disk already, and tasks may be running from it.
+fn is_linked(path: &Path) -> bool {
+    let mut facts = BY_HANDLE_FILE_INFORMATION::default();
+    if let Ok(file) = fs::File::options().access_mode(0).open(path) {
+        // SAFETY: the handle is open, and the pointer is to a live struct.
+        unsafe { GetFileInformationByHandle(file.as_raw_handle(), &mut facts) };
+    }
+    facts.nNumberOfLinks > 1
+}
+
+fn ticks(time: FILETIME) -> u64 {
+    u64::from(time.dwHighDateTime) << 32 | u64::from(time.dwLowDateTime)
+}
+
+/// A file's time and size. Takes no handle, which would make a task's rename onto the file fail.
+pub fn stamp(path: &Path) -> Option<Stamp> {
+    let (path, mut facts) = (
+        wide(verbatim(&path.components().collect::<PathBuf>())),
+        WIN32_FILE_ATTRIBUTE_DATA::default(),
+    );
+    // SAFETY: the path ends in NUL, and the pointer is to a live struct of the level asked for.
+    checked(unsafe {
+        GetFileAttributesExW(path.as_ptr(), GetFileExInfoStandard, (&raw mut facts).cast())
+    })
+    .ok()?;
+    Some((ticks(facts.ftLastWriteTime).into(), facts.nFileSizeLow.into()))
 }
 
 /// The size of the disk that holds `path`, and the bytes free on it.
