@@ -54,7 +54,7 @@ fn tasks_run_from_awkward_places_and_write_nothing_into_the_install(os: Os) {
 #[test]
 fn the_windows_launcher_installs_and_runs_past_260_characters() {
     let sandbox = Sandbox::new();
-    let data_dir = sandbox.path(&"x".repeat(199 - sandbox.root.as_os_str().len()));
+    let data_dir = sandbox.path(&"x".repeat(204 - sandbox.root.as_os_str().len()));
     let machine = Machine::at(sandbox, data_dir, &CHECKED[0], Os::Windows);
     assert!(machine.root().join("share/p11/f119").as_os_str().len() > 260);
     assert_has(&succeeds(&machine.slot(0)), &["checked 121 files"]);

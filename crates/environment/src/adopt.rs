@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use boincpack_pack::write::Input;
+use boincpack_pack::write::{Input, InputFile};
 use boincpack_pack::{Digest, Os, TreePath};
+use rayon::prelude::*;
 use serde::Deserialize;
 
 use crate::Builder;
 use crate::cache::Shelf;
 use crate::conda::PathRecord;
 use crate::folder::{self, Links};
-use crate::package::{Owner, Package, Source, read_member, tree_path};
+use crate::package::{Owner, Package, Source, read_member, text_relocations, tree_path};
 use crate::python::{Python, normalise_name, strip_prefix_ignoring_case};
 use crate::store::{self, Files};
 
@@ -127,7 +128,6 @@ fn recorded_prefix(files: &Files) -> Result<Option<String>> {
     };
     let text = read_member(files, path.as_str())?.unwrap_or_default().replace('"', "'");
     let prefix = text.split_once("'prefix': '").and_then(|(_, rest)| rest.split_once('\''));
-    // A long value is written as several strings, a line each, and is then a placeholder.
     Ok(prefix.map(|(prefix, _)| prefix.to_owned()).filter(|prefix| prefix.len() > 4))
 }
 
@@ -148,22 +148,42 @@ fn mark_prefixes(
         for record in records.iter().flat_map(|record| &record.paths_data.paths) {
             record.mark(files, os, Some(prefix))?;
         }
-        for (path, input) in files.iter_mut() {
-            match input {
-                Input::Symlink(target) => {
-                    if let Some(inside) = target.strip_prefix(&format!("{prefix}/")) {
-                        *target = path.link_to(inside);
-                    }
+        files.par_iter_mut().try_for_each(|(path, input)| match input {
+            Input::Symlink(target) => {
+                if let Some(inside) = target.strip_prefix(&format!("{prefix}/")) {
+                    *target = path.link_to(inside);
                 }
-                // Installers write the prefix into commands without recording it.
-                Input::File(file) if path.parent() == Some("bin") && file.relocations.is_none() => {
-                    if file.content.starts_with(b"#!")? {
-                        file.relocations = file.content.text_relocations(prefix)?;
-                    }
-                }
-                _ => {}
+                Ok(())
             }
-        }
+            // Outside conda, a prefix may be a folder such as /usr/local, which files name for
+            // other reasons too. There only commands are taken to mean it.
+            Input::File(file) if !records.is_empty() || path.parent() == Some("bin") => {
+                mark_unrecorded(path, file, prefix, os)
+            }
+            _ => Ok(()),
+        })?;
+    }
+    Ok(())
+}
+
+/// pip and micromamba write the prefix into files without recording where.
+fn mark_unrecorded(path: &TreePath, file: &mut InputFile, prefix: &str, os: Os) -> Result<()> {
+    const CONDA_PLACEHOLDER_LEN: usize = 255;
+    if file.relocations.is_some() || crate::bytecode::is_foreign(path) {
+        return Ok(());
+    }
+    let is_text = !file.content.read_range(0, file.content.size().min(4096))?.contains(&0);
+    if is_text {
+        file.relocations = text_relocations(path.as_str(), file, prefix)?;
+    } else if os == Os::Linux {
+        // A string with no padding behind it was never a placeholder, and has no room.
+        let found = file
+            .content
+            .binary_relocations(prefix, CONDA_PLACEHOLDER_LEN.saturating_sub(prefix.len()))?;
+        file.relocations = found.and_then(|mut found| {
+            found.sites.retain(|site| site.original.ends_with(&[0]));
+            (!found.sites.is_empty()).then_some(found)
+        });
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use anyhow::{Context, Result};
 use boincpack_pack::TreePath;
+use boincpack_pack::relocate::{Relocations, Style};
 use boincpack_pack::write::{Content, Input, InputFile};
 use serde::{Deserialize, Serialize};
 
@@ -81,6 +82,20 @@ pub fn read_member(files: &Files, path: &str) -> Result<Option<String>> {
     };
     let bytes = file.content.to_vec().with_context(|| format!("cannot read {path}"))?;
     Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
+}
+
+/// In Python source a prefix stands within a string, where a quote in it must be escaped.
+pub fn text_relocations(
+    path: &str,
+    file: &InputFile,
+    placeholder: &str,
+) -> Result<Option<Relocations>> {
+    let mut relocations = file.content.text_relocations(placeholder)?;
+    let sites = relocations.iter_mut().flat_map(|found| &mut found.sites);
+    for site in sites.filter(|site| site.style == Style::Text && path.ends_with(".py")) {
+        site.style = Style::Python;
+    }
+    Ok(relocations)
 }
 
 /// A file made here, in which [`PLACEHOLDER`] stands for the install folder.

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use boincpack_pack::Os;
-use boincpack_pack::relocate::Style;
 use boincpack_pack::write::Input;
 use rattler_conda_types::package::{FileMode, HasPrefix, PackageFile};
 use rattler_package_streaming::seek::{stream_conda_content, stream_conda_info};
@@ -13,7 +12,7 @@ use serde::Deserialize;
 
 use crate::entry_points::EntryPoint;
 use crate::lock::CondaPin;
-use crate::package::{Owner, Package, Source, read_member, tree_path};
+use crate::package::{Owner, Package, Source, read_member, text_relocations, tree_path};
 use crate::python::Python;
 use crate::store::{Files, StoreWriter};
 
@@ -50,13 +49,9 @@ impl PathRecord {
                         let padding = placeholder.len().saturating_sub(text.len());
                         file.content.binary_relocations(text, padding)?
                     }
-                    _ => file.content.text_relocations(text)?,
+                    _ => text_relocations(&self.path, file, text)?,
                 };
             }
-        }
-        let sites = file.relocations.iter_mut().flat_map(|found| &mut found.sites);
-        for site in sites.filter(|site| site.style == Style::Text && self.path.ends_with(".py")) {
-            site.style = Style::Python;
         }
         Ok(())
     }

@@ -59,7 +59,7 @@ pub fn command(run: &TaskRun) -> Result<Command, Error> {
     command.envs(variables().map(|(name, value)| (name, expand(value))));
     // These two add to the host's lists, which may be what leads to the GPU driver.
     let added_to = |list: &str| -> Vec<PathBuf> {
-        let value = variables().filter(|(name, _)| name.eq_ignore_ascii_case(list)).last();
+        let value = variables().rfind(|(name, _)| name.eq_ignore_ascii_case(list));
         value.map_or(Vec::new(), |(_, value)| env::split_paths(&expand(value)).collect())
     };
     let own_folders = run.job.path.iter().map(|folder| PathBuf::from(expand(folder)));

@@ -38,6 +38,7 @@ impl Settings {
 
 /// What to put at a path.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[expect(clippy::large_enum_variant, reason = "nearly every entry is a file")]
 pub enum Input {
     File(InputFile),
     Symlink(String),

@@ -47,9 +47,10 @@ fn open_process(pid: u32, access: u32) -> io::Result<OwnedHandle> {
 
 pub fn is_alive(pid: u32) -> bool {
     match open_process(pid, PROCESS_SYNCHRONIZE) {
-        // SAFETY: the handle is open.
         Ok(process) => {
-            (unsafe { WaitForSingleObject(process.as_raw_handle(), 0) }) != WAIT_OBJECT_0
+            // SAFETY: the handle is open.
+            let state = unsafe { WaitForSingleObject(process.as_raw_handle(), 0) };
+            state != WAIT_OBJECT_0
         }
         Err(error) => error.raw_os_error() == Some(ERROR_ACCESS_DENIED as i32),
     }
