@@ -72,6 +72,15 @@ fn no_descendant_outlives_its_task(os: Os) {
     assert_still(&slot, "the task's own end");
 }
 
+#[test]
+fn a_shutdown_is_logged_and_the_client_sees_the_signal() {
+    let (slot, mut task) = start_family(Os::Linux);
+    task.terminate();
+    assert_still(&slot, "SIGTERM");
+    assert_eq!((exit_of(&mut task), slot.read("boinc_finish_called")), (128 + libc::SIGTERM, None));
+    assert_has(&slot.stderr(), &["quitting on signal 15", "progress last moved"]);
+}
+
 fn tasks_keep_the_clients_priority(os: Os) {
     let (text, expected) = match os {
         Os::Linux => (

@@ -60,7 +60,7 @@ fn a_full_disk_postpones_and_the_install_resumes(os: Os) {
 }
 
 #[test]
-fn a_file_that_a_scanner_holds_is_waited_for() {
+fn a_file_that_a_scanner_holds_is_waited_for_but_not_for_ever() {
     let machine = Machine::new(&CHECKED[0], Os::Windows);
     let pack = machine
         .host
@@ -71,6 +71,9 @@ fn a_file_that_a_scanner_holds_is_waited_for() {
     scanner.arguments = vec![boincpack_trial::wine::Wine::path(&pack)];
     let mut scanning = scanner.start().unwrap();
     while_running(&scanner, &mut scanning, "the pack is held", |_| scanner.read("held").is_some());
+
+    let name = pack.file_name().unwrap().to_str().unwrap();
+    assert_has(&fails(&machine.slot(0)), &["cannot read", name]);
 
     let slot = machine.slot(0);
     let mut task = slot.start().unwrap();

@@ -79,6 +79,27 @@ fn a_frozen_installer_is_replaced_and_harms_nothing_when_it_thaws(os: Os) {
     assert_eq!(snapshot(&machine.root()), before);
 }
 
+/// A waiter that judged by the clock would take over as soon as it woke.
+#[test]
+fn a_suspended_installer_pauses_and_a_sleeping_waiter_accuses_nobody() {
+    let machine = Machine::new(&CHECKED[0], Os::Linux);
+    let (first, second) = (machine.slot(0), machine.slot(1));
+    let mut installer = machine.freeze_in_mid_install(&first);
+    let mut waiter = second.start().unwrap();
+    while_running(&second, &mut waiter, "it waits", |_| second.stderr().contains("waiting for it"));
+    waiter.freeze();
+    installer.request("suspend");
+    pause(0.2);
+    installer.thaw();
+    pause(23.0);
+    waiter.thaw();
+    pause(1.0);
+    assert!(!machine.is_committed() && !second.stderr().contains("taking over"));
+    installer.request("resume");
+    assert_finishes(&first, &mut installer);
+    assert_finishes(&second, &mut waiter);
+}
+
 #[test]
 fn a_program_that_a_frozen_installer_holds_open_still_starts() {
     let machine = Machine::new(&CHECKED[0], Os::Linux);

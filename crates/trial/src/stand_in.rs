@@ -273,6 +273,11 @@ impl Task {
         self.process.order(b'k', libc::SIGKILL);
     }
 
+    /// Ends the main program as a shutdown does: by SIGTERM, or in Wine with no warning.
+    pub fn terminate(&mut self) {
+        self.process.order(b'k', libc::SIGTERM);
+    }
+
     /// Stops the main program alone, without telling it.
     pub fn freeze(&mut self) {
         self.process.order(b'f', libc::SIGSTOP);
