@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use boincpack_environment::Builder;
 use boincpack_environment::tools::{self, Installed, Tool};
 use boincpack_pack::Os;
+use boincpack_support::files::{scratch_beside, symlink};
 use boincpack_support::text::last_lines;
 
 const PREBUILT_VARIABLE: &str = "BOINCPACK_LAUNCHERS";
@@ -145,8 +146,13 @@ impl Build {
         let version = rustc(&["--version"]).context("cannot run rustc")?;
         let version = version.split(' ').nth(1).unwrap_or_default();
         let source = tools::install(builder, Tool::RustSource(version))?;
-        let library = source.root.join("lib/rustlib/src/rust/library");
-        self.hide_path(&library, "library");
+        // Cargo mixes a package's path into its symbols unless it lies within the workspace, so
+        // the source is reached through a link there.
+        let library = target_dir().join(format!("rust-{version}"));
+        let link = scratch_beside(&library);
+        fs_err::create_dir_all(target_dir())?;
+        symlink(&source.root.join("lib/rustlib/src/rust/library").to_string_lossy(), &link)?;
+        fs_err::rename(link, &library)?;
         self.rust_flags.push("-Zfmt-debug=none".to_owned());
         self.cargo
             .args(["-Zbuild-std=std,panic_abort", "-Zbuild-std-features=optimize_for_size"])
