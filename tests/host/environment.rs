@@ -51,13 +51,20 @@ fn tasks_run_from_awkward_places_and_write_nothing_into_the_install(os: Os) {
     }
 }
 
+/// Only installs, as Wine cannot start a program from such a path.
 #[test]
-fn the_windows_launcher_installs_and_runs_past_260_characters() {
+fn the_windows_launcher_installs_past_260_characters() {
     let sandbox = Sandbox::new();
-    let data_dir = sandbox.path(&"x".repeat(204 - sandbox.root.as_os_str().len()));
+    let data_dir = sandbox.path(&"x".repeat(199 - sandbox.root.as_os_str().len()));
     let machine = Machine::at(sandbox, data_dir, &CHECKED[0], Os::Windows);
-    assert!(machine.root().join("share/p11/f119").as_os_str().len() > 260);
-    assert_has(&succeeds(&machine.slot(0)), &["checked 121 files"]);
+    let longest = boincpack_trial::wine::Wine::path(&machine.root().join("share/p11/f119"));
+    assert!(longest.len() > 260);
+    let mut slot = machine.slot(0);
+    slot.arguments = vec![boincpack_pack::Job::INSTALL_FLAG.into()];
+    assert_eq!(exit_of(&mut slot.start().unwrap()), 0);
+    let (version, plain) = (&machine.offer.version, machine.sandbox.path("plain"));
+    version.unpack(&version.index.environment, &plain, builder().reporter).unwrap();
+    assert_eq!(snapshot(&machine.root()), snapshot(&plain));
 }
 
 fn linked_inputs_and_outputs_become_plain_files(os: Os) {

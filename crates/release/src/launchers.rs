@@ -8,7 +8,6 @@ use anyhow::{Context, Result, ensure};
 use boincpack_environment::Builder;
 use boincpack_environment::tools::{self, Installed, Tool};
 use boincpack_pack::Os;
-use boincpack_support::files::{scratch_beside, symlink};
 use boincpack_support::text::last_lines;
 
 const PREBUILT_VARIABLE: &str = "BOINCPACK_LAUNCHERS";
@@ -91,7 +90,11 @@ impl Build {
             ),
             Os::Windows => (WINDOWS_TARGET, &["-Clink-arg=-Wl,--no-insert-timestamp"]),
         };
-        let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+        // Cargo mixes the path of the standard library's source into every symbol. As an open
+        // descriptor, that folder has the same path on every builder.
+        let mut cargo = Command::new("sh");
+        cargo.args(["-c", r#"exec "$0" "$@" 9<"${STD_SOURCE:-.}""#]);
+        cargo.arg(std::env::var_os("CARGO").unwrap_or("cargo".into()));
         cargo.args([
             subcommand,
             "--locked",
@@ -146,18 +149,12 @@ impl Build {
         let version = rustc(&["--version"]).context("cannot run rustc")?;
         let version = version.split(' ').nth(1).unwrap_or_default();
         let source = tools::install(builder, Tool::RustSource(version))?;
-        // Cargo mixes a package's path into its symbols unless it lies within the workspace, so
-        // the source is reached through a link there.
-        let library = target_dir().join(format!("rust-{version}"));
-        let link = scratch_beside(&library);
-        fs_err::create_dir_all(target_dir())?;
-        symlink(&source.root.join("lib/rustlib/src/rust/library").to_string_lossy(), &link)?;
-        fs_err::rename(link, &library)?;
+        self.cargo.env("STD_SOURCE", source.root.join("lib/rustlib/src/rust/library"));
         self.rust_flags.push("-Zfmt-debug=none".to_owned());
         self.cargo
             .args(["-Zbuild-std=std,panic_abort", "-Zbuild-std-features=optimize_for_size"])
             .env("RUSTC_BOOTSTRAP", "1")
-            .env("__CARGO_TESTS_ONLY_SRC_ROOT", library);
+            .env("__CARGO_TESTS_ONLY_SRC_ROOT", "/proc/self/fd/9");
         Ok(())
     }
 
