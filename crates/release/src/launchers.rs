@@ -93,7 +93,7 @@ impl Build {
         // Cargo mixes the path of the standard library's source into every symbol. As an open
         // descriptor, that folder has the same path on every builder.
         let mut cargo = Command::new("sh");
-        cargo.args(["-c", r#"exec "$0" "$@" 9<"${STD_SOURCE:-.}""#]);
+        cargo.args(["-c", r#"exec "$0" "$@" 9<"${STD_SOURCE:-.}" 8<"${IMPORT_LIBRARIES:-.}""#]);
         cargo.arg(std::env::var_os("CARGO").unwrap_or("cargo".into()));
         cargo.args([
             subcommand,
@@ -133,6 +133,10 @@ impl Build {
 
     fn link_for_windows(&mut self, compiler: &Installed) -> Result<()> {
         let program = |name| compiler.program(&format!("x86_64-w64-mingw32-{name}"));
+        // The linker orders imports by their libraries' paths. This one sorts before any checkout.
+        self.cargo
+            .env("IMPORT_LIBRARIES", compiler.root.join("x86_64-w64-mingw32/sysroot/usr/lib"));
+        self.rust_flags.push("-Clink-arg=-L/./proc/self/fd/8".to_owned());
         let host_path = std::env::var_os("PATH").unwrap_or_default();
         let path = [compiler.root.join("bin")].into_iter().chain(std::env::split_paths(&host_path));
         self.cargo

@@ -3,7 +3,9 @@
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use boincpack_boinc::channels::{Channel, Channels, MEMORY_SIZE, Status};
@@ -181,8 +183,12 @@ impl Slot {
             .envs(self.variables.clone());
         let mut client =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-        let mut output = BufReader::new(client.stdout.take().expect("piped"));
-        let pid = read_number(&mut output).context(
+        let lines = BufReader::new(client.stdout.take().expect("piped")).lines();
+        let (sender, output) = mpsc::channel();
+        std::thread::spawn(move || {
+            lines.map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        let pid = read_number(&output).context(
             "Wine cannot start programs; remove the cache's tools/wine-* folder and try again",
         )?;
         self.write_init_data(
@@ -196,13 +202,14 @@ impl Slot {
     }
 }
 
-fn read_number(output: &mut impl BufRead) -> Option<i32> {
-    output.lines().next()?.ok()?.trim().parse().ok()
+/// Wine's own processes may keep the helper's pipe open after it has gone, so the wait is bounded.
+fn read_number(output: &Receiver<String>) -> Option<i32> {
+    output.recv_timeout(Duration::from_secs(120)).ok()?.trim().parse().ok()
 }
 
 enum Process {
     Native { client: Child, task: Child },
-    InWine { client: Child, output: BufReader<ChildStdout> },
+    InWine { client: Child, output: Receiver<String> },
 }
 
 impl Process {
@@ -300,7 +307,11 @@ impl Drop for Task {
         self.kill();
         match &mut self.process {
             Process::Native { task, .. } => drop(task.wait()),
-            Process::InWine { output, .. } => drop(read_number(output)),
+            Process::InWine { client, output } => {
+                if matches!(client.try_wait(), Ok(None)) {
+                    read_number(output);
+                }
+            }
         }
         self.end_client();
     }
