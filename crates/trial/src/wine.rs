@@ -1,7 +1,8 @@
 //! A Wine prefix in which the Windows launcher runs, kept in the cache.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use boincpack_environment::Builder;
@@ -15,6 +16,9 @@ const RANDOM_SOURCE: &str = include_str!("wine_random.c");
 #[derive(Clone)]
 pub struct Wine {
     folder: PathBuf,
+    /// Wine's server quits with its last program, and takes along any that is just starting. So one
+    /// waits on its input for as long as this lives.
+    _keep_alive: Option<Arc<Child>>,
 }
 
 impl Wine {
@@ -24,11 +28,14 @@ impl Wine {
             "Wine is not installed; on Debian or Ubuntu, install wine and wine64"
         );
         let id = Digest::of_json(&[CLIENT_SOURCE, RANDOM_SOURCE]).short(12);
-        let wine = Self { folder: builder.cache.root().join("tools").join(format!("wine-{id}")) };
+        let wine = Self {
+            folder: builder.cache.root().join("tools").join(format!("wine-{id}")),
+            _keep_alive: None,
+        };
         let _turn = builder.cache.exclusive("wine")?;
         let marker = wine.folder.join(".complete");
         if marker.exists() {
-            return Ok(wine);
+            return wine.kept_alive();
         }
         unless_missing(fs_err::remove_dir_all(&wine.folder))?;
         fs_err::create_dir_all(&wine.folder)?;
@@ -59,7 +66,15 @@ impl Wine {
             compile(&["-shared"], RANDOM_SOURCE, &random)?;
         }
         fs_err::write(marker, "")?;
-        Ok(wine)
+        wine.kept_alive()
+    }
+
+    fn kept_alive(self) -> Result<Self> {
+        let mut idle = self.command();
+        idle.arg(self.client()).args(["-", "-"]).current_dir(&self.folder);
+        let idle =
+            idle.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        Ok(Self { _keep_alive: Some(Arc::new(idle)), ..self })
     }
 
     pub(crate) fn client(&self) -> PathBuf {
