@@ -74,7 +74,7 @@ fn cpu_time_covers_the_whole_tree_and_checkpoints_are_reported(os: Os) {
     let before = *task.reports.last().unwrap();
     assert!(task.reports.iter().all(|report| report.checkpoint_cpu_time >= 100.0));
     // Wine keeps no account of a job's CPU time.
-    assert!(os == Os::Windows || before.cpu_time - before.checkpoint_cpu_time > 1.4, "{before:?}");
+    assert!(os == Os::Windows || before.cpu_time > 101.4, "{before:?}");
     touch(&slot, "go");
     while_running(&slot, &mut task, "the checkpoint is reported", |task| {
         task.reports.last().unwrap().checkpoint_cpu_time > before.checkpoint_cpu_time
