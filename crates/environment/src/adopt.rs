@@ -31,6 +31,7 @@ pub struct Adopted {
 struct InstallRecord {
     name: String,
     version: String,
+    license: Option<String>,
     #[serde(default)]
     files: Vec<String>,
     #[serde(default)]
@@ -206,7 +207,8 @@ fn owners(
 ) -> Result<BTreeMap<String, Owner>> {
     let mut owners = BTreeMap::new();
     for record in records {
-        let owner = Owner::new(Source::Conda, &record.name, &record.version);
+        let license = record.license.clone();
+        let owner = Owner { license, ..Owner::new(Source::Conda, &record.name, &record.version) };
         owners.extend(record.files.iter().map(|path| (path.replace('\\', "/"), owner.clone())));
     }
     let site_packages = python.map(Python::site_packages).unwrap_or_default();

@@ -28,7 +28,7 @@ use boincpack_support::progress::Reporter;
 pub use assemble::{Environment, assemble};
 pub use exclusions::Excluded;
 pub use package::{Owner, Source};
-pub use python::Python;
+pub use python::{Python, normalise_name};
 pub use resolve::{Locking, ensure_lock};
 pub use tree::{Node, Tree};
 

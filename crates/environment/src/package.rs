@@ -28,12 +28,15 @@ pub struct Owner {
     pub name: String,
     pub version: String,
     pub source: Source,
+    /// As the package states it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub license: Option<String>,
 }
 
 impl Owner {
     pub fn new(source: Source, name: &str, version: &str) -> Self {
         let (name, version) = (name.to_owned(), version.to_owned());
-        Self { name, version, source }
+        Self { name, version, source, license: None }
     }
 
     /// Whether a recipe means this package by `name`, `conda:name` or `pypi:name`.

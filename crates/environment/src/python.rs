@@ -103,8 +103,16 @@ impl Distribution {
     }
 }
 
+/// The licence that a distribution's metadata names. `License` often holds a whole text instead.
+pub(crate) fn licence(metadata: &str) -> Option<String> {
+    let headers = || metadata.lines().take_while(|line| !line.is_empty());
+    let starts = ["License-Expression:", "Classifier: License :: OSI Approved ::", "License:"];
+    let named = starts.iter().find_map(|start| headers().find_map(|line| line.strip_prefix(start)));
+    named.map(str::trim).filter(|name| !["", "UNKNOWN"].contains(name)).map(str::to_owned)
+}
+
 /// The spelling under which Python's tools compare names.
-pub(crate) fn normalise_name(name: &str) -> String {
+pub fn normalise_name(name: &str) -> String {
     let parts = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|part| !part.is_empty());
     parts.collect::<Vec<_>>().join("-").to_ascii_lowercase()
 }

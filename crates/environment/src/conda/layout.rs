@@ -1,5 +1,6 @@
 //! Where a conda package's files go, and which of them name their install folder.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -78,6 +79,8 @@ fn lay_out_one(mut package: Package, os: Os, python: Option<&Python>) -> Result<
         serde_json::from_str(&text).with_context(|| format!("its {path} is damaged"))
     };
     let (index, link) = (json("info/index.json")?, json("info/link.json")?);
+    package.owner.license = index["license"].as_str().map(str::to_owned);
+    keep_licences(&mut package)?;
     package.files.retain(|path, input| {
         let top = path.as_str().split('/').next();
         top != Some("info") && *input != Input::Folder
@@ -101,6 +104,24 @@ fn lay_out_one(mut package: Package, os: Os, python: Option<&Python>) -> Result<
         package.entry_points.push(EntryPoint::parse(line.as_str().unwrap_or_default())?);
     }
     Ok(package)
+}
+
+/// conda installs no licence text, and most licences ask to travel with their software.
+fn keep_licences(package: &mut Package) -> Result<()> {
+    let mut texts = BTreeMap::new();
+    for (path, input) in &package.files {
+        let in_info = path.as_str().strip_prefix("info/").unwrap_or_default();
+        let name = in_info.strip_prefix("licenses/");
+        let name = name.or(in_info.starts_with("LICENSE").then_some(in_info));
+        if let (Some(name), Input::File(_), Ok(())) = (name, input, path.check_for_windows()) {
+            let place = format!("share/licenses/{}/{name}", package.owner.name);
+            texts.insert(place.to_lowercase(), (tree_path(place)?, input.clone()));
+        }
+    }
+    for (place, text) in texts.into_values() {
+        package.files.entry(place).or_insert(text);
+    }
+    Ok(())
 }
 
 fn path_records(files: &Files) -> Result<Vec<PathRecord>> {

@@ -18,6 +18,8 @@ pub fn lay_out(pin: &WheelPin, files: Files, python: &Python) -> Result<Package>
         .to_owned();
     let site_packages = python.site_packages();
     let mut package = Package::new(Owner::new(Source::Pypi, &pin.name, &pin.version), Files::new());
+    let metadata = read_member(&files, &format!("{dist_info}/METADATA"))?;
+    package.owner.license = crate::python::licence(&metadata.unwrap_or_default());
     let declared = read_member(&files, &format!("{dist_info}/entry_points.txt"))?;
     package.entry_points = commands(&declared.unwrap_or_default())?;
 
