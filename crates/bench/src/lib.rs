@@ -43,7 +43,7 @@ pub fn run(
     let (whole, packing) = bench.pack_whole_from_cold()?;
     let shipped = bench.release_as_shipped()?;
     let updates = bench.updates(&shipped)?;
-    let builder_peak_memory = measure::own_peak_memory();
+    let builder_peak_memory = measure::own_peak_memory().max(packing.own_peak_memory);
     let starts = [
         bench.starts(&whole, "boincpack, same files")?,
         bench.starts(&shipped, "boincpack, as shipped")?,

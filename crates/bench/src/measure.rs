@@ -14,6 +14,9 @@ use serde::{Deserialize, Serialize};
 pub struct Cost {
     pub seconds: f64,
     pub cpu_seconds: f64,
+    /// The most that this program had held by the end.
+    #[serde(default)]
+    pub own_peak_memory: u64,
     /// Whether this was measured by an earlier run, whose result was kept.
     #[serde(default)]
     pub kept: bool,
@@ -45,7 +48,8 @@ pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Cost)> {
     let (started, cpu_before) = (Instant::now(), cpu_seconds());
     let value = work()?;
     let seconds = started.elapsed().as_secs_f64();
-    Ok((value, Cost { seconds, cpu_seconds: cpu_seconds() - cpu_before, kept: false }))
+    let cpu_seconds = cpu_seconds() - cpu_before;
+    Ok((value, Cost { seconds, cpu_seconds, own_peak_memory: own_peak_memory(), kept: false }))
 }
 
 /// The cost that an earlier run left in `record` if there is one, and otherwise that of `work`.

@@ -180,7 +180,8 @@ impl<'a> Bench<'a> {
             .strip_prefix("$ENV/")
             .map(str::to_owned)
             .context("bench needs a first task whose program is in the environment")?;
-        Ok(Unpacked { folder, id: Digest::of_json(&whole.manifest.cells[0].packages), probe })
+        let contents = whole.manifest.cells[0].packages.iter().map(|package| package.contents);
+        Ok(Unpacked { folder, id: Digest::of_json(&Vec::from_iter(contents)), probe })
     }
 
     pub fn clean_up(self) -> Result<()> {

@@ -140,15 +140,8 @@ impl Report {
                 Target::at_most("release after a script change", again, 3.0, "%"),
             ]);
         }
-        // With kept packs the builder compressed nothing, so its peak would say nothing.
-        if same.packing.is_some_and(|cold| !cold.kept) {
-            targets.push(Target::at_most(
-                "builder's peak memory",
-                builder_peak_memory as f64 / 1e6,
-                4000.0,
-                " MB",
-            ));
-        }
+        let builder = builder_peak_memory as f64 / 1e6;
+        targets.push(Target::at_most("builder's peak memory", builder, 4000.0, " MB"));
         let launcher = same.peak_memory.max(shipped.peak_memory).unwrap_or(0);
         targets.push(Target::at_most(
             "launcher's peak memory",

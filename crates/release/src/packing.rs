@@ -17,6 +17,8 @@ use crate::Options;
 const LARGE_PACKAGE: u64 = 8 << 20;
 /// From this size on, a file that several packages hold is a pack of its own.
 const LARGE_FILE: u64 = 1 << 20;
+/// From this size on, any file is a pack of its own, which no change to its package disturbs.
+const HUGE_FILE: u64 = 96 << 20;
 /// Small packages fall into this many groups by name, so that one change disturbs one group.
 const GROUPS: u8 = 16;
 /// With the app's packs, this keeps a version well within BOINC's limit of about 390 files.
@@ -29,7 +31,7 @@ const REFERENCE_FILE: &str = "pack.json";
 enum Home<'a> {
     Package(&'a str),
     Group(u8),
-    SharedFile(Digest),
+    File(Digest),
 }
 
 /// A finished pack in the cache.
@@ -55,7 +57,7 @@ pub fn mark_code(tree: &mut Tree) -> Result<()> {
 pub fn divide_app(tree: &Tree) -> Vec<PackInput<'_>> {
     divide_with(tree, |scale, input| match input {
         (_, Input::File(file)) if file.content.size() >= LARGE_FILE * scale => {
-            Home::SharedFile(file.content.sha256)
+            Home::File(file.content.sha256)
         }
         _ => Home::Group(0),
     })
@@ -73,9 +75,10 @@ pub fn divide_environment(tree: &Tree) -> Vec<PackInput<'_>> {
     divide_with(tree, |scale, (package, input)| match input {
         Input::File(file)
             if file.content.size() >= LARGE_FILE * scale
-                && holders[&file.content.sha256].len() > 1 =>
+                && (file.content.size() >= HUGE_FILE * scale
+                    || holders[&file.content.sha256].len() > 1) =>
         {
-            Home::SharedFile(file.content.sha256)
+            Home::File(file.content.sha256)
         }
         _ if sizes.get(package).is_some_and(|size| *size >= LARGE_PACKAGE * scale) => {
             Home::Package(package)
