@@ -7,5 +7,6 @@ mod support;
 mod builder;
 mod full_size;
 mod host;
+mod python_checks;
 mod real_client;
 mod real_packages;

@@ -241,15 +241,6 @@ fn conda_packs_archive_is_adopted_and_runs_a_script_sent_as_an_input() {
 }
 
 #[test]
-fn a_script_that_the_targets_python_cannot_compile_is_refused() {
-    let sandbox = Sandbox::new();
-    sandbox.recipe(r#"["windows-cuda113"]"#, "conda = [\"python=3.9\"]", "python");
-    sandbox.edit("r/recipe.toml", "[app]", "[app]\nfiles = [\"main.py\"]");
-    sandbox.write("r/main.py", "match 1:\n    case 1: pass\n");
-    sandbox.fails("release r --quick", &["main.py does not compile with Python 3.9"]);
-}
-
-#[test]
 fn our_locks_are_fresh() {
     let sandbox = Sandbox::new();
     sandbox.ok(

@@ -10,7 +10,7 @@ use crate::support::{BOTH_SYSTEMS, LAUNCHERS, Sandbox, assert_has, output_of, sn
 const ALL: &str = r#"["linux-cuda102", "linux-cuda113", "windows-cuda102", "windows-cuda113"]"#;
 
 /// The values of `tags` in one plan class.
-fn class<const N: usize>(sandbox: &Sandbox, name: &str, tags: [&str; N]) -> [String; N] {
+pub fn class<const N: usize>(sandbox: &Sandbox, name: &str, tags: [&str; N]) -> [String; N] {
     let xml = sandbox.read("dist/plan_class_spec.xml");
     let class =
         Element(xml.as_bytes()).all("plan_class").find(|class| class.text("name").unwrap() == name);

@@ -2,12 +2,14 @@
 
 mod adopting;
 mod assembling;
+mod checking;
 mod emitting;
 mod formats;
 mod locking;
 mod packing;
 mod patching;
 mod recipes;
+mod rehearsing;
 mod signing;
 
 use crate::support::Sandbox;

@@ -18,6 +18,8 @@ use boincpack_trial::wine::Wine;
 
 pub const BOTH_SYSTEMS: &str = r#"["linux-cuda113", "windows-cuda113"]"#;
 
+pub const NO_TRIAL: &str = "[check.waive]\ntrial = \"made-up programs\"\n";
+
 static CACHE: LazyLock<Cache> =
     LazyLock::new(|| Cache::open(&Cache::default_root().unwrap()).unwrap());
 
@@ -164,7 +166,12 @@ impl Sandbox {
     pub fn recipe(&self, platforms: &str, env: &str, program: &str) {
         let app = format!("[app]\nname = \"Demo\"\nversion = \"4.04\"\nplatforms = {platforms}\n");
         let task = format!("[[task]]\nname = \"work\"\nrun = [\"{program}\"]\n");
-        self.write("r/recipe.toml", format!("{app}\n{task}\n[env]\n{env}\n"));
+        self.write("r/recipe.toml", format!("{app}\n{task}\n[env]\n{env}\n{NO_TRIAL}"));
+    }
+
+    /// Adds whole tables to `r/recipe.toml`.
+    pub fn add_tables(&self, tables: &str) {
+        self.edit("r/recipe.toml", "[env]", &format!("{tables}\n[env]"));
     }
 
     /// Runs a command line, split at spaces. Gives its status, output and errors.

@@ -28,6 +28,10 @@ pub enum Command {
     Release(Release),
     /// Pin a recipe's packages in its recipe.lock
     Lock(Lock),
+    /// Run the release checks on a recipe, or try new inputs against a built release
+    Check(Check),
+    /// Find mistakes in app_config.xml, job.xml, version.xml, plan classes and templates
+    Lint(Lint),
     /// Make a BOINC code-signing key pair
     Keygen(Keygen),
     /// Sign a release, with no recipe, cache or network
@@ -106,6 +110,25 @@ pub struct Lock {
     /// Take the newest versions, instead of keeping those that still fit
     #[arg(long)]
     pub upgrade: bool,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// A recipe's name or folder, or a release's folder
+    #[arg(default_value = "xgboost", value_name = "RECIPE|DIR")]
+    pub subject: PathBuf,
+    /// Only this platform of a recipe; may be repeated
+    #[arg(long = "platform", value_name = "NAME")]
+    pub platforms: Vec<String>,
+    /// An input in the place of its sample; may be repeated
+    #[arg(long = "input", value_name = "NAME=FILE", value_parser = parse_input)]
+    pub inputs: Vec<(String, PathBuf)>,
+}
+
+#[derive(Args)]
+pub struct Lint {
+    #[arg(required = true)]
+    pub files: Vec<PathBuf>,
 }
 
 #[derive(Args)]

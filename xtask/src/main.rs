@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use commands::{inspect, keys, release};
+use commands::{check, inspect, keys, release};
 use flags::{Cli, Command};
 use terminal::Terminal;
 
@@ -33,6 +33,8 @@ fn run(command: Command, terminal: &Terminal) -> anyhow::Result<()> {
     match command {
         Command::Release(flags) => release::release(&flags, terminal),
         Command::Lock(flags) => release::lock(&flags, terminal),
+        Command::Check(flags) => check::check(&flags, terminal),
+        Command::Lint(flags) => check::lint(&flags, terminal),
         Command::Keygen(flags) => keys::keygen(&flags, terminal),
         Command::Sign(flags) => keys::sign(&flags, terminal),
         Command::Verify(flags) => keys::verify(&flags, terminal),

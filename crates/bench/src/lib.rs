@@ -43,6 +43,7 @@ pub fn run(
     let (whole, packing) = bench.pack_whole_from_cold()?;
     let shipped = bench.release_as_shipped()?;
     let updates = bench.updates(&shipped)?;
+    let checks = bench.static_checks()?;
     let builder_peak_memory = measure::own_peak_memory().max(packing.own_peak_memory);
     let starts = [
         bench.starts(&whole, "boincpack, same files")?,
@@ -58,5 +59,8 @@ pub fn run(
 
     let [mut same_files, as_shipped] = starts;
     same_files.packing = Some(packing);
-    Ok(Report::new(recipe, platform, [same_files, as_shipped], peers, updates, builder_peak_memory))
+    let ours = [same_files, as_shipped];
+    let mut report = Report::new(recipe, platform, ours, peers, updates, builder_peak_memory);
+    report.targets.push(Target::at_most("static checks", checks.seconds, 20.0, " s"));
+    Ok(report)
 }

@@ -12,7 +12,7 @@ use boincpack_environment::{Builder, Locking, assemble, ensure_lock};
 use boincpack_pack::Digest;
 use boincpack_pack::write::Settings;
 use boincpack_release::keys::SigningKey;
-use boincpack_release::{Channel, Manifest, Plan, VersionDir, diff, launchers};
+use boincpack_release::{Channel, Manifest, Plan, Refused, VersionDir, diff, launchers};
 use boincpack_support::files::{symlink, unless_missing};
 
 use crate::Options;
@@ -74,6 +74,7 @@ impl<'a> Bench<'a> {
         run.splice(1.., probe.iter().map(|word| word.to_string()));
         recipe.workunit = Default::default();
         recipe.wrapper = Default::default();
+        recipe.resources.gpu_tiers.clear();
         let key = SigningKey::development(&boincpack_support::progress::Silent)?;
         Ok(Self {
             builder,
@@ -86,20 +87,39 @@ impl<'a> Bench<'a> {
         })
     }
 
-    fn release(&self, recipe: &Recipe, name: &str) -> Result<Built> {
+    fn with_plan<T>(&self, recipe: &Recipe, work: impl FnOnce(&Plan) -> Result<T>) -> Result<T> {
         let platforms = [self.platform];
         let (lock, _) = ensure_lock(self.builder, recipe, &platforms, Locking::AsNeeded)?;
-        let plan =
-            Plan::new(recipe, &lock, (&platforms, &platforms), Channel::Beta, recipe.app.version)?;
+        work(&Plan::new(
+            recipe,
+            &lock,
+            (&platforms, &platforms),
+            Channel::Beta,
+            recipe.app.version,
+        )?)
+    }
+
+    /// Includes assembling the tree once more, so it is an upper bound. What they find is no matter.
+    pub fn static_checks(&self) -> Result<Cost> {
+        let examine = |plan: &Plan| match boincpack_release::examine(self.builder, plan) {
+            Err(error) if !error.is::<Refused>() => Err(error),
+            _ => Ok(()),
+        };
+        Ok(self.with_plan(&self.recipe, |plan| timed(|| examine(plan)))?.1)
+    }
+
+    fn release(&self, recipe: &Recipe, name: &str) -> Result<Built> {
         let out = self.scratch.join(name);
         let options = boincpack_release::Options {
             out: &out,
             key: Some(&self.key),
             settings: self.settings,
             checks: false,
+            trial: None,
             packs: &self.packs,
         };
-        let manifest = boincpack_release::release(self.builder, &plan, &options)?;
+        let manifest = self
+            .with_plan(recipe, |plan| boincpack_release::release(self.builder, plan, &options))?;
         let version = VersionDir::open(&manifest.cells[0].folder.under(&out))?;
         Ok(Built { manifest, version })
     }

@@ -63,10 +63,10 @@ impl Peer {
             Self::CondaPack => Method {
                 name: "conda-pack",
                 extension: "tar.gz",
-                // It fails on Python 3.15.
-                tools: &["conda-pack python=3.12"],
-                pack: r#"mkdir -p "$TREE/conda-meta" && python -m conda_pack.cli --quiet --force \
-                    --prefix "$TREE" --output "$ARCHIVE" --n-threads "$THREADS" && rmdir "$TREE/conda-meta""#,
+                tools: &["conda-pack"],
+                // It takes a folder for an environment only if that has a history.
+                pack: r#"install -D /dev/null "$TREE/conda-meta/history" && python -m conda_pack.cli --quiet --force \
+                    --prefix "$TREE" --output "$ARCHIVE" --n-threads "$THREADS" && rm -r "$TREE/conda-meta""#,
                 unpack: r#"tar -xzf "$ARCHIVE" && if [ -x bin/python ]; then bin/python bin/conda-unpack; fi"#,
             },
         }

@@ -2,6 +2,8 @@
 
 mod code;
 pub mod cuda_patch;
+pub mod fatbin;
+pub mod linking;
 pub mod sample;
 
 pub use code::x86_code_ranges;

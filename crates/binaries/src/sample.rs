@@ -1,4 +1,4 @@
-//! Generates a tiny DLL with a GPU code section, so that tests need no binary fixture.
+//! Generates tiny DLLs with GPU code, so that tests need no binary fixture.
 
 #[derive(Clone, Copy)]
 pub struct SampleDll {
@@ -46,4 +46,31 @@ impl SampleDll {
         }
         file
     }
+}
+
+/// A container with an entry of `len` bytes for each name, such as `sm_75` or `compute_75`.
+pub fn fat_binary(names: &[&str], len: usize) -> Vec<u8> {
+    let mut entries = Vec::new();
+    for name in names {
+        let (kind, architecture) = name.split_once('_').expect("a name such as sm_75");
+        let architecture: u32 = architecture.parse().expect("a name such as sm_75");
+        let (kind, version) = if kind == "sm" { (2, 0x0001_0007) } else { (1, 0x0006_0004) };
+        let header =
+            [0x0101_0000 | kind, 64, len as u32, 0, 0, 0, version, architecture, 0, 0, 0x11];
+        entries.extend(header.iter().chain(&[0; 5]).flat_map(|word| word.to_le_bytes()));
+        entries.extend(name.bytes().cycle().take(len));
+    }
+    [&crate::fatbin::CONTAINER_START[..], &(entries.len() as u64).to_le_bytes(), &entries].concat()
+}
+
+/// A DLL that needs no patch, whose GPU code section holds `containers`.
+pub fn library_of(containers: &[u8]) -> Vec<u8> {
+    const GPU_SECTION: usize = 88 + 240 + 40;
+    let plain =
+        SampleDll { gpu_code_writable: false, random_address: false, signed: false, checksum: 0 };
+    let mut file = [&plain.bytes()[..1024], containers].concat();
+    for size_field in [GPU_SECTION + 8, GPU_SECTION + 16] {
+        file[size_field..][..4].copy_from_slice(&(containers.len() as u32).to_le_bytes());
+    }
+    file
 }

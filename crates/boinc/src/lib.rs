@@ -8,6 +8,7 @@ pub mod server;
 #[cfg(feature = "signing")]
 pub mod signing;
 pub mod slot;
+mod templates;
 pub mod xml;
 
 pub use names::{ComputeCapability, Version, check_name, check_plan_class};

@@ -3,11 +3,17 @@
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 /// An app version's number: 100 times the major plus the minor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(u32);
 
 impl Version {
+    pub fn from_number(number: u32) -> Self {
+        Self(number)
+    }
+
     pub fn number(self) -> u32 {
         self.0
     }
@@ -39,13 +45,25 @@ impl fmt::Display for Version {
 }
 
 /// An NVIDIA card's architecture, such as 7.5.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct ComputeCapability {
     pub major: u32,
     pub minor: u32,
 }
 
 impl ComputeCapability {
+    /// Every kind of card that NVIDIA has made for PCs since CUDA 10's oldest, in order.
+    pub fn known() -> impl Iterator<Item = Self> {
+        let architectures = [30, 35, 37, 50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120];
+        architectures.into_iter().map(|number| Self { major: number / 10, minor: number % 10 })
+    }
+
+    /// As CUDA's compiler writes it: 8.6 is 86.
+    pub fn architecture(self) -> u32 {
+        10 * self.major + self.minor
+    }
+
     /// As plan classes write it: 8.6 is 806.
     pub fn number(self) -> u32 {
         100 * self.major + self.minor
@@ -60,6 +78,20 @@ impl FromStr for ComputeCapability {
             Some((major @ 1..100, minor, 1)) => Ok(Self { major, minor }),
             _ => Err(format!("`{text}` is not a compute capability; write it like \"7.5\"")),
         }
+    }
+}
+
+impl TryFrom<String> for ComputeCapability {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<ComputeCapability> for String {
+    fn from(capability: ComputeCapability) -> Self {
+        capability.to_string()
     }
 }
 

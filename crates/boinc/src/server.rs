@@ -1,10 +1,15 @@
-//! The files that a project's server reads: `version.xml`, plan classes and templates.
+//! The files that a project's server reads: `version.xml` and plan classes.
+
+use serde::{Deserialize, Serialize};
 
 use crate::ComputeCapability;
+pub use crate::templates::{Limits, Templates};
 use crate::xml::{Element, Writer};
 
 pub const VERSION_FILE: &str = "version.xml";
 pub const PLAN_CLASS_FILE: &str = "plan_class_spec.xml";
+/// A project's feeder exits once it has loaded this many app versions.
+pub const MOST_LOADED_VERSIONS: usize = 100;
 /// From 6.0 the client shares a mapped file; from 7.5 it adds no `--device` argument.
 pub const API_VERSION: &str = "7.17.0";
 
@@ -44,7 +49,7 @@ pub fn parse_version_xml(xml: &[u8]) -> Result<Vec<VersionFile>, String> {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PlanClass {
     pub name: String,
     pub cpus: f64,
@@ -55,7 +60,7 @@ pub struct PlanClass {
     pub rank: f64,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GpuNeeds {
     pub min_capability: ComputeCapability,
     pub max_capability: Option<ComputeCapability>,
@@ -64,6 +69,30 @@ pub struct GpuNeeds {
     /// 465.19 is 46519.
     pub min_driver_version: u32,
     pub ram_mib: Option<u64>,
+}
+
+impl GpuNeeds {
+    pub fn admits(&self, card: ComputeCapability) -> bool {
+        self.min_capability <= card && self.max_capability.is_none_or(|max| card <= max)
+    }
+
+    /// The known kinds of card that it admits.
+    pub fn cards(&self) -> impl Iterator<Item = ComputeCapability> {
+        ComputeCapability::known().filter(|card| self.admits(*card))
+    }
+}
+
+/// A volunteer's `app_config.xml` that runs two of the app's tasks on each GPU.
+pub fn two_tasks_per_gpu(app: &str, cpus: f64) -> String {
+    Writer::document("app_config", |config| {
+        config.element("app", |xml| {
+            // Leaving this out would overrule the server's setting.
+            xml.value("name", app).flag("fraction_done_exact", true);
+            xml.element("gpu_versions", |xml| {
+                xml.value("gpu_usage", 0.5).value("cpu_usage", cpus);
+            });
+        });
+    })
 }
 
 pub fn plan_class_spec(classes: &[PlanClass]) -> String {
@@ -88,70 +117,4 @@ pub fn plan_class_spec(classes: &[PlanClass]) -> String {
             });
         }
     })
-}
-
-/// The files and limits of an app's workunits.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Templates {
-    pub inputs: Vec<String>,
-    pub outputs: Vec<String>,
-    pub disk_bound: u64,
-    pub max_output_size: u64,
-}
-
-impl Templates {
-    pub fn input_xml(&self) -> String {
-        Writer::document("input_template", |template| {
-            for number in 0..self.inputs.len() {
-                template.element("file_info", |xml| {
-                    xml.value("number", number);
-                });
-            }
-            template.element("workunit", |workunit| {
-                for (number, name) in self.inputs.iter().enumerate() {
-                    workunit.element("file_ref", |xml| {
-                        xml.value("file_number", number)
-                            .value("open_name", name)
-                            .flag("copy_file", true);
-                    });
-                }
-                workunit.value("rsc_disk_bound", self.disk_bound);
-            });
-        })
-    }
-
-    pub fn output_xml(&self) -> String {
-        Writer::document("output_template", |template| {
-            for number in 0..self.outputs.len() {
-                template.element("file_info", |xml| {
-                    xml.markup(format_args!("<name><OUTFILE_{number}/></name>"))
-                        .flag("generated_locally", true)
-                        .flag("upload_when_present", true)
-                        .value("max_nbytes", self.max_output_size)
-                        .markup("<url><UPLOAD_URL/></url>");
-                });
-            }
-            template.element("result", |result| {
-                for (number, name) in self.outputs.iter().enumerate() {
-                    result.element("file_ref", |xml| {
-                        xml.markup(format_args!("<file_name><OUTFILE_{number}/></file_name>"))
-                            .value("open_name", name)
-                            .flag("copy_file", true);
-                    });
-                }
-            });
-        })
-    }
-
-    pub fn parse(input_xml: &[u8], output_xml: &[u8]) -> Option<Self> {
-        let names = |xml| -> Option<Vec<String>> {
-            Element(xml).all("file_ref").map(|file| file.text("open_name")).collect()
-        };
-        Some(Self {
-            inputs: names(input_xml)?,
-            outputs: names(output_xml)?,
-            disk_bound: Element(input_xml).number::<f64>("rsc_disk_bound")? as u64,
-            max_output_size: Element(output_xml).number::<f64>("max_nbytes").unwrap_or(0.0) as u64,
-        })
-    }
 }

@@ -1,6 +1,7 @@
 //! From a recipe and its lock to the two trees that a host installs.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use boincpack_pack::{Digest, Os, TreePath};
@@ -20,12 +21,16 @@ pub struct Environment {
     pub tree: Tree,
     /// The recipe's own files, which are installed apart.
     pub app: Tree,
-    /// Those of them that are Python which the target cannot compile.
-    pub broken_app_sources: Vec<TreePath>,
     pub python: Option<Python>,
     /// What the packages and the recipe set. Values may hold `$ENV`, `$APP` and `$SLOT`.
     pub variables: BTreeMap<String, String>,
     pub excluded: BTreeMap<String, Excluded>,
+    /// The lock's Python of the same minor version, which runs on the builder.
+    pub builder_python: Option<PathBuf>,
+    /// Links that were left out because no package has what they lead to, with their targets.
+    pub dangling_links: Vec<(TreePath, String)>,
+    /// Activation scripts, and the variable in each that only a shell could set.
+    pub unset_variables: Vec<(String, String)>,
 }
 
 /// One platform of one recipe.
@@ -116,34 +121,33 @@ pub fn assemble(
     let mut merger = Merger::new(&target.env, platform.os)?;
     let mut tree = merger.merge(packages)?;
     let mut app = app_tree(recipe, platform.os)?;
-    let mut broken_app_sources = Vec::new();
+    let mut builder_python = None;
 
     if let (Some(python), Some(tool)) = (&python, &section.bytecode) {
         let subdir = tools::builder_subdir()?;
         let pins = lock.tool.get(tool).and_then(|by_subdir| by_subdir.get(subdir));
         let pins =
             pins.with_context(|| format!("the lock has no {tool} for {subdir}; lock again"))?;
-        let compiler = Compiler { builder, python, channels: &target.channels, pins };
+        let tool = tools::install_pinned(builder, &target.channels, pins)?;
+        let compiler = Compiler { builder, python, tool: &tool };
         compiler.add_to(&mut tree, &format!("{}/", python.stdlib))?;
-        broken_app_sources = compiler.add_to(&mut app, "")?;
+        compiler.add_to(&mut app, "")?;
+        builder_python = Some(tool.program("python"));
     }
 
     let activation::Activation { mut variables, not_honoured } =
         activation::read(&tree, platform.os)?;
     variables
         .extend(target.env.variables.iter().map(|(name, value)| (name.to_string(), value.clone())));
-    for setting in not_honoured {
-        builder.reporter.note(&format!(
-            "warning: {setting} needs a shell and is not set; if the app needs it, set it under [env.variables]"
-        ));
-    }
     Ok(Environment {
         tree,
         app,
-        broken_app_sources,
         python,
         variables,
         excluded: merger.exclusions.tally,
+        builder_python,
+        dangling_links: merger.dangling_links,
+        unset_variables: not_honoured,
     })
 }
 

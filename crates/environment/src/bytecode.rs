@@ -11,11 +11,9 @@ use boincpack_pack::{Digest, TreePath};
 use rayon::prelude::*;
 
 use crate::cache::Shelf;
-use crate::conda::Channels;
-use crate::lock::CondaPin;
 use crate::package::{Owner, tree_path};
 use crate::store::{self, StoreWriter};
-use crate::tools::{self, Installed};
+use crate::tools::Installed;
 use crate::tree::{Node, Tree};
 use crate::{Builder, Python};
 
@@ -25,8 +23,7 @@ const SCRIPT: &str = include_str!("compile_bytecode.py");
 pub struct Compiler<'a> {
     pub builder: Builder<'a>,
     pub python: &'a Python,
-    pub channels: &'a Channels,
-    pub pins: &'a [CondaPin],
+    pub tool: &'a Installed,
 }
 
 type Sources<'a> = Vec<(&'a TreePath, &'a Content)>;
@@ -39,8 +36,7 @@ pub fn is_foreign(path: &TreePath) -> bool {
 impl Compiler<'_> {
     /// Compiles the sources under `folder`, each package in a process of its own, so that its
     /// bytes depend on no other. A relocated source gets none: it would hold the placeholder.
-    /// Gives the sources that do not compile.
-    pub fn add_to(&self, tree: &mut Tree, folder: &str) -> Result<Vec<TreePath>> {
+    pub fn add_to(&self, tree: &mut Tree, folder: &str) -> Result<()> {
         let mut by_owner: BTreeMap<Arc<Owner>, Sources> = BTreeMap::new();
         for (path, owner, file) in tree.files() {
             let is_source = path.as_str().starts_with(folder) && path.as_str().ends_with(".py");
@@ -49,34 +45,27 @@ impl Compiler<'_> {
             }
         }
         if by_owner.is_empty() {
-            return Ok(Vec::new());
+            return Ok(());
         }
-        let tool = tools::install_pinned(self.builder, self.channels, self.pins)?;
         self.builder.reporter.step("Compiling bytecode", 0);
         let compiled: Vec<_> =
             (by_owner.into_iter().collect::<Vec<_>>().into_par_iter().with_max_len(1))
                 .map(|(owner, sources)| {
-                    let key = Digest::of_json(&(SCRIPT, tool.id, &sources));
-                    let compile = |writer: &mut StoreWriter| self.compile(&tool, &sources, writer);
+                    let key = Digest::of_json(&(SCRIPT, self.tool.id, &sources));
+                    let compile = |writer: &mut StoreWriter| self.compile(&sources, writer);
                     let files =
                         store::load_or_fill(self.builder.cache, Shelf::Bytecode, key, compile);
                     let files =
                         files.with_context(|| format!("cannot compile the bytecode of {owner}"))?;
-                    let broken = sources
-                        .iter()
-                        .map(|(path, _)| *path)
-                        .filter(|path| !files.contains_key(self.pyc_path(path).as_str()));
-                    Ok((broken.cloned().collect::<Vec<_>>(), files, owner))
+                    Ok((files, owner))
                 })
                 .collect::<Result<_>>()?;
-        let mut all_broken = Vec::new();
-        for (broken, files, owner) in compiled {
-            all_broken.extend(broken);
+        for (files, owner) in compiled {
             let nodes =
                 files.into_iter().map(|(path, input)| (path, Node { owner: owner.clone(), input }));
             tree.nodes.extend(nodes);
         }
-        Ok(all_broken)
+        Ok(())
     }
 
     fn pyc_path(&self, source: &TreePath) -> String {
@@ -85,9 +74,9 @@ impl Compiler<'_> {
         format!("{folder}__pycache__/{stem}.cpython-3{}.pyc", self.python.minor)
     }
 
-    fn compile(&self, tool: &Installed, sources: &Sources, writer: &mut StoreWriter) -> Result<()> {
-        let mut python = Command::new(tool.program("python"));
-        python.args(["-S", "-B", "-c", SCRIPT]).current_dir(&tool.root);
+    fn compile(&self, sources: &Sources, writer: &mut StoreWriter) -> Result<()> {
+        let mut python = Command::new(self.tool.program("python"));
+        python.args(["-S", "-B", "-c", SCRIPT]).current_dir(&self.tool.root);
         for (name, _) in std::env::vars_os() {
             if name.to_string_lossy().starts_with("PYTHON") {
                 python.env_remove(name);

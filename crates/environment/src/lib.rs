@@ -26,10 +26,11 @@ mod wheel;
 use boincpack_support::progress::Reporter;
 
 pub use assemble::{Environment, assemble};
-pub use exclusions::Excluded;
+pub use exclusions::{Excluded, matcher};
 pub use package::{Owner, Source};
 pub use python::{Python, normalise_name};
 pub use resolve::{Locking, ensure_lock};
+pub use toml_file::suggest;
 pub use tree::{Node, Tree};
 
 /// What every stage needs from the machine that it runs on.

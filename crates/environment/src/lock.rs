@@ -69,6 +69,11 @@ impl CondaPin {
 }
 
 impl Lock {
+    /// Covers every platform, whether or not it is being built.
+    pub fn fingerprint(&self) -> Digest {
+        Digest::of_json(&(&self.platform, &self.tool))
+    }
+
     /// An absent file is an empty lock.
     pub fn read(path: &Path) -> Result<Self> {
         match path.exists() {

@@ -31,6 +31,9 @@ pub struct Platform {
     pub rank: Positive,
     #[serde(default)]
     pub virtual_packages: BTreeMap<String, String>,
+    /// Patterns for the libraries that every host has.
+    #[serde(default)]
+    pub system_libraries: Vec<String>,
     pub gpu: Option<Gpu>,
 }
 

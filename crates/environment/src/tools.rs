@@ -25,7 +25,7 @@ pub enum Tool<'a> {
     ScriptStub,
     /// The standard library's source for one version of Rust.
     RustSource(&'a str),
-    /// Any other program, by conda specifications with spaces between them, at the version first found.
+    /// Any other program, by conda specification, at the version first found.
     Named(&'a str),
 }
 
@@ -37,7 +37,7 @@ impl Tool<'_> {
             Self::WindowsCompiler => vec!["gcc_impl_win-64=15.2.0".into()],
             Self::ScriptStub => vec!["distlib=0.4.0".into()],
             Self::RustSource(version) => vec![format!("rust-src={version}")],
-            Self::Named(specs) => specs.split(' ').map(str::to_owned).collect(),
+            Self::Named(spec) => vec![spec.into()],
         }
     }
 

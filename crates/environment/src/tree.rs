@@ -1,7 +1,7 @@
 //! Merging packages into one tree that the target's file system can hold.
 
 use std::collections::btree_map::{BTreeMap, Entry};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
@@ -49,6 +49,9 @@ impl Tree {
 pub(crate) struct Merger {
     os: Os,
     pub exclusions: Exclusions,
+    /// Links that lead nowhere, other than to something excluded.
+    pub dangling_links: Vec<(TreePath, String)>,
+    excluded: HashSet<String>,
     prefer: Vec<(GlobSet, String)>,
     /// Every link, with the place in the tree that it leads to.
     links: HashMap<String, String>,
@@ -65,6 +68,8 @@ impl Merger {
             os,
             exclusions: Exclusions::new(env, os)?,
             prefer: prefer.collect::<Result<_>>()?,
+            dangling_links: Vec::new(),
+            excluded: HashSet::new(),
             links: HashMap::new(),
             spellings: HashMap::new(),
             tree: Tree::default(),
@@ -77,7 +82,10 @@ impl Merger {
             let owner = Arc::new(package.owner);
             for (path, input) in package.files {
                 let size = if let Input::File(file) = &input { file.content.size() } else { 0 };
-                if !self.exclusions.take(path.as_str(), size) {
+                if self.exclusions.take(path.as_str(), size) {
+                    self.excluded
+                        .extend(path.ancestors().chain([path.as_str()]).map(str::to_owned));
+                } else {
                     claims.push((path, Node { owner: owner.clone(), input }));
                 }
             }
@@ -186,7 +194,14 @@ impl Merger {
         let mut pending: Vec<(TreePath, String)> =
             links.map(|(p, _)| (p.clone(), p.to_string())).collect();
         while let Some((path, link)) = pending.pop() {
-            let real = self.real_path(&link).filter(|real| self.tree.has(real));
+            let real = self.real_path(&link);
+            if !real
+                .as_ref()
+                .is_some_and(|real| self.tree.has(real) || self.excluded.contains(real))
+            {
+                self.dangling_links.push((path.clone(), self.links[&link].clone()));
+            }
+            let real = real.filter(|real| self.tree.has(real));
             if self.os == Os::Linux && real.is_some() {
                 continue;
             }

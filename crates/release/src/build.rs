@@ -1,64 +1,66 @@
-//! Carrying out a plan: assemble, patch, check, pack, emit, sign.
+//! Carrying out a plan: prepare, pack, emit, try, sign.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use boincpack_environment::cache::Cache;
-use boincpack_environment::{Builder, Environment, Tree, assemble};
+use boincpack_environment::{Builder, Tree};
 use boincpack_pack::write::Settings;
-use boincpack_pack::{Digest, Index, Job, TreePath, TreeRef};
+use boincpack_pack::{Digest, Index, TreePath, TreeRef};
 
 use crate::keys::SigningKey;
-use crate::manifest::{self, Cell, LargeFile, Manifest, Package, SignedWith};
+use crate::manifest::{self, Cell, LargeFile, Manifest, Package, SignedWith, TrialSettings};
 use crate::output::Output;
 use crate::packing::{self, Built};
-use crate::patch::{self, Patched};
 use crate::plan::{Plan, PlannedCell};
-use crate::{checks, emit, job, launchers, signing};
+use crate::prepare::{self, Prepared};
+use crate::verdict::{Refused, Verdicts};
+use crate::{emit, guards, launchers, project_files, signing};
 
 const LARGEST_FILES_LISTED: usize = 20;
+const TIER_VARIABLE: &str = "BOINCPACK_GPU_TIER";
+
+/// Runs the job of the unsigned release in a folder.
+pub type Trial<'a> = &'a dyn Fn(&Path) -> Result<Verdicts>;
 
 pub struct Options<'a> {
     pub out: &'a Path,
     pub key: Option<&'a SigningKey>,
     pub settings: Settings,
     pub checks: bool,
+    pub trial: Option<Trial<'a>>,
     /// Where finished packs are kept: the builder's cache, except in a benchmark.
     pub packs: &'a Cache,
 }
 
-struct Prepared {
-    environment: Environment,
-    job: Job,
-    patched: Vec<Patched>,
-}
-
+/// If a check fails, nothing is written and the error is a [`Refused`].
 pub fn release(builder: Builder, plan: &Plan, options: &Options) -> Result<Manifest> {
-    let output = Output::open(options.out)?;
+    let (output, recipe) = (Output::open(options.out)?, plan.recipe);
     let staging = output.staging();
-    let failed = |cell: &PlannedCell| format!("cannot build {}", cell.platform);
-    // Every cell is checked before any is packed, so that a fault shows in seconds.
-    let prepared = plan
-        .cells
-        .iter()
-        .map(|cell| prepare(builder, plan, cell, options).with_context(|| failed(cell)));
-    let prepared: Vec<Prepared> = prepared.collect::<Result<_>>()?;
-    let cells = plan.cells.iter().zip(prepared).map(|(cell, prepared)| {
-        write_cell(builder, plan, cell, prepared, options, &staging).with_context(|| failed(cell))
-    });
-    let cells: Vec<Cell> = cells.collect::<Result<_>>()?;
-    let mut manifest = Manifest {
-        format: manifest::FORMAT,
-        app: plan.app.clone(),
-        channel: plan.channel,
-        version: plan.version.clone(),
-        signed_with: SignedWith::Nothing,
-        checked: options.checks,
-        patch_dlls: plan.recipe.pack.patch_dlls,
-        files: emit::project_files(&staging, plan, &cells)?,
-        cells,
-    };
+    for cell in &plan.cells {
+        let from = recipe.env.for_platform(cell.target)?.from;
+        guards::output_is_apart(recipe, from.as_deref(), options.out)?;
+    }
+    let mut cells = Vec::new();
+    for prepared in prepare::all(builder, plan, options.checks)? {
+        let written = write_platform(builder, plan, &prepared, options, &staging);
+        cells.extend(
+            written.with_context(|| format!("cannot build {}", prepared.cells[0].platform))?,
+        );
+    }
+    let mut manifest = describe(plan, cells, options.checks);
+    let samples = recipe.samples().map(|(name, path)| Ok((name.to_owned(), fs_err::read(path)?)));
+    project_files::write(&staging, &mut manifest, samples.collect::<Result<_>>()?)?;
+    if let Some(trial) = options.trial.filter(|_| options.checks) {
+        manifest.write(&staging)?;
+        // What a trial measures differs from run to run, so none of it is recorded.
+        let verdicts = Refused::if_any_error(trial(&staging)?)?;
+        for cell in &mut manifest.cells {
+            cell.checks.was_tried =
+                verdicts.get(&cell.name()).is_some_and(|verdict| verdict.was_tried);
+        }
+    }
     if let Some(key) = options.key {
         signing::write_signatures(&staging, &mut manifest, key, builder.reporter)?;
     }
@@ -66,81 +68,88 @@ pub fn release(builder: Builder, plan: &Plan, options: &Options) -> Result<Manif
     Ok(manifest)
 }
 
-fn prepare(
-    builder: Builder,
-    plan: &Plan,
-    cell: &PlannedCell,
-    options: &Options,
-) -> Result<Prepared> {
-    let recipe = plan.recipe;
-    checks::output_is_apart(
-        recipe,
-        recipe.env.for_platform(cell.target)?.from.as_deref(),
-        options.out,
-    )?;
-    let mut environment = assemble(builder, recipe, cell.target, plan.lock)?;
-    checks::no_private_key(&environment)?;
-    let job = job::for_index(recipe, &environment, cell.target.os)?;
-    if options.checks {
-        checks::run(recipe, &environment, &job, cell.target.os)
-            .with_context(|| recipe.path().display().to_string())?;
+fn describe(plan: &Plan, cells: Vec<Cell>, checked: bool) -> Manifest {
+    let (recipe, check) = (plan.recipe, &plan.recipe.check);
+    let mut workunit = recipe.workunit.templates(&recipe.resources);
+    if recipe.resources.disk.is_none() {
+        // The scheduler foresees neither the download nor the install, so the bound has to.
+        let sizes = cells.iter().map(|cell| cell.download_size + cell.installed_size);
+        workunit.disk_bound += sizes.max().unwrap_or(0);
     }
-    let mut patched = patch::tree(&mut environment.tree, recipe.pack.patch_dlls)?;
-    let in_app = patch::tree(&mut environment.app, recipe.pack.patch_dlls)?;
-    patched.extend(
-        in_app.into_iter().map(|file| Patched { path: format!("$APP/{}", file.path), ..file }),
-    );
-    packing::mark_code(&mut environment.tree)?;
-    packing::mark_code(&mut environment.app)?;
-    Ok(Prepared { environment, job, patched })
+    Manifest {
+        format: manifest::FORMAT,
+        app: plan.app.clone(),
+        channel: plan.channel,
+        version: plan.version.clone(),
+        lock: plan.lock.fingerprint(),
+        signed_with: SignedWith::Nothing,
+        checked,
+        waivers: plan.waivers.clone(),
+        trial: TrialSettings {
+            arguments: check.arguments.clone(),
+            time_limit: check.time_limit.map_or(600.0, |limit| limit.0),
+            is_shortened: check.shortened.unwrap_or(!check.arguments.is_empty()),
+            slot_disk: recipe.resources.disk.map_or(recipe.resources.slot_disk(), |size| size.0),
+        },
+        patch_dlls: recipe.pack.patch_dlls,
+        workunit,
+        cells,
+        files: BTreeMap::new(),
+    }
 }
 
-fn write_cell(
+fn write_platform(
     builder: Builder,
     plan: &Plan,
-    cell: &PlannedCell,
-    prepared: Prepared,
+    prepared: &Prepared,
     options: &Options,
     staging: &Path,
-) -> Result<Cell> {
-    let Prepared { environment, job, patched } = prepared;
-    let os = cell.target.os;
-    let launcher = launchers::get(builder, os)?;
+) -> Result<Vec<Cell>> {
+    let (environment, target) = (&prepared.environment, prepared.cells[0].target);
+    let launcher = launchers::get(builder, target.os)?;
     let mut inputs = packing::divide_environment(&environment.tree);
     let environment_packs = inputs.len();
     inputs.extend(packing::divide_app(&environment.app));
-    let packs = packing::build(builder, &inputs, options, &cell.platform)?;
-
+    let packs = packing::build(builder, &inputs, options, &target.name)?;
+    let (environment_packs, app_packs) = packs.split_at(environment_packs);
     let tree = |packs: &[Built]| TreeRef {
         packs: packs.iter().map(|pack| pack.reference.clone()).collect(),
     };
-    let (environment_packs, app_packs) = packs.split_at(environment_packs);
-    let index = Index {
-        format: boincpack_pack::FORMAT,
-        os,
-        environment: tree(environment_packs),
-        app: tree(app_packs),
-        job,
+    let packages: Vec<Package> =
+        [&environment.tree, &environment.app].into_iter().flat_map(packages).collect();
+
+    builder.reporter.step(&format!("Writing {}", target.name), 0);
+    let write = |cell: &PlannedCell| {
+        let mut job = prepared.job.clone();
+        job.variables.extend(cell.tier.clone().map(|tier| (TIER_VARIABLE.to_owned(), tier)));
+        let (format, os) = (boincpack_pack::FORMAT, target.os);
+        let index =
+            Index { format, os, environment: tree(environment_packs), app: tree(app_packs), job };
+        let folder = TreePath::new(&cell.folder).map_err(anyhow::Error::msg)?;
+        let (files, version_xml) =
+            emit::version(&folder.under(staging), plan.recipe, &launcher, &index, &packs)?;
+        Ok(Cell {
+            platform: cell.platform.clone(),
+            tier: cell.tier.clone(),
+            os,
+            boinc_platform: target.boinc_platform.clone(),
+            plan_class: cell.plan_class.clone(),
+            other_channels_class: cell.other_channels_class.clone(),
+            needs: prepared.class_of(cell),
+            folder,
+            download_size: files.values().map(|file| file.size).sum(),
+            installed_size: index.environment.installed_size() + index.app.installed_size(),
+            files,
+            version_xml,
+            python: prepared.python.clone(),
+            packages: packages.clone(),
+            largest_files: largest_files(&environment.tree),
+            patched: prepared.patched.clone(),
+            excluded: environment.excluded.clone(),
+            checks: prepared.verdict.clone(),
+        })
     };
-    let folder = TreePath::new(&cell.folder).map_err(anyhow::Error::msg)?;
-    builder.reporter.step(&format!("Writing {}", cell.platform), 0);
-    let (files, version_xml) =
-        emit::version(&folder.under(staging), plan.recipe, &launcher, &index, &packs)?;
-    Ok(Cell {
-        platform: cell.platform.clone(),
-        os,
-        boinc_platform: cell.target.boinc_platform.clone(),
-        plan_class: cell.plan_class.clone(),
-        folder,
-        download_size: files.values().map(|file| file.size).sum(),
-        installed_size: index.environment.installed_size() + index.app.installed_size(),
-        files,
-        version_xml,
-        packages: [&environment.tree, &environment.app].into_iter().flat_map(packages).collect(),
-        largest_files: largest_files(&environment.tree),
-        patched,
-        excluded: environment.excluded,
-    })
+    prepared.cells.iter().map(write).collect()
 }
 
 fn packages(tree: &Tree) -> impl Iterator<Item = Package> {

@@ -8,6 +8,7 @@ use crate::manifest::{Cell, Manifest, Package};
 
 #[derive(Serialize)]
 pub struct CellDiff {
+    /// The cell's name.
     pub platform: String,
     /// False for a cell that the new release dropped.
     pub is_offered: bool,
@@ -28,11 +29,10 @@ pub struct PackageChange {
 }
 
 pub fn between(old: &Manifest, new: &Manifest) -> Vec<CellDiff> {
-    let platforms: BTreeSet<&String> =
-        old.cells.iter().chain(&new.cells).map(|cell| &cell.platform).collect();
+    let platforms: BTreeSet<String> = old.cells.iter().chain(&new.cells).map(Cell::name).collect();
     let diff = |platform: &String| {
-        let [old, new] = [old, new]
-            .map(|manifest| manifest.cells.iter().find(|cell| cell.platform == *platform));
+        let [old, new] =
+            [old, new].map(|manifest| manifest.cells.iter().find(|cell| cell.name() == *platform));
         let is_held = |name: &String| old.is_some_and(|old| old.files.contains_key(name));
         let files = new.iter().flat_map(|new| &new.files);
         let sizes: Vec<u64> =
@@ -46,7 +46,7 @@ pub fn between(old: &Manifest, new: &Manifest) -> Vec<CellDiff> {
             packages: old.zip(new).map_or(Vec::new(), |(old, new)| package_changes(old, new)),
         }
     };
-    platforms.into_iter().map(diff).collect()
+    platforms.iter().map(diff).collect()
 }
 
 /// The plan classes, templates and samples that differ, which the project must install anew.

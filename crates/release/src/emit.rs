@@ -1,21 +1,18 @@
-//! Writing what BOINC's server reads: version folders, plan classes and templates.
+//! Writing one app version's folder, as `update_versions` reads it.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use boincpack_boinc::server::{self, Templates, VersionFile};
-use boincpack_boinc::{job as job_xml, server::PLAN_CLASS_FILE};
-use boincpack_environment::recipe::{Recipe, SlotFile};
-use boincpack_pack::{Digest, Index, Os, TreePath};
+use boincpack_boinc::job as job_xml;
+use boincpack_boinc::server::{self, VersionFile};
+use boincpack_environment::recipe::Recipe;
+use boincpack_pack::{Digest, Index, Os};
 use boincpack_support::files::set_mode;
 
-use crate::manifest::{Cell, Manifest, ShippedFile};
+use crate::job;
+use crate::manifest::ShippedFile;
 use crate::packing::Built;
-use crate::{Plan, job};
-
-const DEFAULT_SLOT_DISK: u64 = 1_000_000_000;
-const DEFAULT_MAX_OUTPUT: u64 = 100_000_000;
 
 /// Writes one app version. Gives its shipped files and the hash of its `version.xml`.
 pub fn version(
@@ -110,46 +107,4 @@ impl VersionWriter {
             });
         }
     }
-}
-
-/// Writes the files that belong to no one cell, and gives their hashes.
-pub fn project_files(
-    folder: &Path,
-    plan: &Plan,
-    cells: &[Cell],
-) -> Result<BTreeMap<TreePath, Digest>> {
-    let recipe = plan.recipe;
-    let names = |files: &[SlotFile]| files.iter().map(SlotFile::to_string).collect();
-    // The scheduler foresees neither the download nor the install, so the bound has to.
-    let largest =
-        cells.iter().map(|cell| cell.download_size + cell.installed_size).max().unwrap_or(0);
-    let slot = recipe.resources.slot_disk.map_or(DEFAULT_SLOT_DISK, |size| size.0);
-    let templates = Templates {
-        inputs: names(&recipe.workunit.inputs),
-        outputs: names(&recipe.workunit.outputs),
-        disk_bound: recipe.resources.disk.map_or(slot + largest, |size| size.0),
-        max_output_size: recipe.workunit.max_output_size.map_or(DEFAULT_MAX_OUTPUT, |size| size.0),
-    };
-    let [input_path, output_path] = Manifest::template_paths(&plan.app);
-    let mut files = vec![
-        (PLAN_CLASS_FILE.to_owned(), server::plan_class_spec(&plan.classes).into_bytes()),
-        (input_path, templates.input_xml().into_bytes()),
-        (output_path, templates.output_xml().into_bytes()),
-    ];
-    let samples = recipe
-        .folder
-        .join(recipe.workunit.sample.as_ref().map_or(Manifest::SAMPLE_FOLDER, |folder| &folder.0));
-    for name in templates.inputs.iter().filter(|name| samples.join(name).is_file()) {
-        files.push((
-            format!("{}/{name}", Manifest::SAMPLE_FOLDER),
-            fs_err::read(samples.join(name))?,
-        ));
-    }
-    let write = |(path, bytes): (String, Vec<u8>)| {
-        let path = TreePath::new(path).map_err(anyhow::Error::msg)?;
-        fs_err::create_dir_all(folder.join(path.parent().unwrap_or_default()))?;
-        fs_err::write(path.under(folder), &bytes)?;
-        Ok((path, Digest::of(&bytes)))
-    };
-    files.into_iter().map(write).collect()
 }

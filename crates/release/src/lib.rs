@@ -3,10 +3,10 @@
 //! Nothing reaches the output folder until every cell is whole.
 
 mod build;
-mod checks;
 mod classes;
 pub mod diff;
 mod emit;
+mod guards;
 mod job;
 pub mod keys;
 pub mod launchers;
@@ -15,13 +15,20 @@ mod output;
 mod packing;
 pub mod patch;
 mod plan;
+mod prepare;
+mod project_files;
 mod signing;
+mod trial_report;
+mod verdict;
 mod verify;
 mod version_dir;
 
 pub use build::{Options, release};
 pub use manifest::{Cell, Manifest, PUBLIC_KEY_FILE};
 pub use plan::{Channel, Plan};
+pub use prepare::examine;
 pub use signing::sign;
+pub use trial_report::{Rehearsal, Usage};
+pub use verdict::{Refused, Verdict, Verdicts};
 pub use verify::{verify, verify_signatures};
 pub use version_dir::VersionDir;

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use boincpack_boinc::Version;
 use boincpack_boinc::server::PlanClass;
+use boincpack_checks::Waivers;
 use boincpack_environment::lock::Lock;
 use boincpack_environment::platform::Platform;
 use boincpack_environment::recipe::Recipe;
@@ -18,6 +19,17 @@ use crate::classes;
 pub enum Channel {
     Beta,
     Stable,
+}
+
+impl Channel {
+    /// BOINC's name for this channel of the app `name`.
+    pub fn app(self, name: &str) -> String {
+        format!("{name}{}", if self == Self::Beta { "beta" } else { "" })
+    }
+
+    pub fn other(self) -> Self {
+        if self == Self::Beta { Self::Stable } else { Self::Beta }
+    }
 }
 
 impl FromStr for Channel {
@@ -49,8 +61,10 @@ pub struct Plan<'a> {
     pub channel: Channel,
     pub version: String,
     pub cells: Vec<PlannedCell<'a>>,
+    pub waivers: Waivers,
+    /// How many platforms the recipe has, built now or not.
     #[serde(skip)]
-    pub classes: Vec<PlanClass>,
+    pub listed_platforms: usize,
 }
 
 #[derive(Serialize)]
@@ -58,7 +72,12 @@ pub struct PlannedCell<'a> {
     #[serde(skip)]
     pub target: &'a Platform,
     pub platform: String,
+    pub tier: Option<String>,
     pub plan_class: String,
+    #[serde(skip)]
+    pub other_channels_class: String,
+    #[serde(skip)]
+    pub class: PlanClass,
     /// Where the app version goes, within the output folder.
     pub folder: String,
     /// The files of the locked packages.
@@ -74,26 +93,50 @@ impl<'a> Plan<'a> {
         channel: Channel,
         version: Version,
     ) -> Result<Self> {
-        let app =
-            format!("{}{}", recipe.app.name, if channel == Channel::Beta { "beta" } else { "" });
-        let mut classes = classes::for_platforms(recipe, listed, &app, channel)?;
-        let cell = |target: &&'a Platform| {
-            let plan_class = classes::name(recipe, target, &app, channel);
+        let (app, in_recipe) =
+            (channel.app(&recipe.app.name.0), || recipe.path().display().to_string());
+        let [own, other] =
+            [channel, channel.other()].map(|channel| classes::of(recipe, listed, channel));
+        let (own, other) = (own.with_context(in_recipe)?, other.with_context(in_recipe)?);
+        let mut cells = Vec::new();
+        for target in wanted {
             let section = lock.platform.get(&target.name);
             let conda =
                 section.iter().flat_map(|section| &section.conda).map(|pin| pin.file.clone());
             let wheels =
                 section.iter().flat_map(|section| &section.pypi).map(|pin| pin.file.clone());
-            PlannedCell {
-                target,
-                platform: target.name.clone(),
-                folder: format!("apps/{app}/{version}/{}__{plan_class}", target.boinc_platform),
-                plan_class,
-                packages: conda.chain(wheels).collect(),
+            let packages: Vec<String> = conda.chain(wheels).collect();
+            for ((tier, class), (_, twin)) in own[&target.name].iter().zip(&other[&target.name]) {
+                cells.push(PlannedCell {
+                    target,
+                    platform: target.name.clone(),
+                    tier: tier.clone(),
+                    folder: version_folder(&app, version, &target.boinc_platform, &class.name),
+                    plan_class: class.name.clone(),
+                    other_channels_class: twin.name.clone(),
+                    class: class.clone(),
+                    packages: packages.clone(),
+                });
             }
-        };
-        let cells: Vec<PlannedCell> = wanted.iter().map(cell).collect();
-        classes.retain(|class| cells.iter().any(|cell| cell.plan_class == class.name));
-        Ok(Self { recipe, lock, app, channel, version: version.to_string(), cells, classes })
+        }
+        Ok(Self {
+            recipe,
+            lock,
+            app,
+            channel,
+            version: version.to_string(),
+            cells,
+            waivers: Waivers::new(&recipe.check.waive).with_context(in_recipe)?,
+            listed_platforms: listed.len(),
+        })
     }
+}
+
+pub(crate) fn version_folder(
+    app: &str,
+    version: Version,
+    boinc_platform: &str,
+    class: &str,
+) -> String {
+    format!("apps/{app}/{version}/{boinc_platform}__{class}")
 }

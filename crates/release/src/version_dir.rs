@@ -1,5 +1,6 @@
 //! One emitted app version, read as a host reads it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -80,11 +81,25 @@ impl VersionDir {
         Ok(fs_err::remove_dir_all(&install.state)?)
     }
 
+    /// Every installed path, starting with `$ENV/` or `$APP/`.
+    pub fn paths(&self) -> Result<BTreeSet<String>> {
+        let mut paths = BTreeSet::new();
+        for (root, tree) in [("$ENV", &self.index.environment), ("$APP", &self.index.app)] {
+            paths.extend(
+                self.contents(tree)?.entries().map(|entry| format!("{root}/{}", entry.path)),
+            );
+        }
+        Ok(paths)
+    }
+
+    fn contents(&self, tree: &TreeRef) -> Result<Contents> {
+        Ok(Contents::open(tree, self.index.os, &|name| self.folder.join(name))?)
+    }
+
     /// Decodes both trees and compares every file with its listed hash. Writes nothing.
     pub(crate) fn check_contents(&self, reporter: &dyn Reporter) -> Result<()> {
         for tree in [&self.index.environment, &self.index.app] {
-            let contents = Contents::open(tree, self.index.os, &|name| self.folder.join(name))?;
-            contents.check_files(&|bytes| reporter.advance(bytes))?;
+            self.contents(tree)?.check_files(&|bytes| reporter.advance(bytes))?;
         }
         Ok(())
     }

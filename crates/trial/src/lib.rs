@@ -9,6 +9,7 @@ pub mod http;
 mod isolation;
 mod offer;
 pub mod project;
+pub mod rehearsal;
 mod run;
 pub mod stand_in;
 pub mod wine;

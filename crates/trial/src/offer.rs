@@ -35,16 +35,20 @@ pub struct Workunit {
 }
 
 impl Offer {
+    /// `platform` may be a cell's whole name. Of a platform's tiers, a stub card gets the largest.
     pub fn open(release: &Path, platform: &str) -> Result<Self> {
         let release = std::path::absolute(release)?;
         let manifest = Manifest::read(&release)?;
         let cell = manifest
             .cells
             .iter()
-            .find(|cell| cell.platform.eq_ignore_ascii_case(platform))
+            .rfind(|cell| {
+                [&cell.platform, &cell.name()]
+                    .iter()
+                    .any(|name| name.eq_ignore_ascii_case(platform))
+            })
             .with_context(|| {
-                let known: Vec<&str> =
-                    manifest.cells.iter().map(|cell| cell.platform.as_str()).collect();
+                let known: Vec<String> = manifest.cells.iter().map(Cell::name).collect();
                 format!("{} has no cell {platform}; it has {}", release.display(), known.join(", "))
             })?;
         let damaged = |name: &str| {
@@ -82,6 +86,13 @@ impl Offer {
     pub fn public_key(&self) -> Result<String> {
         let key = boincpack_release::keys::read_public(&self.release.join(PUBLIC_KEY_FILE));
         Ok(key.context("a client takes only signed files; run `sign` first")?.to_text())
+    }
+
+    /// The stock wrapper refuses any argument that it is not told to pass on.
+    pub fn command_line(&self, workunit: &Workunit) -> Vec<String> {
+        let is_passed_on = self.version.has_wrapper() && !workunit.arguments.is_empty();
+        let flag = is_passed_on.then(|| "--passthrough_child".to_owned());
+        flag.into_iter().chain(workunit.arguments.iter().cloned()).collect()
     }
 
     /// A workunit of the release's sample inputs, with `given` in the place of some.

@@ -48,8 +48,7 @@ pub struct Outcome {
 impl Trial<'_> {
     pub fn run(&self) -> Result<Outcome> {
         let started = Instant::now();
-        let mut outcome =
-            Outcome { platform: self.offer.cell.platform.clone(), ..Outcome::default() };
+        let mut outcome = Outcome { platform: self.offer.cell.name(), ..Outcome::default() };
         let outputs = match self.offer.cell.os {
             Os::Linux => self.under_client(started, &mut outcome)?,
             Os::Windows => self.in_wine(started, &mut outcome)?,
@@ -119,10 +118,7 @@ impl Trial<'_> {
             Host { data_dir: self.folder.join("host"), wine: Some(Wine::prepare(self.builder)?) };
         self.builder.reporter.step(&format!("Running {} under Wine", outcome.platform), 0);
         outcome.downloaded_bytes = host.download(self.offer)?;
-        let mut slot = host.slot(0, self.offer, self.workunit)?;
-        if self.offer.version.has_wrapper() && !slot.arguments.is_empty() {
-            slot.arguments.insert(0, "--passthrough_child".to_owned());
-        }
+        let slot = host.slot(0, self.offer, self.workunit)?;
         let mut task = slot.start()?;
         outcome.exit_status = loop {
             let exit = task.poll()?;

@@ -84,7 +84,7 @@ impl Host {
             folder,
             host: self.clone(),
             init_data: xml.into_text(),
-            arguments: workunit.arguments.clone(),
+            arguments: offer.command_line(workunit),
             init_overrides: String::new(),
             variables: Vec::new(),
             has_client: true,

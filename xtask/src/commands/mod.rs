@@ -1,5 +1,7 @@
 #[cfg(unix)]
 pub mod bench;
+pub mod check;
+mod findings;
 pub mod inspect;
 pub mod keys;
 pub mod release;

@@ -10,7 +10,7 @@ use boincpack_support::progress::Reporter;
 use boincpack_support::units::bytes;
 use serde_json::json;
 
-use super::summary;
+use super::{check, summary};
 use crate::table::table;
 use crate::terminal::Terminal;
 use crate::{flags, session};
@@ -43,12 +43,14 @@ pub fn release(flags: &flags::Release, terminal: &Terminal) -> Result<()> {
         settings: session::pack_settings(flags.quick),
         packs: &cache,
         checks: !flags.no_checks,
+        trial: None,
     };
-    let manifest = cache.recovering(|| boincpack_release::release(builder, &plan, &options))?;
+    let (manifest, report) = check::checked_release(builder, &plan, options, &[], terminal)?;
     if let Err(error) = cache.trim(cache_limit) {
         terminal.note(&format!("warning: cannot trim the cache: {error:#}"));
     }
-    terminal.print(&manifest, || summary::of_release(&manifest, &flags.out))
+    terminal
+        .print(&manifest, || report.describe(false) + &summary::of_release(&manifest, &flags.out))
 }
 
 fn save(lock: &Lock, recipe: &Recipe, terminal: &Terminal) -> Result<()> {

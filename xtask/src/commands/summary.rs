@@ -27,9 +27,10 @@ pub fn of_plan(plan: &Plan, out: &Path) -> String {
 }
 
 pub fn of_release(manifest: &Manifest, out: &Path) -> String {
+    let platforms = manifest.cells.chunk_by(|a, b| a.platform == b.platform);
     let rows = manifest.cells.iter().map(|cell| {
         [
-            cell.platform.clone(),
+            cell.name(),
             cell.plan_class.clone(),
             bytes(cell.download_size),
             bytes(cell.installed_size),
@@ -37,8 +38,10 @@ pub fn of_release(manifest: &Manifest, out: &Path) -> String {
         ]
     });
     format!(
-        "{}{} {} ({}) is in {}\n{}",
-        manifest.cells.iter().map(where_the_bytes_are).collect::<String>(),
+        "{}To make workunits, with time estimates that follow the tasks' progress:\n  {}\n  {}\n\n{} {} ({}) is in {}\n{}",
+        platforms.map(|cells| where_the_bytes_are(&cells[0])).collect::<String>(),
+        format_args!("UPDATE app SET fraction_done_exact=1 WHERE name='{}';", manifest.app),
+        manifest.workunit.create_work(&manifest.app, &Manifest::template_paths(&manifest.app)),
         manifest.app,
         manifest.version,
         manifest.channel,

@@ -19,6 +19,7 @@ pub fn run(flags: &flags::Try, terminal: &Terminal) -> Result<()> {
     if platforms.is_empty() {
         platforms =
             Manifest::read(&flags.dir)?.cells.into_iter().map(|cell| cell.platform).collect();
+        platforms.dedup();
     }
     let builder = Builder { cache: &session::open_cache()?, reporter: terminal };
     let kept = match &flags.keep {

@@ -13,8 +13,8 @@ use crate::tree::Tree;
 #[derive(Default)]
 pub struct Activation {
     pub variables: BTreeMap<String, String>,
-    /// Settings that depend on running the script.
-    pub not_honoured: Vec<String>,
+    /// Scripts, and the variable in each that depends on running it.
+    pub not_honoured: Vec<(String, String)>,
 }
 
 pub fn read(tree: &Tree, os: Os) -> Result<Activation> {
@@ -75,7 +75,7 @@ impl Activation {
         }
         skipped.retain(|name| !is_bookkeeping(name) && !self.variables.contains_key(*name));
         skipped.dedup();
-        self.not_honoured.extend(skipped.iter().map(|name| format!("{name} in {file}")));
+        self.not_honoured.extend(skipped.iter().map(|name| (file.to_owned(), name.to_string())));
     }
 }
 
@@ -153,7 +153,7 @@ mod tests {
         let mut activation = Activation::default();
         activation.read_script("s", script, os, &|path| path == "share/data");
         let variables = activation.variables.iter().map(|(k, v)| format!("{k}={v}"));
-        (variables.collect(), activation.not_honoured)
+        (variables.collect(), activation.not_honoured.into_iter().map(|(_, name)| name).collect())
     }
 
     #[test]
@@ -174,7 +174,7 @@ mod tests {
         "#;
         let (variables, skipped) = read(script, Os::Linux);
         assert_eq!(variables, ["DATA=$ENV/share/data", "PLUGINS=$ENV/lib/plugins"]);
-        assert_eq!(skipped, ["MODE in s", "HOST in s"]);
+        assert_eq!(skipped, ["MODE", "HOST"]);
     }
 
     #[test]

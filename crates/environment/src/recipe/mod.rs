@@ -2,6 +2,7 @@
 
 mod env;
 mod values;
+mod work;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use crate::platform::{Platform, Platforms};
 use crate::toml_file::{self, quoted, suggest};
 pub use env::Env;
 pub use values::*;
+pub use work::{Resources, Workunit};
 
 pub const FILE_NAME: &str = "recipe.toml";
 
@@ -70,29 +72,17 @@ pub struct Task {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Workunit {
-    pub inputs: Vec<SlotFile>,
-    pub outputs: Vec<SlotFile>,
-    /// The folder of sample inputs; `sample` by default.
-    pub sample: Option<Inside>,
-    pub max_output_size: Option<Bytes>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Resources {
-    pub cpus: Positive,
-    pub gpu_ram: Option<Bytes>,
-    /// What one task writes in its slot.
-    pub slot_disk: Option<Bytes>,
-    /// The whole disk bound, instead of slot plus download plus install.
-    pub disk: Option<Bytes>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
 pub struct Check {
     pub imports: Vec<String>,
+    /// The libraries that must serve every card, instead of the largest that the app loads.
+    pub gpu_libraries: Vec<Pattern>,
+    /// The workunit's command line in the trial run.
+    pub arguments: Vec<String>,
+    pub time_limit: Option<Seconds>,
+    /// Whether the trial is shorter than a real job. By default it is if it has arguments.
+    pub shortened: Option<bool>,
+    /// Reasons, by a finding's name.
+    pub waive: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -163,6 +153,15 @@ impl Recipe {
         Ok(if wanted.is_empty() { own } else { wanted }.into_values().collect())
     }
 
+    /// Each input that has a sample, and that file.
+    pub fn samples(&self) -> impl Iterator<Item = (&str, PathBuf)> {
+        let folder =
+            self.folder.join(self.workunit.sample.as_ref().map_or("sample", |folder| &folder.0));
+        let samples =
+            self.workunit.inputs.iter().map(move |name| (name.0.as_str(), folder.join(&name.0)));
+        samples.filter(|(_, path)| path.is_file())
+    }
+
     pub fn class_names(&self, platform: &Platform) -> Option<&ClassNames> {
         selected(&self.plan_classes, platform).last()
     }
@@ -204,14 +203,8 @@ impl Recipe {
             ensure!(names.insert(name), "two tasks are named `{name}`; rename one");
             ensure!(!run.is_empty(), "task `{name}` has an empty `run`; name its program");
         }
-        let mut files = BTreeSet::new();
-        for file in self.workunit.inputs.iter().chain(&self.workunit.outputs) {
-            ensure!(
-                files.insert(file.0.to_lowercase()),
-                "[workunit] names `{file}` twice; each input and output needs its own name"
-            );
-        }
-        Ok(())
+        self.workunit.check()?;
+        self.resources.check()
     }
 }
 

@@ -138,12 +138,11 @@ fn task(xml: &mut Writer, url: &str, offer: &Offer, workunit: &Workunit, name: &
             .value("rsc_fpops_bound", 1e16)
             .value("rsc_memory_bound", 5e8);
         xml.value("rsc_disk_bound", offer.templates.disk_bound);
-        let quoted = workunit.arguments.iter().map(|word| format!("\"{word}\""));
-        let passthrough = offer.version.has_wrapper().then(|| "--passthrough_child".to_owned());
+        let words = offer.command_line(workunit).into_iter().map(|word| format!("\"{word}\""));
         if !workunit.arguments.is_empty() {
             xml.markup(format_args!(
                 "<command_line>{}</command_line>",
-                Vec::from_iter(passthrough.into_iter().chain(quoted)).join(" ")
+                Vec::from_iter(words).join(" ")
             ));
         }
         for (number, open_name) in workunit.inputs.keys().enumerate() {

@@ -1,0 +1,182 @@
+//! CUDA fat binaries: containers that hold one kernel set, compiled for several architectures.
+//!
+//! NVIDIA does not publish the layout. Tests compare what we read with what `cuobjdump` lists.
+
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
+
+use object::read::ReadCache;
+use object::{Object, ObjectSection};
+
+/// The magic number, version 1 and the header's length. The length of the entries follows.
+pub(crate) const CONTAINER_START: [u8; 8] = [0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0];
+pub(crate) const CONTAINER_HEADER: u64 = 16;
+const ENTRY_HEADER: usize = 48;
+/// PE cuts section names at eight characters.
+const SECTIONS: [&str; 4] = [".nv_fatbin", "__nv_relfatbin", ".nv_fatb", "__nv_rel"];
+/// 64-bit, debug, the host's system, and LZ4 or zstd. Others may narrow which cards an entry suits.
+const KNOWN_FLAGS: u64 = 0x1 | 0x2 | 0x70 | 0x2000 | 0x8000;
+
+/// A compute capability as the compiler writes it: 8.6 is 86, and 12.0 is 120.
+pub type Architecture = u32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Code {
+    /// Source that the driver compiles, with the version of its language.
+    Ptx {
+        version: (u16, u16),
+    },
+    /// Machine code.
+    Cubin,
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    /// Its header and payload, in the file.
+    pub range: Range<u64>,
+    pub code: Code,
+    pub architecture: Architecture,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Container {
+    pub range: Range<u64>,
+    pub entries: Vec<Entry>,
+    /// False if an entry's kind, version or flags are new to us, or the entries do not fill it.
+    pub is_understood: bool,
+}
+
+impl Container {
+    /// What a driver loads on `card`: the newest machine code of the card's generation that is
+    /// not newer than the card, or else the newest such PTX.
+    pub fn choice(&self, card: Architecture) -> impl Iterator<Item = &Entry> {
+        let rank = move |entry: &Entry| match entry.code {
+            _ if entry.architecture > card => None,
+            Code::Cubin if entry.architecture / 10 == card / 10 => Some((true, entry.architecture)),
+            Code::Ptx { .. } => Some((false, entry.architecture)),
+            _ => None,
+        };
+        let best = self.entries.iter().filter_map(rank).max();
+        self.entries.iter().filter(move |entry| best.is_some() && rank(entry) == best)
+    }
+}
+
+/// The containers of an ELF or PE file, in order. Any other file has none.
+pub fn read(file: impl Read + Seek) -> io::Result<Vec<Container>> {
+    let cache = ReadCache::new(file);
+    let mut sections: Vec<Range<u64>> = match object::File::parse(&cache) {
+        Ok(binary) => (binary.sections())
+            .filter(|section| section.name().is_ok_and(|name| SECTIONS.contains(&name)))
+            .filter_map(|section| section.file_range())
+            .map(|(start, len)| start..start.saturating_add(len))
+            .collect(),
+        Err(_) => return Ok(Vec::new()),
+    };
+    sections.sort_by_key(|section| section.start);
+    let mut file = BufReader::with_capacity(512, cache.into_inner());
+    let file_len = file.seek(SeekFrom::End(0))?;
+    let (mut containers, mut position) = (Vec::new(), 0);
+    for section in sections {
+        let end = section.end.min(file_len);
+        position = section.start.max(position);
+        while position.saturating_add(CONTAINER_HEADER) <= end {
+            let header: [u8; 16] = read_at(&mut file, position)?;
+            let len = number(&header[8..]).saturating_add(CONTAINER_HEADER);
+            if header[..8] == CONTAINER_START && len <= end - position {
+                containers.push(read_container(&mut file, position..position + len)?);
+                position += len;
+            } else {
+                position += 8;
+            }
+        }
+    }
+    Ok(containers)
+}
+
+fn read_container(
+    file: &mut BufReader<impl Read + Seek>,
+    range: Range<u64>,
+) -> io::Result<Container> {
+    let (mut entries, mut is_understood) = (Vec::new(), true);
+    let mut position = range.start + CONTAINER_HEADER;
+    while range.end - position >= ENTRY_HEADER as u64 {
+        let header: [u8; ENTRY_HEADER] = read_at(file, position)?;
+        let field = |start: usize, len: usize| number(&header[start..start + len]);
+        let len = field(4, 4).saturating_add(field(8, 8));
+        if field(4, 4) < ENTRY_HEADER as u64 || len > range.end - position {
+            break;
+        }
+        let code = match field(0, 2) {
+            1 => Code::Ptx { version: (field(26, 2) as u16, field(24, 2) as u16) },
+            2 => Code::Cubin,
+            _ => Code::Unknown,
+        };
+        is_understood &=
+            code != Code::Unknown && field(2, 2) == 0x101 && field(40, 8) & !KNOWN_FLAGS == 0;
+        entries.push(Entry {
+            range: position..position + len,
+            code,
+            architecture: field(28, 4) as u32,
+        });
+        position += len;
+    }
+    Ok(Container { is_understood: is_understood && position == range.end, range, entries })
+}
+
+fn read_at<const N: usize>(
+    file: &mut BufReader<impl Read + Seek>,
+    offset: u64,
+) -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    let here = file.stream_position()?;
+    file.seek_relative(offset.wrapping_sub(here) as i64)?;
+    file.read_exact(&mut bytes).map(|()| bytes)
+}
+
+fn number(little_endian: &[u8]) -> u64 {
+    little_endian.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sample::{fat_binary, library_of};
+
+    #[test]
+    fn a_card_gets_its_generations_newest_code_or_else_ptx() {
+        let file =
+            library_of(&fat_binary(&["sm_60", "sm_61", "sm_75", "compute_50", "compute_75"], 8));
+        let [container] = &read(io::Cursor::new(file)).unwrap()[..] else { panic!() };
+        let chosen =
+            |card| container.choice(card).map(|e| (e.code == Code::Cubin, e.architecture)).next();
+        assert!(container.is_understood);
+        assert_eq!(
+            [35, 52, 60, 62, 70, 75, 120].map(chosen),
+            [
+                None,
+                Some((false, 50)),
+                Some((true, 60)),
+                Some((true, 61)),
+                Some((false, 50)),
+                Some((true, 75)),
+                Some((false, 75))
+            ]
+        );
+    }
+
+    #[test]
+    fn no_damaged_byte_gives_a_range_outside_the_file() {
+        let file = library_of(&fat_binary(&["sm_60", "compute_60"], 8));
+        for (place, value) in (0..file.len()).flat_map(|place| [(place, 0), (place, 0xff)]) {
+            let mut damaged = file.clone();
+            damaged[place] = value;
+            for container in read(io::Cursor::new(damaged)).unwrap() {
+                assert!(container.range.end <= file.len() as u64);
+                assert!(
+                    container.entries.iter().all(|entry| entry.range.end <= container.range.end)
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The templates from which a project makes workunits.
+
+use serde::{Deserialize, Serialize};
+
+use crate::xml::{Element, Writer};
+
+/// The files and limits of an app's workunits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Templates {
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    pub disk_bound: u64,
+    pub max_output_size: u64,
+    #[serde(flatten)]
+    pub limits: Limits,
+}
+
+/// A template overrules `create_work`'s flags, so what is absent here is left to them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    pub fpops_estimate: Option<f64>,
+    pub fpops_bound: Option<f64>,
+    pub memory_bound: Option<u64>,
+    pub deadline_seconds: Option<u64>,
+    pub max_error_results: Option<u32>,
+    pub max_total_results: Option<u32>,
+    pub max_success_results: Option<u32>,
+    /// Only `create_work` takes this one.
+    pub credit: Option<f64>,
+}
+
+impl Templates {
+    pub fn input_xml(&self) -> String {
+        Writer::document("input_template", |template| {
+            for number in 0..self.inputs.len() {
+                template.element("file_info", |xml| {
+                    xml.value("number", number);
+                });
+            }
+            template.element("workunit", |workunit| {
+                for (number, name) in self.inputs.iter().enumerate() {
+                    workunit.element("file_ref", |xml| {
+                        xml.value("file_number", number)
+                            .value("open_name", name)
+                            .flag("copy_file", true);
+                    });
+                }
+                let limits = &self.limits;
+                workunit
+                    .optional("rsc_fpops_est", limits.fpops_estimate)
+                    .optional("rsc_fpops_bound", limits.fpops_bound)
+                    .optional("rsc_memory_bound", limits.memory_bound)
+                    .value("rsc_disk_bound", self.disk_bound)
+                    .optional("delay_bound", limits.deadline_seconds)
+                    .optional("max_error_results", limits.max_error_results)
+                    .optional("max_total_results", limits.max_total_results)
+                    .optional("max_success_results", limits.max_success_results);
+            });
+        })
+    }
+
+    pub fn output_xml(&self) -> String {
+        Writer::document("output_template", |template| {
+            for number in 0..self.outputs.len() {
+                template.element("file_info", |xml| {
+                    xml.markup(format_args!("<name><OUTFILE_{number}/></name>"))
+                        .flag("generated_locally", true)
+                        .flag("upload_when_present", true)
+                        .value("max_nbytes", self.max_output_size)
+                        .markup("<url><UPLOAD_URL/></url>");
+                });
+            }
+            template.element("result", |result| {
+                for (number, name) in self.outputs.iter().enumerate() {
+                    result.element("file_ref", |xml| {
+                        xml.markup(format_args!("<file_name><OUTFILE_{number}/></file_name>"))
+                            .value("open_name", name)
+                            .flag("copy_file", true);
+                    });
+                }
+            });
+        })
+    }
+
+    /// The command that makes a workunit, run in the project's folder.
+    pub fn create_work(&self, app: &str, [input, output]: &[String; 2]) -> String {
+        let credit =
+            self.limits.credit.map_or(String::new(), |credit| format!(" --credit {credit}"));
+        let files = (1..=self.inputs.len()).map(|number| format!(" STAGED_FILE_{number}"));
+        format!(
+            "bin/create_work --appname {app} --wu_template {input} --result_template {output}{credit}{}",
+            files.collect::<String>()
+        )
+    }
+
+    pub fn parse(input_xml: &[u8], output_xml: &[u8]) -> Option<Self> {
+        let names = |xml| -> Option<Vec<String>> {
+            Element(xml).all("file_ref").map(|file| file.text("open_name")).collect()
+        };
+        let input = Element(input_xml);
+        Some(Self {
+            limits: Limits {
+                fpops_estimate: input.number("rsc_fpops_est"),
+                fpops_bound: input.number("rsc_fpops_bound"),
+                memory_bound: input.number("rsc_memory_bound"),
+                deadline_seconds: input.number("delay_bound"),
+                max_error_results: input.number("max_error_results"),
+                max_total_results: input.number("max_total_results"),
+                max_success_results: input.number("max_success_results"),
+                credit: None,
+            },
+            inputs: names(input_xml)?,
+            outputs: names(output_xml)?,
+            disk_bound: input.number::<f64>("rsc_disk_bound")? as u64,
+            max_output_size: Element(output_xml).number::<f64>("max_nbytes").unwrap_or(0.0) as u64,
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! Finding a module among a cell's files, by Python's rules.
+
+use std::collections::BTreeSet;
+
+use boincpack_pack::Os;
+
+/// Public modules that CPython may have built in, and which then have no file.
+const BUILT_IN: &str = "array atexit audioop binascii builtins cmath errno faulthandler gc itertools \
+    marshal math mmap parser sys time zipimport zlib";
+
+/// Packages that are not named as they are imported.
+const PROVIDERS: [(&str, &str); 22] = [
+    ("Bio", "biopython"),
+    ("Crypto", "pycryptodome"),
+    ("OpenGL", "pyopengl"),
+    ("OpenSSL", "pyopenssl"),
+    ("PIL", "pillow"),
+    ("absl", "absl-py"),
+    ("attr", "attrs"),
+    ("bs4", "beautifulsoup4"),
+    ("cv2", "opencv (conda) or opencv-python-headless"),
+    ("dateutil", "python-dateutil"),
+    ("distutils", "setuptools"),
+    ("dotenv", "python-dotenv"),
+    ("git", "gitpython"),
+    ("mpl_toolkits", "matplotlib"),
+    ("pkg_resources", "setuptools<81"),
+    ("serial", "pyserial"),
+    ("skimage", "scikit-image"),
+    ("sklearn", "scikit-learn"),
+    ("torch", "pytorch (conda) or torch"),
+    ("win32api", "pywin32"),
+    ("yaml", "pyyaml"),
+    ("zmq", "pyzmq"),
+];
+
+const ONLY_ON_LINUX: &str = "fcntl grp posix pwd resource syslog termios";
+const ONLY_ON_WINDOWS: &str = "msvcrt nt winreg winsound";
+
+pub struct Modules {
+    pub paths: BTreeSet<String>,
+    pub minor: u32,
+    pub os: Os,
+}
+
+#[derive(Default)]
+pub struct Module {
+    /// The file that runs. A namespace package has none.
+    pub file: Option<String>,
+    /// Where its submodules are.
+    pub folders: Vec<String>,
+}
+
+fn lists(list: &str, name: &str) -> bool {
+    list.split(' ').any(|listed| listed == name)
+}
+
+impl Modules {
+    /// Whether Python has this top-level module with no file of that name.
+    pub fn is_built_in(&self, name: &str) -> bool {
+        let own = if self.os == Os::Windows { ONLY_ON_WINDOWS } else { "posix pwd" };
+        // setuptools serves distutils through a hook.
+        let is_hooked =
+            || self.paths.iter().any(|path| path.ends_with("/distutils-precedence.pth"));
+        name.starts_with('_')
+            || lists(BUILT_IN, name)
+            || lists(own, name)
+            || (name == "distutils" && is_hooked())
+    }
+
+    pub fn find(&self, name: &str, folders: &[String]) -> Option<Module> {
+        let minor = self.minor;
+        let endings = match self.os {
+            Os::Linux => {
+                [format!(".cpython-3{minor}-x86_64-linux-gnu.so"), ".abi3.so".into(), ".so".into()]
+            }
+            Os::Windows => [format!(".cp3{minor}-win_amd64.pyd"), ".pyd".into(), ".pyw".into()],
+        };
+        let file = |stem: &str| {
+            let endings = endings.iter().map(String::as_str).chain([".py", ".pyc"]);
+            endings.map(|ending| format!("{stem}{ending}")).find(|path| self.paths.contains(path))
+        };
+        let mut namespace = Vec::new();
+        for stem in folders.iter().map(|folder| format!("{folder}/{name}")) {
+            if let Some(file) = file(&format!("{stem}/__init__")) {
+                return Some(Module { file: Some(file), folders: vec![stem] });
+            }
+            if let Some(file) = file(&stem) {
+                return Some(Module { file: Some(file), folders: Vec::new() });
+            }
+            let start = format!("{stem}/");
+            if self.paths.range(start.clone()..).next().is_some_and(|path| path.starts_with(&start))
+            {
+                namespace.push(stem);
+            }
+        }
+        (!namespace.is_empty()).then_some(Module { file: None, folders: namespace })
+    }
+
+    /// How to get a top-level module that is missing.
+    pub fn advice(&self, name: &str) -> String {
+        match PROVIDERS.iter().find(|(module, _)| *module == name) {
+            Some((_, package)) => format!("add `{package}` to [env]"),
+            None if lists(ONLY_ON_LINUX, name) || lists(ONLY_ON_WINDOWS, name) => {
+                format!("Python on {} has no such module; import it under `if` or `try`", self.os)
+            }
+            None => {
+                format!("add its package, perhaps `{name}`, to [env], or its file to [app] files")
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Reading scripts with a builder-side Python of the target's minor version.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use boincpack_environment::Builder;
+use boincpack_environment::tools::{self, Tool};
+use boincpack_support::process::output_with_input;
+use boincpack_support::text::last_lines;
+use serde::Deserialize;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Parsed {
+    /// The line and message, if it does not compile.
+    pub error: Option<(Option<u32>, String)>,
+    pub imports: Vec<Import>,
+    pub edits_path: bool,
+}
+
+#[derive(Clone, Default, Deserialize)]
+pub struct Import {
+    pub line: Option<u32>,
+    pub module: String,
+    /// The number of dots before a relative import.
+    pub level: usize,
+    /// What `from` takes, which may be modules too.
+    pub names: Vec<String>,
+    pub only_as_main: bool,
+}
+
+/// `pinned` is the lock's Python, where there is one.
+pub fn all<'a>(
+    builder: Builder,
+    (minor, pinned): (u32, Option<&Path>),
+    sources: &'a BTreeMap<String, Vec<u8>>,
+) -> Result<BTreeMap<&'a str, Parsed>> {
+    if sources.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let program = match pinned {
+        Some(program) => program.to_owned(),
+        None => {
+            tools::install(builder, Tool::Named(&format!("python=3.{minor}")))?.program("python")
+        }
+    };
+    let input = serde_json::to_vec(&Vec::from_iter(sources.values().map(hex::encode)))?;
+    let mut python = Command::new(program);
+    python.args(["-I", "-S", "-B", "-c", include_str!("list_imports.py")]);
+    let output = output_with_input(&mut python, |stdin| stdin.write_all(&input))
+        .context("cannot start the builder's Python")?;
+    ensure!(output.status.success(), "cannot read the scripts: {}", last_lines(&output.stderr, 5));
+    let parsed: Vec<Parsed> = serde_json::from_slice(&output.stdout)?;
+    Ok(sources.keys().map(String::as_str).zip(parsed).collect())
+}

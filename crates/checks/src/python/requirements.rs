@@ -1,0 +1,92 @@
+//! Whether each installed distribution has what its own metadata asks for.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use boincpack_environment::{Python, Source, normalise_name};
+use boincpack_pack::Os;
+use pep508_rs::pep440_rs::Version;
+use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder, Requirement, VersionOrUrl};
+
+use crate::shipped::{File, folder_of, name_of};
+use crate::{Finding, Kind, Subject};
+
+fn field<'a>(metadata: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
+    let headers = metadata.lines().take_while(|line| !line.is_empty());
+    headers.filter_map(move |line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+}
+
+pub fn check(subject: &Subject, python: &Python) -> Result<Vec<Finding>> {
+    let site_packages = format!("$ENV/{}", python.site_packages());
+    let is_metadata = |file: &File| {
+        let is_folder = ["METADATA", "PKG-INFO"].contains(&name_of(file.path));
+        let record = if is_folder { folder_of(file.path) } else { file.path };
+        folder_of(record) == site_packages
+            && (record.ends_with(".dist-info") || record.ends_with(".egg-info"))
+    };
+    let installed =
+        subject.shipped.files().filter(is_metadata).map(|file| Ok((file, file.text()?)));
+    let installed: Vec<(File, String)> = installed.collect::<Result<_>>()?;
+    let mut versions: HashMap<String, &str> = HashMap::new();
+    // Some conda packages leave no metadata for Python.
+    for file in subject.shipped.files().filter(|file| file.path.starts_with(&site_packages)) {
+        versions.entry(normalise_name(&file.owner.name)).or_insert(&file.owner.version);
+    }
+    for (_, text) in &installed {
+        versions.extend(field(text, "Name").map(normalise_name).zip(field(text, "Version")));
+    }
+    let markers = markers(subject, python)?;
+    let mut findings = Vec::new();
+    for (file, text) in &installed {
+        let requirements = field(text, "Requires-Dist").filter_map(|line| line.parse().ok());
+        for requirement in requirements.filter(|r: &Requirement| r.evaluate_markers(&markers, &[]))
+        {
+            let found = versions.get(requirement.name.as_ref());
+            let version = found.map(|version| version.parse::<Version>());
+            let (wanted, is_met) = match (&requirement.version_or_url, version) {
+                (Some(VersionOrUrl::VersionSpecifier(range)), Some(Ok(version))) => {
+                    (range.to_string(), range.contains(&version))
+                }
+                _ => (String::new(), found.is_some()),
+            };
+            if !is_met {
+                let (name, has) = (&requirement.name, found.copied().unwrap_or("none"));
+                let cause =
+                    format!("{} needs {name}{wanted}, and the environment has {has}", file.owner);
+                let finding = Kind::UnmetRequirement.error(
+                    file.path,
+                    cause,
+                    format!("add `{name}{wanted}` to [env]"),
+                );
+                // conda's own lists overrule this metadata, and often with reason.
+                findings.push(finding.fatal_if(file.owner.source != Source::Conda));
+            }
+        }
+    }
+    Ok(findings)
+}
+
+fn markers(subject: &Subject, python: &Python) -> Result<MarkerEnvironment> {
+    let short = format!("3.{}", python.minor);
+    let mut owners = subject.shipped.files().map(|file| file.owner);
+    let exact =
+        owners.find(|owner| owner.name == "python" && owner.version.parse::<Version>().is_ok());
+    let full = exact.map_or(&short, |owner| &owner.version);
+    let [os_name, platform_machine, platform_system, sys_platform] = match python.os {
+        Os::Linux => ["posix", "x86_64", "Linux", "linux"],
+        Os::Windows => ["nt", "AMD64", "Windows", "win32"],
+    };
+    Ok(MarkerEnvironment::try_from(MarkerEnvironmentBuilder {
+        implementation_name: "cpython",
+        implementation_version: full,
+        os_name,
+        platform_machine,
+        platform_python_implementation: "CPython",
+        platform_release: "",
+        platform_system,
+        platform_version: "",
+        python_full_version: full,
+        python_version: &short,
+        sys_platform,
+    })?)
+}

@@ -1,0 +1,138 @@
+//! The `[workunit]` and `[resources]` tables: what one task takes, gives and needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU32;
+
+use anyhow::{Result, ensure};
+use boincpack_boinc::ComputeCapability;
+use boincpack_boinc::server::{Limits, Templates};
+use serde::Deserialize;
+
+use super::{Bytes, Inside, Name, Positive, Seconds, SlotFile};
+use crate::toml_file::optional_quoted;
+
+/// Slow hosts, and those that share a GPU, must not be cut off.
+const BOUND_OVER_ESTIMATE: f64 = 50.0;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Workunit {
+    pub inputs: Vec<SlotFile>,
+    pub outputs: Vec<SlotFile>,
+    /// The folder of sample inputs; `sample` by default.
+    pub sample: Option<Inside>,
+    pub max_output_size: Option<Bytes>,
+    pub fpops_estimate: Option<f64>,
+    pub fpops_bound: Option<f64>,
+    pub deadline: Option<Seconds>,
+    pub credit: Option<Positive>,
+    pub max_error_results: Option<NonZeroU32>,
+    pub max_total_results: Option<NonZeroU32>,
+    pub max_success_results: Option<NonZeroU32>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Resources {
+    pub cpus: Positive,
+    pub memory: Option<Bytes>,
+    pub gpu_ram: Option<Bytes>,
+    /// The least GPU memory of each tier, instead of `gpu_ram`.
+    pub gpu_tiers: BTreeMap<Name, Bytes>,
+    #[serde(deserialize_with = "optional_quoted")]
+    pub min_compute_capability: Option<ComputeCapability>,
+    #[serde(deserialize_with = "optional_quoted")]
+    pub max_compute_capability: Option<ComputeCapability>,
+    /// What one task writes in its slot.
+    pub slot_disk: Option<Bytes>,
+    /// The whole disk bound, instead of slot plus download plus install.
+    pub disk: Option<Bytes>,
+}
+
+impl Workunit {
+    /// The templates, with a disk bound that covers the slot alone unless `resources` gives one.
+    pub fn templates(&self, resources: &Resources) -> Templates {
+        let names = |files: &[SlotFile]| files.iter().map(SlotFile::to_string).collect();
+        let [errors, successes, total] = self.result_limits().map(Some);
+        Templates {
+            inputs: names(&self.inputs),
+            outputs: names(&self.outputs),
+            disk_bound: resources.disk.map_or(resources.slot_disk(), |size| size.0),
+            max_output_size: self.max_output_size.map_or(100_000_000, |size| size.0),
+            limits: Limits {
+                fpops_estimate: self.fpops_estimate,
+                fpops_bound: self
+                    .fpops_bound
+                    .or(self.fpops_estimate.map(|size| BOUND_OVER_ESTIMATE * size)),
+                memory_bound: resources.memory.map(|size| size.0),
+                deadline_seconds: self.deadline.map(|deadline| deadline.0.ceil() as u64),
+                max_error_results: errors,
+                max_total_results: total,
+                max_success_results: successes,
+                credit: self.credit.map(|credit| credit.0),
+            },
+        }
+    }
+
+    /// Errors, successes and all results. BOINC gives up once a count exceeds its limit, so by
+    /// default a bad workunit fails on two hosts.
+    fn result_limits(&self) -> [u32; 3] {
+        let total = self.max_total_results.map(NonZeroU32::get);
+        let errors = self.max_error_results.map_or(1, NonZeroU32::get);
+        let successes =
+            self.max_success_results.map_or(total.map_or(3, |total| total.min(3)), NonZeroU32::get);
+        [errors, successes, total.unwrap_or(errors.saturating_add(successes))]
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let mut files = BTreeSet::new();
+        for file in self.inputs.iter().chain(&self.outputs) {
+            ensure!(
+                files.insert(file.0.to_lowercase()),
+                "[workunit] names `{file}` twice; each input and output needs its own name"
+            );
+        }
+        let [errors, successes, total] = self.result_limits();
+        ensure!(
+            errors.max(successes) <= total,
+            "[workunit] allows more errors or successes than results; raise max_total_results"
+        );
+        for size in self.fpops_estimate.iter().chain(&self.fpops_bound) {
+            ensure!(
+                (1e6..1e24).contains(size),
+                "[workunit] has {size} operations; write a count such as 1e15"
+            );
+        }
+        ensure!(
+            self.fpops_bound.is_none() || self.fpops_bound > self.fpops_estimate,
+            "[workunit] fpops_bound is not above fpops_estimate, so tasks would be aborted; raise it"
+        );
+        Ok(())
+    }
+}
+
+impl Resources {
+    pub fn slot_disk(&self) -> u64 {
+        self.slot_disk.map_or(1_000_000_000, |size| size.0)
+    }
+
+    /// The tiers and their sizes, the smallest first.
+    pub fn tiers(&self) -> Vec<(&str, u64)> {
+        let mut tiers: Vec<_> =
+            self.gpu_tiers.iter().map(|(name, size)| (name.0.as_str(), size.0)).collect();
+        tiers.sort_by_key(|(_, size)| *size);
+        tiers
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        ensure!(
+            self.gpu_ram.is_none() || self.gpu_tiers.is_empty(),
+            "[resources] has both gpu_ram and gpu_tiers; keep one"
+        );
+        ensure!(
+            self.tiers().is_sorted_by(|a, b| a.1 < b.1),
+            "two of [resources] gpu_tiers have one size; remove one"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,42 @@
+//! The files that belong to no one cell. All but the samples follow from `release.json`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use boincpack_boinc::server::{self, PLAN_CLASS_FILE};
+use boincpack_pack::{Digest, TreePath};
+
+use crate::Manifest;
+
+/// Sample inputs, by name.
+pub type Samples = BTreeMap<String, Vec<u8>>;
+
+/// Writes them into `folder`, and lists them in `manifest`.
+pub fn write(folder: &Path, manifest: &mut Manifest, samples: Samples) -> Result<()> {
+    let [input_path, output_path] = Manifest::template_paths(&manifest.app);
+    let mut texts = vec![
+        (PLAN_CLASS_FILE.to_owned(), server::plan_class_spec(&manifest.classes())),
+        (input_path, manifest.workunit.input_xml()),
+        (output_path, manifest.workunit.output_xml()),
+    ];
+    if let Some(cell) = manifest.cells.iter().find(|cell| cell.needs.gpu.is_some()) {
+        texts.push((
+            "app_config.xml".to_owned(),
+            server::two_tasks_per_gpu(&manifest.app, cell.needs.cpus),
+        ));
+    }
+    let samples = samples
+        .into_iter()
+        .map(|(name, bytes)| (format!("{}/{name}", Manifest::SAMPLE_FOLDER), bytes));
+    manifest.files.clear();
+    for (path, bytes) in
+        texts.into_iter().map(|(path, text)| (path, text.into_bytes())).chain(samples)
+    {
+        let path = TreePath::new(path).map_err(anyhow::Error::msg)?;
+        fs_err::create_dir_all(folder.join(path.parent().unwrap_or_default()))?;
+        fs_err::write(path.under(folder), &bytes)?;
+        manifest.files.insert(path, Digest::of(&bytes));
+    }
+    Ok(())
+}

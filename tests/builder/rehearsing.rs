@@ -1,0 +1,86 @@
+//! The trial run, on shell scripts. Each fault is followed by its mended twin.
+
+use boincpack_support::files::set_mode;
+
+use super::emitting::class;
+use super::{LINUX, ready_folder};
+use crate::support::{NO_TRIAL, Sandbox, assert_has, snapshot};
+
+fn job(tables: &str, script: &str) -> Sandbox {
+    let sandbox = ready_folder(LINUX);
+    sandbox.edit("r/recipe.toml", NO_TRIAL, tables);
+    sandbox.write("r/env/bin/tool", format!("#!/bin/sh\n{script}\n"));
+    sandbox
+}
+
+#[test]
+fn a_crash_a_timeout_or_a_missing_output_fails_the_release() {
+    let tables =
+        "[workunit]\noutputs = [\"out\"]\n[check]\narguments = [\"crash\"]\ntime_limit = \"1 h\"";
+    let script =
+        "case $1 in crash) echo last words; exit 3;; hang) sleep 600;; work) echo >out;; esac";
+    let sandbox = job(tables, script);
+    sandbox.fails("release r --quick", &["error [trial]", "last words"]);
+    sandbox.edit("r/recipe.toml", "[\"crash\"]", "[\"idle\"]");
+    sandbox.fails("release r --quick", &["error [trial]", "without writing out"]);
+    sandbox.edit(
+        "r/recipe.toml",
+        "[\"idle\"]\ntime_limit = \"1 h\"",
+        "[\"hang\"]\ntime_limit = \"1 s\"",
+    );
+    sandbox.fails("release r --quick", &["had not finished after 1 s"]);
+    assert!(!sandbox.path("dist").exists());
+
+    sandbox.edit("r/recipe.toml", "[\"hang\"]\ntime_limit = \"1 s\"", "[\"work\"]");
+    assert_has(&sandbox.ok("release r --quick"), &["checks passed", "No weights"]);
+    assert!(sandbox.manifest("dist").cells[0].checks.was_tried);
+    sandbox.ok("release r --quick --out again");
+    assert_eq!(snapshot(&sandbox.path("dist")), snapshot(&sandbox.path("again")));
+}
+
+#[test]
+fn a_task_must_reserve_the_cpus_that_it_uses() {
+    let script = "for n in 1 2 3 4 5 6; do while [ ! -e stop ]; do :; done & done\nsleep 7; touch stop; wait";
+    let sandbox = job("[resources]\ncpus = 0.987", script);
+    sandbox.fails("release r --quick", &["error [cpus]", "reserves 0.987", "warning [progress]"]);
+    sandbox.edit("r/recipe.toml", "0.987", "6");
+    assert_has(&sandbox.ok("release r --quick"), &["weight = 100", "[resources]"]);
+    assert_eq!(class(&sandbox, "Demobeta_linux_cuda113", ["avg_ncpus"]), ["6"]);
+}
+
+#[test]
+fn work_that_needs_3_gb_is_kept_from_2_gb_cards() {
+    let mut sandbox = job("[resources]\ngpu_ram = \"2 GB\"", "");
+    let (usage, seen) = (sandbox.path("usage"), sandbox.path("seen"));
+    let (usage, seen) = (usage.display(), seen.display());
+    // The task waits for a second query, so that the first has been counted.
+    let task = format!(
+        "#!/bin/sh\necho $$, 2900 >{usage}; : >{seen}\nuntil [ $(wc -l <{seen}) -ge 3 ]; do sleep 0.1; done\n"
+    );
+    sandbox.write("r/env/bin/tool", task);
+    sandbox.write("bin/nvidia-smi", format!("#!/bin/sh\ncat {usage}; echo >>{seen}\n"));
+    set_mode(&sandbox.path("bin/nvidia-smi"), 0o755).unwrap();
+    let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
+    sandbox.variables.push(("PATH", path));
+    sandbox
+        .fails("release r --quick", &["error [gpu-memory]", "used 3.04 GB", "hosts with 2.00 GB"]);
+    sandbox.edit("r/recipe.toml", "2 GB", "4 GiB");
+    sandbox.ok("release r --quick");
+    assert_eq!(class(&sandbox, "Demobeta_linux_cuda113", ["min_gpu_ram_mb"]), ["4096"]);
+}
+
+#[test]
+fn each_memory_tier_has_a_class_and_tells_its_tasks() {
+    let tiers = "[resources]\ngpu_tiers = { small = \"2 GiB\", large = \"8 GiB\" }";
+    let sandbox = job(tiers, "echo tier $BOINCPACK_GPU_TIER");
+    sandbox.ok("release r --quick");
+    let needs = |tier| {
+        class(
+            &sandbox,
+            &format!("Demobeta_linux_cuda113_{tier}"),
+            ["min_gpu_ram_mb", "projected_flops_scale"],
+        )
+    };
+    assert_eq!([needs("small"), needs("large")], [["2048", "1"], ["8192", "1.3"]]);
+    assert_has(&sandbox.ok("try dist --platform linux-cuda113/small"), &["tier small"]);
+}
