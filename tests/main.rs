@@ -7,6 +7,7 @@ mod support;
 mod builder;
 mod full_size;
 mod host;
+mod project;
 mod python_checks;
 mod real_client;
 mod real_packages;

@@ -3,9 +3,11 @@
 mod adopting;
 mod assembling;
 mod checking;
+mod describing;
 mod emitting;
 mod formats;
 mod locking;
+mod merging;
 mod packing;
 mod patching;
 mod recipes;
@@ -19,7 +21,7 @@ const LINUX: &str = r#"["linux-cuda113"]"#;
 const WINDOWS: &str = r#"["windows-cuda113"]"#;
 
 /// A recipe whose environment is a folder with one program in it.
-fn ready_folder(platforms: &str) -> Sandbox {
+pub fn ready_folder(platforms: &str) -> Sandbox {
     let sandbox = Sandbox::with_own_cache();
     sandbox.recipe(platforms, "from = \"env\"", "tool");
     sandbox.write("r/env/bin/tool", "#!/bin/sh\necho hello\n");

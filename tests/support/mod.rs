@@ -16,6 +16,8 @@ use boincpack_release::{Manifest, launchers};
 use boincpack_support::progress::Silent;
 use boincpack_trial::wine::Wine;
 
+pub const BOINCPACK: &str = env!("CARGO_BIN_EXE_boincpack");
+
 pub const BOTH_SYSTEMS: &str = r#"["linux-cuda113", "windows-cuda113"]"#;
 
 pub const NO_TRIAL: &str = "[check.waive]\ntrial = \"made-up programs\"\n";
@@ -174,14 +176,17 @@ impl Sandbox {
         self.edit("r/recipe.toml", "[env]", &format!("{tables}\n[env]"));
     }
 
+    /// A program that runs here, with the sandbox's variables.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.root).env("BOINCPACK_LAUNCHERS", &*LAUNCHERS);
+        command.env("XDG_DATA_HOME", self.path("data-home")).envs(self.variables.clone());
+        command
+    }
+
     /// Runs a command line, split at spaces. Gives its status, output and errors.
     pub fn run(&self, line: &str) -> (i32, String, String) {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_boincpack"));
-        command.args(line.split(' ')).current_dir(&self.root);
-        command
-            .env("BOINCPACK_LAUNCHERS", &*LAUNCHERS)
-            .env("XDG_DATA_HOME", self.path("data-home"));
-        let output = command.envs(self.variables.clone()).output().unwrap();
+        let output = self.command(BOINCPACK).args(line.split(' ')).output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         (output.status.code().unwrap(), text(&output.stdout), text(&output.stderr))
     }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod flags;
+mod numbering;
 mod session;
 mod table;
 mod terminal;
@@ -10,11 +11,12 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use commands::{check, inspect, keys, release};
+use commands::{channels, check, inspect, keys, project, release};
 use flags::{Cli, Command};
 use terminal::Terminal;
 
 fn main() -> ExitCode {
+    session::take_key_variable();
     let cli = Cli::parse();
     let terminal = Terminal::new(cli.json);
     let outcome = session::limit_threads(cli.threads).and_then(|()| run(cli.command, &terminal));
@@ -35,6 +37,13 @@ fn run(command: Command, terminal: &Terminal) -> anyhow::Result<()> {
         Command::Lock(flags) => release::lock(&flags, terminal),
         Command::Check(flags) => check::check(&flags, terminal),
         Command::Lint(flags) => check::lint(&flags, terminal),
+        Command::Matrix(flags) => channels::matrix(&flags, terminal),
+        Command::Merge(flags) => channels::merge(&flags, terminal),
+        Command::Promote(flags) => channels::promote(&flags, terminal),
+        Command::Publish(flags) => project::publish(&flags, terminal),
+        Command::Rollback(flags) => project::rollback(&flags, terminal),
+        Command::Retire(flags) => project::retire(&flags, terminal),
+        Command::Status(flags) => project::status(&flags, terminal),
         Command::Keygen(flags) => keys::keygen(&flags, terminal),
         Command::Sign(flags) => keys::sign(&flags, terminal),
         Command::Verify(flags) => keys::verify(&flags, terminal),
@@ -45,6 +54,7 @@ fn run(command: Command, terminal: &Terminal) -> anyhow::Result<()> {
         Command::Diff(flags) => inspect::diff(&flags, terminal),
         #[cfg(unix)]
         Command::Bench(flags) => commands::bench::run(&flags, terminal),
+        Command::Launchers(flags) => release::launchers(&flags, terminal),
         Command::Clean(flags) => release::clean(&flags, terminal),
         Command::LintWindows => release::lint_windows(terminal),
         Command::PinTools => release::pin_tools(terminal),

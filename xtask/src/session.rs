@@ -2,18 +2,37 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow};
 use boincpack_environment::cache::Cache;
 use boincpack_environment::platform::Platforms;
 use boincpack_environment::recipe::{self, Recipe};
 use boincpack_pack::write::Settings;
+use boincpack_release::keys::SigningKey;
 use boincpack_release::launchers::workspace;
 use boincpack_support::units::parse_size;
 
 /// Each thread that compresses takes about 260 MB.
 const MOST_THREADS: usize = 12;
 const DEFAULT_CACHE_LIMIT: u64 = 50_000_000_000;
+
+const KEY_VARIABLE: &str = "BOINCPACK_KEY";
+static KEY_TEXT: OnceLock<String> = OnceLock::new();
+
+/// So that no program that we start inherits the key. Call it before there is a second thread.
+pub fn take_key_variable() {
+    if let Some(text) = std::env::var_os(KEY_VARIABLE).filter(|text| !text.is_empty()) {
+        KEY_TEXT.get_or_init(|| text.to_string_lossy().into_owned());
+        // SAFETY: no other thread exists that could be reading the environment.
+        unsafe { std::env::remove_var(KEY_VARIABLE) };
+    }
+}
+
+pub fn signing_key(file: Option<&Path>) -> Result<Option<SigningKey>> {
+    let from_variable = || KEY_TEXT.get().map(|text| SigningKey::parse(KEY_VARIABLE, text));
+    file.map(SigningKey::read).or_else(from_variable).transpose()
+}
 
 pub fn limit_threads(wanted: Option<NonZeroUsize>) -> Result<()> {
     let wanted = wanted.or_else(|| std::env::var("RAYON_NUM_THREADS").ok()?.parse().ok());
@@ -62,4 +81,17 @@ pub fn load_recipe(named: &Path) -> Result<(Recipe, Platforms)> {
         &[workspace(), Path::new(""), &folder].map(|place| place.join("platforms")),
     )?;
     Ok((Recipe::load(&folder, &platforms)?, platforms))
+}
+
+/// The names of those under `recipes/`.
+pub fn all_recipes() -> Result<Vec<PathBuf>> {
+    let mut names = Vec::new();
+    for entry in fs_err::read_dir("recipes").context("name the recipes' folders")? {
+        let entry = entry?;
+        names.extend(
+            entry.path().join(recipe::FILE_NAME).is_file().then(|| entry.file_name().into()),
+        );
+    }
+    names.sort();
+    Ok(names)
 }

@@ -116,6 +116,7 @@ impl<'a> Bench<'a> {
             settings: self.settings,
             checks: false,
             trial: None,
+            label: None,
             packs: &self.packs,
         };
         let manifest = self

@@ -6,7 +6,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 /// An app version's number: 100 times the major plus the minor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct Version(u32);
 
 impl Version {
@@ -16,6 +17,35 @@ impl Version {
 
     pub fn number(self) -> u32 {
         self.0
+    }
+
+    /// After 4.99 comes 5.00.
+    pub fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+
+    /// What `update_versions` makes of a folder's name: 4.1 and 4.1.7 are 4.01, and 4 is 0.04.
+    pub fn of_folder(name: &str) -> Option<Self> {
+        let mut numbers = name.split('.').map(str::parse::<u32>);
+        let first = numbers.next()?.ok()?;
+        match numbers.next() {
+            Some(minor) => first.checked_mul(100)?.checked_add(minor.ok()?).map(Self),
+            None => Some(Self(first)),
+        }
+    }
+}
+
+impl TryFrom<String> for Version {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Version> for String {
+    fn from(version: Version) -> Self {
+        version.to_string()
     }
 }
 
@@ -159,6 +189,16 @@ mod tests {
         for bad in ["4", "4.1", "4.100", "4.1.7", "0.00", "v4.04", "4,04", "99999999.00"] {
             assert!(bad.parse::<Version>().is_err(), "{bad}");
         }
+    }
+
+    #[test]
+    fn folders_are_numbered_as_update_versions_does() {
+        let numbers = ["4.1", "4.1.7", "4.10", "4.100", "4", "old"].map(Version::of_folder);
+        assert_eq!(
+            numbers,
+            [Some(401), Some(401), Some(410), Some(500), Some(4), None].map(|n| n.map(Version))
+        );
+        assert_eq!(Version(499).next().to_string(), "5.00");
     }
 
     #[test]

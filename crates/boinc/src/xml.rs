@@ -52,7 +52,8 @@ fn unescape(text: &str) -> String {
     entities.fold(text.to_owned(), |text, (plain, entity)| text.replace(entity, plain))
 }
 
-fn escape(text: &str) -> String {
+/// For the text of an element, in XML or HTML. Not for an attribute.
+pub fn escape(text: &str) -> String {
     let entities = ENTITIES[..3].iter();
     entities.fold(text.to_owned(), |text, (plain, entity)| text.replace(plain, entity))
 }

@@ -4,21 +4,23 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use boincpack_environment::Builder;
 use boincpack_environment::cache::Cache;
-use boincpack_environment::{Builder, Tree};
 use boincpack_pack::write::Settings;
-use boincpack_pack::{Digest, Index, TreePath, TreeRef};
+use boincpack_pack::{Index, TreePath, TreeRef};
 
+use crate::inventory::{largest_files, packages};
 use crate::keys::SigningKey;
-use crate::manifest::{self, Cell, LargeFile, Manifest, Package, SignedWith, TrialSettings};
+use crate::label::Labeller;
+use crate::manifest::{self, Cell, Manifest, Package, SignedWith, TrialSettings};
 use crate::output::Output;
 use crate::packing::{self, Built};
 use crate::plan::{Plan, PlannedCell};
 use crate::prepare::{self, Prepared};
+use crate::signing::Signer;
 use crate::verdict::{Refused, Verdicts};
-use crate::{emit, guards, launchers, project_files, signing};
+use crate::{emit, guards, launchers, project_files};
 
-const LARGEST_FILES_LISTED: usize = 20;
 const TIER_VARIABLE: &str = "BOINCPACK_GPU_TIER";
 
 /// Runs the job of the unsigned release in a folder.
@@ -30,6 +32,8 @@ pub struct Options<'a> {
     pub settings: Settings,
     pub checks: bool,
     pub trial: Option<Trial<'a>>,
+    /// In the place of the plan's channel and number.
+    pub label: Option<Labeller<'a>>,
     /// Where finished packs are kept: the builder's cache, except in a benchmark.
     pub packs: &'a Cache,
 }
@@ -50,8 +54,17 @@ pub fn release(builder: Builder, plan: &Plan, options: &Options) -> Result<Manif
         );
     }
     let mut manifest = describe(plan, cells, options.checks);
+    if let Some(label) = options.label {
+        let labelled = label(&manifest)?.put_on(&manifest)?;
+        for (old, new) in manifest.cells.iter().zip(&labelled.cells) {
+            fs_err::create_dir_all(staging.join(new.folder.parent().unwrap_or_default()))?;
+            fs_err::rename(old.folder.under(&staging), new.folder.under(&staging))?;
+        }
+        manifest = labelled;
+    }
     let samples = recipe.samples().map(|(name, path)| Ok((name.to_owned(), fs_err::read(path)?)));
-    project_files::write(&staging, &mut manifest, samples.collect::<Result<_>>()?)?;
+    let samples = samples.collect::<Result<_>>()?;
+    project_files::write(&staging, &mut manifest, &samples)?;
     if let Some(trial) = options.trial.filter(|_| options.checks) {
         manifest.write(&staging)?;
         // What a trial measures differs from run to run, so none of it is recorded.
@@ -60,9 +73,14 @@ pub fn release(builder: Builder, plan: &Plan, options: &Options) -> Result<Manif
             cell.checks.was_tried =
                 verdicts.get(&cell.name()).is_some_and(|verdict| verdict.was_tried);
         }
+        project_files::write(&staging, &mut manifest, &samples)?;
     }
     if let Some(key) = options.key {
-        signing::write_signatures(&staging, &mut manifest, key, builder.reporter)?;
+        Signer { key: Some(key), published: None }.write(
+            &staging,
+            &mut manifest,
+            builder.reporter,
+        )?;
     }
     output.commit(&manifest)?;
     Ok(manifest)
@@ -80,7 +98,8 @@ fn describe(plan: &Plan, cells: Vec<Cell>, checked: bool) -> Manifest {
         format: manifest::FORMAT,
         app: plan.app.clone(),
         channel: plan.channel,
-        version: plan.version.clone(),
+        version: plan.version,
+        previous: None,
         lock: plan.lock.fingerprint(),
         signed_with: SignedWith::Nothing,
         checked,
@@ -115,8 +134,10 @@ fn write_platform(
     let tree = |packs: &[Built]| TreeRef {
         packs: packs.iter().map(|pack| pack.reference.clone()).collect(),
     };
-    let packages: Vec<Package> =
-        [&environment.tree, &environment.app].into_iter().flat_map(packages).collect();
+    let packages: Vec<Package> = [&environment.tree, &environment.app]
+        .into_iter()
+        .flat_map(|tree| packages(tree, plan.lock.platform.get(&target.name)))
+        .collect();
 
     builder.reporter.step(&format!("Writing {}", target.name), 0);
     let write = |cell: &PlannedCell| {
@@ -139,6 +160,9 @@ fn write_platform(
             folder,
             download_size: files.values().map(|file| file.size).sum(),
             installed_size: index.environment.installed_size() + index.app.installed_size(),
+            update_size: None,
+            app_size: index.to_bytes().len() as u64
+                + app_packs.iter().map(|pack| pack.reference.size).sum::<u64>(),
             files,
             version_xml,
             python: prepared.python.clone(),
@@ -150,24 +174,4 @@ fn write_platform(
         })
     };
     prepared.cells.iter().map(write).collect()
-}
-
-fn packages(tree: &Tree) -> impl Iterator<Item = Package> {
-    let mut by_owner: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (path, owner, file) in tree.files() {
-        by_owner.entry(owner).or_default().push((path, &file.content));
-    }
-    by_owner.into_iter().map(|(owner, files)| Package {
-        owner: (**owner).clone(),
-        installed_size: files.iter().map(|(_, content)| content.size()).sum(),
-        contents: Digest::of_json(&files),
-    })
-}
-
-fn largest_files(tree: &Tree) -> Vec<LargeFile> {
-    let mut files: Vec<_> =
-        tree.files().map(|(path, _, file)| (path, file.content.size())).collect();
-    files.sort_by_key(|(_, size)| std::cmp::Reverse(*size));
-    let largest = files.into_iter().take(LARGEST_FILES_LISTED);
-    largest.map(|(path, size)| LargeFile { path: path.to_string(), size }).collect()
 }

@@ -20,15 +20,28 @@ pub struct SigningKey {
 
 impl SigningKey {
     pub fn read(path: &Path) -> Result<Self> {
-        let key = read_private(path)?;
+        // An error would show the path.
+        ensure!(
+            !path.to_string_lossy().trim_start().starts_with("1024\n")
+                && path.as_os_str().len() < 1000,
+            "--key takes a file's name; put the key's own text in BOINCPACK_KEY"
+        );
+        Ok(Self::new(read_private(path)?))
+    }
+
+    /// `source` says where the text is from.
+    pub fn parse(source: &str, text: &str) -> Result<Self> {
+        let key = PrivateKey::parse(text.trim_start_matches('\u{feff}'));
+        Ok(Self::new(key.with_context(|| format!("cannot sign with {source}"))?))
+    }
+
+    fn new(key: PrivateKey) -> Self {
         let development =
             development_folder().and_then(|folder| read_private(&folder.join(PRIVATE_KEY_FILE)));
         let is_development =
             development.is_ok_and(|development| development.public() == key.public());
-        Ok(Self {
-            key,
-            kind: if is_development { SignedWith::DevelopmentKey } else { SignedWith::ProjectKey },
-        })
+        let kind = if is_development { SignedWith::DevelopmentKey } else { SignedWith::ProjectKey };
+        Self { key, kind }
     }
 
     /// The user's own throwaway key, made at first use, outside any checkout and output.

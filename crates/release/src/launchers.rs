@@ -21,7 +21,8 @@ pub fn workspace() -> &'static Path {
     release_crate.ancestors().nth(2).unwrap_or(release_crate)
 }
 
-/// The launcher's path: from the folder in `BOINCPACK_LAUNCHERS`, or else built from source.
+/// The launcher's path: from the folder in `BOINCPACK_LAUNCHERS`, from `launchers` beside this
+/// program, or else built from source.
 pub fn get(builder: Builder, os: Os) -> Result<PathBuf> {
     let file_name = format!("{PACKAGE}{}", os.exe_suffix());
     if let Some(folder) = std::env::var_os(PREBUILT_VARIABLE).filter(|folder| !folder.is_empty()) {
@@ -33,6 +34,15 @@ pub fn get(builder: Builder, os: Os) -> Result<PathBuf> {
         );
         return Ok(path);
     }
+    let beside = std::env::current_exe()?.with_file_name("launchers").join(&file_name);
+    if beside.is_file() {
+        return Ok(beside);
+    }
+    from_source(builder, os)
+}
+
+pub fn from_source(builder: Builder, os: Os) -> Result<PathBuf> {
+    let file_name = format!("{PACKAGE}{}", os.exe_suffix());
     ensure!(
         cfg!(target_os = "linux") && workspace().join("Cargo.toml").is_file(),
         "launchers are built on Linux, from boincpack's source; set {PREBUILT_VARIABLE} to a folder that holds {file_name}"

@@ -4,11 +4,14 @@
 
 mod build;
 mod classes;
+mod describe;
 pub mod diff;
 mod emit;
 mod guards;
+mod inventory;
 mod job;
 pub mod keys;
+mod label;
 pub mod launchers;
 mod manifest;
 mod output;
@@ -17,6 +20,7 @@ pub mod patch;
 mod plan;
 mod prepare;
 mod project_files;
+mod reissue;
 mod signing;
 mod trial_report;
 mod verdict;
@@ -24,10 +28,12 @@ mod verify;
 mod version_dir;
 
 pub use build::{Options, release};
-pub use manifest::{Cell, Manifest, PUBLIC_KEY_FILE};
+pub use label::{History, Label};
+pub use manifest::{Cell, FILE_NAME as MANIFEST_FILE, Manifest, PUBLIC_KEY_FILE, SignedWith};
 pub use plan::{Channel, Plan};
 pub use prepare::examine;
-pub use signing::sign;
+pub use reissue::reissue;
+pub use signing::{Published, Signer};
 pub use trial_report::{Rehearsal, Usage};
 pub use verdict::{Refused, Verdict, Verdicts};
 pub use verify::{verify, verify_signatures};

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use boincpack_boinc::server::{PlanClass, Templates};
+use boincpack_boinc::{Version, check_name};
 use boincpack_checks::Waivers;
 use boincpack_checks::python::ImportPath;
 use boincpack_environment::recipe::PatchDlls;
@@ -15,6 +16,7 @@ use boincpack_support::text::read_text;
 use serde::{Deserialize, Serialize};
 
 use crate::patch::Patched;
+use crate::plan::version_folder;
 use crate::{Channel, Verdict};
 
 pub const FILE_NAME: &str = "release.json";
@@ -26,7 +28,9 @@ pub struct Manifest {
     pub format: u32,
     pub app: String,
     pub channel: Channel,
-    pub version: String,
+    pub version: Version,
+    /// The release that each cell's `update_size` stands against.
+    pub previous: Option<Version>,
     /// A fingerprint of the whole lock.
     pub lock: Digest,
     pub signed_with: SignedWith,
@@ -72,6 +76,10 @@ pub struct Cell {
     pub folder: TreePath,
     pub download_size: u64,
     pub installed_size: u64,
+    /// What a volunteer who has the previous release downloads.
+    pub update_size: Option<u64>,
+    /// What a volunteer downloads if all of the app's own files change.
+    pub app_size: u64,
     /// What a host downloads, by name.
     pub files: BTreeMap<String, ShippedFile>,
     pub version_xml: Digest,
@@ -105,6 +113,15 @@ pub struct Package {
     pub installed_size: u64,
     /// Differs whenever the package's files do, even at one version.
     pub contents: Digest,
+    pub archive: Option<Archive>,
+}
+
+/// The locked file that a package came from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Archive {
+    pub channel: Option<String>,
+    pub file: String,
+    pub sha256: Digest,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -125,16 +142,56 @@ impl Manifest {
             "{} holds no {FILE_NAME}; name the output folder of `release`",
             folder.display()
         );
-        let damaged = || format!("{} is damaged; build the release again", path.display());
-        let json: serde_json::Value =
-            serde_json::from_str(&read_text(&path)?).with_context(damaged)?;
+        Self::parse(&path.display().to_string(), &read_text(&path)?)
+    }
+
+    pub fn parse(file: &str, text: &str) -> Result<Self> {
+        let damaged = || format!("{file} is damaged; build the release again");
+        let json: serde_json::Value = serde_json::from_str(text).with_context(damaged)?;
         ensure!(
             json["format"] == FORMAT,
-            "{} has format version {}, and this boincpack reads {FORMAT}; use a newer one",
-            path.display(),
+            "{file} has format version {}, and this boincpack reads {FORMAT}; use a newer one",
             json["format"]
         );
-        serde_json::from_value(json).with_context(damaged)
+        let manifest: Self = serde_json::from_value(json).with_context(damaged)?;
+        manifest.check_names().map_err(anyhow::Error::msg).with_context(damaged)?;
+        Ok(manifest)
+    }
+
+    /// These become paths in a project, and BOINC's tools put them into commands unescaped.
+    fn check_names(&self) -> Result<(), String> {
+        for cell in &self.cells {
+            let names =
+                [&self.app, &cell.boinc_platform, &cell.plan_class, &cell.other_channels_class];
+            names
+                .into_iter()
+                .chain(cell.files.keys())
+                .try_for_each(|name| check_name(name, 191))?;
+            if cell.folder.as_str() != self.folder_of(cell) || cell.needs.name != cell.plan_class {
+                return Err(format!("{} does not fit the app, version and class", cell.folder));
+            }
+        }
+        self.cells.first().map(drop).ok_or("it has no cell".to_owned())
+    }
+
+    pub(crate) fn folder_of(&self, cell: &Cell) -> String {
+        version_folder(&self.app, self.version, &cell.boinc_platform, &cell.plan_class)
+    }
+
+    /// The app's name in the recipe.
+    pub fn name(&self) -> &str {
+        self.app.strip_suffix(&self.channel.app("")).unwrap_or(&self.app)
+    }
+
+    /// Equal for releases that differ only in their number, channel or signatures.
+    pub fn content(&self) -> Digest {
+        let cells = self.cells.iter().map(|cell| {
+            let needs = PlanClass { name: String::new(), ..cell.needs.clone() };
+            let mut classes = [&cell.plan_class, &cell.other_channels_class];
+            classes.sort();
+            (cell.name(), &cell.boinc_platform, classes, needs, &cell.files)
+        });
+        Digest::of_json(&(Vec::from_iter(cells), &self.workunit))
     }
 
     pub(crate) fn write(&self, folder: &Path) -> Result<()> {

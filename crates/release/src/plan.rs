@@ -59,7 +59,7 @@ pub struct Plan<'a> {
     /// BOINC's name for the app. Beta is an app of its own.
     pub app: String,
     pub channel: Channel,
-    pub version: String,
+    pub version: Version,
     pub cells: Vec<PlannedCell<'a>>,
     pub waivers: Waivers,
     /// How many platforms the recipe has, built now or not.
@@ -124,7 +124,7 @@ impl<'a> Plan<'a> {
             lock,
             app,
             channel,
-            version: version.to_string(),
+            version,
             cells,
             waivers: Waivers::new(&recipe.check.waive).with_context(in_recipe)?,
             listed_platforms: listed.len(),

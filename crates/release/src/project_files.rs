@@ -8,17 +8,21 @@ use boincpack_boinc::server::{self, PLAN_CLASS_FILE};
 use boincpack_pack::{Digest, TreePath};
 
 use crate::Manifest;
+use crate::describe::{announcement, report, sbom};
 
 /// Sample inputs, by name.
 pub type Samples = BTreeMap<String, Vec<u8>>;
 
 /// Writes them into `folder`, and lists them in `manifest`.
-pub fn write(folder: &Path, manifest: &mut Manifest, samples: Samples) -> Result<()> {
+pub fn write(folder: &Path, manifest: &mut Manifest, samples: &Samples) -> Result<()> {
     let [input_path, output_path] = Manifest::template_paths(&manifest.app);
     let mut texts = vec![
         (PLAN_CLASS_FILE.to_owned(), server::plan_class_spec(&manifest.classes())),
         (input_path, manifest.workunit.input_xml()),
         (output_path, manifest.workunit.output_xml()),
+        ("sbom.cdx.json".to_owned(), serde_json::to_string_pretty(&sbom::of(manifest))? + "\n"),
+        ("report.html".to_owned(), report::of(manifest)),
+        ("announcement.txt".to_owned(), announcement::of(manifest)),
     ];
     if let Some(cell) = manifest.cells.iter().find(|cell| cell.needs.gpu.is_some()) {
         texts.push((
@@ -27,8 +31,8 @@ pub fn write(folder: &Path, manifest: &mut Manifest, samples: Samples) -> Result
         ));
     }
     let samples = samples
-        .into_iter()
-        .map(|(name, bytes)| (format!("{}/{name}", Manifest::SAMPLE_FOLDER), bytes));
+        .iter()
+        .map(|(name, bytes)| (format!("{}/{name}", Manifest::SAMPLE_FOLDER), bytes.clone()));
     manifest.files.clear();
     for (path, bytes) in
         texts.into_iter().map(|(path, text)| (path, text.into_bytes())).chain(samples)
@@ -39,4 +43,11 @@ pub fn write(folder: &Path, manifest: &mut Manifest, samples: Samples) -> Result
         manifest.files.insert(path, Digest::of(&bytes));
     }
     Ok(())
+}
+
+pub fn read_samples(folder: &Path, manifest: &Manifest) -> Result<Samples> {
+    let samples = manifest.files.keys().filter_map(|path| {
+        Some((path.as_str().strip_prefix(Manifest::SAMPLE_FOLDER)?.strip_prefix('/')?, path))
+    });
+    samples.map(|(name, path)| Ok((name.to_owned(), fs_err::read(path.under(folder))?))).collect()
 }

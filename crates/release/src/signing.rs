@@ -3,52 +3,96 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use boincpack_boinc::signing::Md5Hex;
+use anyhow::{Context, Result, ensure};
+use boincpack_boinc::signing::{Md5Hex, PublicKey};
 use boincpack_support::files::write_atomic;
 use boincpack_support::progress::Reporter;
 use rayon::prelude::*;
 
 use crate::keys::SigningKey;
-use crate::manifest::{Manifest, PUBLIC_KEY_FILE};
+use crate::manifest::{Manifest, PUBLIC_KEY_FILE, SignedWith};
 use crate::verify;
 
-/// Signs a finished release, with no recipe, cache or network. A file that is not as it was built
-/// is never signed.
-pub fn sign(folder: &Path, key: &SigningKey, reporter: &dyn Reporter) -> Result<Manifest> {
-    let mut manifest = Manifest::read(folder)?;
-    verify::hashes(folder, &manifest, reporter)?;
-    write_signatures(folder, &mut manifest, key, reporter)?;
-    manifest.write(folder)?;
-    Ok(manifest)
+const NO_KEY: &str = "there is no key; give --key, or put the key's text in BOINCPACK_KEY";
+
+/// What a project already has.
+pub struct Published {
+    pub key: PublicKey,
+    /// By the signed file's name.
+    pub signatures: BTreeMap<String, String>,
+}
+
+/// Takes a published signature where there is one, and the key for the rest.
+pub struct Signer<'a> {
+    pub key: Option<&'a SigningKey>,
+    pub published: Option<&'a Published>,
 }
 
 pub fn signature_path(file: &Path) -> PathBuf {
     file.with_added_extension("sig")
 }
 
-pub fn write_signatures(
-    folder: &Path,
-    manifest: &mut Manifest,
-    key: &SigningKey,
-    reporter: &dyn Reporter,
-) -> Result<()> {
-    // Cells share files, and a name stands for one content.
-    let mut copies: BTreeMap<(&str, u64), Vec<PathBuf>> = BTreeMap::new();
-    for cell in &manifest.cells {
-        for (name, file) in &cell.files {
-            copies.entry((name, file.size)).or_default().push(cell.folder.under(folder).join(name));
-        }
+impl Signer<'_> {
+    /// Signs a finished release, with no recipe, cache or network. A file that is not as it was
+    /// built is never signed.
+    pub fn sign(&self, folder: &Path, reporter: &dyn Reporter) -> Result<Manifest> {
+        let mut manifest = Manifest::read(folder)?;
+        verify::hashes(folder, &manifest, reporter)?;
+        self.write(folder, &mut manifest, reporter)?;
+        manifest.write(folder)?;
+        Ok(manifest)
     }
-    reporter.step("Signing", copies.keys().map(|(_, size)| size).sum());
-    copies.par_iter().try_for_each(|((_, size), paths)| -> Result<()> {
-        let signature = key.key.sign(&Md5Hex::of_reader(fs_err::File::open(&paths[0])?)?)?;
-        reporter.advance(*size);
-        Ok(paths
-            .iter()
-            .try_for_each(|path| write_atomic(&signature_path(path), signature.as_bytes()))?)
-    })?;
-    write_atomic(&folder.join(PUBLIC_KEY_FILE), key.key.public().to_text().as_bytes())?;
-    manifest.signed_with = key.kind;
-    Ok(())
+
+    pub(crate) fn write(
+        &self,
+        folder: &Path,
+        manifest: &mut Manifest,
+        reporter: &dyn Reporter,
+    ) -> Result<()> {
+        let trusted = self.published.map(|published| published.key.clone());
+        let public = self.key.map(|key| key.key.public()).or(trusted.clone()).context(NO_KEY)?;
+        ensure!(
+            trusted.is_none_or(|trusted| trusted == public),
+            "this is not the project's key; sign with that one"
+        );
+        // Cells share files, and a name stands for one content.
+        let mut copies: BTreeMap<(&str, u64), Vec<PathBuf>> = BTreeMap::new();
+        for cell in &manifest.cells {
+            for (name, file) in &cell.files {
+                copies
+                    .entry((name, file.size))
+                    .or_default()
+                    .push(cell.folder.under(folder).join(name));
+            }
+        }
+        reporter.step("Signing", copies.keys().map(|(_, size)| size).sum());
+        let signed = copies.par_iter().map(|((name, size), paths)| {
+            let md5 = Md5Hex::of_reader(fs_err::File::open(&paths[0])?)?;
+            reporter.advance(*size);
+            let published = self.published.and_then(|published| published.signatures.get(*name));
+            Ok(match published.filter(|signature| public.accepts(&md5, signature)) {
+                Some(signature) => (paths, signature.clone(), true),
+                None => {
+                    let key = self
+                        .key
+                        .with_context(|| format!("{name} is new to the project, and {NO_KEY}"))?;
+                    (paths, key.key.sign(&md5)?, false)
+                }
+            })
+        });
+        let signed: Vec<_> = signed.collect::<Result<_>>()?;
+        for (paths, signature, _) in &signed {
+            paths
+                .iter()
+                .try_for_each(|path| write_atomic(&signature_path(path), signature.as_bytes()))?;
+        }
+        if self.published.is_some() {
+            let reused = signed.iter().filter(|(_, _, is_reused)| *is_reused).count();
+            reporter
+                .note(&format!("{reused} of {} signatures are the published ones.", signed.len()));
+        }
+        write_atomic(&folder.join(PUBLIC_KEY_FILE), public.to_text().as_bytes())?;
+        manifest.signed_with = self.key.map_or(SignedWith::ProjectKey, |key| key.kind);
+        Ok(())
+    }
 }

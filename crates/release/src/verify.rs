@@ -16,7 +16,11 @@ use crate::{VersionDir, keys};
 
 /// Checks every hash and signature, and that every file unpacks to the bytes that its pack lists.
 /// `trusted` is the key to check against, in place of the release's own copy.
-pub fn verify(folder: &Path, trusted: Option<&Path>, reporter: &dyn Reporter) -> Result<Manifest> {
+pub fn verify(
+    folder: &Path,
+    trusted: Option<&PublicKey>,
+    reporter: &dyn Reporter,
+) -> Result<Manifest> {
     let manifest = Manifest::read(folder)?;
     hashes(folder, &manifest, reporter)?;
     ensure!(
@@ -24,7 +28,8 @@ pub fn verify(folder: &Path, trusted: Option<&Path>, reporter: &dyn Reporter) ->
         "{} has the right hashes but is not signed; run `sign` on it",
         folder.display()
     );
-    let key = keys::read_public(trusted.unwrap_or(&folder.join(PUBLIC_KEY_FILE)))?;
+    let key =
+        trusted.cloned().map_or_else(|| keys::read_public(&folder.join(PUBLIC_KEY_FILE)), Ok)?;
     for cell in &manifest.cells {
         let place = cell.folder.under(folder);
         reporter.step(

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use boincpack_boinc::ComputeCapability;
 use boincpack_boinc::server::{PLAN_CLASS_FILE, Templates};
 use boincpack_boinc::xml::Element;
-use boincpack_boinc::{ComputeCapability, Version};
 use boincpack_release::{Cell, Manifest, PUBLIC_KEY_FILE, VersionDir};
 
 pub struct Offer {
@@ -68,11 +68,7 @@ impl Offer {
             Card { capability, cuda_version: class.number("min_cuda_version").unwrap_or(0) }
         });
         Ok(Self {
-            version_number: manifest
-                .version
-                .parse::<Version>()
-                .map_err(anyhow::Error::msg)?
-                .number(),
+            version_number: manifest.version.number(),
             version: VersionDir::open(&cell.folder.under(&release))?,
             cpus: class.number("avg_ncpus").unwrap_or(1.0),
             cell: cell.clone(),

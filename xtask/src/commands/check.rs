@@ -37,6 +37,7 @@ pub fn check(flags: &flags::Check, terminal: &Terminal) -> Result<()> {
             settings: Settings::QUICK,
             checks: true,
             trial: None,
+            label: None,
             packs: &cache,
         };
         checked_release(builder, &plan, options, &flags.inputs, terminal)?.1

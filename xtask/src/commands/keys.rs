@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::Result;
-use boincpack_release::Manifest;
-use boincpack_release::keys::{self, SigningKey};
+use boincpack_project::Project;
+use boincpack_release::{Manifest, Signer, keys};
 use serde_json::json;
 
-use crate::flags;
 use crate::terminal::Terminal;
+use crate::{flags, session};
 
 pub fn keygen(flags: &flags::Keygen, terminal: &Terminal) -> Result<()> {
     let [private, public] = keys::generate(&flags.dir)?;
@@ -22,12 +22,18 @@ pub fn keygen(flags: &flags::Keygen, terminal: &Terminal) -> Result<()> {
 }
 
 pub fn sign(flags: &flags::Sign, terminal: &Terminal) -> Result<()> {
-    let manifest = boincpack_release::sign(&flags.dir, &SigningKey::read(&flags.key)?, terminal)?;
+    let key = session::signing_key(flags.key.as_deref())?;
+    let published =
+        |place: &String| Project::open(place, terminal)?.published(&Manifest::read(&flags.dir)?);
+    let published = flags.project.as_ref().map(published).transpose()?;
+    let manifest =
+        Signer { key: key.as_ref(), published: published.as_ref() }.sign(&flags.dir, terminal)?;
     report("Signed", &manifest, &flags.dir, terminal)
 }
 
 pub fn verify(flags: &flags::Verify, terminal: &Terminal) -> Result<()> {
-    let manifest = boincpack_release::verify(&flags.dir, flags.key.as_deref(), terminal)?;
+    let trusted = flags.key.as_deref().map(keys::read_public).transpose()?;
+    let manifest = boincpack_release::verify(&flags.dir, trusted.as_ref(), terminal)?;
     report("Verified", &manifest, &flags.dir, terminal)
 }
 

@@ -1,9 +1,11 @@
 #[cfg(unix)]
 pub mod bench;
+pub mod channels;
 pub mod check;
 mod findings;
 pub mod inspect;
 pub mod keys;
+pub mod project;
 pub mod release;
 mod summary;
 #[cfg(unix)]

@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use boincpack_environment::lock::{self, Lock};
 use boincpack_environment::recipe::Recipe;
 use boincpack_environment::{Builder, Locking, ensure_lock, tools};
+use boincpack_pack::Os;
 use boincpack_release::keys::SigningKey;
 use boincpack_release::{Options, Plan, launchers};
 use boincpack_support::progress::Reporter;
@@ -11,6 +12,7 @@ use boincpack_support::units::bytes;
 use serde_json::json;
 
 use super::{check, summary};
+use crate::numbering::Numbers;
 use crate::table::table;
 use crate::terminal::Terminal;
 use crate::{flags, session};
@@ -19,17 +21,21 @@ pub fn release(flags: &flags::Release, terminal: &Terminal) -> Result<()> {
     let (recipe, platforms) = session::load_recipe(&flags.selection.recipe)?;
     let listed = recipe.platforms(&platforms, &[])?;
     let wanted = recipe.platforms(&platforms, &flags.selection.platforms)?;
-    let key = match &flags.key {
-        Some(path) => Some(SigningKey::read(path)?),
-        None if flags.unsigned || flags.dry_run => None,
+    let key = match session::signing_key(flags.key.as_deref())? {
+        _ if flags.unsigned || flags.dry_run => None,
         None => Some(SigningKey::development(terminal)?),
+        given => given,
     };
+    let numbers = Numbers::open(&flags.numbering, terminal)?;
+    let expected = numbers.expected(&recipe.app.name.0, flags.channel, recipe.app.version)?;
     let (cache, cache_limit) = (session::open_cache()?, session::cache_limit()?);
     let builder = Builder { cache: &cache, reporter: terminal };
     let locking = if flags.locked { Locking::Locked } else { Locking::AsNeeded };
     let (lock, is_changed) =
         cache.recovering(|| ensure_lock(builder, &recipe, &wanted, locking))?;
-    let version = flags.version.unwrap_or(recipe.app.version);
+    // An automatic number is settled once the content is known.
+    let is_open = numbers.wanted == Some(flags::Number::Auto) && !flags.dry_run;
+    let version = if is_open { recipe.app.version } else { expected };
     let plan = Plan::new(&recipe, &lock, (&listed, &wanted), flags.channel, version)?;
     if flags.dry_run {
         return terminal.print(&plan, || summary::of_plan(&plan, &flags.out));
@@ -44,6 +50,7 @@ pub fn release(flags: &flags::Release, terminal: &Terminal) -> Result<()> {
         packs: &cache,
         checks: !flags.no_checks,
         trial: None,
+        label: Some(&|release| numbers.label(release, flags.channel)),
     };
     let (manifest, report) = check::checked_release(builder, &plan, options, &[], terminal)?;
     if let Err(error) = cache.trim(cache_limit) {
@@ -85,6 +92,18 @@ pub fn clean(flags: &flags::Clean, terminal: &Terminal) -> Result<()> {
         trimmed.context("another run is using the cache; try again when it has ended")?;
     terminal.print(&json!({ "freed": freed, "kept": kept }), || {
         format!("Freed {}; kept {}.", bytes(freed), bytes(kept))
+    })
+}
+
+pub fn launchers(flags: &flags::Launchers, terminal: &Terminal) -> Result<()> {
+    let builder = Builder { cache: &session::open_cache()?, reporter: terminal };
+    fs_err::create_dir_all(&flags.out)?;
+    for os in [Os::Linux, Os::Windows] {
+        let built = launchers::from_source(builder, os)?;
+        fs_err::copy(&built, flags.out.join(built.file_name().unwrap_or_default()))?;
+    }
+    terminal.print(&json!({ "folder": flags.out }), || {
+        format!("Both launchers are in {}.", flags.out.display())
     })
 }
 

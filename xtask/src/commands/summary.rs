@@ -27,27 +27,25 @@ pub fn of_plan(plan: &Plan, out: &Path) -> String {
 }
 
 pub fn of_release(manifest: &Manifest, out: &Path) -> String {
-    let platforms = manifest.cells.chunk_by(|a, b| a.platform == b.platform);
-    let rows = manifest.cells.iter().map(|cell| {
-        [
-            cell.name(),
-            cell.plan_class.clone(),
-            bytes(cell.download_size),
-            bytes(cell.installed_size),
-            cell.patched.len().to_string(),
-        ]
-    });
+    let (app, platforms) =
+        (&manifest.app, manifest.cells.chunk_by(|a, b| a.platform == b.platform));
     format!(
-        "{}To make workunits, with time estimates that follow the tasks' progress:\n  {}\n  {}\n\n{} {} ({}) is in {}\n{}",
+        "{}To make workunits, with time estimates that follow the tasks' progress:\n  \
+         UPDATE app SET fraction_done_exact=1 WHERE name='{app}';\n  {}\n\n{}",
         platforms.map(|cells| where_the_bytes_are(&cells[0])).collect::<String>(),
-        format_args!("UPDATE app SET fraction_done_exact=1 WHERE name='{}';", manifest.app),
-        manifest.workunit.create_work(&manifest.app, &Manifest::template_paths(&manifest.app)),
-        manifest.app,
-        manifest.version,
-        manifest.channel,
-        out.display(),
-        table(["cell", "plan class", "download", "installed", "DLLs patched"], 2, rows)
+        manifest.workunit.create_work(app, &Manifest::template_paths(app)),
+        of_cells(manifest, "is in", out)
     )
+}
+
+pub fn of_cells(manifest: &Manifest, verb: &str, out: &Path) -> String {
+    let Manifest { app, version, channel, cells, .. } = manifest;
+    let rows = cells.iter().map(|cell| {
+        let [download, installed] = [cell.download_size, cell.installed_size].map(bytes);
+        [cell.name(), cell.plan_class.clone(), download, installed, cell.patched.len().to_string()]
+    });
+    let table = table(["cell", "plan class", "download", "installed", "DLLs patched"], 2, rows);
+    format!("{app} {version} ({channel}) {verb} {}\n{table}", out.display())
 }
 
 fn where_the_bytes_are(cell: &Cell) -> String {

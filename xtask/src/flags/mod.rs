@@ -1,12 +1,14 @@
 //! Every command and flag.
 
+mod project;
+
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use boincpack_boinc::Version;
 use boincpack_release::Channel;
 use boincpack_support::units::{parse_duration, parse_size};
 use clap::{Args, Parser, Subcommand};
+pub use project::*;
 
 /// Builds signed BOINC app versions that carry a whole Python/CUDA environment.
 #[derive(Parser)]
@@ -38,6 +40,20 @@ pub enum Command {
     Sign(Sign),
     /// Check every hash and signature of a release
     Verify(Verify),
+    /// Print each recipe's cells as JSON, for a CI matrix
+    Matrix(Matrix),
+    /// Join cells that were built apart into one release
+    Merge(Merge),
+    /// Put a signed release into a project
+    Publish(Publish),
+    /// Make the stable release from a beta one, with no rebuild and no key
+    Promote(Promote),
+    /// Publish an earlier release's files again, under the next number
+    Rollback(Rollback),
+    /// Deprecate a project's old versions
+    Retire(Retire),
+    /// List a project's versions, and how their results have gone
+    Status(Status),
     /// Run a release under a real BOINC client on loopback, and its Windows cells under Wine
     #[cfg(unix)]
     Try(Try),
@@ -50,6 +66,8 @@ pub enum Command {
     /// Measure a recipe against the usual ways of shipping it
     #[cfg(unix)]
     Bench(Bench),
+    /// Build both launchers, for builders that have no compiler
+    Launchers(Launchers),
     /// Empty the cache of packages and packs
     Clean(Clean),
     /// Print a new crates/environment/tools.lock
@@ -77,13 +95,12 @@ pub struct Release {
     /// beta or stable. Beta is a BOINC app of its own
     #[arg(long, default_value = "beta")]
     pub channel: Channel,
-    /// The version, such as 4.04 [default: the recipe's]
-    #[arg(long)]
-    pub version: Option<Version>,
+    #[command(flatten)]
+    pub numbering: Numbering,
     /// The output folder. A release that is already there is replaced
     #[arg(long, default_value = "dist", value_name = "DIR")]
     pub out: PathBuf,
-    /// The project's private key [default: a development key]
+    /// The project's private key [default: the text in BOINCPACK_KEY, or a development key]
     #[arg(long, value_name = "FILE")]
     pub key: Option<PathBuf>,
     /// Leave the signing to `sign`
@@ -142,9 +159,12 @@ pub struct Keygen {
 pub struct Sign {
     /// A release's folder
     pub dir: PathBuf,
-    /// The project's private key
+    /// The project's private key [default: the text in BOINCPACK_KEY]
     #[arg(long, value_name = "FILE")]
-    pub key: PathBuf,
+    pub key: Option<PathBuf>,
+    /// Reuse this project's signatures for the files that it has
+    #[arg(long, value_name = "ROOT")]
+    pub project: Option<String>,
 }
 
 #[derive(Args)]
@@ -209,6 +229,13 @@ pub struct Diff {
     pub old: PathBuf,
     /// The release that they will get
     pub new: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Launchers {
+    /// The folder to put them in
+    #[arg(long, value_name = "DIR")]
+    pub out: PathBuf,
 }
 
 #[derive(Args)]

@@ -1,0 +1,108 @@
+//! Putting our classes into a project's `plan_class_spec.xml`, and leaving every other byte as it is.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+use boincpack_boinc::server::{PlanClass, plan_class_spec};
+use boincpack_boinc::xml::Element;
+use memchr::memmem;
+
+/// With spaces in the place of comments, so that offsets hold.
+pub fn without_comments(xml: &[u8]) -> Vec<u8> {
+    let mut masked = xml.to_vec();
+    spans(xml, "<!--", "-->").into_iter().for_each(|comment| masked[comment].fill(b' '));
+    masked
+}
+
+fn spans(xml: &[u8], start: &str, end: &str) -> Vec<Range<usize>> {
+    let after = |from: usize| {
+        let begins = from + memmem::find(&xml[from..], start.as_bytes())?;
+        Some(begins..begins + memmem::find(&xml[begins..], end.as_bytes())? + end.len())
+    };
+    std::iter::successors(after(0), |last| after(last.end)).collect()
+}
+
+/// Each class's name and place.
+pub fn classes(xml: &[u8]) -> Vec<(String, Range<usize>)> {
+    let masked = without_comments(xml);
+    let named = |span: Range<usize>| {
+        (Element(&masked[span.clone()]).text("name").unwrap_or_default(), span)
+    };
+    spans(&masked, "<plan_class>", "</plan_class>").into_iter().map(named).collect()
+}
+
+/// A class as it reads, whatever its layout and comments.
+pub fn definition(xml: &[u8], name: &str) -> Option<Vec<u8>> {
+    let (_, span) = classes(xml).into_iter().find(|(found, _)| found == name)?;
+    Some(
+        without_comments(&xml[span])
+            .into_iter()
+            .filter(|byte| !byte.is_ascii_whitespace())
+            .collect(),
+    )
+}
+
+pub fn merge(theirs: Option<&[u8]>, ours: &[PlanClass]) -> Result<Vec<u8>> {
+    let Some(mut merged) = theirs.map(<[u8]>::to_vec) else {
+        return Ok(plan_class_spec(ours).into_bytes());
+    };
+    let masked = without_comments(&merged);
+    ensure!(
+        masked.trim_ascii_start().starts_with(b"<") && !masked.contains(&0),
+        "it is empty, is UTF-16 or starts with a byte order mark, so BOINC cannot read it"
+    );
+    let count = |tag: &str| memmem::find_iter(&masked, tag.as_bytes()).count();
+    ensure!(count("<plan_class>") == count("</plan_class>"), "a <plan_class> in it is not closed");
+    let line_end = if count("\r\n") > 0 { "\r\n" } else { "\n" };
+    for class in ours {
+        let alone = plan_class_spec(std::slice::from_ref(class)).replace('\n', line_end);
+        let text = &alone[classes(alone.as_bytes())[0].1.clone()];
+        if definition(&merged, &class.name) == definition(alone.as_bytes(), &class.name) {
+            continue;
+        }
+        match classes(&merged).into_iter().find(|(name, _)| *name == class.name) {
+            Some((_, span)) => drop(merged.splice(span, text.bytes())),
+            None => {
+                let end = memmem::find(&without_comments(&merged), b"</plan_classes>");
+                let end = end.context("it has no </plan_classes>")?;
+                merged.splice(end..end, format!("    {text}{line_end}").bytes());
+            }
+        }
+    }
+    Ok(merged)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn others_classes_and_comments_stay_byte_for_byte() {
+        let class = |cpus| {
+            [PlanClass { name: "ours".into(), cpus, gpu: None, min_libc_version: None, rank: 1.0 }]
+        };
+        let start: &[u8] = b"<plan_classes>\r\n<!-- caf\xe9 <plan_class><name>ours</name></plan_class> </plan_classes> -->\r\n\
+            <plan_class><name>theirs</name></plan_class>\r\n";
+        let once = merge(Some(&[start, b"</plan_classes>\r\n"].concat()), &class(1.0)).unwrap();
+        assert!(once.starts_with(start));
+        assert_eq!(merge(Some(&once), &class(1.0)).unwrap(), once);
+        let changed = merge(Some(&once), &class(3.0)).unwrap();
+        assert_eq!(
+            Vec::from_iter(classes(&changed).into_iter().map(|(name, _)| name)),
+            ["theirs", "ours"]
+        );
+        assert!(
+            changed.starts_with(start)
+                && changed.ends_with(b"</plan_class>\r\n</plan_classes>\r\n")
+        );
+        assert_eq!(Element(&changed).number("avg_ncpus"), Some(3));
+        for broken in [
+            start,
+            b"",
+            b"\xef\xbb\xbf<plan_classes></plan_classes>",
+            b"<plan_classes><plan_class></plan_classes>",
+        ] {
+            assert!(merge(Some(broken), &class(1.0)).is_err());
+        }
+    }
+}

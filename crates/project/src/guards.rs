@@ -1,0 +1,213 @@
+//! What the database shows that a publication would break.
+
+use std::collections::BTreeSet;
+use std::str::FromStr;
+
+use anyhow::{Result, bail, ensure};
+use boincpack_boinc::server::MOST_LOADED_VERSIONS;
+use boincpack_boinc::xml::{Element, escape};
+use boincpack_release::{Channel, Manifest};
+
+use crate::database::Parameter::{Number, Text};
+use crate::{AppVersion, Project, class_file};
+
+/// Something that is refused unless `--allow` names it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Risk {
+    LostClass,
+    TooManyVersions,
+    StaleClasses,
+    QueuedWorkunits,
+    PublicBeta,
+    Untested,
+    LastVersion,
+}
+
+impl Risk {
+    const ALL: [(Self, &str); 7] = [
+        (Self::LostClass, "lost-class"),
+        (Self::TooManyVersions, "too-many-versions"),
+        (Self::StaleClasses, "stale-classes"),
+        (Self::QueuedWorkunits, "queued-workunits"),
+        (Self::PublicBeta, "public-beta"),
+        (Self::Untested, "untested"),
+        (Self::LastVersion, "last-version"),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::ALL[self as usize].1
+    }
+}
+
+impl FromStr for Risk {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = Self::ALL.iter().find(|(_, name)| *name == text);
+        found
+            .map(|(risk, _)| *risk)
+            .ok_or_else(|| format!("use one of {}", Self::ALL.map(|(_, name)| name).join(", ")))
+    }
+}
+
+pub(crate) fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+pub(crate) fn how_to_register(release: &Manifest) -> String {
+    let (app, beta) = (&release.app, u8::from(release.channel == Channel::Beta));
+    format!(
+        "To register {app}, add this to project.xml and run bin/xadd:\n  \
+         <app><name>{app}</name><user_friendly_name>{app}</user_friendly_name></app>\n\
+         Then, in the project's database:\n  UPDATE app SET beta={beta}, fraction_done_exact=1 WHERE name='{app}';"
+    )
+}
+
+/// A project's state once a release is in it.
+pub(crate) struct Outcome<'a> {
+    pub release: &'a Manifest,
+    pub versions: &'a [AppVersion],
+    /// `plan_class_spec.xml`, before and after.
+    pub class_files: (Option<&'a [u8]>, &'a [u8]),
+}
+
+impl Outcome<'_> {
+    fn lost_classes(&self) -> Option<(Risk, String)> {
+        let (before, after) = self.class_files;
+        let is_lost = |class: &str| {
+            let (old, new) = (
+                before.map(|xml| class_file::definition(xml, class)),
+                class_file::definition(after, class),
+            );
+            // With no file, every class is one of BOINC's own.
+            old.is_none_or(|old| old.is_some() && old != new)
+        };
+        let others = self
+            .versions
+            .iter()
+            .filter(|one| one.app != self.release.app && one.is_loaded(self.versions));
+        let lost =
+            listed(others.filter(|one| !one.plan_class.is_empty() && is_lost(&one.plan_class)));
+        let cause = match before {
+            None => {
+                "creating plan_class_spec.xml turns BOINC's built-in classes off; write theirs into that file first"
+            }
+            Some(_) => {
+                "this release defines that class otherwise; give it another name under [plan_classes]"
+            }
+        };
+        (!lost.is_empty())
+            .then(|| (Risk::LostClass, format!("{lost} would lose their plan class, as {cause}")))
+    }
+
+    fn too_many(&self) -> Option<(Risk, String)> {
+        let loaded = self.versions.iter().filter(|one| one.is_loaded(self.versions)).count();
+        let cause = format!(
+            "the feeder would load {loaded} versions, and exits at {MOST_LOADED_VERSIONS}; retire some first"
+        );
+        (loaded >= MOST_LOADED_VERSIONS).then_some((Risk::TooManyVersions, cause))
+    }
+
+    fn stale(&self) -> Option<(Risk, String)> {
+        let older = self
+            .versions
+            .iter()
+            .filter(|one| one.app == self.release.app && one.version < self.release.version);
+        let stale = listed(older.filter(|one| one.is_sent(self.versions)));
+        let fix = "add --retire, with --allow last-version if a cell is meant to end";
+        (!stale.is_empty()).then(|| {
+            (
+                Risk::StaleClasses,
+                format!("{stale} would still be sent, as this release lacks their classes; {fix}"),
+            )
+        })
+    }
+}
+
+impl Project<'_> {
+    /// Fails on any risk that is not `allowed`, and warns of the others.
+    pub(crate) fn refuse(&self, risks: Vec<(Risk, String)>, allowed: &[Risk]) -> Result<()> {
+        let (accepted, refused): (Vec<_>, Vec<_>) =
+            risks.iter().partition(|(risk, _)| allowed.contains(risk));
+        for (_, cause) in accepted {
+            self.reporter.note(&format!("warning: {cause}"));
+        }
+        let lines = refused
+            .iter()
+            .map(|(risk, cause)| format!("\n  {cause} (or give --allow {})", risk.name()));
+        ensure!(refused.is_empty(), "nothing was changed, because{}", lines.collect::<String>());
+        Ok(())
+    }
+
+    pub(crate) fn risks(&self, outcome: &Outcome) -> Result<Vec<(Risk, String)>> {
+        let release = outcome.release;
+        let mut risks = Vec::from_iter(
+            [outcome.lost_classes(), outcome.too_many(), outcome.stale()].into_iter().flatten(),
+        );
+        let app = self.query("SELECT id, beta FROM app WHERE name = ?", &[Text(&release.app)])?;
+        // update_versions stops at an unknown app's folder, for every other app too.
+        let Some(app) = app.first() else {
+            bail!(
+                "the project has no app {} yet, so nothing was changed. {}",
+                release.app,
+                how_to_register(release)
+            );
+        };
+        let platforms: BTreeSet<String> =
+            self.query("SELECT name FROM platform", &[])?.iter().map(|row| row.text(0)).collect();
+        if let Some(cell) =
+            release.cells.iter().find(|cell| !platforms.contains(&cell.boinc_platform))
+        {
+            bail!(
+                "the project has no platform {}; add it to project.xml and run bin/xadd",
+                cell.boinc_platform
+            );
+        }
+        if release.channel == Channel::Beta && app.text(1) == "0" {
+            let cause = format!(
+                "every volunteer would get this test build; run UPDATE app SET beta=1 WHERE name='{}';",
+                release.app
+            );
+            risks.push((Risk::PublicBeta, cause));
+        }
+        risks.extend(self.queued_for_other_files(release, app.number(0)?)?);
+        Ok(risks)
+    }
+
+    fn queued_for_other_files(
+        &self,
+        release: &Manifest,
+        app: u64,
+    ) -> Result<Option<(Risk, String)>> {
+        let (inputs, outputs) = (&release.workunit.inputs, &release.workunit.outputs);
+        let tags: Vec<String> =
+            inputs.iter().map(|name| format!("<open_name>{}</open_name>", escape(name))).collect();
+        let statement = format!(
+            "SELECT result_template_file, COUNT(*),
+                    (LENGTH(xml_doc) - LENGTH(REPLACE(xml_doc, '<open_name>', ''))) DIV 11 = ?{}
+             FROM workunit WHERE appid = ? AND assimilate_state = 0 AND error_mask = 0 AND canonical_resultid = 0
+             GROUP BY 1, 3",
+            " AND LOCATE(?, xml_doc) > 0".repeat(tags.len())
+        );
+        let parameters = [Number(tags.len() as u64)]
+            .into_iter()
+            .chain(tags.iter().map(|tag| Text(tag)))
+            .chain([Number(app)]);
+        let mut count = 0;
+        for row in self.query(&statement, &Vec::from_iter(parameters))? {
+            let template = self.shell.read(&row.text(0))?.unwrap_or_default();
+            let expected =
+                Element(&template).all("file_ref").filter_map(|file| file.text("open_name"));
+            if row.text(2) != "1"
+                || BTreeSet::from_iter(expected) != BTreeSet::from_iter(outputs.iter().cloned())
+            {
+                count += row.number::<u64>(1)?;
+            }
+        }
+        let names = listed(inputs.iter().chain(outputs));
+        let cause = format!(
+            "{count} queued workunits name other files than this release's ({names}); let them finish, or cancel them"
+        );
+        Ok((count > 0).then_some((Risk::QueuedWorkunits, cause)))
+    }
+}

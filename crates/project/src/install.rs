@@ -1,0 +1,171 @@
+//! Making a publication's steps. Each puts something whole in place by one rename, or nothing.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use boincpack_boinc::server::{PLAN_CLASS_FILE, VERSION_FILE};
+use boincpack_pack::Digest;
+use boincpack_release::{MANIFEST_FILE, Manifest, PUBLIC_KEY_FILE, VersionDir};
+
+use crate::database::Parameter::Text;
+use crate::guards::how_to_register;
+use crate::publish::add_cells;
+use crate::records::record_folder;
+use crate::shell::Turn;
+use crate::{Project, Step};
+
+/// Arguments: the path, hash and mode. The hash shows that the input was not cut short.
+const PUT_FILE: &str = r#"mkdir -p "$(dirname "$1")"; path=$(readlink -f "$1"); new=${path%/*}/.boincpack-incoming
+    rm -f "$new"; cat >"$new"
+    [ "$(sha256sum <"$new")" = "$2  -" ] || { rm "$new"; echo "$1 arrived damaged" >&2; exit 1; }
+    chmod "$3" "$new"; sync "$new"; mv -f "$new" "$path""#;
+
+/// The first argument is a folder that BOINC's tools do not see. The archive's last member shows
+/// that it is whole.
+const UNPACK: &str = r#"new=$1; target=$2; shift 2; [ ! -e "$target" ] || { cat >/dev/null; exit 0; }
+    rm -rf "$new"; mkdir -p "$new"; tar -xmf - -C "$new" --no-same-owner; rm "$new/.whole""#;
+const LINK_FILES: &str = r#"downloads=$1; shift
+    for signature in "$new"/*/*.sig; do
+        file=${signature%.sig}; ln "$downloads/${file##*/}" "$file" 2>/dev/null || cp "$downloads/${file##*/}" "$file"
+    done
+    for program; do [ -x "$new/$program" ] || chmod 755 "$new/$program"; done"#;
+const LINK_APPS: &str = r#"ln -s ../../../../apps "$new/apps""#;
+const APPEAR: &str = r#"sync -f "$new"; mkdir -p "${target%/*}"; mv -T "$new" "$target""#;
+
+/// It adds one cell at a time, so it runs in a session of its own, which outlives ours.
+const UPDATE_VERSIONS: &str = r#"log=boincpack/update_versions.log
+    setsid -w bin/update_versions --noconfirm </dev/null >$log 2>&1 || { cat $log >&2; exit 1; }; cat $log"#;
+
+impl Project<'_> {
+    pub(crate) fn make(
+        &self,
+        turn: &Turn,
+        step: &Step,
+        folder: &Path,
+        release: &Manifest,
+    ) -> Result<()> {
+        let Manifest { app, version, .. } = release;
+        match step {
+            Step::Upload { name, size, source: (path, sha256), is_program } => {
+                self.reporter.step(&format!("Copying {name}"), *size);
+                let (target, mode) = (
+                    format!("{}/{name}", self.download_dir),
+                    if *is_program { "755" } else { "644" },
+                );
+                self.put(turn, [&target, &sha256.to_string(), mode], fs_err::File::open(path)?)
+            }
+            Step::Template { path, bytes } => {
+                self.put(turn, [path, &Digest::of(bytes).to_string(), "664"], &bytes[..])
+            }
+            Step::PlanClasses { bytes, .. } => {
+                let keep = r#"[ ! -e "$1" ] || [ -e "$2" ] || cp "$1" "$2""#;
+                let copy = format!("{}/{PLAN_CLASS_FILE}.before", record_folder(app, *version));
+                self.shell.change(turn, keep, &[PLAN_CLASS_FILE, &copy], |_| Ok(()))?;
+                self.put(turn, [PLAN_CLASS_FILE, &Digest::of(bytes).to_string(), "664"], &bytes[..])
+            }
+            Step::Record => {
+                let files = release
+                    .files
+                    .keys()
+                    .map(ToString::to_string)
+                    .chain([MANIFEST_FILE, PUBLIC_KEY_FILE].map(str::to_owned));
+                let arguments = ["boincpack/.incoming".to_owned(), record_folder(app, *version)];
+                self.put_folder(turn, LINK_APPS, &arguments, folder, files.collect())
+            }
+            Step::Version => self.put_version(turn, folder, release),
+            Step::ExactProgress => self
+                .query("UPDATE app SET fraction_done_exact = 1 WHERE name = ?", &[Text(app)])
+                .map(drop),
+            Step::UpdateVersions => self.update_versions(turn, release),
+            Step::Retire { versions } => self.deprecate(turn, versions),
+        }
+    }
+
+    fn put(&self, turn: &Turn, arguments: [&str; 3], mut source: impl Read + Send) -> Result<()> {
+        let put = self.shell.change(turn, PUT_FILE, &arguments, |stdin| {
+            let mut buffer = vec![0; 1 << 20];
+            loop {
+                match source.read(&mut buffer)? {
+                    0 => return Ok(()),
+                    count => stdin
+                        .write_all(&buffer[..count])
+                        .map(|()| self.reporter.advance(count as u64))?,
+                }
+            }
+        });
+        put.map(drop).with_context(|| format!("cannot write {} in the project", arguments[0]))
+    }
+
+    fn put_version(&self, turn: &Turn, folder: &Path, release: &Manifest) -> Result<()> {
+        let target = format!("apps/{}/{}", release.app, release.version);
+        let mut arguments =
+            vec!["apps/.boincpack-incoming".to_owned(), target.clone(), self.download_dir.clone()];
+        let mut files = Vec::new();
+        for cell in &release.cells {
+            let names = cell
+                .files
+                .keys()
+                .map(|name| format!("{name}.sig"))
+                .chain([VERSION_FILE.to_owned()]);
+            let own = cell.folder.file_name();
+            files.extend(names.map(|name| format!("{own}/{name}")));
+            let version = VersionDir::open(&cell.folder.under(folder))?;
+            arguments.extend(
+                version
+                    .programs()
+                    .filter_map(|path| Some(format!("{own}/{}", path.file_name()?.display()))),
+            );
+        }
+        self.put_folder(turn, LINK_FILES, &arguments, &folder.join(target), files)
+    }
+
+    /// Sends `files` from `source`, and has `finish` complete the folder before it appears.
+    fn put_folder(
+        &self,
+        turn: &Turn,
+        finish: &str,
+        arguments: &[String],
+        source: &Path,
+        files: Vec<String>,
+    ) -> Result<()> {
+        let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+        let put =
+            self.shell.change(turn, &[UNPACK, finish, APPEAR].join("\n"), &arguments, |stdin| {
+                let mut archive = tar::Builder::new(stdin);
+                let mut add = |name: &str, bytes: &[u8]| -> io::Result<()> {
+                    let mut header = tar::Header::new_gnu();
+                    header.set_size(bytes.len() as u64);
+                    header.set_mode(0o644);
+                    archive.append_data(&mut header, name, bytes)
+                };
+                files.iter().try_for_each(|name| add(name, &fs_err::read(source.join(name))?))?;
+                add(".whole", &[])?;
+                archive.finish()
+            });
+        put.map(drop).with_context(|| format!("cannot make {} in the project", arguments[1]))
+    }
+
+    fn update_versions(&self, turn: &Turn, release: &Manifest) -> Result<()> {
+        self.reporter.step("Running update_versions", 0);
+        let log = self
+            .shell
+            .change(turn, UPDATE_VERSIONS, &[], |_| Ok(()))
+            .context("bin/update_versions failed")?;
+        log.lines().for_each(|line| self.reporter.note(&format!("  | {line}")));
+        // It exits with 0 whatever happens.
+        let is_done = match self.has_database() {
+            true => add_cells(release, &mut self.versions_in_database()?)? == 0,
+            false => !["Error", "not found", "Can't", "not present"]
+                .iter()
+                .any(|sign| log.contains(sign)),
+        };
+        let advice = if log.contains("app not found") {
+            how_to_register(release)
+        } else {
+            "Its output is above.".to_owned()
+        };
+        ensure!(is_done, "bin/update_versions did not add every cell. {advice}");
+        Ok(())
+    }
+}

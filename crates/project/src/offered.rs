@@ -1,0 +1,113 @@
+//! The app versions that a project has.
+
+use anyhow::Result;
+use boincpack_boinc::Version;
+use boincpack_release::{Cell, Manifest};
+use serde::Serialize;
+
+use crate::Project;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct AppVersion {
+    /// 0 for one that is not in the database.
+    pub id: u64,
+    pub app: String,
+    pub version: Version,
+    pub boinc_platform: String,
+    pub plan_class: String,
+    /// Neither it nor its app or platform is deprecated.
+    pub is_live: bool,
+    /// The app's `min_version`. If that is not 0, every version from it on is loaded.
+    #[serde(skip)]
+    pub(crate) min_version: u32,
+}
+
+impl AppVersion {
+    pub(crate) fn of(release: &Manifest, cell: &Cell) -> Self {
+        Self {
+            id: 0,
+            app: release.app.clone(),
+            version: release.version,
+            boinc_platform: cell.boinc_platform.clone(),
+            plan_class: cell.plan_class.clone(),
+            is_live: true,
+            min_version: 0,
+        }
+    }
+
+    pub(crate) fn shares_class_with(&self, other: &Self) -> bool {
+        (&self.app, &self.boinc_platform, &self.plan_class)
+            == (&other.app, &other.boinc_platform, &other.plan_class)
+    }
+
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.shares_class_with(other) && self.version == other.version
+    }
+
+    /// Whether the scheduler sends it for new work: it is the highest live one in its class.
+    pub(crate) fn is_sent(&self, all: &[Self]) -> bool {
+        let is_superseded = all.iter().any(|other| {
+            other.is_live && other.shares_class_with(self) && other.version > self.version
+        });
+        self.is_live && self.version.number() >= self.min_version && !is_superseded
+    }
+
+    pub(crate) fn is_loaded(&self, all: &[Self]) -> bool {
+        match self.min_version {
+            0 => self.is_sent(all),
+            least => self.is_live && self.version.number() >= least,
+        }
+    }
+}
+
+impl std::fmt::Display for AppVersion {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {} {}", self.app, self.version, self.boinc_platform)?;
+        if self.plan_class.is_empty() { Ok(()) } else { write!(f, "__{}", self.plan_class) }
+    }
+}
+
+impl Project<'_> {
+    pub(crate) fn versions_in_database(&self) -> Result<Vec<AppVersion>> {
+        let rows = self.query(
+            "SELECT v.id, a.name, v.version_num, p.name, v.plan_class,
+                    v.deprecated + a.deprecated + p.deprecated, GREATEST(a.min_version, 0)
+             FROM app_version v JOIN app a ON a.id = v.appid JOIN platform p ON p.id = v.platformid
+             ORDER BY 2, 3, 4, 5",
+            &[],
+        )?;
+        let versions = rows.iter().map(|row| {
+            Ok(AppVersion {
+                id: row.number(0)?,
+                app: row.text(1),
+                version: Version::from_number(row.number(2)?),
+                boinc_platform: row.text(3),
+                plan_class: row.text(4),
+                is_live: row.number::<u32>(5)? == 0,
+                min_version: row.number(6)?,
+            })
+        });
+        versions.collect()
+    }
+
+    /// Those under `apps/`, which `update_versions` may not have read yet.
+    pub(crate) fn versions_in_folders(&self) -> Result<Vec<AppVersion>> {
+        let listing = self.shell.text(r#"printf '%s\n' apps/*/*/*/"#, &[])?;
+        let versions = listing.lines().filter_map(|path| {
+            let [_, app, version, cell, ""] = path.split('/').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            let (platform, class) = cell.split_once("__").unwrap_or((cell, ""));
+            Some(AppVersion {
+                id: 0,
+                app: app.to_owned(),
+                version: Version::of_folder(version)?,
+                boinc_platform: platform.to_owned(),
+                plan_class: class.to_owned(),
+                is_live: true,
+                min_version: 0,
+            })
+        });
+        Ok(versions.collect())
+    }
+}

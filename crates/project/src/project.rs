@@ -1,0 +1,80 @@
+//! Opening a project: its settings, key and database.
+
+use anyhow::{Context, Result, anyhow};
+use boincpack_boinc::signing::PublicKey;
+use boincpack_boinc::xml::Element;
+use boincpack_release::PUBLIC_KEY_FILE;
+use boincpack_support::progress::Reporter;
+use boincpack_support::text::decode;
+
+use crate::class_file::without_comments;
+use crate::database::{Database, Parameter, Row};
+use crate::shell::Shell;
+
+pub struct Project<'a> {
+    /// As the user wrote it.
+    pub place: String,
+    pub key: PublicKey,
+    pub(crate) shell: Shell,
+    pub(crate) download_dir: String,
+    pub(crate) reporter: &'a dyn Reporter,
+    /// Or why there is none.
+    database: Result<Database, String>,
+}
+
+/// A project's text file, whatever its encoding.
+pub(crate) fn text_of(bytes: &[u8]) -> String {
+    decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned())
+}
+
+impl<'a> Project<'a> {
+    /// `place` is a folder, or `[user@]host:folder`.
+    pub fn open(place: &str, reporter: &'a dyn Reporter) -> Result<Self> {
+        let shell = Shell::new(place);
+        let config =
+            shell.read("config.xml").with_context(|| format!("cannot open the project {place}"))?;
+        let config = without_comments(text_of(&config.unwrap_or_default()).as_bytes());
+        let config = Element(&config);
+        let folder = |name, usual: &str| {
+            config.text(name).filter(|path| !path.is_empty()).unwrap_or(usual.to_owned())
+        };
+
+        let path = format!("{}/{PUBLIC_KEY_FILE}", folder("key_dir", "keys"));
+        let key = shell
+            .read(&path)?
+            .with_context(|| format!("{place} has no {path}; name a project's root folder"))?;
+        let key = PublicKey::parse(&text_of(&key))
+            .with_context(|| format!("cannot use {path} of {place}"))?;
+        let database =
+            Database::of(config).ok_or("config.xml names none".to_owned()).and_then(|database| {
+                let probe = database.query(&shell, "SELECT COUNT(*) FROM app", &[]);
+                probe.map(|_| database).map_err(|error| format!("{error:#}"))
+            });
+        let download_dir = folder("download_dir", "download");
+        Ok(Self { place: place.to_owned(), key, shell, download_dir, reporter, database })
+    }
+
+    pub fn has_database(&self) -> bool {
+        self.database.is_ok()
+    }
+
+    /// Says what will be missed if there is no database.
+    pub(crate) fn warn_without_database(&self, consequence: &str) {
+        if let Err(why) = &self.database {
+            self.reporter.note(&format!(
+                "warning: cannot read the project's database, so {consequence}: {why}"
+            ));
+        }
+    }
+
+    pub(crate) fn query(&self, statement: &str, parameters: &[Parameter]) -> Result<Vec<Row>> {
+        let database = self.database.as_ref().map_err(|why| anyhow!("{why}"));
+        let rows = database.and_then(|database| database.query(&self.shell, statement, parameters));
+        rows.with_context(|| {
+            format!(
+                "cannot use the database of {}; check the db_ settings in its config.xml",
+                self.place
+            )
+        })
+    }
+}

@@ -1,0 +1,109 @@
+//! Deprecating versions, so that they are no longer sent.
+
+use std::collections::btree_map::{BTreeMap, Entry};
+
+use anyhow::{Result, ensure};
+use boincpack_boinc::Version;
+use boincpack_release::Manifest;
+use serde::Serialize;
+
+use crate::database::Parameter::Number;
+use crate::shell::Turn;
+use crate::{AppVersion, Project, Risk};
+
+#[derive(Default, Serialize)]
+pub struct Retirement {
+    pub retired: Vec<AppVersion>,
+    /// Those that stay because nothing else serves their cell.
+    pub kept: Vec<AppVersion>,
+}
+
+impl Project<'_> {
+    /// Retires `version`, or else all but the newest, of `app` or else of every app that we published.
+    pub fn retire(
+        &self,
+        app: Option<&str>,
+        version: Option<Version>,
+        allowed: &[Risk],
+        is_dry_run: bool,
+    ) -> Result<Retirement> {
+        let turn = (!is_dry_run).then(|| self.shell.take_turn(self.reporter)).transpose()?;
+        let (mut versions, records) = (self.versions_in_database()?, self.records()?);
+        versions.retain(|one| {
+            app.map_or(records.iter().any(|(app, _)| *app == one.app), |app| app == one.app)
+        });
+        ensure!(
+            versions.iter().any(|one| version.is_none_or(|version| version == one.version)),
+            "the project has no such app or version; `status` lists what it has, and --app names one"
+        );
+        let retirement = self.plan_retirement(&versions, version, None, allowed)?;
+        turn.map_or(Ok(()), |turn| self.deprecate(&turn, &retirement.retired))?;
+        Ok(retirement)
+    }
+
+    /// `coming` is a release among `versions` that has no record yet.
+    pub(crate) fn plan_retirement(
+        &self,
+        versions: &[AppVersion],
+        version: Option<Version>,
+        coming: Option<&Manifest>,
+        allowed: &[Risk],
+    ) -> Result<Retirement> {
+        let live: Vec<&AppVersion> = versions.iter().filter(|one| one.is_live).collect();
+        let mut releases = BTreeMap::from_iter(
+            coming.map(|release| ((release.app.clone(), release.version), Some(release.clone()))),
+        );
+        for one in &live {
+            if let Entry::Vacant(entry) = releases.entry((one.app.clone(), one.version)) {
+                entry.insert(self.record(&one.app, one.version)?);
+            }
+        }
+        let platform = |one: &AppVersion| {
+            let release = releases[&(one.app.clone(), one.version)].as_ref()?;
+            Some(
+                &release
+                    .cells
+                    .iter()
+                    .find(|cell| AppVersion::of(release, cell).is_same(one))?
+                    .platform,
+            )
+        };
+        // Of a version that was not ours, only the BOINC platform is known.
+        let serves = |heir: &AppVersion, old: &AppVersion| {
+            (&heir.app, &heir.boinc_platform) == (&old.app, &old.boinc_platform)
+                && platform(heir).zip(platform(old)).is_none_or(|(new, old)| new == old)
+        };
+        let (going, mut staying): (Vec<&AppVersion>, Vec<_>) =
+            live.iter().partition(|one| match version {
+                Some(version) => one.version == version,
+                None => {
+                    live.iter().any(|other| other.app == one.app && other.version > one.version)
+                }
+            });
+        let mut retirement = Retirement::default();
+        for old in going.into_iter().rev() {
+            let has_heir =
+                staying.iter().any(|heir| heir.version != old.version && serves(heir, old));
+            if has_heir || allowed.contains(&Risk::LastVersion) {
+                retirement.retired.insert(0, old.clone());
+            } else {
+                staying.push(old);
+                retirement.kept.insert(0, old.clone());
+            }
+        }
+        Ok(retirement)
+    }
+
+    /// One statement, so that either all go or none.
+    pub(crate) fn deprecate(&self, turn: &Turn, versions: &[AppVersion]) -> Result<()> {
+        if !versions.is_empty() {
+            let statement = format!(
+                "UPDATE app_version SET deprecated = 1 WHERE id IN ({})",
+                vec!["?"; versions.len()].join(", ")
+            );
+            self.query(&statement, &Vec::from_iter(versions.iter().map(|one| Number(one.id))))?;
+        }
+        // Also with nothing to do, as the last run may have ended just before this.
+        self.shell.change(turn, "touch reread_db", &[], |_| Ok(())).map(drop)
+    }
+}

@@ -1,0 +1,147 @@
+//! Running shell lines in a project's folder. Values reach them only as arguments.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use boincpack_support::process::output_with_input;
+use boincpack_support::progress::Reporter;
+use boincpack_support::text::last_lines;
+
+const SSH_VARIABLE: &str = "BOINCPACK_SSH";
+
+#[derive(Debug, PartialEq)]
+pub struct Shell {
+    host: Option<String>,
+    root: String,
+}
+
+/// Keeps other runs from changing the project until it is dropped, or this process dies.
+pub struct Turn(Child);
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        // This closes its input, at which it ends.
+        let _ = self.0.wait();
+    }
+}
+
+impl Shell {
+    /// As with `scp`, a colon before any slash ends a host's name.
+    pub fn new(place: &str) -> Self {
+        let colon = place.find("]:").map(|end| end + 1).or(place.find(':'));
+        match colon.map(|at| (&place[..at], &place[at + 1..])) {
+            Some((host, root)) if !host.contains('/') => Self {
+                host: Some(host.replace(['[', ']'], "")),
+                root: format!(
+                    "{}{}",
+                    if root.starts_with('/') { "" } else { "./" },
+                    root.trim_start_matches("~/")
+                ),
+            },
+            _ => Self { host: None, root: place.to_owned() },
+        }
+    }
+
+    pub fn local_root(&self) -> Option<&str> {
+        self.host.is_none().then_some(&self.root)
+    }
+
+    pub fn command(&self, script: &str, arguments: &[&str]) -> Result<Command> {
+        let script = format!("set -eu; CDPATH= cd -- \"$1\"; shift\n{script}");
+        let words = [&["sh", "-c", &script, "sh", &self.root], arguments].concat();
+        let mut line: Vec<String> = words.iter().map(ToString::to_string).collect();
+        if let Some(host) = &self.host {
+            let ssh = shlex::split(&std::env::var(SSH_VARIABLE).unwrap_or("ssh".to_owned()));
+            line = ssh
+                .filter(|words| !words.is_empty())
+                .with_context(|| format!("{SSH_VARIABLE} is not a command line"))?;
+            line.extend(["--".to_owned(), host.clone(), shlex::try_join(words)?]);
+        }
+        let mut command = Command::new(&line[0]);
+        command.args(&line[1..]);
+        Ok(command)
+    }
+
+    /// Gives what the script printed.
+    pub fn feed(
+        &self,
+        script: &str,
+        arguments: &[&str],
+        input: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send,
+    ) -> Result<Vec<u8>> {
+        let mut command = self.command(script, arguments)?;
+        let output = output_with_input(&mut command, input);
+        let output =
+            output.with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        ensure!(output.status.success(), "{} ({})", last_lines(&output.stderr, 10), output.status);
+        Ok(output.stdout)
+    }
+
+    pub fn text(&self, script: &str, arguments: &[&str]) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.feed(script, arguments, |_| Ok(()))?).into_owned())
+    }
+
+    pub fn read(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        let bytes =
+            self.feed(r#"if [ -e "$1" ]; then printf +; cat <"$1"; fi"#, &[path], |_| Ok(()));
+        let bytes = bytes.with_context(|| format!("cannot read {path} in the project"))?;
+        Ok(bytes.strip_prefix(b"+").map(<[u8]>::to_vec))
+    }
+
+    /// A change may outlive a run that was killed, so each holds a lock of its own.
+    pub fn change(
+        &self,
+        _: &Turn,
+        script: &str,
+        arguments: &[&str],
+        input: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send,
+    ) -> Result<String> {
+        let output = self.feed(
+            &format!("exec 9>>boincpack/step.lock; flock 9\n{script}"),
+            arguments,
+            input,
+        )?;
+        Ok(String::from_utf8_lossy(&output).into_owned())
+    }
+
+    pub fn take_turn(&self, reporter: &dyn Reporter) -> Result<Turn> {
+        const HOLD: &str = "mkdir -p boincpack; exec 8>>boincpack/run.lock
+            flock -n 8 || { echo waiting; flock 8; }
+            flock boincpack/step.lock true; echo held; cat";
+        let mut holder =
+            self.command(HOLD, &[])?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let lines = BufReader::new(holder.stdout.take().expect("piped")).lines();
+        let turn = Turn(holder);
+        let mut lines = lines.map_while(Result::ok).inspect(|line| {
+            if line == "waiting" {
+                reporter.note("Waiting for another run that is changing the project.");
+            }
+        });
+        ensure!(
+            lines.any(|line| line == "held"),
+            "cannot lock the project; check that you may write to its folder"
+        );
+        Ok(turn)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_place_names_a_host_as_scp_does() {
+        for (place, host, root) in [
+            ("./a:b", None, "./a:b"),
+            ("me@host:/srv/a:b", Some("me@host"), "/srv/a:b"),
+            ("host:~/projects/a", Some("host"), "./projects/a"),
+            ("[::1]:a", Some("::1"), "./a"),
+        ] {
+            assert_eq!(
+                Shell::new(place),
+                Shell { host: host.map(str::to_owned), root: root.to_owned() }
+            );
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! What a release says of itself: to tools, to the engineer and to volunteers.
+
+pub mod announcement;
+pub mod report;
+pub mod sbom;

@@ -1,0 +1,98 @@
+//! A release made of other releases' cells, with no rebuild and no key: merged, promoted or renumbered.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use boincpack_boinc::server::VERSION_FILE;
+use boincpack_pack::Digest;
+use boincpack_support::files::set_mode;
+use boincpack_support::progress::Reporter;
+use serde_json::{Value, json};
+
+use crate::label::Labeller;
+use crate::manifest::{Manifest, PUBLIC_KEY_FILE, SignedWith};
+use crate::output::Output;
+use crate::{VersionDir, project_files, verify};
+
+/// Joins the releases in `folders`. With no `out`, it only checks them and describes the result.
+pub fn reissue(
+    folders: &[PathBuf],
+    label: Labeller,
+    out: Option<&Path>,
+    reporter: &dyn Reporter,
+) -> Result<Manifest> {
+    let first = folders.first().context("name at least one release")?;
+    let mut joined = Manifest { cells: Vec::new(), ..Manifest::read(first)? };
+    let expected = what_parts_share(first, &joined)?;
+    let mut sources: BTreeMap<String, PathBuf> = BTreeMap::new();
+    for folder in folders {
+        let part = Manifest::read(folder)?;
+        for ((what, wanted), (_, found)) in expected.iter().zip(what_parts_share(folder, &part)?) {
+            let (first, folder) = (first.display(), folder.display());
+            ensure!(
+                *wanted == found,
+                "{first} and {folder} differ in their {what} ({wanted} and {found}); \
+                 build every cell from one commit, with --locked and the same flags"
+            );
+        }
+        verify::hashes(folder, &part, reporter)?;
+        joined.workunit.disk_bound = joined.workunit.disk_bound.max(part.workunit.disk_bound);
+        for cell in part.cells {
+            let (name, source) = (cell.name(), cell.folder.under(folder));
+            ensure!(
+                sources.insert(name.clone(), source).is_none(),
+                "two of the releases hold {name}; name only one"
+            );
+            joined.cells.push(cell);
+        }
+    }
+    joined.cells.sort_by(|a, b| a.platform.cmp(&b.platform));
+    let mut manifest = label(&joined)?.put_on(&joined)?;
+    let Some(out) = out else {
+        return Ok(manifest);
+    };
+    let output = Output::open(out)?;
+    let staging = output.staging();
+    reporter.step("Copying", manifest.cells.iter().map(|cell| cell.download_size).sum());
+    for cell in &manifest.cells {
+        let (from, to) = (&sources[&cell.name()], cell.folder.under(&staging));
+        let is_signed = manifest.signed_with != SignedWith::Nothing;
+        let signatures = cell.files.keys().filter(|_| is_signed).map(|name| format!("{name}.sig"));
+        fs_err::create_dir_all(&to)?;
+        for name in cell.files.keys().cloned().chain(signatures).chain([VERSION_FILE.to_owned()]) {
+            fs_err::copy(from.join(&name), to.join(&name))?;
+        }
+        // Artifact stores and zip files drop this bit.
+        VersionDir::open(&to)?.programs().try_for_each(|program| set_mode(&program, 0o755))?;
+        reporter.advance(cell.download_size);
+    }
+    if manifest.signed_with != SignedWith::Nothing {
+        fs_err::copy(first.join(PUBLIC_KEY_FILE), staging.join(PUBLIC_KEY_FILE))?;
+    }
+    project_files::write(&staging, &mut manifest, &project_files::read_samples(first, &joined)?)?;
+    output.commit(&manifest)?;
+    Ok(manifest)
+}
+
+fn what_parts_share(folder: &Path, part: &Manifest) -> Result<[(&'static str, Value); 6]> {
+    let is_signed = part.signed_with != SignedWith::Nothing;
+    let key = is_signed.then(|| Digest::of_file(&folder.join(PUBLIC_KEY_FILE))).transpose()?;
+    // The disk bound is that of the largest cell.
+    let workunit = boincpack_boinc::server::Templates { disk_bound: 0, ..part.workunit.clone() };
+    let settings = (
+        workunit,
+        &part.waivers,
+        &part.trial,
+        part.patch_dlls,
+        project_files::read_samples(folder, part)?,
+    );
+    Ok([
+        ("app", json!(part.app)),
+        ("version", json!(part.version)),
+        ("lock", json!(part.lock.short(12))),
+        ("key", json!(key.map(|key| key.short(12)))),
+        ("checks", json!(part.checked)),
+        ("recipe settings or samples", json!(Digest::of_json(&settings).short(12))),
+    ])
+}

@@ -1,0 +1,153 @@
+//! What needs the project's database: the guards, `status`, `retire` and `rollback`.
+
+use super::{build, recipe_and_project, sql, start_database};
+use crate::support::{Sandbox, assert_has};
+
+const ADD_VERSIONS: &str = "INSERT INTO app_version (appid, platformid, version_num, plan_class)";
+
+/// Each live version of Demobeta, as `number platform state`.
+fn live(sandbox: &Sandbox) -> Vec<String> {
+    let status = sandbox.json("status --project p --app Demobeta");
+    let lines =
+        status["versions"].as_array().unwrap().iter().filter(|line| line["is_live"] == true);
+    let words = |line: &serde_json::Value| {
+        let [version, platform, state] =
+            ["version", "boinc_platform", "state"].map(|key| line[key].as_str().unwrap());
+        format!(
+            "{version} {} {state}",
+            if platform.contains("linux") { "linux" } else { "windows" }
+        )
+    };
+    lines.map(words).collect()
+}
+
+#[test]
+fn each_harm_to_a_project_is_refused_until_it_is_mended_or_allowed() {
+    let sandbox = recipe_and_project();
+    let _database = start_database(&sandbox);
+    build(&sandbox, "one", "");
+    sandbox.write("p/templates/ours", sandbox.read("dist/templates/Demobeta_out"));
+    sandbox.write("p/templates/other", "<file_ref><open_name>other</open_name></file_ref>");
+    let workunit = |input: &str, template: &str| {
+        format!(
+            "INSERT INTO workunit (appid, xml_doc, result_template_file)
+             VALUES (2, '<open_name>{input}</open_name>', 'templates/{template}')"
+        )
+    };
+    sql(&sandbox, &workunit("it''s.in", "ours"));
+    for (harm, cause, risk) in [
+        (
+            format!("{ADD_VERSIONS} VALUES (1, 1, 100, 'cuda')"),
+            "Demo 1.00 x86_64-pc-linux-gnu__cuda would lose",
+            "lost-class",
+        ),
+        (
+            format!(
+                "{ADD_VERSIONS} SELECT 1, 1, seq, '' FROM seq_1_to_98; UPDATE app SET min_version = 1"
+            ),
+            "load 100 versions",
+            "too-many-versions",
+        ),
+        (
+            format!("{ADD_VERSIONS} VALUES (2, 1, 100, 'cuda_old')"),
+            "cuda_old would still be sent",
+            "stale-classes",
+        ),
+        (workunit("run.py", "ours"), "1 queued workunits", "queued-workunits"),
+        (workunit("it''s.in", "other"), "1 queued workunits", "queued-workunits"),
+        ("UPDATE app SET beta = 0".to_owned(), "every volunteer", "public-beta"),
+    ] {
+        sql(&sandbox, &harm);
+        sandbox.fails("publish dist --project p", &[cause, &format!("--allow {risk}")]);
+        assert!(!sandbox.path("p/download").exists());
+        sandbox.ok(&format!("publish dist --project p --dry-run --allow {risk}"));
+        let mend = "DELETE FROM app_version; UPDATE app SET min_version = 0, beta = id - 1;
+                    UPDATE workunit SET error_mask = 16 WHERE xml_doc LIKE '%run%' OR result_template_file LIKE '%other'";
+        sql(&sandbox, mend);
+    }
+    sql(&sandbox, "UPDATE app SET name = 'x' WHERE id = 2");
+    sandbox.fails("publish dist --project p", &["no app Demobeta", "bin/xadd", "beta=1"]);
+    sql(&sandbox, "UPDATE app SET name = 'Demobeta' WHERE id = 2");
+    sandbox.ok("publish dist --project p");
+    assert_eq!(sql(&sandbox, "SELECT name FROM app WHERE fraction_done_exact"), "Demobeta");
+}
+
+#[test]
+fn retiring_ends_stale_versions_and_spares_a_cells_last() {
+    let sandbox = recipe_and_project();
+    let _database = start_database(&sandbox);
+    sql(
+        &sandbox,
+        &format!(
+            "{ADD_VERSIONS} VALUES (2, 1, 410, 'cuda''; --'), (1, 1, 100, ''), (1, 1, 101, '')"
+        ),
+    );
+    build(&sandbox, "one", "--version auto --project p");
+    sandbox.ok("publish dist --project p --allow stale-classes");
+    build(&sandbox, "two", "--version auto --project p --platform linux-cuda113");
+    sandbox.ok("publish dist --project p --allow stale-classes");
+    let before =
+        ["4.10 linux stale", "4.11 windows stale", "4.11 linux superseded", "4.12 linux offered"];
+    assert_has(&sandbox.ok("retire --project p --dry-run"), &["Would retire Demobeta 4.10"]);
+    assert_eq!(live(&sandbox), before);
+
+    std::fs::remove_file(sandbox.path("p/reread_db")).unwrap();
+    assert_has(&sandbox.ok("retire --project p"), &["Kept Demobeta 4.11 windows"]);
+    assert_eq!(live(&sandbox), ["4.11 windows stale", "4.12 linux offered"]);
+    assert!(sandbox.path("p/reread_db").exists());
+    assert_eq!(sql(&sandbox, "SELECT SUM(deprecated) FROM app_version WHERE appid = 1"), "0");
+    assert_has(
+        &sandbox.ok("retire --project p --app Demobeta --version 4.12"),
+        &["Kept Demobeta 4.12"],
+    );
+    sandbox.ok("retire --project p --allow last-version");
+    assert_eq!(live(&sandbox), ["4.12 linux offered"]);
+
+    for _ in 0..2 {
+        sandbox.ok("rollback --project p --app Demobeta --to 4.11 --retire");
+        assert_eq!(live(&sandbox), ["4.13 windows offered", "4.13 linux offered"]);
+    }
+    let content =
+        |version| sandbox.manifest(&format!("p/boincpack/releases/Demobeta/{version}")).content();
+    assert!(content("4.13") == content("4.11") && content("4.13") != content("4.12"));
+}
+
+#[test]
+fn a_beta_is_promoted_once_each_cell_has_succeeded_and_passes_a_hotfix() {
+    let sandbox = recipe_and_project();
+    let _database = start_database(&sandbox);
+    for (word, channel) in [("feature", "beta"), ("hotfix", "stable")] {
+        build(&sandbox, word, &format!("--version auto --project p --channel {channel}"));
+        sandbox.ok("publish dist --project p");
+    }
+    let results =
+        "INSERT INTO result (app_version_id, outcome, exit_status, validate_state) VALUES";
+    sql(
+        &sandbox,
+        &format!(
+            "{results} (1, 3, 195, 0), (1, 3, 195, 0), (1, 1, 0, 2), (2, 1, 0, 1), (-1, 1, 0, 1)"
+        ),
+    );
+    let windows = &sandbox.json("status --project p --app Demobeta")["versions"][0];
+    assert_eq!(
+        (&windows["successes"], &windows["failures"], &windows["exit_codes"]["195"]),
+        (&0.into(), &3.into(), &2.into())
+    );
+    let promote = "promote --app Demo --project p --out stable";
+    sandbox.fails(promote, &["no successful result on windows-cuda113;", "--allow untested"]);
+
+    sql(&sandbox, &format!("{results} (1, 1, 0, 0)"));
+    sandbox.ok(promote);
+    sandbox.fails("publish stable --project p", &["Demo has reached 4.05"]);
+    assert_eq!(sandbox.json(&format!("{promote} --version auto"))["version"], "4.06");
+    assert!(
+        !super::steps(&sandbox.json("publish stable --project p --retire")).contains(&"upload")
+    );
+    assert_eq!(
+        sql(
+            &sandbox,
+            "SELECT DISTINCT version_num FROM app_version WHERE appid = 1 AND NOT deprecated"
+        ),
+        "406"
+    );
+}

@@ -1,0 +1,150 @@
+//! The commands that change or show a project.
+
+use std::path::Path;
+
+use anyhow::Result;
+use boincpack_project::{AppVersion, Line, Project, Publication, State, Step};
+use boincpack_release::{Manifest, reissue};
+use boincpack_support::units::bytes;
+use serde_json::json;
+
+use crate::flags::{self, Change, Number};
+use crate::numbering::Numbers;
+use crate::session;
+use crate::table::table;
+use crate::terminal::Terminal;
+
+pub fn publish(flags: &flags::Publish, terminal: &Terminal) -> Result<()> {
+    publish_folder(&flags.dir, &flags.change, flags.retire, terminal)
+}
+
+pub fn rollback(flags: &flags::Rollback, terminal: &Terminal) -> Result<()> {
+    let (project, scratch) =
+        (Project::open(&flags.change.project, terminal)?, session::open_cache()?.scratch()?);
+    let earlier = project.fetch(&flags.app, flags.to, &scratch.path().join("earlier"))?;
+    let numbers = Numbers {
+        wanted: Some(Number::Auto),
+        project: Some(project),
+        previous: None,
+        reporter: terminal,
+    };
+    let out = scratch.path().join("reissued");
+    reissue(
+        &[earlier],
+        &|release: &Manifest| numbers.label(release, release.channel),
+        Some(&out),
+        terminal,
+    )?;
+    publish_folder(&out, &flags.change, flags.retire, terminal)
+}
+
+fn publish_folder(
+    folder: &Path,
+    change: &Change,
+    retires: bool,
+    terminal: &Terminal,
+) -> Result<()> {
+    let project = Project::open(&change.project, terminal)?;
+    let publication = project.publish(folder, &change.allow, retires, change.dry_run)?;
+    terminal.print(&publication, || describe(&publication, change))
+}
+
+fn describe(publication: &Publication, change: &Change) -> String {
+    let Publication { app, version, previous, downloads, steps, advice } = publication;
+    let uploads = steps
+        .iter()
+        .filter_map(|step| if let Step::Upload { size, .. } = step { Some(*size) } else { None });
+    let (count, size) = (uploads.clone().count(), bytes(uploads.sum()));
+    let lines = steps.iter().filter_map(|step| {
+        Some(match step {
+            Step::Upload { .. } => return None,
+            Step::Template { path, .. } => format!("install {path}"),
+            Step::Record => "store release.json".to_owned(),
+            Step::PlanClasses { changed, .. } => {
+                format!("write the plan classes {}", changed.join(", "))
+            }
+            Step::Version => format!("add apps/{app}/{version}"),
+            Step::ExactProgress => "turn on estimates that follow progress".to_owned(),
+            Step::UpdateVersions => "run bin/update_versions".to_owned(),
+            Step::Retire { versions } => {
+                Vec::from_iter(versions.iter().map(|one| format!("retire {one}"))).join("\n  ")
+            }
+        })
+    });
+    let lines = (count > 0).then(|| format!("copy {count} files, {size}")).into_iter().chain(lines);
+    let verb = match (steps.is_empty(), change.dry_run) {
+        (true, _) => "Nothing to do for",
+        (_, true) => "Would publish",
+        _ => "Published",
+    };
+    let update = previous.map_or("update".to_owned(), |version| format!("with {version}"));
+    let downloads = downloads.iter().filter(|cell| cell.is_offered).map(|cell| {
+        [
+            cell.platform.clone(),
+            bytes(cell.full_size),
+            previous.map_or("-".to_owned(), |_| bytes(cell.download_size)),
+        ]
+    });
+    format!(
+        "{verb} {app} {version} in {}\n{}\n{}\n{}",
+        change.project,
+        lines.map(|line| format!("  {line}\n")).collect::<String>(),
+        table(["volunteers download", "new", &update], 1, downloads),
+        advice.join("\n")
+    )
+}
+
+pub fn retire(flags: &flags::Retire, terminal: &Terminal) -> Result<()> {
+    let Change { project, allow, dry_run } = &flags.change;
+    let retirement = Project::open(project, terminal)?.retire(
+        flags.app.as_deref(),
+        flags.version,
+        allow,
+        *dry_run,
+    )?;
+    terminal.print(&retirement, || {
+        let verb = if *dry_run { "Would retire" } else { "Retired" };
+        let retired = retirement.retired.iter().map(|one| format!("{verb} {one}\n"));
+        let why = "it is the last of its cell. To retire it too, give --allow last-version";
+        let text: String = retired
+            .chain(retirement.kept.iter().map(|one| format!("Kept {one}: {why}\n")))
+            .collect();
+        if text.is_empty() { "Nothing to retire.".to_owned() } else { text }
+    })
+}
+
+pub fn status(flags: &flags::Status, terminal: &Terminal) -> Result<()> {
+    let lines = Project::open(&flags.project, terminal)?.status(flags.app.as_deref())?;
+    let row = |Line { version, state, successes, failures, exit_codes }: &Line| {
+        let AppVersion { app, version, boinc_platform, plan_class, .. } = version.clone();
+        let [successes, failures] = [successes, failures]
+            .map(|count| count.map_or("-".to_owned(), |count| count.to_string()));
+        let codes =
+            Vec::from_iter(exit_codes.iter().map(|(code, count)| format!("{code} x{count}")))
+                .join(", ");
+        let state = if *state == State::Stale {
+            "STALE".to_owned()
+        } else {
+            format!("{state:?}").to_lowercase()
+        };
+        [app, version.to_string(), boinc_platform, plan_class, state, successes, failures, codes]
+    };
+    terminal.print(&json!({ "versions": lines }), || {
+        let shown = lines.iter().filter(|line| {
+            line.state != State::Retired || line.successes.max(line.failures) > Some(0)
+        });
+        let heading = [
+            "app",
+            "version",
+            "platform",
+            "plan class",
+            "state",
+            "successes",
+            "failures",
+            "exit codes",
+        ];
+        let has_stale = lines.iter().any(|line| line.state == State::Stale);
+        table(heading, 5, shown.map(row))
+            + if has_stale { "\nStale versions are still being sent; run `retire`." } else { "" }
+    })
+}
