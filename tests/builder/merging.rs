@@ -30,12 +30,8 @@ fn cells_built_apart_and_merged_equal_one_build() {
     let rebuild = "release r --quick --unsigned --platform linux-cuda113 --out linux-cuda113";
     sandbox.ok(&format!("{rebuild} --version 4.05"));
     sandbox.fails("merge windows-cuda113 linux-cuda113", &["differ in their version", "4.05"]);
-    sandbox.edit(
-        "r/recipe.toml",
-        "from = \"env\"",
-        "[env.when.linux]\nfrom = \"other\"\n[env.when.windows]\nfrom = \"env\"",
-    );
-    sandbox.write("r/other/bin/tool", "#!/bin/sh\n");
+    sandbox.edit("r/recipe.toml", "platforms = [", "platforms = [\"linux-cuda102\", ");
+    sandbox.ok("lock r");
     sandbox.ok(rebuild);
     sandbox.fails("merge windows-cuda113 linux-cuda113", &["differ in their lock"]);
     assert!(!sandbox.path("dist").exists());

@@ -86,8 +86,10 @@ impl Wine {
         wine.env("WINEPREFIX", self.folder.join("prefix"))
             .env("WINEDEBUG", "-all")
             .env("LC_ALL", "C.UTF-8");
-        // Without these Wine offers to download Mono and Gecko, and adds to the user's menus.
-        wine.env("WINEDLLOVERRIDES", "mscoree,mshtml,winemenubuilder.exe=").env_remove("DISPLAY");
+        // Without the first three Wine offers to download Mono and Gecko, and adds to the user's
+        // menus. Its own C runtime lacks functions that NumPy 2 calls, so conda's is preferred.
+        let overrides = "mscoree,mshtml,winemenubuilder.exe=;ucrtbase=n,b";
+        wine.env("WINEDLLOVERRIDES", overrides).env_remove("DISPLAY");
         wine
     }
 

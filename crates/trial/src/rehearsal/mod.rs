@@ -117,7 +117,16 @@ impl Stage<'_> {
         let failure = self.watch(&slot, &mut meter)?;
         let (log, tasks) = (slot.stderr(), meter.finish());
         let mut rehearsal = Rehearsal { was_tried: true, ..Rehearsal::default() };
-        if let Some((cause, fix)) = failure {
+        let gap = log.lines().find(|line| line.contains("unimplemented function"));
+        if let (Some(gap), Some(_), Os::Windows) = (gap, &failure, self.offer.cell.os) {
+            let cause = format!("the trial run was cut short by a gap in Wine: {gap}");
+            rehearsal.findings.push(Kind::Trial.warning(
+                RECIPE,
+                cause,
+                "use a newer Wine, or try it on Windows",
+            ));
+            rehearsal.was_tried = false;
+        } else if let Some((cause, fix)) = failure {
             let cause = format!("{cause}. Its log ends:\n{}", last_lines(log.as_bytes(), 25));
             rehearsal.findings.push(Kind::Trial.error(RECIPE, cause, fix));
         } else {
