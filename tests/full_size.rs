@@ -4,6 +4,7 @@ use boincpack_release::launchers::workspace;
 use boincpack_trial::Offer;
 
 use crate::real_client::Volunteer;
+use crate::split::real::assert_cuobjdump_agrees;
 use crate::support::{Sandbox, snapshot};
 
 #[test]
@@ -47,4 +48,44 @@ fn pythongpu_runs_again_and_upgrades_with_only_what_it_must() {
             assert!(length("last") > 2.0 * length("first") && metrics["workers"] == 2, "{metrics}");
         }
     }
+}
+
+#[test]
+fn split_pytorch_and_cudnn_keep_their_cards_code() {
+    if std::env::var_os("BOINCPACK_FULL_SIZE").is_none() {
+        skip!("it downloads 4 GB; run ci/full-size");
+    }
+    let sandbox = Sandbox::new();
+    sandbox.recipe(
+        r#"["windows-cuda113"]"#,
+        "conda = [\"python=3.9\"]\npypi = [\"nvidia-cudnn-cu11==8.9.4.25\"]",
+        "python",
+    );
+    let cases: [(&str, &str, &[&str]); 2] = [
+        ("r", "windows-cuda113", &["cudnn_ops_train64", "cudnn_adv_train64"]),
+        (
+            "pythongpu",
+            "linux-cuda113",
+            &["libtorch_cuda.so", "libcudnn_cnn_infer.so", "libcudnn_ops_train.so"],
+        ),
+    ];
+    for (recipe, platform, libraries) in cases {
+        sandbox
+            .ok(&format!("release {recipe} --quick --platform {platform} --no-checks --out whole"));
+        println!(
+            "{}",
+            sandbox.ok(&format!(
+                "release {recipe} --quick --platform {platform} --split-gpu-code --out split"
+            ))
+        );
+        let groups = [("sm75", "sm_75.cubin"), ("sm86", "sm_86.cubin")];
+        assert_cuobjdump_agrees(
+            &sandbox.path("whole"),
+            &sandbox.path("split"),
+            platform,
+            libraries,
+            &groups,
+        );
+    }
+    sandbox.ok("try split --card 7.5");
 }

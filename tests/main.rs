@@ -11,3 +11,4 @@ mod project;
 mod python_checks;
 mod real_client;
 mod real_packages;
+mod split;

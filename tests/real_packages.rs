@@ -1,6 +1,6 @@
 //! Releases of real packages, unpacked and run.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -17,11 +17,11 @@ pub static XGBOOST: LazyLock<PathBuf> = LazyLock::new(|| {
     sandbox.path("dist")
 });
 
-fn trains(platform: &str) -> Sandbox {
+pub fn trains(release: &Path, platform: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     let outcome = &sandbox.json(&format!(
         "try {} --platform {platform} --keep kept --timeout 10min",
-        XGBOOST.display()
+        release.display()
     ))["cells"][0];
     let metrics: serde_json::Value =
         serde_json::from_str(&sandbox.read(&format!("kept/{platform}/outputs/metrics.json")))
@@ -39,8 +39,8 @@ fn trains(platform: &str) -> Sandbox {
 
 #[test]
 fn xgboost_trains_under_the_real_client() {
-    trains("linux-cuda102");
-    trains("linux-cuda113");
+    trains(&XGBOOST, "linux-cuda102");
+    trains(&XGBOOST, "linux-cuda113");
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn xgboost_trains_under_wine_with_its_patched_dll() {
         .unwrap()
         .program("x86_64-w64-mingw32-objdump");
     for platform in ["windows-cuda102", "windows-cuda113"] {
-        let sandbox = trains(platform);
+        let sandbox = trains(&XGBOOST, platform);
         let files = walkdir::WalkDir::new(&sandbox.root).into_iter().flatten();
         let dll = files.into_iter().find(|file| file.file_name() == "xgboost.dll").unwrap();
         let read = |flag| output_of(Command::new(&objdump).arg(flag).arg(dll.path()));

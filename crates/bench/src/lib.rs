@@ -27,6 +27,8 @@ pub struct Options<'a> {
     pub settings: Settings,
     /// Take our packs, and the time that they took, from an earlier run too.
     pub keep_packs: bool,
+    /// Also measure a release with split GPU code, if there is any.
+    pub splits: bool,
 }
 
 pub fn run(
@@ -50,6 +52,9 @@ pub fn run(
         bench.starts(&shipped, "boincpack, as shipped")?,
     ];
 
+    let split =
+        if options.splits && shipped.has_gpu_code() { Some(bench.split(&shipped)?) } else { None };
+
     let tree = bench.unpack(&whole)?;
     let mut peers = vec![Peer::Txz];
     peers.extend(options.peers.iter().filter(|peer| **peer != Peer::Txz));
@@ -62,5 +67,8 @@ pub fn run(
     let ours = [same_files, as_shipped];
     let mut report = Report::new(recipe, platform, ours, peers, updates, builder_peak_memory);
     report.targets.push(Target::at_most("static checks", checks.seconds, 20.0, " s"));
+    if let Some(split) = split {
+        report.add_split(split);
+    }
     Ok(report)
 }

@@ -1,9 +1,11 @@
 //! Our side: releases of a recipe and its variations, and starts of the real launcher.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use boincpack_boinc::ComputeCapability;
 use boincpack_environment::cache::Cache;
 use boincpack_environment::lock::FILE_NAME as LOCK_FILE;
 use boincpack_environment::platform::Platform;
@@ -12,15 +14,16 @@ use boincpack_environment::{Builder, Locking, assemble, ensure_lock};
 use boincpack_pack::Digest;
 use boincpack_pack::write::Settings;
 use boincpack_release::keys::SigningKey;
-use boincpack_release::{Channel, Manifest, Plan, Refused, VersionDir, diff, launchers};
+use boincpack_release::{Cell, Channel, Manifest, Plan, Refused, VersionDir, diff, launchers};
 use boincpack_support::files::{symlink, unless_missing};
 
 use crate::Options;
 use crate::measure::{self, Cost, Start, disk_use, kept_or_timed, timed};
-use crate::report::{Updates, Way};
+use crate::report::{Split, Updates, Way};
 
 /// Two releases of one small, real package, which every Python from 3.7 on can install.
 const SMALL_UPGRADE: [&str; 2] = ["iniconfig==1.1.1", "iniconfig==2.0.0"];
+const SPLIT_CARDS: [u32; 3] = [75, 61, 86];
 const WARM_STARTS: usize = 5;
 
 pub struct Bench<'a> {
@@ -38,6 +41,12 @@ pub struct Bench<'a> {
 pub struct Built {
     manifest: Manifest,
     version: VersionDir,
+}
+
+impl Built {
+    pub fn has_gpu_code(&self) -> bool {
+        self.manifest.cells[0].split_saving.is_some()
+    }
 }
 
 /// The whole environment, as the peers get it.
@@ -75,6 +84,7 @@ impl<'a> Bench<'a> {
         recipe.workunit = Default::default();
         recipe.wrapper = Default::default();
         recipe.resources.gpu_tiers.clear();
+        recipe.pack.split_gpu_code = false;
         let key = SigningKey::development(&boincpack_support::progress::Silent)?;
         Ok(Self {
             builder,
@@ -144,6 +154,27 @@ impl<'a> Bench<'a> {
         self.release(&self.recipe, "shipped")
     }
 
+    pub fn split(&self, unsplit: &Built) -> Result<Split> {
+        let mut recipe = self.recipe.clone();
+        recipe.pack.split_gpu_code = true;
+        let manifest = self.release(&recipe, "split")?.manifest;
+        let mut ways = Vec::new();
+        for card in SPLIT_CARDS.map(ComputeCapability::of_architecture) {
+            let admits = |cell: &&Cell| cell.needs.gpu.as_ref().is_some_and(|gpu| gpu.admits(card));
+            if let Some(cell) = manifest.cells.iter().find(admits) {
+                let version = VersionDir::open(&cell.folder.under(&self.scratch.join("split")))?;
+                let built = Built {
+                    manifest: Manifest { cells: vec![cell.clone()], ..manifest.clone() },
+                    version,
+                };
+                ways.push(self.starts(&built, &format!("boincpack, split for {card}"))?);
+            }
+        }
+        let files: BTreeMap<_, _> = manifest.cells.iter().flat_map(|cell| &cell.files).collect();
+        let stored: u64 = files.values().map(|file| file.size).sum();
+        Ok(Split { ways, storage: stored as f64 / unsplit.manifest.cells[0].download_size as f64 })
+    }
+
     pub fn updates(&self, shipped: &Built) -> Result<Updates> {
         let download =
             |old: &Built, new: &Built| diff::between(&old.manifest, &new.manifest)[0].download_size;
@@ -180,7 +211,8 @@ impl<'a> Bench<'a> {
         let mut later = later.collect::<Result<Vec<f64>>>()?;
         later.sort_by(f64::total_cmp);
         let download = built.manifest.cells[0].download_size;
-        let disk = download + disk_use(&host.join("project"))? + 4 * disk_use(&host.join("1"))?;
+        let (shared, slot) =
+            (download + disk_use(&host.join("project"))?, disk_use(&host.join("1"))?);
         fs_err::remove_dir_all(host)?;
         Ok(Way {
             name: name.to_owned(),
@@ -188,7 +220,8 @@ impl<'a> Bench<'a> {
             packing: None,
             first_start_seconds: first.first_line_seconds,
             later_start_seconds: later[WARM_STARTS / 2],
-            disk_for_four_tasks: disk,
+            disk_for_one_task: shared + slot,
+            disk_for_four_tasks: shared + 4 * slot,
             peak_memory: Some(first.peak_memory),
         })
     }

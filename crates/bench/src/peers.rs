@@ -106,7 +106,7 @@ impl Peer {
         run(Command::new(slot.join(&tree.probe[0])).args(&tree.probe[1..]))?;
         let first_start_seconds = unpacking.seconds + started.elapsed().as_secs_f64();
         let download = fs_err::metadata(&archive)?.len();
-        let disk_for_four_tasks = download + 4 * disk_use(&slot)?;
+        let unpacked = disk_use(&slot)?;
         fs_err::remove_dir_all(slot)?;
         Ok(Way {
             name: method.name.to_owned(),
@@ -114,7 +114,8 @@ impl Peer {
             packing: Some(packing),
             first_start_seconds,
             later_start_seconds: unpacking.seconds,
-            disk_for_four_tasks,
+            disk_for_one_task: download + unpacked,
+            disk_for_four_tasks: download + 4 * unpacked,
             peak_memory: None,
         })
     }

@@ -25,6 +25,7 @@ pub struct Way {
     pub first_start_seconds: f64,
     /// From the second task's start to that of its program.
     pub later_start_seconds: f64,
+    pub disk_for_one_task: u64,
     pub disk_for_four_tasks: u64,
     /// The launcher's, during the first start.
     pub peak_memory: Option<u64>,
@@ -36,6 +37,14 @@ pub struct Updates {
     pub release_after_script: Cost,
     /// Absent for an environment without Python.
     pub download_after_package: Option<u64>,
+}
+
+/// The release with split GPU code.
+pub(crate) struct Split {
+    /// The first is the card that the targets are set for.
+    pub ways: Vec<Way>,
+    /// What the server stores, as a multiple of the unsplit release.
+    pub storage: f64,
 }
 
 #[derive(Serialize)]
@@ -71,6 +80,33 @@ impl Target {
 }
 
 impl Report {
+    pub(crate) fn add_split(&mut self, Split { ways, storage }: Split) {
+        let txz = &self.ways[2];
+        if let Some(ours) = ways.first() {
+            self.targets.extend([
+                Target::at_most(
+                    "split: download",
+                    ours.download as f64 / txz.download as f64,
+                    0.30,
+                    "x",
+                ),
+                Target::at_most(
+                    "split: disk for one task",
+                    ours.disk_for_one_task as f64 / txz.disk_for_one_task as f64,
+                    0.45,
+                    "x",
+                ),
+                Target::faster(
+                    "split: first start",
+                    txz.first_start_seconds / ours.first_start_seconds,
+                    9.0,
+                ),
+            ]);
+        }
+        self.targets.push(Target::at_most("split: server storage", storage, 1.15, "x"));
+        self.ways.splice(2..2, ways);
+    }
+
     /// The first peer is the `.txz` way, against which every ratio stands.
     pub(crate) fn new(
         recipe: &Recipe,

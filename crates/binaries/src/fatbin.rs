@@ -17,6 +17,10 @@ const SECTIONS: [&str; 4] = [".nv_fatbin", "__nv_relfatbin", ".nv_fatb", "__nv_r
 /// 64-bit, debug, the host's system, and LZ4 or zstd. Others may narrow which cards an entry suits.
 const KNOWN_FLAGS: u64 = 0x1 | 0x2 | 0x70 | 0x2000 | 0x8000;
 
+pub trait ReadSeek: Read + Seek {}
+
+impl<T: Read + Seek> ReadSeek for T {}
+
 /// A compute capability as the compiler writes it: 8.6 is 86, and 12.0 is 120.
 pub type Architecture = u32;
 
@@ -87,11 +91,27 @@ pub fn read(file: impl Read + Seek) -> io::Result<Vec<Container>> {
                 containers.push(read_container(&mut file, position..position + len)?);
                 position += len;
             } else {
-                position += 8;
+                position = next_start(&mut file, position + 1..end)?;
             }
         }
     }
     Ok(containers)
+}
+
+/// Where the next container may start, or else the end of `range`.
+fn next_start(file: &mut dyn ReadSeek, range: Range<u64>) -> io::Result<u64> {
+    let (mut position, mut window, mut len) = (range.start, Vec::new(), 256);
+    while range.end.saturating_sub(position) >= CONTAINER_HEADER {
+        window.resize(len.min(range.end - position) as usize, 0);
+        file.seek(SeekFrom::Start(position))?;
+        file.read_exact(&mut window)?;
+        if let Some(offset) = memchr::memmem::find(&window, &CONTAINER_START) {
+            return Ok(position + offset as u64);
+        }
+        position += (window.len() - CONTAINER_START.len() + 1) as u64;
+        len = (4 * len).min(1 << 18);
+    }
+    Ok(range.end)
 }
 
 fn read_container(

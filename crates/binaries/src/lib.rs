@@ -5,5 +5,6 @@ pub mod cuda_patch;
 pub mod fatbin;
 pub mod linking;
 pub mod sample;
+pub mod split;
 
 pub use code::x86_code_ranges;

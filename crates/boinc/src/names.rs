@@ -86,7 +86,11 @@ impl ComputeCapability {
     /// Every kind of card that NVIDIA has made for PCs since CUDA 10's oldest, in order.
     pub fn known() -> impl Iterator<Item = Self> {
         let architectures = [30, 35, 37, 50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120];
-        architectures.into_iter().map(|number| Self { major: number / 10, minor: number % 10 })
+        architectures.into_iter().map(Self::of_architecture)
+    }
+
+    pub fn of_architecture(number: u32) -> Self {
+        Self { major: number / 10, minor: number % 10 }
     }
 
     /// As CUDA's compiler writes it: 8.6 is 86.

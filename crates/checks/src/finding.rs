@@ -39,6 +39,7 @@ kinds! {
     PostLinkScript "post-link-script",
     ActivationScript "activation-script",
     GpuCode "gpu-code",
+    GpuSplit "gpu-split",
     CudaRuntime "cuda-runtime",
     GpuMemory "gpu-memory",
     Estimate "estimate",

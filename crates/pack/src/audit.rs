@@ -20,13 +20,8 @@ impl Contents {
             }
         }
         self.packs.par_iter().with_max_len(1).try_for_each(|pack| {
-            let mut cursor = Cursor {
-                frames: &frames,
-                positions: &positions,
-                at: None,
-                reader: None,
-                blob: Vec::new(),
-            };
+            let mut cursor =
+                Cursor { frames: &frames, positions: &positions, heads: HashMap::new() };
             // In the order of their bytes, so that each frame is decoded about once.
             let mut files: BTreeMap<_, Vec<(&Entry, &File)>> = BTreeMap::new();
             for (entry, file) in
@@ -60,6 +55,12 @@ impl Contents {
 struct Cursor<'a> {
     frames: &'a [(&'a Pack, &'a Frame)],
     positions: &'a HashMap<Digest, Vec<Position>>,
+    /// One for each pack, as a file of split GPU code takes from several in turn.
+    heads: HashMap<&'a str, Head<'a>>,
+}
+
+#[derive(Default)]
+struct Head<'a> {
     at: Option<Position>,
     reader: Option<FrameReader<'a>>,
     blob: Vec<u8>,
@@ -73,8 +74,7 @@ impl Cursor<'_> {
                 Extent::Literal(bytes) => hasher.update(bytes),
                 Extent::Hole(len) => drop(hasher.read_from(&mut io::repeat(0).take(*len))?),
                 Extent::Blob { id, offset, len } => {
-                    self.seek(pack, id)?;
-                    hasher.update(&self.blob[*offset as usize..][..*len as usize]);
+                    hasher.update(&self.seek(pack, id)?[*offset as usize..][..*len as usize]);
                 }
             }
         }
@@ -82,21 +82,24 @@ impl Cursor<'_> {
     }
 
     /// Moves to the nearest copy of a blob: ahead in this pack if there is one.
-    fn seek(&mut self, pack: &Pack, id: &Digest) -> Result<(), Error> {
+    fn seek(&mut self, pack: &Pack, id: &Digest) -> Result<&[u8], Error> {
         let distance = |copy: &&Position| {
-            (!std::ptr::eq(self.frames[copy.0].0, pack), Some(**copy) < self.at, **copy)
+            let holder = self.frames[copy.0].0;
+            let at = self.heads.get(holder.name()).and_then(|head| head.at);
+            (!std::ptr::eq(holder, pack), Some(**copy) < at, **copy)
         };
         let wanted = *self.positions[id].iter().min_by_key(distance).expect("checked when opened");
         let (pack, frame) = self.frames[wanted.0];
-        let (reader, next) = match (&mut self.reader, self.at) {
+        let head = self.heads.entry(pack.name()).or_default();
+        let (reader, next) = match (&mut head.reader, head.at) {
             (Some(reader), Some(at)) if at.0 == wanted.0 && at.1 <= wanted.1 => (reader, at.1 + 1),
             (reader, _) => (reader.insert(pack.read_frame(frame)?), 0),
         };
         for _ in next..=wanted.1 {
-            self.blob.clear();
-            self.blob.extend(reader.next_blob()?.map_or(&[][..], |(_, bytes)| bytes));
+            head.blob.clear();
+            head.blob.extend(reader.next_blob()?.map_or(&[][..], |(_, bytes)| bytes));
         }
-        self.at = Some(wanted);
-        Ok(())
+        head.at = Some(wanted);
+        Ok(&head.blob)
     }
 }

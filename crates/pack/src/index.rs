@@ -77,6 +77,9 @@ pub struct Job {
     pub cpus: f64,
     pub inputs: Vec<TreePath>,
     pub outputs: Vec<TreePath>,
+    /// If the GPU code is split: the lowest and highest compute capability that it serves, times ten.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cards: Option<(u32, Option<u32>)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -125,7 +125,7 @@ impl Extent {
         }
     }
 
-    fn slice(&self, start: u64, len: u64) -> Self {
+    pub(crate) fn slice(&self, start: u64, len: u64) -> Self {
         match self {
             Self::Blob { id, offset, .. } => Self::Blob { id: *id, offset: offset + start, len },
             Self::Literal(bytes) => Self::Literal(bytes[start as usize..][..len as usize].to_vec()),

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use boincpack_environment::Builder;
 use boincpack_environment::cache::Cache;
 use boincpack_pack::write::Settings;
-use boincpack_pack::{Index, TreePath, TreeRef};
+use boincpack_pack::{Index, Job, TreePath, TreeRef};
 
 use crate::inventory::{largest_files, packages};
 use crate::keys::SigningKey;
@@ -126,11 +126,10 @@ fn write_platform(
 ) -> Result<Vec<Cell>> {
     let (environment, target) = (&prepared.environment, prepared.cells[0].target);
     let launcher = launchers::get(builder, target.os)?;
-    let mut inputs = packing::divide_environment(&environment.tree);
-    let environment_packs = inputs.len();
-    inputs.extend(packing::divide_app(&environment.app));
-    let packs = packing::build(builder, &inputs, options, &target.name)?;
-    let (environment_packs, app_packs) = packs.split_at(environment_packs);
+    let [of_environment, of_app] = prepared.packs();
+    let environment_count = of_environment.len();
+    let (audiences, inputs): (Vec<_>, Vec<_>) = of_environment.into_iter().chain(of_app).unzip();
+    let built = packing::build(builder, &inputs, options, &target.name)?;
     let tree = |packs: &[Built]| TreeRef {
         packs: packs.iter().map(|pack| pack.reference.clone()).collect(),
     };
@@ -140,18 +139,39 @@ fn write_platform(
         .collect();
 
     builder.reporter.step(&format!("Writing {}", target.name), 0);
+    let mut placed = emit::Placed::default();
     let write = |cell: &PlannedCell| {
-        let mut job = prepared.job.clone();
+        let [environment_packs, app_packs] =
+            &[0..environment_count, environment_count..built.len()].map(|places| {
+                Vec::from_iter(
+                    places
+                        .filter(|place| prepared.gets(cell, audiences[*place]))
+                        .map(|place| built[place].clone()),
+                )
+            });
+        let packs = [&environment_packs[..], app_packs].concat();
+        let mut job = Job {
+            cards: cell.cards().map(|cards| (cards.lowest, cards.highest)),
+            ..prepared.job.clone()
+        };
         job.variables.extend(cell.tier.clone().map(|tier| (TIER_VARIABLE.to_owned(), tier)));
         let (format, os) = (boincpack_pack::FORMAT, target.os);
         let index =
             Index { format, os, environment: tree(environment_packs), app: tree(app_packs), job };
         let folder = TreePath::new(&cell.folder).map_err(anyhow::Error::msg)?;
-        let (files, version_xml) =
-            emit::version(&folder.under(staging), plan.recipe, &launcher, &index, &packs)?;
+        let (files, version_xml) = emit::version(
+            &folder.under(staging),
+            plan.recipe,
+            &launcher,
+            &index,
+            &packs,
+            &mut placed,
+        )?;
         Ok(Cell {
             platform: cell.platform.clone(),
             tier: cell.tier.clone(),
+            group: cell.group.clone(),
+            split_saving: prepared.split_saving,
             os,
             boinc_platform: target.boinc_platform.clone(),
             plan_class: cell.plan_class.clone(),

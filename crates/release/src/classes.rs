@@ -8,7 +8,7 @@ use boincpack_boinc::server::{GpuNeeds, PlanClass};
 use boincpack_environment::platform::{MajorMinor, Platform};
 use boincpack_environment::recipe::{ClassNames, Recipe};
 
-use crate::Channel;
+use crate::{Channel, groups};
 
 /// Holds the app and channel, so that one app's needs never change another's, and no version, so
 /// that clients drop the files of the last one.
@@ -24,15 +24,58 @@ fn name(recipe: &Recipe, platform: &Platform, channel: Channel) -> String {
     }
 }
 
-/// A platform's class for each tier, the smallest first, or its only class.
-pub type Tiers = Vec<(Option<String>, PlanClass)>;
+/// A channel's share of the 100 versions that a project can load, which leaves room for other apps.
+const MOST_SPLIT_VERSIONS: usize = 40;
 
-/// By the platform's name.
-pub fn of(
+/// One of a platform's classes.
+#[derive(Clone)]
+pub struct Variant {
+    pub tier: Option<String>,
+    pub group: Option<String>,
+    pub class: PlanClass,
+}
+
+pub struct Classes {
+    /// Each platform's, by tier and then by group, the lowest first.
+    pub by_platform: BTreeMap<String, Vec<Variant>>,
+    /// Whether GPU groups are wider than usual, to fit BOINC's limit.
+    pub is_widened: bool,
+}
+
+impl Classes {
+    pub fn of(recipe: &Recipe, platforms: &[&Platform], channel: Channel) -> Result<Self> {
+        let whole = in_platforms(recipe, platforms, channel)?;
+        let with = |starts: usize| {
+            let variants = |class| {
+                in_tiers(recipe, class)
+                    .into_iter()
+                    .flat_map(|tier| in_groups(recipe, tier, starts))
+                    .collect()
+            };
+            let by_platform =
+                whole.iter().map(|(platform, class)| (platform.clone(), variants(class))).collect();
+            Self { by_platform, is_widened: false }
+        };
+        let mut finest_first = (1..=groups::FINEST).rev().map(with);
+        let mut classes =
+            finest_first.find(|classes| classes.count() <= MOST_SPLIT_VERSIONS).unwrap_or(with(1));
+        classes.is_widened = classes.count() < with(groups::FINEST).count();
+        for Variant { class, .. } in classes.by_platform.values().flatten() {
+            check_plan_class(&class.name, class.gpu.is_some()).map_err(anyhow::Error::msg)?;
+        }
+        Ok(classes)
+    }
+
+    pub fn count(&self) -> usize {
+        self.by_platform.values().map(Vec::len).sum()
+    }
+}
+
+fn in_platforms(
     recipe: &Recipe,
     platforms: &[&Platform],
     channel: Channel,
-) -> Result<BTreeMap<String, Tiers>> {
+) -> Result<BTreeMap<String, PlanClass>> {
     let mut classes: BTreeMap<String, PlanClass> = BTreeMap::new();
     let mut taken = HashMap::new();
     for platform in platforms {
@@ -62,23 +105,40 @@ pub fn of(
         };
         classes.insert(name, class);
     }
-    let tiered = |platform: &&Platform| {
-        let tiers = in_tiers(recipe, &classes[&name(recipe, platform, channel)]);
-        for (_, class) in &tiers {
-            check_plan_class(&class.name, class.gpu.is_some()).map_err(anyhow::Error::msg)?;
-        }
-        Ok((platform.name.clone(), tiers))
+    let own = |platform: &&Platform| {
+        (platform.name.clone(), classes[&name(recipe, platform, channel)].clone())
     };
-    platforms.iter().map(tiered).collect()
+    Ok(platforms.iter().map(own).collect())
+}
+
+fn in_groups(recipe: &Recipe, whole: Variant, usual_starts: usize) -> Vec<Variant> {
+    let Some(needs) = whole.class.gpu.as_ref().filter(|_| recipe.pack.split_gpu_code) else {
+        return vec![whole];
+    };
+    let starts = recipe
+        .pack
+        .gpu_groups
+        .clone()
+        .map_or(groups::usual_starts(needs, usual_starts), Vec::from_iter);
+    let variant = |needs: GpuNeeds| {
+        let group = format!("sm{}", needs.min_capability.architecture());
+        let class = PlanClass {
+            name: format!("{}_{group}", whole.class.name),
+            gpu: Some(needs),
+            ..whole.class.clone()
+        };
+        Variant { tier: whole.tier.clone(), group: Some(group), class }
+    };
+    groups::divide(needs, starts).into_iter().map(variant).collect()
 }
 
 /// A class can set no upper limit on memory, so a card gets its largest tier by rank.
-fn in_tiers(recipe: &Recipe, class: &PlanClass) -> Tiers {
+fn in_tiers(recipe: &Recipe, class: &PlanClass) -> Vec<Variant> {
     /// More than the noise in the scheduler's choice.
     const RANK_STEP: f64 = 1.3;
     let tiers = recipe.resources.tiers();
     let Some(gpu) = class.gpu.as_ref().filter(|_| !tiers.is_empty()) else {
-        return vec![(None, class.clone())];
+        return vec![Variant { tier: None, group: None, class: class.clone() }];
     };
     let tier = |(place, (tier, size)): (usize, &(&str, u64))| {
         let rank = class.rank / RANK_STEP.powi((tiers.len() - 1 - place) as i32);
@@ -88,7 +148,7 @@ fn in_tiers(recipe: &Recipe, class: &PlanClass) -> Tiers {
             rank: (rank * 1e6).round() / 1e6,
             ..class.clone()
         };
-        (Some(tier.to_string()), class)
+        Variant { tier: Some(tier.to_string()), group: None, class }
     };
     tiers.iter().enumerate().map(tier).collect()
 }

@@ -1,6 +1,7 @@
 //! Writing one app version's folder, as `update_versions` reads it.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -14,6 +15,22 @@ use crate::job;
 use crate::manifest::ShippedFile;
 use crate::packing::Built;
 
+/// The files that a release holds so far. Cells share most of theirs, by hard links.
+#[derive(Default)]
+pub struct Placed(BTreeMap<OsString, PathBuf>);
+
+impl Placed {
+    /// For a file that is named by its content.
+    pub fn copy(&mut self, from: &Path, to: &Path) -> Result<()> {
+        let first =
+            self.0.entry(to.file_name().unwrap_or_default().to_owned()).or_insert(to.to_owned());
+        if !to.exists() && std::fs::hard_link(first, to).is_err() {
+            fs_err::copy(from, to)?;
+        }
+        Ok(())
+    }
+}
+
 /// Writes one app version. Gives its shipped files and the hash of its `version.xml`.
 pub fn version(
     folder: &Path,
@@ -21,6 +38,7 @@ pub fn version(
     launcher: &Path,
     index: &Index,
     packs: &[Built],
+    placed: &mut Placed,
 ) -> Result<(BTreeMap<String, ShippedFile>, Digest)> {
     fs_err::create_dir_all(folder)?;
     let mut writer =
@@ -46,7 +64,7 @@ pub fn version(
     writer.add(&index.to_bytes(), Index::EXTENSION, Index::LOGICAL_NAME, false)?;
     for Built { reference, path } in packs {
         let name = reference.file_name();
-        fs_err::copy(path, folder.join(&name))?;
+        placed.copy(path, &folder.join(&name))?;
         writer.list(
             name.clone(),
             &name,

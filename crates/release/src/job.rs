@@ -73,6 +73,7 @@ pub fn for_index(recipe: &Recipe, environment: &Environment, os: Os) -> Result<J
             .iter()
             .map(|(name, value)| (name.clone(), normalised(value)))
             .collect(),
+        cards: None,
         cpus: recipe.resources.cpus.0,
         inputs: recipe.workunit.inputs.iter().map(SlotFile::to_tree_path).collect(),
         outputs: recipe.workunit.outputs.iter().map(SlotFile::to_tree_path).collect(),

@@ -68,6 +68,8 @@ pub struct TrialSettings {
 pub struct Cell {
     pub platform: String,
     pub tier: Option<String>,
+    /// The cards whose GPU code it holds, if that is split: `sm75` starts at 7.5.
+    pub group: Option<String>,
     pub os: Os,
     pub boinc_platform: String,
     pub plan_class: String,
@@ -83,6 +85,8 @@ pub struct Cell {
     /// What a host downloads, by name.
     pub files: BTreeMap<String, ShippedFile>,
     pub version_xml: Digest,
+    /// The least and the most GPU code that a split leaves out of an install, or would.
+    pub split_saving: Option<[u64; 2]>,
     pub python: Option<ImportPath>,
     pub packages: Vec<Package>,
     pub largest_files: Vec<LargeFile>,
@@ -93,9 +97,9 @@ pub struct Cell {
 }
 
 impl Cell {
-    /// Unique in a release, and the same in both channels: `linux-cuda113`, or `linux-cuda113/large`.
+    /// Unique in a release, and the same in both channels: `linux-cuda113`, `linux-cuda113/large/sm75`.
     pub fn name(&self) -> String {
-        let parts = [Some(&self.platform), self.tier.as_ref()];
+        let parts = [Some(&self.platform), self.tier.as_ref(), self.group.as_ref()];
         parts.into_iter().flatten().cloned().collect::<Vec<_>>().join("/")
     }
 }

@@ -12,6 +12,7 @@ use boincpack_pack::{Digest, PackRef};
 use rayon::prelude::*;
 
 use crate::Options;
+use crate::split::{Groups, Split};
 
 /// From this size on, a package is a pack of its own.
 const LARGE_PACKAGE: u64 = 8 << 20;
@@ -35,6 +36,7 @@ enum Home<'a> {
 }
 
 /// A finished pack in the cache.
+#[derive(Clone)]
 pub struct Built {
     pub reference: PackRef,
     pub path: PathBuf,
@@ -54,8 +56,8 @@ pub fn mark_code(tree: &mut Tree) -> Result<()> {
 }
 
 /// A large file of the app's stands alone, so that a script change does not ship it again.
-pub fn divide_app(tree: &Tree) -> Vec<PackInput<'_>> {
-    divide_with(tree, |scale, input| match input {
+pub fn divide_app<'a>(tree: &'a Tree, split: &'a Split) -> Vec<(Groups, PackInput<'a>)> {
+    divide_with(tree, split, |scale, input| match input {
         (_, Input::File(file)) if file.content.size() >= LARGE_FILE * scale => {
             Home::File(file.content.sha256)
         }
@@ -63,7 +65,7 @@ pub fn divide_app(tree: &Tree) -> Vec<PackInput<'_>> {
     })
 }
 
-pub fn divide_environment(tree: &Tree) -> Vec<PackInput<'_>> {
+pub fn divide_environment<'a>(tree: &'a Tree, split: &'a Split) -> Vec<(Groups, PackInput<'a>)> {
     let mut sizes: HashMap<&str, u64> = HashMap::new();
     let mut holders: HashMap<Digest, BTreeSet<&str>> = HashMap::new();
     for (_, owner, file) in tree.files() {
@@ -72,7 +74,7 @@ pub fn divide_environment(tree: &Tree) -> Vec<PackInput<'_>> {
             holders.entry(file.content.sha256).or_default().insert(&owner.name);
         }
     }
-    divide_with(tree, |scale, (package, input)| match input {
+    divide_with(tree, split, |scale, (package, input)| match input {
         Input::File(file)
             if file.content.size() >= LARGE_FILE * scale
                 && (file.content.size() >= HUGE_FILE * scale
@@ -87,22 +89,27 @@ pub fn divide_environment(tree: &Tree) -> Vec<PackInput<'_>> {
     })
 }
 
-/// Doubles the scale of what counts as large until the packs are few enough.
+/// Doubles the scale of what counts as large until the packs are few enough. Each comes with the
+/// groups of cards that get it.
 fn divide_with<'a>(
     tree: &'a Tree,
+    split: &'a Split,
     home: impl Fn(u64, (&'a str, &'a Input)) -> Home<'a>,
-) -> Vec<PackInput<'a>> {
+) -> Vec<(Groups, PackInput<'a>)> {
     let mut scale = 1;
     loop {
         let mut packs: BTreeMap<Home, Vec<_>> = BTreeMap::new();
-        for (path, node) in &tree.nodes {
+        for (path, node) in tree.nodes.iter().filter(|(path, _)| !split.holds(path)) {
             packs
                 .entry(home(scale, (&node.owner.name, &node.input)))
                 .or_default()
                 .push((path, &node.input));
         }
         if packs.len() <= MOST_PACKS {
-            return packs.into_values().map(|entries| PackInput { entries }).collect();
+            let common = packs
+                .into_values()
+                .map(|entries| (Groups::MAX, PackInput { entries, loose: Vec::new() }));
+            return common.chain(split.packs()).collect();
         }
         scale *= 2;
     }

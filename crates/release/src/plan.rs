@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Result};
+use boincpack_binaries::split::Cards;
 use boincpack_boinc::Version;
 use boincpack_boinc::server::PlanClass;
 use boincpack_checks::Waivers;
@@ -12,7 +13,7 @@ use boincpack_environment::platform::Platform;
 use boincpack_environment::recipe::Recipe;
 use serde::{Deserialize, Serialize};
 
-use crate::classes;
+use crate::classes::{Classes, Variant};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -62,9 +63,10 @@ pub struct Plan<'a> {
     pub version: Version,
     pub cells: Vec<PlannedCell<'a>>,
     pub waivers: Waivers,
-    /// How many platforms the recipe has, built now or not.
-    #[serde(skip)]
-    pub listed_platforms: usize,
+    /// How many app versions the recipe has, built now or not.
+    pub versions: usize,
+    /// Whether GPU groups are wider than usual, to fit BOINC's limit on versions.
+    pub is_widened: bool,
 }
 
 #[derive(Serialize)]
@@ -73,6 +75,7 @@ pub struct PlannedCell<'a> {
     pub target: &'a Platform,
     pub platform: String,
     pub tier: Option<String>,
+    pub group: Option<String>,
     pub plan_class: String,
     #[serde(skip)]
     pub other_channels_class: String,
@@ -82,6 +85,13 @@ pub struct PlannedCell<'a> {
     pub folder: String,
     /// The files of the locked packages.
     pub packages: Vec<String>,
+}
+
+impl PlannedCell<'_> {
+    /// `None` unless its GPU code is split.
+    pub(crate) fn cards(&self) -> Option<Cards> {
+        self.group.as_ref().and(self.class.gpu.as_ref()).map(crate::groups::cards)
+    }
 }
 
 impl<'a> Plan<'a> {
@@ -96,7 +106,7 @@ impl<'a> Plan<'a> {
         let (app, in_recipe) =
             (channel.app(&recipe.app.name.0), || recipe.path().display().to_string());
         let [own, other] =
-            [channel, channel.other()].map(|channel| classes::of(recipe, listed, channel));
+            [channel, channel.other()].map(|channel| Classes::of(recipe, listed, channel));
         let (own, other) = (own.with_context(in_recipe)?, other.with_context(in_recipe)?);
         let mut cells = Vec::new();
         for target in wanted {
@@ -106,14 +116,17 @@ impl<'a> Plan<'a> {
             let wheels =
                 section.iter().flat_map(|section| &section.pypi).map(|pin| pin.file.clone());
             let packages: Vec<String> = conda.chain(wheels).collect();
-            for ((tier, class), (_, twin)) in own[&target.name].iter().zip(&other[&target.name]) {
+            for (Variant { tier, group, class }, twin) in
+                own.by_platform[&target.name].iter().zip(&other.by_platform[&target.name])
+            {
                 cells.push(PlannedCell {
                     target,
                     platform: target.name.clone(),
                     tier: tier.clone(),
+                    group: group.clone(),
                     folder: version_folder(&app, version, &target.boinc_platform, &class.name),
                     plan_class: class.name.clone(),
-                    other_channels_class: twin.name.clone(),
+                    other_channels_class: twin.class.name.clone(),
                     class: class.clone(),
                     packages: packages.clone(),
                 });
@@ -127,7 +140,8 @@ impl<'a> Plan<'a> {
             version,
             cells,
             waivers: Waivers::new(&recipe.check.waive).with_context(in_recipe)?,
-            listed_platforms: listed.len(),
+            versions: own.count(),
+            is_widened: own.is_widened,
         })
     }
 }

@@ -10,6 +10,7 @@ use boincpack_support::files::set_mode;
 use boincpack_support::progress::Reporter;
 use serde_json::{Value, json};
 
+use crate::emit::Placed;
 use crate::label::Labeller;
 use crate::manifest::{Manifest, PUBLIC_KEY_FILE, SignedWith};
 use crate::output::Output;
@@ -53,14 +54,15 @@ pub fn reissue(
         return Ok(manifest);
     };
     let output = Output::open(out)?;
-    let staging = output.staging();
+    let (staging, mut placed) = (output.staging(), Placed::default());
     reporter.step("Copying", manifest.cells.iter().map(|cell| cell.download_size).sum());
     for cell in &manifest.cells {
         let (from, to) = (&sources[&cell.name()], cell.folder.under(&staging));
         let is_signed = manifest.signed_with != SignedWith::Nothing;
         let signatures = cell.files.keys().filter(|_| is_signed).map(|name| format!("{name}.sig"));
         fs_err::create_dir_all(&to)?;
-        for name in cell.files.keys().cloned().chain(signatures).chain([VERSION_FILE.to_owned()]) {
+        cell.files.keys().try_for_each(|name| placed.copy(&from.join(name), &to.join(name)))?;
+        for name in signatures.chain([VERSION_FILE.to_owned()]) {
             fs_err::copy(from.join(&name), to.join(&name))?;
         }
         // Artifact stores and zip files drop this bit.

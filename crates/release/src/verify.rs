@@ -32,10 +32,8 @@ pub fn verify(
         trusted.cloned().map_or_else(|| keys::read_public(&folder.join(PUBLIC_KEY_FILE)), Ok)?;
     for cell in &manifest.cells {
         let place = cell.folder.under(folder);
-        reporter.step(
-            &format!("Verifying {}", cell.platform),
-            cell.download_size + cell.installed_size,
-        );
+        reporter
+            .step(&format!("Verifying {}", cell.name()), cell.download_size + cell.installed_size);
         signatures(&place, cell, &key, reporter)?;
         let version = VersionDir::open(&place)?;
         for file in version.programs() {

@@ -11,6 +11,7 @@ mod offer;
 pub mod project;
 pub mod rehearsal;
 mod run;
+pub mod scheduling;
 pub mod stand_in;
 pub mod wine;
 

@@ -9,6 +9,8 @@ use boincpack_boinc::server::{PLAN_CLASS_FILE, Templates};
 use boincpack_boinc::xml::Element;
 use boincpack_release::{Cell, Manifest, PUBLIC_KEY_FILE, VersionDir};
 
+use crate::scheduling;
+
 pub struct Offer {
     pub release: PathBuf,
     pub app: String,
@@ -17,7 +19,7 @@ pub struct Offer {
     pub version: VersionDir,
     pub templates: Templates,
     pub cpus: f64,
-    /// A card that the cell's plan class admits, if it asks for one.
+    /// The host's card, if the cell's plan class asks for one.
     pub card: Option<Card>,
 }
 
@@ -37,20 +39,38 @@ pub struct Workunit {
 impl Offer {
     /// `platform` may be a cell's whole name. Of a platform's tiers, a stub card gets the largest.
     pub fn open(release: &Path, platform: &str) -> Result<Self> {
+        Self::for_card(release, platform, None)
+    }
+
+    /// A split cell that is named in full is offered to any card, as it is to a host's lesser ones.
+    pub fn for_card(
+        release: &Path,
+        platform: &str,
+        card: Option<ComputeCapability>,
+    ) -> Result<Self> {
         let release = std::path::absolute(release)?;
         let manifest = Manifest::read(&release)?;
-        let cell = manifest
+        let wanted = format!("{}/", platform.to_lowercase());
+        let named: Vec<&Cell> = manifest
             .cells
             .iter()
-            .rfind(|cell| {
-                [&cell.platform, &cell.name()]
-                    .iter()
-                    .any(|name| name.eq_ignore_ascii_case(platform))
-            })
-            .with_context(|| {
-                let known: Vec<String> = manifest.cells.iter().map(Cell::name).collect();
-                format!("{} has no cell {platform}; it has {}", release.display(), known.join(", "))
-            })?;
+            .filter(|cell| (cell.name().to_lowercase() + "/").starts_with(&wanted))
+            .collect();
+        let known = || Vec::from_iter(manifest.cells.iter().map(Cell::name)).join(", ");
+        ensure!(
+            !named.is_empty(),
+            "{} has no cell {platform}; it has {}",
+            release.display(),
+            known()
+        );
+        let capability = card.unwrap_or_else(|| scheduling::likely_card(named.clone()));
+        let cell = match named[..] {
+            [only] if only.group.is_some() => Some(only),
+            _ => scheduling::best(named, capability),
+        };
+        let cell = cell.with_context(|| {
+            format!("no class of {platform} admits compute capability {capability}")
+        })?;
         let damaged = |name: &str| {
             anyhow!("{} is damaged; build the release again", release.join(name).display())
         };
@@ -62,11 +82,8 @@ impl Offer {
             .all("plan_class")
             .find(|class| class.text("name").as_ref() == Some(&cell.plan_class));
         let class = class.ok_or_else(|| damaged(PLAN_CLASS_FILE))?;
-        let card = class.number::<u32>("min_nvidia_compcap").map(|lowest| {
-            let usual = 705.max(lowest).min(class.number("max_nvidia_compcap").unwrap_or(u32::MAX));
-            let capability = ComputeCapability { major: usual / 100, minor: usual % 100 };
-            Card { capability, cuda_version: class.number("min_cuda_version").unwrap_or(0) }
-        });
+        let card =
+            class.number("min_cuda_version").map(|cuda_version| Card { capability, cuda_version });
         Ok(Self {
             version_number: manifest.version.number(),
             version: VersionDir::open(&cell.folder.under(&release))?,

@@ -26,7 +26,12 @@ int cuDeviceComputeCapability(int *major, int *minor, int device) {
 }
 
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
-    enum { CLOCK_KHZ = 13, MULTIPROCESSORS = 16 };
-    *value = attribute == CLOCK_KHZ ? 1500000 : attribute == MULTIPROCESSORS ? 40 : 1;
+    switch (attribute) {
+    case 13: *value = 1500000; break; /* The clock, in kHz. */
+    case 16: *value = 40; break;      /* Multiprocessors. */
+    case 75: *value = MAJOR; break;
+    case 76: *value = MINOR; break;
+    default: *value = 1;
+    }
     return 0;
 }

@@ -21,6 +21,7 @@ pub fn run(flags: &flags::Bench, terminal: &Terminal) -> Result<()> {
         peers: &peers.map_err(anyhow::Error::msg)?,
         settings: session::pack_settings(flags.quick),
         keep_packs: flags.keep_packs,
+        splits: !flags.no_split,
     };
     if flags.scaling {
         let report = scaling::run(builder, &platforms, platform, &options)?;
@@ -58,6 +59,7 @@ fn tables(ways: &[Way], targets: &[Target]) -> String {
             packing,
             first,
             later,
+            bytes(way.disk_for_one_task),
             bytes(way.disk_for_four_tasks),
         ]
     };
@@ -74,7 +76,7 @@ fn tables(ways: &[Way], targets: &[Target]) -> String {
     format!(
         "{}\n{}",
         table(
-            ["", "download", "packing", "first start", "later starts", "disk, 4 tasks"],
+            ["", "download", "packing", "first start", "later starts", "disk, 1 task", "4 tasks"],
             1,
             ways.iter().map(way)
         ),

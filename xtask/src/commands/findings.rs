@@ -42,7 +42,14 @@ impl Report {
     /// Without `in_full`, the table of GPU code is shown only where it explains an error.
     pub fn describe(&self, in_full: bool) -> String {
         let mut text = String::new();
-        for (cell, verdict) in &self.cells {
+        let platform = |cell: &str| cell.split('/').next().unwrap_or_default().to_owned();
+        let tried: Vec<String> = self.trials.keys().map(|cell| platform(cell)).collect();
+        // A platform's groups share their static findings, so the one that was tried speaks for all.
+        for (cell, verdict) in self
+            .cells
+            .iter()
+            .filter(|(cell, _)| self.trials.contains_key(*cell) || !tried.contains(&platform(cell)))
+        {
             let errors = || verdict.findings.iter().filter(|finding| finding.is_error());
             let _ = writeln!(
                 text,

@@ -18,7 +18,8 @@ use crate::terminal::Terminal;
 use crate::{flags, session};
 
 pub fn release(flags: &flags::Release, terminal: &Terminal) -> Result<()> {
-    let (recipe, platforms) = session::load_recipe(&flags.selection.recipe)?;
+    let (mut recipe, platforms) = session::load_recipe(&flags.selection.recipe)?;
+    recipe.pack.split_gpu_code |= flags.split_gpu_code;
     let listed = recipe.platforms(&platforms, &[])?;
     let wanted = recipe.platforms(&platforms, &flags.selection.platforms)?;
     let key = match session::signing_key(flags.key.as_deref())? {
@@ -37,6 +38,12 @@ pub fn release(flags: &flags::Release, terminal: &Terminal) -> Result<()> {
     let is_open = numbers.wanted == Some(flags::Number::Auto) && !flags.dry_run;
     let version = if is_open { recipe.app.version } else { expected };
     let plan = Plan::new(&recipe, &lock, (&listed, &wanted), flags.channel, version)?;
+    if plan.is_widened {
+        terminal.note(&format!(
+            "GPU groups are wider than usual, to make {} versions: a project loads at most 99.",
+            plan.versions
+        ));
+    }
     if flags.dry_run {
         return terminal.print(&plan, || summary::of_plan(&plan, &flags.out));
     }

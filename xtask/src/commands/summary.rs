@@ -64,9 +64,14 @@ fn where_the_bytes_are(cell: &Cell) -> String {
         .largest_files
         .iter()
         .map(|file| (file.path.rsplit('/').next().unwrap_or_default(), file.size));
+    let split = cell.split_saving.map_or(String::new(), |sizes| {
+        let verb = if cell.group.is_some() { "spares" } else { "would spare" };
+        let [least, most, installed] = [sizes[0], sizes[1], cell.installed_size].map(bytes);
+        format!("  split_gpu_code {verb} each host {least} to {most} of the {installed} that it unpacks\n")
+    });
     let excluded = cell.excluded.iter().map(|(rule, tally)| (rule.as_str(), tally.bytes));
     format!(
-        "{}\n  largest packages: {}\n  largest files:    {}\n  left out:         {}\n\n",
+        "{}\n  largest packages: {}\n  largest files:    {}\n  left out:         {}\n{split}\n",
         cell.platform,
         list(packages.collect(), LARGEST_SHOWN),
         list(files.collect(), LARGEST_SHOWN),

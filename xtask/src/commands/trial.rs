@@ -9,18 +9,14 @@ use boincpack_environment::Builder;
 use boincpack_release::Manifest;
 use boincpack_support::files::unless_missing;
 use boincpack_support::units::bytes;
-use boincpack_trial::{Offer, Outcome, Trial, Workunit};
+use boincpack_trial::{Offer, Outcome, Trial, Workunit, scheduling};
 
 use crate::terminal::Terminal;
 use crate::{flags, session};
 
 pub fn run(flags: &flags::Try, terminal: &Terminal) -> Result<()> {
-    let mut platforms = flags.platforms.clone();
-    if platforms.is_empty() {
-        platforms =
-            Manifest::read(&flags.dir)?.cells.into_iter().map(|cell| cell.platform).collect();
-        platforms.dedup();
-    }
+    let platforms =
+        if flags.platforms.is_empty() { all_platforms(flags)? } else { flags.platforms.clone() };
     let builder = Builder { cache: &session::open_cache()?, reporter: terminal };
     let kept = match &flags.keep {
         Some(folder) => std::path::absolute(folder)?,
@@ -45,11 +41,29 @@ pub fn run(flags: &flags::Try, terminal: &Terminal) -> Result<()> {
     Ok(())
 }
 
+/// With a card, only the one that the scheduler would choose on each system.
+fn all_platforms(flags: &flags::Try) -> Result<Vec<String>> {
+    let cells = Manifest::read(&flags.dir)?.cells;
+    let chosen = cells.iter().filter(|cell| {
+        let rivals = cells.iter().filter(|rival| rival.boinc_platform == cell.boinc_platform);
+        flags.card.is_none_or(|card| {
+            scheduling::best(rivals, card).is_some_and(|best| best.folder == cell.folder)
+        })
+    });
+    let mut platforms: Vec<String> = chosen.map(|cell| cell.platform.clone()).collect();
+    platforms.dedup();
+    ensure!(
+        !platforms.is_empty(),
+        "no class of this release admits that card, so it would get no work"
+    );
+    Ok(platforms)
+}
+
 fn try_cell(builder: Builder, flags: &flags::Try, platform: &str, kept: &Path) -> Result<Outcome> {
-    let offer = Offer::open(&flags.dir, platform)?;
+    let offer = Offer::for_card(&flags.dir, platform, flags.card)?;
     let workunit =
         Workunit { arguments: flags.arguments.clone(), ..offer.workunit(&flags.inputs)? };
-    let folder = kept.join(&offer.cell.platform);
+    let folder = kept.join(platform.to_lowercase().replace('/', "-"));
     ensure!(!folder.exists(), "{} exists; remove it, or give another --keep", folder.display());
     let time_limit = Duration::from_secs_f64(flags.timeout);
     let outcome =

@@ -5,6 +5,7 @@ mod project;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use boincpack_boinc::ComputeCapability;
 use boincpack_release::Channel;
 use boincpack_support::units::{parse_duration, parse_size};
 use clap::{Args, Parser, Subcommand};
@@ -112,6 +113,9 @@ pub struct Release {
     /// Skip the release checks
     #[arg(long)]
     pub no_checks: bool,
+    /// Split GPU code, whatever the recipe says
+    #[arg(long)]
+    pub split_gpu_code: bool,
     /// Compress lightly, for development
     #[arg(long)]
     pub quick: bool,
@@ -188,6 +192,9 @@ pub struct Try {
     /// An input in the place of its sample; may be repeated
     #[arg(long = "input", value_name = "NAME=FILE", value_parser = parse_input)]
     pub inputs: Vec<(String, PathBuf)>,
+    /// The stub card's compute capability. Without --platform, each system gets the scheduler's choice
+    #[arg(long, value_name = "7.5")]
+    pub card: Option<ComputeCapability>,
     /// Keep each host's data directory and the outputs here
     #[arg(long, value_name = "DIR")]
     pub keep: Option<PathBuf>,
@@ -262,6 +269,9 @@ pub struct Bench {
     /// Keep our packs from the last run too, and measure only the rest again
     #[arg(long)]
     pub keep_packs: bool,
+    /// Leave out the release with split GPU code
+    #[arg(long)]
+    pub no_split: bool,
     /// Measure the quick preset
     #[arg(long)]
     pub quick: bool,

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use boincpack_boinc::Version;
+use boincpack_boinc::{ComputeCapability, Version};
 use boincpack_pack::Os;
 use serde::{Deserialize, Serialize};
 
@@ -90,6 +90,8 @@ pub struct Check {
 pub struct Pack {
     pub patch_dlls: PatchDlls,
     pub split_gpu_code: bool,
+    /// The compute capabilities at which a new group starts.
+    pub gpu_groups: Option<BTreeSet<ComputeCapability>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -178,8 +180,8 @@ impl Recipe {
         ensure!(!self.app.platforms.is_empty(), "[app] platforms is empty; name at least one");
         ensure!(!self.tasks.is_empty(), "there is no [[task]]; add one with `name` and `run`");
         ensure!(
-            !self.pack.split_gpu_code,
-            "this version cannot split GPU code; set [pack] split_gpu_code = false"
+            self.pack.gpu_groups.as_ref().is_none_or(|starts| starts.len() <= 20),
+            "[pack] gpu_groups has more groups than there are kinds of card; list at most 20"
         );
         let selectors: BTreeSet<String> = platforms.iter().flat_map(Platform::selectors).collect();
         for selector in self.env.when.keys().chain(self.plan_classes.keys()) {

@@ -14,7 +14,7 @@ use super::log::log;
 use super::slot::WORK_FOLDER;
 use super::supervisor::{Ending, Supervisor};
 use super::task::TaskRun;
-use super::{Role, Step, slot_files};
+use super::{Role, Step, card, slot_files};
 use crate::{Error, sys};
 
 /// A scanner that removes a file again and again must not keep a task going for ever.
@@ -38,6 +38,9 @@ pub fn run(supervisor: &Supervisor, arguments: &[OsString]) -> Result<Ending, Er
         return Err(Error::Failed(format!("this app version is for {}; run it there", index.os)));
     }
     supervisor.state().threads = slot.threads(index.job.cpus);
+    if let Some(cards) = index.job.cards {
+        card::postpone_unless_served(supervisor, cards);
+    }
     let steps = read_steps(supervisor)?;
     let mut runner = Runner {
         supervisor,

@@ -1,5 +1,6 @@
 //! Running a job in a slot: as BOINC's main program, alone, or as a task of the stock wrapper.
 
+mod card;
 mod client;
 mod diagnosis;
 mod installs;
@@ -51,7 +52,7 @@ impl Step {
 pub fn main() -> ! {
     sys::prepare_process();
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
-    sys::run_keeper_if_asked(&arguments);
+    sys::run_helper_if_asked(&arguments);
     let (role, arguments) = match Step::parse(&arguments) {
         Some((step, rest)) => (Role::Wrapped(step), rest),
         None => (Role::Main, &arguments[..]),

@@ -26,6 +26,8 @@ pub struct Milestones {
     figure: Figure,
     pub finished_steps: usize,
     pub postponed_seconds: u64,
+    /// The last wait for a card that this version serves.
+    pub card_wait_seconds: u64,
     pub runs_after_repair: u32,
     /// Outputs that the client gave as links, with where each leads.
     pub output_links: BTreeMap<String, PathBuf>,

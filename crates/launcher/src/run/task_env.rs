@@ -140,7 +140,7 @@ fn join(folders: impl Iterator<Item = PathBuf>) -> OsString {
 }
 
 /// The client numbers only the cards that its own variable lets it see.
-fn visible_device(device: u32, inherited: Option<String>) -> String {
+pub fn visible_device(device: u32, inherited: Option<String>) -> String {
     let listed = inherited.as_deref().and_then(|list| list.split(',').nth(device as usize));
     listed.map(str::trim).filter(|card| !card.is_empty()).map_or(device.to_string(), str::to_owned)
 }

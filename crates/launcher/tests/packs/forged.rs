@@ -18,7 +18,7 @@ fn honest(folder: &Path) -> (PackRef, Vec<u8>, Value) {
         TreePath::new("honest").unwrap(),
         Input::File(InputFile::plain(Content::of_bytes(BLOB), false)),
     );
-    let pack = PackInput { entries: vec![(&path, &input)] }
+    let pack = PackInput { entries: vec![(&path, &input)], loose: Vec::new() }
         .write(Settings::QUICK, folder, &|_| {})
         .unwrap();
     let frames =

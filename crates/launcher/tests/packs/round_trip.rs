@@ -56,7 +56,7 @@ fn pack(files: &BTreeMap<String, Spec>, frame_size: u64, folder: &std::path::Pat
         files.iter().map(|(path, spec)| (TreePath::new(path).unwrap(), input(spec))).collect();
     let write = |part: &[(TreePath, Input)]| {
         let entries = part.iter().map(|(path, input)| (path, input)).collect();
-        PackInput { entries }
+        PackInput { entries, loose: Vec::new() }
             .write(Settings { frame_size, ..Settings::QUICK }, folder, &|_| {})
             .unwrap()
     };

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Content, InputFile, Scratch, Settings};
 use crate::listing::{MAX_BLOB, TAR_BLOCK};
-use crate::{Blob, Digest, Filter, TreePath};
+use crate::{Blob, Digest, Extent, Filter, TreePath};
 
 struct Piece<'a> {
     content: &'a Content,
@@ -57,6 +57,13 @@ pub(super) fn plan_frames<'a>(
         }
     }
     Ok(plans)
+}
+
+pub(super) fn extents_of(file: &InputFile) -> io::Result<Vec<Extent>> {
+    let extent = |Piece { content, offset, len, .. }| {
+        Ok(Extent::Blob { id: Digest::of(&content.read_range(offset, len)?), offset: 0, len })
+    };
+    cut(file).into_iter().map(extent).collect()
 }
 
 fn is_number(text: &str) -> bool {

@@ -1,6 +1,7 @@
 //! Writing packs. The bytes depend on the input and settings alone, never on threads or clocks.
 
 mod frames;
+mod joined;
 mod placeholders;
 mod source;
 
@@ -17,6 +18,7 @@ use crate::relocate::Relocations;
 use crate::{Digest, Entry, Error, Extent, FORMAT, File, Frame, Kind, Listing};
 use crate::{PackRef, Span, TreePath};
 use frames::{compress_listing, plan_frames};
+pub use joined::{Joined, Segment};
 pub use source::{Content, ContentReader, Edits, Origin};
 
 /// Part of every cache key. Raise it when the same input comes to give other bytes.
@@ -55,14 +57,30 @@ pub struct InputFile {
     pub host_edits: Option<(Edits, Digest)>,
     /// The ranges that hold x86-64 instructions, in order.
     pub code: Vec<Range<u64>>,
+    /// For a file whose bytes are other packs' loose files: where they are. Nothing is stored for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extents: Option<Vec<Extent>>,
 }
 
 impl InputFile {
     pub fn plain(content: Content, executable: bool) -> Self {
-        Self { content, executable, relocations: None, host_edits: None, code: Vec::new() }
+        Self {
+            content,
+            executable,
+            relocations: None,
+            host_edits: None,
+            code: Vec::new(),
+            extents: None,
+        }
+    }
+
+    /// The blobs that any pack makes of this file.
+    pub fn stored_extents(&self) -> io::Result<Vec<Extent>> {
+        frames::extents_of(self)
     }
 
     fn listed(&self, stored: &[Extent]) -> File {
+        let stored = self.extents.as_deref().unwrap_or(stored);
         let (extents, sha256) = match &self.host_edits {
             None => (stored.to_vec(), self.content.sha256),
             Some((edits, sha256)) => {
@@ -81,15 +99,19 @@ impl InputFile {
 }
 
 /// The entries of one pack, sorted by path.
+#[derive(Default)]
 pub struct PackInput<'a> {
     pub entries: Vec<(&'a TreePath, &'a Input)>,
+    /// Bytes that are stored for other packs' files. The path only decides their order.
+    pub loose: Vec<(&'a TreePath, &'a InputFile)>,
 }
 
 impl<'a> PackInput<'a> {
     /// Equal keys give equal packs.
     pub fn cache_key(&self, settings: Settings) -> Digest {
         let zstd = zstd::zstd_safe::version_number();
-        Digest::of_json(&(FORMAT, WRITER_REVISION, zstd, settings, &self.entries))
+        let key = Digest::of_json(&(FORMAT, WRITER_REVISION, zstd, settings, &self.entries));
+        if self.loose.is_empty() { key } else { Digest::of_json(&(key, &self.loose)) }
     }
 
     /// The bytes that there are to compress.
@@ -101,10 +123,13 @@ impl<'a> PackInput<'a> {
     fn unique_files(&self) -> Vec<(&'a TreePath, &'a InputFile)> {
         let mut seen = std::collections::HashSet::new();
         let files = self.entries.iter().filter_map(|(path, input)| match input {
-            Input::File(file) if seen.insert(file.content.sha256) => Some((*path, file)),
+            Input::File(file) if file.extents.is_none() => Some((*path, file)),
             _ => None,
         });
-        files.collect()
+        files
+            .chain(self.loose.iter().copied())
+            .filter(|(_, file)| seen.insert(file.content.sha256))
+            .collect()
     }
 
     /// Writes the pack into `folder` under its own name, compressing frames in parallel.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
+use super::Joined;
 use crate::{Digest, Error};
 
 #[derive(Clone, Debug)]
@@ -23,6 +24,7 @@ pub enum Origin {
         offset: u64,
     },
     Memory(Arc<[u8]>),
+    Joined(Arc<Joined>),
 }
 
 /// Bytes to overwrite, in order and apart, and the length at which the file then ends.
@@ -49,6 +51,11 @@ impl Content {
         Ok(Self::new(origin, len, Digest::of_file(path)?))
     }
 
+    pub fn of_joined(joined: Joined) -> io::Result<Self> {
+        let (len, sha256) = (joined.size(), Digest::of_reader(joined.open()?)?);
+        Ok(Self::new(Origin::Joined(Arc::new(joined)), len, sha256))
+    }
+
     pub fn size(&self) -> u64 {
         self.edits.len
     }
@@ -64,6 +71,7 @@ impl Content {
         let (inner, start): (Box<dyn ReadSeek>, u64) = match &self.origin {
             Origin::File { path, offset } => (Box::new(fs_err::File::open(&**path)?), *offset),
             Origin::Memory(bytes) => (Box::new(io::Cursor::new(bytes)), 0),
+            Origin::Joined(joined) => (Box::new(joined.open()?), 0),
         };
         let mut reader = ContentReader { inner, start, position: 0, edits: &self.edits };
         reader.rewind()?;

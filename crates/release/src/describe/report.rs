@@ -27,7 +27,8 @@ pub fn of(release: &Manifest) -> String {
     );
     let waivers = release.waivers.0.iter().map(|(name, reason)| [name.clone(), reason.clone()]);
     let waivers = table("Waivers", ["Finding", "Reason"], waivers);
-    let sections: String = release.cells.iter().map(|cell| section(release, cell)).collect();
+    let platforms = release.cells.chunk_by(|a, b| a.platform == b.platform);
+    let sections: String = platforms.map(|cells| section(release, cells)).collect();
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width\">\n<title>{title}</title>\n\
@@ -36,7 +37,9 @@ pub fn of(release: &Manifest) -> String {
     )
 }
 
-fn section(release: &Manifest, cell: &Cell) -> String {
+/// A platform's cells hold the same packages.
+fn section(release: &Manifest, cells: &[Cell]) -> String {
+    let cell = cells.iter().find(|cell| cell.checks.was_tried).unwrap_or(&cells[0]);
     let checks = match (release.checked, cell.checks.was_tried) {
         (false, _) => "The checks were skipped.",
         (true, false) => "The static checks passed. The job had no trial run.",
@@ -54,8 +57,8 @@ fn section(release: &Manifest, cell: &Cell) -> String {
     });
     format!(
         "<h2>{}</h2>\n<p>Plan class <code>{}</code>. {checks}</p>\n{}{}<h3>Installed size by package</h3>\n{}",
-        escape(&cell.name()),
-        escape(&cell.plan_class),
+        escape(&cell.platform),
+        escape(&Vec::from_iter(cells.iter().map(|cell| cell.plan_class.as_str())).join(", ")),
         table("Findings", ["Level", "Name", "Cause"], findings),
         table("Patched DLLs", ["File", "SHA-256 before", "SHA-256 after"], patched),
         bars(cell)

@@ -20,7 +20,7 @@ use boincpack_support::text::last_lines;
 
 use crate::stand_in::{Host, Slot};
 use crate::wine::Wine;
-use crate::{Offer, Workunit};
+use crate::{Offer, Workunit, scheduling};
 use usage::Meter;
 
 const POLL: Duration = Duration::from_millis(250);
@@ -36,7 +36,13 @@ pub fn run(
     for cells in manifest.cells.chunk_by(|a, b| a.platform == b.platform) {
         // A platform's tiers share one install.
         let host = builder.cache.scratch()?;
-        for name in cells.iter().map(|cell| cell.name()) {
+        // Of its groups, only the builder's own could run on the builder's card.
+        let card = scheduling::likely_card(cells);
+        for name in cells
+            .iter()
+            .filter(|cell| scheduling::best([*cell], card).is_some())
+            .map(|cell| cell.name())
+        {
             let stage = Stage {
                 builder,
                 manifest: &manifest,
@@ -81,6 +87,14 @@ impl Stage<'_> {
             }
             _ if is_for_windows && !crate::is_installed("wine") => {
                 findings.push(skipped("Wine is not installed", "install wine and wine64"));
+            }
+            _ if scheduling::own_card()
+                .is_some_and(|card| scheduling::best([&self.offer.cell], card).is_none()) =>
+            {
+                findings.push(skipped(
+                    "the builder's card is not one for this cell",
+                    "build on another machine",
+                ));
             }
             Err(_) => findings
                 .push(skipped("an input has no sample", "put one in the recipe's sample folder")),

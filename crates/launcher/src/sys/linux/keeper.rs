@@ -82,7 +82,7 @@ fn end_descendants() {
 }
 
 /// Becomes the keeper, and never returns, if that is what the arguments ask for.
-pub fn run_keeper_if_asked(arguments: &[OsString]) {
+pub fn run_helper_if_asked(arguments: &[OsString]) {
     if let [flag, program, arguments @ ..] = arguments
         && flag == KEEPER_FLAG
     {

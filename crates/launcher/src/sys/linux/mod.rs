@@ -15,7 +15,7 @@ use boincpack_boinc::init_data::InitData;
 use boincpack_boinc::slot;
 
 use super::{Memory, Stamp};
-pub use keeper::{ProcessTree, run_keeper_if_asked};
+pub use keeper::{ProcessTree, run_helper_if_asked};
 pub use processes::{is_alive, own_cpu_time};
 
 static SIGNAL: AtomicI32 = AtomicI32::new(0);
@@ -83,6 +83,13 @@ pub fn open_for_writing(path: &Path, mode: u32) -> io::Result<fs::File> {
 
 pub fn write_at(file: &fs::File, bytes: &[u8], offset: u64) -> io::Result<()> {
     file.write_all_at(bytes, offset)
+}
+
+/// A program that writes the card's compute capability. It is put at `place`.
+pub fn card_probe(place: &Path) -> io::Result<std::process::Command> {
+    let program = include_bytes!(concat!(env!("OUT_DIR"), "/card-probe"));
+    write_at(&open_for_writing(place, 0o755)?, program, 0)?;
+    Ok(std::process::Command::new(place))
 }
 
 /// Linux files need no permission to be sparse.

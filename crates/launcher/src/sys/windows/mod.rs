@@ -1,3 +1,4 @@
+mod card;
 mod job;
 
 use std::ffi::{OsStr, OsString};
@@ -27,6 +28,7 @@ use windows_sys::Win32::System::Memory::{FILE_MAP_ALL_ACCESS, MapViewOfFile, Ope
 use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
 
 use super::{Memory, Stamp};
+pub use card::{card_probe, run_helper_if_asked};
 pub use job::{ProcessTree, is_alive, own_cpu_time};
 
 const MAX_PATH: usize = 259;
@@ -45,9 +47,6 @@ pub fn prepare_process() {
     // SAFETY: takes no pointer.
     unsafe { SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX) };
 }
-
-/// A job object does the keeper's work here.
-pub fn run_keeper_if_asked(_: &[OsString]) {}
 
 pub fn pending_signal() -> Option<i32> {
     None

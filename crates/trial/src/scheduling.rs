@@ -1,0 +1,39 @@
+//! Which cell a host gets, by the rules of BOINC's scheduler.
+
+use std::process::Command;
+
+use boincpack_boinc::ComputeCapability;
+use boincpack_release::Cell;
+
+const USUAL_CARD: ComputeCapability = ComputeCapability { major: 7, minor: 5 };
+
+/// The best NVIDIA card in this machine, which is the one that a client reports.
+pub fn own_card() -> Option<ComputeCapability> {
+    let output = Command::new("nvidia-smi")
+        .args(["--query-gpu=compute_cap", "--format=csv,noheader"])
+        .output()
+        .ok()?;
+    String::from_utf8_lossy(&output.stdout).lines().filter_map(|line| line.parse().ok()).max()
+}
+
+/// Of the cells whose class admits `card`, the one that ranks highest.
+pub fn best<'a>(
+    cells: impl IntoIterator<Item = &'a Cell>,
+    card: ComputeCapability,
+) -> Option<&'a Cell> {
+    let feasible =
+        cells.into_iter().filter(|cell| cell.needs.gpu.as_ref().is_none_or(|gpu| gpu.admits(card)));
+    feasible.max_by(|a, b| a.needs.rank.total_cmp(&b.needs.rank))
+}
+
+/// A card that one of `cells` admits: as near as may be to this machine's own, or to a usual one.
+pub fn likely_card<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> ComputeCapability {
+    let wanted = own_card().unwrap_or(USUAL_CARD);
+    let ranges = cells.into_iter().filter_map(|cell| cell.needs.gpu.as_ref());
+    let nearest = ranges.map(|gpu| {
+        wanted
+            .max(gpu.min_capability)
+            .min(gpu.max_capability.unwrap_or(wanted.max(gpu.min_capability)))
+    });
+    nearest.min_by_key(|card| card.number().abs_diff(wanted.number())).unwrap_or(wanted)
+}

@@ -1,0 +1,118 @@
+//! Which version a card gets, and what the launcher does on another.
+
+use boincpack_boinc::slot::TEMPORARY_EXIT_FILE;
+use boincpack_environment::tools::{self, Tool};
+use boincpack_trial::stand_in::Host;
+use boincpack_trial::{Offer, Workunit};
+
+use super::split_recipe;
+use crate::support::{BOTH_SYSTEMS, WINE, assert_has, builder, output_of, wait_until};
+
+#[test]
+fn the_real_client_runs_each_cards_class_and_another_card_gets_a_notice() {
+    if std::path::Path::new("/dev/nvidiactl").exists() {
+        skip!("this machine's own card would be used");
+    }
+    let sandbox = split_recipe(r#"["linux-cuda102", "linux-cuda113"]"#);
+    sandbox.ok("release r --quick");
+    for (card, cell) in [
+        ("3.5", "113/sm35"),
+        ("6.1", "113/sm61"),
+        ("7.5", "113/sm75"),
+        ("8.6", "113/sm86"),
+        ("12.0", "113/sm90"),
+    ] {
+        let ran = sandbox.json(&format!("try dist --timeout 5min --card {card}"));
+        let [outcome] = &ran["cells"].as_array().unwrap()[..] else { panic!("{ran}") };
+        assert_eq!(outcome["platform"], format!("linux-cuda{cell}"));
+        assert_has(
+            outcome["stderr"].as_str().unwrap(),
+            &[&format!("GPU 0 has compute capability {card}"), "hello"],
+        );
+    }
+    sandbox.fails("try dist --card 2.0", &["no class"]);
+    sandbox.fails(
+        "try dist --timeout 5min --platform linux-cuda113/sm86 --card 6.1",
+        &[
+            "postponed",
+            "capability 6.1, and this version is for 8.6 to 8.9",
+            "exclude_gpu for device_num 0 and app Demobeta",
+        ],
+    );
+}
+
+#[test]
+fn a_wrong_card_waits_ever_longer_and_a_silent_driver_stops_nothing() {
+    let sandbox = split_recipe(BOTH_SYSTEMS);
+    let mingw =
+        tools::install(builder(), Tool::WindowsCompiler).unwrap().program("x86_64-w64-mingw32-gcc");
+    sandbox.write("tool.c", "int main(void) { return 0; }");
+    output_of(sandbox.command(&mingw).args(["tool.c", "-o", "r/env/tool.exe"]));
+    sandbox.ok("release r --quick");
+    let stub = include_str!("../../crates/trial/src/stub_driver.c");
+    for (platform, compiler, driver) in
+        [("linux", "cc".as_ref(), "libcuda.so.1"), ("windows", mingw.as_path(), "nvcuda.dll")]
+    {
+        let offer =
+            Offer::open(&sandbox.path("dist"), &format!("{platform}-cuda113/sm86")).unwrap();
+        let host = Host {
+            data_dir: sandbox.path(platform),
+            wine: (platform == "windows").then(|| WINE.clone()),
+        };
+        host.download(&offer).unwrap();
+        let mut slot = host.slot(0, &offer, &Workunit::default()).unwrap();
+        slot.variables.push(("LD_LIBRARY_PATH".into(), ".".into()));
+        let run = |start: &str| {
+            sandbox.write(
+                "driver.c",
+                stub.replace(
+                    "int cuInit(unsigned flags) {",
+                    &format!("#include <unistd.h>\nint cuInit(unsigned flags) {{ {start};"),
+                ),
+            );
+            let flags = [
+                "driver.c",
+                "-shared",
+                "-fPIC",
+                "-DMAJOR=6",
+                "-DMINOR=1",
+                "-DCUDA_VERSION=0",
+                "-o",
+            ];
+            output_of(sandbox.command(compiler).args(flags).arg(slot.folder.join(driver)));
+            let mut task = slot.start().unwrap();
+            wait_until("the launcher ends", || task.poll().unwrap().is_some());
+            assert_eq!(task.poll().unwrap(), Some(0), "{}", slot.stderr());
+            slot.read(TEMPORARY_EXIT_FILE)
+        };
+        for seconds in ["600\nGPU 0 has compute capability 6.1", "1200\n"] {
+            let notice = run("").unwrap_or_else(|| panic!("{}", slot.stderr()));
+            assert!(
+                notice.starts_with(seconds) && notice.ends_with("\nnotice\n") && notice.len() < 255,
+                "{notice}"
+            );
+        }
+        assert!(!host.project_dir().join("boincpack").exists());
+        for start in ["return 100", if platform == "linux" { "sleep(900)" } else { "_exit(3)" }] {
+            assert_eq!(run(start), None);
+        }
+        assert_eq!(slot.stderr().matches("the driver did not say").count(), 2);
+    }
+}
+
+#[test]
+fn the_linux_probe_asks_for_no_glibc_version() {
+    let sandbox = split_recipe(r#"["linux-cuda113"]"#);
+    sandbox.ok("release r --quick");
+    let (offer, host) = (
+        Offer::open(&sandbox.path("dist"), "linux-cuda113").unwrap(),
+        Host { data_dir: sandbox.path("host"), wine: None },
+    );
+    host.download(&offer).unwrap();
+    let slot = host.slot(0, &offer, &Workunit::default()).unwrap();
+    let mut task = slot.start().unwrap();
+    wait_until("the launcher ends", || task.poll().unwrap().is_some());
+    let probe = std::fs::File::open(slot.folder.join("boincpack-work/card-probe")).unwrap();
+    let linking = boincpack_binaries::linking::read(probe).unwrap();
+    assert_eq!((linking.needed, linking.glibc), (vec!["libdl.so.2".to_owned()], None));
+}

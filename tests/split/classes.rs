@@ -1,0 +1,108 @@
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+
+use boincpack_binaries::sample::{SampleDll, fat_binary, library_of};
+use boincpack_boinc::ComputeCapability;
+use boincpack_release::Cell;
+
+use super::{ENTRY, split_recipe};
+use crate::support::{Sandbox, assert_has};
+
+fn unpack(sandbox: &Sandbox, group: &str, to: &str) {
+    let cells = sandbox.manifest("dist").cells;
+    let cell = cells.iter().find(|cell| cell.group.as_deref() == Some(group)).unwrap();
+    sandbox.ok(&format!("unpack dist/{} --to {to}", cell.folder));
+}
+
+#[test]
+fn every_card_has_one_class_and_gets_only_its_code() {
+    let sandbox = split_recipe(r#"["linux-cuda102", "linux-cuda113"]"#);
+    assert_has(&sandbox.ok("release r --quick"), &["split_gpu_code spares each host"]);
+    sandbox.ok("verify dist");
+    sandbox.ok("lint dist/plan_class_spec.xml");
+    let cells = sandbox.manifest("dist").cells;
+    for (platform, admitted) in [("linux-cuda102", 35..=75), ("linux-cuda113", 35..=199)] {
+        for card in 10..200 {
+            let admits = |cell: &&Cell| {
+                cell.platform == platform
+                    && cell
+                        .needs
+                        .gpu
+                        .as_ref()
+                        .unwrap()
+                        .admits(ComputeCapability::of_architecture(card))
+            };
+            assert_eq!(
+                cells.iter().filter(admits).count(),
+                usize::from(admitted.contains(&card)),
+                "{platform} {card}"
+            );
+        }
+    }
+    let original = std::fs::read(sandbox.path("r/env/gpu.dat")).unwrap();
+    for (group, kept) in [("sm61", "sm_61"), ("sm86", "sm_86"), ("sm90", "compute_86")] {
+        unpack(&sandbox, group, group);
+        let path = sandbox.path(&format!("{group}/gpu.dat"));
+        let split = std::fs::read(&path).unwrap();
+        let alone = fat_binary(&[kept], ENTRY);
+        assert!(
+            split.len() == original.len()
+                && split[..1024] == original[..1024]
+                && split[1024..].starts_with(&alone)
+        );
+        assert!(path.metadata().unwrap().blocks() * 512 < 2 * ENTRY as u64);
+    }
+    let names = |cell: &Cell| BTreeSet::from_iter(cell.files.keys().cloned());
+    let [old, new] = ["sm61", "sm86"].map(|group| {
+        names(cells.iter().rfind(|cell| cell.group.as_deref() == Some(group)).unwrap())
+    });
+    assert_eq!(
+        new.difference(&old).count(),
+        3,
+        "a new card needs its code, a file list and an index"
+    );
+
+    sandbox.edit("r/recipe.toml", "= true", "= false");
+    assert_has(&sandbox.ok("release r --quick"), &["split_gpu_code would spare each host"]);
+}
+
+#[test]
+fn groups_widen_to_fit_boincs_limit_or_as_the_recipe_says() {
+    let sandbox =
+        split_recipe(r#"["linux-cuda102", "linux-cuda113", "windows-cuda102", "windows-cuda113"]"#);
+    let plan = || sandbox.json("release r --dry-run");
+    assert_eq!((&plan()["versions"], &plan()["is_widened"]), (&30.into(), &false.into()));
+    sandbox.add_tables(
+        "[resources]\ngpu_tiers = { small = \"2 GB\", medium = \"4 GB\", large = \"8 GB\" }",
+    );
+    assert_has(&sandbox.run("release r --dry-run").2, &["wider than usual, to make 36 versions"]);
+    sandbox.edit("r/recipe.toml", "[pack]", "[pack]\ngpu_groups = [\"8.0\"]");
+    assert_eq!(plan()["versions"], 18);
+    sandbox.edit("r/recipe.toml", "\"8.0\"", "\"5.0\", \"6.0\", \"7.0\", \"7.5\"");
+    sandbox.fails("release r --quick", &["[boinc-limit]", "60 versions"]);
+}
+
+#[test]
+fn an_unknown_container_stays_whole_and_a_split_dll_is_still_patched() {
+    let sandbox = split_recipe(r#"["windows-cuda113"]"#);
+    let mut unknown = fat_binary(&["sm_60", "sm_75"], 16);
+    unknown[16] = 9;
+    let containers = [&unknown[..], &fat_binary(&["sm_60", "sm_75"], 16)].concat();
+    let mut dll = library_of(&containers);
+    let flags = 88 + 240 + 40 + 36..88 + 240 + 80;
+    dll[flags.clone()].copy_from_slice(&SampleDll::AS_NVIDIA_SHIPS.bytes()[flags.clone()]);
+    sandbox.write("r/env/gpu.dll", &dll);
+    let mut installed = Vec::new();
+    for (from, when) in [("[pack]", "[pack]\npatch_dlls = \"build\""), ("build", "host")] {
+        sandbox.edit("r/recipe.toml", from, when);
+        assert_has(
+            &sandbox.ok("release r --quick"),
+            &["warning [gpu-split] $ENV/gpu.dll: 1 of its 2"],
+        );
+        sandbox.ok("verify dist");
+        unpack(&sandbox, "sm75", from);
+        installed.push(std::fs::read(sandbox.path(&format!("{from}/gpu.dll"))).unwrap());
+    }
+    assert!(installed[0] == installed[1] && installed[0][flags.clone()] != dll[flags]);
+    assert!(installed[0][1024..].starts_with(&[unknown, fat_binary(&["sm_75"], 16)].concat()));
+}
