@@ -7,6 +7,11 @@ boincpack() {
     "${BOINCPACK:-$WORK/tool/boincpack}" "$@"
 }
 
+# A recipe's name, from its name or folder.
+name_of() {
+    basename "$(realpath -m "$1")"
+}
+
 # Makes SSH use the key in SSH_KEY, if that is set, and trust only SSH_KNOWN_HOSTS.
 use_ssh_secrets() {
     [[ -n ${SSH_KEY:-} ]] || return 0

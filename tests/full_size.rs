@@ -1,11 +1,10 @@
 //! The PyTorch app at full size. `ci/full-size` runs this.
 
-use boincpack_release::launchers::workspace;
 use boincpack_trial::Offer;
 
 use crate::real_client::Volunteer;
 use crate::split::real::assert_cuobjdump_agrees;
-use crate::support::{Sandbox, snapshot};
+use crate::support::{Sandbox, snapshot, workspace};
 
 #[test]
 fn pythongpu_runs_again_and_upgrades_with_only_what_it_must() {

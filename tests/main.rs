@@ -4,6 +4,7 @@
 #[macro_use]
 mod support;
 
+mod adoption;
 mod builder;
 mod full_size;
 mod host;

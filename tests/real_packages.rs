@@ -5,10 +5,11 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use boincpack_environment::tools::{self, Tool};
-use boincpack_release::launchers::workspace;
 
 use crate::support::channel::{publish_wheel, serve};
-use crate::support::{BOTH_SYSTEMS, Sandbox, WINE, assert_has, builder, output_of, snapshot};
+use crate::support::{
+    BOTH_SYSTEMS, Sandbox, WINE, assert_has, builder, output_of, snapshot, workspace,
+};
 
 /// All four cells of our own recipe.
 pub static XGBOOST: LazyLock<PathBuf> = LazyLock::new(|| {

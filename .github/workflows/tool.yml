@@ -15,7 +15,6 @@ jobs:
             ~/.cargo/registry
             ~/.cache/boincpack
             target/release
-            target/launchers
           key: tool-${{ hashFiles('Cargo.lock') }}
       - run: ci/build-tool
       - uses: actions/upload-artifact@v4

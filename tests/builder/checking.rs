@@ -157,3 +157,18 @@ fn all_our_xml_passes_lint_and_a_volunteers_slip_does_not() {
         &["app_config.xml, line 4", "write <fraction_done_exact/>"],
     );
 }
+
+#[test]
+fn a_tasks_paths_may_stand_in_lists_and_shell_lines() {
+    let sandbox = ready_folder(LINUX);
+    sandbox.write("r/app/go.sh", "");
+    sandbox.edit("r/recipe.toml", "[app]", "[app]\nfiles = [\"app\"]");
+    sandbox.edit(
+        "r/recipe.toml",
+        "\"tool\"",
+        "\"tool\", \"$APP/./app/go.sh --fast\", \"--path=$APP/app:$APP/\"",
+    );
+    sandbox.ok("check r");
+    sandbox.edit("r/recipe.toml", "go.sh", "gone.sh");
+    sandbox.fails("check r", &["[task-path]", "gone.sh"]);
+}

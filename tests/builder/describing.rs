@@ -1,10 +1,8 @@
 //! The bill of materials, the report and the announcement.
 
-use boincpack_release::launchers::workspace;
-
 use super::{LINUX, ready_folder};
 use crate::real_packages::XGBOOST;
-use crate::support::{Sandbox, assert_has, output_of};
+use crate::support::{Sandbox, assert_has, output_of, workspace};
 
 #[test]
 fn the_bill_of_materials_is_valid_cyclonedx_and_licences_ship() {

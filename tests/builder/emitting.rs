@@ -115,8 +115,7 @@ fn the_launchers_are_small_static_and_hold_no_build_path() {
         assert!(bytes.len() < 1_500_000, "{name} has {} bytes", bytes.len());
         let text = String::from_utf8_lossy(&bytes);
         assert!(
-            !text.contains(&home)
-                && !text.contains(boincpack_release::launchers::workspace().to_str().unwrap()),
+            !text.contains(&home) && !text.contains(crate::support::workspace().to_str().unwrap()),
             "{name}"
         );
     }

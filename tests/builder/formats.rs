@@ -6,9 +6,8 @@ use std::fs;
 use boincpack_environment::lock::Lock;
 use boincpack_launcher::install::{Depth, Host, Install};
 use boincpack_release::VersionDir;
-use boincpack_release::launchers::workspace;
 
-use crate::support::{Sandbox, snapshot};
+use crate::support::{Sandbox, snapshot, workspace};
 
 fn format_1() -> Sandbox {
     let (sandbox, fixtures) =

@@ -26,7 +26,7 @@ fn cells_built_apart_and_merged_equal_one_build() {
     sandbox.ok("merge windows-cuda113 linux-cuda113 --out merged");
     assert_eq!(snapshot(&sandbox.path("merged")), snapshot(&sandbox.path("whole")));
 
-    sandbox.fails("merge whole linux-cuda113", &["two of the releases hold linux-cuda113/small"]);
+    sandbox.fails("merge whole linux-cuda113", &["two of the releases hold linux-cuda113"]);
     let rebuild = "release r --quick --unsigned --platform linux-cuda113 --out linux-cuda113";
     sandbox.ok(&format!("{rebuild} --version 4.05"));
     sandbox.fails("merge windows-cuda113 linux-cuda113", &["differ in their version", "4.05"]);

@@ -5,6 +5,7 @@ mod assembling;
 mod checking;
 mod describing;
 mod emitting;
+mod faults;
 mod formats;
 mod locking;
 mod merging;

@@ -40,7 +40,7 @@ use boincpack_trial::stand_in::{Host, Slot, Task};
 use boincpack_trial::{Offer, Workunit};
 
 use crate::support::{
-    BOTH_SYSTEMS, Sandbox, WINE, builder, lasting_folder, noise, output_of, wait_until,
+    BOTH_SYSTEMS, Mount, Sandbox, WINE, builder, lasting_folder, noise, output_of, wait_until,
 };
 
 /// A real Python whose three tasks run a script that the test sends as an input.
@@ -259,28 +259,4 @@ fn touch(slot: &Slot, name: &str) {
 
 fn figure(task: &Task) -> f64 {
     task.reports.last().map_or(0.0, |report| report.fraction_done)
-}
-
-/// A small file system of its own, for as long as this lives.
-struct Mount(PathBuf);
-
-impl Mount {
-    fn new(folder: &Path, size: &str) -> Option<Self> {
-        fs::create_dir_all(folder).unwrap();
-        let output = Command::new("mount")
-            .args(["-t", "tmpfs", "-o", &format!("size={size}"), "tmpfs"])
-            .arg(folder)
-            .output();
-        output.ok()?.status.success().then(|| Self(folder.to_owned()))
-    }
-
-    fn resize(&self, size: &str) {
-        output_of(Command::new("mount").args(["-o", &format!("remount,size={size}")]).arg(&self.0));
-    }
-}
-
-impl Drop for Mount {
-    fn drop(&mut self) {
-        let _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
-    }
 }

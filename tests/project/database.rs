@@ -151,3 +151,47 @@ fn a_beta_is_promoted_once_each_cell_has_succeeded_and_passes_a_hotfix() {
         "406"
     );
 }
+
+#[test]
+fn a_stopped_publication_loosens_no_class_and_is_never_left_in_service() {
+    let sandbox = recipe_and_project();
+    let _database = start_database(&sandbox);
+    sandbox.add_tables("[resources]\ngpu_ram = \"8 GiB\"");
+    build(&sandbox, "one", "");
+    sandbox.ok("publish dist --project p");
+    sandbox.edit("r/recipe.toml", "8 GiB", "2 GiB");
+    sandbox.edit("p/bin/update_versions", "set -eu", "exit 0");
+    build(&sandbox, "two", "--version 4.05");
+    sandbox.fails("publish dist --project p --retire", &["did not add every cell"]);
+    assert!(!sandbox.read("p/plan_class_spec.xml").contains("2048"));
+
+    sandbox.edit("p/bin/update_versions", "exit 0", "set -eu");
+    build(&sandbox, "three", "--version 4.06 --platform linux-cuda113");
+    sandbox.fails(
+        "publish dist --project p --retire",
+        &["Demobeta 4.05 windows_x86_64", "stale-classes"],
+    );
+    sandbox.ok("publish dist --project p --retire --allow last-version");
+    assert_eq!(live(&sandbox), ["4.06 linux offered"]);
+    assert_has(&sandbox.read("p/plan_class_spec.xml"), &["2048"]);
+}
+
+#[test]
+fn promotion_takes_no_withdrawn_or_outdated_beta() {
+    let sandbox = recipe_and_project();
+    let _database = start_database(&sandbox);
+    let promote = "promote --app Demo --project p --version auto --out stable --allow untested";
+    for word in ["one", "two"] {
+        build(&sandbox, word, "--version auto --project p");
+        sandbox.ok("publish dist --project p");
+    }
+    sandbox.ok(promote);
+    sandbox.ok("publish stable --project p");
+    assert_eq!(sandbox.json(promote)["version"], "4.05");
+    sandbox.fails(
+        &format!("{promote} --from 4.04"),
+        &["moved past Demobeta 4.04", "--allow downgrade"],
+    );
+    sandbox.ok("retire --project p --app Demobeta --version 4.05");
+    sandbox.fails(promote, &["Demobeta 4.05 was withdrawn"]);
+}

@@ -7,13 +7,11 @@ mod workflows;
 
 use std::process::Child;
 
-use boincpack_release::launchers::workspace;
-
 use crate::builder::ready_folder;
-use crate::support::{BOTH_SYSTEMS, Sandbox, output_of, wait_until};
+use crate::support::{BOTH_SYSTEMS, Sandbox, output_of, wait_until, workspace};
 
 /// A server that a test started, and ends.
-struct Server(Child);
+pub struct Server(Child);
 
 impl Drop for Server {
     fn drop(&mut self) {
@@ -33,8 +31,12 @@ fn recipe_and_project() -> Sandbox {
 
 /// Gives `p` a database that knows Demo and Demobeta.
 fn start_database(sandbox: &Sandbox) -> Server {
+    start_database_for(sandbox, "Demo")
+}
+
+pub fn start_database_for(sandbox: &Sandbox, app: &str) -> Server {
     let mut server = Server(
-        sandbox.command(workspace().join("ci/mock-project")).args(["p", "Demo"]).spawn().unwrap(),
+        sandbox.command(workspace().join("ci/mock-project")).args(["p", app]).spawn().unwrap(),
     );
     wait_until("the database answers", || {
         assert!(server.0.try_wait().unwrap().is_none(), "MariaDB did not start; run ci/install");

@@ -1,10 +1,9 @@
 //! The workflows, and the scripts that they call.
 
 use boincpack_environment::tools::{self, Tool};
-use boincpack_release::launchers::workspace;
 
 use crate::builder::ready_folder;
-use crate::support::{BOINCPACK, Sandbox, assert_has, builder, output_of};
+use crate::support::{BOINCPACK, Sandbox, assert_has, builder, output_of, workspace};
 
 #[test]
 fn the_pipeline_goes_from_cells_to_a_stable_release() {
@@ -46,6 +45,8 @@ fn workflows_and_scripts_pass_their_linters() {
         );
     };
     let sandbox = Sandbox::new();
+    sandbox.ok("init app");
+    passes(sandbox.command(&actionlint).arg(sandbox.path("app/.github/workflows/boincpack.yml")));
     passes(
         sandbox
             .command(actionlint)

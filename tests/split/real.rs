@@ -14,6 +14,23 @@ fn entries(library: &Path) -> Vec<(String, Digest)> {
     let cuobjdump =
         tools::install(builder(), Tool::Named("cuda-cuobjdump=12.4")).unwrap().program("cuobjdump");
     let sandbox = Sandbox::new();
+    // On Linux it reads no DLL, so binutils moves the section into an ELF file.
+    let mut library = library.to_owned();
+    if library.extension().is_some_and(|extension| extension == "dll") {
+        let objcopy = tools::install(builder(), Tool::WindowsCompiler)
+            .unwrap()
+            .program("x86_64-w64-mingw32-objcopy");
+        output_of(
+            sandbox
+                .command(objcopy)
+                .args(["-O", "binary", "--only-section=.nv_fatb"])
+                .arg(library)
+                .arg("section"),
+        );
+        let wrap = "-I binary -O elf64-x86-64 --rename-section .data=.nv_fatbin section section.o";
+        output_of(sandbox.command("objcopy").args(wrap.split(' ')));
+        library = sandbox.path("section.o");
+    }
     let listing =
         output_of(sandbox.command(cuobjdump).args(["-xelf", "all", "-xptx", "all"]).arg(library));
     let names = listing.lines().filter_map(|line| line.split_once(": ")?.1.split(' ').next());

@@ -25,6 +25,10 @@ pub const NO_TRIAL: &str = "[check.waive]\ntrial = \"made-up programs\"\n";
 static CACHE: LazyLock<Cache> =
     LazyLock::new(|| Cache::open(&Cache::default_root().unwrap()).unwrap());
 
+pub fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
 pub fn builder() -> Builder<'static> {
     Builder { cache: &CACHE, reporter: &Silent }
 }
@@ -180,6 +184,8 @@ impl Sandbox {
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.root).env("BOINCPACK_LAUNCHERS", &*LAUNCHERS);
+        // As `cargo xtask` does, so that our own recipes are found.
+        command.env("CARGO_MANIFEST_DIR", env!("CARGO_MANIFEST_DIR"));
         command.env("XDG_DATA_HOME", self.path("data-home")).envs(self.variables.clone());
         command
     }
@@ -225,5 +231,29 @@ impl Sandbox {
         let packs = files.into_iter().filter(|(name, _)| name.ends_with(".pack"));
         self.path(&self.cell(release, number))
             .join(packs.max_by_key(|(_, file)| file.size).unwrap().0)
+    }
+}
+
+/// A small file system of its own, for as long as this lives.
+pub struct Mount(PathBuf);
+
+impl Mount {
+    pub fn new(folder: &Path, size: &str) -> Option<Self> {
+        fs::create_dir_all(folder).unwrap();
+        let output = Command::new("mount")
+            .args(["-t", "tmpfs", "-o", &format!("size={size}"), "tmpfs"])
+            .arg(folder)
+            .output();
+        output.ok()?.status.success().then(|| Self(folder.to_owned()))
+    }
+
+    pub fn resize(&self, size: &str) {
+        output_of(Command::new("mount").args(["-o", &format!("remount,size={size}")]).arg(&self.0));
+    }
+}
+
+impl Drop for Mount {
+    fn drop(&mut self) {
+        let _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
     }
 }

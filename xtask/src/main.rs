@@ -9,14 +9,15 @@ mod terminal;
 
 use std::process::ExitCode;
 
+use boincpack_support::text::without_credentials;
 use clap::Parser;
 
-use commands::{channels, check, inspect, keys, project, release};
+use commands::{channels, check, inspect, keys, project, release, start};
 use flags::{Cli, Command};
 use terminal::Terminal;
 
 fn main() -> ExitCode {
-    session::take_key_variable();
+    session::prepare_environment();
     let cli = Cli::parse();
     let terminal = Terminal::new(cli.json);
     let outcome = session::limit_threads(cli.threads).and_then(|()| run(cli.command, &terminal));
@@ -24,8 +25,8 @@ fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error}");
-            error.chain().skip(1).for_each(|cause| eprintln!("  because: {cause}"));
+            let causes: Vec<String> = error.chain().map(ToString::to_string).collect();
+            eprintln!("error: {}", without_credentials(&causes.join("\n  because: ")));
             ExitCode::FAILURE
         }
     }
@@ -33,6 +34,9 @@ fn main() -> ExitCode {
 
 fn run(command: Command, terminal: &Terminal) -> anyhow::Result<()> {
     match command {
+        Command::Init(flags) => start::init(&flags, terminal),
+        Command::Schema(flags) => start::schema(&flags, terminal),
+        Command::Completions(flags) => start::completions(&flags, terminal),
         Command::Release(flags) => release::release(&flags, terminal),
         Command::Lock(flags) => release::lock(&flags, terminal),
         Command::Check(flags) => check::check(&flags, terminal),

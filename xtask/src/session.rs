@@ -10,22 +10,31 @@ use boincpack_environment::platform::Platforms;
 use boincpack_environment::recipe::{self, Recipe};
 use boincpack_pack::write::Settings;
 use boincpack_release::keys::SigningKey;
-use boincpack_release::launchers::workspace;
 use boincpack_support::units::parse_size;
 
 /// Each thread that compresses takes about 260 MB.
 const MOST_THREADS: usize = 12;
+/// Under `cargo xtask`, which sets this variable, our own recipes are found from any folder.
+const CHECKOUT_VARIABLE: &str = "CARGO_MANIFEST_DIR";
 const DEFAULT_CACHE_LIMIT: u64 = 50_000_000_000;
 
 const KEY_VARIABLE: &str = "BOINCPACK_KEY";
 static KEY_TEXT: OnceLock<String> = OnceLock::new();
 
-/// So that no program that we start inherits the key. Call it before there is a second thread.
-pub fn take_key_variable() {
-    if let Some(text) = std::env::var_os(KEY_VARIABLE).filter(|text| !text.is_empty()) {
+/// Keeps the key from the programs that we start, and gives all of them the user's certificates.
+/// Call it before there is a second thread.
+pub fn prepare_environment() {
+    let set = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty());
+    if let Some(text) = set(KEY_VARIABLE) {
         KEY_TEXT.get_or_init(|| text.to_string_lossy().into_owned());
         // SAFETY: no other thread exists that could be reading the environment.
         unsafe { std::env::remove_var(KEY_VARIABLE) };
+    }
+    let names =
+        ["SSL_CERT_FILE", "CONDA_SSL_VERIFY", "PIP_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
+    if let Some(file) = names.into_iter().filter_map(set).find(|file| Path::new(file).is_file()) {
+        // SAFETY: as above.
+        unsafe { std::env::set_var(names[0], file) };
     }
 }
 
@@ -56,35 +65,39 @@ pub fn cache_limit() -> Result<u64> {
     }
 }
 
-/// A `platforms` folder here, or beside the recipe, adds to ours and overrides them.
-pub fn load_recipe(named: &Path) -> Result<(Recipe, Platforms)> {
-    let folder = match named.parent() {
-        Some(parent) if named.ends_with(recipe::FILE_NAME) => Path::new(".").join(parent),
-        _ => named.to_owned(),
+/// With no name, the recipe in this folder, or else our sample. A `platforms` folder here, or
+/// beside the recipe, adds to ours and overrides them.
+pub fn load_recipe(named: Option<&Path>) -> Result<(Recipe, Platforms)> {
+    let has_recipe = |folder: &PathBuf| folder.join(recipe::FILE_NAME).is_file();
+    let ours = std::env::var_os(CHECKOUT_VARIABLE)
+        .map(|xtask| Path::new(&xtask).with_file_name("recipes"));
+    let in_recipes = |name: &Path| {
+        Vec::from_iter(["recipes".into()].iter().chain(&ours).map(|all: &PathBuf| all.join(name)))
     };
-    let candidates = [
-        folder.clone(),
-        Path::new("recipes").join(&folder),
-        workspace().join("recipes").join(&folder),
-    ];
-    let folder: PathBuf = candidates
-        .into_iter()
-        .find(|folder| folder.join(recipe::FILE_NAME).is_file())
-        .with_context(|| {
-            format!(
-                "there is no {} in {1} or recipes/{1}; name a recipe's folder",
-                recipe::FILE_NAME,
-                folder.display()
-            )
-        })?;
-    let platforms = Platforms::load(
-        &[workspace(), Path::new(""), &folder].map(|place| place.join("platforms")),
-    )?;
+    let (folder, others) = match named {
+        None => (PathBuf::from("."), in_recipes("xgboost".as_ref())),
+        Some(file) if file.ends_with(recipe::FILE_NAME) => {
+            (Path::new(".").join(file).with_file_name(""), Default::default())
+        }
+        Some(name) => (name.to_owned(), in_recipes(name)),
+    };
+    let found = [folder.clone()].into_iter().chain(others).find(has_recipe);
+    let folder = found.with_context(|| {
+        format!(
+            "there is no {} in {}; name a recipe's folder, or make one with `init`",
+            recipe::FILE_NAME,
+            folder.display()
+        )
+    })?;
+    let platforms = Platforms::load(&["platforms".into(), folder.join("platforms")])?;
     Ok((Recipe::load(&folder, &platforms)?, platforms))
 }
 
-/// The names of those under `recipes/`.
+/// This folder if it is a recipe's, or else the names of those under `recipes/`.
 pub fn all_recipes() -> Result<Vec<PathBuf>> {
+    if Path::new(recipe::FILE_NAME).is_file() {
+        return Ok(vec![".".into()]);
+    }
     let mut names = Vec::new();
     for entry in fs_err::read_dir("recipes").context("name the recipes' folders")? {
         let entry = entry?;

@@ -4,6 +4,7 @@
 //! elements are found by their tags alone, as BOINC does.
 
 use std::fmt::{Display, Write};
+use std::ops::Range;
 use std::str::FromStr;
 
 use memchr::memmem;
@@ -30,7 +31,11 @@ impl<'a> Element<'a> {
     }
 
     pub fn text(self, tag: &str) -> Option<String> {
-        self.child(tag).map(|child| unescape(&String::from_utf8_lossy(child.0)))
+        self.texts(tag).next()
+    }
+
+    pub fn texts(self, tag: &str) -> impl Iterator<Item = String> + use<'a> {
+        self.all(tag).map(|child| unescape(&String::from_utf8_lossy(child.0)))
     }
 
     pub fn number<T: FromStr>(self, tag: &str) -> Option<T> {
@@ -42,6 +47,26 @@ impl<'a> Element<'a> {
         memmem::find(self.0, format!("<{tag}/>").as_bytes()).is_some()
             || self.number::<u32>(tag).is_some_and(|value| value != 0)
     }
+}
+
+/// With spaces in the place of comments, so that offsets and lines hold.
+pub fn without_comments(xml: &[u8]) -> Vec<u8> {
+    let mut masked = xml.to_vec();
+    spans(xml, "<!--", "-->")
+        .into_iter()
+        .flatten()
+        .filter(|at| xml[*at] != b'\n')
+        .for_each(|at| masked[at] = b' ');
+    masked
+}
+
+/// Each stretch from a `start` to the `end` after it.
+pub fn spans(xml: &[u8], start: &str, end: &str) -> Vec<Range<usize>> {
+    let after = |from: usize| {
+        let begins = from + memmem::find(&xml[from..], start.as_bytes())?;
+        Some(begins..begins + memmem::find(&xml[begins..], end.as_bytes())? + end.len())
+    };
+    std::iter::successors(after(0), |last| after(last.end)).collect()
 }
 
 const ENTITIES: [(&str, &str); 5] =

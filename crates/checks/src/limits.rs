@@ -18,7 +18,11 @@ pub fn of_version(files: usize) -> Option<Finding> {
     (files > MOST_FILES).then(|| {
         let cause =
             format!("a version would have {files} files, and BOINC holds about {MOST_FILES}");
-        Kind::BoincLimit.error(RECIPE, cause, "put the app's large files in one archive")
+        Kind::BoincLimit.error(
+            RECIPE,
+            cause,
+            "put the app's large files in one archive, or list fewer [pack] gpu_groups",
+        )
     })
 }
 

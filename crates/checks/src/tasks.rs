@@ -29,7 +29,16 @@ fn check_word(subject: &Subject, task: &Task, word: &str) -> Option<Finding> {
     }
     // A whole word, or the value of an option.
     let value = word.split_once('=').filter(|_| word.starts_with('-')).map_or(word, |pair| pair.1);
-    let is_shipped = app.has(value.strip_prefix("$APP/")?.trim_end_matches('/'));
+    let has = |path: &str| {
+        subject
+            .shipped
+            .real_path(path)
+            .is_some_and(|path| path.strip_prefix("$APP/").is_none_or(|path| app.has(path)))
+    };
+    // It may go on as a list or a shell line.
+    let is_shipped = !value.starts_with("$APP/")
+        || has(value)
+        || value.split([' ', ':', ';', ',']).next().is_some_and(has);
     let cause = format!("task `{name}` names {value}, which is not shipped");
     (!is_shipped).then(|| Kind::TaskPath.error(RECIPE, cause, "check its spelling and [app] files"))
 }

@@ -7,18 +7,21 @@ use std::str::FromStr;
 use anyhow::{Context, Result, anyhow, ensure};
 use boincpack_boinc::{ComputeCapability, check_name};
 use boincpack_pack::Os;
+use boincpack_support::text::read_text;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::recipe::Positive;
 use crate::toml_file::{self, optional_quoted, quoted, suggest};
 use crate::wheel::WheelPlatform;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Platform {
     /// The file's name without `.toml`.
     #[serde(skip)]
     pub name: String,
+    #[schemars(with = "String", extend("enum" = ["linux", "windows"]))]
     pub os: Os,
     /// More names by which a recipe can select this platform.
     #[serde(default)]
@@ -26,6 +29,7 @@ pub struct Platform {
     pub boinc_platform: String,
     pub conda_subdir: String,
     #[serde(deserialize_with = "quoted")]
+    #[schemars(with = "String")]
     pub(crate) wheel_tag: WheelPlatform,
     #[serde(default)]
     pub rank: Positive,
@@ -37,14 +41,17 @@ pub struct Platform {
     pub gpu: Option<Gpu>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Gpu {
     #[serde(deserialize_with = "quoted")]
+    #[schemars(with = "String")]
     pub min_driver: MajorMinor,
     #[serde(deserialize_with = "quoted")]
+    #[schemars(with = "String")]
     pub min_compute_capability: ComputeCapability,
     #[serde(default, deserialize_with = "optional_quoted")]
+    #[schemars(with = "Option<String>")]
     pub max_compute_capability: Option<ComputeCapability>,
 }
 
@@ -65,8 +72,8 @@ impl FromStr for MajorMinor {
 }
 
 impl Platform {
-    fn read(path: &Path, name: &str) -> Result<Self> {
-        let platform = Self { name: name.to_owned(), ..toml_file::read(path)? };
+    fn parse(path: &Path, name: &str, text: &str) -> Result<Self> {
+        let platform = Self { name: name.to_owned(), ..toml_file::parse(path, text)? };
         platform.check().with_context(|| path.display().to_string())?;
         Ok(platform)
     }
@@ -116,16 +123,23 @@ impl Platform {
 pub struct Platforms(BTreeMap<String, Platform>);
 
 impl Platforms {
-    /// Reads the `.toml` files in each folder that exists. Later folders override earlier ones.
+    /// Ours, then the `.toml` files in each folder that exists. Later ones override earlier ones.
     pub fn load(folders: &[PathBuf]) -> Result<Self> {
+        const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/platforms.rs"));
         let mut platforms = BTreeMap::new();
+        for (name, text) in BUILT_IN {
+            platforms.insert(name.to_string(), Platform::parse(Path::new(name), name, text)?);
+        }
         for folder in folders.iter().filter(|folder| folder.is_dir()) {
             for entry in fs_err::read_dir(folder)? {
                 let entry = entry?;
                 let file_name = entry.file_name().to_string_lossy().to_lowercase();
                 if let Some(name) = file_name.strip_suffix(".toml").filter(|n| !n.starts_with('.'))
                 {
-                    platforms.insert(name.to_owned(), Platform::read(&entry.path(), name)?);
+                    platforms.insert(
+                        name.to_owned(),
+                        Platform::parse(&entry.path(), name, &read_text(&entry.path())?)?,
+                    );
                 }
             }
         }

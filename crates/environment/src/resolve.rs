@@ -38,7 +38,7 @@ pub fn ensure_lock(
         let section = match (staleness(&target, earlier.as_ref(), &lock)?, earlier) {
             (None, Some(fresh)) => fresh,
             (Some(reason), _) if locking == Locking::Locked => bail!(
-                "{} is stale for {}: {reason}. Run `cargo xtask lock {}` and commit the result",
+                "{} is stale for {}: {reason}. Run `boincpack lock {}` and commit the result",
                 path.display(),
                 platform.name,
                 recipe.folder.display()

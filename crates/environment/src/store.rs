@@ -19,6 +19,10 @@ use crate::download::{self, Download};
 use crate::{Builder, conda};
 
 const DATA: &str = "data";
+/// Limits for one archive, far above the largest real environment.
+const MOST_BYTES: u64 = 200_000_000_000;
+const MOST_MEMBERS: usize = 2_000_000;
+const LONGEST_NAME: usize = 4096;
 const MANIFEST: &str = "manifest.json";
 
 pub type Files = BTreeMap<TreePath, Input>;
@@ -125,6 +129,17 @@ pub struct StoreWriter {
 }
 
 impl StoreWriter {
+    /// Judges by the size that an archive declares, so that a bomb is refused before it is read.
+    fn ensure_room(&self, size: u64) -> Result<()> {
+        ensure!(
+            self.manifest.data_len.saturating_add(size) <= MOST_BYTES
+                && self.manifest.members.len() < MOST_MEMBERS,
+            "it holds more than {} or {MOST_MEMBERS} files, the limits for one archive; check that it is the right file",
+            boincpack_support::units::bytes(MOST_BYTES)
+        );
+        Ok(())
+    }
+
     pub fn add_file(
         &mut self,
         path: TreePath,
@@ -177,6 +192,7 @@ impl StoreWriter {
         use tar::EntryType;
         for entry in tar::Archive::new(&mut *stream).entries()? {
             let mut entry = entry?;
+            self.ensure_room(entry.size())?;
             let kind = entry.header().entry_type();
             let path = member_path(&entry.path_bytes())?;
             let Some(path) = path.filter(|_| kind != EntryType::XGlobalHeader) else {
@@ -211,7 +227,8 @@ impl StoreWriter {
     fn add_zip(&mut self, file: impl Read + io::Seek) -> Result<()> {
         let mut archive = zip::ZipArchive::new(file)?;
         for number in 0..archive.len() {
-            let mut entry = archive.by_index(number)?;
+            let entry = archive.by_index(number)?;
+            self.ensure_room(entry.size())?;
             // Some Windows programs write backslashes, against the format.
             let name = entry.name()?.replace('\\', "/");
             let Some(path) = member_path(name.as_bytes())? else {
@@ -224,7 +241,8 @@ impl StoreWriter {
                 self.manifest.members.insert(path, Member::Symlink(target));
             } else {
                 let executable = entry.unix_mode().is_some_and(|mode| mode & 0o100 != 0);
-                self.add_file(path, &mut entry, executable)?;
+                let size = entry.size();
+                self.add_file(path, &mut entry.take(size + 1), executable)?;
             }
         }
         Ok(())
@@ -233,6 +251,7 @@ impl StoreWriter {
 
 /// `None` for the archive's own root.
 fn member_path(name: &[u8]) -> Result<Option<TreePath>> {
+    ensure!(name.len() <= LONGEST_NAME, "it holds a name of more than {LONGEST_NAME} bytes");
     let name = std::str::from_utf8(name)
         .map_err(|_| anyhow!("the name `{}` is not UTF-8", String::from_utf8_lossy(name)))?;
     let parts: Vec<&str> = name.split('/').filter(|part| !matches!(*part, "" | ".")).collect();

@@ -3,27 +3,58 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use boincpack_boinc::server::{PlanClass, plan_class_spec};
-use boincpack_boinc::xml::Element;
+use boincpack_boinc::server::{GpuNeeds, PlanClass, plan_class_spec};
+use boincpack_boinc::xml::{Element, spans, without_comments};
 use memchr::memmem;
 
-/// With spaces in the place of comments, so that offsets hold.
-pub fn without_comments(xml: &[u8]) -> Vec<u8> {
-    let mut masked = xml.to_vec();
-    spans(xml, "<!--", "-->").into_iter().for_each(|comment| masked[comment].fill(b' '));
-    masked
+pub struct ClassFile {
+    pub before: Option<Vec<u8>>,
+    /// While either version may be the one in service: each class admits only hosts that suit both.
+    pub meanwhile: Vec<u8>,
+    pub after: Vec<u8>,
 }
 
-fn spans(xml: &[u8], start: &str, end: &str) -> Vec<Range<usize>> {
-    let after = |from: usize| {
-        let begins = from + memmem::find(&xml[from..], start.as_bytes())?;
-        Some(begins..begins + memmem::find(&xml[begins..], end.as_bytes())? + end.len())
-    };
-    std::iter::successors(after(0), |last| after(last.end)).collect()
+impl ClassFile {
+    pub fn new(before: Option<Vec<u8>>, old: &[PlanClass], new: &[PlanClass]) -> Result<Self> {
+        let for_both = |class: &PlanClass| {
+            old.iter()
+                .find(|old| old.name == class.name)
+                .map_or(class.clone(), |old| stricter(old, class))
+        };
+        let meanwhile = merge(before.as_deref(), &Vec::from_iter(new.iter().map(for_both)))?;
+        Ok(Self { after: merge(before.as_deref(), new)?, meanwhile, before })
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.before.as_ref() == Some(&self.after)
+    }
+}
+
+fn stricter(old: &PlanClass, new: &PlanClass) -> PlanClass {
+    let gpu = old.gpu.as_ref().zip(new.gpu.as_ref()).map(|(old, new)| GpuNeeds {
+        min_capability: old.min_capability.max(new.min_capability),
+        max_capability: old.max_capability.into_iter().chain(new.max_capability).min(),
+        min_cuda_version: old.min_cuda_version.max(new.min_cuda_version),
+        min_driver_version: old.min_driver_version.max(new.min_driver_version),
+        ram_mib: old.ram_mib.max(new.ram_mib),
+    });
+    let min_libc_version = old.min_libc_version.max(new.min_libc_version);
+    PlanClass {
+        cpus: old.cpus.max(new.cpus),
+        gpu: gpu.or(new.gpu.clone()),
+        min_libc_version,
+        ..new.clone()
+    }
+}
+
+/// The classes of `new` that `old` lacks or defines otherwise.
+pub fn changed(old: &[u8], new: &[u8]) -> Vec<String> {
+    let names = classes(new).into_iter().map(|(name, _)| name);
+    names.filter(|name| definition(old, name) != definition(new, name)).collect()
 }
 
 /// Each class's name and place.
-pub fn classes(xml: &[u8]) -> Vec<(String, Range<usize>)> {
+fn classes(xml: &[u8]) -> Vec<(String, Range<usize>)> {
     let masked = without_comments(xml);
     let named = |span: Range<usize>| {
         (Element(&masked[span.clone()]).text("name").unwrap_or_default(), span)
@@ -42,7 +73,7 @@ pub fn definition(xml: &[u8], name: &str) -> Option<Vec<u8>> {
     )
 }
 
-pub fn merge(theirs: Option<&[u8]>, ours: &[PlanClass]) -> Result<Vec<u8>> {
+fn merge(theirs: Option<&[u8]>, ours: &[PlanClass]) -> Result<Vec<u8>> {
     let Some(mut merged) = theirs.map(<[u8]>::to_vec) else {
         return Ok(plan_class_spec(ours).into_bytes());
     };

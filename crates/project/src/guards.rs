@@ -8,6 +8,7 @@ use boincpack_boinc::server::MOST_LOADED_VERSIONS;
 use boincpack_boinc::xml::{Element, escape};
 use boincpack_release::{Channel, Manifest};
 
+use crate::class_file::ClassFile;
 use crate::database::Parameter::{Number, Text};
 use crate::{AppVersion, Project, class_file};
 
@@ -21,10 +22,11 @@ pub enum Risk {
     PublicBeta,
     Untested,
     LastVersion,
+    Downgrade,
 }
 
 impl Risk {
-    const ALL: [(Self, &str); 7] = [
+    const ALL: [(Self, &str); 8] = [
         (Self::LostClass, "lost-class"),
         (Self::TooManyVersions, "too-many-versions"),
         (Self::StaleClasses, "stale-classes"),
@@ -32,6 +34,7 @@ impl Risk {
         (Self::PublicBeta, "public-beta"),
         (Self::Untested, "untested"),
         (Self::LastVersion, "last-version"),
+        (Self::Downgrade, "downgrade"),
     ];
 
     pub fn name(self) -> &'static str {
@@ -67,13 +70,16 @@ pub(crate) fn how_to_register(release: &Manifest) -> String {
 pub(crate) struct Outcome<'a> {
     pub release: &'a Manifest,
     pub versions: &'a [AppVersion],
-    /// `plan_class_spec.xml`, before and after.
-    pub class_files: (Option<&'a [u8]>, &'a [u8]),
+    pub classes: &'a ClassFile,
 }
 
 impl Outcome<'_> {
-    fn lost_classes(&self) -> Option<(Risk, String)> {
-        let (before, after) = self.class_files;
+    pub fn risks(&self) -> impl Iterator<Item = (Risk, String)> {
+        [self.lost_classes(), self.too_many(), self.stale()].into_iter().flatten()
+    }
+
+    pub fn lost_classes(&self) -> Option<(Risk, String)> {
+        let (before, after) = (self.classes.before.as_deref(), &self.classes.after);
         let is_lost = |class: &str| {
             let (old, new) = (
                 before.map(|xml| class_file::definition(xml, class)),
@@ -139,12 +145,10 @@ impl Project<'_> {
         Ok(())
     }
 
-    pub(crate) fn risks(&self, outcome: &Outcome) -> Result<Vec<(Risk, String)>> {
-        let release = outcome.release;
-        let mut risks = Vec::from_iter(
-            [outcome.lost_classes(), outcome.too_many(), outcome.stale()].into_iter().flatten(),
-        );
-        let app = self.query("SELECT id, beta FROM app WHERE name = ?", &[Text(&release.app)])?;
+    pub(crate) fn risks_in_database(&self, release: &Manifest) -> Result<Vec<(Risk, String)>> {
+        let mut risks = Vec::new();
+        let app = self
+            .query("SELECT id, beta, deprecated FROM app WHERE name = ?", &[Text(&release.app)])?;
         // update_versions stops at an unknown app's folder, for every other app too.
         let Some(app) = app.first() else {
             bail!(
@@ -153,13 +157,21 @@ impl Project<'_> {
                 how_to_register(release)
             );
         };
-        let platforms: BTreeSet<String> =
-            self.query("SELECT name FROM platform", &[])?.iter().map(|row| row.text(0)).collect();
+        ensure!(
+            app.text(2) == "0",
+            "the project has deprecated the app {}; undo that first",
+            release.app
+        );
+        let platforms: BTreeSet<String> = self
+            .query("SELECT name FROM platform WHERE deprecated = 0", &[])?
+            .iter()
+            .map(|row| row.text(0))
+            .collect();
         if let Some(cell) =
             release.cells.iter().find(|cell| !platforms.contains(&cell.boinc_platform))
         {
             bail!(
-                "the project has no platform {}; add it to project.xml and run bin/xadd",
+                "the project lacks the platform {}, or has deprecated it; add it to project.xml and run bin/xadd",
                 cell.boinc_platform
             );
         }

@@ -2,12 +2,11 @@
 
 use anyhow::{Context, Result, anyhow};
 use boincpack_boinc::signing::PublicKey;
-use boincpack_boinc::xml::Element;
+use boincpack_boinc::xml::{Element, without_comments};
 use boincpack_release::PUBLIC_KEY_FILE;
 use boincpack_support::progress::Reporter;
 use boincpack_support::text::decode;
 
-use crate::class_file::without_comments;
 use crate::database::{Database, Parameter, Row};
 use crate::shell::Shell;
 

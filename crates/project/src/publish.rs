@@ -1,15 +1,16 @@
 //! Deciding what a project lacks of a release, and whether it may have it.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::Version;
 use boincpack_boinc::server::PLAN_CLASS_FILE;
+use boincpack_checks::{Finding, lint};
 use boincpack_pack::Digest;
-use boincpack_release::{Manifest, PUBLIC_KEY_FILE, SignedWith, VersionDir, diff, keys};
+use boincpack_release::{Manifest, PUBLIC_KEY_FILE, SignedWith, diff, keys};
 use serde::Serialize;
 
+use crate::class_file::ClassFile;
 use crate::guards::{Outcome, how_to_register};
 use crate::{AppVersion, Project, Risk, class_file};
 
@@ -67,6 +68,13 @@ impl Project<'_> {
     ) -> Result<Publication> {
         let release = self.verified(folder)?;
         self.warn_without_database("nothing guards its other apps and queued work");
+        if let Some(cell) = release.cells.iter().find(|cell| {
+            !release.cells.iter().any(|one| one.platform == cell.platform && one.checks.was_tried)
+        }) {
+            let lacking = if release.checked { "trial run" } else { "checks" };
+            self.reporter
+                .note(&format!("warning: {} of this release has had no {lacking}", cell.platform));
+        }
         let turn = (!is_dry_run).then(|| self.shell.take_turn(self.reporter)).transpose()?;
         let publication = self.plan(folder, &release, allowed, retires)?;
         if let Some(turn) = turn {
@@ -77,6 +85,9 @@ impl Project<'_> {
             made.context(
                 "publishing stopped. Mend the cause and publish again, which finishes it",
             )?;
+            if retires {
+                self.deprecate(&turn, &[])?;
+            }
         }
         Ok(publication)
     }
@@ -106,56 +117,45 @@ impl Project<'_> {
         self.reporter.step("Reading the project", 0);
         self.check_number(release)?;
         let (records, in_folders) = (self.records()?, self.versions_in_folders()?);
+        let earlier = records.iter().rfind(|(other, number)| other == app && number < version);
+        let previous = earlier.map_or(Ok(None), |(_, number)| self.record(app, *number))?;
+        let classes = self.class_file(release, previous.as_ref())?;
+        let can_update =
+            !self.shell.text("if [ -x bin/update_versions ]; then echo yes; fi", &[])?.is_empty();
+        let (is_in_database, retired) =
+            self.guard(release, &in_folders, &classes, retires, allowed)?;
+        ensure!(
+            !retires || is_in_database || can_update,
+            "the project has no bin/update_versions to run first; drop --retire"
+        );
+
         let (mut steps, mut advice) = (self.uploads(folder, release)?, Vec::new());
         let templates = self.templates(folder, release, &mut steps)?;
         steps.extend((!records.contains(&(app.clone(), *version))).then_some(Step::Record));
-
-        let before = self.shell.read(PLAN_CLASS_FILE)?;
-        let after = class_file::merge(before.as_deref(), &release.classes());
-        let after = after.with_context(|| {
-            format!("cannot add to the project's {PLAN_CLASS_FILE}; run `lint` on it, and mend it")
-        })?;
-        let mut changed: Vec<String> =
-            release.classes().into_iter().map(|class| class.name).collect();
-        changed.retain(|name| {
-            before.as_ref().and_then(|xml| class_file::definition(xml, name))
-                != class_file::definition(&after, name)
-        });
-        steps.extend(
-            (!changed.is_empty()).then(|| Step::PlanClasses { changed, bytes: after.clone() }),
-        );
+        // With neither, nothing would ever tell us that the version is in.
+        let is_awaited =
+            !is_in_database && (can_update || self.has_database()) && !classes.is_finished();
+        let first = if is_awaited { &classes.meanwhile } else { &classes.after };
+        steps.extend(class_step(classes.before.as_deref(), first));
         steps.extend(
             (!in_folders.iter().any(|one| (&one.app, one.version) == (app, *version)))
                 .then_some(Step::Version),
         );
-
-        let can_update =
-            !self.shell.text("if [ -x bin/update_versions ]; then echo yes; fi", &[])?.is_empty();
-        let (mut is_in_database, mut retired) = (false, Vec::new());
-        if self.has_database() || retires {
-            let mut versions = self.versions_in_database()?;
-            is_in_database = add_cells(release, &mut versions)? == 0;
-            steps.extend((!is_in_database).then_some(Step::ExactProgress));
-            if retires {
-                ensure!(
-                    is_in_database || can_update,
-                    "the project has no bin/update_versions to run first; drop --retire"
-                );
-                let own: Vec<AppVersion> =
-                    versions.iter().filter(|one| one.app == *app).cloned().collect();
-                retired = self.plan_retirement(&own, None, Some(release), allowed)?.retired;
-                versions.retain(|one| !retired.contains(one));
-            }
-            let outcome =
-                Outcome { release, versions: &versions, class_files: (before.as_deref(), &after) };
-            self.refuse(self.risks(&outcome)?, allowed)?;
-        } else if !in_folders.iter().any(|one| one.app == *app) {
+        steps.extend((self.has_database() && !is_in_database).then_some(Step::ExactProgress));
+        if !self.has_database() && !in_folders.iter().any(|one| one.app == *app) {
             advice.push(how_to_register(release));
         }
-        match (is_in_database, can_update) {
-            (true, _) => {}
-            (_, true) => steps.push(Step::UpdateVersions),
-            _ => advice.push("To add the version to the database, run in the project's folder:\n  bin/update_versions".to_owned()),
+        if can_update && !is_in_database {
+            steps.extend(
+                [Step::UpdateVersions].into_iter().chain(class_step(Some(first), &classes.after)),
+            );
+        } else if !is_in_database {
+            let then = if *first == classes.after {
+                ""
+            } else {
+                "\nThen publish again, to finish the plan classes."
+            };
+            advice.push(format!("To add the version to the database, run in the project's folder:\n  bin/update_versions{then}"));
         }
         steps.extend((!retired.is_empty()).then_some(Step::Retire { versions: retired }));
         advice.push(format!(
@@ -163,12 +163,59 @@ impl Project<'_> {
             release.workunit.create_work(app, &templates)
         ));
 
-        let earlier = records.iter().rfind(|(other, number)| other == app && number < version);
-        let previous = earlier.map_or(Ok(None), |(_, number)| self.record(app, *number))?;
         let nothing = Manifest { cells: Vec::new(), ..release.clone() };
         let downloads = diff::between(previous.as_ref().unwrap_or(&nothing), release);
         let previous = previous.map(|previous| previous.version);
         Ok(Publication { app: app.clone(), version: *version, previous, downloads, steps, advice })
+    }
+
+    fn class_file(&self, release: &Manifest, previous: Option<&Manifest>) -> Result<ClassFile> {
+        let old = previous.map_or(Vec::new(), Manifest::classes);
+        let file = ClassFile::new(self.shell.read(PLAN_CLASS_FILE)?, &old, &release.classes());
+        let file = file.with_context(|| {
+            format!("cannot add to the project's {PLAN_CLASS_FILE}; run `lint` on it, and mend it")
+        })?;
+        for finding in
+            lint::check(PLAN_CLASS_FILE, &file.after).into_iter().filter(Finding::is_error)
+        {
+            self.reporter.note(&finding.fatal_if(false).to_string());
+        }
+        Ok(file)
+    }
+
+    /// Gives whether the database has the whole release, and the versions to retire.
+    fn guard(
+        &self,
+        release: &Manifest,
+        in_folders: &[AppVersion],
+        classes: &ClassFile,
+        retires: bool,
+        allowed: &[Risk],
+    ) -> Result<(bool, Vec<AppVersion>)> {
+        if !self.has_database() && !retires {
+            let lost = Outcome { release, versions: in_folders, classes }.lost_classes();
+            return self
+                .refuse(Vec::from_iter(lost), &[Risk::LostClass])
+                .map(|()| (false, Vec::new()));
+        }
+        let mut risks = self.risks_in_database(release)?;
+        let mut versions = self.versions_in_database()?;
+        let is_in_database = add_cells(release, &mut versions)? == 0;
+        // update_versions also takes whatever else waits, such as a publication that stopped.
+        let waiting = in_folders
+            .iter()
+            .filter(|one| !is_in_database && !versions.iter().any(|known| known.is_same(one)));
+        versions.extend(Vec::from_iter(waiting.cloned()));
+        versions.sort_by_key(|one| one.version);
+        let mut retired = Vec::new();
+        if retires {
+            let own: Vec<AppVersion> =
+                versions.iter().filter(|one| one.app == release.app).cloned().collect();
+            retired = self.plan_retirement(&own, None, Some(release), allowed)?.retired;
+            versions.retain(|one| !retired.contains(one));
+        }
+        risks.extend(Outcome { release, versions: &versions, classes }.risks());
+        self.refuse(risks, allowed).map(|()| (is_in_database, retired))
     }
 
     fn check_number(&self, release: &Manifest) -> Result<()> {
@@ -192,75 +239,6 @@ impl Project<'_> {
         }
         Ok(())
     }
-
-    fn uploads(&self, folder: &Path, release: &Manifest) -> Result<Vec<Step>> {
-        const HASH: &str = r#"while read -r name; do if [ -e "$1/$name" ]; then echo "$name $(sha256sum <"$1/$name")"; fi; done"#;
-        let mut missing = BTreeMap::new();
-        for cell in &release.cells {
-            let version = VersionDir::open(&cell.folder.under(folder))?;
-            for (name, file) in &cell.files {
-                let path = version.folder.join(name);
-                let is_program = version.programs().any(|program| program == path);
-                let step = Step::Upload {
-                    name: name.clone(),
-                    size: file.size,
-                    source: (path, file.sha256),
-                    is_program,
-                };
-                missing.insert(name.as_str(), (file.sha256, step));
-            }
-        }
-        let names: String = missing.keys().map(|name| format!("{name}\n")).collect();
-        let found = self
-            .shell
-            .feed(HASH, &[&self.download_dir], |stdin| stdin.write_all(names.as_bytes()))?;
-        for (name, hash) in
-            String::from_utf8_lossy(&found).lines().filter_map(|line| line.split_once(' '))
-        {
-            ensure!(
-                missing
-                    .remove(name)
-                    .is_none_or(|(sha256, _)| hash.starts_with(&sha256.to_string())),
-                "{}/{name} in the project has other bytes than ours, and BOINC's names are immutable. \
-                 If that copy is damaged, remove it and publish again",
-                self.download_dir
-            );
-        }
-        Ok(missing.into_values().map(|(_, step)| step).collect())
-    }
-
-    /// Gives their paths. One that differs from the project's gets the version in its name.
-    fn templates(
-        &self,
-        folder: &Path,
-        release: &Manifest,
-        steps: &mut Vec<Step>,
-    ) -> Result<[String; 2]> {
-        const LIST: &str =
-            r#"for path in "$1" "$1"_*; do if [ -f "$path" ]; then sha256sum "$path"; fi; done"#;
-        let mut paths = Manifest::template_paths(&release.app);
-        for path in &mut paths {
-            let (bytes, listing) =
-                (fs_err::read(folder.join(&*path))?, self.shell.text(LIST, &[path])?);
-            let existing: Vec<(&str, &str)> =
-                listing.lines().filter_map(|line| line.split_once("  ")).collect();
-            if let Some((_, same)) =
-                existing.iter().find(|(hash, _)| *hash == Digest::of(&bytes).to_string())
-            {
-                *path = same.to_string();
-                continue;
-            }
-            let names = [path.clone(), format!("{path}_{}", release.version)];
-            let free = names.iter().find(|name| existing.iter().all(|(_, taken)| taken != name));
-            *path = free
-                .with_context(|| {
-                    format!("{} in the project is not this release's; move it away", names[1])
-                })?
-                .clone();
-            steps.push(Step::Template { path: path.clone(), bytes });
-        }
-        Ok(paths)
-    }
 }
 
 /// Adds the cells that `versions` lack, and counts them.
@@ -280,4 +258,9 @@ pub(crate) fn add_cells(release: &Manifest, versions: &mut Vec<AppVersion>) -> R
         }
     }
     Ok(versions.len() - before)
+}
+
+fn class_step(old: Option<&[u8]>, new: &[u8]) -> Option<Step> {
+    let changed = class_file::changed(old.unwrap_or_default(), new);
+    (!changed.is_empty()).then(|| Step::PlanClasses { changed, bytes: new.to_vec() })
 }

@@ -4,7 +4,7 @@ use std::collections::btree_map::{BTreeMap, Entry};
 
 use anyhow::{Result, ensure};
 use boincpack_boinc::Version;
-use boincpack_release::Manifest;
+use boincpack_release::{Cell, Manifest};
 use serde::Serialize;
 
 use crate::database::Parameter::Number;
@@ -58,20 +58,19 @@ impl Project<'_> {
                 entry.insert(self.record(&one.app, one.version)?);
             }
         }
-        let platform = |one: &AppVersion| {
+        let cell = |one: &AppVersion| {
             let release = releases[&(one.app.clone(), one.version)].as_ref()?;
-            Some(
-                &release
-                    .cells
-                    .iter()
-                    .find(|cell| AppVersion::of(release, cell).is_same(one))?
-                    .platform,
-            )
+            release.cells.iter().find(|cell| AppVersion::of(release, cell).is_same(one))
+        };
+        let is_alike = |(new, old): (&Cell, &Cell)| {
+            new.platform == old.platform
+                && new.tier.as_ref().zip(old.tier.as_ref()).is_none_or(|(new, old)| new == old)
         };
         // Of a version that was not ours, only the BOINC platform is known.
         let serves = |heir: &AppVersion, old: &AppVersion| {
             (&heir.app, &heir.boinc_platform) == (&old.app, &old.boinc_platform)
-                && platform(heir).zip(platform(old)).is_none_or(|(new, old)| new == old)
+                && heir.version.number() >= heir.min_version
+                && cell(heir).zip(cell(old)).is_none_or(is_alike)
         };
         let (going, mut staying): (Vec<&AppVersion>, Vec<_>) =
             live.iter().partition(|one| match version {
@@ -96,6 +95,10 @@ impl Project<'_> {
 
     /// One statement, so that either all go or none.
     pub(crate) fn deprecate(&self, turn: &Turn, versions: &[AppVersion]) -> Result<()> {
+        // Some have only just got their ids.
+        let mut rows = self.versions_in_database()?;
+        rows.retain(|row| versions.iter().any(|one| one.is_same(row)));
+        let versions = rows;
         if !versions.is_empty() {
             let statement = format!(
                 "UPDATE app_version SET deprecated = 1 WHERE id IN ({})",

@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
-use boincpack_release::Manifest;
+use anyhow::Result;
 use serde::Serialize;
 
-use crate::guards::listed;
-use crate::{AppVersion, Project, Risk};
+use crate::{AppVersion, Project};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -82,27 +80,5 @@ impl Project<'_> {
             }
         }
         Ok(lines)
-    }
-
-    /// Refuses a beta release with a cell that has yet to finish a task for a volunteer.
-    pub fn ensure_tested(&self, beta: &Manifest, allowed: &[Risk]) -> Result<()> {
-        let published = self.record(&beta.app, beta.version)?;
-        ensure!(
-            published.is_none_or(|published| published.content() == beta.content()),
-            "the project's {} {} has other content than this one; promote the project's own, with --app",
-            beta.app,
-            beta.version
-        );
-        let lines = self.status(Some(&beta.app))?;
-        let untested = beta.cells.iter().filter(|cell| {
-            let own = AppVersion::of(beta, cell);
-            !lines.iter().any(|line| line.version.is_same(&own) && line.successes > Some(0))
-        });
-        let cells = listed(untested.map(|cell| cell.name()));
-        let cause = format!(
-            "{} {} has no successful result on {cells}; wait for one",
-            beta.app, beta.version
-        );
-        self.refuse(Vec::from_iter((!cells.is_empty()).then_some((Risk::Untested, cause))), allowed)
     }
 }

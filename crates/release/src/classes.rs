@@ -122,8 +122,11 @@ fn in_groups(recipe: &Recipe, whole: Variant, usual_starts: usize) -> Vec<Varian
         .map_or(groups::usual_starts(needs, usual_starts), Vec::from_iter);
     let variant = |needs: GpuNeeds| {
         let group = format!("sm{}", needs.min_capability.architecture());
+        // With both ends in its name, no class ever comes to admit cards that an older version lacks.
+        let end =
+            needs.max_capability.map_or("up".to_owned(), |card| card.architecture().to_string());
         let class = PlanClass {
-            name: format!("{}_{group}", whole.class.name),
+            name: format!("{}_{group}_{end}", whole.class.name),
             gpu: Some(needs),
             ..whole.class.clone()
         };

@@ -7,7 +7,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use boincpack_environment::Builder;
 use boincpack_environment::tools::{self, Installed, Tool};
-use boincpack_pack::Os;
+use boincpack_pack::{Digest, Os};
+use boincpack_support::files::{set_mode, write_atomic};
 use boincpack_support::text::last_lines;
 
 const PREBUILT_VARIABLE: &str = "BOINCPACK_LAUNCHERS";
@@ -15,11 +16,8 @@ const PACKAGE: &str = "boincpack-launcher";
 const LINUX_TARGET: &str = "x86_64-unknown-linux-gnu";
 const WINDOWS_TARGET: &str = "x86_64-pc-windows-gnu";
 
-/// The checkout that this program was built from.
-pub fn workspace() -> &'static Path {
-    let release_crate = Path::new(env!("CARGO_MANIFEST_DIR"));
-    release_crate.ancestors().nth(2).unwrap_or(release_crate)
-}
+/// The launcher's crates, by path in their workspace.
+const SOURCE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/launcher_source.rs"));
 
 /// The launcher's path: from the folder in `BOINCPACK_LAUNCHERS`, from `launchers` beside this
 /// program, or else built from source.
@@ -44,26 +42,50 @@ pub fn get(builder: Builder, os: Os) -> Result<PathBuf> {
 pub fn from_source(builder: Builder, os: Os) -> Result<PathBuf> {
     let file_name = format!("{PACKAGE}{}", os.exe_suffix());
     ensure!(
-        cfg!(target_os = "linux") && workspace().join("Cargo.toml").is_file(),
-        "launchers are built on Linux, from boincpack's source; set {PREBUILT_VARIABLE} to a folder that holds {file_name}"
+        cfg!(target_os = "linux") && rustc(&["--version"]).is_some(),
+        "launchers are built on Linux, with Rust; use a release archive, or set {PREBUILT_VARIABLE} to a folder that holds {file_name}"
     );
+    let _turn = builder.cache.exclusive("launchers")?;
     let build = Build::prepare(builder, os, "build")?;
     builder.reporter.step(&format!("Building the {os} launcher"), 0);
-    let built = target_dir().join(build.target).join("launcher").join(file_name);
+    let (root, target) = (workspace(builder), build.target);
     build.run().with_context(|| format!("cannot build the {os} launcher"))?;
-    Ok(built)
+    // Another version of boincpack may build in this folder next.
+    let bytes = fs_err::read(root.join("target").join(target).join("launcher").join(&file_name))?;
+    let kept = root.join("built").join(Digest::of(&bytes).short(16));
+    fs_err::create_dir_all(&kept)?;
+    write_atomic(&kept.join(&file_name), &bytes)?;
+    set_mode(&kept.join(&file_name), 0o755)?;
+    Ok(kept.join(file_name))
 }
 
 /// Runs clippy on the launcher as Windows sees it, which a run for this machine cannot.
 pub fn lint_windows(builder: Builder) -> Result<()> {
+    let _turn = builder.cache.exclusive("launchers")?;
     let mut build = Build::prepare(builder, Os::Windows, "clippy")?;
     build.cargo.args(["--", "--deny", "warnings"]);
     builder.reporter.step("Linting the windows launcher", 0);
     build.run()
 }
 
-fn target_dir() -> PathBuf {
-    workspace().join("target").join("launchers")
+fn workspace(builder: Builder) -> PathBuf {
+    builder.cache.root().join("tools").join("launchers")
+}
+
+/// Leaves unchanged files alone, so that cargo compiles only what has changed.
+fn write_source(root: &Path) -> Result<()> {
+    for (name, text) in SOURCE {
+        let path = root.join(name);
+        let text = match *name {
+            "Cargo.toml" => &text.replace(r#""xtask", "#, "").replace(r#", "fuzz""#, ""),
+            _ => *text,
+        };
+        if !std::fs::read_to_string(&path).is_ok_and(|found| found == text) {
+            fs_err::create_dir_all(path.parent().unwrap_or(root))?;
+            fs_err::write(path, text)?;
+        }
+    }
+    Ok(())
 }
 
 struct Build {
@@ -74,7 +96,8 @@ struct Build {
 
 impl Build {
     fn prepare(builder: Builder, os: Os, subcommand: &str) -> Result<Self> {
-        let mut build = Self::new(os, subcommand);
+        write_source(&workspace(builder))?;
+        let mut build = Self::new(&workspace(builder), os, subcommand);
         if os == Os::Windows {
             build.link_for_windows(&tools::install(builder, Tool::WindowsCompiler)?)?;
         }
@@ -88,7 +111,7 @@ impl Build {
         Ok(build)
     }
 
-    fn new(os: Os, subcommand: &str) -> Self {
+    fn new(workspace: &Path, os: Os, subcommand: &str) -> Self {
         let (target, flags): (_, &[&str]) = match os {
             Os::Linux => (
                 LINUX_TARGET,
@@ -105,17 +128,9 @@ impl Build {
         let mut cargo = Command::new("sh");
         cargo.args(["-c", r#"exec "$0" "$@" 9<"${STD_SOURCE:-.}" 8<"${IMPORT_LIBRARIES:-.}""#]);
         cargo.arg(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-        cargo.args([
-            subcommand,
-            "--locked",
-            "--profile",
-            "launcher",
-            "--package",
-            PACKAGE,
-            "--target",
-            target,
-        ]);
-        cargo.arg("--target-dir").arg(target_dir()).current_dir(workspace());
+        // With no --locked, as the lock also lists the builder's crates. It still decides each version.
+        cargo.args([subcommand, "--profile", "launcher", "--package", PACKAGE, "--target", target]);
+        cargo.args(["--target-dir", "target"]).current_dir(workspace);
         // A builder's own tuning, such as -march=native, must not reach volunteers.
         cargo
             .env_remove("CFLAGS")
@@ -133,7 +148,7 @@ impl Build {
         for registry in registries.into_iter().flatten().flatten() {
             build.hide_path(&registry.path(), "crates");
         }
-        build.hide_path(workspace(), ".");
+        build.hide_path(workspace, ".");
         build
     }
 
@@ -185,7 +200,7 @@ impl Build {
 
 fn rustc(arguments: &[&str]) -> Option<String> {
     let program: OsString = std::env::var_os("RUSTC").unwrap_or("rustc".into());
-    let output = Command::new(program).args(arguments).current_dir(workspace()).output().ok()?;
+    let output = Command::new(program).args(arguments).output().ok()?;
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::server::VERSION_FILE;
 use boincpack_pack::Digest;
 use boincpack_support::files::set_mode;
@@ -39,14 +39,15 @@ pub fn reissue(
         }
         verify::hashes(folder, &part, reporter)?;
         joined.workunit.disk_bound = joined.workunit.disk_bound.max(part.workunit.disk_bound);
-        for cell in part.cells {
-            let (name, source) = (cell.name(), cell.folder.under(folder));
-            ensure!(
-                sources.insert(name.clone(), source).is_none(),
-                "two of the releases hold {name}; name only one"
-            );
-            joined.cells.push(cell);
+        if let Some(cell) = part
+            .cells
+            .iter()
+            .find(|cell| joined.cells.iter().any(|other| other.platform == cell.platform))
+        {
+            bail!("two of the releases hold {}; name only one", cell.platform);
         }
+        sources.extend(part.cells.iter().map(|cell| (cell.name(), cell.folder.under(folder))));
+        joined.cells.extend(part.cells);
     }
     joined.cells.sort_by(|a, b| a.platform.cmp(&b.platform));
     let mut manifest = label(&joined)?.put_on(&joined)?;

@@ -13,6 +13,10 @@ use boincpack_pack::TreePath;
 use boincpack_pack::write::{Content, Input, InputFile, Joined, PackInput, Segment};
 use rayon::prelude::*;
 
+/// Packages with less GPU code than this, or beyond this many, share packs, to fit BOINC's limit on files.
+const LARGE_PACKAGE: u64 = 8 << 20;
+const MOST_PACKAGES_APART: usize = 12;
+
 /// A set of groups, a bit for each.
 pub type Groups = u32;
 
@@ -60,20 +64,23 @@ impl Split {
     /// For each package: a pack of bytes for each set of groups, and a pack of file lists for each group.
     pub fn packs(&self) -> impl Iterator<Item = (Groups, PackInput<'_>)> {
         let mut packs: BTreeMap<(&str, bool, Groups), PackInput> = BTreeMap::new();
+        let mut sizes: BTreeMap<&str, u64> = BTreeMap::new();
+        for library in self.libraries.values() {
+            *sizes.entry(&library.package).or_default() +=
+                library.parts.values().map(|part| part.content.size()).sum::<u64>();
+        }
+        let mut largest: Vec<&str> =
+            sizes.keys().copied().filter(|package| sizes[package] >= LARGE_PACKAGE).collect();
+        largest.sort_by_key(|package| std::cmp::Reverse(sizes[package]));
+        largest.truncate(MOST_PACKAGES_APART);
         for (path, library) in &self.libraries {
+            let home =
+                if largest.contains(&library.package.as_str()) { &library.package } else { "" };
             for (groups, part) in &library.parts {
-                packs
-                    .entry((&library.package, false, *groups))
-                    .or_default()
-                    .loose
-                    .push((path, part));
+                packs.entry((home, false, *groups)).or_default().loose.push((path, part));
             }
             for (group, file) in library.installed.iter().enumerate() {
-                packs
-                    .entry((&library.package, true, 1 << group))
-                    .or_default()
-                    .entries
-                    .push((path, file));
+                packs.entry((home, true, 1 << group)).or_default().entries.push((path, file));
             }
         }
         packs.into_iter().map(|((_, _, groups), pack)| (groups, pack))

@@ -1,11 +1,26 @@
 //! Reading text as people's editors save it.
 
-use std::io;
+use std::io::{self, Read};
 use std::path::Path;
+
+const LARGEST_TEXT: u64 = 32_000_000;
+
+/// Refuses a file that is far larger than any settings, without reading it all.
+pub fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    match fs_err::File::open(path)?.take(LARGEST_TEXT + 1).read_to_end(&mut bytes)? as u64 {
+        ..=LARGEST_TEXT => Ok(bytes),
+        _ => Err(io::Error::other(format!(
+            "{} is larger than {}, the limit for text; check that it is the right file",
+            path.display(),
+            crate::units::bytes(LARGEST_TEXT)
+        ))),
+    }
+}
 
 /// Reads UTF-8 or UTF-16, with or without a byte order mark, and turns line ends into LF.
 pub fn read_text(path: &Path) -> io::Result<String> {
-    decode(&fs_err::read(path)?).map_err(|line| {
+    decode(&read_limited(path)?).map_err(|line| {
         io::Error::new(
             io::ErrorKind::InvalidData,
             format!(
@@ -44,9 +59,40 @@ pub fn last_lines(output: &[u8], count: usize) -> String {
     lines[lines.len().saturating_sub(count)..].join("\n")
 }
 
+/// Hides the user, password, conda token and query of each URL in a message.
+pub fn without_credentials(message: &str) -> String {
+    let hide = |after_scheme: &str| {
+        let (url, rest) = after_scheme
+            .split_at(after_scheme.find([' ', '\n', '"', '`', ')']).unwrap_or(after_scheme.len()));
+        let (url, query) = url.split_once('?').map_or((url, ""), |(url, _)| (url, "?***"));
+        let mut parts: Vec<String> = url.split('/').map(str::to_owned).collect();
+        if let Some((_, host)) = parts[0].rsplit_once('@') {
+            parts[0] = format!("***@{host}");
+        }
+        if let Some(token) =
+            parts.iter().position(|part| part == "t").and_then(|place| parts.get_mut(place + 1))
+        {
+            *token = "***".to_owned();
+        }
+        format!("://{}{query}{rest}", parts.join("/"))
+    };
+    let mut pieces = message.split("://");
+    pieces.next().unwrap_or_default().to_owned() + &pieces.map(hide).collect::<String>()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_urls_secrets_are_hidden_and_the_rest_stays() {
+        assert_eq!(
+            without_credentials(
+                "a@b: (https://me:p@ss@host/t/token/channel?key=1) and http://host/x@y z"
+            ),
+            "a@b: (https://***@host/t/***/channel?***) and http://host/x@y z"
+        );
+    }
 
     #[test]
     fn every_usual_encoding_reads_the_same() {

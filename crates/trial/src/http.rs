@@ -10,6 +10,7 @@ pub struct Request {
     pub target: String,
     /// Where a download is to resume.
     pub range_start: Option<u64>,
+    pub authorization: Option<String>,
     pub body: Vec<u8>,
 }
 
@@ -96,7 +97,12 @@ fn serve(mut stream: &TcpStream, answer: &dyn Fn(Request) -> Response) -> io::Re
     let range_start = header("Range")
         .and_then(|range| range.strip_prefix("bytes=")?.strip_suffix('-')?.parse().ok());
     let target = parsed.path.unwrap_or_default().to_owned();
-    let Response { status, headers, len, body } = answer(Request { target, range_start, body });
+    let Response { status, headers, len, body } = answer(Request {
+        target,
+        range_start,
+        authorization: header("Authorization").map(str::to_owned),
+        body,
+    });
     stream.write_all(
         format!(
             "HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {len}\r\n{headers}\r\n"

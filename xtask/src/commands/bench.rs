@@ -10,7 +10,7 @@ use crate::terminal::Terminal;
 use crate::{flags, session};
 
 pub fn run(flags: &flags::Bench, terminal: &Terminal) -> Result<()> {
-    let (recipe, platforms) = session::load_recipe(&flags.recipe)?;
+    let (recipe, platforms) = session::load_recipe(flags.recipe.as_deref())?;
     let wanted = recipe.platforms(&platforms, flags.platform.as_slice())?;
     let linux = wanted.iter().rfind(|platform| platform.os == boincpack_pack::Os::Linux);
     let platform = linux.context("bench starts the app here, so it needs a Linux platform")?;

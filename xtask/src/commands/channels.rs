@@ -18,7 +18,7 @@ pub fn matrix(flags: &flags::Matrix, terminal: &Terminal) -> Result<()> {
         if flags.recipes.is_empty() { session::all_recipes()? } else { flags.recipes.clone() };
     let mut cells = Vec::new();
     for name in named {
-        let (recipe, platforms) = session::load_recipe(&name)?;
+        let (recipe, platforms) = session::load_recipe(Some(&name))?;
         let lock = Lock::read(&recipe.folder.join(lock::FILE_NAME))?;
         for platform in recipe.platforms(&platforms, &[])? {
             if flags.locked && !lock.platform.contains_key(&platform.name) {
@@ -67,7 +67,10 @@ pub fn promote(flags: &flags::Promote, terminal: &Terminal) -> Result<()> {
         beta.app,
         beta.version
     );
-    numbers.project.iter().try_for_each(|project| project.ensure_tested(&beta, &flags.allow))?;
+    numbers
+        .project
+        .iter()
+        .try_for_each(|project| project.ensure_promotable(&beta, &flags.allow))?;
     let out: Option<&Path> = (!flags.dry_run).then_some(&flags.out);
     let manifest =
         reissue(&[folder], &|release| numbers.label(release, Channel::Stable), out, terminal)?;

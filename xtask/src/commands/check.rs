@@ -8,6 +8,7 @@ use boincpack_checks::{Finding, lint};
 use boincpack_environment::{Builder, Locking, ensure_lock};
 use boincpack_pack::write::Settings;
 use boincpack_release::{Channel, Manifest, Options, Plan, Refused, Verdicts};
+use boincpack_support::text::read_limited;
 use serde_json::json;
 
 use super::findings::Report;
@@ -17,13 +18,15 @@ use crate::{flags, session};
 pub fn check(flags: &flags::Check, terminal: &Terminal) -> Result<()> {
     let cache = session::open_cache()?;
     let builder = Builder { cache: &cache, reporter: terminal };
-    let report = if Manifest::is_in(&flags.subject) {
+    let report = if let Some(release) =
+        flags.subject.as_ref().filter(|folder| Manifest::is_in(folder))
+    {
         ensure!(flags.platforms.is_empty(), "a release is checked in every cell; drop --platform");
         let mut report = Report::default();
-        report.cells = report.try_release(builder, &flags.subject, &flags.inputs)?;
+        report.cells = report.try_release(builder, release, &flags.inputs)?;
         report
     } else {
-        let (recipe, platforms) = session::load_recipe(&flags.subject)?;
+        let (recipe, platforms) = session::load_recipe(flags.subject.as_deref())?;
         let (listed, wanted) =
             (recipe.platforms(&platforms, &[])?, recipe.platforms(&platforms, &flags.platforms)?);
         let (lock, _) =
@@ -73,7 +76,7 @@ pub fn checked_release(
 pub fn lint(flags: &flags::Lint, terminal: &Terminal) -> Result<()> {
     let mut findings = Vec::new();
     for path in &flags.files {
-        findings.extend(lint::check(&path.display().to_string(), &fs_err::read(path)?));
+        findings.extend(lint::check(&path.display().to_string(), &read_limited(path)?));
     }
     terminal.print(&json!({ "findings": findings }), || match findings.is_empty() {
         true => "Found nothing wrong.".to_owned(),

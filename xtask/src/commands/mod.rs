@@ -7,6 +7,7 @@ pub mod inspect;
 pub mod keys;
 pub mod project;
 pub mod release;
+pub mod start;
 mod summary;
 #[cfg(unix)]
 pub mod trial;

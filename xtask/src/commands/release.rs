@@ -18,7 +18,7 @@ use crate::terminal::Terminal;
 use crate::{flags, session};
 
 pub fn release(flags: &flags::Release, terminal: &Terminal) -> Result<()> {
-    let (mut recipe, platforms) = session::load_recipe(&flags.selection.recipe)?;
+    let (mut recipe, platforms) = session::load_recipe(flags.selection.recipe.as_deref())?;
     recipe.pack.split_gpu_code |= flags.split_gpu_code;
     let listed = recipe.platforms(&platforms, &[])?;
     let wanted = recipe.platforms(&platforms, &flags.selection.platforms)?;
@@ -75,7 +75,7 @@ fn save(lock: &Lock, recipe: &Recipe, terminal: &Terminal) -> Result<()> {
 }
 
 pub fn lock(flags: &flags::Lock, terminal: &Terminal) -> Result<()> {
-    let (recipe, platforms) = session::load_recipe(&flags.selection.recipe)?;
+    let (recipe, platforms) = session::load_recipe(flags.selection.recipe.as_deref())?;
     let wanted = recipe.platforms(&platforms, &flags.selection.platforms)?;
     let cache = session::open_cache()?;
     let builder = Builder { cache: &cache, reporter: terminal };

@@ -12,7 +12,13 @@ const LARGEST_SHOWN: usize = 5;
 pub fn of_plan(plan: &Plan, out: &Path) -> String {
     let rows = plan.cells.iter().map(|cell| {
         [
-            cell.platform.clone(),
+            Vec::from_iter(
+                [Some(&cell.platform), cell.tier.as_ref(), cell.group.as_ref()]
+                    .into_iter()
+                    .flatten()
+                    .cloned(),
+            )
+            .join("/"),
             out.join(&cell.folder).display().to_string(),
             cell.packages.len().to_string(),
         ]

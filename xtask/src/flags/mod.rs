@@ -1,6 +1,7 @@
 //! Every command and flag.
 
 mod project;
+mod start;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -10,10 +11,18 @@ use boincpack_release::Channel;
 use boincpack_support::units::{parse_duration, parse_size};
 use clap::{Args, Parser, Subcommand};
 pub use project::*;
+pub use start::*;
 
 /// Builds signed BOINC app versions that carry a whole Python/CUDA environment.
 #[derive(Parser)]
-#[command(name = "boincpack", version)]
+#[command(
+    name = "boincpack",
+    version,
+    after_help = "Examples:
+  boincpack init my-app && cd my-app
+  boincpack release --quick
+  boincpack try"
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -27,11 +36,23 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Start a recipe, with a sample app and a CI workflow
+    #[command(after_help = "Examples:
+  boincpack init my-app
+  boincpack init my-app --from environment.yml
+  boincpack init my-app --from job.xml --from old.txz --platform linux-cuda113")]
+    Init(Init),
     /// Build a recipe into a signed tree of app versions
+    #[command(after_help = "Examples:
+  boincpack release --quick --platform linux-cuda113
+  boincpack release --locked --unsigned --version auto --project me@server:projects/mine")]
     Release(Release),
     /// Pin a recipe's packages in its recipe.lock
     Lock(Lock),
     /// Run the release checks on a recipe, or try new inputs against a built release
+    #[command(after_help = "Examples:
+  boincpack check
+  boincpack check dist --input run.py=batch/run.py")]
     Check(Check),
     /// Find mistakes in app_config.xml, job.xml, version.xml, plan classes and templates
     Lint(Lint),
@@ -46,8 +67,14 @@ pub enum Command {
     /// Join cells that were built apart into one release
     Merge(Merge),
     /// Put a signed release into a project
+    #[command(after_help = "Examples:
+  boincpack publish dist --project me@server:projects/mine --dry-run
+  boincpack publish dist --project me@server:projects/mine --retire")]
     Publish(Publish),
     /// Make the stable release from a beta one, with no rebuild and no key
+    #[command(after_help = "Examples:
+  boincpack promote dist --out stable
+  boincpack promote --app MyApp --project me@server:projects/mine --version auto --out stable")]
     Promote(Promote),
     /// Publish an earlier release's files again, under the next number
     Rollback(Rollback),
@@ -57,6 +84,9 @@ pub enum Command {
     Status(Status),
     /// Run a release under a real BOINC client on loopback, and its Windows cells under Wine
     #[cfg(unix)]
+    #[command(after_help = "Examples:
+  boincpack try
+  boincpack try dist --card 8.6 --input config.json=mine.json -- --seed 7")]
     Try(Try),
     /// Install one app version's environment, as a host would
     Unpack(Unpack),
@@ -71,6 +101,10 @@ pub enum Command {
     Launchers(Launchers),
     /// Empty the cache of packages and packs
     Clean(Clean),
+    /// Print the JSON Schema of recipes or platform files
+    Schema(Schema),
+    /// Print a shell's completion script
+    Completions(Completions),
     /// Print a new crates/environment/tools.lock
     #[command(hide = true)]
     PinTools,
@@ -81,9 +115,8 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Selection {
-    /// A name under recipes/, or a recipe's folder
-    #[arg(default_value = "xgboost")]
-    pub recipe: PathBuf,
+    /// A name under recipes/, or a recipe's folder [default: this folder, or xgboost]
+    pub recipe: Option<PathBuf>,
     /// Only this platform; may be repeated [default: all that the recipe lists]
     #[arg(long = "platform", value_name = "NAME")]
     pub platforms: Vec<String>,
@@ -136,8 +169,8 @@ pub struct Lock {
 #[derive(Args)]
 pub struct Check {
     /// A recipe's name or folder, or a release's folder
-    #[arg(default_value = "xgboost", value_name = "RECIPE|DIR")]
-    pub subject: PathBuf,
+    #[arg(value_name = "RECIPE|DIR")]
+    pub subject: Option<PathBuf>,
     /// Only this platform of a recipe; may be repeated
     #[arg(long = "platform", value_name = "NAME")]
     pub platforms: Vec<String>,
@@ -254,9 +287,8 @@ pub struct Clean {
 
 #[derive(Args)]
 pub struct Bench {
-    /// A name under recipes/, or a recipe's folder
-    #[arg(default_value = "xgboost")]
-    pub recipe: PathBuf,
+    /// A name under recipes/, or a recipe's folder [default: this folder, or xgboost]
+    pub recipe: Option<PathBuf>,
     /// A Linux platform [default: the recipe's last by name]
     #[arg(long, value_name = "NAME")]
     pub platform: Option<String>,

@@ -92,7 +92,7 @@ pub struct Promote {
     pub out: PathBuf,
     #[command(flatten)]
     pub numbering: Numbering,
-    /// `untested` promotes cells that have no successful result in the project
+    /// Go on despite this risk, which a refusal names; may be repeated
     #[arg(long, value_name = "RISK", value_delimiter = ',')]
     pub allow: Vec<Risk>,
     /// Print what would be made, and write nothing

@@ -9,6 +9,8 @@ use crate::{Finding, Kind};
 use scan::Token;
 use schema::{Tag, Value};
 
+const MOST_FINDINGS: usize = 200;
+
 /// The kind of file is known by its first tag.
 pub fn check(file: &str, bytes: &[u8]) -> Vec<Finding> {
     let text = decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned());
@@ -60,8 +62,9 @@ impl<'a> Reader<'a> {
                 );
             }
             Some(Token::Open(root)) if schema::ROOTS.contains(&root) => {
-                let mains = self.tokens.iter().filter(|(_, token)| {
-                    matches!(token, Token::Open("main_program") | Token::Empty("main_program"))
+                let mains = self.tokens.windows(2).filter(|pair| match (pair[0].1, pair[1].1) {
+                    (Token::Open("main_program"), next) => next != Token::Text("0"),
+                    (token, _) => token == Token::Empty("main_program"),
                 });
                 let (mains, line) = (mains.count(), self.take().map_or(1, |(line, _)| line));
                 if root == "version" && mains != 1 {
@@ -95,6 +98,9 @@ impl<'a> Reader<'a> {
         let mut seen = Vec::new();
         let mut is_closed = opened.is_none();
         while let Some(token) = self.peek() {
+            if self.findings.len() >= MOST_FINDINGS {
+                return;
+            }
             let ends_an_outer = match token {
                 Token::Close(other) => other != name && self.open.contains(&other),
                 Token::Open(other) => other == name && !tags.iter().any(|tag| tag.name == other),
@@ -159,7 +165,8 @@ impl<'a> Reader<'a> {
     ) -> Option<&'static str> {
         let is_empty = matches!(token, Token::Empty(_));
         let Some(&tag) = tags.iter().find(|tag| tag.name == name) else {
-            let end = self.tokens.iter().position(|(_, token)| *token == Token::Close(name));
+            let end =
+                self.tokens.iter().take(200).position(|(_, token)| *token == Token::Close(name));
             self.tokens = &self.tokens[end.filter(|_| !is_empty).map_or(0, |end| end + 1)..];
             return self.unknown(line, name, tags);
         };
@@ -178,10 +185,14 @@ impl<'a> Reader<'a> {
         let likeness =
             |tag: &&Tag| strsim::normalized_damerau_levenshtein(&name.to_lowercase(), tag.name);
         let nearest = tags.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        let meant = nearest.filter(|tag| likeness(tag) >= 0.7).map(|tag| tag.name);
+        let nearest = nearest.filter(|tag| likeness(tag) >= 0.7);
+        let (meant, slash) = (
+            nearest.map(|tag| tag.name),
+            nearest.filter(|tag| tag.value == Value::Flag).map_or("", |_| "/"),
+        );
         let fix = match (schema::home_of(self.open[0], name), meant) {
             (Some(home), _) => Some(format!("move it into <{home}>")),
-            (None, meant) => meant.map(|meant| format!("write <{meant}>")),
+            (None, meant) => meant.map(|meant| format!("write <{meant}{slash}>")),
         };
         let finding = Kind::Xml.error(
             self.file,
@@ -277,6 +288,7 @@ mod tests {
             ("exact/>", "exact>", 6, "write <fraction_done_exact/>"),
             ("exact/>", "exact>true</fraction_done_exact>", 6, "write <fraction_done_exact/>"),
             ("exact/>", "exact></fraction_done_exact>", 6, "write <fraction_done_exact/>"),
+            ("exact/>", "exactly>", 6, "write <fraction_done_exact/>"),
             ("gpu_usage", "gpu_useage", 9, "write <gpu_usage>"),
             ("0.5", "0,5", 9, "with a point"),
             ("<cpu_usage>3</cpu_usage>", "", 8, "add <cpu_usage>"),

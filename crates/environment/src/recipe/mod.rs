@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::{ComputeCapability, Version};
 use boincpack_pack::Os;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::platform::{Platform, Platforms};
@@ -20,7 +21,7 @@ pub use work::{Resources, Workunit};
 
 pub const FILE_NAME: &str = "recipe.toml";
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Recipe {
     #[serde(skip)]
@@ -44,18 +45,19 @@ pub struct Recipe {
     pub wrapper: Wrapper,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct App {
     pub name: Name,
     #[serde(deserialize_with = "quoted")]
+    #[schemars(with = "String")]
     pub version: Version,
     pub platforms: Vec<String>,
     #[serde(default)]
     pub files: Vec<Inside>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Task {
     pub name: Name,
@@ -70,7 +72,7 @@ pub struct Task {
     pub variables: BTreeMap<Variable, String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Check {
     pub imports: Vec<String>,
@@ -85,16 +87,17 @@ pub struct Check {
     pub waive: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Pack {
     pub patch_dlls: PatchDlls,
     pub split_gpu_code: bool,
     /// The compute capabilities at which a new group starts.
+    #[schemars(with = "Option<Vec<String>>")]
     pub gpu_groups: Option<BTreeSet<ComputeCapability>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum PatchDlls {
     #[default]
@@ -103,7 +106,7 @@ pub enum PatchDlls {
     Off,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(
     untagged,
     deny_unknown_fields,
@@ -119,7 +122,7 @@ pub enum ClassNames {
 }
 
 /// BOINC's stock wrapper, for projects that want it as the main program.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Wrapper {
     pub linux: Option<PathBuf>,

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use boincpack_pack::TreePath;
 use boincpack_support::units;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::toml_file::Quoted;
@@ -13,7 +14,7 @@ use crate::toml_file::Quoted;
 macro_rules! checked_text {
     ($(#[$doc:meta])* $name:ident, $check:expr) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
         #[serde(try_from = "String")]
         pub struct $name(pub String);
 
@@ -117,7 +118,7 @@ impl SlotFile {
 }
 
 /// A finite number above zero; 1 by default.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
 pub struct Positive(pub f64);
 
@@ -141,8 +142,9 @@ impl TryFrom<f64> for Positive {
 /// Declares a number that is written with a unit.
 macro_rules! quantity {
     ($name:ident, $number:ty, $parse:path) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
         #[serde(from = "Quoted<Self>")]
+        #[schemars(!from, with = "String")]
         pub struct $name(pub $number);
 
         impl FromStr for $name {

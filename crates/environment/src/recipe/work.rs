@@ -6,6 +6,7 @@ use std::num::NonZeroU32;
 use anyhow::{Result, ensure};
 use boincpack_boinc::ComputeCapability;
 use boincpack_boinc::server::{Limits, Templates};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Bytes, Inside, Name, Positive, Seconds, SlotFile};
@@ -14,7 +15,7 @@ use crate::toml_file::optional_quoted;
 /// Slow hosts, and those that share a GPU, must not be cut off.
 const BOUND_OVER_ESTIMATE: f64 = 50.0;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Workunit {
     pub inputs: Vec<SlotFile>,
@@ -31,7 +32,7 @@ pub struct Workunit {
     pub max_success_results: Option<NonZeroU32>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Resources {
     pub cpus: Positive,
@@ -40,8 +41,10 @@ pub struct Resources {
     /// The least GPU memory of each tier, instead of `gpu_ram`.
     pub gpu_tiers: BTreeMap<Name, Bytes>,
     #[serde(deserialize_with = "optional_quoted")]
+    #[schemars(with = "Option<String>")]
     pub min_compute_capability: Option<ComputeCapability>,
     #[serde(deserialize_with = "optional_quoted")]
+    #[schemars(with = "Option<String>")]
     pub max_compute_capability: Option<ComputeCapability>,
     /// What one task writes in its slot.
     pub slot_disk: Option<Bytes>,

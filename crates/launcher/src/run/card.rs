@@ -29,7 +29,7 @@ pub fn postpone_unless_served(supervisor: &Supervisor, (lowest, highest): (u32, 
         return log(&found);
     }
     let reason = format!(
-        "{found}, and this version is for {} {}. In cc_config.xml, add an exclude_gpu for device_num {device} and app {}.",
+        "{found}, and this version is for {} {}. In cc_config.xml, add an exclude_gpu for device_num {device} and app {}. If you changed cards, abort this task.",
         shown(lowest),
         highest.map_or("and up".to_owned(), |highest| format!("to {}", shown(highest))),
         init.app_name.as_deref().unwrap_or("this one")

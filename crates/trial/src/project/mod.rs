@@ -90,7 +90,7 @@ struct Site {
 }
 
 impl Site {
-    fn answer(&self, url: &str, Request { target, range_start, body }: Request) -> Response {
+    fn answer(&self, url: &str, Request { target, range_start, body, .. }: Request) -> Response {
         let Some(path) = target.strip_prefix(url).or(target.strip_prefix('/')) else {
             lock(&self.ledger).refused.push(target);
             return Response::new(403, "");

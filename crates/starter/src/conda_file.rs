@@ -1,0 +1,184 @@
+//! conda's `environment.yml`, written by hand or exported.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use boincpack_environment::recipe::{CondaSpec, Variable};
+use boincpack_support::text::read_text;
+use yaml_rust2::parser::{Event, Parser};
+
+use crate::draft::{Draft, Place};
+use crate::requirements;
+
+const DEEPEST: usize = 16;
+/// What an export lists for its own system alone. The solver adds what each platform needs.
+const SYSTEM_PACKAGES: &str = "_libgcc_mutex _openmp_mutex ld_impl_linux-64 libgcc-ng libgomp libnsl libstdcxx-ng libuuid \
+    libxcrypt ncurses readline ucrt vc vc14_runtime vs2015_runtime wincertstore";
+
+/// A value as it is written, so that 3.10 stays 3.10, with the keys that lead to it.
+struct Value {
+    keys: Vec<String>,
+    text: String,
+    line: usize,
+}
+
+enum Level {
+    List,
+    /// With the key whose value comes next.
+    Map(Option<String>),
+}
+
+fn values(path: &Path, text: &str) -> Result<Vec<Value>> {
+    let (mut parser, mut levels, mut values) = (Parser::new_from_str(text), Vec::new(), Vec::new());
+    loop {
+        let unreadable = |error: yaml_rust2::ScanError| {
+            anyhow!(
+                "{}: this is not YAML ({}); check its indenting and quotes",
+                Place(path, error.marker().line()),
+                error.info()
+            )
+        };
+        let (event, marker) = parser.next_token().map_err(unreadable)?;
+        let place = Place(path, marker.line());
+        ensure!(
+            levels.len() <= DEEPEST,
+            "{place}: this is nested more than {DEEPEST} deep; check that it is the right file"
+        );
+        match (event, levels.last_mut()) {
+            (Event::StreamEnd, _) => return Ok(values),
+            (Event::Alias(_), _) => bail!("{place}: aliases are not read; write the value out"),
+            (Event::SequenceStart(..), _) => levels.push(Level::List),
+            (Event::MappingStart(..), _) => levels.push(Level::Map(None)),
+            (Event::Scalar(text, ..), Some(Level::Map(key @ None))) => *key = Some(text),
+            (event @ (Event::Scalar(..) | Event::SequenceEnd | Event::MappingEnd), _) => {
+                if let Event::Scalar(text, ..) = event {
+                    let keys = levels.iter().filter_map(|level| {
+                        if let Level::Map(key) = level { key.clone() } else { None }
+                    });
+                    values.push(Value { keys: keys.collect(), text, line: place.1 });
+                } else {
+                    levels.pop();
+                }
+                if let Some(Level::Map(key)) = levels.last_mut() {
+                    *key = None;
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
+    let file = read_text(path)?;
+    let (values, lines) = (values(path, &file)?, Vec::from_iter(file.lines()));
+    for Value { keys, text, line } in
+        values.iter().filter(|value| !["", "~"].contains(&value.text.as_str()))
+    {
+        let place = Place(path, *line);
+        let selector = lines
+            .get(line - 1)
+            .and_then(|line| line.split_once('#')?.1.trim().strip_prefix('[')?.strip_suffix(']'));
+        match Vec::from_iter(keys.iter().map(String::as_str))[..] {
+            ["name" | "prefix"] => {}
+            ["channels"] if text == "nodefaults" => {}
+            ["channels"] if text == "defaults" => {
+                draft.note(place, "conda-forge takes the place of `defaults`, whose terms limit passing its packages on");
+                add_channel("conda-forge".to_owned(), draft);
+            }
+            ["channels"] => draft
+                .address(place, text)
+                .into_iter()
+                .for_each(|channel| add_channel(channel, draft)),
+            ["dependencies"] => add_package(place, text, selector, draft),
+            ["dependencies", "pip"] if selector.is_some() => draft.refuse(
+                place,
+                "pip takes no selector; write a marker, as in ; sys_platform == 'linux'",
+            ),
+            ["dependencies", "pip"] => requirements::add_line(place, text, draft, 0),
+            ["dependencies", key] if key.starts_with("sel(") => {
+                add_package(place, text, key[4..].strip_suffix(')'), draft)
+            }
+            ["variables", name] => match Variable::try_from(name.to_owned()) {
+                Ok(name) => drop(draft.variables.insert(name.0, text.clone())),
+                Err(error) => draft.refuse(place, error),
+            },
+            ["platforms" | "category"] => {
+                draft.note(place, format!("`{text}` is left out; set [app] platforms instead"))
+            }
+            _ => draft.refuse(
+                place,
+                format!(
+                    "`{}` is no part of an environment file; check its spelling and indenting",
+                    keys.last().unwrap_or(text)
+                ),
+            ),
+        }
+    }
+    ensure!(
+        values.iter().any(|value| value.keys.first().is_some_and(|key| key == "dependencies"))
+            || !draft.faults.is_empty(),
+        "{} lists no dependencies; check that it is the right file",
+        path.display()
+    );
+    Ok(())
+}
+
+fn add_channel(channel: String, draft: &mut Draft) {
+    if !draft.channels.contains(&channel) {
+        draft.channels.push(channel);
+    }
+}
+
+fn add_package(place: Place, text: &str, selector: Option<&str>, draft: &mut Draft) {
+    let system = match selector {
+        None | Some("not osx") => "",
+        Some("linux" | "linux64" | "unix" | "not win") => "linux",
+        Some("win" | "win64") => "windows",
+        Some("osx") => return draft.note(place, "this is for macOS, and is left out"),
+        Some(other) => {
+            return draft
+                .refuse(place, format!("the selector `{other}` is not known; use linux or win"));
+        }
+    };
+    let (channel, mut spec) = text.rsplit_once("::").unwrap_or(("", text));
+    if let Some(channel) = draft
+        .address(place, channel)
+        .filter(|channel| !["", "defaults"].contains(&channel.as_str()))
+    {
+        draft.note(place, format!("{channel} is added to the channels, whose order decides where each package comes from"));
+        add_channel(channel, draft);
+    }
+    let name = spec.split(['=', '<', '>', '!', '~', ' ', '[']).next().unwrap_or_default();
+    if let [_, _, build] = spec.split('=').collect::<Vec<_>>()[..]
+        && spec.matches("==").count() == 0
+        && !spec.contains(['<', '>', '!', '*', ','])
+    {
+        if SYSTEM_PACKAGES.split(' ').any(|system| system == name) {
+            return draft.note(
+                place,
+                format!("{name} is left out, as the solver adds it where it is needed"),
+            );
+        }
+        draft
+            .note(place, format!("the build `{build}` is left out, as it is for one system alone"));
+        spec = &spec[..spec.len() - build.len() - 1];
+    }
+    match name {
+        "cudatoolkit" | "pytorch-cuda" | "cuda-version" | "cuda-toolkit" | "cuda" => {
+            draft.call_for(
+                place,
+                spec[name.len()..]
+                    .trim_start_matches(['=', ' '])
+                    .split(['=', ' '])
+                    .next()
+                    .unwrap_or_default(),
+            );
+        }
+        "cpuonly" | "pytorch-cpu" => draft.call_for(place, "cpu"),
+        _ => {}
+    }
+    match CondaSpec::try_from(spec.to_owned()) {
+        Ok(spec) => draft.conda.entry(system).or_default().push(spec.0),
+        Err(error) => draft.refuse(place, error),
+    }
+}

@@ -1,0 +1,134 @@
+//! Writes a first recipe, from the files that a project already has.
+//!
+//! Never overwrites, never uses the network, and never drops a line without saying so.
+
+mod conda_file;
+mod draft;
+mod old_job;
+mod recipe_text;
+mod requirements;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use boincpack_boinc::check_name;
+use boincpack_environment::platform::Platforms;
+use boincpack_environment::recipe::FILE_NAME as RECIPE;
+use serde::Serialize;
+
+use draft::Draft;
+
+const USUAL_SOURCES: [&str; 4] =
+    ["environment.yml", "environment.yaml", "requirements.txt", "job.xml"];
+
+pub struct Request<'a> {
+    pub folder: &'a Path,
+    pub sources: &'a [PathBuf],
+    pub name: Option<&'a str>,
+    pub platforms: &'a [String],
+}
+
+#[derive(Default, Serialize)]
+pub struct Started {
+    pub written: Vec<PathBuf>,
+    /// Files that were there already.
+    pub kept: Vec<PathBuf>,
+    /// What was changed or left out of the sources.
+    pub notes: Vec<String>,
+}
+
+pub fn init(request: &Request, known: &Platforms) -> Result<Started> {
+    let folder = request.folder;
+    ensure!(
+        !folder.join(RECIPE).exists(),
+        "{} exists, and init overwrites nothing; name another folder",
+        folder.join(RECIPE).display()
+    );
+    let draft = read_sources(request)?;
+    let name = request.name.map_or_else(|| name_of(folder), |name| Ok(name.to_owned()))?;
+    check_name(&name, 30)
+        .map_err(anyhow::Error::msg)
+        .context("give the app another name with --name")?;
+    let platforms = match request.platforms {
+        [] => draft.platforms(),
+        given => {
+            given.iter().map(|name| Ok(known.get(name)?.name.clone())).collect::<Result<_>>()?
+        }
+    };
+    let is_one_system = platforms.iter().all(|name| {
+        known.get(name).ok().map(|p| p.os) == known.get(&platforms[0]).ok().map(|p| p.os)
+    });
+    ensure!(
+        draft.archive.is_none() || is_one_system,
+        "an archive is for one system; say which, as in --platform linux-cuda113"
+    );
+
+    let mut files = vec![
+        (RECIPE, recipe_text::of(&draft, &name, &platforms)),
+        (".gitignore", "/dist/\n/keys/\n/.boincpack/\n__pycache__/\n".to_owned()),
+        (
+            ".github/workflows/boincpack.yml",
+            include_str!("../templates/workflow.yml").replace("APP_NAME", &name),
+        ),
+    ];
+    if draft.tasks.is_empty() {
+        files.push(("app/main.py", include_str!("../templates/main.py").to_owned()));
+        files.push(("sample/config.json", "{ \"steps\": 20, \"points\": 100000 }\n".to_owned()));
+    }
+    let mut started = Started { notes: draft.notes, ..Started::default() };
+    for (path, text) in files.into_iter().map(|(name, text)| (folder.join(name), text)) {
+        fs_err::create_dir_all(path.parent().unwrap_or(folder))?;
+        match fs_err::File::create_new(&path) {
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
+                started.kept.push(path)
+            }
+            file => file?.write_all(text.as_bytes()).map(|()| started.written.push(path))?,
+        }
+    }
+    Ok(started)
+}
+
+fn name_of(folder: &Path) -> Result<String> {
+    let folder = fs_err::canonicalize(folder).or_else(|_| std::path::absolute(folder))?;
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    Ok(Vec::from_iter(
+        name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()),
+    )
+    .join("_"))
+}
+
+fn read_sources(request: &Request) -> Result<Draft> {
+    let usual =
+        USUAL_SOURCES.iter().map(|name| request.folder.join(name)).filter(|path| path.is_file());
+    let sources =
+        if request.sources.is_empty() { usual.collect() } else { request.sources.to_vec() };
+    let mut draft = Draft { folder: std::path::absolute(request.folder)?, ..Draft::default() };
+    for path in &sources {
+        match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+            "yml" | "yaml" => conda_file::read(path, &mut draft)?,
+            "txt" | "in" => requirements::read(path, &mut draft)?,
+            "xml" => old_job::read(path, &mut draft)?,
+            "txz" | "xz" | "tgz" | "gz" | "zst" | "bz2" | "tar" | "zip"
+                if draft.archive.is_none() =>
+            {
+                fs_err::metadata(path)?;
+                draft.archive = Some(draft.path_from_recipe(path)?);
+            }
+            _ => bail!(
+                "cannot start from {}; give .yml, .txt and .xml files, and one archive at most",
+                path.display()
+            ),
+        }
+    }
+    ensure!(
+        draft.faults.is_empty(),
+        "nothing was written, because\n  {}",
+        draft.faults.join("\n  ")
+    );
+    ensure!(
+        draft.archive.is_none() || draft.conda.is_empty(),
+        "an archive takes no conda packages; give one or the other"
+    );
+    Ok(draft)
+}

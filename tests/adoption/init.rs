@@ -1,0 +1,132 @@
+use crate::support::{Sandbox, assert_has, snapshot};
+
+const ENVIRONMENT: &str = "name: rl  # for the lab
+channels:
+  - pytorch
+  - defaults
+dependencies:
+  - python=3.10
+  - conda-forge::numpy=1.21.2=py310h20f2e39_0
+  - libgcc-ng=9.3.0=h5101ec6_17
+  - pytorch=1.12.1=*cuda*
+  - cudatoolkit=11.3
+  - nccl  # [linux]
+  - pip
+  - pip:
+      - gym[atari]>=0.21 ; python_version >= '3.8'
+      - -r more/requirements.txt
+variables:
+  SCALE: 3.10
+prefix: /home/me/envs/rl
+";
+
+const REQUIREMENTS: &str = "# Training
+--extra-index-url https://wheels.example/whl/cu113
+torch==1.12.1+cu113 \\
+    --hash=sha256:00  # pinned
+
+--prefer-binary
+";
+
+fn recipe(sandbox: &Sandbox) -> toml::Table {
+    sandbox.ok("matrix app");
+    sandbox.read("app/recipe.toml").parse().unwrap()
+}
+
+#[test]
+fn an_environment_and_its_requirements_become_one_recipe_however_they_were_saved() {
+    let as_windows_saves = |text: &str| {
+        format!("\u{feff}{}", text.replace('\n', "\r\n"))
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect()
+    };
+    let expected = toml::toml! {
+        channels = ["pytorch", "conda-forge"]
+        conda = ["python=3.10", "numpy=1.21.2", "pytorch=1.12.1=*cuda*", "cudatoolkit=11.3", "pip"]
+        pypi = ["gym[atari]>=0.21 ; python_version >= '3.8'", "torch==1.12.1+cu113"]
+        indexes = ["https://wheels.example/whl/cu113"]
+        variables = { SCALE = "3.10" }
+        when = { linux = { conda = ["nccl"] } }
+    };
+    for save in
+        [|text: &str| text.as_bytes().to_vec(), as_windows_saves] as [fn(&str) -> Vec<u8>; 2]
+    {
+        let sandbox = Sandbox::new();
+        sandbox.write("app/environment.yml", save(ENVIRONMENT));
+        sandbox.write("app/more/requirements.txt", save(REQUIREMENTS));
+        assert_has(
+            &sandbox.ok("init app"),
+            &[
+                "line 4: conda-forge takes the place",
+                "line 8: libgcc-ng is left out",
+                "line 6: --prefer-binary",
+            ],
+        );
+        assert_eq!(recipe(&sandbox)["env"].as_table(), Some(&expected));
+        assert_eq!(
+            recipe(&sandbox)["app"]["platforms"],
+            toml::Value::from(vec!["linux-cuda113", "windows-cuda113"])
+        );
+    }
+}
+
+#[test]
+fn a_line_that_cannot_be_kept_is_named_and_nothing_is_written() {
+    let sandbox = Sandbox::new();
+    for (file, text, cause) in [
+        ("r.txt", "numpy\n-e .", "line 2: an editable install"),
+        ("r.txt", "git+https://code.example/a.git#egg=a", "line 1: a URL or path"),
+        ("r.txt", "\nnumpy=1.2", "line 2: `numpy=1.2` is not a requirement"),
+        ("r.txt", "-f https://wheels.example/whl/torch_stable.html", "line 1: this is no folder"),
+        (
+            "r.txt",
+            "-i https://me:secret@wheels.example/simple",
+            "line 1: this address holds credentials",
+        ),
+        ("r.txt", "-r r.txt\n-r r.txt", "line 1: r.txt is not read"),
+        ("r.txt", "a==1+cu102\nb==1+cu121", "line 2: this is for cuda12"),
+        ("e.yml", "dependencies:\n  - a\n\t- b", "line 3: this is not YAML"),
+        ("e.yml", "dependences:\n  - a", "line 2: `dependences` is no part"),
+        ("e.yml", &"[".repeat(200), "line 1: this is nested"),
+    ] {
+        sandbox.write(file, text);
+        sandbox.fails(&format!("init app --from {file}"), &[&format!("{file}, {cause}")]);
+        assert!(!sandbox.path("app").exists());
+    }
+}
+
+#[test]
+fn init_overwrites_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app/app/main.py", "mine");
+    assert_has(&sandbox.ok("init app"), &["Kept your own app/app/main.py"]);
+    let before = snapshot(&sandbox.root);
+    sandbox.fails("init app", &["overwrites nothing"]);
+    assert!(sandbox.read("app/app/main.py") == "mine" && snapshot(&sandbox.root) == before);
+}
+
+#[test]
+fn an_old_job_keeps_its_work_and_loses_its_unpacking() {
+    let sandbox = Sandbox::with_own_cache();
+    let job = "<job_desc>\n<!-- <task><application>old</application></task> -->\n<task>\n<application>7za</application>\n\
+        <command_line>x old.txz -y</command_line></task>\n<task><application>bin/python</application>\
+        <command_line>run.py --device $GPU_DEVICE_NUM \"a b\"</command_line><weight>99</weight>\
+        <setenv>PATH=$PWD/bin</setenv><setenv>MODE=a&amp;b</setenv></task></job_desc>";
+    sandbox.write("job.xml", job);
+    let mut archive = tar::Builder::new(Vec::new());
+    crate::support::channel::add_to_tar(
+        &mut archive,
+        "bin/python",
+        b"#!/bin/sh\necho \"ran $*, $MODE\"\n",
+    );
+    sandbox.write("old.tar", archive.into_inner().unwrap());
+    sandbox.fails("init app --from job.xml --from old.tar", &["--platform"]);
+    assert_has(
+        &sandbox.ok("init app --from job.xml --from old.tar --platform Linux-CUDA113"),
+        &["line 4: the 7za task is left out"],
+    );
+    sandbox.write("app/sample/run.py", "");
+    sandbox.ok("release app --quick");
+    assert_has(&sandbox.ok("try"), &["ran run.py --device 0 a b, a&b"]);
+}

@@ -1,0 +1,4 @@
+//! A new project's way in: `init`, the schemas and the manual.
+
+mod init;
+mod manual;

@@ -1,0 +1,125 @@
+//! Limits, and what goes wrong on a builder.
+
+use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use boincpack_trial::http::{Response, Server};
+
+use super::{LINUX, ready_folder, with_packages};
+use crate::support::channel::{Package, serve};
+use crate::support::{BOINCPACK, Mount, Sandbox, noise, snapshot, wait_until};
+
+fn with_data() -> Sandbox {
+    with_packages(
+        LINUX,
+        "\"data\"",
+        vec![Package::new("noarch", "data", "1").file("data", noise(1, 3_000_000))],
+    )
+}
+
+#[test]
+fn what_is_beyond_the_limits_is_refused_unread() {
+    let sandbox = ready_folder(LINUX);
+    let mut header = tar::Header::new_gnu();
+    header.set_path("huge").unwrap();
+    header.set_size(1 << 40);
+    header.set_cksum();
+    sandbox.write("r/bomb.tar", header.as_bytes());
+    sandbox.edit("r/recipe.toml", "\"env\"", "\"bomb.tar\"");
+    sandbox.fails("release r", &["bomb.tar", "more than 200.00 GB"]);
+    sandbox.add_tables(&format!("deep = {}", "[".repeat(100_000)));
+    sandbox.fails("release r", &["recipe.toml"]);
+    std::fs::File::create(sandbox.path("r/recipe.toml")).unwrap().set_len(1 << 36).unwrap();
+    for line in ["release r", "lint r/recipe.toml"] {
+        sandbox.fails(line, &["recipe.toml is larger than 32.0 MB"]);
+    }
+}
+
+#[test]
+fn a_second_release_is_told_to_wait_and_a_kill_harms_nothing() {
+    let sandbox = with_data();
+    sandbox.ok("release r --quick");
+    let (before, is_holding, is_asked) = (
+        snapshot(&sandbox.path("dist")),
+        Arc::new(AtomicBool::new(true)),
+        Arc::new(AtomicBool::new(false)),
+    );
+    let flags = (is_holding.clone(), is_asked.clone());
+    let server = serve(&sandbox.path("r"), move |_| {
+        flags.1.store(true, Ordering::SeqCst);
+        wait_until("the test lets go", || !flags.0.load(Ordering::SeqCst));
+        None
+    });
+    sandbox.edit("r/recipe.toml", "./channel", &format!("{}./channel", server.url()));
+    sandbox.ok("clean");
+    let mut first = sandbox
+        .command(BOINCPACK)
+        .args(["release", "r", "--quick"])
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    wait_until("it downloads", || is_asked.load(Ordering::SeqCst));
+    sandbox.fails("release r --quick", &["another release is writing to dist"]);
+    // SAFETY: takes no pointer, and the process is our own child.
+    unsafe { libc::kill(first.id() as i32, libc::SIGTERM) };
+    assert!(!first.wait().unwrap().success());
+    assert_eq!(snapshot(&sandbox.path("dist")), before);
+    is_holding.store(false, Ordering::SeqCst);
+    sandbox.ok("release r --quick");
+    assert!(snapshot(&sandbox.path("dist")) == before && !sandbox.path("dist/.staging").exists());
+}
+
+#[test]
+fn a_full_disk_is_named_and_leaves_nothing_half_written() {
+    for folder in ["cache", "dist"] {
+        let sandbox = with_data();
+        let Some(mount) = Mount::new(&sandbox.path(folder), "1m") else {
+            skip!("mounting a file system needs root")
+        };
+        sandbox.fails("release r --quick", &["No space left"]);
+        assert!(!sandbox.path("dist/release.json").exists() && !sandbox.path("dist/apps").exists());
+        mount.resize("50m");
+        sandbox.ok("release r --quick");
+        sandbox.ok("verify dist");
+    }
+}
+
+#[test]
+fn a_private_channel_works_through_a_proxy_and_its_password_stays_private() {
+    let mut sandbox = with_data();
+    let (folder, origin) =
+        (sandbox.path("r"), Server::start(|_, _| Response::new(500, "")).unwrap());
+    let start = origin.url();
+    let proxy = Server::start(move |_, request| {
+        let file = request
+            .target
+            .strip_prefix(&start)
+            .and_then(|path| std::fs::read(folder.join(path)).ok());
+        match request.authorization.as_deref() {
+            Some("Basic bWU6aHVudGVyMg==") => {
+                file.map_or(Response::new(404, ""), |bytes| Response::new(200, bytes))
+            }
+            _ => Response::new(401, ""),
+        }
+    });
+    let proxy = proxy.unwrap();
+    sandbox.variables.extend([
+        ("http_proxy", proxy.url()),
+        ("no_proxy", String::new()),
+        ("NO_PROXY", String::new()),
+    ]);
+    sandbox.edit("r/recipe.toml", "./channel", "${PRIVATE}channel");
+    for (password, status) in [("hunter1", 1), ("hunter2", 0)] {
+        sandbox
+            .variables
+            .push(("PRIVATE", origin.url().replace("://", &format!("://me:{password}@"))));
+        let (found, output, errors) = sandbox.run("release r --quick");
+        assert!(found == status && !(output + &errors).contains("hunter"), "{errors}");
+    }
+    assert!(
+        ["r/recipe.lock", "dist/release.json", "dist/sbom.cdx.json"]
+            .iter()
+            .all(|path| !sandbox.read(path).contains("hunter"))
+    );
+}
