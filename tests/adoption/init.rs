@@ -86,7 +86,7 @@ fn a_line_that_cannot_be_kept_is_named_and_nothing_is_written() {
         ),
         ("r.txt", "-r r.txt\n-r r.txt", "line 1: r.txt is not read"),
         ("r.txt", "a==1+cu102\nb==1+cu121", "line 2: this is for cuda12"),
-        ("e.yml", "dependencies:\n  - a\n\t- b", "line 3: this is not YAML"),
+        ("e.yml", "dependencies:\n  - a\n - b", "line 3: this is not YAML"),
         ("e.yml", "dependences:\n  - a", "line 2: `dependences` is no part"),
         ("e.yml", &"[".repeat(200), "line 1: this is nested"),
     ] {

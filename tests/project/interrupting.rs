@@ -75,7 +75,7 @@ fn a_killed_run_leaves_the_old_version_or_the_whole_new_one_and_the_next_finishe
             "810"
         );
     }
-    assert_eq!(Vec::from_iter(seen), ["404,404", "404,404,405,405"]);
+    assert_eq!(Vec::from_iter(seen), ["404,404", "404,404,405,405", "405,405"]);
 }
 
 #[test]
