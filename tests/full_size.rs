@@ -1,4 +1,4 @@
-//! The PyTorch app at full size. `ci/full-size` runs this.
+//! Stacks that are too large for every run. `ci/full-size` runs these.
 
 use boincpack_trial::Offer;
 
@@ -87,4 +87,29 @@ fn split_pytorch_and_cudnn_keep_their_cards_code() {
         );
     }
     sandbox.ok("try split --card 7.5");
+}
+
+#[test]
+fn a_current_python_and_xgboost_run_on_cuda_12_and_on_the_cpu() {
+    if std::env::var_os("BOINCPACK_FULL_SIZE").is_none() {
+        skip!("it downloads 1 GB; run ci/full-size");
+    }
+    let sandbox = Sandbox::new();
+    let env = "conda = [\"python=3.13\"]\n[env.when.cuda12]\npypi = [\"xgboost==3.1.*\"]\n[env.when.cpu]\npypi = [\"xgboost-cpu\"]";
+    sandbox.recipe(
+        r#"["linux-cuda12", "windows-cuda12", "linux-cpu", "windows-cpu"]"#,
+        env,
+        "python\", \"run.py",
+    );
+    sandbox.edit(
+        "r/recipe.toml",
+        crate::support::NO_TRIAL,
+        "[workunit]\ninputs = [\"run.py\"]\noutputs = [\"model.json\"]",
+    );
+    let script = "import numpy, xgboost\ndata = xgboost.DMatrix(numpy.eye(4), label=numpy.arange(4))\n\
+                  xgboost.train({}, data, 3).save_model('model.json')\n";
+    sandbox.write("r/sample/run.py", script);
+    println!("{}", sandbox.ok("release r --quick"));
+    assert!(sandbox.manifest("dist").cells.iter().all(|cell| cell.checks.was_tried));
+    sandbox.ok("try dist --platform linux-cuda12");
 }

@@ -1,22 +1,17 @@
 //! Data stored by earlier versions still opens. The fixtures are never made again: a new format
 //! version gets a folder of its own.
 
-use std::fs;
-
 use boincpack_environment::lock::Lock;
 use boincpack_launcher::install::{Depth, Host, Install};
 use boincpack_release::VersionDir;
 
-use crate::support::{Sandbox, snapshot, workspace};
+use crate::support::{Sandbox, output_of, workspace};
 
 fn format_1() -> Sandbox {
-    let (sandbox, fixtures) =
-        (Sandbox::with_own_cache(), workspace().join("tests/fixtures/format-1"));
-    for path in snapshot(&fixtures).keys() {
-        sandbox.write(path, "");
-        fs::remove_file(sandbox.path(path)).unwrap();
-        fs::copy(fixtures.join(path), sandbox.path(path)).unwrap();
-    }
+    let sandbox = Sandbox::with_own_cache();
+    output_of(
+        sandbox.command("cp").arg("-a").arg(workspace().join("tests/fixtures/format-1/.")).arg("."),
+    );
     sandbox
 }
 
@@ -72,4 +67,19 @@ fn an_installs_list_is_trusted_without_its_packs() {
         donors: Vec::new(),
     };
     assert_eq!(install.ensure(Depth::Quick, &Quiet).unwrap().longest_path, "notes.txt".len());
+}
+
+#[test]
+fn a_projects_split_release_opens_and_rolls_back() {
+    let sandbox = format_1();
+    let release = "project/boincpack/releases/Splitbeta/1.00";
+    sandbox.ok(&format!("verify {release} --key project/keys/code_sign_public"));
+    sandbox.ok(&format!("unpack {} --to e", sandbox.cell(release, 1)));
+    let text =
+        String::from_utf8_lossy(&std::fs::read(sandbox.path("e/gpu.dat")).unwrap()).into_owned();
+    assert!(text.contains("sm_80sm_80") && !text.contains("sm_35"));
+    assert_eq!(
+        sandbox.json("rollback --project project --app Splitbeta --to 1.00")["version"],
+        "1.00"
+    );
 }

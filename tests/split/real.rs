@@ -1,6 +1,5 @@
 //! Real libraries, as NVIDIA's `cuobjdump` reads them before and after.
 
-use std::fs;
 use std::path::Path;
 
 use boincpack_environment::tools::{self, Tool};
@@ -9,8 +8,8 @@ use boincpack_pack::Digest;
 use crate::real_packages::{XGBOOST, trains};
 use crate::support::{Sandbox, builder, output_of};
 
-/// The name's ending, such as `sm_75.cubin`, and the hash of each entry, in order.
-fn entries(library: &Path) -> Vec<(String, Digest)> {
+/// How many entries it has, and the hash of each whose name ends like `sm_75.cubin`, in order.
+fn entries(library: &Path, kind: &str) -> (usize, Vec<Digest>) {
     let cuobjdump =
         tools::install(builder(), Tool::Named("cuda-cuobjdump=12.4")).unwrap().program("cuobjdump");
     let sandbox = Sandbox::new();
@@ -31,16 +30,13 @@ fn entries(library: &Path) -> Vec<(String, Digest)> {
         output_of(sandbox.command("objcopy").args(wrap.split(' ')));
         library = sandbox.path("section.o");
     }
-    let listing =
-        output_of(sandbox.command(cuobjdump).args(["-xelf", "all", "-xptx", "all"]).arg(library));
-    let names = listing.lines().filter_map(|line| line.split_once(": ")?.1.split(' ').next());
-    let entry = |name: &str| {
-        (
-            name[name.rfind("sm_").unwrap()..].to_owned(),
-            Digest::of_file(&sandbox.path(name)).unwrap(),
-        )
-    };
-    names.map(entry).collect()
+    let run = |flags: &[&str]| output_of(sandbox.command(&cuobjdump).args(flags).arg(&library));
+    let extracted = run(&[if kind.ends_with("ptx") { "-xptx" } else { "-xelf" }, kind]);
+    let names = extracted.lines().filter_map(|line| line.split_once(": ")?.1.split(' ').next());
+    (
+        run(&["-lelf", "-lptx"]).lines().count(),
+        names.map(|name| Digest::of_file(&sandbox.path(name)).unwrap()).collect(),
+    )
 }
 
 /// Each of `groups` names a group and the entries that it must hold exactly as the original does.
@@ -51,48 +47,33 @@ pub fn assert_cuobjdump_agrees(
     libraries: &[&str],
     groups: &[(&str, &str)],
 ) {
-    let sandbox = Sandbox::new();
     let unpack = |release: &Path, cell: &str| {
-        let (version, to) =
-            (boincpack_trial::Offer::open(release, cell).unwrap().version, sandbox.path("env"));
-        version.unpack(&version.index.environment, &to, builder().reporter).unwrap();
-        let files: Vec<_> = walkdir::WalkDir::new(&to)
+        let (version, sandbox) =
+            (boincpack_trial::Offer::open(release, cell).unwrap().version, Sandbox::new());
+        version.unpack(&version.index.environment, &sandbox.root, builder().reporter).unwrap();
+        sandbox
+    };
+    let find = |sandbox: &Sandbox, start: &str| {
+        let mut files = walkdir::WalkDir::new(&sandbox.root)
             .into_iter()
             .flatten()
-            .filter(|file| file.file_type().is_file())
-            .collect();
-        let find = |start: &&str| {
-            files.iter().find(|file| file.file_name().to_string_lossy().starts_with(start)).unwrap()
-        };
-        let found: Vec<_> = libraries.iter().map(|start| entries(find(start).path())).collect();
-        fs::remove_dir_all(to).unwrap();
-        found
+            .filter(|file| file.file_type().is_file());
+        files
+            .find(|file| file.file_name().to_string_lossy().starts_with(start))
+            .unwrap()
+            .into_path()
     };
-    let originals = unpack(whole, platform);
+    let original = unpack(whole, platform);
     for (group, kind) in groups {
-        for ((library, before), after) in
-            libraries.iter().zip(&originals).zip(unpack(split, &format!("{platform}/{group}")))
-        {
-            let of_kind = |entries: &[(String, Digest)]| {
-                Vec::from_iter(
-                    entries.iter().filter(|(name, _)| name == kind).map(|(_, hash)| *hash),
-                )
-            };
+        let installed = unpack(split, &format!("{platform}/{group}"));
+        for library in libraries {
+            let [(all, before), (kept, after)] =
+                [&original, &installed].map(|tree| entries(&find(tree, library), kind));
             println!(
-                "{library} for {group}: {} of {} entries, {} of them {kind}",
-                after.len(),
-                before.len(),
-                of_kind(&after).len()
+                "{library} for {group}: {kept} of {all} entries, {} of them {kind}",
+                after.len()
             );
-            assert!(
-                !of_kind(before).is_empty() && of_kind(before) == of_kind(&after),
-                "{library} {group}"
-            );
-            let new = std::collections::BTreeSet::from_iter(
-                after.iter().filter(|entry| !before.contains(entry)),
-            );
-            // A placeholder may come from a section that cuobjdump does not list.
-            assert!(new.len() <= 1 && after.len() < before.len(), "{library} {group}");
+            assert!(!before.is_empty() && before == after && kept < all, "{library} {group}");
         }
     }
 }

@@ -1,4 +1,4 @@
-"""Estimates pi, to show what a task does: read an input, report progress, resume, write an output."""
+"""Estimates pi, to show how a task reads its input, reports progress, resumes and ends."""
 
 import json
 import random
