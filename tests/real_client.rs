@@ -74,7 +74,7 @@ fn a_task_survives_suspension_and_a_restart_and_an_upgrade_reuses_its_install() 
     let work = script(
         &sandbox,
         &offer,
-        "def last():\n    progress(0.5)\n    checkpoint()\n    wait_for('go')\n",
+        "def last():\n    progress(0.5)\n    wait_for('seen')\n    checkpoint()\n    wait_for('go')\n",
     );
     let mut volunteer = Volunteer::new(&sandbox, &offer);
     let name = volunteer.get(&offer, &work);
@@ -84,6 +84,12 @@ fn a_task_survives_suspension_and_a_restart_and_an_upgrade_reuses_its_install() 
         volunteer.figures.last().is_some_and(|figure| *figure > 0.74)
     });
     let slot = slot.unwrap();
+    // Until a restarted task reports, the client shows the figure of its last checkpoint.
+    fs::write(slot.join("seen"), "").unwrap();
+    wait_until("the client has noted the checkpoint", || {
+        let state = fs::read(slot.join("boinc_task_state.xml")).unwrap_or_default();
+        boincpack_boinc::xml::Element(&state).number("fraction_done") > Some(0.74)
+    });
     let starts = || fs::read_to_string(slot.join("started")).unwrap();
 
     volunteer.client.control("suspend", &name).unwrap();

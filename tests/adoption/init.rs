@@ -85,7 +85,6 @@ fn a_line_that_cannot_be_kept_is_named_and_nothing_is_written() {
             "line 1: this address holds credentials",
         ),
         ("r.txt", "-r r.txt\n-r r.txt", "line 1: r.txt is not read"),
-        ("r.txt", "a==1+cu102\nb==1+cu121", "line 2: this is for cuda12"),
         ("e.yml", "dependencies:\n  - a\n - b", "line 3: this is not YAML"),
         ("e.yml", "dependences:\n  - a", "line 2: `dependences` is no part"),
         ("e.yml", &"[".repeat(200), "line 1: this is nested"),
@@ -93,6 +92,30 @@ fn a_line_that_cannot_be_kept_is_named_and_nothing_is_written() {
         sandbox.write(file, text);
         sandbox.fails(&format!("init app --from {file}"), &[&format!("{file}, {cause}")]);
         assert!(!sandbox.path("app").exists());
+    }
+}
+
+#[test]
+fn the_platforms_follow_the_packages() {
+    for (file, text, tag) in [
+        ("requirements.txt", "torch==2.5.1\nnvidia-cublas-cu12", "cuda12"),
+        (
+            "requirements.txt",
+            "torch==2.0+cpu; os_name == 'nt'\ntorch==2.0+cu118; os_name != 'nt'",
+            "cuda12",
+        ),
+        ("environment.yml", "dependencies: [pytorch=1.12.1=py3.8_cuda10.2_cudnn7_0]", "cuda102"),
+        ("environment.yml", "dependencies: [cpuonly, blas=1.0=mkl, ncurses=6.4]", "cpu"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write(&format!("app/{file}"), text);
+        sandbox.ok("init app");
+        assert_eq!(
+            recipe(&sandbox)["app"]["platforms"][0].as_str(),
+            Some(&*format!("linux-{tag}")),
+            "{text}"
+        );
+        assert!(!sandbox.read("app/recipe.toml").contains("ncurses"));
     }
 }
 
@@ -111,22 +134,22 @@ fn an_old_job_keeps_its_work_and_loses_its_unpacking() {
     let sandbox = Sandbox::with_own_cache();
     let job = "<job_desc>\n<!-- <task><application>old</application></task> -->\n<task>\n<application>7za</application>\n\
         <command_line>x old.txz -y</command_line></task>\n<task><application>bin/python</application>\
-        <command_line>run.py --device $GPU_DEVICE_NUM \"a b\"</command_line><weight>99</weight>\
+        <command_line>run.py --device $GPU_DEVICE_NUM \"a b\" #\\d</command_line><weight>99</weight>\
         <setenv>PATH=$PWD/bin</setenv><setenv>MODE=a&amp;b</setenv></task></job_desc>";
     sandbox.write("job.xml", job);
     let mut archive = tar::Builder::new(Vec::new());
     crate::support::channel::add_to_tar(
         &mut archive,
         "bin/python",
-        b"#!/bin/sh\necho \"ran $*, $MODE\"\n",
+        b"#!/bin/sh\nprintf '%s\\n' \"ran $*, $MODE\"\n",
     );
     sandbox.write("old.tar", archive.into_inner().unwrap());
     sandbox.fails("init app --from job.xml --from old.tar", &["--platform"]);
     assert_has(
         &sandbox.ok("init app --from job.xml --from old.tar --platform Linux-CUDA113"),
-        &["line 4: the 7za task is left out"],
+        &["line 4: `7za x old.txz -y` is left out"],
     );
     sandbox.write("app/sample/run.py", "");
     sandbox.ok("release app --quick");
-    assert_has(&sandbox.ok("try"), &["ran run.py --device 0 a b, a&b"]);
+    assert_has(&sandbox.ok("try"), &["ran run.py --device 0 a b #\\d, a&b"]);
 }

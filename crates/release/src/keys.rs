@@ -88,6 +88,9 @@ pub fn generate(folder: &Path) -> Result<[PathBuf; 2]> {
     }
     fs_err::create_dir_all(folder)?;
     let key = PrivateKey::generate()?;
+    if !folder.join(".gitignore").exists() {
+        fs_err::write(folder.join(".gitignore"), format!("/{PRIVATE_KEY_FILE}\n"))?;
+    }
     for (path, text, mode) in
         [(&paths[0], key.to_text()?, 0o600), (&paths[1], key.public().to_text(), 0o644)]
     {

@@ -12,8 +12,9 @@ use crate::requirements;
 
 const DEEPEST: usize = 16;
 /// What an export lists for its own system alone. The solver adds what each platform needs.
-const SYSTEM_PACKAGES: &str = "_libgcc_mutex _openmp_mutex ld_impl_linux-64 libgcc-ng libgomp libnsl libstdcxx-ng libuuid \
-    libxcrypt ncurses readline ucrt vc vc14_runtime vs2015_runtime wincertstore";
+const SYSTEM_PACKAGES: &str = "_libgcc_mutex _openmp_mutex keyutils ld_impl_linux-64 libedit libgcc libgcc-ng libgfortran \
+    libgfortran-ng libgfortran5 libgomp libnsl libstdcxx libstdcxx-ng libuuid libxcrypt ncurses readline \
+    ucrt vc vc14_runtime vcomp14 vs2015_runtime wincertstore";
 
 /// A value as it is written, so that 3.10 stays 3.10, with the keys that lead to it.
 struct Value {
@@ -71,13 +72,14 @@ fn values(path: &Path, text: &str) -> Result<Vec<Value>> {
 pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
     let file = read_text(path)?;
     let (values, lines) = (values(path, &file)?, Vec::from_iter(file.lines()));
-    for Value { keys, text, line } in
-        values.iter().filter(|value| !["", "~"].contains(&value.text.as_str()))
-    {
+    for Value { keys, text, line } in values.iter().filter(|value| {
+        value.keys.len() == 2 && value.keys[0] == "variables"
+            || !["", "~"].contains(&value.text.as_str())
+    }) {
         let place = Place(path, *line);
         let selector = lines
             .get(line - 1)
-            .and_then(|line| line.split_once('#')?.1.trim().strip_prefix('[')?.strip_suffix(']'));
+            .and_then(|line| line.split_once('#')?.1.trim().strip_prefix('[')?.split(']').next());
         match Vec::from_iter(keys.iter().map(String::as_str))[..] {
             ["name" | "prefix"] => {}
             ["channels"] if text == "nodefaults" => {}
@@ -114,6 +116,10 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
             ),
         }
     }
+    // conda adds its own defaults too, and Python has to come from somewhere.
+    if !draft.channels.is_empty() && !values.iter().any(|value| value.text == "nodefaults") {
+        add_channel("conda-forge".to_owned(), draft);
+    }
     ensure!(
         values.iter().any(|value| value.keys.first().is_some_and(|key| key == "dependencies"))
             || !draft.faults.is_empty(),
@@ -149,33 +155,27 @@ fn add_package(place: Place, text: &str, selector: Option<&str>, draft: &mut Dra
         add_channel(channel, draft);
     }
     let name = spec.split(['=', '<', '>', '!', '~', ' ', '[']).next().unwrap_or_default();
-    if let [_, _, build] = spec.split('=').collect::<Vec<_>>()[..]
-        && spec.matches("==").count() == 0
-        && !spec.contains(['<', '>', '!', '*', ','])
-    {
-        if SYSTEM_PACKAGES.split(' ').any(|system| system == name) {
-            return draft.note(
-                place,
-                format!("{name} is left out, as the solver adds it where it is needed"),
-            );
+    if selector.is_none() && SYSTEM_PACKAGES.split(' ').any(|system| system == name) {
+        return draft
+            .note(place, format!("{name} is left out, as the solver adds it where it is needed"));
+    }
+    let version = spec[name.len()..].trim_start_matches(['=', '>', ' ']);
+    let (version, build) = version.split_once(['=', ' ']).unwrap_or((version, ""));
+    match name {
+        "cudatoolkit" | "pytorch-cuda" | "cuda-version" | "cuda-toolkit" | "cuda" => {
+            draft.call_for(place, version)
         }
+        "cpuonly" | "pytorch-cpu" => draft.call_for(place, "cpu"),
+        _ => build
+            .split_once("cuda")
+            .into_iter()
+            .for_each(|(_, rest)| draft.call_for_digits(place, rest)),
+    }
+    // A build that names a variant, such as `mkl`, has no number at its end.
+    if build.ends_with(|c: char| c.is_ascii_digit()) && !spec.contains(['<', '>', '!', '*', ',']) {
         draft
             .note(place, format!("the build `{build}` is left out, as it is for one system alone"));
         spec = &spec[..spec.len() - build.len() - 1];
-    }
-    match name {
-        "cudatoolkit" | "pytorch-cuda" | "cuda-version" | "cuda-toolkit" | "cuda" => {
-            draft.call_for(
-                place,
-                spec[name.len()..]
-                    .trim_start_matches(['=', ' '])
-                    .split(['=', ' '])
-                    .next()
-                    .unwrap_or_default(),
-            );
-        }
-        "cpuonly" | "pytorch-cpu" => draft.call_for(place, "cpu"),
-        _ => {}
     }
     match CondaSpec::try_from(spec.to_owned()) {
         Ok(spec) => draft.conda.entry(system).or_default().push(spec.0),

@@ -27,6 +27,7 @@ pub struct Draft {
 #[derive(Default)]
 pub struct Task {
     pub run: Vec<String>,
+    pub variables: BTreeMap<String, String>,
     pub weight: f64,
     pub fraction_done: Option<String>,
     pub checkpoint: Option<String>,
@@ -71,11 +72,25 @@ impl Draft {
             };
         match self.toolkit.replace(toolkit) {
             None => self.note(place, format!("this calls for the {toolkit} platforms")),
-            Some(other) if other != toolkit => self.refuse(
-                place,
-                format!("this is for {toolkit}, and an earlier line for {other}; make them agree"),
-            ),
+            Some(other) if other != toolkit => {
+                self.toolkit = Some(if other == "cpu" { toolkit } else { other });
+                self.note(place, format!("this is for {toolkit}, and an earlier line for {other}; check [app] platforms"));
+            }
             Some(_) => {}
+        }
+    }
+
+    /// `text` starts with a version as builds write it: `113`, `11.3` or `12x`.
+    pub fn call_for_digits(&mut self, place: Place, text: &str) {
+        let digits: String = text
+            .chars()
+            .take_while(|c| c.is_ascii_digit() || *c == '.')
+            .filter(|c| *c != '.')
+            .collect();
+        if let Some((major, minor)) =
+            digits.split_at_checked(if digits.starts_with('9') { 1 } else { 2 })
+        {
+            self.call_for(place, &format!("{major}.{minor}"));
         }
     }
 

@@ -19,6 +19,7 @@ use serde::Serialize;
 
 use draft::Draft;
 
+const USUAL_PYTHON: &str = "python=3.10";
 const USUAL_SOURCES: [&str; 4] =
     ["environment.yml", "environment.yaml", "requirements.txt", "job.xml"];
 
@@ -45,7 +46,7 @@ pub fn init(request: &Request, known: &Platforms) -> Result<Started> {
         "{} exists, and init overwrites nothing; name another folder",
         folder.join(RECIPE).display()
     );
-    let draft = read_sources(request)?;
+    let mut draft = read_sources(request)?;
     let name = request.name.map_or_else(|| name_of(folder), |name| Ok(name.to_owned()))?;
     check_name(&name, 30)
         .map_err(anyhow::Error::msg)
@@ -63,6 +64,24 @@ pub fn init(request: &Request, known: &Platforms) -> Result<Started> {
         draft.archive.is_none() || is_one_system,
         "an archive is for one system; say which, as in --platform linux-cuda113"
     );
+
+    let has_python = draft
+        .conda
+        .values()
+        .flatten()
+        .any(|spec| spec.split(['=', '<', '>', '!', '~', ' ']).next() == Some("python"));
+    if !has_python && draft.archive.is_none() {
+        draft.conda.entry("").or_default().insert(0, USUAL_PYTHON.to_owned());
+        draft.notes.push(format!(
+            "the recipe has {USUAL_PYTHON}; change that if your packages need another"
+        ));
+    }
+    draft.notes.push(format!("the platforms are {}", platforms.join(", ")));
+    if draft.folder.ancestors().skip(1).any(|above| above.join(".git").exists())
+        && !folder.join(".git").exists()
+    {
+        draft.notes.push("GitHub reads workflows only at a repository's root; move ours there, and name this folder in it".to_owned());
+    }
 
     let mut files = vec![
         (RECIPE, recipe_text::of(&draft, &name, &platforms)),

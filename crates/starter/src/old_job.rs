@@ -1,16 +1,18 @@
 //! The `job.xml` of an app that runs under BOINC's wrapper.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 use boincpack_boinc::job::{self, JobTask};
 use boincpack_boinc::xml::{Element, without_comments};
+use boincpack_environment::recipe::{SlotFile, Variable};
 use boincpack_support::text::read_text;
 
 use crate::draft::{Draft, Place, Task};
 
 /// Programs that only set an environment up, which the launcher now does.
-const UNPACKERS: [&str; 8] = ["7z", "7za", "7zr", "tar", "unzip", "xz", "conda-unpack", "del"];
+const UNPACKERS: [&str; 7] = ["7z", "7za", "7zr", "tar", "unzip", "xz", "del"];
 const SET_BY_LAUNCHER: [&str; 8] =
     ["PATH", "HOME", "TMP", "TEMP", "TMPDIR", "CONDA_PREFIX", "PYTHONHOME", "CUDA_VISIBLE_DEVICES"];
 
@@ -18,6 +20,14 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
     let xml = without_comments(read_text(path)?.as_bytes());
     let tasks = job::parse(&xml)
         .map_err(|reason| anyhow!("{}: {reason}; run `lint` on it", path.display()))?;
+    for tag in
+        ["unzip_input", "zip_output"].into_iter().filter(|tag| Element(&xml).child(tag).is_some())
+    {
+        draft.notes.push(format!(
+            "{}: <{tag}> is left out; do that in a task, as with `python -m zipfile`",
+            path.display()
+        ));
+    }
     for (task, element) in tasks.into_iter().zip(Element(&xml).all("task")) {
         let before = &xml[..element.0.as_ptr().addr() - xml.as_ptr().addr()];
         add_task(Place(path, before.split(|byte| *byte == b'\n').count()), task, element, draft);
@@ -36,45 +46,72 @@ fn program(path: &str) -> String {
     name.strip_suffix(".exe").unwrap_or(name).to_owned()
 }
 
+/// As the wrapper does it: quotes group, and nothing escapes.
+fn words(line: &str) -> Option<Vec<String>> {
+    let (mut words, mut rest) = (Vec::new(), line.trim());
+    while let Some(first) = rest.chars().next() {
+        let (word, after) = match first {
+            '"' | '\'' => rest[1..].split_once(first)?,
+            _ => rest.split_once(char::is_whitespace).unwrap_or((rest, "")),
+        };
+        words.push(word.to_owned());
+        rest = after.trim_start();
+    }
+    Some(words)
+}
+
+/// Only a plain command before the first real task can be taken for setting up.
+fn only_unpacks(run: &[String], is_first: bool) -> bool {
+    let line = run.join(" ");
+    let looked_at = if ["cmd", "sh", "bash"].contains(&run[0].as_str()) { 3 } else { 1 };
+    let is_unpacker =
+        line.split(' ').take(looked_at).any(|word| UNPACKERS.contains(&program(word).as_str()));
+    !line.contains(['&', ';', '|']) && (is_first && is_unpacker || line.contains("conda-unpack"))
+}
+
 fn add_task(place: Place, task: JobTask, element: Element, draft: &mut Draft) {
-    let in_slot = |text: &str| {
-        text.replace("$GPU_DEVICE_NUM", "0").replace("$PWD", "$SLOT").replace('\\', "/")
-    };
-    let Some(arguments) = shlex::split(&in_slot(&task.command_line)) else {
+    let in_slot = |text: &str| text.replace("$GPU_DEVICE_NUM", "0").replace("$PWD", "$SLOT");
+    let Some(arguments) = words(&in_slot(&task.command_line)) else {
         return draft.refuse(place, "a quote in this task's command line is not closed");
     };
     let run: Vec<String> = [program(&task.application)].into_iter().chain(arguments).collect();
-    let looked_at =
-        if ["cmd", "sh", "bash"].contains(&run[0].as_str()) { run.len().min(3) } else { 1 };
-    if run[..looked_at].iter().any(|word| {
-        UNPACKERS.contains(&program(word.split(' ').next().unwrap_or_default()).as_str())
-    }) {
-        return draft.note(
-            place,
-            format!("the {} task is left out, as the launcher installs the environment", run[0]),
-        );
+    if only_unpacks(&run, draft.tasks.is_empty()) {
+        return draft.note(place, format!("`{}` is left out, as the launcher installs the environment. If it unpacks an input, put it back", run.join(" ")));
     }
-    if let Some(name) = ["$PROJECT_DIR", "$NTHREADS", "boinc_resolve("]
-        .iter()
-        .find(|name| task.command_line.contains(**name))
-    {
-        draft.note(place, format!("{name} is not filled in any more; mend this task's `run`"));
+    for name in ["$PROJECT_DIR", "$NTHREADS", "boinc_resolve("] {
+        if String::from_utf8_lossy(element.0).contains(name) {
+            draft.note(
+                place,
+                format!("{name} is not filled in any more; mend this task in the recipe"),
+            );
+        }
     }
     for tag in ["exec_dir", "stdin_filename", "stdout_filename", "stderr_filename", "daemon"] {
         if element.child(tag).is_some() || element.flag(tag) {
             draft.note(place, format!("<{tag}> is left out: tasks run in turn in the slot, and write to the task's log"));
         }
     }
+    let mut variables = BTreeMap::new();
     for setting in element.texts("setenv") {
-        match setting
-            .split_once('=')
-            .filter(|(name, _)| !SET_BY_LAUNCHER.contains(&name.to_uppercase().as_str()))
-        {
-            Some((name, value)) => drop(
-                draft.variables.insert(name.to_owned(), in_slot(value).replace("$SLOT/", "$ENV/")),
-            ),
-            None => draft.note(place, format!("{setting} is left out, as the launcher sets it")),
+        let (name, value) = setting.split_once('=').unwrap_or((&setting, ""));
+        match Variable::try_from(name.to_owned()) {
+            Err(error) => draft.refuse(place, error),
+            Ok(_) if SET_BY_LAUNCHER.contains(&name.to_uppercase().as_str()) => {
+                draft.note(place, format!("{setting} is left out, as the launcher sets it"))
+            }
+            Ok(name) => {
+                if value.contains("$PWD") {
+                    draft.note(place, format!("{name} leads into the slot; if it is to lead into the environment, write $ENV"));
+                }
+                variables.insert(name.0, in_slot(value));
+            }
         }
+    }
+    for name in task.fraction_done_filename.iter().chain(&task.checkpoint_filename) {
+        SlotFile::try_from(name.clone())
+            .err()
+            .into_iter()
+            .for_each(|error| draft.refuse(place, error));
     }
     let JobTask {
         weight,
@@ -85,6 +122,7 @@ fn add_task(place: Place, task: JobTask, element: Element, draft: &mut Draft) {
     } = task;
     draft.tasks.push(Task {
         run,
+        variables,
         weight: weight.max(0.001),
         fraction_done,
         checkpoint,

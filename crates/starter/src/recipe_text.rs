@@ -2,8 +2,6 @@
 
 use crate::draft::{Draft, Task};
 
-const USUAL_PYTHON: &str = "python=3.10";
-
 const SAMPLE_TASK: &str = r#"
 # Tasks run in order, in the slot. $APP is where the app's files are installed.
 [[task]]
@@ -59,12 +57,7 @@ fn environment(draft: &Draft) -> String {
     let mut text =
         "\n# The first release pins all of this in recipe.lock. Commit that too.\n[env]\n"
             .to_owned();
-    let mut conda = draft.conda.get("").cloned().unwrap_or_default();
-    let is_python =
-        |spec: &String| spec.split(['=', '<', '>', '!', '~', ' ']).next() == Some("python");
-    if !draft.conda.values().flatten().any(is_python) {
-        conda.insert(0, USUAL_PYTHON.to_owned());
-    }
+    let conda = draft.conda.get("").cloned().unwrap_or_default();
     match &draft.archive {
         Some(archive) => text += &format!("from = {}\n", quoted(archive)),
         None if draft.channels.is_empty() => {
@@ -89,7 +82,9 @@ fn environment(draft: &Draft) -> String {
 
 fn old_tasks(tasks: &[Task]) -> String {
     let mut text = String::new();
-    for (number, Task { run, weight, fraction_done, checkpoint, time_limit }) in (1..).zip(tasks) {
+    for (number, Task { run, variables, weight, fraction_done, checkpoint, time_limit }) in
+        (1..).zip(tasks)
+    {
         text += &format!(
             "\n[[task]]\nname = \"task{number}\"\n{}weight = {weight}\n",
             list("run", run)
@@ -101,6 +96,9 @@ fn old_tasks(tasks: &[Task]) -> String {
         ] {
             text.extend(value.map(|value| format!("{key} = {}\n", quoted(&value))));
         }
+        text.extend(
+            variables.iter().map(|(name, value)| format!("variables.{name} = {}\n", quoted(value))),
+        );
     }
     let mut scripts: Vec<String> = tasks
         .iter()

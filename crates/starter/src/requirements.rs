@@ -20,7 +20,12 @@ const IDLE_OPTIONS: [&str; 6] = [
 ];
 
 pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
-    read_within(path, draft, 0)
+    let before = draft.pypi.len();
+    read_within(path, draft, 0)?;
+    draft.notes.extend(
+        (draft.pypi.len() == before).then(|| format!("{} adds no package", path.display())),
+    );
+    Ok(())
 }
 
 fn read_within(path: &Path, draft: &mut Draft, depth: usize) -> Result<()> {
@@ -110,6 +115,10 @@ fn add_requirement(place: Place, text: &str, draft: &mut Draft) {
     if let Some((_, build)) = text.split(';').next().and_then(|pin| pin.split_once('+')) {
         call_for_build(place, build.trim(), draft);
     }
+    // A name such as cupy-cuda12x gives only the major version.
+    if ["-cu12", "-cuda12"].iter().any(|mark| text.contains(mark)) {
+        draft.call_for(place, "12");
+    }
     if !draft.pypi.iter().any(|known| known == text) {
         draft.pypi.push(text.to_owned());
     }
@@ -117,14 +126,8 @@ fn add_requirement(place: Place, text: &str, draft: &mut Draft) {
 
 /// PyTorch names its builds `cu113` or `cpu`.
 fn call_for_build(place: Place, build: &str, draft: &mut Draft) {
-    match build
-        .strip_prefix("cu")
-        .filter(|digits| digits.len() > 1 && digits.parse::<u32>().is_ok())
-    {
-        Some(digits) => draft.call_for(
-            place,
-            &format!("{}.{}", &digits[..digits.len() - 1], &digits[digits.len() - 1..]),
-        ),
+    match build.strip_prefix("cu") {
+        Some(digits) => draft.call_for_digits(place, digits),
         None if build == "cpu" => draft.call_for(place, build),
         None => {}
     }

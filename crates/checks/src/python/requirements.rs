@@ -44,9 +44,12 @@ pub fn check(subject: &Subject, python: &Python) -> Result<Vec<Finding>> {
             let found = versions.get(requirement.name.as_ref());
             let version = found.map(|version| version.parse::<Version>());
             let (wanted, is_met) = match (&requirement.version_or_url, version) {
-                (Some(VersionOrUrl::VersionSpecifier(range)), Some(Ok(version))) => {
-                    (range.to_string(), range.contains(&version))
-                }
+                (Some(VersionOrUrl::VersionSpecifier(range)), version) => (
+                    range.to_string(),
+                    version.is_some_and(|version| {
+                        version.ok().is_none_or(|version| range.contains(&version))
+                    }),
+                ),
                 _ => (String::new(), found.is_some()),
             };
             if !is_met {

@@ -82,7 +82,7 @@ impl Resolver<'_> {
             .with_context(|| {
                 format!(
                     "no set of wheels fits Python {} on {}. Only wheels are used, as nothing is \
-                 compiled: pick a version that has one, or take the package from conda",
+                 compiled: pick a version that has one, or another Python, or take the package from conda",
                     self.python_version, self.platform.name
                 )
             })?;
