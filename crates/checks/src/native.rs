@@ -14,7 +14,7 @@ use crate::{Finding, Kind, Subject};
 
 /// Back ends that their packages try, and do without if they do not load.
 const OPTIONAL: [&str; 3] =
-    ["**/_tkinter.*", "**/numba/np/ufunc/{tbbpool,omppool}.*", "**/{test,tests}"];
+    ["**/{_tkinter,_crypt,nis}.*", "**/numba/np/ufunc/{tbbpool,omppool}.*", "**/{test,tests}"];
 
 /// What loads when the tasks run.
 #[derive(Default)]
