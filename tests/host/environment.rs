@@ -83,3 +83,15 @@ fn linked_inputs_and_outputs_become_plain_files(os: Os) {
     assert_eq!(fs::read_to_string(project.join("linked_input")).unwrap(), text);
     assert_eq!(fs::read_to_string(project.join("linked_output")).unwrap(), "done");
 }
+
+/// A heap this large meets Wine's fixed page in one start of 25, wherever addresses are random.
+#[test]
+fn no_start_under_wine_is_left_to_chance() {
+    if !Command::new("setarch").args(["-R", "true"]).status().is_ok_and(|status| status.success()) {
+        skip!("this machine does not let a process fix its addresses");
+    }
+    for _ in 0..100 {
+        let mut wine = WINE.command();
+        output_of(wine.arg("hostname").env("MALLOC_TOP_PAD_", "40000000"));
+    }
+}

@@ -1,5 +1,6 @@
 //! A Wine prefix in which the Windows launcher runs, kept in the cache.
 
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
@@ -90,6 +91,8 @@ impl Wine {
         // menus. Its own C runtime lacks functions that NumPy 2 calls, so conda's is preferred.
         let overrides = "mscoree,mshtml,winemenubuilder.exe=;ucrtbase=n,b";
         wine.env("WINEDLLOVERRIDES", overrides).env_remove("DISPLAY");
+        // SAFETY: between fork and exec, this makes only system calls that take no pointer.
+        unsafe { wine.pre_exec(fix_addresses) };
         wine
     }
 
@@ -97,4 +100,13 @@ impl Wine {
     pub fn path(path: &Path) -> String {
         format!("Z:{}", path.display()).replace('/', "\\")
     }
+}
+
+/// Debian's Wine has no preloader, and about once in 8,000 starts Linux puts its heap where Windows
+/// keeps a fixed page; the start then fails with error 1359. A container may forbid this remedy.
+fn fix_addresses() -> std::io::Result<()> {
+    const ASK: libc::c_ulong = 0xffff_ffff;
+    // SAFETY: takes no pointer.
+    unsafe { libc::personality((libc::personality(ASK) | libc::ADDR_NO_RANDOMIZE) as _) };
+    Ok(())
 }
