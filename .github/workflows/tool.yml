@@ -18,4 +18,4 @@ jobs:
           key: tool-${{ hashFiles('Cargo.lock') }}
       - run: ci/build-tool
       - uses: actions/upload-artifact@v4
-        with: { name: tool, path: target/ci/boincpack-linux-x86_64.tar.gz }
+        with: { name: tool, path: target/ci/boincpack-*.tar.gz }

@@ -4,13 +4,11 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use boincpack_trial::http::{Response, Server};
-
 use super::{LINUX, ready_folder, with_packages};
 use crate::support::channel::{Package, serve};
 use crate::support::{BOINCPACK, Mount, Sandbox, noise, snapshot, wait_until};
 
-fn with_data() -> Sandbox {
+pub fn with_data() -> Sandbox {
     with_packages(
         LINUX,
         "\"data\"",
@@ -83,43 +81,4 @@ fn a_full_disk_is_named_and_leaves_nothing_half_written() {
         sandbox.ok("release r --quick");
         sandbox.ok("verify dist");
     }
-}
-
-#[test]
-fn a_private_channel_works_through_a_proxy_and_its_password_stays_private() {
-    let mut sandbox = with_data();
-    let (folder, origin) =
-        (sandbox.path("r"), Server::start(|_, _| Response::new(500, "")).unwrap());
-    let start = origin.url();
-    let proxy = Server::start(move |_, request| {
-        let file = request
-            .target
-            .strip_prefix(&start)
-            .and_then(|path| std::fs::read(folder.join(path)).ok());
-        match request.authorization.as_deref() {
-            Some("Basic bWU6aHVudGVyMg==") => {
-                file.map_or(Response::new(404, ""), |bytes| Response::new(200, bytes))
-            }
-            _ => Response::new(401, ""),
-        }
-    });
-    let proxy = proxy.unwrap();
-    sandbox.variables.extend([
-        ("http_proxy", proxy.url()),
-        ("no_proxy", String::new()),
-        ("NO_PROXY", String::new()),
-    ]);
-    sandbox.edit("r/recipe.toml", "./channel", "${PRIVATE}channel");
-    for (password, status) in [("hunter1", 1), ("hunter2", 0)] {
-        sandbox
-            .variables
-            .push(("PRIVATE", origin.url().replace("://", &format!("://me:{password}@"))));
-        let (found, output, errors) = sandbox.run("release r --quick");
-        assert!(found == status && !(output + &errors).contains("hunter"), "{errors}");
-    }
-    assert!(
-        ["r/recipe.lock", "dist/release.json", "dist/sbom.cdx.json"]
-            .iter()
-            .all(|path| !sandbox.read(path).contains("hunter"))
-    );
 }

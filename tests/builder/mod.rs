@@ -9,6 +9,7 @@ mod faults;
 mod formats;
 mod locking;
 mod merging;
+mod networks;
 mod packing;
 mod patching;
 mod recipes;

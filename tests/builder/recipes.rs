@@ -16,7 +16,7 @@ fn a_bad_recipe_is_refused_with_the_place_and_the_fix() {
         ("\"4.04\"", "4.10", &["line 3", "in quotes"]),
         ("\"4.04\"", "\"4.1\"", &["line 3", "\"4.01\" or \"4.10\""]),
         ("\"Demo\"", "\"it's\"", &["line 2", "BOINC cannot use the name"]),
-        ("\"Demo\"", "\"dockers\"", &["misread `docker`", "[plan_classes]"]),
+        ("[env]", "[plan_classes]\nlinux = \"cuda_dockers\"\n[env]", &["misread `docker`"]),
         ("linux-cuda113", "linux-cuda131", &["Did you mean `linux-cuda113`?"]),
         ("run =", "weight = 0\nrun =", &["line 8", "out of range"]),
         ("run =", "checkpoint = \"../x\"\nrun =", &["line 8", "not a plain path"]),
@@ -49,7 +49,7 @@ fn what_would_fail_or_do_harm_on_a_host_is_refused() {
         sandbox.ok("release r --quick --no-checks");
     }
     sandbox.write("r/recipe.toml", good);
-    sandbox.fails("release r --quick --out r/app/dist", &["lies within `app`"]);
+    sandbox.fails("release r --quick --out r/app/dist", &["lies within `r/app`"]);
     sandbox.ok("keygen r/app/keys");
     sandbox.fails(
         "release r --quick --no-checks",
@@ -99,4 +99,38 @@ fn a_wrong_call_exits_with_two() {
     ] {
         assert_eq!(sandbox.run(line).0, 2, "{line}");
     }
+}
+
+#[test]
+fn every_path_may_have_backslashes() {
+    let sandbox = ready_folder(LINUX);
+    sandbox.write("r/own/app/data", "");
+    sandbox.write("r/own/wrapper", b"\x7fELF");
+    sandbox.write("r/env/share/unwanted", "");
+    sandbox.edit("r/recipe.toml", "[app]", "[app]\nfiles = ['own/app']");
+    sandbox.edit("r/recipe.toml", "\"env\"", "'./env'\nexclude = ['share/unwanted']");
+    sandbox.add_tables("[wrapper]\nlinux = 'own/wrapper'");
+    sandbox.ok("release r --quick --out forward");
+    sandbox.edit("r/recipe.toml", "/", "\\");
+    sandbox.ok("release r --quick --locked --out backward");
+    assert_eq!(snapshot(&sandbox.path("forward")), snapshot(&sandbox.path("backward")));
+    sandbox.fails("release r --quick --out r/env/dist", &["which is shipped"]);
+}
+
+#[test]
+fn an_exclusion_that_matches_nothing_is_shown() {
+    let sandbox = ready_folder(LINUX);
+    sandbox.edit("r/recipe.toml", "[env]", "[env]\nexclude = [\"tool.exe\", \"tool.eze\"]");
+    let summary = sandbox.ok("release r --quick");
+    assert_has(&summary, &["tool.exe 2 B", "the exclusion `tool.eze` left nothing out"]);
+    assert_eq!(summary.matches("left nothing out").count(), 1);
+}
+
+#[test]
+fn an_apps_name_cannot_make_its_class_look_like_one_for_other_hardware() {
+    let sandbox = ready_folder(r#"["linux-cpu", "linux-cuda113"]"#);
+    sandbox.edit("r/recipe.toml", "Demo", "simulation");
+    let cells = &sandbox.json("release r --dry-run")["cells"];
+    assert_eq!(cells[0]["plan_class"], "simula_tionbeta_linux_cpu");
+    assert_eq!(cells[1]["plan_class"], "simulationbeta_linux_cuda113");
 }

@@ -21,7 +21,7 @@ fn a_killed_run_leaves_the_old_version_or_the_whole_new_one_and_the_next_finishe
     let sandbox = recipe_and_project();
     let _database = start_database(&sandbox);
     let shell = |line: &str| output_of(sandbox.command("sh").args(["-ec", line]));
-    for program in ["mv", "sync", "tar", "mariadb"] {
+    for program in ["mv", "sync", "tar", "touch", "mariadb"] {
         sandbox.write(&format!("traps/{program}"), TRAP);
         set_mode(&sandbox.path(&format!("traps/{program}")), 0o755).unwrap();
     }

@@ -3,7 +3,8 @@
 mod commands;
 mod flags;
 mod numbering;
-mod session;
+mod recipes;
+mod settings;
 mod table;
 mod terminal;
 
@@ -17,16 +18,22 @@ use flags::{Cli, Command};
 use terminal::Terminal;
 
 fn main() -> ExitCode {
-    session::prepare_environment();
+    settings::prepare_environment();
     let cli = Cli::parse();
     let terminal = Terminal::new(cli.json);
-    let outcome = session::limit_threads(cli.threads).and_then(|()| run(cli.command, &terminal));
+    let outcome = settings::limit_threads(cli.threads).and_then(|()| run(cli.command, &terminal));
     terminal.finish_step();
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             let causes: Vec<String> = error.chain().map(ToString::to_string).collect();
-            eprintln!("error: {}", without_credentials(&causes.join("\n  because: ")));
+            let message = without_credentials(&causes.join("\n  because: "));
+            eprintln!("error: {message}");
+            if message.contains("UnknownIssuer") {
+                eprintln!(
+                    "hint: if your network has its own certificates, set SSL_CERT_FILE to a file that holds them"
+                );
+            }
             ExitCode::FAILURE
         }
     }

@@ -9,7 +9,7 @@ use boincpack_boinc::ComputeCapability;
 use boincpack_environment::cache::Cache;
 use boincpack_environment::lock::FILE_NAME as LOCK_FILE;
 use boincpack_environment::platform::Platform;
-use boincpack_environment::recipe::{Env, Inside, Recipe, Requirement};
+use boincpack_environment::recipe::{Env, Inside, Place, Recipe, Requirement};
 use boincpack_environment::{Builder, Locking, assemble, ensure_lock};
 use boincpack_pack::Digest;
 use boincpack_pack::write::Settings;
@@ -252,7 +252,7 @@ fn stand_in(recipe: &Recipe, platform: &Platform, folder: &Path) -> Result<Recip
         symlink(&entry.path().to_string_lossy(), &folder.join(entry.file_name()))?;
     }
     let mut env = recipe.env.for_platform(platform)?;
-    env.from = env.from.map(|path| original.join(path));
+    env.from = env.from.map(|path| Place(original.join(path.0).display().to_string()));
     for place in
         env.channels.iter_mut().chain(&mut env.indexes).filter(|place| place.starts_with(".."))
     {

@@ -8,6 +8,7 @@ use anyhow::Result;
 use boincpack_environment::Builder;
 use boincpack_environment::tools::{self, Tool};
 use boincpack_support::files::unless_missing;
+use boincpack_support::process::prepended;
 
 use crate::measure::{disk_use, kept_or_timed, run, timed};
 use crate::ours::Unpacked;
@@ -80,8 +81,7 @@ impl Peer {
         for tool in method.tools {
             path.push(tools::install(builder, Tool::Named(tool))?.root.join("bin"));
         }
-        path.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
-        let path = std::env::join_paths(path)?;
+        let path = prepended("PATH", path)?;
         let shell = |line: &str, folder: &Path| {
             let mut bash = Command::new("bash");
             bash.args(["-o", "pipefail", "-c", line]).current_dir(folder).env("PATH", &path);

@@ -5,6 +5,7 @@
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 
+use boincpack_support::files::ReadSeek;
 use object::read::ReadCache;
 use object::{Object, ObjectSection};
 
@@ -16,10 +17,6 @@ const ENTRY_HEADER: usize = 48;
 const SECTIONS: [&str; 4] = [".nv_fatbin", "__nv_relfatbin", ".nv_fatb", "__nv_rel"];
 /// 64-bit, debug, the host's system, and LZ4 or zstd. Others may narrow which cards an entry suits.
 const KNOWN_FLAGS: u64 = 0x1 | 0x2 | 0x70 | 0x2000 | 0x8000;
-
-pub trait ReadSeek: Read + Seek {}
-
-impl<T: Read + Seek> ReadSeek for T {}
 
 /// A compute capability as the compiler writes it: 8.6 is 86, and 12.0 is 120.
 pub type Architecture = u32;

@@ -6,8 +6,10 @@ use std::collections::BTreeSet;
 use std::io::{self, SeekFrom};
 use std::ops::Range;
 
+use boincpack_support::files::ReadSeek;
+
 use crate::fatbin::{
-    self, Architecture, CONTAINER_HEADER, CONTAINER_START, Code, Container, Entry, ReadSeek,
+    self, Architecture, CONTAINER_HEADER, CONTAINER_START, Code, Container, Entry,
 };
 
 /// Stands for every card yet to come.

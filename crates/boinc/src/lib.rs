@@ -11,4 +11,4 @@ pub mod slot;
 mod templates;
 pub mod xml;
 
-pub use names::{ComputeCapability, Version, check_name, check_plan_class};
+pub use names::{ComputeCapability, Version, check_name, check_plan_class, without_misread_words};

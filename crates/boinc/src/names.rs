@@ -159,14 +159,25 @@ pub fn check_name(name: &str, longest: usize) -> Result<(), String> {
     Ok(())
 }
 
-/// Clients guess a class's hardware from words in its name.
+/// Clients guess a class's hardware from these words in its name.
+fn misread_words(uses_cuda: bool) -> &'static [&'static str] {
+    match uses_cuda {
+        true => &["opencl", "vbox", "docker"],
+        false => &["opencl", "vbox", "docker", "cuda", "nvidia", "ati"],
+    }
+}
+
+/// Breaks up each word that clients would misread in a plan class: `simulation` holds `ati`.
+pub fn without_misread_words(name: &str, uses_cuda: bool) -> String {
+    misread_words(uses_cuda).iter().fold(name.to_owned(), |name, word| {
+        name.replace(word, &format!("{}_{}", &word[..1], &word[1..]))
+    })
+}
+
 pub fn check_plan_class(name: &str, uses_cuda: bool) -> Result<(), String> {
     check_name(name, 63)?;
-    let misread: &[&str] = match uses_cuda {
-        true => &["__", "opencl", "vbox", "docker"],
-        false => &["__", "opencl", "vbox", "docker", "cuda", "nvidia", "ati"],
-    };
-    if let Some(word) = misread.iter().find(|word| name.contains(**word)) {
+    let mut misread = ["__"].iter().chain(misread_words(uses_cuda));
+    if let Some(word) = misread.find(|word| name.contains(**word)) {
         return Err(format!(
             "BOINC would misread `{word}` in the plan class `{name}`; \
              choose another name under [plan_classes]"

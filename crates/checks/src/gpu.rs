@@ -142,8 +142,7 @@ fn newer_runtimes(subject: &Subject, libraries: &[Library], needs: &GpuNeeds) ->
         let version = in_name.or(is_packaged.then_some(&file.owner.version)).or_else(|| {
             name.strip_prefix("libcudart.so.").or(name.strip_prefix("cudart64_")?.get(..2))
         });
-        let MajorMinor(major, minor) = version?.parse().ok()?;
-        Some((file.path, 1000 * major + 10 * minor))
+        Some((file.path, version?.parse::<MajorMinor>().ok()?.as_cuda_version()))
     });
     // A runtime that is linked in shows only in the PTX, and runs on any driver of its major version.
     let linked = libraries.iter().filter(|library| library.is_loaded).filter_map(|library| {

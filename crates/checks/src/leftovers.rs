@@ -1,7 +1,5 @@
 //! What assembling could not carry over, and what it carried over from the builder.
 
-use std::path::Path;
-
 use anyhow::Result;
 use memchr::memmem;
 use rayon::prelude::*;
@@ -27,7 +25,7 @@ pub fn check(subject: &Subject) -> Result<Vec<Finding>> {
     });
     let mut findings: Vec<Finding> = links.chain(settings).collect();
     // An adopted environment has had its scripts run, and only it was ever on the builder's disk.
-    let adopted = subject.recipe.env.for_platform(subject.platform)?.from;
+    let adopted = subject.recipe.adopted(subject.platform)?;
     for file in subject.shipped.files().filter(|_| adopted.is_none()) {
         if name_of(file.path).contains("-post-link.") && does_more_than_talk(&file.text()?) {
             findings.push(Kind::PostLinkScript.warning(
@@ -37,10 +35,8 @@ pub fn check(subject: &Subject) -> Result<Vec<Finding>> {
             ));
         }
     }
-    let folders = [Some(Path::new("")), adopted.as_deref()].into_iter().flatten();
-    let folders = folders.filter_map(|folder| {
-        std::fs::canonicalize(subject.recipe.folder.join(".").join(folder)).ok()
-    });
+    let folders = [Some(subject.recipe.folder.join(".")), adopted.clone()].into_iter().flatten();
+    let folders = folders.filter_map(|folder| std::fs::canonicalize(folder).ok());
     let folders: Vec<String> = folders.map(|folder| format!("{}/", folder.display())).collect();
     let files = subject.shipped.files();
     let files: Vec<File> =

@@ -6,6 +6,7 @@ use anyhow::Result;
 use boincpack_binaries::linking::{self, Linking};
 use boincpack_boinc::server::PlanClass;
 use boincpack_environment::matcher;
+use boincpack_environment::platform::MajorMinor;
 use boincpack_pack::Os;
 use rayon::prelude::*;
 
@@ -116,7 +117,7 @@ impl Loaded {
     pub fn glibc(&self) -> Option<(u32, &str)> {
         let needs = self.reached.iter().filter_map(|path| {
             let (major, minor) = self.binaries[path].glibc?;
-            Some((100 * major + minor, path.as_str()))
+            Some((MajorMinor(major, minor).in_hundreds(), path.as_str()))
         });
         needs.max()
     }
@@ -160,7 +161,7 @@ impl Loaded {
     fn unstated_glibc(&self, subject: &Subject, class: &PlanClass) -> Option<Finding> {
         let (needed, file) = self.glibc().filter(|_| class.min_libc_version.is_none())?;
         let assumed = subject.platform.virtual_version("__glibc")?;
-        (needed > 100 * assumed.0 + assumed.1).then(|| {
+        (needed > assumed.in_hundreds()).then(|| {
             let (major, minor, class) = (needed / 100, needed % 100, &class.name);
             Kind::Glibc.error(
                 file,

@@ -61,11 +61,10 @@ impl<'a> Target<'a> {
         let os = self.platform.os;
         let find_python =
             |packages: &[Package]| Python::find(os, packages.iter().flat_map(|p| p.files.keys()));
-        let Some(from) = &self.env.from else {
+        let Some(source) = self.recipe.adopted(self.platform)? else {
             let packages = conda::packages(self.builder, &self.channels, pins, os)?;
             return Ok(Base { python: find_python(&packages), packages, fingerprint: None });
         };
-        let source = self.recipe.folder.join(from.to_string_lossy().replace('\\', "/"));
         let adopt::Adopted { packages, sha256 } = adopt::adopt(self.builder, &source, os)
             .with_context(|| format!("cannot adopt {}", source.display()))?;
         let python = find_python(&packages);

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use boincpack_pack::Digest;
 use boincpack_support::files::{tree_size, unless_missing};
+use boincpack_support::process::variable;
 
 /// What an entry holds. Every one can be made again.
 #[derive(Clone, Copy)]
@@ -39,8 +40,7 @@ pub struct Cache {
 impl Cache {
     /// `BOINCPACK_CACHE`, or `boincpack` in the user's cache folder.
     pub fn default_root() -> Result<PathBuf> {
-        let chosen = std::env::var_os("BOINCPACK_CACHE").filter(|path| !path.is_empty());
-        (chosen.map(PathBuf::from))
+        (variable("BOINCPACK_CACHE").map(PathBuf::from))
             .or_else(|| Some(dirs::cache_dir()?.join("boincpack")))
             .context("there is no home folder for the cache; set BOINCPACK_CACHE")
     }

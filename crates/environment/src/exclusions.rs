@@ -43,6 +43,7 @@ pub struct Exclusions {
     rules: Vec<(String, GlobSet, bool)>,
     always_needed: GlobSet,
     keep: GlobSet,
+    /// A recipe's own pattern is listed even if it left nothing out, as it may be misspelt.
     pub tally: BTreeMap<String, Excluded>,
 }
 
@@ -61,7 +62,11 @@ impl Exclusions {
             rules,
             always_needed: matcher(ALWAYS_NEEDED, os)?,
             keep: matcher(env.keep.iter().map(|pattern| &pattern.0), os)?,
-            tally: BTreeMap::new(),
+            tally: env
+                .exclude
+                .iter()
+                .map(|pattern| (pattern.0.clone(), Excluded::default()))
+                .collect(),
         })
     }
 

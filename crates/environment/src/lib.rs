@@ -28,7 +28,7 @@ use boincpack_support::progress::Reporter;
 pub use assemble::{Environment, assemble};
 pub use exclusions::{Excluded, matcher};
 pub use package::{Owner, Source};
-pub use python::{Python, normalise_name};
+pub use python::{Python, metadata_field, normalise_name};
 pub use resolve::{Locking, ensure_lock};
 pub use toml_file::suggest;
 pub use tree::{Node, Tree};

@@ -59,6 +59,18 @@ pub struct Gpu {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct MajorMinor(pub u32, pub u32);
 
+impl MajorMinor {
+    /// As plan classes write a driver's or glibc's version: 465.19 is 46519.
+    pub fn in_hundreds(self) -> u32 {
+        100 * self.0 + self.1.min(99)
+    }
+
+    /// As plan classes write CUDA's version: 11.3 is 11030.
+    pub fn as_cuda_version(self) -> u32 {
+        1000 * self.0 + 10 * self.1
+    }
+}
+
 impl FromStr for MajorMinor {
     type Err = String;
 

@@ -89,25 +89,34 @@ pub(crate) struct Distribution {
 
 impl Distribution {
     fn parse(metadata: &str) -> Option<(String, Self)> {
-        let headers = || metadata.lines().take_while(|line| !line.is_empty());
-        let field = |name| headers().find_map(|line| line.strip_prefix(name)).map(str::trim);
-        let extras = headers().filter(|line| {
+        let field = |name| metadata_field(metadata, name).next();
+        let extras = headers(metadata).filter(|line| {
             let marker = line.strip_prefix("Requires-Dist:").and_then(|r| r.split_once(';'));
             line.starts_with("Provides-Extra:") || marker.is_some_and(|(_, m)| m.contains("extra"))
         });
         let distribution = Self {
-            version: field("Version:")?.to_owned(),
+            version: field("Version")?.to_owned(),
             extras: extras.map(str::to_owned).collect(),
         };
-        Some((normalise_name(field("Name:")?), distribution))
+        Some((normalise_name(field("Name")?), distribution))
     }
+}
+
+fn headers(metadata: &str) -> impl Iterator<Item = &str> {
+    metadata.lines().take_while(|line| !line.is_empty())
+}
+
+/// Each value of one field in a distribution's `METADATA` or `PKG-INFO`.
+pub fn metadata_field<'a>(metadata: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
+    headers(metadata)
+        .filter_map(move |line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
 }
 
 /// The licence that a distribution's metadata names. `License` often holds a whole text instead.
 pub(crate) fn licence(metadata: &str) -> Option<String> {
-    let headers = || metadata.lines().take_while(|line| !line.is_empty());
     let starts = ["License-Expression:", "Classifier: License :: OSI Approved ::", "License:"];
-    let named = starts.iter().find_map(|start| headers().find_map(|line| line.strip_prefix(start)));
+    let named =
+        starts.iter().find_map(|start| headers(metadata).find_map(|line| line.strip_prefix(start)));
     named.map(str::trim).filter(|name| !["", "UNKNOWN"].contains(name)).map(str::to_owned)
 }
 

@@ -10,7 +10,7 @@ use boincpack_release::{MANIFEST_FILE, Manifest, PUBLIC_KEY_FILE, VersionDir};
 
 use crate::database::Parameter::Text;
 use crate::guards::how_to_register;
-use crate::publish::add_cells;
+use crate::offered::add_cells;
 use crate::records::record_folder;
 use crate::shell::Turn;
 use crate::{Project, Step};

@@ -1,6 +1,6 @@
 //! The app versions that a project has.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use boincpack_boinc::Version;
 use boincpack_release::{Cell, Manifest};
 use serde::Serialize;
@@ -58,6 +58,25 @@ impl AppVersion {
             least => self.is_live && self.version.number() >= least,
         }
     }
+}
+
+/// Adds the cells that `versions` lack, and counts them.
+pub(crate) fn add_cells(release: &Manifest, versions: &mut Vec<AppVersion>) -> Result<usize> {
+    let min_version =
+        versions.iter().find(|one| one.app == release.app).map_or(0, |one| one.min_version);
+    let before = versions.len();
+    for cell in
+        release.cells.iter().map(|cell| AppVersion { min_version, ..AppVersion::of(release, cell) })
+    {
+        match versions.iter().find(|one| one.is_same(&cell)) {
+            Some(one) => ensure!(
+                one.is_live,
+                "{one} is retired; reissue it with `rollback`, or give it the next number"
+            ),
+            None => versions.push(cell),
+        }
+    }
+    Ok(versions.len() - before)
 }
 
 impl std::fmt::Display for AppVersion {

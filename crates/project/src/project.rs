@@ -5,7 +5,7 @@ use boincpack_boinc::signing::PublicKey;
 use boincpack_boinc::xml::{Element, without_comments};
 use boincpack_release::PUBLIC_KEY_FILE;
 use boincpack_support::progress::Reporter;
-use boincpack_support::text::decode;
+use boincpack_support::text::decode_lossy;
 
 use crate::database::{Database, Parameter, Row};
 use crate::shell::Shell;
@@ -21,18 +21,13 @@ pub struct Project<'a> {
     database: Result<Database, String>,
 }
 
-/// A project's text file, whatever its encoding.
-pub(crate) fn text_of(bytes: &[u8]) -> String {
-    decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned())
-}
-
 impl<'a> Project<'a> {
     /// `place` is a folder, or `[user@]host:folder`.
     pub fn open(place: &str, reporter: &'a dyn Reporter) -> Result<Self> {
         let shell = Shell::new(place);
         let config =
             shell.read("config.xml").with_context(|| format!("cannot open the project {place}"))?;
-        let config = without_comments(text_of(&config.unwrap_or_default()).as_bytes());
+        let config = without_comments(decode_lossy(&config.unwrap_or_default()).as_bytes());
         let config = Element(&config);
         let folder = |name, usual: &str| {
             config.text(name).filter(|path| !path.is_empty()).unwrap_or(usual.to_owned())
@@ -42,7 +37,7 @@ impl<'a> Project<'a> {
         let key = shell
             .read(&path)?
             .with_context(|| format!("{place} has no {path}; name a project's root folder"))?;
-        let key = PublicKey::parse(&text_of(&key))
+        let key = PublicKey::parse(&decode_lossy(&key))
             .with_context(|| format!("cannot use {path} of {place}"))?;
         let database =
             Database::of(config).ok_or("config.xml names none".to_owned()).and_then(|database| {

@@ -36,26 +36,17 @@ impl Project<'_> {
         self.shell.read(&path)?.map(parse).transpose()
     }
 
-    /// Every app and number that is taken, by us or by hand.
-    pub(crate) fn taken(&self) -> Result<BTreeSet<(String, Version)>> {
-        let mut versions = self.versions_in_folders()?;
-        if self.has_database() {
-            versions.extend(self.versions_in_database()?);
-        }
-        Ok(versions.into_iter().map(|one| (one.app, one.version)).chain(self.records()?).collect())
-    }
-
     /// For a release of the app `name` in `channel`.
     pub fn history(&self, name: &str, channel: Channel) -> Result<History> {
-        let taken = self.taken()?;
+        let survey = self.survey()?;
+        let taken = survey.taken();
         let highest =
             |app: &str| taken.iter().rfind(|(other, _)| other == app).map(|(_, version)| *version);
         let record = |app: &str| highest(app).map_or(Ok(None), |version| self.record(app, version));
         let [own, other] = [channel, channel.other()].map(|channel| channel.app(name));
         let previous = record(&own)?;
-        let is_retired = self.has_database()
-            && (self.versions_in_database()?.iter())
-                .any(|one| one.app == own && Some(one.version) == highest(&own) && !one.is_live);
+        let is_retired = (survey.in_database.iter())
+            .any(|one| one.app == own && Some(one.version) == highest(&own) && !one.is_live);
         let ahead = record(&other)?.filter(|release| Some(release.version) > highest(&own));
         Ok(History {
             highest: highest(&own).max(highest(&other)),

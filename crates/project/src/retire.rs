@@ -37,7 +37,10 @@ impl Project<'_> {
             "the project has no such app or version; `status` lists what it has, and --app names one"
         );
         let retirement = self.plan_retirement(&versions, version, None, allowed)?;
-        turn.map_or(Ok(()), |turn| self.deprecate(&turn, &retirement.retired))?;
+        if let Some(turn) = turn {
+            self.deprecate(&turn, &retirement.retired)?;
+            self.have_database_reread(&turn)?;
+        }
         Ok(retirement)
     }
 
@@ -94,7 +97,7 @@ impl Project<'_> {
     }
 
     /// One statement, so that either all go or none.
-    pub(crate) fn deprecate(&self, turn: &Turn, versions: &[AppVersion]) -> Result<()> {
+    pub(crate) fn deprecate(&self, _: &Turn, versions: &[AppVersion]) -> Result<()> {
         // Some have only just got their ids.
         let mut rows = self.versions_in_database()?;
         rows.retain(|row| versions.iter().any(|one| one.is_same(row)));
@@ -106,7 +109,11 @@ impl Project<'_> {
             );
             self.query(&statement, &Vec::from_iter(versions.iter().map(|one| Number(one.id))))?;
         }
-        // Also with nothing to do, as the last run may have ended just before this.
+        Ok(())
+    }
+
+    /// Until then, the feeder goes on offering what it has loaded.
+    pub(crate) fn have_database_reread(&self, turn: &Turn) -> Result<()> {
         self.shell.change(turn, "touch reread_db", &[], |_| Ok(())).map(drop)
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use boincpack_support::process::output_with_input;
+use boincpack_support::process::{output_with_input, text_variable};
 use boincpack_support::progress::Reporter;
 use boincpack_support::text::last_lines;
 
@@ -52,7 +52,7 @@ impl Shell {
         let words = [&["sh", "-c", &script, "sh", &self.root], arguments].concat();
         let mut line: Vec<String> = words.iter().map(ToString::to_string).collect();
         if let Some(host) = &self.host {
-            let ssh = shlex::split(&std::env::var(SSH_VARIABLE).unwrap_or("ssh".to_owned()));
+            let ssh = shlex::split(&text_variable(SSH_VARIABLE).unwrap_or("ssh".to_owned()));
             line = ssh
                 .filter(|words| !words.is_empty())
                 .with_context(|| format!("{SSH_VARIABLE} is not a command line"))?;

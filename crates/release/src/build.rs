@@ -43,8 +43,7 @@ pub fn release(builder: Builder, plan: &Plan, options: &Options) -> Result<Manif
     let (output, recipe) = (Output::open(options.out)?, plan.recipe);
     let staging = output.staging();
     for cell in &plan.cells {
-        let from = recipe.env.for_platform(cell.target)?.from;
-        guards::output_is_apart(recipe, from.as_deref(), options.out)?;
+        guards::output_is_apart(recipe, cell.target, options.out)?;
     }
     let mut cells = Vec::new();
     for prepared in prepare::all(builder, plan, options.checks)? {
@@ -137,6 +136,7 @@ fn write_platform(
         .into_iter()
         .flat_map(|tree| packages(tree, plan.lock.platform.get(&target.name)))
         .collect();
+    let largest_files = largest_files(&environment.tree);
 
     builder.reporter.step(&format!("Writing {}", target.name), 0);
     let mut placed = emit::Placed::default();
@@ -187,7 +187,7 @@ fn write_platform(
             version_xml,
             python: prepared.python.clone(),
             packages: packages.clone(),
-            largest_files: largest_files(&environment.tree),
+            largest_files: largest_files.clone(),
             patched: prepared.patched.clone(),
             excluded: environment.excluded.clone(),
             checks: prepared.verdict.clone(),

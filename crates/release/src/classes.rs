@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, bail, ensure};
-use boincpack_boinc::check_plan_class;
 use boincpack_boinc::server::{GpuNeeds, PlanClass};
+use boincpack_boinc::{check_plan_class, without_misread_words};
 use boincpack_environment::platform::{MajorMinor, Platform};
 use boincpack_environment::recipe::{ClassNames, Recipe};
 
@@ -13,7 +13,7 @@ use crate::{Channel, groups};
 /// Holds the app and channel, so that one app's needs never change another's, and no version, so
 /// that clients drop the files of the last one.
 fn name(recipe: &Recipe, platform: &Platform, channel: Channel) -> String {
-    let app = channel.app(&recipe.app.name.0);
+    let app = without_misread_words(&channel.app(&recipe.app.name.0), platform.gpu.is_some());
     match (recipe.class_names(platform), channel) {
         (None, _) => format!("{app}_{}", platform.name.replace('-', "_")),
         (Some(ClassNames::Stable(stable) | ClassNames::Both { stable, .. }), Channel::Stable) => {
@@ -162,10 +162,7 @@ fn mebibytes(size: u64) -> u64 {
 
 fn class(recipe: &Recipe, platform: &Platform, name: String) -> PlanClass {
     let resources = &recipe.resources;
-    let hundreds = |MajorMinor(major, minor)| 100 * major + minor.min(99);
-    let cuda = platform
-        .virtual_version("__cuda")
-        .map_or(0, |MajorMinor(major, minor)| 1000 * major + 10 * minor);
+    let cuda = platform.virtual_version("__cuda").map_or(0, MajorMinor::as_cuda_version);
     PlanClass {
         name,
         cpus: resources.cpus.0,
@@ -180,10 +177,10 @@ fn class(recipe: &Recipe, platform: &Platform, name: String) -> PlanClass {
                 .chain(resources.max_compute_capability)
                 .min(),
             min_cuda_version: cuda,
-            min_driver_version: hundreds(gpu.min_driver),
+            min_driver_version: gpu.min_driver.in_hundreds(),
             ram_mib: resources.gpu_ram.map(|size| mebibytes(size.0)),
         }),
-        min_libc_version: platform.virtual_version("__glibc").map(hundreds),
+        min_libc_version: platform.virtual_version("__glibc").map(MajorMinor::in_hundreds),
         rank: platform.rank.0,
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use boincpack_boinc::signing::PrivateKey;
 use boincpack_environment::Environment;
+use boincpack_environment::platform::Platform;
 use boincpack_environment::recipe::Recipe;
 
 /// A key that volunteers have downloaded cannot be taken back.
@@ -20,10 +21,11 @@ pub fn no_private_key(environment: &Environment) -> Result<()> {
 }
 
 /// Otherwise each release would ship the one before.
-pub fn output_is_apart(recipe: &Recipe, from: Option<&Path>, out: &Path) -> Result<()> {
+pub fn output_is_apart(recipe: &Recipe, platform: &Platform, out: &Path) -> Result<()> {
     let out = fs_err::canonicalize(out)?;
-    for shipped in recipe.app.files.iter().map(|path| Path::new(&path.0)).chain(from) {
-        let folder = std::fs::canonicalize(recipe.folder.join(shipped));
+    let own = recipe.app.files.iter().map(|path| recipe.folder.join(&path.0));
+    for shipped in own.chain(recipe.adopted(platform)?) {
+        let folder = std::fs::canonicalize(&shipped);
         ensure!(
             !folder.is_ok_and(|folder| out.starts_with(folder)),
             "{} lies within `{}`, which is shipped; give another --out",

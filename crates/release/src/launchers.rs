@@ -9,6 +9,7 @@ use boincpack_environment::Builder;
 use boincpack_environment::tools::{self, Installed, Tool};
 use boincpack_pack::{Digest, Os};
 use boincpack_support::files::{set_mode, write_atomic};
+use boincpack_support::process::{prepended, variable};
 use boincpack_support::text::last_lines;
 
 const PREBUILT_VARIABLE: &str = "BOINCPACK_LAUNCHERS";
@@ -23,7 +24,7 @@ const SOURCE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/launcher_sou
 /// program, or else built from source.
 pub fn get(builder: Builder, os: Os) -> Result<PathBuf> {
     let file_name = format!("{PACKAGE}{}", os.exe_suffix());
-    if let Some(folder) = std::env::var_os(PREBUILT_VARIABLE).filter(|folder| !folder.is_empty()) {
+    if let Some(folder) = variable(PREBUILT_VARIABLE) {
         let path = Path::new(&folder).join(file_name);
         ensure!(
             path.is_file(),
@@ -162,10 +163,8 @@ impl Build {
         self.cargo
             .env("IMPORT_LIBRARIES", compiler.root.join("x86_64-w64-mingw32/sysroot/usr/lib"));
         self.rust_flags.push("-Clink-arg=-L/./proc/self/fd/8".to_owned());
-        let host_path = std::env::var_os("PATH").unwrap_or_default();
-        let path = [compiler.root.join("bin")].into_iter().chain(std::env::split_paths(&host_path));
         self.cargo
-            .env("PATH", std::env::join_paths(path)?)
+            .env("PATH", prepended("PATH", [compiler.root.join("bin")])?)
             .env("CARGO_TARGET_X86_64_PC_WINDOWS_GNU_LINKER", program("gcc"))
             .env("CC_x86_64_pc_windows_gnu", program("gcc"))
             .env("AR_x86_64_pc_windows_gnu", program("ar"));

@@ -38,5 +38,5 @@ pub use reissue::reissue;
 pub use signing::{Published, Signer};
 pub use trial_report::{Rehearsal, Usage};
 pub use verdict::{Refused, Verdict, Verdicts};
-pub use verify::{verify, verify_signatures};
+pub use verify::{own_public_key, verify, verify_signatures};
 pub use version_dir::VersionDir;

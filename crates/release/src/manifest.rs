@@ -16,7 +16,7 @@ use boincpack_support::text::read_text;
 use serde::{Deserialize, Serialize};
 
 use crate::patch::Patched;
-use crate::plan::version_folder;
+use crate::plan::{cell_name, version_folder};
 use crate::{Channel, Verdict};
 
 pub const FILE_NAME: &str = "release.json";
@@ -99,8 +99,7 @@ pub struct Cell {
 impl Cell {
     /// Unique in a release, and the same in both channels: `linux-cuda113`, `linux-cuda113/large/sm75`.
     pub fn name(&self) -> String {
-        let parts = [Some(&self.platform), self.tier.as_ref(), self.group.as_ref()];
-        parts.into_iter().flatten().cloned().collect::<Vec<_>>().join("/")
+        cell_name(&self.platform, &self.tier, &self.group)
     }
 }
 

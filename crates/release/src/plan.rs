@@ -88,6 +88,10 @@ pub struct PlannedCell<'a> {
 }
 
 impl PlannedCell<'_> {
+    pub fn name(&self) -> String {
+        cell_name(&self.platform, &self.tier, &self.group)
+    }
+
     /// `None` unless its GPU code is split.
     pub(crate) fn cards(&self) -> Option<Cards> {
         self.group.as_ref().and(self.class.gpu.as_ref()).map(crate::groups::cards)
@@ -144,6 +148,11 @@ impl<'a> Plan<'a> {
             is_widened: own.is_widened,
         })
     }
+}
+
+pub(crate) fn cell_name(platform: &str, tier: &Option<String>, group: &Option<String>) -> String {
+    let parts = [Some(platform), tier.as_deref(), group.as_deref()];
+    Vec::from_iter(parts.into_iter().flatten()).join("/")
 }
 
 pub(crate) fn version_folder(

@@ -28,8 +28,7 @@ pub fn verify(
         "{} has the right hashes but is not signed; run `sign` on it",
         folder.display()
     );
-    let key =
-        trusted.cloned().map_or_else(|| keys::read_public(&folder.join(PUBLIC_KEY_FILE)), Ok)?;
+    let key = trusted.cloned().map_or_else(|| own_public_key(folder), Ok)?;
     for cell in &manifest.cells {
         let place = cell.folder.under(folder);
         reporter
@@ -105,11 +104,15 @@ fn unlisted(path: &Path) -> String {
     format!("{} is not part of the release, and BOINC would ship it", path.display())
 }
 
+/// The release's own copy of the key that signed it.
+pub fn own_public_key(folder: &Path) -> Result<PublicKey> {
+    keys::read_public(&folder.join(PUBLIC_KEY_FILE))
+        .context("a client takes only signed files; run `sign` first")
+}
+
 /// Checks one cell as a client does, against the release's own public key.
 pub fn verify_signatures(folder: &Path, cell: &Cell) -> Result<()> {
-    let key = keys::read_public(&folder.join(PUBLIC_KEY_FILE))
-        .context("a client takes only signed files; run `sign` first")?;
-    signatures(&cell.folder.under(folder), cell, &key, &Silent)
+    signatures(&cell.folder.under(folder), cell, &own_public_key(folder)?, &Silent)
 }
 
 fn signatures(place: &Path, cell: &Cell, key: &PublicKey, reporter: &dyn Reporter) -> Result<()> {

@@ -129,6 +129,10 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
     Ok(())
 }
 
+pub fn package_name(spec: &str) -> &str {
+    spec.split(['=', '<', '>', '!', '~', ' ', '[']).next().unwrap_or_default()
+}
+
 fn add_channel(channel: String, draft: &mut Draft) {
     if !draft.channels.contains(&channel) {
         draft.channels.push(channel);
@@ -154,7 +158,7 @@ fn add_package(place: Place, text: &str, selector: Option<&str>, draft: &mut Dra
         draft.note(place, format!("{channel} is added to the channels, whose order decides where each package comes from"));
         add_channel(channel, draft);
     }
-    let name = spec.split(['=', '<', '>', '!', '~', ' ', '[']).next().unwrap_or_default();
+    let name = package_name(spec);
     if selector.is_none() && SYSTEM_PACKAGES.split(' ').any(|system| system == name) {
         return draft
             .note(place, format!("{name} is left out, as the solver adds it where it is needed"));

@@ -65,11 +65,8 @@ pub fn init(request: &Request, known: &Platforms) -> Result<Started> {
         "an archive is for one system; say which, as in --platform linux-cuda113"
     );
 
-    let has_python = draft
-        .conda
-        .values()
-        .flatten()
-        .any(|spec| spec.split(['=', '<', '>', '!', '~', ' ']).next() == Some("python"));
+    let has_python =
+        draft.conda.values().flatten().any(|spec| conda_file::package_name(spec) == "python");
     if !has_python && draft.archive.is_none() {
         draft.conda.entry("").or_default().insert(0, USUAL_PYTHON.to_owned());
         draft.notes.push(format!(

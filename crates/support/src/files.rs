@@ -1,9 +1,13 @@
 //! File operations that leave either the old state or the new one.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
+
+pub trait ReadSeek: Read + Seek {}
+
+impl<T: Read + Seek> ReadSeek for T {}
 
 /// A name beside `path` that no other process or thread is using.
 pub fn scratch_beside(path: &Path) -> PathBuf {

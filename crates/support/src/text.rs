@@ -31,8 +31,13 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     })
 }
 
+/// For a file that another program owns, where a stray byte in a comment must not stop us.
+pub fn decode_lossy(bytes: &[u8]) -> String {
+    decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned())
+}
+
 /// The error is the number of the first line that does not decode.
-pub fn decode(bytes: &[u8]) -> Result<String, usize> {
+fn decode(bytes: &[u8]) -> Result<String, usize> {
     let text = match bytes {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
         [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes)?,

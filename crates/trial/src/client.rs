@@ -10,7 +10,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::signing::Md5Hex;
 use boincpack_boinc::xml::{Element, Writer};
+use boincpack_pack::relocate::replace;
 use boincpack_support::files::set_mode;
+use boincpack_support::process::prepended;
 use boincpack_support::text::last_lines;
 
 use crate::offer::Card;
@@ -54,18 +56,9 @@ impl Client {
             fs_err::write(helpers.join(name), "#!/bin/sh\nexit 1\n")?;
             set_mode(&helpers.join(name), 0o755)?;
         }
-        if let Some(Card { capability, cuda_version }) =
-            card.filter(|_| !Path::new("/dev/nvidiactl").exists())
-        {
-            let mut cc = Command::new("cc");
-            cc.args(["-shared", "-fPIC"]);
-            cc.args([
-                format!("-DMAJOR={}", capability.major),
-                format!("-DMINOR={}", capability.minor),
-                format!("-DCUDA_VERSION={cuda_version}"),
-            ]);
+        if let Some(card) = card.filter(|_| !Path::new("/dev/nvidiactl").exists()) {
             // CUDA's own runtime asks for libcuda.so.1, so tasks never see this one.
-            crate::compile(cc, include_str!("stub_driver.c"), &helpers.join("libcuda.so"))?;
+            fs_err::write(helpers.join("libcuda.so"), stub_driver(card))?;
         }
         let mut client = Self { data_dir, url: project.url.clone(), helpers, process: None };
         client.launch()?;
@@ -84,12 +77,7 @@ impl Client {
             .create(true)
             .open(self.data_dir.join(LOG_FILE))?
             .into_file();
-        let before = |variable| {
-            let inherited = std::env::var_os(variable).unwrap_or_default();
-            std::env::join_paths(
-                [self.helpers.clone()].into_iter().chain(std::env::split_paths(&inherited)),
-            )
-        };
+        let before = |list| prepended(list, [self.helpers.clone()]);
         let port = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         let mut boinc = Command::new("boinc");
         boinc.args([
@@ -222,6 +210,12 @@ impl Drop for Client {
     fn drop(&mut self) {
         self.stop();
     }
+}
+
+fn stub_driver(Card { capability, cuda_version }: Card) -> Vec<u8> {
+    const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcuda.so"));
+    let numbers = [capability.major, capability.minor, cuda_version].map(u32::to_ne_bytes);
+    replace(LIBRARY, b"cardcardcard", numbers.as_flattened())
 }
 
 fn configure(data_dir: &Path, project: &Project) -> Result<()> {

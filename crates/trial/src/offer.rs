@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use boincpack_boinc::ComputeCapability;
 use boincpack_boinc::server::{PLAN_CLASS_FILE, Templates};
 use boincpack_boinc::xml::Element;
-use boincpack_release::{Cell, Manifest, PUBLIC_KEY_FILE, VersionDir};
+use boincpack_release::{Cell, Manifest, VersionDir, own_public_key};
 
 use crate::scheduling;
 
@@ -97,8 +97,7 @@ impl Offer {
     }
 
     pub fn public_key(&self) -> Result<String> {
-        let key = boincpack_release::keys::read_public(&self.release.join(PUBLIC_KEY_FILE));
-        Ok(key.context("a client takes only signed files; run `sign` first")?.to_text())
+        Ok(own_public_key(&self.release)?.to_text())
     }
 
     /// The stock wrapper refuses any argument that it is not told to pass on.

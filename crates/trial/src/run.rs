@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use boincpack_boinc::slot::{FINISH_FILE, TEMPORARY_EXIT_FILE};
 use boincpack_environment::Builder;
 use boincpack_pack::Os;
 use boincpack_support::text::last_lines;
@@ -131,10 +130,10 @@ impl Trial<'_> {
                 None => self.wait(started, || slot.stderr())?,
             }
         };
-        if let Some(notice) = slot.read(TEMPORARY_EXIT_FILE) {
-            bail!("the task was postponed: {}", notice.lines().nth(1).unwrap_or_default());
+        if let Some(reason) = slot.postponement() {
+            bail!("the task was postponed: {reason}");
         }
-        outcome.succeeded = outcome.exit_status == 0 && slot.read(FINISH_FILE).is_some();
+        outcome.succeeded = slot.has_succeeded(outcome.exit_status);
         outcome.stderr = slot.stderr();
         Ok(self
             .offer

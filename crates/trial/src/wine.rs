@@ -10,6 +10,7 @@ use boincpack_environment::Builder;
 use boincpack_environment::tools::{self, Tool};
 use boincpack_pack::Digest;
 use boincpack_support::files::unless_missing;
+use boincpack_support::text::last_lines;
 
 const CLIENT_SOURCE: &str = include_str!("wine_client.c");
 const RANDOM_SOURCE: &str = include_str!("wine_random.c");
@@ -41,10 +42,14 @@ impl Wine {
         unless_missing(fs_err::remove_dir_all(&wine.folder))?;
         fs_err::create_dir_all(&wine.folder)?;
         let gcc = tools::install(builder, Tool::WindowsCompiler)?.program("x86_64-w64-mingw32-gcc");
-        let compile = |flags: &[&str], source, output: &Path| {
-            let mut compiler = Command::new(&gcc);
-            compiler.args(flags);
-            crate::compile(compiler, source, output)
+        let compile = |flags: &[&str], source: &str, output: &Path| {
+            let path = output.with_extension("c");
+            fs_err::write(&path, source)?;
+            let result = Command::new(&gcc).args(flags).arg(&path).arg("-o").arg(output).output();
+            let result = result.context("cannot run the compiler for Windows")?;
+            let errors = last_lines(&result.stderr, 20);
+            ensure!(result.status.success(), "cannot compile {}: {errors}", path.display());
+            Ok(())
         };
         builder.reporter.step("Setting up Wine", 0);
         let boot = wine

@@ -7,19 +7,19 @@ use boincpack_support::units::bytes;
 
 use crate::table::table;
 use crate::terminal::Terminal;
-use crate::{flags, session};
+use crate::{flags, recipes, settings};
 
 pub fn run(flags: &flags::Bench, terminal: &Terminal) -> Result<()> {
-    let (recipe, platforms) = session::load_recipe(flags.recipe.as_deref())?;
+    let (recipe, platforms) = recipes::load(flags.recipe.as_deref())?;
     let wanted = recipe.platforms(&platforms, flags.platform.as_slice())?;
     let linux = wanted.iter().rfind(|platform| platform.os == boincpack_pack::Os::Linux);
     let platform = linux.context("bench starts the app here, so it needs a Linux platform")?;
     let peers: Result<Vec<Peer>, _> = flags.peers.iter().map(|name| name.parse()).collect();
-    let builder = Builder { cache: &session::open_cache()?, reporter: terminal };
+    let builder = Builder { cache: &settings::open_cache()?, reporter: terminal };
     let options = Options {
         work: &flags.work,
         peers: &peers.map_err(anyhow::Error::msg)?,
-        settings: session::pack_settings(flags.quick),
+        settings: settings::pack_settings(flags.quick),
         keep_packs: flags.keep_packs,
         splits: !flags.no_split,
     };

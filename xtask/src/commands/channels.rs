@@ -11,14 +11,13 @@ use serde_json::json;
 use super::summary;
 use crate::numbering::Numbers;
 use crate::terminal::Terminal;
-use crate::{flags, session};
+use crate::{flags, recipes, settings};
 
 pub fn matrix(flags: &flags::Matrix, terminal: &Terminal) -> Result<()> {
-    let named =
-        if flags.recipes.is_empty() { session::all_recipes()? } else { flags.recipes.clone() };
+    let named = if flags.recipes.is_empty() { recipes::all()? } else { flags.recipes.clone() };
     let mut cells = Vec::new();
     for name in named {
-        let (recipe, platforms) = session::load_recipe(Some(&name))?;
+        let (recipe, platforms) = recipes::load(Some(&name))?;
         let lock = Lock::read(&recipe.folder.join(lock::FILE_NAME))?;
         for platform in recipe.platforms(&platforms, &[])? {
             if flags.locked && !lock.platform.contains_key(&platform.name) {
@@ -47,7 +46,7 @@ pub fn merge(flags: &flags::Merge, terminal: &Terminal) -> Result<()> {
 
 pub fn promote(flags: &flags::Promote, terminal: &Terminal) -> Result<()> {
     let (numbers, scratch) =
-        (Numbers::open(&flags.numbering, terminal)?, session::open_cache()?.scratch()?);
+        (Numbers::open(&flags.numbering, terminal)?, settings::open_cache()?.scratch()?);
     let folder = match (&flags.app, &numbers.project) {
         (Some(name), Some(project)) => {
             let records = project.records()?;

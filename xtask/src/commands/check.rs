@@ -13,10 +13,10 @@ use serde_json::json;
 
 use super::findings::Report;
 use crate::terminal::Terminal;
-use crate::{flags, session};
+use crate::{flags, recipes, settings};
 
 pub fn check(flags: &flags::Check, terminal: &Terminal) -> Result<()> {
-    let cache = session::open_cache()?;
+    let cache = settings::open_cache()?;
     let builder = Builder { cache: &cache, reporter: terminal };
     let report = if let Some(release) =
         flags.subject.as_ref().filter(|folder| Manifest::is_in(folder))
@@ -26,7 +26,7 @@ pub fn check(flags: &flags::Check, terminal: &Terminal) -> Result<()> {
         report.cells = report.try_release(builder, release, &flags.inputs)?;
         report
     } else {
-        let (recipe, platforms) = session::load_recipe(flags.subject.as_deref())?;
+        let (recipe, platforms) = recipes::load(flags.subject.as_deref())?;
         let (listed, wanted) =
             (recipe.platforms(&platforms, &[])?, recipe.platforms(&platforms, &flags.platforms)?);
         let (lock, _) =

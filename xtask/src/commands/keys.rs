@@ -8,7 +8,7 @@ use boincpack_release::{Manifest, Signer, keys};
 use serde_json::json;
 
 use crate::terminal::Terminal;
-use crate::{flags, session};
+use crate::{flags, settings};
 
 pub fn keygen(flags: &flags::Keygen, terminal: &Terminal) -> Result<()> {
     let [private, public] = keys::generate(&flags.dir)?;
@@ -22,7 +22,7 @@ pub fn keygen(flags: &flags::Keygen, terminal: &Terminal) -> Result<()> {
 }
 
 pub fn sign(flags: &flags::Sign, terminal: &Terminal) -> Result<()> {
-    let key = session::signing_key(flags.key.as_deref())?;
+    let key = settings::signing_key(flags.key.as_deref())?;
     let published =
         |place: &String| Project::open(place, terminal)?.published(&Manifest::read(&flags.dir)?);
     let published = flags.project.as_ref().map(published).transpose()?;

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::flags::{self, Change, Number};
 use crate::numbering::Numbers;
-use crate::session;
+use crate::settings;
 use crate::table::table;
 use crate::terminal::Terminal;
 
@@ -20,7 +20,7 @@ pub fn publish(flags: &flags::Publish, terminal: &Terminal) -> Result<()> {
 
 pub fn rollback(flags: &flags::Rollback, terminal: &Terminal) -> Result<()> {
     let (project, scratch) =
-        (Project::open(&flags.change.project, terminal)?, session::open_cache()?.scratch()?);
+        (Project::open(&flags.change.project, terminal)?, settings::open_cache()?.scratch()?);
     let earlier = project.fetch(&flags.app, flags.to, &scratch.path().join("earlier"))?;
     let numbers = Numbers {
         wanted: Some(Number::Auto),

@@ -15,21 +15,21 @@ use super::{check, summary};
 use crate::numbering::Numbers;
 use crate::table::table;
 use crate::terminal::Terminal;
-use crate::{flags, session};
+use crate::{flags, recipes, settings};
 
 pub fn release(flags: &flags::Release, terminal: &Terminal) -> Result<()> {
-    let (mut recipe, platforms) = session::load_recipe(flags.selection.recipe.as_deref())?;
+    let (mut recipe, platforms) = recipes::load(flags.selection.recipe.as_deref())?;
     recipe.pack.split_gpu_code |= flags.split_gpu_code;
     let listed = recipe.platforms(&platforms, &[])?;
     let wanted = recipe.platforms(&platforms, &flags.selection.platforms)?;
-    let key = match session::signing_key(flags.key.as_deref())? {
+    let key = match settings::signing_key(flags.key.as_deref())? {
         _ if flags.unsigned || flags.dry_run => None,
         None => Some(SigningKey::development(terminal)?),
         given => given,
     };
     let numbers = Numbers::open(&flags.numbering, terminal)?;
     let expected = numbers.expected(&recipe.app.name.0, flags.channel, recipe.app.version)?;
-    let (cache, cache_limit) = (session::open_cache()?, session::cache_limit()?);
+    let (cache, cache_limit) = (settings::open_cache()?, settings::cache_limit()?);
     let builder = Builder { cache: &cache, reporter: terminal };
     let locking = if flags.locked { Locking::Locked } else { Locking::AsNeeded };
     let (lock, is_changed) =
@@ -53,7 +53,7 @@ pub fn release(flags: &flags::Release, terminal: &Terminal) -> Result<()> {
     let options = Options {
         out: &flags.out,
         key: key.as_ref(),
-        settings: session::pack_settings(flags.quick),
+        settings: settings::pack_settings(flags.quick),
         packs: &cache,
         checks: !flags.no_checks,
         trial: None,
@@ -75,9 +75,9 @@ fn save(lock: &Lock, recipe: &Recipe, terminal: &Terminal) -> Result<()> {
 }
 
 pub fn lock(flags: &flags::Lock, terminal: &Terminal) -> Result<()> {
-    let (recipe, platforms) = session::load_recipe(flags.selection.recipe.as_deref())?;
+    let (recipe, platforms) = recipes::load(flags.selection.recipe.as_deref())?;
     let wanted = recipe.platforms(&platforms, &flags.selection.platforms)?;
-    let cache = session::open_cache()?;
+    let cache = settings::open_cache()?;
     let builder = Builder { cache: &cache, reporter: terminal };
     let locking = if flags.upgrade { Locking::Upgrade } else { Locking::AsNeeded };
     let (lock, is_changed) =
@@ -94,7 +94,7 @@ pub fn lock(flags: &flags::Lock, terminal: &Terminal) -> Result<()> {
 }
 
 pub fn clean(flags: &flags::Clean, terminal: &Terminal) -> Result<()> {
-    let trimmed = session::open_cache()?.trim(flags.keep.unwrap_or(0))?;
+    let trimmed = settings::open_cache()?.trim(flags.keep.unwrap_or(0))?;
     let (freed, kept) =
         trimmed.context("another run is using the cache; try again when it has ended")?;
     terminal.print(&json!({ "freed": freed, "kept": kept }), || {
@@ -103,7 +103,7 @@ pub fn clean(flags: &flags::Clean, terminal: &Terminal) -> Result<()> {
 }
 
 pub fn launchers(flags: &flags::Launchers, terminal: &Terminal) -> Result<()> {
-    let builder = Builder { cache: &session::open_cache()?, reporter: terminal };
+    let builder = Builder { cache: &settings::open_cache()?, reporter: terminal };
     fs_err::create_dir_all(&flags.out)?;
     for os in [Os::Linux, Os::Windows] {
         let built = launchers::from_source(builder, os)?;
@@ -115,10 +115,10 @@ pub fn launchers(flags: &flags::Launchers, terminal: &Terminal) -> Result<()> {
 }
 
 pub fn pin_tools(terminal: &Terminal) -> Result<()> {
-    let text = tools::pin_all(Builder { cache: &session::open_cache()?, reporter: terminal })?;
+    let text = tools::pin_all(Builder { cache: &settings::open_cache()?, reporter: terminal })?;
     terminal.print(&text, || text.clone())
 }
 
 pub fn lint_windows(terminal: &Terminal) -> Result<()> {
-    launchers::lint_windows(Builder { cache: &session::open_cache()?, reporter: terminal })
+    launchers::lint_windows(Builder { cache: &settings::open_cache()?, reporter: terminal })
 }

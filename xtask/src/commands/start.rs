@@ -1,17 +1,18 @@
 //! `init`, `schema` and `completions`.
 
 use anyhow::Result;
-use boincpack_environment::platform::{Platform, Platforms};
+use boincpack_environment::platform::Platform;
 use boincpack_environment::recipe::Recipe;
 use boincpack_starter::Request;
 use clap::CommandFactory;
 
 use crate::flags::{self, Cli, FileKind};
+use crate::recipes;
 use crate::terminal::Terminal;
 
 pub fn init(flags: &flags::Init, terminal: &Terminal) -> Result<()> {
     let flags::Init { dir, sources, name, platforms } = flags;
-    let known = Platforms::load(&["platforms".into(), dir.join("platforms")])?;
+    let known = recipes::platforms_for(dir)?;
     let started = boincpack_starter::init(
         &Request { folder: dir, sources, name: name.as_deref(), platforms },
         &known,

@@ -11,17 +11,7 @@ const LARGEST_SHOWN: usize = 5;
 
 pub fn of_plan(plan: &Plan, out: &Path) -> String {
     let rows = plan.cells.iter().map(|cell| {
-        [
-            Vec::from_iter(
-                [Some(&cell.platform), cell.tier.as_ref(), cell.group.as_ref()]
-                    .into_iter()
-                    .flatten()
-                    .cloned(),
-            )
-            .join("/"),
-            out.join(&cell.folder).display().to_string(),
-            cell.packages.len().to_string(),
-        ]
+        [cell.name(), out.join(&cell.folder).display().to_string(), cell.packages.len().to_string()]
     });
     format!(
         "Would build {} {} ({})\n{}",
@@ -75,9 +65,15 @@ fn where_the_bytes_are(cell: &Cell) -> String {
         let [least, most, installed] = [sizes[0], sizes[1], cell.installed_size].map(bytes);
         format!("  split_gpu_code {verb} each host {least} to {most} of the {installed} that it unpacks\n")
     });
-    let excluded = cell.excluded.iter().map(|(rule, tally)| (rule.as_str(), tally.bytes));
+    let (idle, used): (Vec<_>, Vec<_>) =
+        cell.excluded.iter().partition(|(_, tally)| tally.files == 0);
+    let excluded = used.into_iter().map(|(rule, tally)| (rule.as_str(), tally.bytes));
+    let idle: String = idle
+        .iter()
+        .map(|(rule, _)| format!("  the exclusion `{rule}` left nothing out\n"))
+        .collect();
     format!(
-        "{}\n  largest packages: {}\n  largest files:    {}\n  left out:         {}\n{split}\n",
+        "{}\n  largest packages: {}\n  largest files:    {}\n  left out:         {}\n{idle}{split}\n",
         cell.platform,
         list(packages.collect(), LARGEST_SHOWN),
         list(files.collect(), LARGEST_SHOWN),

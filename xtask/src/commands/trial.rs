@@ -12,12 +12,12 @@ use boincpack_support::units::bytes;
 use boincpack_trial::{Offer, Outcome, Trial, Workunit, scheduling};
 
 use crate::terminal::Terminal;
-use crate::{flags, session};
+use crate::{flags, settings};
 
 pub fn run(flags: &flags::Try, terminal: &Terminal) -> Result<()> {
     let platforms =
         if flags.platforms.is_empty() { all_platforms(flags)? } else { flags.platforms.clone() };
-    let builder = Builder { cache: &session::open_cache()?, reporter: terminal };
+    let builder = Builder { cache: &settings::open_cache()?, reporter: terminal };
     let kept = match &flags.keep {
         Some(folder) => std::path::absolute(folder)?,
         None => tempfile::Builder::new().prefix("boincpack-try-").tempdir()?.keep(),

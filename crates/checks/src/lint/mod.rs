@@ -3,7 +3,7 @@
 mod scan;
 mod schema;
 
-use boincpack_support::text::decode;
+use boincpack_support::text::decode_lossy;
 
 use crate::{Finding, Kind};
 use scan::Token;
@@ -13,7 +13,7 @@ const MOST_FINDINGS: usize = 200;
 
 /// The kind of file is known by its first tag.
 pub fn check(file: &str, bytes: &[u8]) -> Vec<Finding> {
-    let text = decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into_owned());
+    let text = decode_lossy(bytes);
     let tokens = scan::tokens(&text);
     let mut reader = Reader { file, tokens: &tokens, open: Vec::new(), findings: Vec::new() };
     // PHP reads version.xml, and takes any encoding.

@@ -8,6 +8,7 @@ mod requirements;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use boincpack_environment::recipe::FILE_NAME as RECIPE;
 use boincpack_environment::{Builder, Python};
 use boincpack_pack::Os;
 use serde::{Deserialize, Serialize};
@@ -91,8 +92,7 @@ pub(crate) fn check(builder: Builder, subject: &Subject) -> Result<Vec<Finding>>
     let (Some(python), Some(path)) = (&subject.environment.python, ImportPath::of(subject)?) else {
         let cause =
             |module| format!("[check] imports lists `{module}`, and the environment lacks Python");
-        let refuse =
-            |module| Kind::MissingImport.error("recipe.toml", cause(module), "add it to [env]");
+        let refuse = |module| Kind::MissingImport.error(RECIPE, cause(module), "add it to [env]");
         return Ok(listed.iter().map(refuse).collect());
     };
     let mut sources = BTreeMap::new();

@@ -3,18 +3,13 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use boincpack_environment::{Python, Source, normalise_name};
+use boincpack_environment::{Python, Source, metadata_field, normalise_name};
 use boincpack_pack::Os;
 use pep508_rs::pep440_rs::Version;
 use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder, Requirement, VersionOrUrl};
 
 use crate::shipped::{File, folder_of, name_of};
 use crate::{Finding, Kind, Subject};
-
-fn field<'a>(metadata: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
-    let headers = metadata.lines().take_while(|line| !line.is_empty());
-    headers.filter_map(move |line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
-}
 
 pub fn check(subject: &Subject, python: &Python) -> Result<Vec<Finding>> {
     let site_packages = format!("$ENV/{}", python.site_packages());
@@ -33,12 +28,15 @@ pub fn check(subject: &Subject, python: &Python) -> Result<Vec<Finding>> {
         versions.entry(normalise_name(&file.owner.name)).or_insert(&file.owner.version);
     }
     for (_, text) in &installed {
-        versions.extend(field(text, "Name").map(normalise_name).zip(field(text, "Version")));
+        versions.extend(
+            metadata_field(text, "Name").map(normalise_name).zip(metadata_field(text, "Version")),
+        );
     }
     let markers = markers(subject, python)?;
     let mut findings = Vec::new();
     for (file, text) in &installed {
-        let requirements = field(text, "Requires-Dist").filter_map(|line| line.parse().ok());
+        let requirements =
+            metadata_field(text, "Requires-Dist").filter_map(|line| line.parse().ok());
         for requirement in requirements.filter(|r: &Requirement| r.evaluate_markers(&markers, &[]))
         {
             let found = versions.get(requirement.name.as_ref());

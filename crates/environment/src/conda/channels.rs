@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use boincpack_support::process::text_variable;
 use rattler_conda_types::{Channel, ChannelConfig};
 use url::Url;
 
@@ -51,7 +52,7 @@ impl Channels {
         }
         let mut config = ChannelConfig::default_with_root_dir(root);
         for name in MIRROR_VARIABLES {
-            if let Some(mirror) = std::env::var(name).ok().filter(|url| !url.is_empty()) {
+            if let Some(mirror) = text_variable(name) {
                 let url = format!("{}/", mirror.trim_end_matches('/')).parse();
                 config.channel_alias = url.with_context(|| format!("{name} is not a URL"))?;
             }
@@ -89,8 +90,8 @@ pub fn expand_variables(text: &str) -> Result<String> {
         return Ok(text.to_owned());
     };
     let (name, after) = rest.split_once('}').context("a `${` in the recipe has no `}`")?;
-    let value = std::env::var(name).ok().filter(|value| !value.is_empty());
-    let value = value.with_context(|| format!("the recipe needs the variable {name}; set it"))?;
+    let value = text_variable(name)
+        .with_context(|| format!("the recipe needs the variable {name}; set it"))?;
     Ok(format!("{before}{value}{}", expand_variables(after)?))
 }
 

@@ -1,13 +1,12 @@
 //! The `[env]` table, and what it comes to for one platform.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{CondaSpec, Pattern, Requirement, Variable, selected};
+use super::{CondaSpec, Pattern, Place, Requirement, Variable, selected};
 use crate::platform::Platform;
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -19,7 +18,7 @@ pub struct Env {
     /// Wheel indexes or folders, searched before the default index.
     pub indexes: Vec<String>,
     /// A ready folder or archive, instead of `conda`.
-    pub from: Option<PathBuf>,
+    pub from: Option<Place>,
     pub exclude: Vec<Pattern>,
     /// Paths that ship even though an exclusion matches them.
     pub keep: Vec<Pattern>,

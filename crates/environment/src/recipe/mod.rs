@@ -125,8 +125,8 @@ pub enum ClassNames {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Wrapper {
-    pub linux: Option<PathBuf>,
-    pub windows: Option<PathBuf>,
+    pub linux: Option<Place>,
+    pub windows: Option<Place>,
 }
 
 impl Recipe {
@@ -167,6 +167,11 @@ impl Recipe {
         samples.filter(|(_, path)| path.is_file())
     }
 
+    /// The ready environment that `platform` adopts, if it does.
+    pub fn adopted(&self, platform: &Platform) -> Result<Option<PathBuf>> {
+        Ok(self.env.for_platform(platform)?.from.map(|path| self.folder.join(path.0)))
+    }
+
     pub fn class_names(&self, platform: &Platform) -> Option<&ClassNames> {
         selected(&self.plan_classes, platform).last()
     }
@@ -176,7 +181,7 @@ impl Recipe {
             Os::Linux => &self.wrapper.linux,
             Os::Windows => &self.wrapper.windows,
         };
-        path.as_ref().map(|path| self.folder.join(path))
+        path.as_ref().map(|path| self.folder.join(&path.0))
     }
 
     fn check(&self, platforms: &Platforms) -> Result<()> {

@@ -53,6 +53,12 @@ checked_text!(
 );
 
 checked_text!(
+    /// A path from the recipe's folder, which may lead out of it.
+    Place,
+    |path| Ok(path.replace('\\', "/"))
+);
+
+checked_text!(
     /// A file in the task's working directory.
     SlotFile,
     |name| {

@@ -1,5 +1,6 @@
 //! Wheels: choosing them with uv, and installing them without running Python.
 
+mod indexes;
 mod layout;
 mod tags;
 mod uv;

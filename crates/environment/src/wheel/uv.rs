@@ -11,8 +11,8 @@ use boincpack_support::text::last_lines;
 use serde::Deserialize;
 use url::Url;
 
+use super::indexes::Indexes;
 use crate::Builder;
-use crate::conda::expand_variables;
 use crate::download::{self, Download};
 use crate::lock::WheelPin;
 use crate::platform::Platform;
@@ -159,7 +159,8 @@ impl Resolver<'_> {
             .arg("--python")
             .arg(tool.program("python"))
             .env("UV_CACHE_DIR", self.builder.cache.root().join("uv"));
-        self.name_indexes(&mut uv)?;
+        let indexes = Indexes::new(self.indexes, self.recipe_folder)?;
+        indexes.name_to(&mut uv);
         let output = uv.output().context("cannot start uv")?;
         if !output.status.success() {
             bail!("{}", last_lines(&output.stderr, 30));
@@ -167,41 +168,17 @@ impl Resolver<'_> {
         let resolution: Resolution = crate::toml_file::read(&output_file)?;
         let candidates =
             resolution.packages.into_iter().map(|Resolved { name, version, wheels }| {
-                let wheels = wheels.into_iter().map(|wheel| wheel.into_download(folder));
+                let wheels = wheels.into_iter().map(|wheel| wheel.into_download(folder, &indexes));
                 Ok(Candidate { name, version, wheels: wheels.collect::<Result<_>>()? })
             });
         candidates.collect()
     }
-
-    /// URLs go in variables, where other users of the machine cannot read their passwords.
-    fn name_indexes(&self, uv: &mut Command) -> Result<()> {
-        let set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let mut urls = Vec::new();
-        for index in self.indexes {
-            let index = expand_variables(index.trim())?;
-            if index.contains("://") {
-                urls.push(index);
-            } else {
-                let folder = self.recipe_folder.join(index.replace('\\', "/"));
-                uv.arg("--find-links").arg(std::path::absolute(folder)?);
-            }
-        }
-        urls.extend(set("UV_INDEX").or(set("PIP_EXTRA_INDEX_URL")));
-        if !urls.is_empty() {
-            uv.env("UV_INDEX", urls.join(" "));
-        }
-        if let Some(url) = set("UV_DEFAULT_INDEX").or(set("UV_INDEX_URL")).or(set("PIP_INDEX_URL"))
-        {
-            uv.env("UV_DEFAULT_INDEX", url);
-        }
-        Ok(())
-    }
 }
 
 impl Wheel {
-    fn into_download(self, folder: &Path) -> Result<Download> {
+    fn into_download(self, folder: &Path, indexes: &Indexes) -> Result<Download> {
         let url = match (self.url, self.path) {
-            (Some(url), _) => Url::parse(&url)?,
+            (Some(url), _) => indexes.with_credentials(Url::parse(&url)?),
             (None, path) => {
                 file_url(&folder.join(path.context("uv gave a wheel with no address")?))?
             }

@@ -4,6 +4,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
 
+use boincpack_support::files::ReadSeek;
 use serde::{Serialize, Serializer};
 
 use super::Joined;
@@ -123,10 +124,6 @@ impl Serialize for Content {
         self.sha256.serialize(serializer)
     }
 }
-
-trait ReadSeek: Read + Seek {}
-
-impl<T: Read + Seek> ReadSeek for T {}
 
 pub struct ContentReader<'a> {
     inner: Box<dyn ReadSeek + 'a>,

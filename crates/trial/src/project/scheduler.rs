@@ -77,7 +77,7 @@ pub fn work(url: &str, offer: &Offer, workunit: &Workunit, name: &str) -> Result
     for file in &offer.version.files {
         let path = offer.version.folder.join(&file.physical_name);
         let signature = fs_err::read_to_string(path.with_added_extension("sig"))
-            .context("a client takes only signed files; run `sign` first")?;
+            .context("sign the release again")?;
         offer_file(
             &mut xml,
             &file.physical_name,

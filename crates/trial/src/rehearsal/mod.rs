@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use boincpack_boinc::slot::{FINISH_FILE, TEMPORARY_EXIT_FILE};
 use boincpack_checks::python::Scripts;
 use boincpack_checks::{Finding, Kind};
 use boincpack_environment::Builder;
@@ -175,12 +174,11 @@ impl Stage<'_> {
             }
             std::thread::sleep(POLL);
         };
-        Ok(match slot.read(TEMPORARY_EXIT_FILE) {
-            Some(notice) => {
-                let reason = notice.lines().nth(1).unwrap_or_default();
+        Ok(match slot.postponement() {
+            Some(reason) => {
                 Some((format!("the job was postponed: {reason}"), "mend that on the builder"))
             }
-            None if status == 0 && slot.read(FINISH_FILE).is_some() => None,
+            None if slot.has_succeeded(status) => None,
             None => Some((
                 format!("the job failed with exit status {status}"),
                 "mend what the log shows",

@@ -8,6 +8,7 @@ use std::time::Instant;
 use anyhow::Result;
 use boincpack_release::Usage;
 use boincpack_support::files::tree_size;
+use boincpack_support::process::status_number;
 
 /// Linux counts in these, whatever its own clock.
 const TICKS_PER_SECOND: f64 = 100.0;
@@ -34,11 +35,6 @@ fn stat(folder: &Path) -> Option<(String, Vec<String>)> {
     let text = std::fs::read_to_string(folder.join("stat")).ok()?;
     let (name, fields) = text.split_once('(')?.1.rsplit_once(") ")?;
     Some((name.to_owned(), fields.split(' ').map(str::to_owned).collect()))
-}
-
-fn status_number(folder: &Path, name: &str) -> Option<u64> {
-    let text = std::fs::read_to_string(folder.join("status")).ok()?;
-    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
 }
 
 fn numbered(folder: &Path) -> impl Iterator<Item = (u32, PathBuf)> + use<> {

@@ -1,14 +1,14 @@
 //! The client's side of BOINC's app API, played for one task at a time, natively or in Wine.
 
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::process::ExitStatusExt;
+mod task;
+
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, Receiver};
-use std::time::Duration;
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
 
 use anyhow::{Context, Result};
-use boincpack_boinc::channels::{Channel, Channels, MEMORY_SIZE, Status};
+use boincpack_boinc::channels::{Channels, MEMORY_SIZE};
 use boincpack_boinc::xml::Writer;
 use boincpack_boinc::{init_data, slot};
 use boincpack_pack::Digest;
@@ -17,6 +17,8 @@ use boincpack_support::files::unless_missing;
 use crate::client::ACCOUNT_KEY;
 use crate::wine::Wine;
 use crate::{Offer, Workunit};
+pub use task::Task;
+use task::{Process, read_number};
 
 /// A data directory with one project in it.
 #[derive(Clone)]
@@ -103,6 +105,16 @@ impl Slot {
         self.read(slot::STDERR_FILE).unwrap_or_default()
     }
 
+    /// Why the task asked to be started again later, if it did.
+    pub fn postponement(&self) -> Option<String> {
+        Some(self.read(slot::TEMPORARY_EXIT_FILE)?.lines().nth(1).unwrap_or_default().to_owned())
+    }
+
+    /// Whether a client would count this exit as success.
+    pub fn has_succeeded(&self, status: i32) -> bool {
+        status == 0 && self.read(slot::FINISH_FILE).is_some()
+    }
+
     /// Starts the task, for the first time or again.
     pub fn start(&self) -> Result<Task> {
         let mapped = self.folder.join(slot::MAPPED_FILE);
@@ -118,7 +130,7 @@ impl Slot {
             None => self.start_natively()?,
             Some(wine) => self.start_in_wine(wine)?,
         };
-        Ok(Task { process, channels, reports: Vec::new(), exit: None })
+        Ok(Task::new(process, channels))
     }
 
     fn write_init_data(
@@ -199,120 +211,5 @@ impl Slot {
         let mut process = Process::InWine { client, output };
         process.order(b'g', 0);
         Ok(process)
-    }
-}
-
-/// Wine's own processes may keep the helper's pipe open after it has gone, so the wait is bounded.
-fn read_number(output: &Receiver<String>) -> Option<i32> {
-    output.recv_timeout(Duration::from_secs(120)).ok()?.trim().parse().ok()
-}
-
-enum Process {
-    Native { client: Child, task: Child },
-    InWine { client: Child, output: Receiver<String> },
-}
-
-impl Process {
-    /// Gives the helper in Wine a letter, or the native task a signal.
-    fn order(&mut self, letter: u8, signal: i32) {
-        match self {
-            Self::InWine { client, .. } => {
-                drop(client.stdin.as_mut().map(|input| input.write_all(&[letter])))
-            }
-            Self::Native { task, .. } => {
-                if matches!(task.try_wait(), Ok(None)) {
-                    // SAFETY: takes no pointer, and the id is that of our own unreaped child.
-                    unsafe { libc::kill(task.id() as i32, signal) };
-                }
-            }
-        }
-    }
-}
-
-/// A started task. Dropping it kills it.
-pub struct Task {
-    process: Process,
-    channels: Option<Channels>,
-    /// Every status that the task has sent.
-    pub reports: Vec<Status>,
-    exit: Option<i32>,
-}
-
-impl Task {
-    /// Collects a status if there is one, and gives the exit status once there is one. Death by
-    /// a signal counts as 128 plus its number.
-    pub fn poll(&mut self) -> Result<Option<i32>> {
-        if self.exit.is_none() {
-            self.exit = match &mut self.process {
-                Process::Native { task, .. } => task
-                    .try_wait()?
-                    .map(|status| status.code().unwrap_or(128 + status.signal().unwrap_or(0))),
-                Process::InWine { client, output } => {
-                    client.try_wait()?.map(|_| read_number(output).unwrap_or(-1))
-                }
-            };
-        }
-        if let Some(channels) = &self.channels {
-            channels.send(Channel::Heartbeat, "<heartbeat/>");
-            self.reports
-                .extend(channels.receive(Channel::Status).map(|message| Status::parse(&message)));
-        }
-        Ok(self.exit)
-    }
-
-    /// Sends `suspend`, `resume`, `quit` or `abort`. False if the last request is still unread.
-    pub fn request(&self, name: &str) -> bool {
-        self.channels
-            .as_ref()
-            .is_some_and(|channels| channels.send(Channel::Control, &format!("<{name}/>")))
-    }
-
-    /// The most memory that the running main program has held. Unknown in Wine.
-    pub fn peak_memory(&self) -> Option<u64> {
-        match &self.process {
-            Process::Native { task, .. } => boincpack_support::process::peak_memory(task.id()),
-            Process::InWine { .. } => None,
-        }
-    }
-
-    /// Ends the main program alone, with no warning.
-    pub fn kill(&mut self) {
-        self.process.order(b'k', libc::SIGKILL);
-    }
-
-    /// Ends the main program as a shutdown does: by SIGTERM, or in Wine with no warning.
-    pub fn terminate(&mut self) {
-        self.process.order(b'k', libc::SIGTERM);
-    }
-
-    /// Stops the main program alone, without telling it.
-    pub fn freeze(&mut self) {
-        self.process.order(b'f', libc::SIGSTOP);
-    }
-
-    pub fn thaw(&mut self) {
-        self.process.order(b't', libc::SIGCONT);
-    }
-
-    /// Ends the process that the task knows as its client. In Wine, the exit status is then lost.
-    pub fn end_client(&mut self) {
-        let (Process::Native { client, .. } | Process::InWine { client, .. }) = &mut self.process;
-        drop(client.stdin.take());
-        let _ = client.wait();
-    }
-}
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.kill();
-        match &mut self.process {
-            Process::Native { task, .. } => drop(task.wait()),
-            Process::InWine { client, output } => {
-                if matches!(client.try_wait(), Ok(None)) {
-                    read_number(output);
-                }
-            }
-        }
-        self.end_client();
     }
 }
