@@ -3,6 +3,9 @@
 use crate::xml::{Element, Writer};
 
 pub const LOGICAL_NAME: &str = "job.xml";
+/// What the stock wrapper fills in on a command line, and the launcher does not.
+pub const WRAPPER_MACROS: [&str; 4] =
+    ["$PROJECT_DIR", "$NTHREADS", "$GPU_DEVICE_NUM", "boinc_resolve("];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobTask {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use boincpack_environment::recipe::{CondaSpec, Variable};
+use boincpack_environment::recipe::CondaSpec;
 use boincpack_support::text::read_text;
 use yaml_rust2::parser::{Event, Parser};
 
@@ -11,9 +11,10 @@ use crate::draft::{Draft, Place};
 use crate::requirements;
 
 const DEEPEST: usize = 16;
-/// What an export lists for its own system alone. The solver adds what each platform needs.
+/// What an export lists for its own system or channel alone. The solver adds what each platform needs.
 const SYSTEM_PACKAGES: &str = "_libgcc_mutex _openmp_mutex keyutils ld_impl_linux-64 libedit libgcc libgcc-ng libgfortran \
-    libgfortran-ng libgfortran5 libgomp libnsl libstdcxx libstdcxx-ng libuuid libxcrypt ncurses readline \
+    libgfortran-ng libgfortran5 libgomp libnsl libstdcxx libstdcxx-ng libuuid libxcrypt ncurses numpy-base \
+    readline \
     ucrt vc vc14_runtime vcomp14 vs2015_runtime wincertstore";
 
 /// A value as it is written, so that 3.10 stays 3.10, with the keys that lead to it.
@@ -21,12 +22,14 @@ struct Value {
     keys: Vec<String>,
     text: String,
     line: usize,
+    /// That of the last key.
+    key_line: usize,
 }
 
 enum Level {
     List,
-    /// With the key whose value comes next.
-    Map(Option<String>),
+    /// With the key whose value comes next, and its line.
+    Map(Option<(String, usize)>),
 }
 
 fn values(path: &Path, text: &str) -> Result<Vec<Value>> {
@@ -50,13 +53,15 @@ fn values(path: &Path, text: &str) -> Result<Vec<Value>> {
             (Event::Alias(_), _) => bail!("{place}: aliases are not read; write the value out"),
             (Event::SequenceStart(..), _) => levels.push(Level::List),
             (Event::MappingStart(..), _) => levels.push(Level::Map(None)),
-            (Event::Scalar(text, ..), Some(Level::Map(key @ None))) => *key = Some(text),
+            (Event::Scalar(text, ..), Some(Level::Map(key @ None))) => *key = Some((text, place.1)),
             (event @ (Event::Scalar(..) | Event::SequenceEnd | Event::MappingEnd), _) => {
                 if let Event::Scalar(text, ..) = event {
                     let keys = levels.iter().filter_map(|level| {
                         if let Level::Map(key) = level { key.clone() } else { None }
                     });
-                    values.push(Value { keys: keys.collect(), text, line: place.1 });
+                    let (keys, lines): (Vec<_>, Vec<_>) = keys.unzip();
+                    let key_line = lines.last().copied().unwrap_or(place.1);
+                    values.push(Value { keys, text, line: place.1, key_line });
                 } else {
                     levels.pop();
                 }
@@ -72,19 +77,27 @@ fn values(path: &Path, text: &str) -> Result<Vec<Value>> {
 pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
     let file = read_text(path)?;
     let (values, lines) = (values(path, &file)?, Vec::from_iter(file.lines()));
-    for Value { keys, text, line } in values.iter().filter(|value| {
-        value.keys.len() == 2 && value.keys[0] == "variables"
-            || !["", "~"].contains(&value.text.as_str())
-    }) {
-        let place = Place(path, *line);
-        let selector = lines
-            .get(line - 1)
-            .and_then(|line| line.split_once('#')?.1.trim().strip_prefix('[')?.split(']').next());
+    let selector_at = |line: usize| {
+        lines.get(line - 1)?.split_once('#')?.1.trim().strip_prefix('[')?.split(']').next()
+    };
+    for Value { keys, text, line, key_line } in &values {
+        let (place, at_key) = (Place(path, *line), Place(path, *key_line));
+        let (selector, is_empty) = (selector_at(*line), ["", "~"].contains(&text.as_str()));
         match Vec::from_iter(keys.iter().map(String::as_str))[..] {
+            ["variables", name] => {
+                if draft.takes_variable(place, name) {
+                    draft.variables.insert(name.to_owned(), text.clone());
+                }
+            }
+            ["dependencies", "pip"] if is_empty => draft.refuse(
+                at_key,
+                "nothing stands under `pip:`; indent its packages further, or remove it",
+            ),
+            _ if is_empty => {}
             ["name" | "prefix"] => {}
             ["channels"] if text == "nodefaults" => {}
             ["channels"] if text == "defaults" => {
-                draft.note(place, "conda-forge takes the place of `defaults`, whose terms limit passing its packages on");
+                draft.note(place, "conda-forge takes the place of `defaults`, whose terms limit passing its packages on. If `lock` finds no package for a pin, loosen it");
                 add_channel("conda-forge".to_owned(), draft);
             }
             ["channels"] => draft
@@ -92,23 +105,20 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
                 .into_iter()
                 .for_each(|channel| add_channel(channel, draft)),
             ["dependencies"] => add_package(place, text, selector, draft),
-            ["dependencies", "pip"] if selector.is_some() => draft.refuse(
-                place,
-                "pip takes no selector; write a marker, as in ; sys_platform == 'linux'",
-            ),
+            ["dependencies", "pip"] if selector.or(selector_at(*key_line)).is_some() => draft
+                .refuse(
+                    place,
+                    "pip takes no selector; write a marker, as in ; sys_platform == 'linux'",
+                ),
             ["dependencies", "pip"] => requirements::add_line(place, text, draft, 0),
             ["dependencies", key] if key.starts_with("sel(") => {
                 add_package(place, text, key[4..].strip_suffix(')'), draft)
             }
-            ["variables", name] => match Variable::try_from(name.to_owned()) {
-                Ok(name) => drop(draft.variables.insert(name.0, text.clone())),
-                Err(error) => draft.refuse(place, error),
-            },
             ["platforms" | "category"] => {
                 draft.note(place, format!("`{text}` is left out; set [app] platforms instead"))
             }
             _ => draft.refuse(
-                place,
+                at_key,
                 format!(
                     "`{}` is no part of an environment file; check its spelling and indenting",
                     keys.last().unwrap_or(text)
@@ -170,10 +180,15 @@ fn add_package(place: Place, text: &str, selector: Option<&str>, draft: &mut Dra
             draft.call_for(place, version)
         }
         "cpuonly" | "pytorch-cpu" => draft.call_for(place, "cpu"),
-        _ => build
-            .split_once("cuda")
-            .into_iter()
-            .for_each(|(_, rest)| draft.call_for_digits(place, rest)),
+        "pytorch" | "pytorch-gpu" => {
+            draft.call_for_pytorch(place, &spec[name.len()..]);
+            draft.call_for_build(place, build);
+        }
+        // Only a main package's CPU build speaks for the whole app.
+        _ if build.contains("cuda") || ["tensorflow", "jaxlib"].contains(&name) => {
+            draft.call_for_build(place, build)
+        }
+        _ => {}
     }
     // A build that names a variant, such as `mkl`, has no number at its end.
     if build.ends_with(|c: char| c.is_ascii_digit()) && !spec.contains(['<', '>', '!', '*', ',']) {

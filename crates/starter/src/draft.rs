@@ -5,6 +5,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use boincpack_environment::recipe::Variable;
+
+use crate::toolkit::Hints;
 
 #[derive(Default)]
 pub struct Draft {
@@ -15,11 +18,14 @@ pub struct Draft {
     pub conda: BTreeMap<&'static str, Vec<String>>,
     pub pypi: Vec<String>,
     pub indexes: Vec<String>,
+    /// Notes on pins such as `+cu113`, which are due if there is no index.
+    pub local_builds: Vec<String>,
     pub archive: Option<String>,
     pub variables: BTreeMap<String, String>,
     pub tasks: Vec<Task>,
-    /// The tag of the platforms that the packages call for.
-    pub toolkit: Option<&'static str>,
+    pub hints: Hints,
+    /// The Python that a requirements file was compiled for.
+    pub python: Option<String>,
     pub notes: Vec<String>,
     pub faults: Vec<String>,
 }
@@ -50,56 +56,33 @@ impl Draft {
     }
 
     pub fn refuse(&mut self, place: Place, text: impl fmt::Display) {
-        self.faults.push(format!("{place}: {text}"));
-    }
-
-    /// `version` is the CUDA version that a line asks for, or `cpu`.
-    pub fn call_for(&mut self, place: Place, version: &str) {
-        let mut numbers = version.split('.').map(|part| part.parse::<u32>().ok());
-        let toolkit =
-            match (numbers.next().flatten(), numbers.next().flatten()) {
-                _ if version == "cpu" => "cpu",
-                (Some(..=10), _) => "cuda102",
-                (Some(11), Some(..=3)) => "cuda113",
-                (Some(11), _) | (Some(12), None | Some(..=8)) => "cuda12",
-                (Some(_), _) => return self.note(
-                    place,
-                    format!(
-                        "no platform of ours has a driver for CUDA {version}; write a platform file"
-                    ),
-                ),
-                (None, _) => return,
-            };
-        match self.toolkit.replace(toolkit) {
-            None => self.note(place, format!("this calls for the {toolkit} platforms")),
-            Some(other) if other != toolkit => {
-                self.toolkit = Some(if other == "cpu" { toolkit } else { other });
-                self.note(place, format!("this is for {toolkit}, and an earlier line for {other}; check [app] platforms"));
-            }
-            Some(_) => {}
+        let fault = format!("{place}: {text}");
+        if !self.faults.contains(&fault) {
+            self.faults.push(fault);
         }
     }
 
-    /// `text` starts with a version as builds write it: `113`, `11.3` or `12x`.
-    pub fn call_for_digits(&mut self, place: Place, text: &str) {
-        let digits: String = text
-            .chars()
-            .take_while(|c| c.is_ascii_digit() || *c == '.')
-            .filter(|c| *c != '.')
-            .collect();
-        if let Some((major, minor)) =
-            digits.split_at_checked(if digits.starts_with('9') { 1 } else { 2 })
-        {
-            self.call_for(place, &format!("{major}.{minor}"));
+    /// Whether a task may set this variable. If not, a note says so.
+    pub fn takes_variable(&mut self, place: Place, name: &str) -> bool {
+        const SET_BY_LAUNCHER: [&str; 8] = [
+            "PATH",
+            "HOME",
+            "TMP",
+            "TEMP",
+            "TMPDIR",
+            "CONDA_PREFIX",
+            "PYTHONHOME",
+            "CUDA_VISIBLE_DEVICES",
+        ];
+        let is_ours = SET_BY_LAUNCHER.contains(&name.to_uppercase().as_str());
+        if let Err(error) = Variable::try_from(name.to_owned()) {
+            self.refuse(place, error);
+            return false;
         }
-    }
-
-    pub fn platforms(&self) -> Vec<String> {
-        let toolkits = self.toolkit.map_or(vec!["cuda102", "cuda113"], |toolkit| vec![toolkit]);
-        ["linux", "windows"]
-            .iter()
-            .flat_map(|os| toolkits.iter().map(move |toolkit| format!("{os}-{toolkit}")))
-            .collect()
+        if is_ours {
+            self.note(place, format!("{name} is left out, as the launcher sets it"));
+        }
+        !is_ours
     }
 
     /// An address for the recipe, unless it holds a secret.

@@ -7,19 +7,20 @@ mod draft;
 mod old_job;
 mod recipe_text;
 mod requirements;
+mod toolkit;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::check_name;
-use boincpack_environment::platform::Platforms;
+use boincpack_environment::platform::{Platform, Platforms};
 use boincpack_environment::recipe::FILE_NAME as RECIPE;
 use serde::Serialize;
 
 use draft::Draft;
 
-const USUAL_PYTHON: &str = "python=3.10";
+const USUAL_PYTHON: &str = "3.10";
 const USUAL_SOURCES: [&str; 4] =
     ["environment.yml", "environment.yaml", "requirements.txt", "job.xml"];
 
@@ -51,29 +52,27 @@ pub fn init(request: &Request, known: &Platforms) -> Result<Started> {
     check_name(&name, 30)
         .map_err(anyhow::Error::msg)
         .context("give the app another name with --name")?;
-    let platforms = match request.platforms {
-        [] => draft.platforms(),
-        given => {
-            given.iter().map(|name| Ok(known.get(name)?.name.clone())).collect::<Result<_>>()?
-        }
+    let named = match request.platforms {
+        [] => draft.choose_platforms(),
+        given => given.to_vec(),
     };
-    let is_one_system = platforms.iter().all(|name| {
-        known.get(name).ok().map(|p| p.os) == known.get(&platforms[0]).ok().map(|p| p.os)
-    });
     ensure!(
-        draft.archive.is_none() || is_one_system,
+        draft.faults.is_empty(),
+        "nothing was written, because\n  {}",
+        draft.faults.join("\n  ")
+    );
+    let chosen: Vec<&Platform> = named.iter().map(|name| known.get(name)).collect::<Result<_>>()?;
+    let platforms: Vec<String> = chosen.iter().map(|platform| platform.name.clone()).collect();
+    ensure!(
+        draft.archive.is_none() || draft.conda.is_empty(),
+        "an archive takes no conda packages; give one or the other"
+    );
+    ensure!(
+        draft.archive.is_none() || chosen.iter().all(|platform| platform.os == chosen[0].os),
         "an archive is for one system; say which, as in --platform linux-cuda113"
     );
-
-    let has_python =
-        draft.conda.values().flatten().any(|spec| conda_file::package_name(spec) == "python");
-    if !has_python && draft.archive.is_none() {
-        draft.conda.entry("").or_default().insert(0, USUAL_PYTHON.to_owned());
-        draft.notes.push(format!(
-            "the recipe has {USUAL_PYTHON}; change that if your packages need another"
-        ));
-    }
-    draft.notes.push(format!("the platforms are {}", platforms.join(", ")));
+    add_python(&mut draft);
+    draft.notes.push(describe(&chosen));
     if draft.folder.ancestors().skip(1).any(|above| above.join(".git").exists())
         && !folder.join(".git").exists()
     {
@@ -82,7 +81,7 @@ pub fn init(request: &Request, known: &Platforms) -> Result<Started> {
 
     let mut files = vec![
         (RECIPE, recipe_text::of(&draft, &name, &platforms)),
-        (".gitignore", "/dist/\n/keys/\n/.boincpack/\n__pycache__/\n".to_owned()),
+        (".gitignore", "/dist/\n/next/\n/stable/\n/keys/\n/.boincpack/\n__pycache__/\n".to_owned()),
         (
             ".github/workflows/boincpack.yml",
             include_str!("../templates/workflow.yml").replace("APP_NAME", &name),
@@ -103,6 +102,24 @@ pub fn init(request: &Request, known: &Platforms) -> Result<Started> {
         }
     }
     Ok(started)
+}
+
+fn add_python(draft: &mut Draft) {
+    let mut specs = draft.conda.values().flatten();
+    if draft.archive.is_some() || specs.any(|spec| conda_file::package_name(spec) == "python") {
+        return;
+    }
+    let spec = format!("python={}", draft.python.as_deref().unwrap_or(USUAL_PYTHON));
+    draft.notes.push(format!("the recipe has {spec}; change that if your packages need another"));
+    draft.conda.entry("").or_default().insert(0, spec);
+}
+
+fn describe(platforms: &[&Platform]) -> String {
+    let names = platforms.iter().map(|platform| match &platform.gpu {
+        Some(gpu) => format!("{} (drivers from {})", platform.name, gpu.min_driver.0),
+        None => platform.name.clone(),
+    });
+    format!("the platforms are {}", Vec::from_iter(names).join(", "))
 }
 
 fn name_of(folder: &Path) -> Result<String> {
@@ -137,14 +154,13 @@ fn read_sources(request: &Request) -> Result<Draft> {
             ),
         }
     }
-    ensure!(
-        draft.faults.is_empty(),
-        "nothing was written, because\n  {}",
-        draft.faults.join("\n  ")
-    );
-    ensure!(
-        draft.archive.is_none() || draft.conda.is_empty(),
-        "an archive takes no conda packages; give one or the other"
-    );
+    if draft.indexes.is_empty() {
+        draft.notes.append(&mut draft.local_builds);
+    }
+    let project = request.folder.join("pyproject.toml");
+    if sources.is_empty() && project.is_file() {
+        let advice = "list its dependencies under [env] pypi";
+        draft.notes.push(format!("{} is not read; {advice}", project.display()));
+    }
     Ok(draft)
 }

@@ -6,15 +6,13 @@ use std::path::Path;
 use anyhow::{Result, anyhow, ensure};
 use boincpack_boinc::job::{self, JobTask};
 use boincpack_boinc::xml::{Element, without_comments};
-use boincpack_environment::recipe::{SlotFile, Variable};
+use boincpack_environment::recipe::SlotFile;
 use boincpack_support::text::read_text;
 
 use crate::draft::{Draft, Place, Task};
 
 /// Programs that only set an environment up, which the launcher now does.
 const UNPACKERS: [&str; 7] = ["7z", "7za", "7zr", "tar", "unzip", "xz", "del"];
-const SET_BY_LAUNCHER: [&str; 8] =
-    ["PATH", "HOME", "TMP", "TEMP", "TMPDIR", "CONDA_PREFIX", "PYTHONHOME", "CUDA_VISIBLE_DEVICES"];
 
 pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
     let xml = without_comments(read_text(path)?.as_bytes());
@@ -78,7 +76,23 @@ fn add_task(place: Place, task: JobTask, element: Element, draft: &mut Draft) {
     if only_unpacks(&run, draft.tasks.is_empty()) {
         return draft.note(place, format!("`{}` is left out, as the launcher installs the environment. If it unpacks an input, put it back", run.join(" ")));
     }
-    for name in ["$PROJECT_DIR", "$NTHREADS", "boinc_resolve("] {
+    if element.flag("daemon") {
+        let line = run.join(" ");
+        return draft.note(
+            place,
+            format!("the daemon `{line}` is left out, as tasks run in turn; have a task start it"),
+        );
+    }
+    if !element.flag("append_cmdline_args") {
+        draft.note(place, "this task will get the workunit's command line too, as every task does");
+    }
+    if task.application.starts_with('/') {
+        draft.note(
+            place,
+            format!("{} must now be in the environment, as no host's programs are used", run[0]),
+        );
+    }
+    for name in job::WRAPPER_MACROS.iter().filter(|name| **name != "$GPU_DEVICE_NUM") {
         if String::from_utf8_lossy(element.0).contains(name) {
             draft.note(
                 place,
@@ -86,25 +100,22 @@ fn add_task(place: Place, task: JobTask, element: Element, draft: &mut Draft) {
             );
         }
     }
-    for tag in ["exec_dir", "stdin_filename", "stdout_filename", "stderr_filename", "daemon"] {
-        if element.child(tag).is_some() || element.flag(tag) {
-            draft.note(place, format!("<{tag}> is left out: tasks run in turn in the slot, and write to the task's log"));
+    for tag in ["exec_dir", "stdin_filename", "stdout_filename", "stderr_filename"] {
+        if element.child(tag).is_some() {
+            draft.note(
+                place,
+                format!("<{tag}> is left out: tasks run in the slot, and write to the task's log"),
+            );
         }
     }
     let mut variables = BTreeMap::new();
     for setting in element.texts("setenv") {
         let (name, value) = setting.split_once('=').unwrap_or((&setting, ""));
-        match Variable::try_from(name.to_owned()) {
-            Err(error) => draft.refuse(place, error),
-            Ok(_) if SET_BY_LAUNCHER.contains(&name.to_uppercase().as_str()) => {
-                draft.note(place, format!("{setting} is left out, as the launcher sets it"))
+        if draft.takes_variable(place, name) {
+            if value.contains("$PWD") {
+                draft.note(place, format!("{name} leads into the slot; if it is to lead into the environment, write $ENV"));
             }
-            Ok(name) => {
-                if value.contains("$PWD") {
-                    draft.note(place, format!("{name} leads into the slot; if it is to lead into the environment, write $ENV"));
-                }
-                variables.insert(name.0, in_slot(value));
-            }
+            variables.insert(name.to_owned(), in_slot(value));
         }
     }
     for name in task.fraction_done_filename.iter().chain(&task.checkpoint_filename) {

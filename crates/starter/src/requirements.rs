@@ -19,6 +19,10 @@ const IDLE_OPTIONS: [&str; 6] = [
     "--use-feature",
 ];
 
+/// What a list that was frozen on Linux holds, and no other system can install.
+const ONLY_FOR_LINUX: [&str; 6] =
+    ["triton", "nvidia-nccl", "nvidia-cufile", "nvidia-nvshmem", "nvidia-cusparselt", "uvloop"];
+
 pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
     let before = draft.pypi.len();
     read_within(path, draft, 0)?;
@@ -31,6 +35,14 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
 fn read_within(path: &Path, draft: &mut Draft, depth: usize) -> Result<()> {
     let (text, mut joined, mut first) = (read_text(path)?, String::new(), None);
     for (index, line) in text.lines().chain([""]).enumerate() {
+        if line.starts_with("# $ conda create --name") {
+            let advice = "this is a list of conda packages; give the output of `conda env export` as a .yml file";
+            draft.refuse(Place(path, index + 1), advice);
+            break;
+        }
+        if let Some(version) = compiled_for(line) {
+            draft.python.get_or_insert(version.to_owned());
+        }
         let start = *first.get_or_insert(index + 1);
         match without_comment(line).strip_suffix('\\') {
             Some(part) => joined += part,
@@ -46,6 +58,14 @@ fn read_within(path: &Path, draft: &mut Draft, depth: usize) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The Python version in the header that pip-compile or uv writes.
+fn compiled_for(line: &str) -> Option<&str> {
+    let comment = line.strip_prefix('#')?;
+    let signs = ["pip-compile with Python ", "pip-compile with python ", "--python-version"];
+    let (_, rest) = signs.iter().find_map(|sign| comment.split_once(sign))?;
+    rest.split([' ', '=']).find(|word| !word.is_empty()).filter(|word| word.starts_with("3."))
 }
 
 fn without_comment(line: &str) -> &str {
@@ -69,7 +89,7 @@ pub fn add_line(place: Place, line: &str, draft: &mut Draft, depth: usize) {
         false => line.split_at_checked(2).unwrap_or((line, "")),
     };
     let value = value.trim().trim_matches(['"', '\'']);
-    let beside = place.0.with_file_name(value.replace('\\', "/"));
+    let beside = place.0.with_file_name(value.trim_start_matches("file:").replace('\\', "/"));
     match option {
         "-r" | "--requirement" if depth >= DEEPEST_INCLUDE || !draft.faults.is_empty() && depth > 0 => {
             draft.refuse(place, format!("{value} is not read: files may include each other {DEEPEST_INCLUDE} deep, and without faults"));
@@ -82,7 +102,7 @@ pub fn add_line(place: Place, line: &str, draft: &mut Draft, depth: usize) {
         "-i" | "--index-url" | "--extra-index-url" => {
             let index = draft.address(place, value);
             draft.indexes.extend(index);
-            call_for_build(place, value.trim_end_matches('/').rsplit('/').next().unwrap_or_default(), draft);
+            draft.call_for_build(place, value.trim_end_matches('/').rsplit('/').next().unwrap_or_default());
         }
         "-f" | "--find-links" if beside.is_dir() => draft.indexes.extend(draft.path_from_recipe(&beside)),
         "-f" | "--find-links" => {
@@ -99,36 +119,46 @@ fn add_requirement(place: Place, text: &str, draft: &mut Draft) {
     if text.is_empty() {
         return;
     }
+    if text.split_whitespace().any(|word| word.starts_with('-')) {
+        return draft.refuse(place, "an option follows the package; put it on a line of its own");
+    }
     let is_file = [".whl", ".tar.gz", ".zip"].iter().any(|ending| text.ends_with(ending));
     if is_file || Requirement::try_from(text.to_owned()).is_err() {
         return draft.refuse(place, "a URL or path cannot be locked; build a wheel, name its package here, and add its folder with --find-links");
     }
-    if let Err(error) = text.parse::<pep508_rs::Requirement>() {
-        return draft.refuse(
-            place,
-            format!(
-                "`{text}` is not a requirement ({}); write it like numpy==1.26.4",
-                error.message
-            ),
-        );
+    let requirement = match text.parse::<pep508_rs::Requirement>() {
+        Ok(requirement) => requirement,
+        Err(error) => {
+            let cause = format!("`{text}` is not a requirement ({})", error.message);
+            return draft.refuse(place, cause + "; write it like numpy==1.26.4");
+        }
+    };
+    let name: &str = requirement.name.as_ref();
+    let versions = requirement.version_or_url.as_ref().map(ToString::to_string).unwrap_or_default();
+    if let Some((_, build)) = versions.split_once('+') {
+        draft.call_for_build(place, build);
+        draft.local_builds.push(format!(
+            "{place}: the default index has no +{build} builds; add the one that has under [env] indexes"
+        ));
     }
-    if let Some((_, build)) = text.split(';').next().and_then(|pin| pin.split_once('+')) {
-        call_for_build(place, build.trim(), draft);
+    if name == "torch" {
+        draft.call_for_pytorch(place, &versions);
     }
     // A name such as cupy-cuda12x gives only the major version.
-    if ["-cu12", "-cuda12"].iter().any(|mark| text.contains(mark)) {
-        draft.call_for(place, "12");
+    for major in ["12", "13"] {
+        if ["-cu", "-cuda"].iter().any(|mark| name.contains(&format!("{mark}{major}"))) {
+            draft.call_for(place, major);
+        }
     }
-    if !draft.pypi.iter().any(|known| known == text) {
-        draft.pypi.push(text.to_owned());
+    let mut text = text.to_owned();
+    if ONLY_FOR_LINUX.contains(&name.rsplit_once("-cu1").map_or(name, |(stem, _)| stem))
+        && !text.contains(';')
+    {
+        draft
+            .note(place, format!("{name} is kept for Linux alone, as it has no wheel for Windows"));
+        text += " ; sys_platform == 'linux'";
     }
-}
-
-/// PyTorch names its builds `cu113` or `cpu`.
-fn call_for_build(place: Place, build: &str, draft: &mut Draft) {
-    match build.strip_prefix("cu") {
-        Some(digits) => draft.call_for_digits(place, digits),
-        None if build == "cpu" => draft.call_for(place, build),
-        None => {}
+    if !draft.pypi.contains(&text) {
+        draft.pypi.push(text);
     }
 }
