@@ -60,6 +60,10 @@ fn split_pytorch_and_cudnn_keep_their_cards_code() {
         "conda = [\"python=3.9\"]\npypi = [\"nvidia-cudnn-cu11==8.9.4.25\"]",
         "python",
     );
+    // This cuDNN holds code for no other cards.
+    sandbox.add_tables(
+        "[resources]\nmin_compute_capability = \"5.0\"\nmax_compute_capability = \"9.0\"",
+    );
     let cases: [(&str, &str, &[&str]); 2] = [
         ("r", "windows-cuda113", &["cudnn_ops_train64", "cudnn_adv_train64"]),
         (

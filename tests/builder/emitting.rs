@@ -71,12 +71,10 @@ fn job_and_templates_follow_the_recipe() {
         steps.iter().map(|step| (step.command_line.as_str(), step.weight)).collect();
     assert_eq!(steps, [("--boincpack-install", 0.5), ("--boincpack-task work", 50.0)]);
 
-    let cell = &sandbox.manifest("dist").cells[0];
-    let bound =
-        format!("<rsc_disk_bound>{}<", 2_000_000 + cell.download_size + cell.installed_size);
+    // The slot, and the download and install rounded up.
     assert_has(
         &sandbox.read("dist/templates/Demobeta_in"),
-        &["<open_name>in&amp;.txt<", "<copy_file/>", &bound],
+        &["<open_name>in&amp;.txt<", "<copy_file/>", "<rsc_disk_bound>252000000<"],
     );
     assert_has(
         &sandbox.read("dist/templates/Demobeta_out"),

@@ -82,3 +82,26 @@ fn a_full_disk_is_named_and_leaves_nothing_half_written() {
         sandbox.ok("verify dist");
     }
 }
+
+#[test]
+fn the_host_of_an_interrupted_try_is_cleared_by_the_next() {
+    let sandbox = ready_folder(r#"["linux-cpu"]"#);
+    sandbox.write(
+        "r/env/bin/tool",
+        format!(
+            "#!/bin/sh\ncd {}\n[ -e started ] && exit\ntouch started\nsleep 200\n",
+            sandbox.root.display()
+        ),
+    );
+    sandbox.ok("release r --quick");
+    let mut first = sandbox.command(BOINCPACK).arg("try").stderr(Stdio::null()).spawn().unwrap();
+    wait_until("the task starts", || sandbox.path("started").exists());
+    first.kill().unwrap();
+    first.wait().unwrap();
+    let scratch = sandbox.path("cache/v1/scratch");
+    let host = std::fs::read_dir(&scratch).unwrap().next().unwrap().unwrap().path();
+    let log = || std::fs::read_to_string(host.join("data/client.log")).unwrap();
+    wait_until("the client has gone too", || log().contains("Exiting"));
+    sandbox.ok("try");
+    assert_eq!(std::fs::read_dir(scratch).unwrap().count(), 0);
+}

@@ -24,6 +24,10 @@ fn a_bad_recipe_is_refused_with_the_place_and_the_fix() {
         ("[\"tool\"]", "[\"tool\", \"$APP/gone.py\"]", &["$APP/gone.py", "[app] files"]),
         ("[env]", "[check]\nimports = [\"yaml\"]\n[env]", &["`yaml`", "lacks"]),
         ("[env]", "[resources]\ngpu_ram = \"4\"\n[env]", &["line 11", "\"4 GiB\""]),
+        ("[\"tool\"]", "[\"tool\", \"-n$NTHREADS\"]", &["only BOINC's wrapper fills in"]),
+        ("[app]", "[app]\nfiles = [\"app/*.py\"]", &["line 2", "is a pattern"]),
+        ("[app]", "[app]\nfiles = [\"app\\main.py\"]", &["line 2", "write paths with /"]),
+        ("\"env\"", "\"old\\tree\"", &["line 11", "write paths with /"]),
         ("[env]", "[env]\nconda = [\"python\"]", &["both `from` and `conda`"]),
         ("\"env\"", "\"gone\"", &["r/gone", "does not exist"]),
     ] {

@@ -1,6 +1,7 @@
 //! Whether each task's command line names things that a host will have.
 
 use anyhow::Result;
+use boincpack_boinc::job::WRAPPER_MACROS;
 use boincpack_environment::recipe::FILE_NAME as RECIPE;
 use boincpack_pack::{Os, Task};
 
@@ -22,6 +23,11 @@ pub fn check(subject: &Subject) -> Result<Vec<Finding>> {
 
 fn check_word(subject: &Subject, task: &Task, word: &str) -> Option<Finding> {
     let (name, app) = (&task.name, &subject.environment.app);
+    if let Some(unfilled) = WRAPPER_MACROS.iter().find(|unfilled| word.contains(**unfilled)) {
+        let cause = format!("task `{name}` holds {unfilled}, which only BOINC's wrapper fills in");
+        let fix = "use $SLOT, $APP, device 0, or the variable BOINCPACK_THREADS";
+        return Some(Kind::TaskPath.error(RECIPE, cause, fix));
+    }
     let is_input = subject.job.inputs.iter().any(|input| input.as_str() == word);
     if !is_input && word.contains('/') && app.nodes.contains_key(word) {
         let cause = format!("task `{name}` names {word}, but runs in the slot");

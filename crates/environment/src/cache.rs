@@ -121,6 +121,25 @@ impl Cache {
         Ok(lock)
     }
 
+    fn children(&self, folder: &str) -> impl Iterator<Item = std::fs::DirEntry> + use<> {
+        std::fs::read_dir(self.root.join(folder)).into_iter().flatten().flatten()
+    }
+
+    fn clear_scratch(&self) -> std::io::Result<()> {
+        self.children("scratch").try_for_each(|leftover| fs_err::remove_dir_all(leftover.path()))
+    }
+
+    /// Removes what interrupted runs left, unless another run is active. Call it before any work.
+    pub fn clear_scratch_if_alone(&self) -> Result<()> {
+        self.in_use.unlock()?;
+        if self.in_use.try_lock().is_ok() {
+            // A client that is still quitting may be writing there; a later run then gets it.
+            let _ = self.clear_scratch();
+            self.in_use.unlock()?;
+        }
+        Ok(self.in_use.lock_shared()?)
+    }
+
     /// Evicts the entries unused for longest until the rest fit in `limit` bytes, sparing those
     /// that this run used. Gives the bytes freed and left, or `None` if another run is active.
     pub fn trim(self, limit: u64) -> Result<Option<(u64, u64)>> {
@@ -128,13 +147,9 @@ impl Cache {
         if self.in_use.try_lock().is_err() {
             return Ok(None);
         }
-        let children =
-            |name| std::fs::read_dir(self.root.join(name)).into_iter().flatten().flatten();
-        for leftover in children("scratch") {
-            fs_err::remove_dir_all(leftover.path())?;
-        }
+        self.clear_scratch()?;
         let mut entries = Vec::new();
-        for entry in Shelf::ALL.into_iter().flat_map(|shelf| children(shelf.name())) {
+        for entry in Shelf::ALL.into_iter().flat_map(|shelf| self.children(shelf.name())) {
             let used = std::fs::metadata(entry.path().join("used")).and_then(|m| m.modified());
             let used = used.unwrap_or(SystemTime::UNIX_EPOCH);
             entries.push((used, tree_size(&entry.path()), entry.path()));

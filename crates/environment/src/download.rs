@@ -3,10 +3,11 @@
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use boincpack_pack::{Digest, Hasher};
+use boincpack_support::units::bytes;
 use rayon::prelude::*;
 use reqwest::{StatusCode, blocking::Client};
 use url::Url;
@@ -86,7 +87,9 @@ fn fetch(builder: Builder, download: &Download) -> Result<Digest> {
         };
         match transfer(download, &folder.path().join(FILE), &mut report) {
             Ok(sha256) => break sha256,
-            Err(Failure::Passing(_)) if attempt < ATTEMPTS => {
+            Err(Failure::Passing(error)) if attempt < ATTEMPTS => {
+                let name = &download.name;
+                builder.reporter.note(&format!("{name}, try {attempt} of {ATTEMPTS}: {error:#}"));
                 std::thread::sleep(Duration::from_millis(250 << attempt));
                 attempt += 1;
             }
@@ -116,9 +119,14 @@ fn transfer(
     let mut buffer = vec![0; 256 << 10];
     let mut done = 0;
     loop {
-        let count = body.read(&mut buffer);
-        let count =
-            count.map_err(|e| Failure::Passing(anyhow!("the transfer broke: {}", e.kind())))?;
+        let waiting_since = Instant::now();
+        // The error's own text may hold the URL, and with it a token.
+        let count = body.read(&mut buffer).map_err(|_| {
+            Failure::Passing(match waiting_since.elapsed() >= STALL_TIMEOUT {
+                true => anyhow!("no data came for {} s", STALL_TIMEOUT.as_secs()),
+                false => anyhow!("the transfer broke after {}", bytes(done)),
+            })
+        })?;
         if count == 0 {
             break;
         }

@@ -21,7 +21,11 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
             Some(span) if span != (0..0) => {
                 let number = text.as_bytes()[..span.start].split(|b| *b == b'\n').count();
                 let line = text.lines().nth(number - 1).unwrap_or_default().trim();
-                anyhow!("{}, line {number}: {message}\n    {line:.200}", path.display())
+                let hint = match line.contains('\\') && line.contains('"') {
+                    true => "\n  Within \"\", a backslash starts an escape; write paths with / or within ''",
+                    false => "",
+                };
+                anyhow!("{}, line {number}: {message}\n    {line:.200}{hint}", path.display())
             }
             _ => anyhow!("{}: {message}", path.display()),
         }

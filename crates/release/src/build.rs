@@ -22,6 +22,8 @@ use crate::verdict::{Refused, Verdicts};
 use crate::{emit, guards, launchers, project_files};
 
 const TIER_VARIABLE: &str = "BOINCPACK_GPU_TIER";
+/// So that a small change leaves the templates, and a project's `create_work` line, as they are.
+const DISK_BOUND_STEP: u64 = 250_000_000;
 
 /// Runs the job of the unsigned release in a folder.
 pub type Trial<'a> = &'a dyn Fn(&Path) -> Result<Verdicts>;
@@ -91,7 +93,7 @@ fn describe(plan: &Plan, cells: Vec<Cell>, checked: bool) -> Manifest {
     if recipe.resources.disk.is_none() {
         // The scheduler foresees neither the download nor the install, so the bound has to.
         let sizes = cells.iter().map(|cell| cell.download_size + cell.installed_size);
-        workunit.disk_bound += sizes.max().unwrap_or(0);
+        workunit.disk_bound += sizes.max().unwrap_or(0).next_multiple_of(DISK_BOUND_STEP);
     }
     Manifest {
         format: manifest::FORMAT,

@@ -22,8 +22,10 @@ pub struct Trial<'a> {
     pub builder: Builder<'a>,
     pub offer: &'a Offer,
     pub workunit: &'a Workunit,
-    /// An empty folder, for the host's files and the task's outputs.
-    pub folder: &'a Path,
+    /// An empty folder for the host's files.
+    pub host: &'a Path,
+    /// Where the task's outputs are saved.
+    pub outputs: &'a Path,
     pub time_limit: Duration,
 }
 
@@ -55,8 +57,8 @@ impl Trial<'_> {
         for (name, bytes) in self.offer.templates.outputs.iter().zip(outputs) {
             outcome.succeeded &= bytes.is_some();
             if let Some(bytes) = bytes {
-                let path = self.folder.join("outputs").join(name.replace('/', "_"));
-                fs_err::create_dir_all(self.folder.join("outputs"))?;
+                let path = self.outputs.join(name.replace('/', "_"));
+                fs_err::create_dir_all(self.outputs)?;
                 fs_err::write(&path, bytes)?;
                 outcome.outputs.insert(name.clone(), path);
             }
@@ -77,7 +79,7 @@ impl Trial<'_> {
             .step(&format!("Running {} under the BOINC client", outcome.platform), 0);
         let project = Project::start(self.offer.public_key()?)?;
         let name = project.queue(self.offer, self.workunit)?;
-        let mut client = Client::start(&self.folder.join("host"), &project, self.offer.card)?;
+        let mut client = Client::start(self.host, &project, self.offer.card)?;
         client.update()?;
         let report = loop {
             if let Some(report) = project.ledger().reports.get(&name) {
@@ -114,7 +116,7 @@ impl Trial<'_> {
         // A client would check these as it downloads.
         boincpack_release::verify_signatures(&self.offer.release, &self.offer.cell)?;
         let host =
-            Host { data_dir: self.folder.join("host"), wine: Some(Wine::prepare(self.builder)?) };
+            Host { data_dir: self.host.to_owned(), wine: Some(Wine::prepare(self.builder)?) };
         self.builder.reporter.step(&format!("Running {} under Wine", outcome.platform), 0);
         outcome.downloaded_bytes = host.download(self.offer)?;
         let slot = host.slot(0, self.offer, self.workunit)?;

@@ -93,8 +93,9 @@ impl Wine {
             .env("WINEDEBUG", "-all")
             .env("LC_ALL", "C.UTF-8");
         // Without the first three Wine offers to download Mono and Gecko, and adds to the user's
-        // menus. Its own C runtime lacks functions that NumPy 2 calls, so conda's is preferred.
-        let overrides = "mscoree,mshtml,winemenubuilder.exe=;ucrtbase=n,b";
+        // menus. Its WMI crashes Python 3.12 and later, which do without. Its own C runtime lacks
+        // functions that NumPy 2 calls, so conda's is preferred.
+        let overrides = "mscoree,mshtml,winemenubuilder.exe,wbemprox=;ucrtbase=n,b";
         wine.env("WINEDLLOVERRIDES", overrides).env_remove("DISPLAY");
         // SAFETY: between fork and exec, this makes only system calls that take no pointer.
         unsafe { wine.pre_exec(fix_addresses) };

@@ -38,6 +38,9 @@ pub fn release(flags: &flags::Release, terminal: &Terminal) -> Result<()> {
     let is_open = numbers.wanted == Some(flags::Number::Auto) && !flags.dry_run;
     let version = if is_open { recipe.app.version } else { expected };
     let plan = Plan::new(&recipe, &lock, (&listed, &wanted), flags.channel, version)?;
+    if recipe.workunit.outputs.is_empty() {
+        terminal.note("warning: [workunit] lists no outputs, so a task returns only its log");
+    }
     if plan.is_widened {
         terminal.note(&format!(
             "GPU groups are wider than usual, to make {} versions: a project loads at most 99.",

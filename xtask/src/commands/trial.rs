@@ -7,7 +7,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use boincpack_environment::Builder;
 use boincpack_release::Manifest;
-use boincpack_support::files::unless_missing;
 use boincpack_support::units::bytes;
 use boincpack_trial::{Offer, Outcome, Trial, Workunit, scheduling};
 
@@ -17,7 +16,9 @@ use crate::{flags, settings};
 pub fn run(flags: &flags::Try, terminal: &Terminal) -> Result<()> {
     let platforms =
         if flags.platforms.is_empty() { all_platforms(flags)? } else { flags.platforms.clone() };
-    let builder = Builder { cache: &settings::open_cache()?, reporter: terminal };
+    let cache = settings::open_cache()?;
+    cache.clear_scratch_if_alone()?;
+    let builder = Builder { cache: &cache, reporter: terminal };
     let kept = match &flags.keep {
         Some(folder) => std::path::absolute(folder)?,
         None => tempfile::Builder::new().prefix("boincpack-try-").tempdir()?.keep(),
@@ -66,13 +67,11 @@ fn try_cell(builder: Builder, flags: &flags::Try, platform: &str, kept: &Path) -
     let folder = kept.join(platform.to_lowercase().replace('/', "-"));
     ensure!(!folder.exists(), "{} exists; remove it, or give another --keep", folder.display());
     let time_limit = Duration::from_secs_f64(flags.timeout);
-    let outcome =
-        Trial { builder, offer: &offer, workunit: &workunit, folder: &folder, time_limit }.run();
-    if flags.keep.is_none() {
-        unless_missing(fs_err::remove_dir_all(folder.join("host")))?;
-        let _ = std::fs::remove_dir(&folder);
-    }
-    outcome
+    // What an interrupted run leaves in the cache, the next one clears.
+    let scratch = builder.cache.scratch()?;
+    let host = &if flags.keep.is_some() { folder.join("host") } else { scratch.path().to_owned() };
+    let outputs = &folder.join("outputs");
+    Trial { builder, offer: &offer, workunit: &workunit, host, outputs, time_limit }.run()
 }
 
 fn describe(outcome: &Outcome) -> String {

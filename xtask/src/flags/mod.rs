@@ -115,10 +115,10 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Selection {
-    /// A name under recipes/, or a recipe's folder [default: this folder, or xgboost]
+    /// A name under recipes/, or a recipe's folder [default: this folder, or else recipes/xgboost]
     pub recipe: Option<PathBuf>,
     /// Only this platform; may be repeated [default: all that the recipe lists]
-    #[arg(long = "platform", value_name = "NAME")]
+    #[arg(long = "platform", value_name = "NAME", value_hint = clap::ValueHint::Other)]
     pub platforms: Vec<String>,
 }
 
@@ -172,7 +172,7 @@ pub struct Check {
     #[arg(value_name = "RECIPE|DIR")]
     pub subject: Option<PathBuf>,
     /// Only this platform of a recipe; may be repeated
-    #[arg(long = "platform", value_name = "NAME")]
+    #[arg(long = "platform", value_name = "NAME", value_hint = clap::ValueHint::Other)]
     pub platforms: Vec<String>,
     /// An input in the place of its sample; may be repeated
     #[arg(long = "input", value_name = "NAME=FILE", value_parser = parse_input)]
@@ -220,7 +220,7 @@ pub struct Try {
     #[arg(default_value = "dist")]
     pub dir: PathBuf,
     /// Only this platform; may be repeated [default: all in the release]
-    #[arg(long = "platform", value_name = "NAME")]
+    #[arg(long = "platform", value_name = "NAME", value_hint = clap::ValueHint::Other)]
     pub platforms: Vec<String>,
     /// An input in the place of its sample; may be repeated
     #[arg(long = "input", value_name = "NAME=FILE", value_parser = parse_input)]
@@ -287,7 +287,7 @@ pub struct Clean {
 
 #[derive(Args)]
 pub struct Bench {
-    /// A name under recipes/, or a recipe's folder [default: this folder, or xgboost]
+    /// A name under recipes/, or a recipe's folder [default: this folder, or else recipes/xgboost]
     pub recipe: Option<PathBuf>,
     /// A Linux platform [default: the recipe's last by name]
     #[arg(long, value_name = "NAME")]

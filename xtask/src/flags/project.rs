@@ -19,7 +19,7 @@ fn parse_number(text: &str) -> Result<Number, String> {
 #[derive(Args)]
 #[command(group(ArgGroup::new("history").args(["project", "previous"])))]
 pub struct Numbering {
-    /// A version such as 4.04, or `auto` for the next that is free [default: the one that it has]
+    /// A version such as 4.04, or `auto` for the next that is free [default: the recipe's or release's own]
     #[arg(long, value_parser = parse_number, requires_if("auto", "history"))]
     pub version: Option<Number>,
     /// The project whose numbers count: a folder, or [user@]host:folder

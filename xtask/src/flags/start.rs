@@ -16,7 +16,7 @@ pub struct Init {
     #[arg(long)]
     pub name: Option<String>,
     /// A platform; may be repeated [default: those that the packages call for, or the CUDA 10.2 and 11.3 ones]
-    #[arg(long = "platform", value_name = "NAME")]
+    #[arg(long = "platform", value_name = "NAME", value_hint = clap::ValueHint::Other)]
     pub platforms: Vec<String>,
 }
 

@@ -61,7 +61,10 @@ pub fn solve(builder: Builder, problem: &Problem) -> Result<Vec<CondaPin>> {
             build_string: "0".parse()?,
         });
     }
-    let solution = resolvo::Solver.solve(task).map_err(|error| anyhow!("{error}"))?;
+    let solution = resolvo::Solver.solve(task).map_err(|error| anyhow!("{error}"));
+    let solution = solution.context(
+        "no set of conda packages fits; loosen or remove the pin below, or add a channel",
+    )?;
 
     let labels = problem.channels.labels();
     let mut pins = Vec::new();

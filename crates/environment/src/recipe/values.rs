@@ -47,6 +47,9 @@ checked_text!(
     |path| {
         let path = path.replace('\\', "/");
         let path = path.trim_start_matches("./").trim_end_matches('/');
+        if path.contains('*') {
+            return Err(format!("`{path}` is a pattern; name a file, or a folder for all within it"));
+        }
         TreePath::new(path)?.check_for_windows()?;
         Ok(path.to_owned())
     }
@@ -55,7 +58,10 @@ checked_text!(
 checked_text!(
     /// A path from the recipe's folder, which may lead out of it.
     Place,
-    |path| Ok(path.replace('\\', "/"))
+    |path| match path.contains(char::is_control) {
+        true => Err(format!("`{}` is not a path", path.escape_debug())),
+        false => Ok(path.replace('\\', "/")),
+    }
 );
 
 checked_text!(
