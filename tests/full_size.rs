@@ -65,7 +65,7 @@ fn split_pytorch_and_cudnn_keep_their_cards_code() {
         "[resources]\nmin_compute_capability = \"5.0\"\nmax_compute_capability = \"9.0\"",
     );
     let cases: [(&str, &str, &[&str]); 2] = [
-        ("r", "windows-cuda113", &["cudnn_ops_train64", "cudnn_adv_train64"]),
+        ("r", "windows-cuda113", &["cudnn_ops_train64_8.dll", "cudnn_adv_train64_8.dll"]),
         (
             "pythongpu",
             "linux-cuda113",
