@@ -44,10 +44,13 @@ fn an_update_downloads_and_compresses_only_what_changed() {
     sandbox.ok("lock r --upgrade");
     sandbox.ok("release r --quick --out upgrade");
     assert_eq!(sandbox.json("diff script upgrade")["cells"][0]["download_files"], 2);
-    assert_has(
-        &sandbox.ok("diff script upgrade"),
-        &["changed  small7 1 -> 2", "templates/Demobeta_in has changed"],
-    );
+    let changes = sandbox.ok("diff script upgrade");
+    assert_has(&changes, &["changed  small7 1 -> 2"]);
+    assert!(!changes.contains("templates/"), "{changes}");
+
+    sandbox.add_tables("[resources]\nmemory = \"7 GB\"");
+    sandbox.ok("release r --quick --out larger");
+    assert_has(&sandbox.ok("diff upgrade larger"), &["templates/Demobeta_in has changed"]);
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! The trial run, on shell scripts. Each fault is followed by its mended twin.
 
-use boincpack_support::files::set_mode;
-
 use super::emitting::class;
 use super::{LINUX, ready_folder};
 use crate::support::{NO_TRIAL, Sandbox, assert_has, snapshot};
@@ -58,8 +56,7 @@ fn work_that_needs_3_gb_is_kept_from_2_gb_cards() {
         "#!/bin/sh\necho $$, 2900 >{usage}; : >{seen}\nuntil [ $(wc -l <{seen}) -ge 3 ]; do sleep 0.1; done\n"
     );
     sandbox.write("r/env/bin/tool", task);
-    sandbox.write("bin/nvidia-smi", format!("#!/bin/sh\ncat {usage}; echo >>{seen}\n"));
-    set_mode(&sandbox.path("bin/nvidia-smi"), 0o755).unwrap();
+    sandbox.write_script("bin/nvidia-smi", &format!("#!/bin/sh\ncat {usage}; echo >>{seen}\n"));
     let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
     sandbox.variables.push(("PATH", path));
     sandbox

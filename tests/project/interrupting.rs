@@ -3,8 +3,6 @@
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
-use boincpack_support::files::set_mode;
-
 use super::{build, recipe_and_project, sql, start_database, steps};
 use crate::support::{BOINCPACK, output_of, snapshot};
 
@@ -22,8 +20,7 @@ fn a_killed_run_leaves_the_old_version_or_the_whole_new_one_and_the_next_finishe
     let _database = start_database(&sandbox);
     let shell = |line: &str| output_of(sandbox.command("sh").args(["-ec", line]));
     for program in ["mv", "sync", "tar", "touch", "mariadb"] {
-        sandbox.write(&format!("traps/{program}"), TRAP);
-        set_mode(&sandbox.path(&format!("traps/{program}")), 0o755).unwrap();
+        sandbox.write_script(&format!("traps/{program}"), TRAP);
     }
     build(&sandbox, "one", "");
     sandbox.ok("publish dist --project p");

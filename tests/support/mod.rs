@@ -4,6 +4,7 @@ pub mod channel;
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -13,6 +14,7 @@ use boincpack_environment::Builder;
 use boincpack_environment::cache::Cache;
 use boincpack_pack::{Digest, Os};
 use boincpack_release::{Manifest, launchers};
+use boincpack_support::files::write_program;
 use boincpack_support::progress::Silent;
 use boincpack_trial::wine::Wine;
 
@@ -156,6 +158,12 @@ impl Sandbox {
 
     pub fn write(&self, relative: &str, bytes: impl AsRef<[u8]>) {
         write(&self.path(relative), bytes);
+    }
+
+    pub fn write_script(&self, relative: &str, text: &str) {
+        let path = self.path(relative);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        write_program(&path, |file| file.write_all(text.as_bytes())).unwrap();
     }
 
     pub fn read(&self, relative: &str) -> String {

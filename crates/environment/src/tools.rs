@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use boincpack_pack::write::{Input, InputFile};
 use boincpack_pack::{Digest, Os};
-use boincpack_support::files::{set_mode, symlink, unless_missing};
+use boincpack_support::files::{symlink, unless_missing, write_program};
 use rattler_conda_types::Subdir;
 
 use crate::Builder;
@@ -163,25 +163,33 @@ pub(crate) fn install_pinned(
 }
 
 fn write_file(file: &InputFile, place: &Path, prefix: &str) -> Result<()> {
-    let mut output = io::BufWriter::with_capacity(1 << 20, fs_err::File::create(place)?);
+    let fill = |output: &mut fs_err::File| copy_relocated(file, output, prefix);
+    match file.executable {
+        true => Ok(write_program(place, fill)?),
+        false => Ok(fill(&mut fs_err::File::create(place)?)?),
+    }
+}
+
+fn copy_relocated(file: &InputFile, output: &mut fs_err::File, prefix: &str) -> io::Result<()> {
+    let place = output.path().to_owned();
+    let mut output = io::BufWriter::with_capacity(1 << 20, output);
     let mut input = file.content.open()?;
     let mut position = 0;
     for (relocations, site) in
         file.relocations.iter().flat_map(|r| r.sites.iter().map(move |s| (r, s)))
     {
         let Ok(filled) = relocations.filled(site, prefix.as_bytes()) else {
-            bail!(
+            return Err(io::Error::other(format!(
                 "{} has no room for the cache's path; set BOINCPACK_CACHE to a shorter one",
                 place.display()
-            );
+            )));
         };
         io::copy(&mut (&mut input).take(site.offset - position).chain(&filled[..]), &mut output)?;
         position = site.offset + site.original.len() as u64;
         io::Seek::seek(&mut input, io::SeekFrom::Start(position))?;
     }
     io::copy(&mut input, &mut output)?;
-    io::Write::flush(&mut output)?;
-    Ok(set_mode(place, if file.executable { 0o755 } else { 0o644 })?)
+    io::Write::flush(&mut output)
 }
 
 /// The small program that pip, too, puts in front of a script to make it an `.exe`.

@@ -103,6 +103,23 @@ pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     }
 }
 
+/// Has `fill` write a program, and returns once it can be started. A child that another thread
+/// forks meanwhile holds the file open for writing until it starts its own program, and Linux
+/// refuses to run a file in that state. The child shares our lock too, so we wait for that.
+pub fn write_program(
+    path: &Path,
+    fill: impl FnOnce(&mut fs_err::File) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut file = fs_err::File::create(path)?;
+    fill(&mut file)?;
+    set_mode(path, 0o755)?;
+    if cfg!(unix) && file.file().lock().is_ok() {
+        drop(file);
+        fs_err::File::open(path)?.file().lock_shared()?;
+    }
+    Ok(())
+}
+
 /// Makes a symbolic link. Windows trees hold none, so there it is an error.
 pub fn symlink(target: &str, link: &Path) -> io::Result<()> {
     #[cfg(unix)]
@@ -136,5 +153,21 @@ mod tests {
         assert_eq!(error.kind(), io::ErrorKind::StorageFull);
         assert_eq!(std::fs::read(&path).unwrap(), b"old");
         assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_program_starts_though_a_forked_child_had_it_open() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("program");
+        let mut holder = None;
+        write_program(&path, |file| {
+            let inherited = file.file().try_clone()?;
+            holder = Some(std::process::Command::new("sleep").arg("1").stdout(inherited).spawn()?);
+            file.write_all(b"#!/bin/sh\n")
+        })
+        .unwrap();
+        assert!(std::process::Command::new(&path).status().unwrap().success());
+        holder.unwrap().wait().unwrap();
     }
 }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::signing::Md5Hex;
 use boincpack_boinc::xml::{Element, Writer};
 use boincpack_pack::relocate::replace;
-use boincpack_support::files::set_mode;
+use boincpack_support::files::write_program;
 use boincpack_support::process::prepended;
 use boincpack_support::text::last_lines;
 
@@ -53,8 +53,7 @@ impl Client {
         configure(&data_dir, project)?;
         // Newer clients start a test container whatever their settings say, which needs the network.
         for name in ["docker", "podman"] {
-            fs_err::write(helpers.join(name), "#!/bin/sh\nexit 1\n")?;
-            set_mode(&helpers.join(name), 0o755)?;
+            write_program(&helpers.join(name), |file| file.write_all(b"#!/bin/sh\nexit 1\n"))?;
         }
         if let Some(card) = card.filter(|_| !Path::new("/dev/nvidiactl").exists()) {
             // CUDA's own runtime asks for libcuda.so.1, so tasks never see this one.

@@ -2,7 +2,7 @@
 
 mod task;
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
@@ -12,7 +12,7 @@ use boincpack_boinc::channels::{Channels, MEMORY_SIZE};
 use boincpack_boinc::xml::Writer;
 use boincpack_boinc::{init_data, slot};
 use boincpack_pack::Digest;
-use boincpack_support::files::unless_missing;
+use boincpack_support::files::{is_executable, unless_missing, write_program};
 
 use crate::client::ACCOUNT_KEY;
 use crate::wine::Wine;
@@ -53,7 +53,14 @@ impl Host {
         let missing = names.filter(|name| !self.project_dir().join(name).exists());
         missing
             .map(|name| {
-                Ok(fs_err::copy(offer.version.folder.join(name), self.project_dir().join(name))?)
+                let (from, to) = (offer.version.folder.join(name), self.project_dir().join(name));
+                let metadata = fs_err::metadata(&from)?;
+                if is_executable(&metadata) {
+                    write_program(&to, |file| file.write_all(&fs_err::read(&from)?))?;
+                } else {
+                    fs_err::copy(from, to)?;
+                }
+                Ok(metadata.len())
             })
             .sum()
     }
