@@ -100,8 +100,12 @@ fn the_host_of_an_interrupted_try_is_cleared_by_the_next() {
     first.wait().unwrap();
     let scratch = sandbox.path("cache/v1/scratch");
     let host = std::fs::read_dir(&scratch).unwrap().next().unwrap().unwrap().path();
-    let log = || std::fs::read_to_string(host.join("data/client.log")).unwrap();
-    wait_until("the client has gone too", || log().contains("Exiting"));
+    // The client still writes its state after its last line of log.
+    wait_until("the client and its task have gone too", || {
+        let processes = std::fs::read_dir("/proc").unwrap().flatten();
+        let mut folders = processes.flat_map(|process| process.path().join("cwd").read_link());
+        !folders.any(|folder| folder.starts_with(&host))
+    });
     sandbox.ok("try");
     assert_eq!(std::fs::read_dir(scratch).unwrap().count(), 0);
 }
