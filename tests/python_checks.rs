@@ -33,7 +33,8 @@ fn a_version_without_yaml_is_refused_in_every_cell() {
     sandbox.fails("check r", &["[syntax] $APP/app/main.py, line 1", "Python 3.9"]);
     sandbox.write("r/app/main.py", main);
     let report = sandbox.ok("check r");
-    assert!(!report.contains("warning ["), "{report}");
+    // Python alone has no use for the GPU that these cells take.
+    assert!(!report.replace("warning [gpu-code]", "").contains("warning ["), "{report}");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use boincpack_binaries::sample::{fat_binary, library_of};
 use super::emitting::class;
 use super::{LINUX, WINDOWS, ready_folder, with_packages};
 use crate::support::channel::Package;
-use crate::support::{BOTH_SYSTEMS, assert_has, output_of, snapshot};
+use crate::support::{BOTH_SYSTEMS, Sandbox, assert_has, output_of, snapshot};
 
 #[test]
 fn a_library_must_be_where_the_loader_looks_and_its_glibc_goes_in_the_class() {
@@ -54,6 +54,16 @@ fn a_class_admits_only_cards_that_the_main_library_serves() {
         .collect();
     assert_eq!(row[4..9], ["code", "code", "PTX", "code", "PTX"]);
     assert_has(&table, &["warning [gpu-memory]"]);
+}
+
+#[test]
+fn a_gpu_cell_without_gpu_code_gets_a_warning() {
+    let warns = |sandbox: &Sandbox| sandbox.ok("check r").contains("warning [gpu-code]");
+    assert!(!warns(&ready_folder(r#"["linux-cpu"]"#)));
+    let sandbox = ready_folder(LINUX);
+    assert!(warns(&sandbox));
+    sandbox.write("r/env/kernels.ptx", ".version 7.0");
+    assert!(!warns(&sandbox));
 }
 
 #[test]
@@ -114,7 +124,7 @@ fn an_estimate_of_198_days_is_refused_and_settings_reach_the_template() {
 
 #[test]
 fn a_waiver_needs_a_known_name_and_a_reason_and_is_recorded() {
-    let sandbox = ready_folder(LINUX);
+    let sandbox = ready_folder(r#"["linux-cpu"]"#);
     sandbox.add_tables("[workunit]\nfpops_estimate = 1e20");
     sandbox.edit("r/recipe.toml", "[check.waive]", "[check.waive]\nestimat = \"\"");
     sandbox.fails("release r --quick", &["`estimat`", "`estimate`"]);

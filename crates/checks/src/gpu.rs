@@ -129,7 +129,21 @@ pub(crate) fn check(subject: &Subject, libraries: &[Library], class: &PlanClass)
         let cause = "it states no GPU memory, so the smallest cards get work";
         findings.push(Kind::GpuMemory.warning(RECIPE, cause, "set [resources] gpu_ram"));
     }
+    if libraries.is_empty() && !subject.shipped.paths().any(gives_kernels_at_run_time) {
+        findings.push(Kind::GpuCode.warning(
+            RECIPE,
+            "its tasks take a GPU, and nothing in the cell holds GPU code",
+            "pin a CUDA build of the main package, or use a CPU platform",
+        ));
+    }
     findings
+}
+
+/// A compiler of GPU code, or kernels in a file of their own.
+fn gives_kernels_at_run_time(path: &str) -> bool {
+    let name = name_of(path).to_lowercase();
+    ["nvrtc", "nvvm"].iter().any(|compiler| name.contains(compiler))
+        || [".ptx", ".cubin", ".fatbin", ".cl"].iter().any(|ending| name.ends_with(ending))
 }
 
 fn newer_runtimes(subject: &Subject, libraries: &[Library], needs: &GpuNeeds) -> Vec<Finding> {
