@@ -32,9 +32,10 @@ fn a_version_without_yaml_is_refused_in_every_cell() {
     sandbox.write("r/app/main.py", "match 1:\n    case 1: pass\n");
     sandbox.fails("check r", &["[syntax] $APP/app/main.py, line 1", "Python 3.9"]);
     sandbox.write("r/app/main.py", main);
+    // These cells take a GPU, so a sound app has code for one.
+    sandbox.write("r/app/kernels.ptx", ".version 7.0");
     let report = sandbox.ok("check r");
-    // Python alone has no use for the GPU that these cells take.
-    assert!(!report.replace("warning [gpu-code]", "").contains("warning ["), "{report}");
+    assert!(!report.contains("warning ["), "{report}");
 }
 
 #[test]
