@@ -130,6 +130,22 @@ fn another_python_with_scipy_needs_only_a_recipe_and_gives_the_same_bytes_twice(
 }
 
 #[test]
+fn bytecode_is_the_same_whatever_else_refers_to_a_name() {
+    let script = r#"
+import runpy, sys
+to_pyc = runpy.run_path(sys.argv[1])["to_pyc"]
+source = b"def rare_0(rare_1): return rare_2, ('rare_3', 1), rare_4 in {'rare_5', 2}"
+alone = to_pyc("a.py", source)
+held = [sys.intern(f"rare_{number}") for number in range(6)]
+print(len(alone) > 0, to_pyc("a.py", source) == alone)
+"#;
+    let compiler = workspace().join("crates/environment/src/compile_bytecode.py");
+    let python = tools::install(builder(), Tool::Named("python=3.10")).unwrap().program("python");
+    let output = output_of(Command::new(python).args(["-B", "-c", script]).arg(compiler));
+    assert_eq!(output, "True True\n");
+}
+
+#[test]
 fn wheels_from_an_extra_index_install_whole_and_leave_condas_packages_alone() {
     let mut sandbox = Sandbox::new();
     let index = sandbox.path("index");

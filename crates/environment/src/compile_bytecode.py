@@ -40,6 +40,21 @@ def build_sets_at_run_time(tree: ast.Module) -> ast.Module:
     return ast.fix_missing_locations(tree)
 
 
+def stable_dump(code: CodeType) -> bytes:
+    """marshal flags what has several references, and Python's own caches hold names by chance.
+
+    With one more reference to every name and constant, all of them are flagged.
+    """
+    held: list[object] = [code]
+    for value in held:
+        if isinstance(value, CodeType):
+            held += (value.co_name, *value.co_consts, *value.co_names, *value.co_varnames)
+            held += (*value.co_freevars, *value.co_cellvars)
+        elif isinstance(value, (tuple, frozenset)):
+            held += value
+    return marshal.dumps(code)
+
+
 def to_pyc(name: str, source: bytes) -> bytes:
     try:
         code = compile(source, name, "exec", dont_inherit=True)
@@ -49,7 +64,7 @@ def to_pyc(name: str, source: bytes) -> bytes:
     except (SyntaxError, ValueError, RecursionError):
         return b""
     header = importlib.util.MAGIC_NUMBER + UNCHECKED_HASH + importlib.util.source_hash(source)
-    return header + marshal.dumps(code)
+    return header + stable_dump(code)
 
 
 def read_record() -> bytes:
