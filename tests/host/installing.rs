@@ -165,9 +165,6 @@ fn a_damaged_pack_is_named(os: Os) {
 
 fn a_file_over_four_gib_installs_in_little_memory(os: Os) {
     const SIZE: u64 = (4 << 30) + 4;
-    if !is_x86_feature_detected!("sha") && std::env::var_os("BOINCPACK_FULL_SIZE").is_none() {
-        skip!("this CPU has no SHA instructions, and would hash for minutes; run ci/full-size");
-    }
     static RELEASE: LazyLock<PathBuf> = LazyLock::new(|| {
         let sandbox = Sandbox::lasting("huge");
         sandbox.recipe(BOTH_SYSTEMS, "from = \"env\"", "check");
