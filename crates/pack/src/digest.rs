@@ -6,14 +6,15 @@ use std::path::Path;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use sha2::Digest as _;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Digest(#[serde(with = "hex")] pub [u8; 32]);
 
 impl Digest {
     pub fn of(bytes: &[u8]) -> Self {
-        Self(sha2::Sha256::digest(bytes).into())
+        let mut hasher = Hasher::default();
+        hasher.update(bytes);
+        hasher.finish()
     }
 
     /// The digest of a value's JSON form, for cache keys and fingerprints.
@@ -59,8 +60,49 @@ impl FromStr for Digest {
     }
 }
 
+/// The builder has ring anyway, and it is faster on CPUs without SHA instructions.
+#[cfg(feature = "write")]
+mod engine {
+    pub struct Sha256(ring::digest::Context);
+
+    impl Default for Sha256 {
+        fn default() -> Self {
+            Self(ring::digest::Context::new(&ring::digest::SHA256))
+        }
+    }
+
+    impl Sha256 {
+        pub fn update(&mut self, bytes: &[u8]) {
+            self.0.update(bytes);
+        }
+
+        pub fn finish(self) -> [u8; 32] {
+            self.0.finish().as_ref().try_into().expect("SHA-256 has 32 bytes")
+        }
+    }
+}
+
+/// The launcher takes the smaller one.
+#[cfg(not(feature = "write"))]
+mod engine {
+    use sha2::Digest as _;
+
+    #[derive(Default)]
+    pub struct Sha256(sha2::Sha256);
+
+    impl Sha256 {
+        pub fn update(&mut self, bytes: &[u8]) {
+            self.0.update(bytes);
+        }
+
+        pub fn finish(self) -> [u8; 32] {
+            self.0.finalize().into()
+        }
+    }
+}
+
 #[derive(Default)]
-pub struct Hasher(sha2::Sha256);
+pub struct Hasher(engine::Sha256);
 
 impl Hasher {
     pub fn update(&mut self, bytes: &[u8]) {
@@ -73,7 +115,7 @@ impl Hasher {
     }
 
     pub fn finish(self) -> Digest {
-        Digest(self.0.finalize().into())
+        Digest(self.0.finish())
     }
 }
 
