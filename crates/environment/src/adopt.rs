@@ -47,7 +47,7 @@ pub fn adopt(builder: Builder, source: &Path, os: Os) -> Result<Adopted> {
     ensure!(source.exists(), "it does not exist; `from` is a path from the recipe's folder");
     builder.reporter.step(&format!("Reading {}", source.display()), 0);
     let (mut files, sha256) = if source.is_dir() {
-        (folder::read(source, source, Links::Keep)?, None)
+        (folder::read(builder.cache, source, source, Links::Keep)?, None)
     } else {
         let sha256 = Digest::of_file(source)?;
         let unpack = |writer: &mut store::StoreWriter| writer.add_archive(source, "");

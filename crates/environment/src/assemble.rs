@@ -119,7 +119,7 @@ pub fn assemble(
     }
     let mut merger = Merger::new(&target.env, platform.os)?;
     let mut tree = merger.merge(packages)?;
-    let mut app = app_tree(recipe, platform.os)?;
+    let mut app = app_tree(builder, recipe, platform.os)?;
     let mut builder_python = None;
 
     if let (Some(python), Some(tool)) = (&python, &section.bytecode) {
@@ -150,13 +150,13 @@ pub fn assemble(
     })
 }
 
-fn app_tree(recipe: &Recipe, os: Os) -> Result<Tree> {
+fn app_tree(builder: Builder, recipe: &Recipe, os: Os) -> Result<Tree> {
     let mut package =
         Package::new(Owner::new(Source::Files, "the app's files", ""), BTreeMap::new());
     for listed in &recipe.app.files {
         let start = recipe.folder.join(&listed.0);
         ensure!(start.exists(), "[app] files lists {}, which does not exist", start.display());
-        package.files.extend(folder::read(&recipe.folder, &start, Links::Follow)?);
+        package.files.extend(folder::read(builder.cache, &recipe.folder, &start, Links::Follow)?);
     }
     package.files.retain(|path, _| !bytecode::is_foreign(path));
     folder::mark_programs(&mut package.files)?;

@@ -8,6 +8,8 @@ use boincpack_pack::Digest;
 use boincpack_support::files::{tree_size, unless_missing};
 use boincpack_support::process::variable;
 
+use crate::known_files::KnownFiles;
+
 /// What an entry holds. Every one can be made again.
 #[derive(Clone, Copy)]
 pub enum Shelf {
@@ -35,6 +37,7 @@ pub struct Cache {
     /// Locked as shared by every run, so that nothing is evicted from under one.
     in_use: std::fs::File,
     opened: SystemTime,
+    pub(crate) known_files: KnownFiles,
 }
 
 impl Cache {
@@ -52,7 +55,7 @@ impl Cache {
         let in_use = open_lock(&root.join("in-use"))?;
         in_use.lock_shared()?;
         let opened = SystemTime::now();
-        Ok(Self { root, in_use, opened })
+        Ok(Self { root, in_use, opened, known_files: KnownFiles::default() })
     }
 
     pub fn root(&self) -> &Path {

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use boincpack_pack::write::{Content, Input, InputFile};
+use boincpack_pack::write::{Input, InputFile};
 use boincpack_support::files::is_executable;
 use rayon::prelude::*;
 use walkdir::{DirEntry, WalkDir};
 
+use crate::cache::Cache;
 use crate::package::tree_path;
 use crate::store::Files;
 
@@ -18,7 +19,7 @@ pub enum Links {
 }
 
 /// Everything at or under `start`, by its path from `root`.
-pub fn read(root: &Path, start: &Path, links: Links) -> Result<Files> {
+pub fn read(cache: &Cache, root: &Path, start: &Path, links: Links) -> Result<Files> {
     let walk = WalkDir::new(start).follow_links(links == Links::Follow).into_iter();
     let entries = walk.filter_entry(|entry| entry.file_name() != ".git");
     let entries: Vec<DirEntry> = entries.collect::<Result<_, _>>()?;
@@ -29,12 +30,12 @@ pub fn read(root: &Path, start: &Path, links: Links) -> Result<Files> {
             let parts = parts.with_context(|| {
                 format!("the name {} is not Unicode; rename it", entry.path().display())
             })?;
-            Ok((tree_path(parts.join("/"))?, input(entry)?))
+            Ok((tree_path(parts.join("/"))?, input(cache, entry)?))
         })
         .collect()
 }
 
-fn input(entry: &DirEntry) -> Result<Input> {
+fn input(cache: &Cache, entry: &DirEntry) -> Result<Input> {
     let (path, kind) = (entry.path(), entry.file_type());
     if kind.is_dir() {
         return Ok(Input::Folder);
@@ -48,7 +49,8 @@ fn input(entry: &DirEntry) -> Result<Input> {
             path.display()
         );
     }
-    let file = InputFile::plain(Content::of_file(path)?, is_executable(&entry.metadata()?));
+    let file =
+        InputFile::plain(cache.known_files.content(path)?, is_executable(&entry.metadata()?));
     Ok(Input::File(file))
 }
 

@@ -11,6 +11,7 @@ mod download;
 mod entry_points;
 mod exclusions;
 mod folder;
+mod known_files;
 pub mod lock;
 mod package;
 pub mod platform;
