@@ -137,8 +137,7 @@ impl Build {
             .env_remove("CFLAGS")
             .env_remove("ZSTD_SYS_USE_PKG_CONFIG")
             .env_remove("CARGO_INCREMENTAL");
-        // One Huffman decoder instead of two, to keep the launcher small.
-        cargo.env(format!("CFLAGS_{}", target.replace('-', "_")), "-DHUF_FORCE_DECOMPRESS_X1");
+        cargo.env(format!("CFLAGS_{}", target.replace('-', "_")), zstd_flags());
         let mut build =
             Self { cargo, target, rust_flags: flags.iter().map(ToString::to_string).collect() };
         let cargo_home = std::env::var_os("CARGO_HOME")
@@ -195,6 +194,14 @@ impl Build {
         ensure!(output.status.success(), "{}", last_lines(&output.stderr, 60));
         Ok(())
     }
+}
+
+/// One Huffman decoder instead of two keeps the launcher small. It never compresses, and zstd's
+/// compressors are most of the time that its C code takes to build.
+fn zstd_flags() -> String {
+    let compressors = ["DFAST", "GREEDY", "LAZY", "LAZY2", "BTLAZY2", "BTOPT", "BTULTRA"];
+    let left_out = compressors.map(|name| format!("-DZSTD_EXCLUDE_{name}_BLOCK_COMPRESSOR"));
+    format!("-DHUF_FORCE_DECOMPRESS_X1 {}", left_out.join(" "))
 }
 
 fn rustc(arguments: &[&str]) -> Option<String> {
