@@ -86,28 +86,22 @@ fn the_schemas_are_current_and_tell_good_files_from_bad() {
     if !python.exists() {
         skip!("the validator is missing; run ci/install");
     }
-    let is_valid = |kind: &str, text: &str| {
-        let script = "import json, sys, jsonschema\njsonschema.validate(json.loads(sys.argv[2]), json.load(open(sys.argv[1])))";
-        let json = serde_json::to_string(&text.parse::<toml::Table>().unwrap()).unwrap();
-        sandbox
-            .command(&python)
-            .args(["-c", script])
-            .arg(path(kind))
-            .arg(json)
-            .output()
-            .unwrap()
-            .status
-            .success()
-    };
+    // One run for all, as the validator takes seconds to load.
+    let script = "import json, sys, jsonschema\nfor schema, file in zip(sys.argv[1::2], sys.argv[2::2]):\n    \
+        try:\n        jsonschema.validate(json.loads(file), json.load(open(schema)))\n        print('good')\n    \
+        except jsonschema.ValidationError:\n        print('bad')";
+    let mut validate = sandbox.command(&python);
+    validate.args(["-c", script]);
     for (kind, file) in [
         ("recipe", "recipes/xgboost/recipe.toml"),
         ("recipe", "recipes/pythongpu/recipe.toml"),
         ("platform", "platforms/linux-cuda12.toml"),
     ] {
         let text = fs::read_to_string(workspace().join(file)).unwrap();
-        assert!(
-            is_valid(kind, &text) && !is_valid(kind, &format!("{text}\nunknown = 1")),
-            "{file}"
-        );
+        for text in [text.clone(), format!("{text}\nunknown = 1")] {
+            let json = serde_json::to_string(&text.parse::<toml::Table>().unwrap()).unwrap();
+            validate.arg(path(kind)).arg(json);
+        }
     }
+    assert_eq!(output_of(&mut validate), "good\nbad\n".repeat(3));
 }

@@ -41,7 +41,7 @@ fn tasks_run_from_awkward_places_and_write_nothing_into_the_install(os: Os) {
         // Python 3.9 for Windows cannot start from a long path, and Wine hides the short one.
         let room = if os == Os::Linux { 200 } else { 165 } - sandbox.root.as_os_str().len() - 1;
         let data_dir = sandbox.path(&name.chars().take(room).collect::<String>());
-        let machine = Machine::at(sandbox, data_dir, &probe::RELEASE, os);
+        let machine = Machine::at(sandbox, data_dir, &probe::WITH_PIP, os);
         succeeds(&machine.python_slot(0, ""));
         let before = snapshot(&machine.root());
         let slot = machine.python_slot(1, include_str!("../fixtures/awkward_places.py"));

@@ -47,10 +47,17 @@ use crate::support::{
 pub mod probe {
     use super::*;
 
+    /// Wine is slow over each file, so pip and what only it needs are left out where they can be.
+    const WITHOUT_PIP: &str = r#"exclude = [
+        "**/{pip,pip-*,pip.exe,pip3*,wheel,wheel-*,wheel.exe}",
+        "**/{asyncio,distutils,email,pydoc_data,unittest,venv,wsgiref,xml}","#;
+
     fn sandbox() -> Sandbox {
         let sandbox = Sandbox::lasting("probe");
         sandbox.write("r/recipe.toml", include_str!("../fixtures/probe/recipe.toml"));
         sandbox.write("r/app/probe.py", include_str!("../fixtures/probe/app/probe.py"));
+        sandbox.ok("release r --quick --out with-pip");
+        sandbox.edit("r/recipe.toml", "exclude = [", WITHOUT_PIP);
         sandbox.ok("release r --quick");
         sandbox.edit("r/recipe.toml", "[env]", "[env]\npypi = [\"iniconfig\"]");
         sandbox.ok("release r --quick --version 1.01 --platform linux-cuda113 --out upgrade");
@@ -59,6 +66,7 @@ pub mod probe {
 
     static SANDBOX: LazyLock<Sandbox> = LazyLock::new(sandbox);
     pub static RELEASE: LazyLock<PathBuf> = LazyLock::new(|| SANDBOX.path("dist"));
+    pub static WITH_PIP: LazyLock<PathBuf> = LazyLock::new(|| SANDBOX.path("with-pip"));
     /// With one more package.
     pub static UPGRADE: LazyLock<PathBuf> = LazyLock::new(|| SANDBOX.path("upgrade"));
 }

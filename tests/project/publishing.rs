@@ -104,7 +104,8 @@ fn start_sshd(sandbox: &mut Sandbox) -> Server {
         "ListenAddress 127.0.0.1:{port}\nHostKey {root}/host\nAuthorizedKeysFile {root}/user.pub\n\
          StrictModes no\nPidFile none\nPasswordAuthentication no\nLogLevel ERROR\n"
     );
-    sandbox.write("sshd_config", settings);
+    // The default key exchange is slow enough to be most of this test's time.
+    sandbox.write("sshd_config", settings + "KexAlgorithms curve25519-sha256\n");
     sandbox.write("known_hosts", format!("[127.0.0.1]:{port} {}", sandbox.read("host.pub")));
     // Only root needs this folder, and only root can make it.
     let _ = std::fs::create_dir("/run/sshd");

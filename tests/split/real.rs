@@ -78,15 +78,20 @@ pub fn assert_cuobjdump_agrees(
     }
 }
 
-#[test]
-fn split_xgboost_keeps_its_cards_code_and_trains_on_both_systems() {
+fn split_xgboost_keeps_its_cards_code_and_trains(platform: &str, library: &str) {
     let sandbox = Sandbox::new();
-    sandbox.ok("release --locked --quick --split-gpu-code --platform linux-cuda113 --platform windows-cuda113");
-    for (platform, library) in
-        [("linux-cuda113", "libxgboost.so"), ("windows-cuda113", "xgboost.dll")]
-    {
-        let groups = [("sm75", "sm_75.cubin"), ("sm90", "sm_80.ptx")];
-        assert_cuobjdump_agrees(&XGBOOST, &sandbox.path("dist"), platform, &[library], &groups);
-        trains(&sandbox.path("dist"), platform);
-    }
+    sandbox.ok(&format!("release --locked --quick --split-gpu-code --platform {platform}"));
+    let groups = [("sm75", "sm_75.cubin"), ("sm90", "sm_80.ptx")];
+    assert_cuobjdump_agrees(&XGBOOST, &sandbox.path("dist"), platform, &[library], &groups);
+    trains(&sandbox.path("dist"), platform);
+}
+
+#[test]
+fn split_xgboost_keeps_its_cards_code_and_trains_on_linux() {
+    split_xgboost_keeps_its_cards_code_and_trains("linux-cuda113", "libxgboost.so");
+}
+
+#[test]
+fn split_xgboost_keeps_its_cards_code_and_trains_under_wine() {
+    split_xgboost_keeps_its_cards_code_and_trains("windows-cuda113", "xgboost.dll");
 }
