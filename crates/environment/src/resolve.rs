@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use boincpack_pack::Digest;
 
 use crate::assemble::Target;
-use crate::conda::{self, Problem, without_server};
+use crate::conda::{self, Lists, Problem, without_server};
 use crate::lock::{self, Lock, Section};
 use crate::platform::Platform;
 use crate::recipe::Recipe;
@@ -32,6 +32,7 @@ pub fn ensure_lock(
     let path = recipe.folder.join(lock::FILE_NAME);
     let on_disk = Lock::read(&path)?;
     let mut lock = on_disk.clone();
+    let lists = Lists::default();
     for platform in platforms {
         let target = Target::new(builder, recipe, platform)?;
         let earlier = lock.platform.remove(&platform.name).filter(|_| locking != Locking::Upgrade);
@@ -43,9 +44,11 @@ pub fn ensure_lock(
                 platform.name,
                 recipe.folder.display()
             ),
-            (_, earlier) => solve(&target, earlier.as_ref(), &mut lock).with_context(|| {
-                format!("cannot lock {} for {}", recipe.path().display(), platform.name)
-            })?,
+            (_, earlier) => {
+                solve(&target, &lists, earlier.as_ref(), &mut lock).with_context(|| {
+                    format!("cannot lock {} for {}", recipe.path().display(), platform.name)
+                })?
+            }
         };
         lock.platform.insert(platform.name.clone(), section);
     }
@@ -91,13 +94,19 @@ fn staleness(
     })
 }
 
-fn solve(target: &Target, earlier: Option<&Section>, lock: &mut Lock) -> Result<Section> {
+fn solve(
+    target: &Target,
+    lists: &Lists,
+    earlier: Option<&Section>,
+    lock: &mut Lock,
+) -> Result<Section> {
     let Target { builder, platform, env, channels, .. } = target;
     let mut conda = Vec::new();
     if !env.conda.is_empty() {
         builder.reporter.step(&format!("Solving conda packages for {}", platform.name), 0);
         let problem = Problem {
             channels,
+            lists,
             subdir: &platform.conda_subdir,
             virtual_packages: &platform.virtual_packages,
             specs: env.conda.iter().map(ToString::to_string).collect(),
@@ -117,21 +126,22 @@ fn solve(target: &Target, earlier: Option<&Section>, lock: &mut Lock) -> Result<
     let python = base.python.filter(|python| python.minor >= 7 && env.bytecode.unwrap_or(true));
     let bytecode = python.map(|python| format!("python=3.{}", python.minor));
     if let Some(spec) = &bytecode {
-        pin_compiler(target, spec, lock)?;
+        pin_compiler(target, lists, spec, lock)?;
     }
     Ok(Section { inputs: inputs(target), from: base.fingerprint, bytecode, conda, pypi })
 }
 
 /// Pins Python for this builder and, where the channels have it, for the other usual ones, so
 /// that one lock serves Linux and Windows builders.
-fn pin_compiler(target: &Target, spec: &str, lock: &mut Lock) -> Result<()> {
+fn pin_compiler(target: &Target, lists: &Lists, spec: &str, lock: &mut Lock) -> Result<()> {
     let own = tools::builder_subdir()?;
     let pinned = lock.tool.entry(spec.to_owned()).or_default();
     for subdir in [own, "linux-64", "win-64"] {
         if pinned.contains_key(subdir) {
             continue;
         }
-        match tools::solve_for_builder(target.builder, &target.channels, subdir, &[spec.to_owned()]) {
+        let specs = [spec.to_owned()];
+        match tools::solve_for_builder(target.builder, &target.channels, lists, subdir, &specs) {
             Ok(pins) => drop(pinned.insert(subdir.to_owned(), pins)),
             Err(error) if subdir == own => return Err(error.context(format!(
                 "compiling bytecode needs {spec} for {own}; add a channel that has it, or set `bytecode = false` under [env]"

@@ -11,7 +11,7 @@ use boincpack_support::files::{symlink, unless_missing, write_program};
 use rattler_conda_types::Subdir;
 
 use crate::Builder;
-use crate::conda::{self, Channels, Problem};
+use crate::conda::{self, Channels, Lists, Problem};
 use crate::lock::{CondaPin, Lock};
 use crate::recipe::Env;
 use crate::tree::Merger;
@@ -43,9 +43,9 @@ impl Tool<'_> {
 
     fn solve(self, builder: Builder) -> Result<Vec<CondaPin>> {
         let specs = self.specs();
-        let mut pins =
-            solve_for_builder(builder, &Channels::conda_forge(), builder_subdir()?, &specs)
-                .with_context(|| format!("cannot find {} for this machine", specs[0]))?;
+        let (channels, lists) = (Channels::conda_forge(), Lists::default());
+        let mut pins = solve_for_builder(builder, &channels, &lists, builder_subdir()?, &specs)
+            .with_context(|| format!("cannot find {} for this machine", specs[0]))?;
         // These two are only read, so they need nothing that they depend on.
         if matches!(self, Self::ScriptStub | Self::RustSource(_)) {
             pins.retain(|pin| specs[0].starts_with(&format!("{}=", pin.name_and_version().0)));
@@ -90,6 +90,7 @@ pub(crate) fn builder_subdir() -> Result<&'static str> {
 pub(crate) fn solve_for_builder(
     builder: Builder,
     channels: &Channels,
+    lists: &Lists,
     subdir: &str,
     specs: &[String],
 ) -> Result<Vec<CondaPin>> {
@@ -101,6 +102,7 @@ pub(crate) fn solve_for_builder(
     let virtual_packages = declared.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect();
     let problem = Problem {
         channels,
+        lists,
         subdir,
         virtual_packages: &virtual_packages,
         specs: specs.to_vec(),

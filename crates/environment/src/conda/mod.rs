@@ -3,10 +3,12 @@
 pub mod activation;
 mod channels;
 mod layout;
+mod lists;
 mod solve;
 
 pub use channels::{Channels, DEFAULT_CHANNEL, expand_variables, without_server};
 pub use layout::{PathRecord, add_conda_archive, lay_out};
+pub use lists::Lists;
 pub use solve::{Problem, parse_spec, solve};
 
 use anyhow::Result;

@@ -7,15 +7,15 @@ use boincpack_pack::Digest;
 use rattler_conda_types::{
     GenericVirtualPackage, MatchSpec, ParseStrictness, RepoDataRecord, Subdir,
 };
-use rattler_repodata_gateway::Gateway;
 use rattler_solve::{SolverImpl, SolverTask, resolvo};
 
-use super::Channels;
+use super::{Channels, Lists};
 use crate::lock::CondaPin;
 use crate::{Builder, download};
 
 pub struct Problem<'a> {
     pub channels: &'a Channels,
+    pub lists: &'a Lists,
     pub subdir: &'a str,
     pub virtual_packages: &'a BTreeMap<String, String>,
     pub specs: Vec<String>,
@@ -34,17 +34,7 @@ pub fn solve(builder: Builder, problem: &Problem) -> Result<Vec<CondaPin>> {
     let specs = problem.specs.iter().map(|spec| parse_spec(spec));
     let specs: Vec<MatchSpec> = specs.collect::<Result<_>>()?;
 
-    download::install_tls();
-    let repodata = tokio::runtime::Runtime::new()?.block_on(async {
-        let client = reqwest::Client::builder().read_timeout(download::STALL_TIMEOUT).build()?;
-        let gateway = Gateway::builder()
-            .with_client(client)
-            .with_cache_dir(builder.cache.root().join("repodata"))
-            .finish();
-        let query = gateway.query(channels.clone(), [subdir, Subdir::NoArch], specs.clone());
-        let found = query.recursive(true).await;
-        found.context("cannot read the channels' package lists; check their names and the network")
-    })?;
+    let repodata = problem.lists.records(builder.cache, &channels, subdir, &specs)?;
 
     let digest_of =
         |record: &RepoDataRecord| record.package_record.sha256.map(|h| Digest(h.into()));
