@@ -1,7 +1,7 @@
 //! The checks of Python apps, on a real Python. Each fault is followed by its mended twin.
 
 use crate::support::channel::publish_wheel;
-use crate::support::{BOTH_SYSTEMS, NO_TRIAL, Sandbox, assert_has};
+use crate::support::{BOTH_SYSTEMS, LITTLE_OF_PYTHON, NO_TRIAL, Sandbox, assert_has};
 
 fn app(platforms: &str, env: &str, main: &str) -> Sandbox {
     let sandbox = Sandbox::new();
@@ -41,7 +41,8 @@ fn a_version_without_yaml_is_refused_in_every_cell() {
 #[test]
 fn a_batch_with_a_type_error_is_refused_before_it_is_submitted() {
     let sandbox = Sandbox::new();
-    sandbox.recipe(BOTH_SYSTEMS, "conda = [\"python=3.9\"]", "python\", \"run.py");
+    let env = format!("conda = [\"python=3.9\"]\n{LITTLE_OF_PYTHON}");
+    sandbox.recipe(BOTH_SYSTEMS, &env, "python\", \"run.py");
     sandbox.edit(
         "r/recipe.toml",
         NO_TRIAL,

@@ -8,7 +8,8 @@ use boincpack_environment::tools::{self, Tool};
 
 use crate::support::channel::{publish_wheel, serve};
 use crate::support::{
-    BOTH_SYSTEMS, Sandbox, WINE, assert_has, builder, output_of, snapshot, workspace,
+    BOTH_SYSTEMS, LITTLE_OF_PYTHON, Sandbox, WINE, assert_has, builder, output_of, snapshot,
+    workspace,
 };
 
 /// All four cells of our own recipe.
@@ -169,7 +170,7 @@ fn wheels_from_an_extra_index_install_whole_and_leave_condas_packages_alone() {
     sandbox.variables.push(("TEST_INDEX", server.url()));
     let env =
         "conda = [\"python=3.9\", \"pyyaml\"]\nindexes = [\"${TEST_INDEX}\"]\npypi = [\"bpdemo\"]";
-    sandbox.recipe(BOTH_SYSTEMS, env, "bpdemo");
+    sandbox.recipe(BOTH_SYSTEMS, &format!("{env}\n{LITTLE_OF_PYTHON}"), "bpdemo");
     sandbox.ok("release r --quick");
     let lock = &sandbox.json("lock r")["platforms"];
     let wheels = |platform: &str| {

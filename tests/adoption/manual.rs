@@ -49,6 +49,13 @@ fn every_shell_example_runs() {
         \"$PROJECT/sql\" 'INSERT INTO result (app_version_id, outcome) SELECT id, 1 FROM app_version'\n";
     let script =
         IN_ORDER.iter().flat_map(|page| blocks(page, "sh")).collect::<Vec<_>>().join(between);
+    // Full compression takes minutes, so only `ci/full-size` runs this line as it is written.
+    let full = "boincpack release --unsigned";
+    assert_has(&script, &[full]);
+    let script = match std::env::var_os("BOINCPACK_FULL_SIZE") {
+        Some(_) => script,
+        None => script.replace(full, &format!("{full} --quick")),
+    };
     let log = output_of(sandbox.command("bash").args(["-exc", &script]));
     assert_has(
         &log,

@@ -24,6 +24,14 @@ pub const BOTH_SYSTEMS: &str = r#"["linux-cuda113", "windows-cuda113"]"#;
 
 pub const NO_TRIAL: &str = "[check.waive]\ntrial = \"made-up programs\"\n";
 
+/// For `[env]`, where a test needs a real Python but little of what comes with it.
+pub const LITTLE_OF_PYTHON: &str = r#"exclude = [
+    "**/{test,idlelib,tkinter,ensurepip,lib2to3,turtledemo,distutils,pydoc_data}",
+    "{,Library/}lib/*{tcl,tk,tdbc,thread2,python3.9.so}*",
+    "share/{terminfo,zoneinfo}",
+    "Tools",
+]"#;
+
 static CACHE: LazyLock<Cache> =
     LazyLock::new(|| Cache::open(&Cache::default_root().unwrap()).unwrap());
 
