@@ -110,7 +110,8 @@ static CHECKED: LazyLock<[PathBuf; 3]> = LazyLock::new(|| {
 
 pub fn script(sandbox: &Sandbox, offer: &Offer, text: &str) -> Workunit {
     let path = sandbox.path(&boincpack_pack::Digest::of(text.as_bytes()).short(8));
-    fs::write(&path, text).unwrap();
+    // Tests that share a host may send the same text at once, and none may read it half written.
+    boincpack_support::files::write_atomic(&path, text.as_bytes()).unwrap();
     offer.workunit(&[("run.py".to_owned(), path)]).unwrap()
 }
 
