@@ -4,11 +4,11 @@ use boincpack_trial::Offer;
 
 use crate::real_client::Volunteer;
 use crate::split::real::assert_cuobjdump_agrees;
-use crate::support::{Sandbox, snapshot, workspace};
+use crate::support::{Sandbox, is_full_size, snapshot, workspace};
 
 #[test]
 fn pythongpu_runs_again_and_upgrades_with_only_what_it_must() {
-    if std::env::var_os("BOINCPACK_FULL_SIZE").is_none() {
+    if !is_full_size() {
         skip!("it downloads 4 GB; run ci/full-size");
     }
     let recipe = workspace().join("recipes/pythongpu");
@@ -51,7 +51,7 @@ fn pythongpu_runs_again_and_upgrades_with_only_what_it_must() {
 
 #[test]
 fn split_pytorch_and_cudnn_keep_their_cards_code() {
-    if std::env::var_os("BOINCPACK_FULL_SIZE").is_none() {
+    if !is_full_size() {
         skip!("it downloads 4 GB; run ci/full-size");
     }
     let sandbox = Sandbox::new();
@@ -95,7 +95,7 @@ fn split_pytorch_and_cudnn_keep_their_cards_code() {
 
 #[test]
 fn a_current_python_and_xgboost_run_on_cuda_12_and_on_the_cpu() {
-    if std::env::var_os("BOINCPACK_FULL_SIZE").is_none() {
+    if !is_full_size() {
         skip!("it downloads 1 GB; run ci/full-size");
     }
     let sandbox = Sandbox::new();

@@ -6,10 +6,11 @@ use std::sync::LazyLock;
 
 use boincpack_environment::tools::{self, Tool};
 
+use crate::split::real::assert_cuobjdump_agrees;
 use crate::support::channel::{publish_wheel, serve};
 use crate::support::{
-    BOTH_SYSTEMS, LITTLE_OF_PYTHON, Sandbox, WINE, assert_has, builder, output_of, snapshot,
-    workspace,
+    BOTH_SYSTEMS, LITTLE_OF_PYTHON, Sandbox, WINE, assert_has, builder, is_full_size, output_of,
+    snapshot, workspace,
 };
 
 /// All four cells of our own recipe.
@@ -39,34 +40,65 @@ pub fn trains(release: &Path, platform: &str) -> Sandbox {
     sandbox
 }
 
+fn trains_with_its_patched_dll(platform: &str) {
+    let objdump = tools::install(builder(), Tool::WindowsCompiler)
+        .unwrap()
+        .program("x86_64-w64-mingw32-objdump");
+    let sandbox = trains(&XGBOOST, platform);
+    let files = walkdir::WalkDir::new(&sandbox.root).into_iter().flatten();
+    let dll = files.into_iter().find(|file| file.file_name() == "xgboost.dll").unwrap();
+    let read = |flag| output_of(Command::new(&objdump).arg(flag).arg(dll.path()));
+    let sections = read("-h");
+    assert_has(
+        sections.lines().skip_while(|line| !line.contains(".nv_fatb")).nth(1).unwrap(),
+        &["READONLY"],
+    );
+    let headers = read("-p");
+    assert!(
+        headers.contains("NX_COMPAT")
+            && !headers.contains("DYNAMIC_BASE")
+            && !headers.contains("HIGH_ENTROPY_VA")
+    );
+}
+
 #[test]
 fn xgboost_trains_under_the_real_client() {
-    trains(&XGBOOST, "linux-cuda102");
     trains(&XGBOOST, "linux-cuda113");
 }
 
 #[test]
 fn xgboost_trains_under_wine_with_its_patched_dll() {
-    let objdump = tools::install(builder(), Tool::WindowsCompiler)
-        .unwrap()
-        .program("x86_64-w64-mingw32-objdump");
-    for platform in ["windows-cuda102", "windows-cuda113"] {
-        let sandbox = trains(&XGBOOST, platform);
-        let files = walkdir::WalkDir::new(&sandbox.root).into_iter().flatten();
-        let dll = files.into_iter().find(|file| file.file_name() == "xgboost.dll").unwrap();
-        let read = |flag| output_of(Command::new(&objdump).arg(flag).arg(dll.path()));
-        let sections = read("-h");
-        assert_has(
-            sections.lines().skip_while(|line| !line.contains(".nv_fatb")).nth(1).unwrap(),
-            &["READONLY"],
-        );
-        let headers = read("-p");
-        assert!(
-            headers.contains("NX_COMPAT")
-                && !headers.contains("DYNAMIC_BASE")
-                && !headers.contains("HIGH_ENTROPY_VA")
-        );
+    trains_with_its_patched_dll("windows-cuda113");
+}
+
+#[test]
+fn xgboost_trains_on_both_systems_with_the_older_cuda() {
+    if !is_full_size() {
+        skip!("it takes minutes; run ci/full-size");
     }
+    trains(&XGBOOST, "linux-cuda102");
+    trains_with_its_patched_dll("windows-cuda102");
+}
+
+fn split_xgboost_keeps_its_cards_code_and_trains(platform: &str, library: &str) {
+    let sandbox = Sandbox::new();
+    sandbox.ok(&format!("release --locked --quick --split-gpu-code --platform {platform}"));
+    let groups = [("sm75", "sm_75.cubin"), ("sm90", "sm_80.ptx")];
+    assert_cuobjdump_agrees(&XGBOOST, &sandbox.path("dist"), platform, &[library], &groups);
+    trains(&sandbox.path("dist"), platform);
+}
+
+#[test]
+fn split_xgboost_keeps_its_cards_code_and_trains_on_linux() {
+    split_xgboost_keeps_its_cards_code_and_trains("linux-cuda113", "libxgboost.so");
+}
+
+#[test]
+fn split_xgboost_keeps_its_cards_code_and_trains_under_wine() {
+    if !is_full_size() {
+        skip!("it takes minutes; run ci/full-size");
+    }
+    split_xgboost_keeps_its_cards_code_and_trains("windows-cuda113", "xgboost.dll");
 }
 
 #[test]

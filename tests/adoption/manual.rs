@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::project::start_database_for;
-use crate::support::{BOINCPACK, Sandbox, assert_has, output_of, workspace};
+use crate::support::{BOINCPACK, Sandbox, assert_has, is_full_size, output_of, workspace};
 
 /// The contents of a page's fenced blocks in one language.
 fn blocks(page: &str, language: &str) -> Vec<String> {
@@ -52,10 +52,8 @@ fn every_shell_example_runs() {
     // Full compression takes minutes, so only `ci/full-size` runs this line as it is written.
     let full = "boincpack release --unsigned";
     assert_has(&script, &[full]);
-    let script = match std::env::var_os("BOINCPACK_FULL_SIZE") {
-        Some(_) => script,
-        None => script.replace(full, &format!("{full} --quick")),
-    };
+    let script =
+        if is_full_size() { script } else { script.replace(full, &format!("{full} --quick")) };
     let log = output_of(sandbox.command("bash").args(["-exc", &script]));
     assert_has(
         &log,

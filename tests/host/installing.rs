@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 
 use super::*;
-use crate::support::{assert_has, flip_a_byte, snapshot};
+use crate::support::{assert_has, flip_a_byte, is_full_size, snapshot};
 
 on_both_systems!(
     tasks_that_start_together_share_one_install,
@@ -164,6 +164,9 @@ fn a_damaged_pack_is_named(os: Os) {
 }
 
 fn a_file_over_four_gib_installs_in_little_memory(os: Os) {
+    if !is_full_size() {
+        skip!("it hashes 12 GiB; run ci/full-size");
+    }
     const SIZE: u64 = (4 << 30) + 4;
     static RELEASE: LazyLock<PathBuf> = LazyLock::new(|| {
         let sandbox = Sandbox::lasting("huge");

@@ -5,7 +5,6 @@ use std::path::Path;
 use boincpack_environment::tools::{self, Tool};
 use boincpack_pack::Digest;
 
-use crate::real_packages::{XGBOOST, trains};
 use crate::support::{Sandbox, builder, output_of};
 
 /// How many entries it has, and the hash of each whose name ends like `sm_75.cubin`, in order.
@@ -76,22 +75,4 @@ pub fn assert_cuobjdump_agrees(
             assert!(!before.is_empty() && before == after && kept < all, "{library} {group}");
         }
     }
-}
-
-fn split_xgboost_keeps_its_cards_code_and_trains(platform: &str, library: &str) {
-    let sandbox = Sandbox::new();
-    sandbox.ok(&format!("release --locked --quick --split-gpu-code --platform {platform}"));
-    let groups = [("sm75", "sm_75.cubin"), ("sm90", "sm_80.ptx")];
-    assert_cuobjdump_agrees(&XGBOOST, &sandbox.path("dist"), platform, &[library], &groups);
-    trains(&sandbox.path("dist"), platform);
-}
-
-#[test]
-fn split_xgboost_keeps_its_cards_code_and_trains_on_linux() {
-    split_xgboost_keeps_its_cards_code_and_trains("linux-cuda113", "libxgboost.so");
-}
-
-#[test]
-fn split_xgboost_keeps_its_cards_code_and_trains_under_wine() {
-    split_xgboost_keeps_its_cards_code_and_trains("windows-cuda113", "xgboost.dll");
 }

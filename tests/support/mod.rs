@@ -73,6 +73,11 @@ macro_rules! skip {
     }};
 }
 
+/// Whether `ci/full-size` is running us, which has time for the slowest cases.
+pub fn is_full_size() -> bool {
+    std::env::var_os("BOINCPACK_FULL_SIZE").is_some()
+}
+
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
