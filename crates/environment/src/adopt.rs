@@ -49,7 +49,7 @@ pub fn adopt(builder: Builder, source: &Path, os: Os) -> Result<Adopted> {
     let (mut files, sha256) = if source.is_dir() {
         (folder::read(builder.cache, source, source, Links::Keep)?, None)
     } else {
-        let sha256 = Digest::of_file(source)?;
+        let sha256 = builder.cache.known_files.content(source, &fs_err::metadata(source)?)?.sha256;
         let unpack = |writer: &mut store::StoreWriter| writer.add_archive(source, "");
         let files = store::load_or_fill(builder.cache, Shelf::Unpacked, sha256, unpack)?;
         (without_wrapping_folder(files)?, Some(sha256))

@@ -49,9 +49,9 @@ fn input(cache: &Cache, entry: &DirEntry) -> Result<Input> {
             path.display()
         );
     }
-    let file =
-        InputFile::plain(cache.known_files.content(path)?, is_executable(&entry.metadata()?));
-    Ok(Input::File(file))
+    let metadata = entry.metadata()?;
+    let content = cache.known_files.content(path, &metadata)?;
+    Ok(Input::File(InputFile::plain(content, is_executable(&metadata))))
 }
 
 /// Files that have been through Windows have no execute bit, so programs are known by their start.

@@ -1,6 +1,7 @@
-//! Hashing each large file once in a run, though the lock and every cell read its folder.
+//! Hashing each large file once in a run, though the lock and every cell read it.
 
 use std::collections::HashMap;
+use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -16,8 +17,7 @@ const SMALLEST_REMEMBERED: u64 = 64 << 10;
 pub struct KnownFiles(Mutex<HashMap<(PathBuf, u64, SystemTime), Content>>);
 
 impl KnownFiles {
-    pub fn content(&self, path: &Path) -> io::Result<Content> {
-        let metadata = fs_err::metadata(path)?;
+    pub fn content(&self, path: &Path, metadata: &Metadata) -> io::Result<Content> {
         if metadata.len() < SMALLEST_REMEMBERED {
             return Content::of_file(path);
         }
@@ -51,15 +51,16 @@ mod tests {
             file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(second)).unwrap();
             Digest::of(&bytes)
         };
+        let read = |known: &KnownFiles| known.content(&path, &path.metadata().unwrap()).unwrap();
         for (byte, len, second) in [(1, 100_000, 10), (2, 100_000, 20), (3, 100_001, 20)] {
             let saved = save(byte, len, second);
-            assert_eq!(known.content(&path).unwrap().sha256, saved);
+            assert_eq!(read(&known).sha256, saved);
         }
 
         // A change that hides goes unseen here, and is refused when the file is packed.
         let hidden = save(4, 100_001, 20);
-        let remembered = known.content(&path).unwrap();
+        let remembered = read(&known);
         assert!(remembered.sha256 != hidden && remembered.check().is_err());
-        assert_eq!(KnownFiles::default().content(&path).unwrap().sha256, hidden);
+        assert_eq!(read(&KnownFiles::default()).sha256, hidden);
     }
 }
