@@ -40,7 +40,8 @@ use boincpack_trial::stand_in::{Host, Slot, Task};
 use boincpack_trial::{Offer, Workunit};
 
 use crate::support::{
-    BOTH_SYSTEMS, Mount, Sandbox, WINE, builder, lasting_folder, noise, output_of, wait_until,
+    BOTH_SYSTEMS, LITTLE_OF_PYTHON, Mount, Sandbox, WINE, builder, lasting_folder, noise,
+    output_of, wait_until,
 };
 
 /// A real Python whose three tasks run a script that the test sends as an input.
@@ -56,6 +57,7 @@ pub mod probe {
         let sandbox = Sandbox::lasting("probe");
         sandbox.write("r/recipe.toml", include_str!("../fixtures/probe/recipe.toml"));
         sandbox.write("r/app/probe.py", include_str!("../fixtures/probe/app/probe.py"));
+        sandbox.edit("r/recipe.toml", "[env]", &format!("[env]\n{LITTLE_OF_PYTHON}"));
         sandbox.ok("release r --quick --out with-pip");
         sandbox.edit("r/recipe.toml", "exclude = [", WITHOUT_PIP);
         sandbox.ok("release r --quick");

@@ -26,7 +26,7 @@ pub const NO_TRIAL: &str = "[check.waive]\ntrial = \"made-up programs\"\n";
 
 /// For `[env]`, where a test needs a real Python but little of what comes with it.
 pub const LITTLE_OF_PYTHON: &str = r#"exclude = [
-    "**/{test,idlelib,tkinter,ensurepip,lib2to3,turtledemo,distutils,pydoc_data}",
+    "**/{test,idlelib,tkinter,ensurepip,lib2to3,setuptools,turtledemo}",
     "{,Library/}lib/*{tcl,tk,tdbc,thread2,python3.9.so}*",
     "share/{terminfo,zoneinfo}",
     "Tools",
@@ -75,6 +75,13 @@ macro_rules! skip {
 
 /// Whether `ci/full-size` is running us, which has time for the slowest cases.
 pub fn is_full_size() -> bool {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    let script = include_str!("../../ci/full-size");
+    let filters = script.lines().find_map(|line| line.split_once("set -- ")).unwrap().1;
+    assert!(
+        filters.split(' ').any(|filter| test.contains(filter)),
+        "{test} would run in full nowhere; add it to the list in ci/full-size"
+    );
     std::env::var_os("BOINCPACK_FULL_SIZE").is_some()
 }
 
