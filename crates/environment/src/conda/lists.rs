@@ -10,7 +10,7 @@ use tokio::runtime::Runtime;
 use crate::cache::Cache;
 use crate::download;
 
-/// Holds hundreds of megabytes once used, so it should not outlive the solving.
+/// Holds hundreds of megabytes once used, so it is dropped before a tree is packed.
 #[derive(Default)]
 pub struct Lists(OnceCell<(Gateway, Runtime)>);
 
