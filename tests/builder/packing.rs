@@ -106,6 +106,20 @@ fn a_pack_is_a_tar_archive_and_one_flipped_byte_is_named() {
 }
 
 #[test]
+fn thousands_of_tiny_files_come_back_whole_from_one_pack() {
+    let sandbox = ready_folder(LINUX);
+    for number in 0..5000 {
+        sandbox.write(&format!("r/env/share/tiny/all/{number}"), noise(number + 1, 100));
+    }
+    sandbox.ok("release r --unsigned");
+    let pack = std::fs::File::open(sandbox.largest_pack("dist", 0)).unwrap();
+    let tar = zstd::decode_all(pack).unwrap();
+    assert_eq!(String::from_utf8_lossy(&tar).matches("share/tiny/all/").count(), 5000);
+    sandbox.ok(&format!("unpack {} --to e", sandbox.cell("dist", 0)));
+    assert_eq!(snapshot(&sandbox.path("e/share")), snapshot(&sandbox.path("r/env/share")));
+}
+
+#[test]
 fn the_cache_keeps_within_its_limit() {
     let mut sandbox = ready_folder(LINUX);
     sandbox.variables.push(("BOINCPACK_CACHE_LIMIT", "1 kB".into()));

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use super::{Content, InputFile, Scratch, Settings};
+use super::{Content, InputFile, Scratch, Search, Settings};
 use crate::listing::{MAX_BLOB, TAR_BLOCK};
 use crate::{Blob, Digest, Extent, Filter, TreePath};
 
@@ -120,6 +120,7 @@ impl FramePlan<'_> {
     pub fn compress(
         &self,
         settings: Settings,
+        search: Search,
         folder: &Path,
         advance: &(dyn Fn(u64) + Sync),
     ) -> io::Result<CompressedFrame> {
@@ -130,6 +131,9 @@ impl FramePlan<'_> {
         encoder.include_checksum(true)?;
         encoder.window_log(window_log)?;
         encoder.long_distance_matching(true)?;
+        for parameter in search.parameters() {
+            encoder.set_parameter(*parameter)?;
+        }
         encoder.set_pledged_src_size(Some(self.tar_len))?;
         let mut blobs = Vec::new();
         for piece in &self.pieces {
@@ -149,11 +153,19 @@ impl FramePlan<'_> {
 }
 
 /// The last frame: the listing and the end of the tar archive.
-pub(super) fn compress_listing(json: &[u8], settings: Settings) -> io::Result<Vec<u8>> {
+pub(super) fn compress_listing(
+    json: &[u8],
+    settings: Settings,
+    search: Search,
+) -> io::Result<Vec<u8>> {
     let mut tar = Vec::new();
     write_member(&mut tar, "listing.json", json)?;
     tar.extend([0; 2 * TAR_BLOCK as usize]);
-    zstd::bulk::compress(&tar, settings.level)
+    let mut compressor = zstd::bulk::Compressor::new(settings.level)?;
+    for parameter in search.parameters() {
+        compressor.set_parameter(*parameter)?;
+    }
+    compressor.compress(&tar)
 }
 
 fn write_member(output: &mut impl Write, name: &str, data: &[u8]) -> io::Result<()> {

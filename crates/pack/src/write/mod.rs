@@ -3,6 +3,7 @@
 mod frames;
 mod joined;
 mod placeholders;
+mod search;
 mod source;
 
 use std::collections::HashMap;
@@ -19,10 +20,11 @@ use crate::{Digest, Entry, Error, Extent, FORMAT, File, Frame, Kind, Listing};
 use crate::{PackRef, Span, TreePath};
 use frames::{compress_listing, plan_frames};
 pub use joined::{Joined, Segment};
+use search::Search;
 pub use source::{Content, ContentReader, Edits, Origin};
 
 /// Part of every cache key. Raise it when the same input comes to give other bytes.
-const WRITER_REVISION: u32 = 1;
+const WRITER_REVISION: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Settings {
@@ -142,8 +144,9 @@ impl<'a> PackInput<'a> {
         let files = self.unique_files();
         files.par_iter().try_for_each(|(_, file)| file.content.check())?;
         let plans = plan_frames(&files, settings)?;
+        let search = Search::for_pack(files.len(), self.unique_size(), settings);
         let compressed: Vec<_> = (plans.par_iter().with_max_len(1))
-            .map(|plan| plan.compress(settings, folder, advance))
+            .map(|plan| plan.compress(settings, search, folder, advance))
             .collect::<Result<_, _>>()?;
 
         let mut pack = Scratch::new(folder)?;
@@ -175,7 +178,7 @@ impl<'a> PackInput<'a> {
         });
         let listing = Listing { format: FORMAT, frames, entries: entries.collect() };
         let json = serde_json::to_vec(&listing).map_err(io::Error::from)?;
-        finish(pack, &json, listing.installed_size(), settings, folder)
+        finish(pack, &json, listing.installed_size(), settings, search, folder)
     }
 }
 
@@ -188,7 +191,7 @@ pub fn assemble_unchecked(
 ) -> Result<PackRef, Error> {
     let mut pack = Scratch::new(folder)?;
     pack.append(io::Cursor::new(frames))?;
-    finish(pack, listing, installed_size, Settings::QUICK, folder)
+    finish(pack, listing, installed_size, Settings::QUICK, Search::Usual, folder)
 }
 
 fn finish(
@@ -196,6 +199,7 @@ fn finish(
     listing: &[u8],
     installed_size: u64,
     settings: Settings,
+    search: Search,
     folder: &Path,
 ) -> Result<PackRef, Error> {
     if listing.len() as u64 > MAX_LISTING - 4096 {
@@ -203,7 +207,7 @@ fn finish(
             "a package has too many files for one pack; exclude some, or ship them as an archive";
         return Err(io::Error::other(reason).into());
     }
-    let listing = pack.append(io::Cursor::new(compress_listing(listing, settings)?))?;
+    let listing = pack.append(io::Cursor::new(compress_listing(listing, settings, search)?))?;
     let reference = PackRef {
         sha256: Digest::of_file(&pack.path)?,
         size: listing.offset + listing.len,
