@@ -118,8 +118,7 @@ impl<'a> PackInput<'a> {
 
     /// The bytes that there are to compress.
     pub fn unique_size(&self) -> u64 {
-        let files = self.unique_files();
-        files.iter().map(|(_, file)| file.content.size()).sum()
+        total_size(&self.unique_files())
     }
 
     fn unique_files(&self) -> Vec<(&'a TreePath, &'a InputFile)> {
@@ -144,7 +143,7 @@ impl<'a> PackInput<'a> {
         let files = self.unique_files();
         files.par_iter().try_for_each(|(_, file)| file.content.check())?;
         let plans = plan_frames(&files, settings)?;
-        let search = Search::for_pack(files.len(), self.unique_size(), settings);
+        let search = Search::for_pack(files.len(), total_size(&files), settings);
         let compressed: Vec<_> = (plans.par_iter().with_max_len(1))
             .map(|plan| plan.compress(settings, search, folder, advance))
             .collect::<Result<_, _>>()?;
@@ -180,6 +179,10 @@ impl<'a> PackInput<'a> {
         let json = serde_json::to_vec(&listing).map_err(io::Error::from)?;
         finish(pack, &json, listing.installed_size(), settings, search, folder)
     }
+}
+
+fn total_size(files: &[(&TreePath, &InputFile)]) -> u64 {
+    files.iter().map(|(_, file)| file.content.size()).sum()
 }
 
 /// Makes a pack of compressed `frames` and any listing at all, for tools that test readers.
