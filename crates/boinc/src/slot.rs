@@ -1,6 +1,6 @@
 //! The files by which a client and a task talk in the task's working directory.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::xml::Element;
@@ -15,15 +15,14 @@ pub const EXIT_ABORTED: i32 = 194;
 pub const EXIT_CHILD_FAILED: i32 = 195;
 
 /// Where `path` leads if it is one of BOINC's text-file links.
-pub fn link_target(path: &Path) -> Option<PathBuf> {
-    let mut start = Vec::new();
-    let file = std::fs::File::open(path).ok()?;
-    file.take(4096).read_to_end(&mut start).ok()?;
-    if !start.starts_with(b"<soft_link>") {
-        return None;
+pub fn link_target(path: &Path) -> io::Result<Option<PathBuf>> {
+    if !path.is_file() {
+        return Ok(None);
     }
-    let target = Element(&start).child("soft_link")?;
-    Some(path.parent()?.join(&*String::from_utf8_lossy(target.0)))
+    let mut start = Vec::new();
+    std::fs::File::open(path)?.take(4096).read_to_end(&mut start)?;
+    let target = Element(&start).child("soft_link").filter(|_| start.starts_with(b"<soft_link>"));
+    Ok(target.map(|target| path.with_file_name(&*String::from_utf8_lossy(target.0))))
 }
 
 /// The text of a link to `target`, as a client writes it.
@@ -31,10 +30,12 @@ pub fn link_to(target: &Path) -> String {
     format!("<soft_link>{}</soft_link>\n", target.display())
 }
 
-/// The real file behind a logical name.
-pub fn resolve(slot: &Path, name: &str) -> PathBuf {
-    let path = slot.join(name);
-    link_target(&path).unwrap_or(path)
+/// The text of [`TEMPORARY_EXIT_FILE`]. The client reads one line of 255 bytes as the reason, and
+/// would miss the request for a notice after a longer one.
+pub fn temporary_exit_text(seconds: u64, reason: &str, is_notice: bool) -> String {
+    let reason = reason.replace('\n', " ");
+    let reason = &reason[..reason.floor_char_boundary(254)];
+    format!("{seconds}\n{reason}\n{}", if is_notice { "notice\n" } else { "" })
 }
 
 /// Whether the client or the launcher uses this name in every slot.
@@ -42,4 +43,16 @@ pub fn is_reserved(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     [STDERR_FILE, crate::init_data::FILE_NAME, crate::job::LOGICAL_NAME].contains(&name.as_str())
         || ["boinc_", "boincpack"].iter().any(|start| name.starts_with(start))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_reason_stays_one_line_that_the_client_reads_whole() {
+        let text = temporary_exit_text(60, &"é\n".repeat(200), true);
+        let lines: Vec<&str> = text.lines().collect();
+        assert_eq!((lines[0], lines[1].len(), &lines[2..]), ("60", 254, &["notice"][..]));
+    }
 }

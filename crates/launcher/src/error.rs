@@ -1,6 +1,9 @@
 use std::io;
 
+use boincpack_support::files::{is_busy, system_code};
 use boincpack_support::units::bytes;
+
+use crate::sys;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -23,6 +26,20 @@ pub enum Error {
     )]
     AllowanceShort { needed: u64, available: u64 },
 
+    #[error(
+        "The download {0} is missing, or was damaged and has been removed. \
+         Restart BOINC, so that it is downloaded again."
+    )]
+    DownloadLost(String),
+
+    /// Something else ended the task. It may run again.
+    #[error("{0}")]
+    Killed(String),
+
+    /// What stood in the way has changed, so the job can go on at once.
+    #[error("{0}")]
+    TryAgain(String),
+
     #[error("another task took over the install")]
     Superseded,
 
@@ -31,9 +48,22 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the volunteer can mend this by making room.
-    pub fn wants_room(&self) -> bool {
-        matches!(self, Self::DiskFull { .. } | Self::AllowanceShort { .. })
+    /// The bytes that must be freed, if the volunteer can mend this by making room.
+    pub fn room_wanted(&self) -> Option<u64> {
+        match self {
+            Self::DiskFull { needed, available } | Self::AllowanceShort { needed, available } => {
+                Some(needed.saturating_sub(*available))
+            }
+            _ => None,
+        }
+    }
+
+    /// The system's own error, if that is what this is.
+    pub(crate) fn io(&self) -> Option<&io::Error> {
+        match self {
+            Self::Io(error) | Self::Pack(boincpack_pack::Error::Io(error)) => Some(error),
+            _ => None,
+        }
     }
 
     /// Turns a write that found the disk full into a request for `needed` bytes.
@@ -45,5 +75,29 @@ impl Error {
             }
             other => other,
         }
+    }
+}
+
+/// What the host lacks just now, if that is why a call failed. Such an error says nothing about
+/// the file or program that the call was for.
+pub(crate) fn shortage(error: &io::Error) -> Option<&'static str> {
+    let code = system_code(error).unwrap_or(0);
+    if error.kind() == io::ErrorKind::OutOfMemory || sys::OUT_OF_MEMORY.contains(&code) {
+        Some("The host is short of memory. Close other programs, or run fewer tasks at once.")
+    } else if sys::OUT_OF_HANDLES.contains(&code) {
+        Some("The host's limit on open files or processes is reached. Run fewer tasks at once.")
+    } else {
+        None
+    }
+}
+
+/// What the volunteer is told, if `error` is of a kind that goes away.
+pub(crate) fn passing_cause(error: &io::Error) -> Option<&'static str> {
+    if is_busy(error) {
+        Some("Another program, perhaps a virus scanner, holds a file or denies access to it.")
+    } else if error.kind() == io::ErrorKind::ReadOnlyFilesystem {
+        Some("BOINC's disk has become read-only. Check it for errors.")
+    } else {
+        shortage(error)
     }
 }

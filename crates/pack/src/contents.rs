@@ -148,7 +148,7 @@ impl Pack {
     fn open(reference: &PackRef, path: PathBuf) -> Result<Self, Error> {
         const LARGEST_INSTALL: u64 = 1 << 42;
         let name = path.display().to_string();
-        let size = fs_err::metadata(&path)?.len();
+        let size = attempt("read", &path, || path.metadata())?.len();
         if size != reference.size {
             let reason = format!("it has {size} bytes instead of {}", reference.size);
             return Err(Error::damaged(&name, reason));
@@ -187,8 +187,11 @@ impl Pack {
 impl PackFile {
     fn decode(&self, span: &Span, window_log: u32) -> Result<Decoder, Error> {
         let mut file = attempt("read", &self.path, || File::open(&self.path))?;
-        file.seek(SeekFrom::Start(span.offset))?;
-        if Digest::of_reader((&mut file).take(span.len))? != span.sha256 {
+        let sha256 = attempt("read", &self.path, || {
+            file.seek(SeekFrom::Start(span.offset))?;
+            Digest::of_reader((&mut file).take(span.len))
+        })?;
+        if sha256 != span.sha256 {
             let reason = format!("the {} bytes at {} have the wrong hash", span.len, span.offset);
             return Err(Error::damaged(&self.name, reason));
         }
@@ -202,7 +205,7 @@ impl PackFile {
         let mut member = Vec::new();
         let decoded =
             (self.decode(span, MAX_WINDOW_LOG)?.take(MAX_LISTING)).read_to_end(&mut member);
-        decoded.map_err(|error| Error::damaged(&self.name, error))?;
+        decoded.map_err(|error| Error::of_decoding(&self.name, error))?;
         // JSON holds no NUL, and a tar member is padded with them.
         let body = member.get(TAR_BLOCK as usize..).unwrap_or_default();
         let json = &body[..memchr::memchr(0, body).unwrap_or(body.len())];
@@ -220,20 +223,22 @@ pub struct FrameReader<'a> {
 
 impl<'a> FrameReader<'a> {
     pub fn next_blob(&mut self) -> Result<Option<(&'a Blob, &[u8])>, Error> {
-        let damaged = |error| Error::damaged(self.name, error);
+        let failed = |error| Error::of_decoding(self.name, error);
         let Some(blob) = self.blobs.next() else {
             // Reading past the end is what makes zstd compare its checksum.
-            return match self.decoder.read(&mut [0]).map_err(damaged)? {
+            return match self.decoder.read(&mut [0]).map_err(failed)? {
                 0 => Ok(None),
                 _ => Err(Error::invalid(self.name, "a frame is longer than listed")),
             };
         };
         let member_len = (TAR_BLOCK + blob.len.next_multiple_of(TAR_BLOCK)) as usize;
         if self.buffer.len() < member_len {
-            self.buffer = vec![0; member_len];
+            let reserved = self.buffer.try_reserve_exact(member_len - self.buffer.len());
+            reserved.map_err(|error| failed(error.into()))?;
+            self.buffer.resize(member_len, 0);
         }
         let member = &mut self.buffer[..member_len];
-        self.decoder.read_exact(member).map_err(damaged)?;
+        self.decoder.read_exact(member).map_err(failed)?;
         let bytes = &mut member[TAR_BLOCK as usize..][..blob.len as usize];
         if let Some(filter) = blob.filter {
             filter.undo(bytes);

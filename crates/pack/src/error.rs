@@ -33,6 +33,20 @@ impl Error {
         Self::Damaged { file: file.to_owned(), reason: reason.to_string() }
     }
 
+    /// A frame's hash is checked before it is decoded, so the fault is often the host's own.
+    pub(crate) fn of_decoding(file: &str, error: io::Error) -> Self {
+        use io::ErrorKind::OutOfMemory;
+        // The text is all that the zstd crate gives of its error.
+        if error.kind() == OutOfMemory || error.to_string().contains("not enough memory") {
+            io::Error::new(OutOfMemory, format!("there is too little memory to unpack {file}"))
+                .into()
+        } else if error.raw_os_error().is_some() {
+            error.into()
+        } else {
+            Self::damaged(file, error)
+        }
+    }
+
     pub(crate) fn invalid(file: &str, reason: impl ToString) -> Self {
         Self::Invalid { file: file.to_owned(), reason: reason.to_string() }
     }

@@ -32,10 +32,10 @@ pub fn write_durable(path: &Path, bytes: &[u8]) -> io::Result<()> {
 /// Has `fill` write a new file, which then takes the place of `path`.
 pub fn replace_with(
     path: &Path,
-    fill: impl FnOnce(&mut fs_err::File) -> io::Result<()>,
+    fill: impl FnOnce(&mut std::fs::File) -> io::Result<()>,
 ) -> io::Result<()> {
     let scratch = scratch_beside(path);
-    let outcome = fs_err::File::create(&scratch)
+    let outcome = std::fs::File::create(&scratch)
         .and_then(|mut file| fill(&mut file))
         .and_then(|()| patiently(|| std::fs::rename(&scratch, path)));
     outcome.map_err(|error| {
@@ -60,14 +60,36 @@ pub fn attempt<T>(verb: &str, path: &Path, action: impl FnMut() -> io::Result<T>
     patiently(action).map_err(|error| described(verb, path, &error))
 }
 
-fn described(verb: &str, path: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("cannot {verb} {}: {error}", path.display()))
+/// A failed action on a file. It keeps the system's own error, so that callers can judge it.
+#[derive(Debug)]
+struct FileError {
+    message: String,
+    code: Option<i32>,
 }
 
-fn is_busy(error: &io::Error) -> bool {
+impl std::fmt::Display for FileError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for FileError {}
+
+fn described(verb: &str, path: &Path, error: &io::Error) -> io::Error {
+    let message = format!("cannot {verb} {}: {error}", path.display());
+    io::Error::new(error.kind(), FileError { message, code: system_code(error) })
+}
+
+/// The system's number for an error, also after [`attempt`] has described it.
+pub fn system_code(error: &io::Error) -> Option<i32> {
+    error.raw_os_error().or_else(|| error.get_ref()?.downcast_ref::<FileError>()?.code)
+}
+
+/// Whether another program holds the file, and may let go of it.
+pub fn is_busy(error: &io::Error) -> bool {
     // Access denied (also a pending delete), sharing and lock violations, a mapped section.
     const WINDOWS_BUSY: [i32; 4] = [5, 32, 33, 1224];
-    match error.raw_os_error() {
+    match system_code(error) {
         Some(code) if cfg!(windows) => WINDOWS_BUSY.contains(&code),
         _ => error.kind() == io::ErrorKind::ExecutableFileBusy,
     }

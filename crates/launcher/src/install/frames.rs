@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
 use boincpack_pack::{Contents, Digest, Extent, Frame, Pack};
@@ -81,10 +81,15 @@ pub fn write(
     }
     let largest = jobs.iter().map(|job| job.frame.memory()).max().unwrap_or(1);
     let threads = MEMORY_BUDGET.saturating_sub(targets.len() as u64 * MEMORY_PER_FILE) / largest;
-    filter_in_parallel(jobs, threads as usize, |job| {
-        finished(job, job.run(meter)?).map(|()| true)
-    })?;
-    Ok(())
+    let run_all = |threads| {
+        filter_in_parallel(jobs, threads, |job| finished(job, job.run(meter)?).map(|()| true))
+    };
+    let lacks_memory = |error: &io::Error| error.kind() == io::ErrorKind::OutOfMemory;
+    match run_all(threads as usize) {
+        // There may still be memory for one frame at a time.
+        Err(error) if error.io().is_some_and(lacks_memory) => run_all(1).map(drop),
+        outcome => outcome.map(drop),
+    }
 }
 
 impl Target<'_> {
@@ -100,7 +105,7 @@ impl Target<'_> {
         extents.is_empty() || extents.iter().any(|extent| !matches!(extent, Extent::Blob { .. }))
     }
 
-    fn write_with(&self, write: impl Fn(&fs::File) -> std::io::Result<()>) -> Result<(), Error> {
+    fn write_with(&self, write: impl Fn(&fs::File) -> io::Result<()>) -> Result<(), Error> {
         let mode = self.file.placed.file.mode;
         Ok(attempt("write", &self.place, || write(&sys::open_for_writing(&self.place, mode)?))?)
     }

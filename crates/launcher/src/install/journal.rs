@@ -8,7 +8,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
-use boincpack_pack::{Frame, TreePath};
+use boincpack_pack::Frame;
 use boincpack_support::files::{attempt, unless_missing};
 
 pub struct Journal {
@@ -45,14 +45,5 @@ impl Journal {
         self.earlier.contains(&line)
             && checksum_on_disk()
                 .is_some_and(|found| self.earlier.contains(&format!("{line} {found}")))
-    }
-
-    /// A hard link needs no checksum: its data was on disk before it was made.
-    pub fn note_link(&self, path: &TreePath) -> io::Result<()> {
-        self.note(&format!("link {path} ."))
-    }
-
-    pub fn has_link(&self, path: &TreePath) -> bool {
-        self.earlier.contains(&format!("link {path} ."))
     }
 }

@@ -98,12 +98,14 @@ impl Manifest {
         self.records().map(|record| record.path.len()).max().unwrap_or(0)
     }
 
-    /// Whether every file is there at its size.
+    /// Whether every file is there at its size, and shares its bytes with no other.
     pub fn fits(&self, root: &Path) -> bool {
         root.is_dir()
             && self.records().all(|record| match record.kind {
                 "l" => root.join(record.path).is_symlink(),
-                _ => has_shape(&root.join(record.path), record.size, record.is_executable()),
+                _ => sys::file_facts(&root.join(record.path)).is_ok_and(|found| {
+                    has_shape(&found, record.size, record.is_executable()) && found.names <= 1
+                }),
             })
     }
 }

@@ -1,15 +1,16 @@
-//! Restoring the damaged files of an install that tasks may be running from.
+//! Making an install that tasks may be running from equal to its listing.
 
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use boincpack_support::files::attempt;
+use boincpack_support::units::bytes;
 
 use super::frames::{self, Target};
 use super::meter::{HASHING_THREADS, Meter, filter_in_parallel};
-use super::plan::Plan;
-use super::{Depth, Install, staged_name, swap_in};
+use super::plan::{Plan, PlannedFile};
+use super::{Depth, Install, staged_name, survey, swap_in};
 use crate::{Error, sys};
 
 impl Install<'_> {
@@ -25,12 +26,30 @@ impl Install<'_> {
         })
     }
 
-    /// Each file is made whole elsewhere and then renamed, as the
-    /// damaged one may be running or linked into another install.
-    pub(super) fn mend(
+    /// Repairs all but the files' contents. Gives the caches that packages have added.
+    pub(super) fn mend_shape(
+        &self,
+        plan: &Plan,
+        staging: &Path,
+        meter: &Meter,
+    ) -> Result<Vec<PathBuf>, Error> {
+        let tidied = survey::tidy(plan, &self.state, staging, meter)?;
+        if let Some(first) = tidied.differences.iter().min() {
+            let count = tidied.differences.len();
+            meter.host.log(&format!(
+                "repaired {count} differences from the listing, such as that {first}"
+            ));
+            self.count_repair()?;
+        }
+        Ok(tidied.caches)
+    }
+
+    /// Restores the files that are missing or changed. `why` is the likely cause, for the log.
+    pub(super) fn mend_files(
         &self,
         plan: &Plan,
         depth: Depth,
+        why: &str,
         staging: &Path,
         meter: &Meter,
     ) -> Result<(), Error> {
@@ -38,30 +57,52 @@ impl Install<'_> {
             Depth::Quick => meter.advance(0).map(|()| !file.has_shape_at(&plan.place_of(file))),
             Depth::Full => Ok(!file.is_at(&plan.place_of(file), meter)?),
         })?;
-        let lost_links =
-            plan.links.iter().filter(|(path, _)| !path.under(plan.root).is_symlink()).count();
-        if damaged.len() + lost_links > 0 {
-            self.count_repair()?;
+        if let Some(first) = damaged.first() {
+            let (count, example) = (damaged.len(), first.path);
+            meter.host.log(&format!(
+                "restoring {count} missing or changed files, such as {example}. {why}"
+            ));
+            self.restore(plan, &damaged, staging, meter)?;
         }
-        plan.make_skeleton(meter)?;
-        let Some(first) = damaged.first() else {
-            return Ok(());
-        };
-        meter.host.log(&format!(
-            "restoring {} missing or changed files, such as {}. If this recurs, a virus scanner may \
-             be removing them: exclude BOINC's data directory from its scans",
-            damaged.len(), first.path
-        ));
-        let size = damaged.iter().map(|file| file.placed.size()).sum();
-        self.check_room(size, 0, meter.host)?;
-        meter.expect(size);
+        Ok(())
+    }
 
+    /// Gives each hard-linked file bytes of its own, so that a write to it changes no other file.
+    /// Earlier launchers link equal files. The install works without this, so a failure is only logged.
+    pub(super) fn unshare(&self, plan: &Plan, staging: &Path, meter: &Meter) {
+        let is_shared = |file: &&PlannedFile| {
+            sys::file_facts(&plan.place_of(file)).is_ok_and(|found| found.names > 1)
+        };
+        let shared: Vec<&PlannedFile> = plan.files.iter().filter(is_shared).collect();
+        if shared.is_empty() {
+            return;
+        }
+        let (count, size) = (shared.len(), bytes(size_of_all(&shared)));
+        meter.host.log(&format!(
+            "giving {count} hard-linked files bytes of their own, which takes {size} of disk"
+        ));
+        if let Err(error) = self.restore(plan, &shared, staging, meter) {
+            meter.host.log(&format!("they stay linked for now: {error}"));
+        }
+    }
+
+    /// Each file is made whole elsewhere and then renamed, as the old one may be running.
+    fn restore(
+        &self,
+        plan: &Plan,
+        files: &[&PlannedFile],
+        staging: &Path,
+        meter: &Meter,
+    ) -> Result<(), Error> {
+        self.check_room(size_of_all(files), 0, meter.host)?;
+        meter.expect(size_of_all(files));
         let targets: Vec<Target> =
-            damaged.iter().map(|file| Target { file, place: staged_name(staging) }).collect();
+            files.iter().map(|file| Target { file, place: staged_name(staging) }).collect();
         let jobs = frames::jobs(plan.contents, &targets);
         frames::write(&targets, &Vec::from_iter(&jobs), meter, &|_, _| Ok(()))?;
         let staged: Vec<PathBuf> = targets.iter().map(|target| target.place.clone()).collect();
         sys::flush_files(&staged, &|| meter.tick())?;
+        self.count_repair()?;
         for Target { file, place } in &targets {
             if !file.is_at(place, meter)? {
                 return Err(Error::Failed(format!(
@@ -74,4 +115,8 @@ impl Install<'_> {
         }
         Ok(())
     }
+}
+
+fn size_of_all(files: &[&PlannedFile]) -> u64 {
+    files.iter().map(|file| file.placed.size()).sum()
 }

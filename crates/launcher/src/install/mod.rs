@@ -6,8 +6,10 @@ mod manifest;
 mod mend;
 mod meter;
 mod plan;
+mod removal;
 mod reuse;
 mod shelf;
+mod survey;
 mod turn;
 mod unpack;
 
@@ -23,10 +25,13 @@ pub use manifest::Flush;
 use manifest::{Manifest, Markers};
 use meter::Meter;
 use plan::Plan;
+pub(crate) use removal::remove;
 pub use shelf::{Lease, Shelf};
 use turn::{Queue, Turn};
 
 const POLL: Duration = Duration::from_millis(100);
+const WHY_DAMAGED: &str = "If this recurs, the app may be writing to them, or a virus scanner \
+                           removing them: exclude BOINC's data directory from its scans";
 
 /// What an install needs from the program around it.
 pub trait Host: Sync {
@@ -56,7 +61,7 @@ pub struct Install<'a> {
     pub os: Os,
     /// Turns a pack's file name into its path.
     pub locate: &'a (dyn Fn(&str) -> PathBuf + Sync),
-    /// The root and state folders of other installs, whose files may be linked.
+    /// The root and state folders of other installs, whose files may be copied.
     pub donors: Vec<(PathBuf, PathBuf)>,
 }
 
@@ -65,6 +70,8 @@ pub struct Ready {
     pub longest_path: usize,
     /// How often the tree has been repaired, by any task.
     pub repairs: u64,
+    /// What packages have cached within the tree, as far as it was looked through.
+    pub caches: Vec<PathBuf>,
     pub flush: Flush,
 }
 
@@ -109,6 +116,7 @@ impl Install<'_> {
         Ok(whole.map(|manifest| Ready {
             longest_path: manifest.longest_path(),
             repairs,
+            caches: Vec::new(),
             flush: Flush::default(),
         }))
     }
@@ -137,19 +145,26 @@ impl Install<'_> {
         let staging = turn.fresh_staging()?;
 
         let is_present = Self::is_present_at(&self.root, &self.state);
-        let is_trusted =
-            is_present && markers.trusted()?.is_some_and(|old| old.prefix == manifest.prefix);
+        let earlier = if is_present { markers.trusted()? } else { None };
+        let is_trusted = earlier.as_ref().is_some_and(|old| old.prefix == manifest.prefix);
         meter.advance(0)?;
+        let mut caches = Vec::new();
         if is_present {
+            let (depth, why) = match earlier {
+                _ if is_trusted => (depth, WHY_DAMAGED),
+                Some(_) => (Depth::Full, "The data directory has moved"),
+                None => (Depth::Full, "The host may have lost power just after installing"),
+            };
             if !is_trusted {
                 markers.distrust()?;
             }
-            let depth = if is_trusted { depth } else { Depth::Full };
-            self.mend(&plan, depth, &staging, &meter)?;
+            caches = self.mend_shape(&plan, &staging, &meter)?;
+            self.mend_files(&plan, depth, why, &staging, &meter)?;
+            self.unshare(&plan, &staging, &meter);
         } else {
             markers.remove()?;
             self.unpack(&plan, &staging, &meter)?;
-            self.mend(&plan, Depth::Quick, &staging, &meter)?;
+            self.mend_files(&plan, Depth::Quick, WHY_DAMAGED, &staging, &meter)?;
         }
         meter.advance(0)?;
         let flush = match is_trusted {
@@ -158,10 +173,10 @@ impl Install<'_> {
         };
         let _ = fs::remove_dir_all(staging);
         host.progress(1.0);
-        Ok(Ready { longest_path: manifest.longest_path(), repairs: self.repairs(), flush })
+        Ok(Ready { longest_path: manifest.longest_path(), repairs: self.repairs(), caches, flush })
     }
 
-    /// `counted` is what BOINC will count, where a link costs as much as a file.
+    /// `counted` is the part of `needed` that stays, and so counts against BOINC's allowance.
     fn check_room(&self, needed: u64, counted: u64, host: &dyn Host) -> Result<(), Error> {
         let (total, free) = sys::disk_space(&self.state)?;
         if needed > free {

@@ -2,14 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use boincpack_pack::{Contents, Kind, Placed, TreePath};
-use boincpack_support::files::{attempt, is_executable, symlink, unless_missing};
+use boincpack_pack::{Contents, Extent, Kind, Placed, TreePath};
+use boincpack_support::files::{attempt, symlink, unless_missing};
 
 use super::meter::Meter;
-use crate::{Error, sys};
+use crate::Error;
+use crate::error::shortage;
+use crate::sys::{self, FileFacts};
+
+const OWNER_MAY_RUN: u32 = 0o100;
 
 pub struct PlannedFile<'a> {
     pub path: &'a TreePath,
@@ -21,7 +25,7 @@ pub struct Plan<'a> {
     pub root: &'a Path,
     pub files: Vec<PlannedFile<'a>>,
     pub links: Vec<(&'a TreePath, &'a str)>,
-    folders: BTreeSet<&'a str>,
+    pub folders: BTreeSet<&'a str>,
 }
 
 impl<'a> Plan<'a> {
@@ -31,7 +35,7 @@ impl<'a> Plan<'a> {
             Self { contents, root, files: Vec::new(), links: Vec::new(), folders: BTreeSet::new() };
         for entry in contents.entries() {
             let path = &entry.path;
-            plan.folders.extend(path.parent());
+            plan.folders.extend(path.ancestors());
             match &entry.is {
                 Kind::File(file) => {
                     plan.files.push(PlannedFile { path, placed: Placed::new(path, file, prefix)? })
@@ -72,35 +76,58 @@ impl<'a> Plan<'a> {
 
 impl PlannedFile<'_> {
     pub fn is_executable(&self) -> bool {
-        self.placed.file.mode & 0o100 != 0
+        self.placed.file.mode & OWNER_MAY_RUN != 0
     }
 
     pub fn has_shape_at(&self, place: &Path) -> bool {
-        has_shape(place, self.placed.size(), self.is_executable())
+        sys::file_facts(place)
+            .is_ok_and(|found| has_shape(&found, self.placed.size(), self.is_executable()))
     }
 
-    /// Copies `original` to a new file with this one's mode.
-    pub fn copy(&self, original: fs::File, to: &Path, meter: &Meter) -> Result<(), Error> {
+    /// Copies `original` to a new file with this one's mode and holes. A file system that can
+    /// share blocks until they are written, as Btrfs and XFS can, then uses no more disk.
+    pub fn copy(&self, mut original: fs::File, to: &Path, meter: &Meter) -> Result<(), Error> {
+        /// The most that is copied between two signs of life.
+        const STEP: u64 = 32 << 20;
         let mut copy = attempt("write", to, || sys::open_for_writing(to, self.placed.file.mode))?;
-        io::copy(&mut io::BufReader::with_capacity(1 << 20, meter.watch(original)), &mut copy)?;
-        meter.advance(0)
+        let is_hole = |extent: &Extent| matches!(extent, Extent::Hole(_));
+        let mut position = 0;
+        for run in self.placed.extents.chunk_by(|a, b| is_hole(a) == is_hole(b)) {
+            let end = position + run.iter().map(Extent::size).sum::<u64>();
+            if is_hole(&run[0]) {
+                sys::allow_holes(&copy);
+                copy.set_len(end)?;
+                copy.seek(SeekFrom::Start(end))?;
+                position = original.seek(SeekFrom::Start(end))?;
+            }
+            while position < end {
+                let len = STEP.min(end - position);
+                let mut part = io::BufReader::with_capacity(
+                    len.min(1 << 20) as usize,
+                    (&mut original).take(len),
+                );
+                io::copy(&mut part, &mut copy)?;
+                meter.advance(0)?;
+                position += len;
+            }
+        }
+        Ok(())
     }
 
     /// Whether the file at `place` is exactly this one. An unreadable file is not.
     pub fn is_at(&self, place: &Path, meter: &Meter) -> Result<bool, Error> {
-        let is_equal = self.has_shape_at(place)
-            && attempt("read", place, || fs::File::open(place))
-                .and_then(|file| self.placed.matches(&mut meter.watch(file)))
-                .unwrap_or(false);
-        meter.advance(0).map(|()| is_equal)
+        if !self.has_shape_at(place) {
+            return meter.advance(0).map(|()| false);
+        }
+        let file = attempt("read", place, || fs::File::open(place));
+        match file.and_then(|file| self.placed.matches(&mut meter.watch(file))) {
+            Err(error) if shortage(&error).is_some() => Err(error.into()),
+            verdict => meter.advance(0).map(|()| verdict.unwrap_or(false)),
+        }
     }
 }
 
 /// The cheap check: a plain file of this size, which can run if it must.
-pub fn has_shape(place: &Path, size: u64, executable: bool) -> bool {
-    fs::symlink_metadata(place).is_ok_and(|found| {
-        found.is_file()
-            && found.len() == size
-            && (!executable || cfg!(windows) || is_executable(&found))
-    })
+pub fn has_shape(found: &FileFacts, size: u64, executable: bool) -> bool {
+    found.is_plain_file && found.size == size && (!executable || found.mode & OWNER_MAY_RUN != 0)
 }

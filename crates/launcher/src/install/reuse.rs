@@ -1,4 +1,6 @@
-//! Taking unchanged files from another install instead of unpacking them.
+//! Copying unchanged files from another install instead of unpacking them.
+//!
+//! A hard link would save disk, but a task's write to one of its names would change them all.
 
 use std::collections::HashMap;
 use std::fs;
@@ -6,7 +8,6 @@ use std::path::{Path, PathBuf};
 
 use boincpack_pack::Digest;
 
-use super::journal::Journal;
 use super::manifest::Markers;
 use super::meter::Meter;
 use super::plan::PlannedFile;
@@ -33,12 +34,8 @@ impl Donors {
 
     fn find(&self, file: &PlannedFile) -> Option<&PathBuf> {
         let listed = file.placed.file;
-        let is_worth_linking = listed.relocations.is_none() && !listed.extents.is_empty();
-        self.0.get(&(listed.sha256, file.is_executable())).filter(|_| is_worth_linking)
-    }
-
-    pub fn offers(&self, file: &PlannedFile) -> bool {
-        self.find(file).is_some()
+        let is_worth_copying = listed.relocations.is_none() && !listed.extents.is_empty();
+        self.0.get(&(listed.sha256, file.is_executable())).filter(|_| is_worth_copying)
     }
 
     /// Puts `file` at `place` if a donor has it whole, and says whether it is now there.
@@ -47,31 +44,22 @@ impl Donors {
         file: &PlannedFile,
         place: &Path,
         staging: &Path,
-        journal: &Journal,
         meter: &Meter,
     ) -> Result<bool, Error> {
-        let is_there = match self.find(file) {
-            _ if journal.has_link(file.path) && file.has_shape_at(place) => true,
-            None => return Ok(false),
-            Some(_) if file.is_at(place, meter)? => true,
-            Some(donor) => {
-                // The staged name is what gets verified, so a donor that changes cannot mislead.
-                let staged = staged_name(staging);
-                let is_linked = fs::hard_link(donor, &staged).is_ok();
-                if !is_linked && let Ok(original) = fs::File::open(donor) {
-                    file.copy(original, &staged, meter)?;
-                }
-                let is_whole = file.is_at(&staged, meter)?;
-                if is_whole {
-                    swap_in(&staged, place)?;
-                }
-                if is_whole && is_linked {
-                    journal.note_link(file.path)?;
-                }
-                is_whole
-            }
+        let Some(donor) = self.find(file).filter(|donor| file.has_shape_at(donor)) else {
+            return Ok(false);
         };
-        meter.advance(if is_there { file.placed.size() } else { 0 })?;
-        Ok(is_there)
+        if !file.is_at(place, meter)? {
+            // The copy is what gets verified, so a donor that changes cannot mislead.
+            let staged = staged_name(staging);
+            let is_copied = fs::File::open(donor)
+                .is_ok_and(|original| file.copy(original, &staged, meter).is_ok());
+            if !(is_copied && file.is_at(&staged, meter)?) {
+                let _ = fs::remove_file(staged);
+                return Ok(false);
+            }
+            swap_in(&staged, place)?;
+        }
+        meter.advance(file.placed.size()).map(|()| true)
     }
 }

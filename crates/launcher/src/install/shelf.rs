@@ -7,14 +7,17 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use boincpack_pack::{Digest, Index, TreeRef};
-use boincpack_support::files::{attempt, unless_missing};
+use boincpack_support::files::{attempt, tree_size, unless_missing};
 
 use super::manifest::Markers;
+use super::removal::{USABLE_FOLDER, grant, remove, unlock_all};
 use super::turn::open_lock;
 use super::{Host, POLL};
 
 const IDLE_LIMIT: Duration = Duration::from_secs(30 * 24 * 3600);
 const ID_DIGITS: usize = 12;
+/// How the name of an install that is being removed starts.
+const TRASH: &str = "trash";
 const KINDS: [&str; 2] = ["env", "app"];
 
 /// The `boincpack` folder in a project directory. Nothing outside it is ever changed.
@@ -96,37 +99,88 @@ impl Shelf {
         Ok(None)
     }
 
-    /// Removes the installs that no task uses, if they are long idle or no index in
-    /// `index_folders` refers to them. What cannot go now is tried again by a later task.
-    /// Gives the number removed.
-    pub fn sweep(&self, index_folders: &[&Path], host: &dyn Host) -> usize {
-        let wanted = referred_to(index_folders);
-        let mut removed = 0;
-        for name in self.installs() {
-            let last_use = fs::metadata(self.lease_file(&name)).and_then(|lease| lease.modified());
-            let is_idle =
-                last_use.is_ok_and(|time| time.elapsed().is_ok_and(|idle| idle > IDLE_LIMIT));
-            let is_unwanted = wanted.as_ref().is_some_and(|wanted| !wanted.contains(&name));
-            if (is_idle || is_unwanted) && self.discard(&name).is_ok() {
-                host.log(&format!("removed the unused install {name}"));
-                removed += 1;
-            }
-        }
-        let _ = fs::remove_dir_all(self.folder.join("trash"));
-        removed
+    /// Lets the owner change the shelf and its state again. Says whether that changed anything.
+    pub fn unlock(&self) -> bool {
+        grant(&self.folder, USABLE_FOLDER) | unlock_all(&self.folder.join("state"))
     }
 
-    /// Only renames happen under the lock, so a task that wants this install waits for an instant.
-    fn discard(&self, name: &str) -> io::Result<()> {
-        let lease = fs::File::open(self.lease_file(name))?;
-        lease.try_lock()?;
-        let trash = self.folder.join("trash").join(format!("{name}-{}", std::process::id()));
-        fs::create_dir_all(&trash)?;
+    fn last_use(&self, name: &str) -> Option<SystemTime> {
+        fs::metadata(self.lease_file(name)).and_then(|lease| lease.modified()).ok()
+    }
+
+    /// Removes the installs that no task uses, if they are long idle or no index in
+    /// `index_folders` refers to them. What cannot go now is tried again by a later task.
+    /// Says whether anything went.
+    pub fn sweep(&self, index_folders: &[&Path], host: &dyn Host) -> bool {
+        let wanted = referred_to(index_folders);
+        let mut has_removed = false;
+        for name in file_names(&self.folder).filter(|name| name.starts_with(TRASH)) {
+            has_removed |= remove(&self.folder.join(name)).is_ok();
+        }
+        for name in self.installs() {
+            let idle = self.last_use(&name).and_then(|time| time.elapsed().ok());
+            let is_unwanted = wanted.as_ref().is_some_and(|wanted| !wanted.contains(&name));
+            if idle > Some(IDLE_LIMIT) || is_unwanted {
+                has_removed |= self.discard(&name, host);
+            }
+        }
+        has_removed
+    }
+
+    /// Frees `needed` bytes by removing installs that no task is running from, the longest unused
+    /// first. Their packs stay, so a task can install them again. If all together would not be
+    /// enough, none goes. Says whether anything went.
+    pub fn evict(&self, needed: u64, host: &dyn Host) -> bool {
+        let mut idle = self.installs();
+        idle.retain(|name| self.lock_unused(name).is_some());
+        let (mut doomed, mut freed) = (Vec::new(), 0);
+        while freed < needed {
+            let Some(oldest) = (0..idle.len()).min_by_key(|place| self.last_use(&idle[*place]))
+            else {
+                return false;
+            };
+            freed += tree_size(&self.root(&idle[oldest]));
+            doomed.push(idle.remove(oldest));
+        }
+        doomed.iter().filter(|name| self.discard(name, host)).count() > 0
+    }
+
+    /// Keeps tasks away from an install, unless one is using it.
+    fn lock_unused(&self, name: &str) -> Option<fs::File> {
+        fs::File::open(self.lease_file(name)).ok().filter(|lease| lease.try_lock().is_ok())
+    }
+
+    /// Says whether the install is gone.
+    fn discard(&self, name: &str, host: &dyn Host) -> bool {
+        let Some(lock) = self.lock_unused(name) else {
+            return false;
+        };
+        let trash = self.folder.join(format!("{TRASH}-{name}-{}", std::process::id()));
+        let set_aside = self.set_aside(name, &trash);
+        drop(lock);
+        let outcome = set_aside.and_then(|()| remove(&trash));
+        host.log(&match &outcome {
+            Ok(()) => format!("removed the unused install {name}"),
+            Err(error) => format!("cannot remove the unused install {name}: {error}"),
+        });
+        outcome.is_ok()
+    }
+
+    /// Takes only an instant, as a task that wants this install waits for it. Makes no file or
+    /// folder, as the disk may have no free block.
+    fn set_aside(&self, name: &str, trash: &Path) -> io::Result<()> {
+        let root = self.root(name);
+        self.unlock();
         // Should the tree refuse to move, a task that returns to it verifies it in full.
-        Markers::new(&self.state(name)).distrust()?;
-        unless_missing(fs::rename(self.root(name), trash.join("tree")))?;
-        unless_missing(fs::rename(self.state(name), trash.join("state")))?;
-        fs::remove_file(self.lease_file(name))
+        let moved = Markers::new(&self.state(name))
+            .distrust()
+            .and_then(|()| unless_missing(fs::rename(&root, trash)));
+        match moved {
+            Err(error) if error.kind() == io::ErrorKind::StorageFull => remove(&root)?,
+            moved => moved?,
+        }
+        remove(&self.state(name))?;
+        remove(&self.lease_file(name))
     }
 }
 

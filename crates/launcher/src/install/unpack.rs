@@ -12,7 +12,7 @@ use super::journal::Journal;
 use super::meter::{HASHING_THREADS, Meter, filter_in_parallel};
 use super::plan::Plan;
 use super::reuse::Donors;
-use super::{Install, staged_name, swap_in};
+use super::{Install, staged_name, survey, swap_in};
 use crate::Error;
 
 /// What a file wastes of its last block, on average.
@@ -22,17 +22,16 @@ impl Install<'_> {
     pub(super) fn unpack(&self, plan: &Plan, staging: &Path, meter: &Meter) -> Result<(), Error> {
         let donors = Donors::read(&self.donors);
         let left = plan.size().saturating_sub(tree_size(plan.root));
-        let linkable: u64 =
-            plan.files.iter().filter(|f| donors.offers(f)).map(|f| f.placed.size()).sum();
         let slack = plan.files.len() as u64 * SLACK_PER_FILE;
-        self.check_room(left.saturating_sub(linkable) + slack, left, meter.host)?;
+        self.check_room(left + slack, left, meter.host)?;
 
         meter.host.log(&format!("installing {} into {}", bytes(plan.size()), plan.root.display()));
         meter.expect(plan.size());
         let journal = Journal::open(&self.state, plan.root.is_dir())?;
-        plan.make_skeleton(meter)?;
+        // An earlier try may have left anything in the way.
+        survey::tidy(plan, &self.state, staging, meter)?;
         let to_write = filter_in_parallel(&plan.files, HASHING_THREADS, |file| {
-            Ok(!donors.supply(file, &plan.place_of(file), staging, &journal, meter)?)
+            Ok(!donors.supply(file, &plan.place_of(file), staging, meter)?)
         })?;
         let targets: Vec<Target> =
             to_write.into_iter().map(|file| Target { file, place: plan.place_of(file) }).collect();

@@ -8,25 +8,31 @@ use boincpack_support::files::patiently;
 
 use super::Role;
 use super::log::log;
-use super::supervisor::{Ending, Supervisor};
+use super::supervisor::Supervisor;
 use super::task_env::visible_device;
-use crate::sys;
+use super::trouble::{Trouble, wait_out};
+use crate::{Error, sys};
 
 /// The driver gets 20 seconds, counted in polls, as the host may sleep.
 const POLLS: u32 = 2000;
 const POLL: Duration = Duration::from_millis(10);
 
 /// Returns if the task may run. BOINC may give it another card next time.
-pub fn postpone_unless_served(supervisor: &Supervisor, (lowest, highest): (u32, Option<u32>)) {
+pub fn postpone_unless_served(
+    supervisor: &Supervisor,
+    (lowest, highest): (u32, Option<u32>),
+) -> Result<(), Error> {
     let init = &supervisor.slot.init;
     let device = init.gpu_device_num.unwrap_or(0);
     let Some(card) = ask_driver(supervisor, device) else {
-        return log("the driver did not say which card this is; going on");
+        log("the driver did not say which card this is; going on");
+        return Ok(());
     };
     let shown = |number: u32| format!("{}.{}", number / 10, number % 10);
     let found = format!("GPU {device} has compute capability {}", shown(card));
     if (lowest..=highest.unwrap_or(u32::MAX)).contains(&card) {
-        return log(&found);
+        log(&found);
+        return Ok(());
     }
     let reason = format!(
         "{found}, and this version is for {} {}. In cc_config.xml, add an exclude_gpu for device_num {device} and app {}. If you changed cards, abort this task.",
@@ -35,12 +41,22 @@ pub fn postpone_unless_served(supervisor: &Supervisor, (lowest, highest): (u32, 
         init.app_name.as_deref().unwrap_or("this one")
     );
     if supervisor.role != Role::Main || !supervisor.has_client {
-        return log(&format!("{reason} Going on, as this task cannot be postponed."));
+        log(&format!("{reason} Going on, as this task cannot be postponed."));
+        return Ok(());
     }
     // The wait doubles, as the client fails a task at its hundredth restart.
     let seconds = (2 * supervisor.state().progress.milestones.card_wait_seconds).clamp(600, 86_400);
     let _ = supervisor.record(|milestones| milestones.card_wait_seconds = seconds);
-    supervisor.end(Ending::Postponed { seconds, reason, notice: true })
+    let trouble = Trouble {
+        awaited: "another card",
+        reason,
+        delay_seconds: seconds,
+        is_notice: true,
+        patience: None,
+    };
+    loop {
+        wait_out(supervisor, &trouble)?;
+    }
 }
 
 /// The card's compute capability, times ten.

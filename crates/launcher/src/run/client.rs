@@ -26,7 +26,7 @@ pub struct Client {
 
 impl Client {
     pub fn attach(slot: &Slot) -> Option<Self> {
-        let channels = sys::attach(&slot.folder, &slot.init)?;
+        let channels = sys::attach(&slot.folder(), &slot.init)?;
         Some(Self { channels, pid: slot.init.client_pid, silent_polls: 0 })
     }
 

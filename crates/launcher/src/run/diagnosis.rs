@@ -1,7 +1,7 @@
 //! What the end of the log says about a run, for someone who cannot see the host.
 
-use std::fmt;
 use std::path::Path;
+use std::{fmt, io};
 
 use boincpack_support::text::last_lines;
 use boincpack_support::units::bytes;
@@ -10,7 +10,11 @@ use super::slot::Slot;
 use crate::sys::{self, Exit};
 
 /// Signs in a task's output or exit status, in lower case, and what they mean. The first fit wins.
-const KNOWN_CAUSES: [(&[&str], &str); 10] = [
+const KNOWN_CAUSES: [(&[&str], &str); 11] = [
+    (
+        &["sent to its own process group"],
+        "`kill 0` in a script ends the script too. Remove it: the launcher ends all that a task leaves",
+    ),
     (
         &["overflow in getpathp.c"],
         "the path of BOINC's data directory is too long for this Python. Move it to a shorter one",
@@ -69,6 +73,14 @@ const KNOWN_CAUSES: [(&[&str], &str); 10] = [
     ),
 ];
 
+/// The signals with which a system or a person ends a program: HUP, INT, QUIT, KILL and TERM.
+const ENDING_SIGNALS: [i32; 5] = [1, 2, 3, 9, 15];
+/// A shell exits with this plus the signal that ended its last command.
+const SHELL_SIGNAL_BASE: i32 = 128;
+/// What the client too takes for a shutdown: a terminated process, Ctrl-C, and two failures to start.
+const WINDOWS_SHUTDOWN: [u32; 4] = [0x4001_0004, 0xc000_013a, 0xc000_0142, 0xc000_026b];
+const LONGEST_QUOTE: usize = 8 << 10;
+
 pub struct Failure {
     pub headline: String,
     last_output: String,
@@ -78,27 +90,43 @@ pub struct Failure {
 
 impl Failure {
     pub fn of_exit(task: &str, exit: Exit, output: &[u8]) -> Self {
-        const WINDOWS_SHUTDOWN: [u32; 3] = [0x4001_0004, 0xc000_013a, 0xc000_026b];
         let (how, came_from_outside) = match exit {
-            Exit::Code(code @ 0..=0xffff) => (format!("exited with status {code}"), false),
+            Exit::Code(code @ 0..=0xffff) => (
+                format!("exited with status {code}"),
+                cfg!(unix) && ENDING_SIGNALS.contains(&(code - SHELL_SIGNAL_BASE)),
+            ),
             Exit::Code(code) => (
                 format!("exited with status {code} ({code:#010x})"),
                 WINDOWS_SHUTDOWN.contains(&(code as u32)),
             ),
             Exit::Signal(signal) => (
                 format!("was ended by signal {signal}{}", signal_name(signal)),
-                matches!(signal, 1..=3 | 9 | 15),
+                ENDING_SIGNALS.contains(&signal),
+            ),
+            Exit::OwnSignal(signal) => (
+                format!(
+                    "was ended by signal {signal}{}, sent to its own process group",
+                    signal_name(signal)
+                ),
+                false,
             ),
         };
-        Self {
-            headline: format!("task {task} {how}"),
-            last_output: last_lines(output, 30),
-            came_from_outside,
-        }
+        let last_output = last_lines(&output[output.len().saturating_sub(LONGEST_QUOTE)..], 30);
+        Self { headline: format!("task {task} {how}"), last_output, came_from_outside }
     }
 
-    pub fn of_start(task: &str, program: &Path, error: &std::io::Error) -> Self {
-        let headline = format!("task {task} could not start {}: {error}", program.display());
+    pub fn of_start(task: &str, program: &Path, error: &io::Error) -> Self {
+        // For these two, the system's own words point at the wrong file.
+        let cause = match error.kind() {
+            io::ErrorKind::NotFound if program.exists() => {
+                "it is there, and the interpreter or loader that it names is not".to_owned()
+            }
+            io::ErrorKind::PermissionDenied if cfg!(unix) => {
+                format!("{error}. BOINC's disk may be mounted with noexec")
+            }
+            _ => error.to_string(),
+        };
+        let headline = format!("task {task} could not start {}: {cause}", program.display());
         Self { headline, last_output: String::new(), came_from_outside: false }
     }
 

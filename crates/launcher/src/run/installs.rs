@@ -1,24 +1,21 @@
-//! A task's two installs, and what it does when the disk has no room for them.
+//! A task's two installs, and what it can do itself when they cannot be made ready.
 
 use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use boincpack_pack::Index;
 use boincpack_support::files::tree_size;
 
-use super::Role;
+use super::downloads;
 use super::log::log;
-use super::supervisor::{Ending, Supervisor};
+use super::supervisor::Supervisor;
+use crate::error::passing_cause;
 use crate::install::{Depth, Flush, Host, Install, Lease, Shelf};
 use crate::{Error, sys};
 
-/// A day of these is 72, and the client fails a task at 100.
-const POSTPONE_SECONDS: u64 = 1200;
-const RETRY_ALONE_SECONDS: u64 = 5;
-const PATIENCE_SECONDS: u64 = 24 * 3600;
-/// Given back when the disk fills up, so that the notice about that can be written.
-const RESERVE: usize = 64 << 10;
+/// In the environment's state folder while the last task that used it has failed.
+const LAST_TASK_FAILED: &str = "last-task-failed";
 
 /// Where a task finds its environment and the app's files.
 pub struct Places {
@@ -36,7 +33,8 @@ pub struct Installs<'a> {
     leases: Vec<Lease>,
     flushes: Vec<Flush>,
     repairs: u64,
-    has_waited: bool,
+    /// What packages have cached in them, as of the last verification.
+    caches: Vec<PathBuf>,
 }
 
 impl<'a> Installs<'a> {
@@ -58,7 +56,7 @@ impl<'a> Installs<'a> {
             leases: Vec::new(),
             flushes: Vec::new(),
             repairs: 0,
-            has_waited: false,
+            caches: Vec::new(),
         })
     }
 
@@ -66,7 +64,7 @@ impl<'a> Installs<'a> {
         Install::is_present_at(&self.shelf.root(&self.names[0]), &self.shelf.state(&self.names[0]))
     }
 
-    pub fn size_to_install(&self) -> u64 {
+    fn size_to_install(&self) -> u64 {
         if self.is_present() { 0 } else { self.index.environment.installed_size() }
     }
 
@@ -86,14 +84,12 @@ impl<'a> Installs<'a> {
     }
 
     fn ensure(&mut self, depth: Depth, shows_progress: bool) -> Result<Places, Error> {
+        self.lease_both()?;
         let mut roots = Vec::new();
         self.repairs = 0;
         let slot = &self.supervisor.slot;
-        let locate = |name: &str| {
-            Some(slot.resolve(name))
-                .filter(|path| path.exists())
-                .unwrap_or(self.index_folder.join(name))
-        };
+        self.caches.clear();
+        let locate = |name: &str| downloads::locate(slot, &self.index_folder, name);
         let sizes =
             [&self.index.environment, &self.index.app].map(|tree| tree.installed_size() as f64);
         let environment_share = sizes[0] / (sizes[0] + sizes[1]).max(1.0);
@@ -103,58 +99,73 @@ impl<'a> Installs<'a> {
             let share = shows_progress.then_some(shares[place]);
             let host =
                 TaskHost { supervisor: self.supervisor, project_dir: &self.project_dir, share };
-            if self.leases.len() == place {
-                let stuck =
-                    || Error::Failed(format!("another task is stuck while removing {name}"));
-                self.leases.push(self.shelf.lease(name, &host)?.ok_or_else(stuck)?);
-            }
             let (root, state, donors) =
                 (self.shelf.root(name), self.shelf.state(name), self.shelf.others(name));
             let install = Install { root, state, tree, os: self.index.os, locate: &locate, donors };
             let ready = install.ensure(depth, &host)?;
-            roots.push(sys::roomy_path(&install.root, ready.longest_path));
+            roots.push(sys::usable_path(&install.root, ready.longest_path));
             self.repairs += ready.repairs;
+            self.caches.extend(ready.caches);
             self.flushes.push(ready.flush);
         }
         let (app, environment) = (roots.remove(1), roots.remove(0));
         Ok(Places { environment, app })
     }
 
-    fn sweep(&self) -> usize {
-        let host =
-            TaskHost { supervisor: self.supervisor, project_dir: &self.project_dir, share: None };
-        self.shelf.sweep(&[&self.project_dir, &self.index_folder], &host)
-    }
-
-    pub fn reserve_room(&self) {
-        let _ = fs::write(self.supervisor.slot.work("reserve"), vec![b'.'; RESERVE]);
-    }
-
-    /// Returns when it is worth trying again. Under a client it postpones the task instead, unless
-    /// an unused install could go. The day is counted in postponements, as a clock can jump.
-    pub fn make_room(&mut self, shortage: &Error) -> Result<(), Error> {
-        let supervisor = self.supervisor;
-        let _ = fs::remove_file(supervisor.slot.work("reserve"));
-        if self.sweep() > 0 {
-            return Ok(());
+    /// Both come first, so that making room for one never removes the other.
+    fn lease_both(&mut self) -> Result<(), Error> {
+        for name in self.names.iter().skip(self.leases.len()) {
+            let stuck = || Error::Failed(format!("another task is stuck while removing {name}"));
+            let lease = self.shelf.lease(name, &self.host())?.ok_or_else(stuck)?;
+            self.leases.push(lease);
         }
-        let reason = shortage.to_string();
-        if supervisor.role != Role::Main {
-            return Err(Error::Failed(format!("{reason} BOINC's wrapper cannot postpone a task.")));
-        }
-        let seconds = if supervisor.has_client { POSTPONE_SECONDS } else { RETRY_ALONE_SECONDS };
-        if supervisor.state().progress.milestones.postponed_seconds >= PATIENCE_SECONDS {
-            return Err(Error::Failed(format!("there has been no room for a day. {reason}")));
-        }
-        let _ = supervisor.record(|milestones| milestones.postponed_seconds += seconds);
-        if supervisor.has_client {
-            supervisor.end(Ending::Postponed { seconds, reason, notice: true });
-        }
-        if !std::mem::replace(&mut self.has_waited, true) {
-            log(&format!("waiting for room. {reason}"));
-        }
-        std::thread::sleep(Duration::from_secs(seconds));
         Ok(())
+    }
+
+    fn host(&self) -> TaskHost<'_> {
+        TaskHost { supervisor: self.supervisor, project_dir: &self.project_dir, share: None }
+    }
+
+    fn sweep(&self) -> bool {
+        self.shelf.sweep(&[&self.project_dir, &self.index_folder], &self.host())
+    }
+
+    /// Removes the cause of `error` if that is in our power, or else names it more exactly.
+    pub fn remedy(&self, error: Error) -> Error {
+        let error = error.or_disk_full(|| self.size_to_install());
+        if let Some(needed) = error.room_wanted() {
+            let has_made_room = self.sweep() || self.shelf.evict(needed, &self.host());
+            return if has_made_room {
+                Error::TryAgain("there is more room now".into())
+            } else {
+                error
+            };
+        }
+        let is_denied =
+            error.io().is_some_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
+        if is_denied && self.shelf.unlock() {
+            return Error::TryAgain("the installs' state was read-only".into());
+        }
+        if matches!(error, Error::Pack(_)) && error.io().and_then(passing_cause).is_none() {
+            return downloads::audit(&self.supervisor.slot, self.index, &self.index_folder)
+                .unwrap_or(error);
+        }
+        error
+    }
+
+    /// A cache is no damage, but a broken one would fail every later task. So the caches go
+    /// when two tasks in a row have failed.
+    pub fn note_outcome(&self, has_failed: bool) {
+        let marker = self.shelf.state(&self.names[0]).join(LAST_TASK_FAILED);
+        let has_failed_before = fs::remove_file(&marker).is_ok();
+        if has_failed && !has_failed_before {
+            let _ = fs::write(marker, "");
+        } else if has_failed && !self.caches.is_empty() {
+            log(
+                "two tasks in a row have failed; removing the caches that packages keep in the install",
+            );
+            self.caches.iter().for_each(|cache| drop(crate::install::remove(cache)));
+        }
     }
 
     /// Waits until new installs are on disk, and marks both as used just now.
@@ -177,11 +188,8 @@ struct TaskHost<'a> {
 
 impl Host for TaskHost<'_> {
     fn progress(&self, fraction: f64) {
-        let mut state = self.supervisor.state();
-        // An install resumes, so each move is a checkpoint.
-        if self.share.is_some_and(|(start, width)| state.progress.advance(start + width * fraction))
-        {
-            state.note_checkpoint();
+        if let Some((start, width)) = self.share {
+            self.supervisor.state().progress.advance(start + width * fraction);
         }
     }
 

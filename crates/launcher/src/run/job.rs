@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use boincpack_boinc::job::{self, JobTask};
@@ -9,87 +10,95 @@ use boincpack_boinc::slot::{FINISH_FILE, LOCK_FILE};
 use boincpack_pack::{Index, Os};
 use boincpack_support::files::attempt;
 
+use super::diagnosis::Failure;
 use super::installs::{Installs, Places};
 use super::log::log;
-use super::slot::WORK_FOLDER;
 use super::supervisor::{Ending, Supervisor};
 use super::task::TaskRun;
-use super::{Role, Step, card, slot_files};
+use super::trouble::{self, Setbacks};
+use super::{Role, Step, card, downloads, slot_files};
 use crate::{Error, sys};
 
 /// A scanner that removes a file again and again must not keep a task going for ever.
 const MOST_RUNS_AFTER_REPAIR: u32 = 2;
+/// A task that fails with less disk free than this is taken to have found the disk full.
+const LEAST_ROOM: u64 = 1 << 20;
 
+/// Runs the job to its end, through any trouble that passes.
 pub fn run(supervisor: &Supervisor, arguments: &[OsString]) -> Result<Ending, Error> {
+    let mut slot_lock = None;
+    loop {
+        let mut try_once = || {
+            if supervisor.role == Role::Main && slot_lock.is_none() {
+                slot_lock = Some(lock_slot(supervisor)?);
+            }
+            trouble::reserve_room(supervisor);
+            run_from_here(supervisor, arguments)
+        };
+        match try_once() {
+            Ok(()) => return Ok(Ending::Finished),
+            Err(error) => trouble::outlast(supervisor, error.or_disk_full(|| 0))?,
+        }
+    }
+}
+
+/// Runs the steps that are not done yet.
+fn run_from_here(supervisor: &Supervisor, arguments: &[OsString]) -> Result<(), Error> {
     let slot = &supervisor.slot;
-    let _slot_lock = match supervisor.role {
-        Role::Main => Some(lock_slot(supervisor)?),
-        Role::Wrapped(_) => None,
-    };
-    let work = slot.folder.join(WORK_FOLDER);
-    // On a full disk this fails, and the install then says so properly.
-    let _ = fs::create_dir_all(work);
-    let index_path = slot.resolve(Index::LOGICAL_NAME);
-    let index = Index::parse(
-        &index_path.display().to_string(),
-        &attempt("read", &index_path, || fs::read(&index_path))?,
-    )?;
+    let slot_folder = slot.folder();
+    let (index_path, json) = downloads::read(slot, Index::LOGICAL_NAME)?;
+    let index = Index::parse(&index_path.display().to_string(), &json)?;
     if index.os != Os::HOST {
         return Err(Error::Failed(format!("this app version is for {}; run it there", index.os)));
     }
     supervisor.state().threads = slot.threads(index.job.cpus);
     if let Some(cards) = index.job.cards {
-        card::postpone_unless_served(supervisor, cards);
+        card::postpone_unless_served(supervisor, cards)?;
     }
     let steps = read_steps(supervisor)?;
-    let mut runner = Runner {
-        supervisor,
-        index: &index,
-        installs: Installs::new(supervisor, &index, &index_path)?,
-        arguments,
+    let installs = Installs::new(supervisor, &index, &index_path)?;
+    let mut runner = Runner { supervisor, index: &index, installs, arguments, slot_folder };
+    let outcome = match &supervisor.role {
+        Role::Main => runner.run_all(&steps),
+        Role::Wrapped(step) => runner.run_wrapped(step, &steps),
     };
-    let outcome = loop {
-        runner.installs.reserve_room();
-        let outcome = match &supervisor.role {
-            Role::Main => runner.run_all(&steps),
-            Role::Wrapped(step) => runner.run_wrapped(step, &steps),
-        };
-        match outcome.map_err(|error| error.or_disk_full(|| runner.installs.size_to_install())) {
-            Err(shortage) if shortage.wants_room() => runner.installs.make_room(&shortage)?,
-            outcome => break outcome,
-        }
-    };
+    let outcome = outcome.map_err(|error| {
+        runner.ensure_unmoved().err().unwrap_or_else(|| runner.installs.remedy(error))
+    });
     runner.installs.release();
-    outcome.map(|()| Ending::Finished)
+    outcome
 }
 
 /// Keeps a second copy of this task, left from an earlier client, out of the slot.
 fn lock_slot(supervisor: &Supervisor) -> Result<fs::File, Error> {
-    let folder = &supervisor.slot.folder;
+    const POSTPONED_SECONDS: u64 = 600;
+    let path = supervisor.slot.file(LOCK_FILE);
     for _ in 0..350 {
-        if let Ok(lock) = sys::lock_slot(&folder.join(LOCK_FILE)) {
-            let _ = fs::remove_file(folder.join(FINISH_FILE));
+        if let Some(lock) = attempt("lock", &path, || sys::lock_slot(&path))? {
+            let _ = fs::remove_file(supervisor.slot.file(FINISH_FILE));
             return Ok(lock);
         }
         std::thread::sleep(Duration::from_millis(100));
     }
     let reason =
         "Waiting to lock the slot directory. Another copy of this task may be running.".to_owned();
-    match supervisor.has_client {
-        true => supervisor.end(Ending::Postponed { seconds: 600, reason, notice: false }),
-        false => Err(Error::Failed(reason)),
+    if !supervisor.has_client {
+        return Err(Error::Failed(reason));
     }
+    // The milestones are the other copy's, so this postponement is not counted there.
+    trouble::request_delay(supervisor, POSTPONED_SECONDS, &reason, false)?;
+    supervisor.end(Ending::Postponed { seconds: POSTPONED_SECONDS, reason })
 }
 
 fn read_steps(supervisor: &Supervisor) -> Result<Vec<(Step, JobTask)>, Error> {
-    let path = supervisor.slot.resolve(job::LOGICAL_NAME);
+    let (path, xml) = downloads::read(&supervisor.slot, job::LOGICAL_NAME)?;
     let refuse = |reason| {
         Error::Failed(format!(
             "{} cannot be run: {reason}. Build the release again",
             path.display()
         ))
     };
-    let tasks = job::parse(&attempt("read", &path, || fs::read(&path))?).map_err(refuse)?;
+    let tasks = job::parse(&xml).map_err(refuse)?;
     let steps = tasks.into_iter().map(|task| {
         let words: Vec<OsString> =
             task.command_line.split_whitespace().map(OsString::from).collect();
@@ -109,6 +118,8 @@ struct Runner<'a> {
     index: &'a Index,
     installs: Installs<'a>,
     arguments: &'a [OsString],
+    /// Where the slot was when the installs were found.
+    slot_folder: PathBuf,
 }
 
 impl Runner<'_> {
@@ -136,12 +147,14 @@ impl Runner<'_> {
             // Every start checks the install, so only a task's end needs to be remembered.
             if let Step::Task(name) = step {
                 self.run_task(name, task, places)?;
-                slot_files::flush(&supervisor.slot);
-                supervisor.record(|milestones| milestones.finished_steps = place + 1)?;
+                supervisor.record(|milestones| {
+                    milestones.finished_steps = place + 1;
+                    milestones.setbacks = Setbacks::default();
+                })?;
                 supervisor.state().note_checkpoint();
             }
         }
-        slot_files::deliver_outputs(supervisor, &self.index.job)
+        self.finish()
     }
 
     /// The wrapper keeps order, weights and limits. It never repeats a step, so each checks the install.
@@ -159,36 +172,68 @@ impl Runner<'_> {
         if let Step::Task(name) = step {
             self.run_task(name, task, &places)?;
         }
-        match place + 1 == steps.len() {
-            true => slot_files::deliver_outputs(self.supervisor, &self.index.job),
-            false => Ok(()),
+        if place + 1 == steps.len() { self.finish() } else { Ok(()) }
+    }
+
+    fn finish(&self) -> Result<(), Error> {
+        self.installs.note_outcome(false);
+        slot_files::deliver_outputs(self.supervisor, &self.index.job)
+    }
+
+    /// Once the data directory has moved, every path that we hold is stale.
+    fn ensure_unmoved(&self) -> Result<(), Error> {
+        match self.supervisor.slot.folder() == self.slot_folder {
+            true => Ok(()),
+            false => Err(Error::TryAgain("the data directory has moved".to_owned())),
         }
     }
 
-    /// A task that fails is blamed only if the install proves whole.
     fn run_task(&mut self, name: &str, step: &JobTask, places: &Places) -> Result<(), Error> {
         let (supervisor, job) = (self.supervisor, &self.index.job);
         let task = job.tasks.iter().find(|task| task.name == name);
         let task = task.ok_or_else(|| {
             Error::Failed(format!("job.xml names the task `{name}`, and the index does not"))
         })?;
+        self.ensure_unmoved()?;
         slot_files::prepare(supervisor, job)?;
         let run = TaskRun { supervisor, job, task, step, places, arguments: self.arguments };
         while let Some(failure) = run.run()? {
-            log(&format!("{}; verifying the install", failure.headline));
-            let was_damaged = self.installs.verify().inspect_err(|_| log(&failure.to_string()))?;
-            let runs = supervisor.state().progress.milestones.runs_after_repair;
-            if !was_damaged || runs >= MOST_RUNS_AFTER_REPAIR {
-                log(if was_damaged {
-                    "the install was damaged again"
-                } else {
-                    "the install is whole"
-                });
-                return Err(Error::Failed(failure.to_string()));
-            }
-            supervisor.record(|milestones| milestones.runs_after_repair += 1)?;
-            log("the install was damaged and is restored; running the task again");
+            self.judge(failure)?;
         }
+        slot_files::flush(&supervisor.slot);
+        Ok(())
+    }
+
+    /// Returns if the task has earned another run. It is blamed only once the host and the
+    /// install have proved sound.
+    fn judge(&mut self, mut failure: Failure) -> Result<(), Error> {
+        let supervisor = self.supervisor;
+        log(&failure.headline);
+        self.ensure_unmoved()?;
+        if let Ok((_, available @ ..LEAST_ROOM)) = sys::disk_space(&self.slot_folder) {
+            return Err(Error::DiskFull { needed: 2 * LEAST_ROOM, available });
+        }
+        if failure.came_from_outside {
+            let too_many = supervisor.state().progress.milestones.setbacks.note_kill();
+            let Some(kills) = too_many else {
+                return Err(Error::Killed(format!(
+                    "The {}, and will run again.",
+                    failure.headline
+                )));
+            };
+            failure.headline +=
+                &format!(". It has been killed {kills} times, with too little progress between");
+        }
+        log("verifying the install");
+        let was_damaged = self.installs.verify().inspect_err(|_| log(&failure.to_string()))?;
+        let runs = supervisor.state().progress.milestones.runs_after_repair;
+        if !was_damaged || runs >= MOST_RUNS_AFTER_REPAIR {
+            log(if was_damaged { "the install was damaged again" } else { "the install is whole" });
+            self.installs.note_outcome(true);
+            return Err(Error::Failed(failure.to_string()));
+        }
+        supervisor.record(|milestones| milestones.runs_after_repair += 1)?;
+        log("the install was damaged and is restored; running the task again");
         Ok(())
     }
 }

@@ -3,15 +3,18 @@
 mod card;
 mod client;
 mod diagnosis;
+mod downloads;
 mod installs;
 mod job;
 mod log;
+mod output;
 mod progress;
 mod slot;
 mod slot_files;
 mod supervisor;
 mod task;
 mod task_env;
+mod trouble;
 
 use std::ffi::OsString;
 
@@ -65,8 +68,16 @@ pub fn main() -> ! {
     std::panic::set_hook(Box::new(|panic| log(&format!("the launcher has a fault: {panic}"))));
     let supervisor = Supervisor::new(slot, role);
     std::thread::scope(|scope| {
-        scope.spawn(|| supervisor.watch());
-        let outcome = job::run(&supervisor, arguments);
+        let start_watching = || {
+            while let Err(error) =
+                std::thread::Builder::new().spawn_scoped(scope, || supervisor.watch())
+            {
+                trouble::reserve_room(&supervisor);
+                trouble::outlast(&supervisor, error.into())?;
+            }
+            Ok(())
+        };
+        let outcome = start_watching().and_then(|()| job::run(&supervisor, arguments));
         supervisor.end(outcome.unwrap_or_else(|error| Ending::Failed(error.to_string())))
     })
 }

@@ -8,10 +8,12 @@ use boincpack_support::files::write_durable;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::slot::Slot;
+use super::trouble::Setbacks;
 
-const FORMAT: u32 = 1;
+const MILESTONES_FORMAT: u32 = 2;
+const FIGURE_FORMAT: u32 = 1;
 const MILESTONES_FILE: &str = "milestones.json";
+const FIGURE_FILE: &str = "progress.json";
 /// The client takes 1 to mean that the task is over.
 const ALMOST_DONE: f64 = 0.9999;
 
@@ -25,17 +27,17 @@ pub struct Milestones {
     /// As it stood when these were written.
     figure: Figure,
     pub finished_steps: usize,
-    pub postponed_seconds: u64,
+    pub setbacks: Setbacks,
     /// The last wait for a card that this version serves.
     pub card_wait_seconds: u64,
     pub runs_after_repair: u32,
-    /// Outputs that the client gave as links, with where each leads.
+    /// Outputs that the client gave as links, with where each leads from the slot.
     pub output_links: BTreeMap<String, PathBuf>,
 }
 
 impl Milestones {
-    pub fn save(&self, slot: &Slot) -> io::Result<()> {
-        write_durable(&slot.work(MILESTONES_FILE), &serde_json::to_vec(self)?)
+    pub fn save(&self, work_folder: &Path) -> io::Result<()> {
+        write_durable(&work_folder.join(MILESTONES_FILE), &serde_json::to_vec(self)?)
     }
 }
 
@@ -54,7 +56,6 @@ pub struct Progress {
     pub milestones: Milestones,
     figure: Figure,
     saved_figure: Figure,
-    figure_file: PathBuf,
     /// The part of the whole that the current step covers.
     share: (f64, f64),
     pub seconds_since_movement: f64,
@@ -65,17 +66,16 @@ fn load<T: DeserializeOwned + Default>(path: &Path) -> T {
 }
 
 impl Progress {
-    pub fn load(slot: &Slot) -> Self {
-        let milestones = Milestones { format: FORMAT, ..load(&slot.work(MILESTONES_FILE)) };
-        let figure_file = slot.work("progress.json");
-        let latest: Figure = load(&figure_file);
+    pub fn load(work_folder: &Path) -> Self {
+        let milestones =
+            Milestones { format: MILESTONES_FORMAT, ..load(&work_folder.join(MILESTONES_FILE)) };
+        let latest: Figure = load(&work_folder.join(FIGURE_FILE));
         let figure = if latest > milestones.figure { latest } else { milestones.figure.clone() };
-        let figure = Figure { format: FORMAT, ..figure };
+        let figure = Figure { format: FIGURE_FORMAT, ..figure };
         Self {
             milestones,
             saved_figure: figure.clone(),
             figure,
-            figure_file,
             share: (0.0, 0.0),
             seconds_since_movement: 0.0,
         }
@@ -88,12 +88,12 @@ impl Progress {
 
     /// Saves the figure and then gives it, so that no restart reports less than was reported. It
     /// is tried only once, as the thread that answers the client must not wait for a scanner.
-    pub fn fraction_to_report(&mut self) -> f64 {
+    pub fn fraction_to_report(&mut self, work_folder: &Path) -> f64 {
         if self.figure != self.saved_figure {
-            let (json, scratch) =
-                (serde_json::to_vec(&self.figure), self.figure_file.with_extension("new"));
+            let file = work_folder.join(FIGURE_FILE);
+            let (json, scratch) = (serde_json::to_vec(&self.figure), file.with_extension("new"));
             if fs::write(&scratch, json.unwrap_or_default())
-                .and_then(|()| fs::rename(&scratch, &self.figure_file))
+                .and_then(|()| fs::rename(&scratch, &file))
                 .is_ok()
             {
                 self.saved_figure = self.figure.clone();
@@ -117,7 +117,7 @@ impl Progress {
     pub fn begin_alone(&mut self, place: usize) {
         self.share = (0.0, 1.0);
         if self.figure.step != place {
-            self.figure = Figure { format: FORMAT, step: place, ..Figure::default() };
+            self.figure = Figure { format: FIGURE_FORMAT, step: place, ..Figure::default() };
         }
     }
 
@@ -159,23 +159,38 @@ mod tests {
     #[test]
     fn a_restart_keeps_running_time_and_a_power_cut_keeps_what_was_flushed() {
         let folder = tempfile::tempdir().unwrap();
-        let slot = Slot { folder: folder.path().to_owned(), init: Default::default() };
-        fs::create_dir(slot.work("")).unwrap();
+        let work = folder.path();
         let start = || {
-            let mut progress = Progress::load(&slot);
+            let mut progress = Progress::load(work);
             [0, 1].into_iter().for_each(|place| progress.begin_step(place, &[0.0, 1.0]));
             progress
         };
         let mut progress = start();
         for fraction in [0.25, 0.5] {
-            progress.milestones_now().save(&slot).unwrap();
+            progress.milestones_now().save(work).unwrap();
             progress.add_running_time(3.0, true);
             progress.advance(fraction);
-            progress.fraction_to_report();
+            progress.fraction_to_report(work);
         }
-        assert_eq!((start().fraction_to_report(), start().step_seconds()), (0.5, 6.0));
-        fs::write(slot.work("progress.json"), [0; 40]).unwrap();
-        assert_eq!((start().fraction_to_report(), start().step_seconds()), (0.25, 3.0));
+        assert_eq!((start().fraction_to_report(work), start().step_seconds()), (0.5, 6.0));
+        fs::write(work.join(FIGURE_FILE), [0; 40]).unwrap();
+        assert_eq!((start().fraction_to_report(work), start().step_seconds()), (0.25, 3.0));
+    }
+
+    #[test]
+    fn milestones_of_both_formats_are_read() {
+        let fixture =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/format-2/slot");
+        let earlier = tempfile::tempdir().unwrap();
+        let format_1 = r#"{"format":1,"finished_steps":2,"postponed_seconds":0,"output_links":{"out":"/p/r"}}"#;
+        fs::write(earlier.path().join(MILESTONES_FILE), format_1).unwrap();
+        for (folder, link) in [(earlier.path(), "/p/r"), (&fixture, "../../projects/p/r")] {
+            let milestones = Progress::load(folder).milestones;
+            assert_eq!(
+                (milestones.finished_steps, &*milestones.output_links["out"]),
+                (2, Path::new(link))
+            );
+        }
     }
 
     #[test]

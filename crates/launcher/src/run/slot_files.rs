@@ -2,29 +2,34 @@
 
 use std::fs;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use boincpack_boinc::slot::link_target;
-use boincpack_pack::Job;
-use boincpack_support::files::{attempt, replace_with, unless_missing};
+use boincpack_boinc::slot::{is_reserved, link_target};
+use boincpack_pack::{Digest, Job};
+use boincpack_support::files::{attempt, replace_with};
 
 use super::slot::Slot;
 use super::supervisor::Supervisor;
-use crate::Error;
+use crate::{Error, sys};
+
+/// Beyond this many files, the quick way of flushing many is worth its cost.
+const MOST_FLUSHED_ONE_BY_ONE: usize = 1000;
 
 /// Inputs become copies, so that no task can change a file that the client has checked. An
-/// output's link is remembered and removed. The client makes its links anew at each start.
+/// output's link is remembered and removed, as the client may not make it again.
 pub fn prepare(supervisor: &Supervisor, job: &Job) -> Result<(), Error> {
-    let slot = &supervisor.slot.folder;
+    let slot = supervisor.slot.folder();
     for name in &job.inputs {
-        let path = name.under(slot);
-        if let Some(target) = link_target(&path) {
+        let path = name.under(&slot);
+        if let Some(target) = target_of(&path)? {
             copy(&target, &path)?;
         }
     }
     for name in &job.outputs {
-        let path = name.under(slot);
-        if let Some(target) = link_target(&path) {
+        let path = name.under(&slot);
+        if let Some(target) = target_of(&path)? {
+            // From the slot, it still leads there once the data directory has moved.
+            let target = target.strip_prefix(&slot).unwrap_or(&target).to_owned();
             supervisor.record(|milestones| {
                 drop(milestones.output_links.insert(name.to_string(), target))
             })?;
@@ -36,41 +41,61 @@ pub fn prepare(supervisor: &Supervisor, job: &Job) -> Result<(), Error> {
 
 /// Checks that every output is there, and copies those that were links to where they led.
 pub fn deliver_outputs(supervisor: &Supervisor, job: &Job) -> Result<(), Error> {
+    let slot = supervisor.slot.folder();
     let links = supervisor.state().progress.milestones.output_links.clone();
     for name in &job.outputs {
-        let path = name.under(&supervisor.slot.folder);
-        if !path.is_file() || link_target(&path).is_some() {
+        let path = name.under(&slot);
+        if !path.is_file() || target_of(&path)?.is_some() {
             return Err(Error::Failed(format!(
                 "the tasks ended without writing {name}, which the recipe lists as an output"
             )));
         }
-        if let Some(target) = links.get(name.as_str()) {
-            copy(&path, target)?;
+        if let Some(target) = links.get(name.as_str()).map(|target| slot.join(target)) {
+            copy(&path, &target)?;
+            let _ = target.parent().map(sys::flush_one);
         }
     }
     Ok(())
 }
 
+fn target_of(path: &Path) -> io::Result<Option<PathBuf>> {
+    attempt("read", path, || link_target(path))
+}
+
+/// The copy is on disk before it has its name.
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
     let mut original = attempt("read", from, || fs::File::open(from))?;
-    replace_with(to, |copy| io::copy(&mut original, copy.file_mut()).map(drop))
+    replace_with(to, |copy| io::copy(&mut original, copy).and_then(|_| copy.sync_all()))
 }
 
 /// Puts a finished task's files on disk, before the note that says it need not run again.
 pub fn flush(slot: &Slot) {
-    let entries = fs::read_dir(&slot.folder).into_iter().flatten().flatten();
-    for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file())) {
-        // Closing any handle to BOINC's lock file would give up the lock.
-        if !boincpack_boinc::slot::is_reserved(&entry.file_name().to_string_lossy()) {
-            let _ = fs::File::options()
-                .append(true)
-                .open(entry.path())
-                .and_then(|file| file.sync_data());
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(slot.folder()).into_iter().flatten().flatten() {
+        // These are not the task's, and closing any handle to BOINC's lock file would unlock it.
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if !is_reserved(&name) && !name.starts_with(Digest::SHIPPED_PREFIX) {
+            list_into(&mut paths, &entry);
         }
+    }
+    if paths.len() > MOST_FLUSHED_ONE_BY_ONE {
+        let _ = sys::flush_files(&paths, &|| Ok(()));
+    } else {
+        paths.iter().for_each(|path| drop(sys::flush_one(path)));
     }
 }
 
-/// A progress file left by an earlier task or start would be taken for this one's.
-pub fn forget(path: &Path) -> io::Result<()> {
-    unless_missing(attempt("remove", path, || fs::remove_file(path)))
+/// Adds a file, or a folder after all that it holds. No link is followed.
+fn list_into(paths: &mut Vec<PathBuf>, entry: &fs::DirEntry) {
+    let Ok(kind) = entry.file_type() else {
+        return;
+    };
+    if kind.is_dir() {
+        fs::read_dir(entry.path())
+            .into_iter()
+            .flatten()
+            .flatten()
+            .for_each(|inner| list_into(paths, &inner));
+    }
+    paths.extend((kind.is_dir() || kind.is_file()).then(|| entry.path()));
 }

@@ -1,23 +1,26 @@
 //! The thread that answers the client while the job works, and the one way out of the process.
 
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use boincpack_boinc::channels::Status;
-use boincpack_boinc::slot::{EXIT_ABORTED, EXIT_CHILD_FAILED, FINISH_FILE, TEMPORARY_EXIT_FILE};
+use boincpack_boinc::slot::{EXIT_ABORTED, EXIT_CHILD_FAILED, FINISH_FILE};
 use boincpack_pack::Job;
 use boincpack_support::files::write_atomic;
 
 use super::client::{Client, Request};
 use super::log::log;
+use super::output::Output;
 use super::progress::{Milestones, Progress};
 use super::slot::Slot;
+use super::trouble::RESERVE_FILE;
 use super::{Role, diagnosis};
 use crate::sys::{self, ProcessTree};
 
 const TICK: Duration = Duration::from_millis(100);
+/// Holds a byte for each start of a task that ended with the launcher killed outright.
+pub const UNFINISHED_STARTS_FILE: &str = "unfinished-starts";
 const TICKS_PER_REPORT: u32 = 5;
 /// A longer gap between ticks is a sleeping host or a stopped process, and not running time.
 const LONGEST_TICK: f64 = 1.0;
@@ -25,7 +28,11 @@ const LONGEST_TICK: f64 = 1.0;
 pub enum Ending {
     Finished,
     Failed(String),
-    Postponed { seconds: u64, reason: String, notice: bool },
+    /// The client has been told for how long.
+    Postponed {
+        seconds: u64,
+        reason: String,
+    },
     Quit,
     Aborted,
     ClientGone,
@@ -44,6 +51,7 @@ pub struct State {
     client: Option<Client>,
     pub progress: Progress,
     pub tree: Option<ProcessTree>,
+    pub output: Option<Output>,
     pub threads: u32,
     /// Whether a stock wrapper is to read our figure, as the task writes none.
     pub writes_progress_file: bool,
@@ -57,6 +65,7 @@ pub struct State {
 impl State {
     pub fn note_checkpoint(&mut self) {
         self.has_checkpointed = true;
+        self.progress.milestones.setbacks.note_checkpoint();
     }
 
     /// Forgets the task's processes, which have ended, and keeps their CPU time.
@@ -81,8 +90,9 @@ impl Supervisor {
             suspended: false.into(),
             state: Mutex::new(State {
                 client,
-                progress: Progress::load(&slot),
+                progress: Progress::load(&slot.work_folder()),
                 tree: None,
+                output: None,
                 threads: slot.threads(1.0),
                 writes_progress_file: false,
                 ended_cpu_time: 0.0,
@@ -105,7 +115,7 @@ impl Supervisor {
         change(&mut state.progress.milestones);
         let milestones = state.progress.milestones_now();
         drop(state);
-        milestones.save(&self.slot)
+        milestones.save(&self.slot.work_folder())
     }
 
     pub fn wait_while_suspended(&self) {
@@ -161,10 +171,11 @@ impl Supervisor {
     }
 
     fn report(&self, state: &mut State, fraction: Option<f64>) {
-        let fraction_done = fraction.unwrap_or(state.progress.fraction_to_report());
+        let fraction_done =
+            fraction.unwrap_or(state.progress.fraction_to_report(&self.slot.work_folder()));
         if state.writes_progress_file {
             let _ = write_atomic(
-                &self.file(Job::PROGRESS_FILE),
+                &self.slot.file(Job::PROGRESS_FILE),
                 format!("{fraction_done:.6}\n").as_bytes(),
             );
         }
@@ -186,10 +197,6 @@ impl Supervisor {
         }
     }
 
-    fn file(&self, name: &str) -> PathBuf {
-        self.slot.folder.join(name)
-    }
-
     pub fn end(&self, ending: Ending) -> ! {
         self.end_with(self.state(), ending)
     }
@@ -198,7 +205,11 @@ impl Supervisor {
     fn end_with(&self, mut state: MutexGuard<State>, ending: Ending) -> ! {
         state.measure_tree();
         state.tree.as_mut().map(ProcessTree::kill);
-        let fraction = state.progress.fraction_to_report();
+        state.output.take().map(Output::finish);
+        if state.tree.is_some() {
+            let _ = std::fs::remove_file(self.slot.work(UNFINISHED_STARTS_FILE));
+        }
+        let fraction = state.progress.fraction_to_report(&self.slot.work_folder());
         self.report(
             &mut state,
             Some(if matches!(ending, Ending::Finished) { 1.0 } else { fraction }),
@@ -206,7 +217,7 @@ impl Supervisor {
         let (outcome, code) = match &ending {
             Ending::Finished => ("finished".to_owned(), 0),
             Ending::Failed(reason) => (format!("failed: {reason}"), EXIT_CHILD_FAILED),
-            Ending::Postponed { seconds, reason, .. } => {
+            Ending::Postponed { seconds, reason } => {
                 (format!("postponed for {seconds} s: {reason}"), 0)
             }
             Ending::Quit => ("quitting, as the client asked".to_owned(), 0),
@@ -216,25 +227,21 @@ impl Supervisor {
         };
         log(&outcome);
         if matches!(ending, Ending::Failed(_) | Ending::Aborted) {
-            log(&diagnosis::host_summary(&self.slot.folder));
+            log(&diagnosis::host_summary(&self.slot.folder()));
         }
         log(&diagnosis::run_summary(
             &self.slot,
             state.threads,
             state.progress.seconds_since_movement,
         ));
-        let farewell = match ending {
+        match ending {
             Ending::Signal(signal) => sys::die_of(signal),
-            _ if self.role != Role::Main => None,
-            Ending::Finished | Ending::Failed(_) => Some((FINISH_FILE, format!("{code}\n"))),
-            Ending::Postponed { seconds, reason, notice } => Some((
-                TEMPORARY_EXIT_FILE,
-                format!("{seconds}\n{reason}\n{}", if notice { "notice\n" } else { "" }),
-            )),
-            _ => None,
-        };
-        if let Some((name, text)) = farewell {
-            let _ = write_atomic(&self.file(name), text.as_bytes());
+            Ending::Finished | Ending::Failed(_) if self.role == Role::Main => {
+                // The disk may be full, and the client restarts a task that leaves no such file.
+                let _ = std::fs::remove_file(self.slot.work(RESERVE_FILE));
+                let _ = write_atomic(&self.slot.file(FINISH_FILE), format!("{code}\n").as_bytes());
+            }
+            _ => {}
         }
         std::process::exit(code)
     }

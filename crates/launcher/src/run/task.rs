@@ -2,9 +2,8 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use boincpack_boinc::job::JobTask;
@@ -12,11 +11,15 @@ use boincpack_pack::{Job, Task};
 
 use super::diagnosis::Failure;
 use super::installs::Places;
-use super::log::{self, log};
+use super::log::log;
+use super::output::Output;
 use super::progress::creep;
-use super::supervisor::Supervisor;
-use super::{Role, slot_files, task_env};
+use super::slot::Slot;
+use super::supervisor::{Supervisor, UNFINISHED_STARTS_FILE};
+use super::trouble::MOST_RESTARTS;
+use super::{Role, task_env};
 use crate::Error;
+use crate::error::passing_cause;
 use crate::sys::{Exit, ProcessTree, Stamp, stamp};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -37,74 +40,98 @@ impl TaskRun<'_> {
     /// `None` if the task succeeded.
     pub fn run(&self) -> Result<Option<Failure>, Error> {
         let (supervisor, name) = (self.supervisor, &self.task.name);
-        let in_slot =
-            |name: &Option<String>| name.as_ref().map(|name| supervisor.slot.folder.join(name));
-        let own_file =
-            self.step.fraction_done_filename.clone().filter(|name| name != Job::PROGRESS_FILE);
-        let (progress_file, checkpoint_file) =
-            (in_slot(&own_file), in_slot(&self.step.checkpoint_filename));
-        if let Some(path) = &progress_file {
-            slot_files::forget(path)?;
-        }
-        let checkpoint = checkpoint_file.as_deref().and_then(stamp);
+        let slot = &supervisor.slot;
+        let own_progress_file =
+            self.step.fraction_done_filename.as_deref().filter(|name| *name != Job::PROGRESS_FILE);
+        let progress_file = own_progress_file.map(|name| WatchedFile::new(slot, name));
+        let checkpoint_file =
+            self.step.checkpoint_filename.as_deref().map(|name| WatchedFile::new(slot, name));
         let mut command = task_env::command(self)?;
         command.args(self.arguments);
         let program = command.get_program().to_owned();
+        self.count_start()?;
 
         let (reader, writer) = io::pipe()?;
-        let output = Output::forward(reader);
+        let output = Output::forward(reader)?;
         log(&format!("starting task {name}"));
         let mut state = supervisor.state_when_running();
+        state.output = Some(output);
         let spawned = ProcessTree::spawn(command, writer).map(|tree| state.tree = Some(tree));
         drop(state);
-        let exit = spawned.and_then(|()| {
-            self.follow(progress_file.as_deref(), checkpoint_file.as_deref(), checkpoint)
-        });
-        supervisor.state().retire_tree();
-        let last_output = output.finish();
+        let exit = spawned.and_then(|()| self.follow(progress_file, checkpoint_file));
+        let mut state = supervisor.state();
+        state.retire_tree();
+        let last_output = state.output.take().map(Output::finish).unwrap_or_default();
+        drop(state);
+        self.forget_starts();
         let failure = match exit {
             Ok(Exit::Code(0)) => return Ok(None),
             Ok(exit) => Failure::of_exit(name, exit, &last_output),
+            Err(error) if passing_cause(&error).is_some() => return Err(error.into()),
             Err(error) => Failure::of_start(name, Path::new(&program), &error),
         };
         if failure.came_from_outside {
-            // A host that shuts down ends the task a moment before it ends us, and that is no failure.
+            // A host that shuts down ends the task a moment before it ends us.
             std::thread::sleep(Duration::from_secs(1));
         }
         Ok(Some(failure))
     }
 
+    /// A kill that takes the launcher with the task leaves no record, and the client restarts it
+    /// for ever. So each start is counted until it ends in any other way, or makes progress.
+    fn count_start(&self) -> Result<(), Error> {
+        let path = self.supervisor.slot.work(UNFINISHED_STARTS_FILE);
+        if fs::metadata(&path).is_ok_and(|starts| starts.len() >= MOST_RESTARTS.into()) {
+            return Err(Error::Failed(format!(
+                "task {} and the launcher have been killed {MOST_RESTARTS} times with no progress. \
+                 The host may be out of memory. Run fewer tasks at once",
+                self.task.name
+            )));
+        }
+        let _ = fs::File::options()
+            .append(true)
+            .create(true)
+            .open(path)
+            .and_then(|mut file| file.write_all(b"."));
+        Ok(())
+    }
+
+    fn forget_starts(&self) {
+        let _ = fs::remove_file(self.supervisor.slot.work(UNFINISHED_STARTS_FILE));
+    }
+
     fn follow(
         &self,
-        progress_file: Option<&Path>,
-        checkpoint_file: Option<&Path>,
-        mut checkpoint: Option<Stamp>,
+        mut progress_file: Option<WatchedFile>,
+        mut checkpoint_file: Option<WatchedFile>,
     ) -> io::Result<Exit> {
         // The stock wrapper enforces the limit itself.
         let time_limit = self.step.time_limit.filter(|_| self.supervisor.role == Role::Main);
+        let expected_seconds = self.task.expected_seconds.filter(|_| progress_file.is_none());
         let mut is_out_of_time = false;
-        let mut last_read = 0.0;
         let mut next_flush = SECONDS_BETWEEN_FLUSHES;
         loop {
             std::thread::sleep(POLL);
-            // A file caught half written can read high, so a figure counts once it is seen twice.
-            let read = progress_file.and_then(read_fraction);
-            let fraction = read.map(|read| read.min(std::mem::replace(&mut last_read, read)));
-            let latest = checkpoint_file.and_then(stamp);
+            // Before the files are read, so that a task's last progress is seen.
+            let exit =
+                self.supervisor.state().tree.as_mut().expect("set at the start").try_wait()?;
+            let fraction = progress_file.as_mut().and_then(|file| file.fraction(exit.is_some()));
+            let has_checkpointed = checkpoint_file.as_mut().is_some_and(WatchedFile::has_changed);
 
             let mut state = self.supervisor.state();
             let seconds = state.progress.step_seconds();
-            let guess = self
-                .task
-                .expected_seconds
-                .filter(|_| progress_file.is_none())
-                .map(|expected| creep(seconds, expected));
-            state.progress.advance(fraction.or(guess).unwrap_or(0.0));
-            if latest.is_some() && std::mem::replace(&mut checkpoint, latest) != latest {
+            let earlier_setbacks = state.progress.milestones.setbacks.clone();
+            let has_progressed = fraction.is_some_and(|fraction| state.progress.advance(fraction));
+            if has_progressed {
+                state.progress.milestones.setbacks.note_progress();
+            }
+            if has_checkpointed {
                 state.note_checkpoint();
             }
-            let tree = state.tree.as_mut().expect("set when the task started");
-            if let Some(exit) = tree.try_wait()? {
+            if let Some(expected) = expected_seconds {
+                state.progress.advance(creep(seconds, expected));
+            }
+            if let Some(exit) = exit {
                 return Ok(if is_out_of_time { Exit::Code(0) } else { exit });
             }
             if !is_out_of_time && time_limit.is_some_and(|limit| seconds >= limit) {
@@ -112,15 +139,52 @@ impl TaskRun<'_> {
                     "task {} has reached its time limit, and counts as finished",
                     self.task.name
                 ));
-                tree.kill();
+                state.tree.as_mut().map(ProcessTree::kill);
                 is_out_of_time = true;
             }
+            let has_recovered = state.progress.milestones.setbacks != earlier_setbacks;
             drop(state);
-            if seconds >= next_flush {
+            if has_progressed || has_checkpointed {
+                self.forget_starts();
+            }
+            if seconds >= next_flush || has_recovered {
                 next_flush = seconds + SECONDS_BETWEEN_FLUSHES;
                 let _ = self.supervisor.record(|_| {});
             }
         }
+    }
+}
+
+/// A file in which the task shows its work. It is never removed, as it may hold more than that.
+struct WatchedFile<'a> {
+    slot: &'a Slot,
+    name: &'a str,
+    stamp: Option<Stamp>,
+    /// `None` until this run writes the file: what an earlier task left is not this one's figure.
+    last_read: Option<f64>,
+}
+
+impl<'a> WatchedFile<'a> {
+    fn new(slot: &'a Slot, name: &'a str) -> Self {
+        Self { slot, name, stamp: stamp(&slot.file(name)), last_read: None }
+    }
+
+    /// Whether it has been written since the last look.
+    fn has_changed(&mut self) -> bool {
+        let latest = stamp(&self.slot.file(self.name));
+        latest.is_some() && std::mem::replace(&mut self.stamp, latest) != latest
+    }
+
+    /// A file caught half written can read high, so a figure counts once it is seen twice, or
+    /// the task has ended.
+    fn fraction(&mut self, has_ended: bool) -> Option<f64> {
+        if self.last_read.is_none() && !self.has_changed() {
+            return None;
+        }
+        let before = *self.last_read.get_or_insert(0.0);
+        let read = read_fraction(&self.slot.file(self.name))?;
+        self.last_read = Some(read);
+        Some(if has_ended { read } else { read.min(before) })
     }
 }
 
@@ -132,57 +196,4 @@ fn read_fraction(path: &Path) -> Option<f64> {
     file.take(128).read_to_end(&mut end).ok()?;
     let number = String::from_utf8_lossy(&end).split_whitespace().last()?.parse().ok();
     number.filter(|fraction| (0.0..=1.0).contains(fraction))
-}
-
-/// Copies a task's output to the log, up to a limit, and keeps the end of it.
-struct Output {
-    tail: Arc<Mutex<Vec<u8>>>,
-    thread: std::thread::JoinHandle<()>,
-}
-
-impl Output {
-    const FORWARDED: usize = 8 << 20;
-    const KEPT: usize = 8 << 10;
-
-    fn forward(pipe: io::PipeReader) -> Self {
-        let tail = Arc::new(Mutex::new(Vec::new()));
-        let kept = tail.clone();
-        let thread = std::thread::spawn(move || {
-            let (mut pipe, mut line, mut total) =
-                (BufReader::with_capacity(64 << 10, pipe), Vec::new(), 0);
-            // Whole lines, so that the account key is never split between two writes.
-            while (&mut pipe)
-                .take(1 << 20)
-                .read_until(b'\n', &mut line)
-                .is_ok_and(|count| count > 0)
-            {
-                if pipe.buffer().contains(&b'\n') {
-                    continue;
-                }
-                if total < Self::FORWARDED {
-                    total += line.len();
-                    log::write(&line);
-                    if total >= Self::FORWARDED {
-                        log("the task has printed 8 MiB; the rest is left out unless it fails");
-                    }
-                }
-                let mut tail = kept.lock().expect("no panic while locked");
-                tail.append(&mut line);
-                let excess = tail.len().saturating_sub(Self::KEPT);
-                tail.drain(..excess);
-            }
-        });
-        Self { tail, thread }
-    }
-
-    /// Waits only briefly, as a service that the task talked to may hold the pipe open.
-    fn finish(self) -> Vec<u8> {
-        for _ in 0..1000 {
-            if self.thread.is_finished() {
-                break;
-            }
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        self.tail.lock().expect("no panic while locked").clone()
-    }
 }

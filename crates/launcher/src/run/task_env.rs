@@ -22,8 +22,9 @@ const THREAD_COUNTS: &str = "BOINCPACK_THREADS OMP_NUM_THREADS MKL_NUM_THREADS O
 pub fn command(run: &TaskRun) -> Result<Command, Error> {
     let slot = &run.supervisor.slot;
     let (environment, app) = (&run.places.environment, &run.places.app);
+    let slot_folder = sys::usable_path(&slot.folder(), 0);
     let expand =
-        |text: &str| expand(text, &[("$ENV", environment), ("$APP", app), ("$SLOT", &slot.folder)]);
+        |text: &str| expand(text, &[("$ENV", environment), ("$APP", app), ("$SLOT", &slot_folder)]);
     let (program, arguments) = run
         .task
         .run
@@ -36,8 +37,8 @@ pub fn command(run: &TaskRun) -> Result<Command, Error> {
     for folder in ["home", "tmp"].map(|name| slot.work(name)) {
         attempt("create", &folder, || std::fs::create_dir_all(&folder))?;
     }
-    let home = sys::roomy_path(&slot.work("home"), 160);
-    let temporary = sys::temporary_folder(&slot.folder, &format!("{WORK_FOLDER}/tmp"));
+    let home = sys::usable_path(&slot.work("home"), 160);
+    let temporary = sys::temporary_folder(&slot_folder, &format!("{WORK_FOLDER}/tmp"));
     command.envs(["HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"].map(|name| (name, &home)));
     command.envs(["TMPDIR", "TEMP", "TMP"].map(|name| (name, &temporary)));
     command.env("CUDA_CACHE_PATH", home.join("cuda-cache"));
@@ -52,6 +53,10 @@ pub fn command(run: &TaskRun) -> Result<Command, Error> {
         ("BOINCPACK_APP", app),
         ("CONDA_PREFIX", environment),
     ]);
+    // A script's first line names the real folder. Python before 3.11 splits that at a colon.
+    if cfg!(unix) && environment.starts_with("/proc") && environment.join("bin/python3").exists() {
+        command.env("PYTHONHOME", environment);
+    }
     let threads = slot.threads(run.job.cpus).to_string();
     command.envs(THREAD_COUNTS.split(' ').map(|name| (name, &threads)));
 

@@ -16,6 +16,19 @@ pub enum Exit {
     Code(i32),
     #[cfg_attr(windows, expect(dead_code, reason = "Windows has no signals"))]
     Signal(i32),
+    /// By a signal that the task sent to its own process group.
+    #[cfg_attr(windows, expect(dead_code, reason = "Windows has no signals"))]
+    OwnSignal(i32),
+}
+
+/// What one look at a path shows, with no link followed.
+pub struct FileFacts {
+    pub is_plain_file: bool,
+    pub size: u64,
+    /// Unix permission bits. On Windows only the write bits vary.
+    pub mode: u32,
+    /// How many hard links lead to it.
+    pub names: u64,
 }
 
 /// In bytes. What can still be committed counts swap, or the page file.

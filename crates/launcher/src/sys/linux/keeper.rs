@@ -1,14 +1,17 @@
 //! Running a task so that no descendant outlives it, even if the launcher is killed outright.
 //!
 //! The task's parent is a second copy of the launcher, the keeper. It adopts every orphan, and
-//! kills them all when the task ends or its socket to the launcher closes.
+//! kills them all when the task ends or its socket to the launcher closes. It also leads the
+//! task's process group, so that a script's `kill 0` reaches neither the launcher nor the client.
+//! The group gets no session of its own, in which Linux would ignore the task's low priority.
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicI32, Ordering};
 
 use boincpack_support::files::patiently;
 
@@ -16,6 +19,32 @@ use super::processes::{adopt_orphans, descendants_cpu_time, reap, signal_descend
 use crate::sys::Exit;
 
 const KEEPER_FLAG: &str = "--boincpack-keep";
+
+/// The keeper's task, once it has started.
+static TASK: AtomicI32 = AtomicI32::new(0);
+/// The last signal that the keeper got from within its group.
+static OWN_SIGNAL: AtomicI32 = AtomicI32::new(0);
+
+/// What the keeper tells the launcher as it ends, as one integer after another.
+#[derive(Default)]
+struct Report {
+    /// The system's error if the task never started, or else 0.
+    start_error: i32,
+    raw_status: i32,
+    own_signal: i32,
+}
+
+impl Report {
+    fn to_bytes(&self) -> Vec<u8> {
+        [self.start_error, self.raw_status, self.own_signal].map(i32::to_ne_bytes).concat()
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let numbers: [[u8; 4]; 3] = bytes.as_chunks().0.try_into().ok()?;
+        let [start_error, raw_status, own_signal] = numbers.map(i32::from_ne_bytes);
+        Some(Self { start_error, raw_status, own_signal })
+    }
+}
 
 pub struct ProcessTree {
     keeper: Child,
@@ -30,6 +59,7 @@ impl ProcessTree {
         let cpu_time_before = descendants_cpu_time();
         let (socket, keepers_end) = UnixStream::pair()?;
         let keeper = Command::new("/proc/self/exe")
+            .process_group(0)
             .arg(KEEPER_FLAG)
             .arg(task.get_program())
             .args(task.get_args())
@@ -38,7 +68,13 @@ impl ProcessTree {
             .stdin(OwnedFd::from(keepers_end))
             .stdout(output.try_clone()?)
             .stderr(output)
-            .spawn()?;
+            .spawn()
+            .map_err(|error| match error.kind() {
+                io::ErrorKind::NotFound => io::Error::other(
+                    "the launcher needs /proc, which is not mounted. Mount it where BOINC runs",
+                ),
+                _ => error,
+            })?;
         Ok(Self { keeper, socket, cpu_time_before })
     }
 
@@ -65,14 +101,20 @@ impl ProcessTree {
             return Ok(None);
         };
         end_descendants();
-        let mut report = String::new();
-        self.socket.read_to_string(&mut report)?;
-        let status = match report.parse() {
-            Ok(raw) => ExitStatus::from_raw(raw),
-            Err(_) if report.is_empty() => keepers_status,
-            Err(_) => return Err(io::Error::other(report)),
-        };
-        Ok(Some(status.signal().map_or(Exit::Code(status.code().unwrap_or(1)), Exit::Signal)))
+        let mut bytes = Vec::new();
+        self.socket.read_to_end(&mut bytes)?;
+        // A keeper that was killed has said nothing, and its fate is the task's.
+        let report = Report::from_bytes(&bytes)
+            .unwrap_or(Report { raw_status: keepers_status.into_raw(), ..Report::default() });
+        if report.start_error != 0 {
+            return Err(io::Error::from_raw_os_error(report.start_error));
+        }
+        let status = ExitStatus::from_raw(report.raw_status);
+        Ok(Some(match status.signal() {
+            Some(signal) if signal == report.own_signal => Exit::OwnSignal(signal),
+            Some(signal) => Exit::Signal(signal),
+            None => Exit::Code(status.code().unwrap_or(1)),
+        }))
     }
 }
 
@@ -92,17 +134,57 @@ pub fn run_helper_if_asked(arguments: &[OsString]) {
 }
 
 fn keep(task: &mut Command) -> io::Result<()> {
-    adopt_orphans();
-    let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let task = match patiently(|| task.stdin(Stdio::null()).spawn()) {
-        Ok(task) => task.id() as i32,
-        Err(error) => return write!(socket, "{error}"),
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let report = match run_to_end(task) {
+        Ok(raw_status) => {
+            Report { start_error: 0, raw_status, own_signal: OWN_SIGNAL.load(Ordering::Relaxed) }
+        }
+        Err(error) => Report {
+            start_error: error.raw_os_error().unwrap_or(libc::EINVAL),
+            ..Report::default()
+        },
     };
-    std::thread::spawn(|| {
+    end_descendants();
+    (&socket).write_all(&report.to_bytes())
+}
+
+/// Gives the task's raw exit status.
+fn run_to_end(task: &mut Command) -> io::Result<i32> {
+    adopt_orphans();
+    outlive_signals();
+    let task = patiently(|| task.stdin(Stdio::null()).spawn())?.id() as i32;
+    TASK.store(task, Ordering::Relaxed);
+    std::thread::Builder::new().spawn(|| {
         let _ = io::stdin().read_to_end(&mut Vec::new());
         signal_descendants(libc::SIGKILL, None);
-    });
-    let status = std::iter::from_fn(reap).find(|(pid, _)| *pid == task);
-    end_descendants();
-    write!(socket, "{}", status.map_or(libc::SIGKILL, |(_, status)| status))
+    })?;
+    let ended = std::iter::from_fn(reap).find(|(pid, _)| *pid == task);
+    Ok(ended.map_or(libc::SIGKILL, |(_, status)| status))
+}
+
+/// Catches what a task may send to its group. Ignoring these would pass on to the task.
+fn outlive_signals() {
+    extern "C" fn note(signal: libc::c_int, about: *mut libc::siginfo_t, _: *mut libc::c_void) {
+        // SAFETY: the kernel gives a valid pointer, and neither call takes one.
+        let (sender, is_in_group) = unsafe {
+            let sender = (*about).si_pid();
+            (sender, sender > 0 && libc::getpgid(sender) == libc::getpgrp())
+        };
+        // A task that has been reaped is in no group.
+        if is_in_group || sender == TASK.load(Ordering::Relaxed) {
+            OWN_SIGNAL.store(signal, Ordering::Relaxed);
+        }
+    }
+    use libc::{SIGBUS, SIGCHLD, SIGCONT, SIGFPE, SIGILL, SIGSEGV};
+    let left_alone = [SIGCHLD, SIGCONT, SIGSEGV, SIGBUS, SIGFPE, SIGILL];
+    for signal in (1..=libc::SIGRTMAX()).filter(|signal| !left_alone.contains(signal)) {
+        // SAFETY: zeros are a valid `sigaction`, and the handler makes only calls that are safe
+        // in one. A signal that cannot be caught is refused, which changes nothing.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            action.sa_sigaction = note as *const () as libc::sighandler_t;
+            action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
+            libc::sigaction(signal, &action, std::ptr::null_mut());
+        }
+    }
 }

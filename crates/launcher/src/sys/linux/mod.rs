@@ -4,9 +4,9 @@ mod processes;
 use std::ffi::{CString, OsStr};
 use std::fs;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, IntoRawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI32, Ordering};
 
@@ -14,9 +14,13 @@ use boincpack_boinc::channels::Channels;
 use boincpack_boinc::init_data::InitData;
 use boincpack_boinc::slot;
 
-use super::{Memory, Stamp};
+use super::{FileFacts, Memory, Stamp};
 pub use keeper::{ProcessTree, run_helper_if_asked};
 pub use processes::{is_alive, own_cpu_time};
+
+pub const OUT_OF_MEMORY: [i32; 1] = [libc::ENOMEM];
+/// Too many open files, for the process or the system, and too many processes or threads.
+pub const OUT_OF_HANDLES: [i32; 3] = [libc::EMFILE, libc::ENFILE, libc::EAGAIN];
 
 static SIGNAL: AtomicI32 = AtomicI32::new(0);
 
@@ -53,14 +57,33 @@ pub fn attach(slot: &Path, _: &InitData) -> Option<Channels> {
     Channels::map_file(&slot.join(slot::MAPPED_FILE)).ok()
 }
 
-/// Takes BOINC's lock on a slot, in the kind that its own programs use.
-pub fn lock_slot(path: &Path) -> io::Result<fs::File> {
+/// Takes BOINC's lock on a slot, in the kind that its own programs use. `None` if it is taken.
+pub fn lock_slot(path: &Path) -> io::Result<Option<fs::File>> {
     let file = open_for_writing(path, 0o644)?;
     let whole_file =
         libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
     // SAFETY: the descriptor is open, and the pointer is to a live `flock`.
-    checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLK, &whole_file) })?;
-    Ok(file)
+    let locked = checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLK, &whole_file) });
+    Ok(locked.ok().map(|()| file))
+}
+
+pub fn file_facts(path: &Path) -> io::Result<FileFacts> {
+    let found = fs::symlink_metadata(path)?;
+    Ok(FileFacts {
+        is_plain_file: found.is_file(),
+        size: found.len(),
+        mode: found.mode() & 0o7777,
+        names: found.nlink(),
+    })
+}
+
+pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    fs::set_permissions(path, fs::Permissions::from_mode(mode))
+}
+
+/// Puts one file, or one folder's list of names, on disk.
+pub fn flush_one(path: &Path) -> io::Result<()> {
+    fs::File::open(path)?.sync_all()
 }
 
 /// Whether standard error already leads to `file`, as it does under a client.
@@ -149,9 +172,16 @@ pub fn real_path(path: &Path) -> io::Result<PathBuf> {
     fs::canonicalize(path)
 }
 
-/// A spelling of `root` under which programs can open paths of `longest` bytes within it.
-pub fn roomy_path(root: &Path, _longest: usize) -> PathBuf {
-    root.to_owned()
+/// A spelling of `root` that programs can use. A list such as `PATH` cannot hold a name with a
+/// colon or semicolon, so such a folder is reached through a handle that stays open.
+pub fn usable_path(root: &Path, _longest: usize) -> PathBuf {
+    let splits_lists = root.as_os_str().as_bytes().iter().any(|byte| b":;".contains(byte));
+    match splits_lists.then(|| fs::File::open(root)) {
+        Some(Ok(folder)) => {
+            format!("/proc/{}/fd/{}", std::process::id(), folder.into_raw_fd()).into()
+        }
+        _ => root.to_owned(),
+    }
 }
 
 /// A socket's path holds 108 bytes, and Python's workers make theirs in the temporary folder.

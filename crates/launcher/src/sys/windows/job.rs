@@ -17,8 +17,9 @@ use windows_sys::Win32::System::JobObjects::{
     TerminateJobObject,
 };
 use windows_sys::Win32::System::Threading::{
-    CREATE_SUSPENDED, GetCurrentProcess, GetPriorityClass, GetProcessTimes, OpenProcess,
-    PROCESS_SUSPEND_RESUME, PROCESS_SYNCHRONIZE, SetPriorityClass, WaitForSingleObject,
+    CREATE_NO_WINDOW, CREATE_SUSPENDED, GetCurrentProcess, GetPriorityClass, GetProcessTimes,
+    OpenProcess, PROCESS_SUSPEND_RESUME, PROCESS_SYNCHRONIZE, SetPriorityClass,
+    WaitForSingleObject,
 };
 
 use super::{checked, ticks};
@@ -85,8 +86,9 @@ impl ProcessTree {
             SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size)
         })?;
 
-        // It starts suspended, so that it has no child before it is in the job.
-        task.creation_flags(CREATE_SUSPENDED)
+        // It starts suspended, so that it has no child before it is in the job. With a console
+        // of its own, its Ctrl-C events reach no process outside the task.
+        task.creation_flags(CREATE_SUSPENDED | CREATE_NO_WINDOW)
             .stdin(Stdio::null())
             .stdout(output.try_clone()?)
             .stderr(output);

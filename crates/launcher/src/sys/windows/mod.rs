@@ -12,11 +12,14 @@ use std::ptr::{null, null_mut};
 
 use boincpack_boinc::channels::{Channels, MEMORY_SIZE};
 use boincpack_boinc::init_data::InitData;
+use boincpack_support::files::is_busy;
 use windows_sys::Win32::Foundation::{FILETIME, HANDLE};
 use windows_sys::Win32::Globalization::{CP_ACP, MultiByteToWideChar};
 use windows_sys::Win32::Storage::FileSystem::{
-    BY_HANDLE_FILE_INFORMATION, GetDiskFreeSpaceExW, GetFileAttributesExW, GetFileExInfoStandard,
-    GetFileInformationByHandle, GetShortPathNameW, WIN32_FILE_ATTRIBUTE_DATA,
+    BY_HANDLE_FILE_INFORMATION, FILE_ATTRIBUTE_DIRECTORY, FILE_ATTRIBUTE_READONLY,
+    FILE_ATTRIBUTE_REPARSE_POINT, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT,
+    GetDiskFreeSpaceExW, GetFileAttributesExW, GetFileExInfoStandard, GetFileInformationByHandle,
+    GetShortPathNameW, WIN32_FILE_ATTRIBUTE_DATA,
 };
 use windows_sys::Win32::System::Diagnostics::Debug::{
     SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX, SetErrorMode,
@@ -27,9 +30,14 @@ use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleW, GetProcAddress
 use windows_sys::Win32::System::Memory::{FILE_MAP_ALL_ACCESS, MapViewOfFile, OpenFileMappingW};
 use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
 
-use super::{Memory, Stamp};
+use super::{FileFacts, Memory, Stamp};
 pub use card::{card_probe, run_helper_if_asked};
 pub use job::{ProcessTree, is_alive, own_cpu_time};
+
+/// No memory, no room in the page file, and no quota for either.
+pub const OUT_OF_MEMORY: [i32; 5] = [8, 14, 1454, 1455, 1816];
+/// Too many open files, processes or threads, and no system resources.
+pub const OUT_OF_HANDLES: [i32; 4] = [4, 89, 164, 1450];
 
 const MAX_PATH: usize = 259;
 const VERBATIM: &str = r"\\?\";
@@ -71,9 +79,42 @@ pub fn attach(_slot: &Path, init: &InitData) -> Option<Channels> {
     })
 }
 
-/// Takes BOINC's lock on a slot, in the kind that its own programs use.
-pub fn lock_slot(path: &Path) -> io::Result<fs::File> {
-    fs::File::options().write(true).create(true).truncate(false).share_mode(0).open(path)
+/// Takes BOINC's lock on a slot, in the kind that its own programs use. `None` if it is taken.
+pub fn lock_slot(path: &Path) -> io::Result<Option<fs::File>> {
+    match fs::File::options().write(true).create(true).truncate(false).share_mode(0).open(path) {
+        Err(error) if is_busy(&error) => Ok(None),
+        opened => opened.map(Some),
+    }
+}
+
+pub fn file_facts(path: &Path) -> io::Result<FileFacts> {
+    let also_folders_and_links = FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT;
+    let file =
+        fs::File::options().access_mode(0).custom_flags(also_folders_and_links).open(path)?;
+    let mut found = BY_HANDLE_FILE_INFORMATION::default();
+    // SAFETY: the handle is open, and the pointer is to a live struct.
+    checked(unsafe { GetFileInformationByHandle(file.as_raw_handle(), &mut found) })?;
+    let has = |attributes: u32| found.dwFileAttributes & attributes != 0;
+    Ok(FileFacts {
+        // A file that Windows has compacted is a reparse point too.
+        is_plain_file: !has(FILE_ATTRIBUTE_DIRECTORY | FILE_ATTRIBUTE_REPARSE_POINT)
+            || file.metadata()?.is_file(),
+        size: u64::from(found.nFileSizeHigh) << 32 | u64::from(found.nFileSizeLow),
+        mode: if has(FILE_ATTRIBUTE_READONLY) { 0o555 } else { 0o777 },
+        names: found.nNumberOfLinks.into(),
+    })
+}
+
+/// Only the owner's write bit counts.
+pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    let mut permissions = fs::metadata(path)?.permissions();
+    permissions.set_readonly(mode & 0o200 == 0);
+    fs::set_permissions(path, permissions)
+}
+
+/// Puts one file on disk. NTFS logs a folder's names with it.
+pub fn flush_one(path: &Path) -> io::Result<()> {
+    fs::File::options().write(true).open(path)?.sync_all()
 }
 
 /// A Windows client redirects nothing.
@@ -131,9 +172,6 @@ pub fn flush_files(files: &[PathBuf], tick: &dyn Fn() -> io::Result<()>) -> io::
     };
     for (place, path) in files.iter().enumerate() {
         tick()?;
-        if is_linked(path) {
-            continue;
-        }
         // A file that another program holds is left to the system, which writes it within seconds.
         let Ok(file) = fs::File::options().write(true).open(path) else {
             continue;
@@ -146,16 +184,6 @@ pub fn flush_files(files: &[PathBuf], tick: &dyn Fn() -> io::Result<()>) -> io::
         }
     }
     Ok(())
-}
-
-/// A file linked from another install is on disk already, and tasks may be running from it.
-fn is_linked(path: &Path) -> bool {
-    let mut facts = BY_HANDLE_FILE_INFORMATION::default();
-    if let Ok(file) = fs::File::options().access_mode(0).open(path) {
-        // SAFETY: the handle is open, and the pointer is to a live struct.
-        unsafe { GetFileInformationByHandle(file.as_raw_handle(), &mut facts) };
-    }
-    facts.nNumberOfLinks > 1
 }
 
 fn ticks(time: FILETIME) -> u64 {
@@ -236,10 +264,11 @@ fn verbatim(path: &Path) -> PathBuf {
 
 /// A spelling of `root` under which programs can open paths of `longest` bytes within it. Most
 /// hosts limit ordinary paths to 260 characters: the 8.3 spelling helps, and a verbatim one has
-/// no limit but is understood by fewer programs.
-pub fn roomy_path(root: &Path, longest: usize) -> PathBuf {
+/// no limit but is understood by fewer programs. The 8.3 spelling also has no semicolon, which would
+/// split a list such as `PATH`.
+pub fn usable_path(root: &Path, longest: usize) -> PathBuf {
     let has_room = |path: &Path| path.as_os_str().encode_wide().count() + 1 + longest <= MAX_PATH;
-    if has_room(root) {
+    if has_room(root) && !root.as_os_str().as_encoded_bytes().contains(&b';') {
         return root.to_owned();
     }
     let (long, mut short) = (wide(verbatim(root)), [0; MAX_PATH + 1]);
@@ -247,10 +276,11 @@ pub fn roomy_path(root: &Path, longest: usize) -> PathBuf {
     let count = unsafe { GetShortPathNameW(long.as_ptr(), short.as_mut_ptr(), short.len() as u32) };
     let short = short.get(..count as usize).filter(|units| !units.is_empty());
     let short = short.map(|units| plain(Path::new(&OsString::from_wide(units))));
-    short.filter(|short| has_room(short)).unwrap_or_else(|| verbatim(root))
+    let mut spellings = short.into_iter().chain([root.to_owned()]);
+    spellings.find(|path| has_room(path)).unwrap_or_else(|| verbatim(root))
 }
 
 pub fn temporary_folder(slot: &Path, relative: &str) -> PathBuf {
     const USUAL_DEPTH: usize = 100;
-    roomy_path(&slot.join(relative.replace('/', r"\")), USUAL_DEPTH)
+    usable_path(&slot.join(relative.replace('/', r"\")), USUAL_DEPTH)
 }
