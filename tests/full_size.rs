@@ -4,13 +4,11 @@ use boincpack_trial::Offer;
 
 use crate::real_client::Volunteer;
 use crate::split::real::assert_cuobjdump_agrees;
-use crate::support::{Sandbox, is_full_size, snapshot, workspace};
+use crate::support::{Sandbox, snapshot, workspace};
 
 #[test]
+#[ignore = "it downloads 4 GB; run ci/full-size"]
 fn pythongpu_runs_again_and_upgrades_with_only_what_it_must() {
-    if !is_full_size() {
-        skip!("it downloads 4 GB; run ci/full-size");
-    }
     let recipe = workspace().join("recipes/pythongpu");
     for platform in ["linux-cuda102", "linux-cuda113"] {
         let sandbox = Sandbox::new();
@@ -50,10 +48,8 @@ fn pythongpu_runs_again_and_upgrades_with_only_what_it_must() {
 }
 
 #[test]
+#[ignore = "it downloads 4 GB; run ci/full-size"]
 fn split_pytorch_and_cudnn_keep_their_cards_code() {
-    if !is_full_size() {
-        skip!("it downloads 4 GB; run ci/full-size");
-    }
     let sandbox = Sandbox::new();
     sandbox.recipe(
         r#"["windows-cuda113"]"#,
@@ -94,10 +90,8 @@ fn split_pytorch_and_cudnn_keep_their_cards_code() {
 }
 
 #[test]
+#[ignore = "it downloads 1 GB; run ci/full-size"]
 fn a_current_python_and_xgboost_run_on_cuda_12_and_on_the_cpu() {
-    if !is_full_size() {
-        skip!("it downloads 1 GB; run ci/full-size");
-    }
     let sandbox = Sandbox::new();
     let env = "conda = [\"python=3.13\"]\n[env.when.cuda12]\npypi = [\"xgboost==3.1.*\"]\n[env.when.cpu]\npypi = [\"xgboost-cpu\"]";
     sandbox.recipe(

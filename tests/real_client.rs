@@ -8,7 +8,7 @@ use boincpack_trial::client::{ACCOUNT_KEY, Client};
 use boincpack_trial::project::{Project, Report};
 use boincpack_trial::{Offer, Workunit};
 
-use crate::host::{probe, script};
+use crate::host::{SHELL, probe, script};
 use crate::real_packages::XGBOOST;
 use crate::support::{Sandbox, assert_has, flip_a_byte, wait_until};
 
@@ -179,8 +179,51 @@ fn the_client_refuses_a_pack_with_one_flipped_byte() {
     );
     let pack = sandbox.largest_pack("dist", 0);
     flip_a_byte(&pack);
-    sandbox.fails(
-        "try dist --timeout 5min",
-        &["FAILED", "signature verification failed", pack.file_name().unwrap().to_str().unwrap()],
+    let offer = Offer::open(&sandbox.path("dist"), "linux-cuda113").unwrap();
+    let mut volunteer = Volunteer::new(&sandbox, &offer);
+    let name = volunteer.get(&offer, &Workunit::default());
+    wait_until("the task is reported", || {
+        volunteer.client.update().unwrap();
+        volunteer.look(&name);
+        volunteer.project.ledger().reports.contains_key(&name)
+    });
+    assert_has(
+        &volunteer.project.ledger().reports[&name].stderr,
+        &["signature verification failed", pack.file_name().unwrap().to_str().unwrap()],
     );
+}
+
+fn shell_line(line: &str) -> Workunit {
+    Workunit { arguments: vec![line.to_owned()], ..Workunit::default() }
+}
+
+#[test]
+fn a_pack_that_is_damaged_after_its_download_is_fetched_again_at_the_next_restart() {
+    let sandbox = Sandbox::new();
+    let offer = Offer::open(&SHELL, "linux-cuda113").unwrap();
+    let mut volunteer = Volunteer::new(&sandbox, &offer);
+    let name = volunteer.get(&offer, &shell_line(":"));
+    volunteer.finish(&name);
+    let pack = offer.version.index.packs().max_by_key(|pack| pack.size).unwrap().file_name();
+    flip_a_byte(&volunteer.client.project_dir().join(&pack));
+    fs::remove_dir_all(volunteer.client.project_dir().join("boincpack")).unwrap();
+    volunteer.project.ledger().downloaded.clear();
+
+    let name = volunteer.get(&offer, &shell_line("helper"));
+    wait_until("the volunteer is told", || volunteer.client.log().contains("Restart BOINC"));
+    volunteer.client.stop();
+    volunteer.client.launch().unwrap();
+    assert_has(&volunteer.finish(&name).stderr, &["is damaged; removing it", "helped"]);
+    assert_eq!(Vec::from_iter(volunteer.project.ledger().downloaded.keys()), [&pack]);
+}
+
+#[test]
+fn the_client_outlives_a_scripts_kill_0_and_reports_all_of_its_log() {
+    let sandbox = Sandbox::new();
+    let offer = Offer::open(&SHELL, "linux-cuda113").unwrap();
+    let mut volunteer = Volunteer::new(&sandbox, &offer);
+    let line = "trap : TERM; kill 0; head -c 1 /dev/zero; printf end";
+    let name = volunteer.get(&offer, &shell_line(line));
+    assert_has(&volunteer.finish(&name).stderr, &["\\0end\nboincpack: finished"]);
+    volunteer.client.ensure_running().unwrap();
 }

@@ -9,8 +9,8 @@ use boincpack_environment::tools::{self, Tool};
 use crate::split::real::assert_cuobjdump_agrees;
 use crate::support::channel::{publish_wheel, serve};
 use crate::support::{
-    BOTH_SYSTEMS, LITTLE_OF_PYTHON, Sandbox, WINE, assert_has, builder, is_full_size, output_of,
-    snapshot, workspace,
+    BOTH_SYSTEMS, LITTLE_OF_PYTHON, Sandbox, WINE, assert_has, builder, output_of, snapshot,
+    workspace,
 };
 
 /// All four cells of our own recipe.
@@ -73,9 +73,6 @@ fn xgboost_trains_under_wine_with_its_patched_dll() {
 
 #[test]
 fn xgboost_trains_on_both_systems_with_the_older_cuda() {
-    if !is_full_size() {
-        skip!("it takes minutes; run ci/full-size");
-    }
     trains(&XGBOOST, "linux-cuda102");
     trains_with_its_patched_dll("windows-cuda102");
 }
@@ -95,9 +92,6 @@ fn split_xgboost_keeps_its_cards_code_and_trains_on_linux() {
 
 #[test]
 fn split_xgboost_keeps_its_cards_code_and_trains_under_wine() {
-    if !is_full_size() {
-        skip!("it takes minutes; run ci/full-size");
-    }
     split_xgboost_keeps_its_cards_code_and_trains("windows-cuda113", "xgboost.dll");
 }
 

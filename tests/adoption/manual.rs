@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::project::start_database_for;
-use crate::support::{BOINCPACK, Sandbox, assert_has, is_full_size, output_of, workspace};
+use crate::support::{BOINCPACK, Sandbox, assert_has, output_of, workspace};
 
 /// The contents of a page's fenced blocks in one language.
 fn blocks(page: &str, language: &str) -> Vec<String> {
@@ -49,11 +49,6 @@ fn every_shell_example_runs() {
         \"$PROJECT/sql\" 'INSERT INTO result (app_version_id, outcome) SELECT id, 1 FROM app_version'\n";
     let script =
         IN_ORDER.iter().flat_map(|page| blocks(page, "sh")).collect::<Vec<_>>().join(between);
-    // Full compression takes minutes, so only `ci/full-size` runs this line as it is written.
-    let full = "boincpack release --unsigned";
-    assert_has(&script, &[full]);
-    let script =
-        if is_full_size() { script } else { script.replace(full, &format!("{full} --quick")) };
     let log = output_of(sandbox.command("bash").args(["-exc", &script]));
     assert_has(
         &log,
@@ -88,9 +83,7 @@ fn the_schemas_are_current_and_tell_good_files_from_bad() {
             "save the output of `schema {kind}` in schemas/"
         );
     }
-    if !python.exists() {
-        skip!("the validator is missing; run ci/install");
-    }
+    needs!(python.exists(), "the validator");
     // One run for all, as the validator takes seconds to load.
     let script = "import json, sys, jsonschema\nfor schema, file in zip(sys.argv[1::2], sys.argv[2::2]):\n    \
         try:\n        jsonschema.validate(json.loads(file), json.load(open(schema)))\n        print('good')\n    \

@@ -7,9 +7,7 @@ use crate::support::{Sandbox, assert_has, output_of, workspace};
 #[test]
 fn the_bill_of_materials_is_valid_cyclonedx_and_licences_ship() {
     let (sandbox, python) = (Sandbox::new(), workspace().join("target/linters/bin/python"));
-    if !python.exists() {
-        skip!("the validator is missing; run ci/install");
-    }
+    needs!(python.exists(), "the validator");
     let validate = "import sys\nfrom cyclonedx.schema import SchemaVersion\n\
         from cyclonedx.validation.json import JsonStrictValidator\n\
         print(JsonStrictValidator(SchemaVersion.V1_5).validate_str(sys.argv[1]))";

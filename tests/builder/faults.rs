@@ -35,6 +35,28 @@ fn what_is_beyond_the_limits_is_refused_unread() {
 }
 
 #[test]
+fn deep_or_long_expressions_are_refused_wherever_they_stand() {
+    let sandbox = ready_folder(LINUX);
+    let deep = |inner: &str| format!("{}{inner}{}", "(".repeat(100_000), ")".repeat(100_000));
+    let long = format!("a; {}os_name=='x'", "os_name=='y' or ".repeat(100_000));
+    for (name, text, limit) in [
+        ("r.txt", format!("a; {}", deep("os_name=='x'")), "32 deep"),
+        ("r.txt", long, "8000 bytes"),
+        ("e.yml", format!("dependencies:\n - numpy {}", deep("1")), "32 deep"),
+    ] {
+        sandbox.write(name, text);
+        sandbox.fails(&format!("init new --from {name}"), &[name, limit]);
+    }
+    for list in [
+        format!("conda = [\"a {}\"]", deep("1")),
+        format!("exclude = [\"{}\"]", "{a,".repeat(100_000)),
+    ] {
+        sandbox.recipe(LINUX, &list, "tool");
+        sandbox.fails("lock r", &["recipe.toml", "32 deep"]);
+    }
+}
+
+#[test]
 fn a_second_release_is_told_to_wait_and_a_kill_harms_nothing() {
     let sandbox = with_data();
     sandbox.ok("release r --quick");

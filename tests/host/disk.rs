@@ -5,31 +5,97 @@ use crate::support::assert_has;
 
 on_both_systems!(
     a_short_allowance_postpones_for_a_day_and_then_fails,
-    a_full_disk_postpones_and_the_install_resumes
+    a_full_disk_postpones_and_the_install_resumes,
+    a_disk_with_no_free_block_gives_up_an_install_that_no_task_uses,
 );
 
 /// Gives the notice.
 #[track_caller]
 fn assert_postpones(slot: &Slot, task: &mut Task) -> String {
-    assert_eq!((exit_of(task), slot.read("boinc_finish_called")), (0, None), "{}", slot.stderr());
-    let request = slot.read("boinc_temporary_exit").unwrap();
-    let lines: Vec<&str> = request.lines().collect();
-    assert_eq!([lines[0], lines[2]], ["1200", "notice"]);
-    lines[1].to_owned()
+    let (seconds, reason, is_notice) = postponement(slot, task);
+    assert_eq!((seconds, is_notice), (1200, true));
+    reason
 }
 
 fn a_short_allowance_postpones_for_a_day_and_then_fails(os: Os) {
     let machine = Machine::new(&CHECKED[0], os);
-    let mut slot = machine.slot(0);
-    slot.init_overrides =
-        "<global_preferences><disk_max_used_gb>0.05</disk_max_used_gb></global_preferences>".into();
+    let short_slot = |number| {
+        let mut slot = machine.slot(number);
+        slot.init_overrides =
+            "<global_preferences><disk_max_used_gb>0.05</disk_max_used_gb></global_preferences>"
+                .into();
+        slot
+    };
+    let slot = short_slot(0);
     let notice = assert_postpones(&slot, &mut slot.start().unwrap());
     assert_has(&notice, &["needs 92.", "MB", "computing preferences"]);
     assert!(!machine.root().exists());
     for _ in 1..72 {
+        let_the_delay_pass(&slot);
         assert_postpones(&slot, &mut slot.start().unwrap());
     }
-    assert_has(&fails(&slot), &["no room for a day", "computing preferences"]);
+    let_the_delay_pass(&slot);
+    assert_has(&fails(&slot), &["waited a day for room", "computing preferences"]);
+
+    // Restarts that come early make no day, and we have the last word before the client has.
+    let slot = short_slot(1);
+    for _ in 0..95 {
+        let mut task = slot.start().unwrap();
+        assert_postpones(&slot, &mut task);
+    }
+    assert_has(&fails(&slot), &["postponed 95 times", "computing preferences"]);
+}
+
+fn let_the_delay_pass(slot: &Slot) {
+    let name = "boincpack-work/milestones.json";
+    let mut milestones: serde_json::Value =
+        serde_json::from_str(&slot.read(name).unwrap()).unwrap();
+    let start = &mut milestones["setbacks"]["last_wait"]["start"];
+    *start = (start.as_u64().unwrap() - 1200).into();
+    fs::write(slot.folder.join(name), milestones.to_string()).unwrap();
+}
+
+fn a_disk_with_no_free_block_gives_up_an_install_that_no_task_uses(os: Os) {
+    needs!(Path::new("/usr/sbin/mkfs.ext4").exists(), "mkfs.ext4");
+    for is_still_offered in [false, true] {
+        let sandbox = Sandbox::new();
+        let data_dir = sandbox.path("data");
+        let Some(mount) = Mount::ext4(&data_dir, &sandbox.path("image"), 200 << 20) else {
+            skip!("mounting a file system needs root")
+        };
+        let mut machine = Machine::at(sandbox, data_dir, &CHECKED[0], os);
+        succeeds(&machine.slot(0));
+        let (old_root, old) = (machine.root(), machine.upgrade(&probe::RELEASE));
+        if !is_still_offered {
+            machine.delete_files_of(&old);
+        }
+        let slot = machine.python_slot(1, "");
+        // What a client writes for each start must have room.
+        for name in ["stderr.txt", "init_data.xml", "boinc_mmap_file"] {
+            fs::write(
+                slot.folder.join(name),
+                if name == "stderr.txt" { vec![b'\n'] } else { vec![0; 8192] },
+            )
+            .unwrap();
+        }
+        mount.fill();
+        assert_has(&succeeds(&slot), &["removed the unused install env-"]);
+        assert!(!old_root.exists());
+    }
+}
+
+#[test]
+fn a_task_that_finds_the_disk_full_runs_again_when_there_is_room() {
+    let sandbox = Sandbox::new();
+    let data_dir = sandbox.path("data");
+    let Some(mount) = Mount::new(&data_dir, "60m") else {
+        skip!("mounting a file system needs root")
+    };
+    let machine = Machine::at(sandbox, data_dir, &SHELL, Os::Linux);
+    let slot = machine.shell_slot(0, "head -c 50000000 /dev/zero >large");
+    assert_has(&assert_postpones(&slot, &mut slot.start().unwrap()), &["of disk"]);
+    mount.resize("200m");
+    succeeds(&slot);
 }
 
 fn a_full_disk_postpones_and_the_install_resumes(os: Os) {
@@ -60,7 +126,7 @@ fn a_full_disk_postpones_and_the_install_resumes(os: Os) {
 }
 
 #[test]
-fn a_file_that_a_scanner_holds_is_waited_for_but_not_for_ever() {
+fn a_file_that_a_scanner_holds_is_waited_for_and_then_postpones_the_task() {
     let machine = Machine::new(&CHECKED[0], Os::Windows);
     let pack = machine
         .host
@@ -73,7 +139,7 @@ fn a_file_that_a_scanner_holds_is_waited_for_but_not_for_ever() {
     while_running(&scanner, &mut scanning, "the pack is held", |_| scanner.read("held").is_some());
 
     let name = pack.file_name().unwrap().to_str().unwrap();
-    assert_has(&fails(&machine.slot(0)), &["cannot read", name]);
+    assert_has(&postpones(&machine.slot(0)), &["virus scanner", "cannot read", name]);
 
     let slot = machine.slot(0);
     let mut task = slot.start().unwrap();

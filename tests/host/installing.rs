@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 
 use super::*;
-use crate::support::{assert_has, flip_a_byte, is_full_size, snapshot};
+use crate::support::{assert_has, flip_a_byte, snapshot};
 
 on_both_systems!(
     tasks_that_start_together_share_one_install,
@@ -12,7 +12,6 @@ on_both_systems!(
     damaged_files_are_restored_by_rename,
     a_task_is_not_blamed_for_damage_that_another_has_repaired,
     a_task_runs_again_only_twice,
-    a_damaged_pack_is_named,
     a_file_over_four_gib_installs_in_little_memory,
 );
 
@@ -70,6 +69,9 @@ fn a_frozen_installer_is_replaced_and_harms_nothing_when_it_thaws(os: Os) {
         second.stderr().contains("checked 121 files")
     });
     assert_has(&second.stderr(), &["taking over"]);
+
+    // The client would take a checkpoint for work of the task's own.
+    assert!(waiter.reports.iter().all(|report| report.checkpoint_cpu_time == 0.0));
 
     let before = snapshot(&machine.root());
     frozen.thaw();
@@ -155,18 +157,7 @@ fn a_task_runs_again_only_twice(os: Os) {
     assert_eq!(slot.read("started").unwrap(), "first first first ");
 }
 
-fn a_damaged_pack_is_named(os: Os) {
-    let machine = Machine::new(&CHECKED[0], os);
-    let name = machine.offer.version.index.environment.packs[1].file_name();
-    flip_a_byte(&machine.host.project_dir().join(&name));
-    assert_has(&fails(&machine.slot(0)), &[&format!("{name} is damaged")]);
-    assert!(!machine.is_committed());
-}
-
 fn a_file_over_four_gib_installs_in_little_memory(os: Os) {
-    if !is_full_size() {
-        skip!("it hashes 12 GiB; run ci/full-size");
-    }
     const SIZE: u64 = (4 << 30) + 4;
     static RELEASE: LazyLock<PathBuf> = LazyLock::new(|| {
         let sandbox = Sandbox::lasting("huge");

@@ -14,7 +14,7 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 fn kills_leave_no_wrong_byte_no_hang_and_no_second_copy(os: Os) {
-    let (wanted, seed) = (setting("BOINCPACK_KILLS", 15), setting("BOINCPACK_SEED", 1));
+    let (wanted, seed) = (setting("BOINCPACK_KILLS", 30), setting("BOINCPACK_SEED", 1));
     let mut draws = 0;
     let mut below = |limit: u64| {
         draws += 1;

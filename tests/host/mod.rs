@@ -19,12 +19,15 @@ macro_rules! on_both_systems {
 
 mod control;
 mod disk;
+mod downloads;
 mod environment;
 mod failures;
 mod installing;
 mod kills;
 mod progress;
+mod repairing;
 mod roles;
+mod troubles;
 mod updating;
 
 use std::fs;
@@ -110,6 +113,25 @@ static CHECKED: LazyLock<[PathBuf; 3]> = LazyLock::new(|| {
     ]
 });
 
+/// A few files of each kind, and a task with one file for both progress and checkpoints.
+pub static SHELL: LazyLock<PathBuf> = LazyLock::new(|| {
+    let sandbox = Sandbox::lasting("shell");
+    sandbox.recipe(r#"["linux-cuda113"]"#, "from = \"env\"", "work");
+    sandbox.edit(
+        "r/recipe.toml",
+        "run = ",
+        "fraction_done = \"state\"\ncheckpoint = \"state\"\nrun = ",
+    );
+    sandbox.write("r/env/bin/work", "#!/bin/sh\nprintf . >>runs\neval \"$1\"\n");
+    sandbox.write("r/env/bin/helper", "#!/bin/sh\necho helped\n");
+    sandbox.write("r/env/lib/deep/right", "right");
+    sandbox.write("r/env/lib/large", noise(1, 20 << 20));
+    fs::create_dir(sandbox.path("r/env/empty")).unwrap();
+    std::os::unix::fs::symlink("lib/deep/right", sandbox.path("r/env/link")).unwrap();
+    sandbox.ok("release r --quick");
+    sandbox.path("dist")
+});
+
 pub fn script(sandbox: &Sandbox, offer: &Offer, text: &str) -> Workunit {
     let path = sandbox.path(&boincpack_pack::Digest::of(text.as_bytes()).short(8));
     // Tests that share a host may send the same text at once, and none may read it half written.
@@ -140,6 +162,25 @@ impl Machine {
         let sandbox = Sandbox::new();
         let data_dir = sandbox.path("data");
         Self::at(sandbox, data_dir, release, os)
+    }
+
+    /// A Linux host whose one task runs its first argument as a shell line.
+    fn with_shell() -> Self {
+        Self::new(&SHELL, Os::Linux)
+    }
+
+    /// Runs the launcher with no client, behind the words in `before`. Gives its exit status.
+    fn run_alone(&self, slot: &Slot, before: &[&str]) -> Option<i32> {
+        let launcher = self.offer.version.main_program();
+        let mut command = Command::new("env");
+        command.args(before).arg(self.host.project_dir().join(launcher.file_name().unwrap()));
+        command.args(&slot.arguments).current_dir(&slot.folder).output().unwrap().status.code()
+    }
+
+    fn shell_slot(&self, number: usize, line: &str) -> Slot {
+        let mut slot = self.slot(number);
+        slot.arguments = vec![line.to_owned()];
+        slot
     }
 
     /// A slot for `text` on a host that all such tests share, where the probe is installed.
@@ -262,6 +303,20 @@ fn succeeds(slot: &Slot) -> String {
 fn fails(slot: &Slot) -> String {
     assert_eq!(exit_of(&mut slot.start().unwrap()), 195, "{}", slot.stderr());
     slot.stderr()
+}
+
+/// Gives the delay that the launcher asked for, its reason, and whether that is a notice.
+#[track_caller]
+fn postponement(slot: &Slot, task: &mut Task) -> (u64, String, bool) {
+    assert_eq!((exit_of(task), slot.read("boinc_finish_called")), (0, None), "{}", slot.stderr());
+    let request = slot.read("boinc_temporary_exit").unwrap();
+    let lines: Vec<&str> = request.lines().collect();
+    (lines[0].parse().unwrap(), lines[1].to_owned(), lines.get(2) == Some(&"notice"))
+}
+
+#[track_caller]
+fn postpones(slot: &Slot) -> String {
+    postponement(slot, &mut slot.start().unwrap()).1
 }
 
 fn touch(slot: &Slot, name: &str) {

@@ -8,30 +8,26 @@ use crate::support::{assert_has, flip_a_byte, snapshot};
 
 on_both_systems!(
     a_script_change_keeps_the_environment,
-    a_new_environment_links_what_is_whole_and_the_old_one_goes_when_unused,
+    a_new_environment_copies_what_is_whole_and_the_old_one_goes_when_unused,
     an_idle_install_goes_after_thirty_days_and_nothing_else_does,
-    files_are_copied_where_they_cannot_be_linked,
+    a_write_changes_one_file_even_where_an_earlier_launcher_linked_it,
 );
 
 impl Machine {
     /// Downloads another version, and gives the one that it replaces.
-    fn upgrade(&mut self, release: &Path) -> Offer {
+    pub(super) fn upgrade(&mut self, release: &Path) -> Offer {
         let offer = offer_of(release, self.offer.cell.os);
         self.host.download(&offer).unwrap();
         std::mem::replace(&mut self.offer, offer)
     }
 
     /// As a client does once an old version has no task left.
-    fn delete_files_of(&self, old: &Offer) {
+    pub(super) fn delete_files_of(&self, old: &Offer) {
         for name in old.cell.files.keys().filter(|name| !self.offer.cell.files.contains_key(*name))
         {
             fs::remove_file(self.host.project_dir().join(name)).unwrap();
         }
     }
-}
-
-fn inode(path: PathBuf) -> u64 {
-    path.metadata().unwrap().ino()
 }
 
 fn a_script_change_keeps_the_environment(os: Os) {
@@ -44,7 +40,7 @@ fn a_script_change_keeps_the_environment(os: Os) {
     assert_eq!(machine.installs().len(), 2);
 }
 
-fn a_new_environment_links_what_is_whole_and_the_old_one_goes_when_unused(os: Os) {
+fn a_new_environment_copies_what_is_whole_and_the_old_one_goes_when_unused(os: Os) {
     let mut machine = Machine::new(&CHECKED[0], os);
     let mut running = machine.slot(0);
     running.arguments = vec!["go".into()];
@@ -59,8 +55,8 @@ fn a_new_environment_links_what_is_whole_and_the_old_one_goes_when_unused(os: Os
     machine.delete_files_of(&old);
     let log = succeeds(&machine.slot(1));
     assert!(log.contains("checked 122 files") && !log.contains("WRONG FILE"), "{log}");
-    assert_eq!(inode(machine.root().join("lib/large")), inode(old_root.join("lib/large")));
-    assert_ne!(inode(machine.root().join("share/p5/f5")), inode(old_root.join("share/p5/f5")));
+    assert_has(&log, &["unpacked 15 kB"]);
+    assert_eq!(machine.root().join("lib/large").metadata().unwrap().nlink(), 1);
 
     touch(&running, "go");
     assert_finishes(&running, &mut task);
@@ -97,15 +93,21 @@ fn an_idle_install_goes_after_thirty_days_and_nothing_else_does(os: Os) {
     assert_eq!(others(), before);
 }
 
-fn files_are_copied_where_they_cannot_be_linked(os: Os) {
+fn a_write_changes_one_file_even_where_an_earlier_launcher_linked_it(os: Os) {
     let mut machine = Machine::new(&CHECKED[0], os);
-    let Some(_mount) = Mount::new(&machine.root(), "200m") else {
-        skip!("mounting a file system needs root")
-    };
     succeeds(&machine.slot(0));
+    let (old_root, old_files) = (machine.root(), snapshot(&machine.root()));
     machine.upgrade(&CHECKED[2]);
-    assert_has(&succeeds(&machine.slot(1)), &["unpacked 10 B", "checked 122 files"]);
-    assert_eq!(machine.root().join("lib/large").metadata().unwrap().nlink(), 1);
+    succeeds(&machine.slot(1));
+    let (linked, never_linked) =
+        (machine.root().join("share/p5/f5"), machine.root().join("share/p6/f6"));
+    fs::remove_file(&linked).unwrap();
+    fs::hard_link(old_root.join("share/p5/f5"), &linked).unwrap();
+
+    let log = succeeds(&machine.slot(2));
+    assert!(log.contains("takes 15 kB of disk") && !log.contains("installing"), "{log}");
+    [linked, never_linked].iter().for_each(|path| flip_a_byte(path));
+    assert_eq!(snapshot(&old_root), old_files);
 }
 
 #[test]

@@ -63,26 +63,38 @@ pub fn lasting_folder(name: &str) -> PathBuf {
     folder
 }
 
-/// Ends a test that this machine cannot run, and says so past the test runner's capture.
+/// Ends a test that this machine cannot run, and puts it on the list with which `ci/test` ends.
 macro_rules! skip {
     ($reason:expr) => {{
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        let line = format!("SKIPPED {test}: {}\n", $reason);
-        std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
+        $crate::support::note_skipped($reason);
         return;
     }};
 }
 
-/// Whether `ci/full-size` is running us, which has time for the slowest cases.
-pub fn is_full_size() -> bool {
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    let script = include_str!("../../ci/full-size");
-    let filters = script.lines().find_map(|line| line.split_once("set -- ")).unwrap().1;
-    assert!(
-        filters.split(' ').any(|filter| test.contains(filter)),
-        "{test} would run in full nowhere; add it to the list in ci/full-size"
-    );
-    std::env::var_os("BOINCPACK_FULL_SIZE").is_some()
+/// Skips a test that lacks something which `ci/install` provides. Once that has run, it fails.
+macro_rules! needs {
+    ($is_there:expr, $what:literal) => {
+        if !$is_there {
+            let has_installed = std::env::var_os("BOINCPACK_INSTALLED").is_some();
+            assert!(!has_installed, concat!($what, " is missing, though ci/install has run"));
+            skip!(concat!($what, " is missing; run ci/install"));
+        }
+    };
+}
+
+/// Says so past the test runner's capture.
+pub fn note_skipped(reason: &str) {
+    let line = format!("{}: {reason}\n", std::thread::current().name().unwrap_or_default());
+    std::io::stderr().write_all(format!("SKIPPED {line}").as_bytes()).unwrap();
+    if let Some(list) = std::env::var_os("BOINCPACK_SKIPPED") {
+        fs::File::options().append(true).open(list).unwrap().write_all(line.as_bytes()).unwrap();
+    }
+}
+
+/// Whether `strace` can watch a program here. A container may forbid that.
+pub fn can_trace() -> bool {
+    let traced = Command::new("strace").args(["-o", "/dev/null", "true"]).output();
+    traced.is_ok_and(|output| output.status.success())
 }
 
 #[track_caller]
@@ -273,6 +285,25 @@ impl Mount {
             .arg(folder)
             .output();
         output.ok()?.status.success().then(|| Self(folder.to_owned()))
+    }
+
+    /// An ext4 disk in the file `image`. Unlike in memory, even a new folder takes a block there.
+    pub fn ext4(folder: &Path, image: &Path, size: u64) -> Option<Self> {
+        fs::create_dir_all(folder).unwrap();
+        fs::File::create(image).unwrap().set_len(size).unwrap();
+        let options = ["-q", "-b", "4096", "-m", "0", "-O", "^has_journal"];
+        output_of(Command::new("/usr/sbin/mkfs.ext4").args(options).arg(image));
+        let output = Command::new("mount").args(["-o", "loop"]).arg(image).arg(folder).output();
+        output.ok()?.status.success().then(|| Self(folder.to_owned()))
+    }
+
+    /// Takes every free block, with the file that it gives.
+    pub fn fill(&self) -> PathBuf {
+        let mut filler = fs::File::create(self.0.join("filler")).unwrap();
+        for size in [1 << 20, 4096] {
+            while filler.write_all(&vec![1; size]).and_then(|()| filler.sync_all()).is_ok() {}
+        }
+        self.0.join("filler")
     }
 
     pub fn resize(&self, size: &str) {

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use boincpack_boinc::Version;
 use boincpack_project::Project;
-use boincpack_release::{Channel, History, Label, Manifest};
+use boincpack_release::{Channel, History, Label, Manifest, check_if_present};
 use boincpack_support::progress::Reporter;
 
 use crate::flags::{Number, Numbering};
@@ -19,7 +19,11 @@ impl<'a> Numbers<'a> {
     pub fn open(flags: &Numbering, reporter: &'a dyn Reporter) -> Result<Self> {
         let project =
             flags.project.as_ref().map(|place| Project::open(place, reporter)).transpose()?;
-        let previous = flags.previous.as_deref().map(Manifest::read).transpose()?;
+        let previous = flags
+            .previous
+            .as_deref()
+            .map(|folder| check_if_present(folder, reporter))
+            .transpose()?;
         Ok(Self { wanted: flags.version, project, previous, reporter })
     }
 
@@ -45,6 +49,11 @@ impl<'a> Numbers<'a> {
             Some(Number::Auto) => self.history(name, channel)?.next(own),
             None => own,
         })
+    }
+
+    /// Whether a release would keep an earlier one's number if it had the same content.
+    pub fn depends_on_content(&self, name: &str, channel: Channel) -> Result<bool> {
+        Ok(self.wanted == Some(Number::Auto) && !self.history(name, channel)?.reusable.is_empty())
     }
 
     pub fn label(&self, release: &Manifest, channel: Channel) -> Result<Label> {

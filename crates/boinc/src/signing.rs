@@ -61,12 +61,36 @@ impl PrivateKey {
             PUBLIC_LEN => return Err(Error::PublicGiven),
             _ => return Err(Error::NotAKey),
         }
+        Self::of_numbers(&bytes)
+    }
+
+    fn of_numbers(bytes: &[u8]) -> Result<Self, Error> {
         let field =
             |start: usize, len: usize| BoxedUint::from_be_slice_vartime(&bytes[start..][..len]);
         let primes = vec![field(3 * FULL, HALF), field(3 * FULL + HALF, HALF)];
         let (n, e, d) = (field(0, FULL), field(FULL, FULL), field(2 * FULL, FULL));
         let key = rsa::PrivateKey::from_components(n, e, d, primes);
         key.map(Self).map_err(|_| Error::Damaged)
+    }
+
+    /// Whether these hex digits, in lower case, hold the numbers of a private key as BOINC writes
+    /// them. The run of zeros that pads the public exponent shows where to look.
+    pub fn is_among(digits: &[u8]) -> bool {
+        const PADDING: [u8; 2 * FULL - 16] = [b'0'; 2 * FULL - 16];
+        /// The modulus, both exponents and both primes.
+        const TELLING: usize = 3 * FULL + 2 * HALF;
+        let is_key_around = |exponent: usize| {
+            let start = exponent.checked_sub(2 * FULL).filter(|_| digits[exponent - 1] != b'0');
+            let numbers =
+                start.and_then(|start| hex::decode(digits.get(start..start + 2 * TELLING)?).ok());
+            numbers.is_some_and(|numbers| Self::of_numbers(&numbers).is_ok())
+        };
+        memchr::memmem::find_iter(digits, &PADDING).any(is_key_around)
+    }
+
+    /// A number that no one without the key knows, as any format of key holds it.
+    pub fn secret_bytes(&self) -> Vec<u8> {
+        padded(self.0.primes()[0].as_ref(), HALF)
     }
 
     pub fn to_text(&self) -> Result<String, Error> {

@@ -51,6 +51,7 @@ kinds! {
     OutputSize "output-size",
     Progress "progress",
     Xml "xml",
+    PrivateKey "private-key",
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

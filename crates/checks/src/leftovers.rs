@@ -1,6 +1,7 @@
 //! What assembling could not carry over, and what it carried over from the builder.
 
 use anyhow::Result;
+use boincpack_environment::Environment;
 use memchr::memmem;
 use rayon::prelude::*;
 
@@ -10,8 +11,8 @@ use crate::{Finding, Kind, Subject};
 /// Scripts and settings are smaller than this.
 const LARGEST_SEARCHED: u64 = 1 << 20;
 
-pub fn check(subject: &Subject) -> Result<Vec<Finding>> {
-    let environment = subject.environment;
+/// What does not ship as the packages had it. This is said even when the checks are off.
+pub fn not_carried_over(environment: &Environment) -> Vec<Finding> {
     let links = environment.dangling_links.iter().map(|(link, target)| {
         let cause = format!("it links to {target}, which no package has, so it is left out");
         Kind::DanglingLink.warning(&format!("$ENV/{link}"), cause, "add that package if it matters")
@@ -23,7 +24,11 @@ pub fn check(subject: &Subject) -> Result<Vec<Finding>> {
             "if the app needs it, set it under [env.variables]",
         )
     });
-    let mut findings: Vec<Finding> = links.chain(settings).collect();
+    links.chain(settings).collect()
+}
+
+pub fn check(subject: &Subject) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
     // An adopted environment has had its scripts run, and only it was ever on the builder's disk.
     let adopted = subject.recipe.adopted(subject.platform)?;
     for file in subject.shipped.files().filter(|_| adopted.is_none()) {

@@ -20,6 +20,7 @@ use boincpack_environment::{Builder, Environment};
 use boincpack_pack::Job;
 
 pub use finding::{Finding, Kind, Severity, Waivers};
+pub use leftovers::not_carried_over;
 use shipped::Shipped;
 
 /// One assembled cell, as the checks see it.

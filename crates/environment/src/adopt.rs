@@ -70,7 +70,8 @@ pub fn adopt(builder: Builder, source: &Path, os: Os) -> Result<Adopted> {
     mark_prefixes(&mut files, &records, &old_prefixes, os)?;
     let owners = owners(&files, &records, python.as_ref())?;
     let mut packages: BTreeMap<Owner, Files> = BTreeMap::new();
-    for (path, input) in files.into_iter().filter(|(path, _)| !is_leftover(path)) {
+    leave_out_leftovers(&mut files);
+    for (path, input) in files {
         let owner = owners
             .get(path.as_str())
             .cloned()
@@ -81,11 +82,25 @@ pub fn adopt(builder: Builder, source: &Path, os: Os) -> Result<Adopted> {
     Ok(Adopted { packages: packages.collect(), sha256 })
 }
 
-fn is_leftover(path: &TreePath) -> bool {
-    let text = path.as_str();
-    text.ends_with("_bak")
-        || text.split('/').next() == Some("conda-meta")
-        || path.file_name().starts_with("conda-unpack")
+/// What served only to install or patch the environment where it stood before.
+fn leave_out_leftovers(files: &mut Files) {
+    let rule_for = |path: &TreePath| {
+        let text = path.as_str();
+        let patched_dll =
+            text.strip_suffix("_bak").filter(|dll| dll.to_lowercase().ends_with(".dll"));
+        let is_command = matches!(path.parent(), Some("bin" | "Scripts"));
+        if patched_dll.is_some_and(|dll| files.contains_key(dll)) {
+            Some("*.dll_bak")
+        } else if text.split('/').next() == Some("conda-meta") {
+            Some("conda-meta")
+        } else {
+            (is_command && path.file_name().starts_with("conda-unpack")).then_some("conda-unpack")
+        }
+    };
+    let rules = Vec::from_iter(files.keys().map(rule_for));
+    for (input, rule) in files.values_mut().zip(rules) {
+        rule.into_iter().for_each(|rule| input.leave_out(rule));
+    }
 }
 
 /// `tar cf env.tar env` puts everything under one folder, which is not part of the environment.
@@ -151,8 +166,10 @@ fn mark_prefixes(
         }
         files.par_iter_mut().try_for_each(|(path, input)| match input {
             Input::Symlink(target) => {
-                if let Some(inside) = target.strip_prefix(&format!("{prefix}/")) {
-                    *target = path.link_to(inside);
+                let inside = target.strip_prefix(prefix.as_str());
+                if let Some(inside) = inside.filter(|rest| rest.is_empty() || rest.starts_with('/'))
+                {
+                    *target = format!("{}.{inside}", "../".repeat(path.ancestors().count()));
                 }
                 Ok(())
             }

@@ -115,11 +115,12 @@ pub fn assemble(
     }
     builder.reporter.step(&format!("Assembling {}", platform.name), 0);
     for package in &mut packages {
-        package.files.retain(|path, _| !bytecode::is_foreign(path));
+        bytecode::leave_out_foreign(&mut package.files);
     }
     let mut merger = Merger::new(&target.env, platform.os)?;
     let mut tree = merger.merge(packages)?;
-    let mut app = app_tree(builder, recipe, platform.os)?;
+    let mut excluded = merger.exclusions.tally;
+    let mut app = app_tree(builder, recipe, platform.os, &mut excluded)?;
     let mut builder_python = None;
 
     if let (Some(python), Some(tool)) = (&python, &section.bytecode) {
@@ -143,14 +144,20 @@ pub fn assemble(
         app,
         python,
         variables,
-        excluded: merger.exclusions.tally,
+        excluded,
         builder_python,
         dangling_links: merger.dangling_links,
         unset_variables: not_honoured,
     })
 }
 
-fn app_tree(builder: Builder, recipe: &Recipe, os: Os) -> Result<Tree> {
+/// Adds what it leaves out to `excluded`.
+fn app_tree(
+    builder: Builder,
+    recipe: &Recipe,
+    os: Os,
+    excluded: &mut BTreeMap<String, Excluded>,
+) -> Result<Tree> {
     let mut package =
         Package::new(Owner::new(Source::Files, "the app's files", ""), BTreeMap::new());
     for listed in &recipe.app.files {
@@ -158,8 +165,12 @@ fn app_tree(builder: Builder, recipe: &Recipe, os: Os) -> Result<Tree> {
         ensure!(start.exists(), "[app] files lists {}, which does not exist", start.display());
         package.files.extend(folder::read(builder.cache, &recipe.folder, &start, Links::Follow)?);
     }
-    package.files.retain(|path, _| !bytecode::is_foreign(path));
+    bytecode::leave_out_foreign(&mut package.files);
     folder::mark_programs(&mut package.files)?;
     let everything = Env { default_excludes: Some(false), ..Env::default() };
-    Merger::new(&everything, os)?.merge(vec![package])
+    let mut merger = Merger::new(&everything, os)?;
+    merger.exclusions.tally = std::mem::take(excluded);
+    let tree = merger.merge(vec![package])?;
+    *excluded = merger.exclusions.tally;
+    Ok(tree)
 }

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use crate::cache::Shelf;
 use crate::package::{Owner, tree_path};
-use crate::store::{self, StoreWriter};
+use crate::store::{self, Files, StoreWriter};
 use crate::tools::Installed;
 use crate::tree::{Node, Tree};
 use crate::{Builder, Python};
@@ -31,6 +31,11 @@ type Sources<'a> = Vec<(&'a TreePath, &'a Content)>;
 /// Bytecode that came with a package is checked against file times that no install keeps.
 pub fn is_foreign(path: &TreePath) -> bool {
     path.as_str().split('/').any(|part| part == "__pycache__")
+}
+
+pub fn leave_out_foreign(files: &mut Files) {
+    let foreign = files.iter_mut().filter(|(path, _)| is_foreign(path));
+    foreign.for_each(|(_, input)| input.leave_out("__pycache__"));
 }
 
 impl Compiler<'_> {

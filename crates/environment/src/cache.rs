@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use boincpack_pack::Digest;
-use boincpack_support::files::{tree_size, unless_missing};
+use boincpack_support::files::{tree_size, unless_missing, write_atomic};
 use boincpack_support::process::variable;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::known_files::KnownFiles;
 
@@ -40,6 +41,18 @@ pub struct Cache {
     pub(crate) known_files: KnownFiles,
 }
 
+/// A temporary folder in the cache. It borrows the cache, whose lock keeps other runs from clearing it.
+pub struct Scratch<'a> {
+    folder: tempfile::TempDir,
+    _cache: &'a Cache,
+}
+
+impl Scratch<'_> {
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
 impl Cache {
     /// `BOINCPACK_CACHE`, or `boincpack` in the user's cache folder.
     pub fn default_root() -> Result<PathBuf> {
@@ -63,8 +76,8 @@ impl Cache {
     }
 
     /// A folder that is removed when dropped, on the cache's own file system.
-    pub fn scratch(&self) -> Result<tempfile::TempDir> {
-        Ok(tempfile::tempdir_in(self.root.join("scratch"))?)
+    pub fn scratch(&self) -> Result<Scratch<'_>> {
+        Ok(Scratch { folder: tempfile::tempdir_in(self.root.join("scratch"))?, _cache: self })
     }
 
     fn path(&self, shelf: Shelf, key: Digest) -> PathBuf {
@@ -79,7 +92,7 @@ impl Cache {
     }
 
     /// Makes a filled scratch folder the entry for `key`, unless another run was first.
-    pub fn put(&self, shelf: Shelf, key: Digest, filled: tempfile::TempDir) -> Result<PathBuf> {
+    pub fn put(&self, shelf: Shelf, key: Digest, filled: Scratch) -> Result<PathBuf> {
         let path = self.path(shelf, key);
         fs_err::create_dir_all(self.root.join(shelf.name()))?;
         fs_err::File::create(filled.path().join("used"))?;
@@ -175,4 +188,51 @@ impl Cache {
 fn open_lock(path: &Path) -> Result<std::fs::File> {
     let mut options = fs_err::OpenOptions::new();
     Ok(options.read(true).append(true).create(true).open(path)?.into())
+}
+
+/// Writes a file of the cache, and beside it the hash by which [`read_sealed`] knows it.
+pub fn write_sealed(path: &Path, bytes: &[u8]) -> Result<()> {
+    write_atomic(path, bytes)?;
+    Ok(write_atomic(&seal_of(path), Digest::of(bytes).to_string().as_bytes())?)
+}
+
+/// Fails unless the file has the very bytes that [`write_sealed`] gave it.
+pub fn read_sealed(path: &Path) -> Result<Vec<u8>> {
+    let (bytes, seal) = (fs_err::read(path)?, fs_err::read_to_string(seal_of(path))?);
+    ensure!(Digest::of(&bytes).to_string() == seal, "{} is damaged", path.display());
+    Ok(bytes)
+}
+
+/// Notes the hash of all that a program has left in `folder`, for [`is_as_sealed`].
+pub fn seal_folder(folder: &Path) -> Result<()> {
+    Ok(write_atomic(&seal_of(folder), hash_folder(folder)?.to_string().as_bytes())?)
+}
+
+/// Whether nothing in `folder` has changed since [`seal_folder`].
+pub fn is_as_sealed(folder: &Path) -> bool {
+    let seal = std::fs::read_to_string(seal_of(folder));
+    seal.is_ok_and(|seal| hash_folder(folder).is_ok_and(|found| found.to_string() == seal))
+}
+
+fn seal_of(path: &Path) -> PathBuf {
+    path.with_added_extension("sha256")
+}
+
+/// Covers the folder's own path too, which installed files may hold. Python's caches come and go.
+fn hash_folder(folder: &Path) -> Result<Digest> {
+    let walk = WalkDir::new(folder).sort_by_file_name().into_iter();
+    let entries: Vec<DirEntry> =
+        walk.filter_entry(|entry| entry.file_name() != "__pycache__").collect::<Result<_, _>>()?;
+    // With no rayon: the caller may hold a lock that a stolen job would wait for.
+    let hashes = entries.iter().map(|entry| {
+        let content = match entry.file_type() {
+            kind if kind.is_file() => Digest::of_file(entry.path())?,
+            kind if kind.is_symlink() => {
+                Digest::of(fs_err::read_link(entry.path())?.as_os_str().as_encoded_bytes())
+            }
+            _ => Digest::of(&[]),
+        };
+        Ok((entry.path().to_string_lossy(), content))
+    });
+    Ok(Digest::of_json(&hashes.collect::<Result<Vec<_>>>()?))
 }

@@ -76,12 +76,15 @@ impl Exclusions {
             paths.is_match(path) && !(*is_default && self.always_needed.is_match(path))
         };
         let rule = self.rules.iter().find(applies).filter(|_| !self.keep.is_match(path));
-        if let Some((name, ..)) = rule {
-            let tally = self.tally.entry(name.clone()).or_default();
-            tally.files += 1;
-            tally.bytes += size;
-        }
-        rule.is_some()
+        let name = rule.map(|(name, ..)| name.clone());
+        name.inspect(|name| self.count(name, size)).is_some()
+    }
+
+    /// Notes that `rule` has left out one more file.
+    pub fn count(&mut self, rule: &str, size: u64) {
+        let tally = self.tally.entry(rule.to_owned()).or_default();
+        tally.files += 1;
+        tally.bytes += size;
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use boincpack_pack::Digest;
-use boincpack_support::{files::write_atomic, text::read_text};
+use boincpack_support::{files::write_durable, text::read_text};
 use serde::{Deserialize, Serialize};
 
 use crate::toml_file;
@@ -103,6 +103,6 @@ impl Lock {
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
-        Ok(write_atomic(path, self.to_text()?.as_bytes())?)
+        Ok(write_durable(path, self.to_text()?.as_bytes())?)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use boincpack_pack::TreePath;
 use boincpack_pack::relocate::{Relocations, Style};
 use boincpack_pack::write::{Content, Input, InputFile};
@@ -13,6 +13,8 @@ use crate::store::Files;
 
 /// Stands for the install folder in files that we write. conda uses the same text.
 pub const PLACEHOLDER: &str = "/opt/anaconda1anaconda2anaconda3";
+/// Metadata is read into memory.
+const LARGEST_METADATA: u64 = 500_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -78,11 +80,33 @@ pub fn tree_path(path: impl Into<String>) -> Result<TreePath> {
     TreePath::new(path).map_err(anyhow::Error::msg)
 }
 
+/// The path for a name that was found in a folder or archive. If hosts cannot hold that name, this
+/// gives the reason too, and a path with `?` for each odd character, which a pattern can exclude.
+pub fn found_path(name: &[u8]) -> Result<(TreePath, Option<String>)> {
+    let text = String::from_utf8_lossy(name);
+    let fault = match std::str::from_utf8(name).map(TreePath::new) {
+        Ok(Ok(path)) => return Ok((path, None)),
+        Ok(Err(_)) if text.contains(|c: char| c == '\\' || c.is_control()) => {
+            format!("has a backslash or control character in its name, `{}`", text.escape_debug())
+        }
+        Ok(Err(_)) => "has too long a name".to_owned(),
+        Err(_) => "has a name that is not UTF-8".to_owned(),
+    };
+    let plain = text.replace(|c: char| c == '\\' || c == '\u{fffd}' || c.is_control(), "?");
+    let parts = Vec::from_iter(plain.split('/').map(|part| &part[..part.floor_char_boundary(255)]));
+    let whole = parts.join("/");
+    Ok((tree_path(whole[..whole.floor_char_boundary(2000)].trim_end_matches('/'))?, Some(fault)))
+}
+
 /// The text of a metadata file, or `None` if the package has no such file.
 pub fn read_member(files: &Files, path: &str) -> Result<Option<String>> {
     let Some(Input::File(file)) = files.get(path) else {
         return Ok(None);
     };
+    ensure!(
+        file.content.size() <= LARGEST_METADATA,
+        "{path} is larger than 500 MB, the limit for metadata"
+    );
     let bytes = file.content.to_vec().with_context(|| format!("cannot read {path}"))?;
     Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
 }

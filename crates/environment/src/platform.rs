@@ -4,16 +4,22 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use boincpack_boinc::{ComputeCapability, check_name};
 use boincpack_pack::Os;
 use boincpack_support::text::read_text;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use crate::recipe::Positive;
 use crate::toml_file::{self, optional_quoted, quoted, suggest};
 use crate::wheel::WheelPlatform;
+
+pub(crate) const ONLY_X86_64: &str = "boincpack has launchers only for Linux and Windows on x86-64";
+/// How the words in BOINC's names for other processors and systems start. A project may also make
+/// up names of its own, so no list of good ones would do.
+const FOREIGN_WORDS: &str = "aarch android apple arm darwin e2k freebsd i386 i586 i686 ia64 intelx86 loong macos mips \
+    openbsd osx powerpc ppc riscv s390 solaris sparc";
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -21,6 +27,9 @@ pub struct Platform {
     /// The file's name without `.toml`.
     #[serde(skip)]
     pub name: String,
+    #[serde(skip)]
+    file: PathBuf,
+    #[serde(deserialize_with = "served_system")]
     #[schemars(with = "String", extend("enum" = ["linux", "windows"]))]
     pub os: Os,
     /// More names by which a recipe can select this platform.
@@ -83,9 +92,20 @@ impl FromStr for MajorMinor {
     }
 }
 
+fn served_system<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Os, D::Error> {
+    match String::deserialize(deserializer)?.as_str() {
+        "linux" => Ok(Os::Linux),
+        "windows" => Ok(Os::Windows),
+        other => Err(serde::de::Error::custom(format!(
+            "os is `{other}`, and {ONLY_X86_64}; write `linux` or `windows`"
+        ))),
+    }
+}
+
 impl Platform {
     fn parse(path: &Path, name: &str, text: &str) -> Result<Self> {
-        let platform = Self { name: name.to_owned(), ..toml_file::parse(path, text)? };
+        let platform =
+            Self { name: name.to_owned(), file: path.to_owned(), ..toml_file::parse(path, text)? };
         platform.check().with_context(|| path.display().to_string())?;
         Ok(platform)
     }
@@ -118,6 +138,23 @@ impl Platform {
             );
         }
         Ok(())
+    }
+
+    /// Judged only when the platform is used, so that a file which is merely there stops nothing.
+    fn check_processor(&self) -> Result<()> {
+        let name = self.boinc_platform.to_lowercase();
+        let is_foreign = |word: &str| FOREIGN_WORDS.split(' ').any(|start| word.starts_with(start));
+        let foreign_key = if name.split(['-', '_', '.']).any(is_foreign) {
+            format!("boinc_platform is `{}`", self.boinc_platform)
+        } else if !["linux-64", "win-64", "noarch"].contains(&self.conda_subdir.as_str()) {
+            format!("conda_subdir is `{}`", self.conda_subdir)
+        } else {
+            return Ok(());
+        };
+        bail!(
+            "{}: {foreign_key}, and {ONLY_X86_64}; remove this platform from the recipe",
+            self.file.display()
+        )
     }
 
     pub fn virtual_version(&self, package: &str) -> Option<MajorMinor> {
@@ -159,10 +196,11 @@ impl Platforms {
     }
 
     pub fn get(&self, name: &str) -> Result<&Platform> {
-        self.0.get(&name.trim().to_lowercase()).ok_or_else(|| {
+        let platform = self.0.get(&name.trim().to_lowercase()).ok_or_else(|| {
             let known = self.0.keys().map(String::as_str);
             anyhow!("there is no platform `{name}`. {}", suggest(name, known))
-        })
+        })?;
+        platform.check_processor().map(|()| platform)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Platform> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use boincpack_pack::Digest;
 
 use crate::assemble::Target;
@@ -10,7 +10,7 @@ use crate::conda::{self, Lists, Problem, without_server};
 use crate::lock::{self, Lock, Section};
 use crate::platform::Platform;
 use crate::recipe::Recipe;
-use crate::{Builder, tools};
+use crate::{Builder, local_sources, tools};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Locking {
@@ -36,20 +36,35 @@ pub fn ensure_lock(
     for platform in platforms {
         let target = Target::new(builder, recipe, platform)?;
         let earlier = lock.platform.remove(&platform.name).filter(|_| locking != Locking::Upgrade);
-        let section = match (staleness(&target, earlier.as_ref(), &lock)?, earlier) {
-            (None, Some(fresh)) => fresh,
-            (Some(reason), _) if locking == Locking::Locked => bail!(
+        let stale = |reason: &str| {
+            anyhow!(
                 "{} is stale for {}: {reason}. Run `boincpack lock {}` and commit the result",
                 path.display(),
                 platform.name,
                 recipe.folder.display()
-            ),
-            (_, earlier) => {
-                solve(&target, &lists, earlier.as_ref(), &mut lock).with_context(|| {
-                    format!("cannot lock {} for {}", recipe.path().display(), platform.name)
-                })?
-            }
+            )
         };
+        let section = match (staleness(&target, earlier.as_ref(), &lock)?, earlier) {
+            (None, Some(fresh)) => match local_sources::replaced(&target, &fresh) {
+                None => fresh,
+                // Only solving shows whether the file came from that folder.
+                Some(file) => match solve(&target, &lists, Some(&fresh), &mut lock)? {
+                    solved if solved != fresh && locking == Locking::Locked => {
+                        return Err(stale(&format!("{file} is no longer in its folder")));
+                    }
+                    solved => solved,
+                },
+            },
+            (Some(reason), _) if locking == Locking::Locked => return Err(stale(&reason)),
+            (_, earlier) => solve(&target, &lists, earlier.as_ref(), &mut lock)?,
+        };
+        for wheel in local_sources::passed_over(&target, &section) {
+            builder.reporter.note(&format!(
+                "warning: {} is newer than the wheel that is locked for {}, and does not ship; `lock --upgrade` takes it",
+                wheel.display(),
+                platform.name
+            ));
+        }
         lock.platform.insert(platform.name.clone(), section);
     }
     let is_changed = lock != on_disk;
@@ -72,29 +87,45 @@ fn inputs(target: &Target) -> Digest {
     ))
 }
 
-fn staleness(
-    target: &Target,
-    section: Option<&Section>,
-    lock: &Lock,
-) -> Result<Option<&'static str>> {
+fn staleness(target: &Target, section: Option<&Section>, lock: &Lock) -> Result<Option<String>> {
     let Some(section) = section else {
-        return Ok(Some("it has no section for that platform"));
+        return Ok(Some("it has no section for that platform".to_owned()));
     };
     let subdir = tools::builder_subdir()?;
     let lacks =
         |tool: &String| lock.tool.get(tool).is_none_or(|by_subdir| !by_subdir.contains_key(subdir));
     Ok(if section.inputs != inputs(target) {
-        Some("the recipe or platform asks for other packages now")
+        Some("the recipe or platform asks for other packages now".to_owned())
     } else if target.env.from.is_some() && target.base(&[])?.fingerprint != section.from {
-        Some("the environment named by `from` has changed")
+        Some("the environment named by `from` has changed".to_owned())
     } else if section.bytecode.as_ref().is_some_and(lacks) {
-        Some("it has no Python that runs on this builder")
+        Some("it has no Python that runs on this builder".to_owned())
     } else {
-        None
+        let rebuilt = local_sources::rebuilt(target, section)?;
+        rebuilt.first().map(|file| format!("{} has been rebuilt", file.display()))
     })
 }
 
 fn solve(
+    target: &Target,
+    lists: &Lists,
+    earlier: Option<&Section>,
+    lock: &mut Lock,
+) -> Result<Section> {
+    let (recipe, platform) = (target.recipe.path(), &target.platform.name);
+    let solved = solve_packages(target, lists, earlier, lock).and_then(|section| {
+        match local_sources::rebuilt(target, &section)?.first() {
+            Some(file) => bail!(
+                "{} is not the file that the index lists under that name; index its folder again, or give it a new version",
+                file.display()
+            ),
+            None => Ok(section),
+        }
+    });
+    solved.with_context(|| format!("cannot lock {} for {platform}", recipe.display()))
+}
+
+fn solve_packages(
     target: &Target,
     lists: &Lists,
     earlier: Option<&Section>,

@@ -8,14 +8,16 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use boincpack_pack::write::{Content, Input, InputFile, Origin};
 use boincpack_pack::{Digest, Hasher, TreePath};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::cache::{Cache, Shelf};
+use crate::cache::{Cache, Shelf, read_sealed, write_sealed};
+use crate::compression::decompressed;
 use crate::download::{self, Download};
+use crate::package::found_path;
 use crate::{Builder, conda};
 
 const DATA: &str = "data";
@@ -24,6 +26,7 @@ const MOST_BYTES: u64 = 200_000_000_000;
 const MOST_MEMBERS: usize = 2_000_000;
 const LONGEST_NAME: usize = 4096;
 const MANIFEST: &str = "manifest.json";
+pub const NOT_A_FILE: &str = "is a device, pipe or socket";
 
 pub type Files = BTreeMap<TreePath, Input>;
 
@@ -32,6 +35,7 @@ enum Member {
     File { offset: u64, len: u64, sha256: Digest, executable: bool },
     Symlink(String),
     Folder,
+    Unshippable(String),
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -59,7 +63,7 @@ pub fn load_or_fill(
     };
     fill(&mut writer)?;
     writer.data.flush()?;
-    fs_err::write(folder.path().join(MANIFEST), serde_json::to_vec(&writer.manifest)?)?;
+    write_sealed(&folder.path().join(MANIFEST), &serde_json::to_vec(&writer.manifest)?)?;
     drop(writer);
     read(&cache.put(shelf, key, folder)?)
 }
@@ -72,13 +76,14 @@ pub fn load(cache: &Cache, shelf: Shelf, key: Digest) -> Result<Option<Files>> {
 }
 
 fn read(entry: &Path) -> Result<Files> {
-    let manifest: Manifest = serde_json::from_slice(&fs_err::read(entry.join(MANIFEST))?)?;
+    let manifest: Manifest = serde_json::from_slice(&read_sealed(&entry.join(MANIFEST))?)?;
     let data: Arc<Path> = entry.join(DATA).into();
     if fs_err::metadata(&*data)?.len() != manifest.data_len {
         bail!("{} is cut short", data.display());
     }
     let input = |member| match member {
         Member::Folder => Input::Folder,
+        Member::Unshippable(fault) => Input::Unshippable(fault),
         Member::Symlink(target) => Input::Symlink(target),
         Member::File { offset, len, sha256, executable } => {
             let origin = Origin::File { path: data.clone(), offset };
@@ -146,6 +151,12 @@ impl StoreWriter {
         bytes: &mut dyn Read,
         executable: bool,
     ) -> io::Result<()> {
+        let file = self.store(bytes, executable)?;
+        self.manifest.members.insert(path, file);
+        Ok(())
+    }
+
+    fn store(&mut self, bytes: &mut dyn Read, executable: bool) -> io::Result<Member> {
         let offset = self.manifest.data_len;
         let mut hasher = Hasher::default();
         loop {
@@ -158,8 +169,7 @@ impl StoreWriter {
             self.manifest.data_len += count as u64;
         }
         let (len, sha256) = (self.manifest.data_len - offset, hasher.finish());
-        self.manifest.members.insert(path, Member::File { offset, len, sha256, executable });
-        Ok(())
+        Ok(Member::File { offset, len, sha256, executable })
     }
 
     /// Reads any archive that we know, in one pass. Its first bytes tell the kind.
@@ -170,40 +180,36 @@ impl StoreWriter {
         match start[..] {
             [b'P', b'K', ..] if name.ends_with(".conda") => conda::add_conda_archive(self, path),
             [b'P', b'K', ..] => self.add_zip(open()?),
-            [b'B', b'Z', b'h', ..] => {
-                let archive = rattler_package_streaming::read::stream_tar_bz2(open()?);
-                self.add_tar(&mut archive.into_inner())
-            }
-            [0x1f, 0x8b, ..] => self.add_tar(&mut flate2::bufread::MultiGzDecoder::new(open()?)),
-            [0xfd, b'7', b'z', b'X', b'Z', ..] => {
-                self.add_tar(&mut xz2::bufread::XzDecoder::new_multi_decoder(open()?))
-            }
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-                let mut decoder = zstd::Decoder::with_buffer(open()?)?;
-                decoder.window_log_max(31)?;
-                self.add_tar(&mut decoder)
-            }
-            _ if start.ends_with(b"ustar") => self.add_tar(&mut open()?),
-            _ => bail!("it is not a zip file, nor a tar file with xz, gzip, zstd or bzip2"),
+            _ => match decompressed(open()?)? {
+                Some(mut tar) => self.add_tar(&mut tar),
+                None if start.ends_with(b"ustar") => self.add_tar(&mut open()?),
+                None => bail!("it is not a zip file, nor a tar file with xz, gzip, zstd or bzip2"),
+            },
         }
     }
 
     pub fn add_tar(&mut self, stream: &mut dyn Read) -> Result<()> {
         use tar::EntryType;
+        // What lies behind names that cannot ship, for hard links from names that can.
+        let mut contents = BTreeMap::new();
         for entry in tar::Archive::new(&mut *stream).entries()? {
             let mut entry = entry?;
             self.ensure_room(entry.size())?;
             let kind = entry.header().entry_type();
             let path = member_path(&entry.path_bytes())?;
-            let Some(path) = path.filter(|_| kind != EntryType::XGlobalHeader) else {
+            let Some((path, fault)) = path.filter(|_| kind != EntryType::XGlobalHeader) else {
                 continue;
             };
             let link = entry.link_name_bytes().unwrap_or_default().into_owned();
             let member = match kind {
                 EntryType::Directory => Member::Folder,
-                EntryType::Symlink => Member::Symlink(String::from_utf8(link)?),
+                EntryType::Symlink => String::from_utf8(link).map_or_else(
+                    |_| Member::Unshippable("links to a name that is not UTF-8".to_owned()),
+                    Member::Symlink,
+                ),
                 EntryType::Link => {
-                    let first = member_path(&link)?.and_then(|to| self.manifest.members.get(&to));
+                    let first = member_path(&link)?
+                        .and_then(|(to, _)| contents.get(&to).or(self.manifest.members.get(&to)));
                     first
                         .cloned()
                         .with_context(|| format!("{path} is a link to no earlier file"))?
@@ -211,13 +217,16 @@ impl StoreWriter {
                 EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                     let executable = entry.header().mode()? & 0o100 != 0;
                     let end = self.manifest.data_len + entry.size();
-                    self.add_file(path.clone(), &mut entry, executable)?;
+                    let file = self.store(&mut entry, executable)?;
                     ensure!(self.manifest.data_len >= end, "it ends in the middle of {path}");
-                    continue;
+                    file
                 }
-                _ => bail!("{path} is a device or pipe, which cannot be shipped"),
+                _ => Member::Unshippable(NOT_A_FILE.to_owned()),
             };
-            self.manifest.members.insert(path, member);
+            if fault.is_some() {
+                contents.insert(path.clone(), member.clone());
+            }
+            self.manifest.members.insert(path, fault.map_or(member, Member::Unshippable));
         }
         // Compressors keep their checksum at the very end.
         io::copy(stream, &mut io::sink())?;
@@ -231,10 +240,12 @@ impl StoreWriter {
             self.ensure_room(entry.size())?;
             // Some Windows programs write backslashes, against the format.
             let name = entry.name()?.replace('\\', "/");
-            let Some(path) = member_path(name.as_bytes())? else {
+            let Some((path, fault)) = member_path(name.as_bytes())? else {
                 continue;
             };
-            if name.ends_with('/') {
+            if let Some(fault) = fault {
+                self.manifest.members.insert(path, Member::Unshippable(fault));
+            } else if name.ends_with('/') {
                 self.manifest.members.insert(path, Member::Folder);
             } else if entry.is_symlink() {
                 let target = io::read_to_string(entry.take(4096))?;
@@ -249,15 +260,14 @@ impl StoreWriter {
     }
 }
 
-/// `None` for the archive's own root.
-fn member_path(name: &[u8]) -> Result<Option<TreePath>> {
+/// As [`found_path`], and `None` for the archive's own root.
+fn member_path(name: &[u8]) -> Result<Option<(TreePath, Option<String>)>> {
     ensure!(name.len() <= LONGEST_NAME, "it holds a name of more than {LONGEST_NAME} bytes");
-    let name = std::str::from_utf8(name)
-        .map_err(|_| anyhow!("the name `{}` is not UTF-8", String::from_utf8_lossy(name)))?;
-    let parts: Vec<&str> = name.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-    match (parts.is_empty(), name.starts_with('/')) {
+    let parts = name.split(|byte| *byte == b'/').filter(|part| !matches!(*part, b"" | b"."));
+    let parts = Vec::from_iter(parts);
+    match (parts.is_empty(), name.starts_with(b"/")) {
         (true, _) => Ok(None),
-        (false, true) => bail!("it holds the absolute path `{name}`"),
-        (false, false) => TreePath::new(parts.join("/")).map(Some).map_err(anyhow::Error::msg),
+        (false, true) => bail!("it holds the absolute path `{}`", String::from_utf8_lossy(name)),
+        (false, false) => found_path(&parts.join(&b'/')).map(Some),
     }
 }

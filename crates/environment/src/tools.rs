@@ -11,6 +11,7 @@ use boincpack_support::files::{symlink, unless_missing, write_program};
 use rattler_conda_types::Subdir;
 
 use crate::Builder;
+use crate::cache::{is_as_sealed, seal_folder};
 use crate::conda::{self, Channels, Lists, Problem};
 use crate::lock::{CondaPin, Lock};
 use crate::recipe::Env;
@@ -134,15 +135,18 @@ pub(crate) fn install_pinned(
     channels: &Channels,
     pins: &[CondaPin],
 ) -> Result<Installed> {
+    builder.cache.recovering(|| install_once(builder, channels, pins))
+}
+
+fn install_once(builder: Builder, channels: &Channels, pins: &[CondaPin]) -> Result<Installed> {
     let id = Digest::of_json(&pins.iter().map(|pin| pin.sha256).collect::<Vec<_>>());
     let root = builder.cache.root().join("tools").join(id.short(12));
-    let marker = root.join(".complete");
     let _turn = builder.cache.exclusive(&format!("tool-{}", id.short(12)))?;
-    // Its files hold the path that it was installed at, so a cache that moved installs it anew.
-    let prefix = root.to_string_lossy().replace('\\', "/");
-    if std::fs::read_to_string(&marker).is_ok_and(|installed_at| installed_at == prefix) {
+    // What a tool makes is shipped, so one that is damaged, or whose cache has moved, is installed anew.
+    if is_as_sealed(&root) {
         return Ok(Installed { root, id });
     }
+    let prefix = root.to_string_lossy().replace('\\', "/");
     unless_missing(fs_err::remove_dir_all(&root))?;
     let mut packages = conda::packages(builder, channels, pins, Os::HOST)?;
     // As with conda, the last package to claim a path has it.
@@ -158,13 +162,15 @@ pub(crate) fn install_pinned(
             Input::Folder => fs_err::create_dir_all(&place)?,
             Input::Symlink(target) => symlink(&target, &place)?,
             Input::File(file) => write_file(&file, &place, &prefix)?,
+            Input::LeftOut { .. } | Input::Unshippable(_) => {}
         }
     }
-    fs_err::write(marker, prefix)?;
+    seal_folder(&root)?;
     Ok(Installed { root, id })
 }
 
 fn write_file(file: &InputFile, place: &Path, prefix: &str) -> Result<()> {
+    file.content.check()?;
     let fill = |output: &mut fs_err::File| copy_relocated(file, output, prefix);
     match file.executable {
         true => Ok(write_program(place, fill)?),

@@ -10,6 +10,7 @@ use boincpack_pack::{Os, TreePath};
 use globset::GlobSet;
 
 use crate::exclusions::{Exclusions, matcher};
+use crate::links::{Astray, Links};
 use crate::package::{Owner, Package, tree_path};
 use crate::recipe::Env;
 
@@ -53,8 +54,8 @@ pub(crate) struct Merger {
     pub dangling_links: Vec<(TreePath, String)>,
     excluded: HashSet<String>,
     prefer: Vec<(GlobSet, String)>,
-    /// Every link, with the place in the tree that it leads to.
-    links: HashMap<String, String>,
+    /// Those that are excluded too, as others may lead through them.
+    links: Links,
     /// On Windows, the one spelling of each name, by its lower-case form.
     spellings: HashMap<String, String>,
     tree: Tree,
@@ -70,19 +71,23 @@ impl Merger {
             prefer: prefer.collect::<Result<_>>()?,
             dangling_links: Vec::new(),
             excluded: HashSet::new(),
-            links: HashMap::new(),
+            links: Links::default(),
             spellings: HashMap::new(),
             tree: Tree::default(),
         })
     }
 
     pub fn merge(&mut self, packages: Vec<Package>) -> Result<Tree> {
+        let everything = packages.iter().flat_map(|package| &package.files);
+        self.links = Links::new(everything.filter_map(|(path, input)| match input {
+            Input::Symlink(target) => Some((path, target.as_str())),
+            _ => None,
+        }));
         let mut claims = Vec::new();
         for package in packages {
             let owner = Arc::new(package.owner);
             for (path, input) in package.files {
-                let size = if let Input::File(file) = &input { file.content.size() } else { 0 };
-                if self.exclusions.take(path.as_str(), size) {
+                if self.leaves_out(&path, &input) {
                     self.excluded
                         .extend(path.ancestors().chain([path.as_str()]).map(str::to_owned));
                 } else {
@@ -92,19 +97,6 @@ impl Merger {
         }
         // Capitals sort first, so `Lib` is the spelling that `lib` takes.
         claims.sort_by(|a, b| (&a.0, &a.1.owner).cmp(&(&b.0, &b.1.owner)));
-        for (path, node) in &mut claims {
-            if let Input::Symlink(target) = &mut node.input {
-                let destination = path.resolve_link(target).ok_or_else(|| {
-                    anyhow!(
-                        "{path} in {} is a link to {target}, which hosts will not have; \
-                     exclude it, or put the file itself there",
-                        node.owner
-                    )
-                })?;
-                *target = path.link_to(&destination);
-                self.links.insert(path.to_string(), destination);
-            }
-        }
         for (path, node) in claims {
             self.claim(&path, node)?;
         }
@@ -113,31 +105,36 @@ impl Merger {
         Ok(std::mem::take(&mut self.tree))
     }
 
-    /// Follows links in every part of `path`. `None` if they go round in a circle.
-    fn real_path(&self, path: &str) -> Option<String> {
-        let mut path = path.to_owned();
-        for _ in 0..40 {
-            let mut ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
-            match ends.find_map(|end| Some((end, self.links.get(&path[..end])?))) {
-                Some((end, to)) => {
-                    path = format!("{to}{}", &path[end..]).trim_start_matches('/').to_owned()
-                }
-                None => return Some(path),
+    /// Counts it too, so that nothing goes without a word.
+    fn leaves_out(&mut self, path: &TreePath, input: &Input) -> bool {
+        match input {
+            Input::LeftOut { rule, size } => {
+                self.exclusions.count(rule, *size);
+                true
             }
+            _ => self.exclusions.take(path.as_str(), input.size()),
         }
-        None
     }
 
     fn claim(&mut self, claimed: &TreePath, mut node: Node) -> Result<()> {
-        let path = self
-            .place(claimed)
-            .map_err(|error| anyhow!("{error}, from {}; exclude it", node.owner))?;
-        if let (Input::Symlink(target), Some(to)) =
-            (&mut node.input, self.links.get(claimed.as_str()).cloned())
-            && path != *claimed
-        {
-            *target = path.link_to(&to);
-            self.links.insert(path.to_string(), to);
+        let owner = &node.owner;
+        if let Input::Unshippable(fault) = &node.input {
+            bail!(
+                "{claimed} in {owner} {fault}, and cannot be shipped; exclude, rename or remove it"
+            );
+        }
+        let path =
+            self.place(claimed).map_err(|error| anyhow!("{error}, from {owner}; exclude it"))?;
+        if let Input::Symlink(target) = &mut node.input {
+            match self.links.destination(claimed, target) {
+                Ok(destination) => *target = path.link_to(&destination),
+                // It leads nowhere, and is dropped with the others that do.
+                Err(Astray::Circle) => {}
+                Err(Astray::Outside) => bail!(
+                    "{claimed} in {owner} is a link to {target}, which hosts will not have; \
+                     exclude it, or put the file itself there"
+                ),
+            }
         }
         let mut held = match self.tree.nodes.entry(path) {
             Entry::Occupied(held) => held,
@@ -171,8 +168,9 @@ impl Merger {
 
     /// Where a claimed path really lies: behind any linked folder, and in the tree's spelling.
     fn place(&mut self, claimed: &TreePath) -> Result<TreePath> {
-        let folder = self.real_path(claimed.parent().unwrap_or_default());
-        let folder = folder.ok_or_else(|| anyhow!("{claimed} lies in a circle of links"))?;
+        let folder = self.links.real_path(claimed.parent().unwrap_or_default());
+        let folder =
+            folder.map_err(|_| anyhow!("{claimed} lies behind a link that leads nowhere"))?;
         let mut path = String::new();
         for part in folder.split_terminator('/').chain([claimed.file_name()]) {
             path = if path.is_empty() { part.to_owned() } else { format!("{path}/{part}") };
@@ -189,17 +187,28 @@ impl Merger {
 
     /// Drops links that lead nowhere. On Windows, the others become copies.
     fn settle_links(&mut self) -> Result<()> {
-        let links =
-            self.tree.nodes.iter().filter(|(_, node)| matches!(node.input, Input::Symlink(_)));
+        let shipped = self.tree.nodes.iter().filter_map(|(path, node)| match &node.input {
+            Input::Symlink(target) => Some((path, target.as_str())),
+            _ => None,
+        });
+        // What a host will follow, which may differ from what the builder would.
+        let on_host = Links::new(shipped.clone());
         let mut pending: Vec<(TreePath, String)> =
-            links.map(|(p, _)| (p.clone(), p.to_string())).collect();
+            shipped.map(|(path, _)| (path.clone(), path.to_string())).collect();
         while let Some((path, link)) = pending.pop() {
-            let real = self.real_path(&link);
-            if !real
-                .as_ref()
-                .is_some_and(|real| self.tree.has(real) || self.excluded.contains(real))
+            let real = on_host.real_path(&link).ok();
+            if let Some(Input::Symlink(target)) = self.tree.nodes.get(&path).map(|node| &node.input)
+                && !real.as_ref().is_some_and(|real| self.tree.has(real))
             {
-                self.dangling_links.push((path.clone(), self.links[&link].clone()));
+                let is_left_out =
+                    |place: &String| self.tree.has(place) || self.excluded.contains(place);
+                match self.links.real_path(&link).is_ok_and(|place| is_left_out(&place)) {
+                    true => self.exclusions.count("links to what is left out", 0),
+                    false => {
+                        let destination = path.resolve_link(target).unwrap_or(target.clone());
+                        self.dangling_links.push((path.clone(), destination));
+                    }
+                }
             }
             let real = real.filter(|real| self.tree.has(real));
             if self.os == Os::Linux && real.is_some() {

@@ -21,7 +21,7 @@ use crate::signing::Signer;
 use crate::verdict::{Refused, Verdicts};
 use crate::{emit, guards, launchers, project_files};
 
-const TIER_VARIABLE: &str = "BOINCPACK_GPU_TIER";
+pub(crate) const TIER_VARIABLE: &str = "BOINCPACK_GPU_TIER";
 /// So that a small change leaves the templates, and a project's `create_work` line, as they are.
 const DISK_BOUND_STEP: u64 = 250_000_000;
 
@@ -48,7 +48,7 @@ pub fn release(builder: Builder, plan: &Plan, options: &Options) -> Result<Manif
         guards::output_is_apart(recipe, cell.target, options.out)?;
     }
     let mut cells = Vec::new();
-    for prepared in prepare::all(builder, plan, options.checks)? {
+    for prepared in prepare::all(builder, plan, options.checks, options.key)? {
         let written = write_platform(builder, plan, &prepared, options, &staging);
         cells.extend(
             written.with_context(|| format!("cannot build {}", prepared.cells[0].platform))?,
@@ -78,6 +78,7 @@ pub fn release(builder: Builder, plan: &Plan, options: &Options) -> Result<Manif
     }
     if let Some(key) = options.key {
         Signer { key: Some(key), published: None }.write(
+            &staging,
             &staging,
             &mut manifest,
             builder.reporter,

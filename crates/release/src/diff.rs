@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::manifest::{Cell, Manifest, Package};
+use crate::manifest::{Cell, FINGERPRINT_FILE, Manifest, Package};
 
 #[derive(Serialize)]
 pub struct CellDiff {
@@ -52,7 +52,7 @@ pub fn between(old: &Manifest, new: &Manifest) -> Vec<CellDiff> {
 /// The plan classes, templates and samples that differ, which the project must install anew.
 pub fn project_files(old: &Manifest, new: &Manifest) -> Vec<String> {
     let changed = new.files.iter().filter(|(path, sha256)| old.files.get(*path) != Some(sha256));
-    changed.map(|(path, _)| path.to_string()).collect()
+    changed.map(|(path, _)| path.to_string()).filter(|path| path != FINGERPRINT_FILE).collect()
 }
 
 fn package_changes(old: &Cell, new: &Cell) -> Vec<PackageChange> {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use boincpack_boinc::signing::{PrivateKey, PublicKey};
 use boincpack_support::files::set_mode;
+use boincpack_support::interrupts::uninterrupted;
 use boincpack_support::progress::Reporter;
 use boincpack_support::text::read_text;
 
@@ -91,14 +92,17 @@ pub fn generate(folder: &Path) -> Result<[PathBuf; 2]> {
     if !folder.join(".gitignore").exists() {
         fs_err::write(folder.join(".gitignore"), format!("/{PRIVATE_KEY_FILE}\n"))?;
     }
-    for (path, text, mode) in
-        [(&paths[0], key.to_text()?, 0o600), (&paths[1], key.public().to_text(), 0o644)]
-    {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(text.as_bytes())?;
-        set_mode(file.path(), mode)?;
-        file.as_file().sync_all()?;
-        file.persist_noclobber(path).with_context(|| format!("cannot write {}", path.display()))?;
-    }
+    let halves = [(&paths[0], key.to_text()?, 0o600), (&paths[1], key.public().to_text(), 0o644)];
+    uninterrupted(|| {
+        halves.into_iter().try_for_each(|(path, text, mode)| -> Result<()> {
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            file.write_all(text.as_bytes())?;
+            set_mode(file.path(), mode)?;
+            file.as_file().sync_all()?;
+            file.persist_noclobber(path)
+                .with_context(|| format!("cannot write {}", path.display()))?;
+            Ok(())
+        })
+    })?;
     Ok(paths)
 }

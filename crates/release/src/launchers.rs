@@ -6,17 +6,21 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use boincpack_environment::Builder;
+use boincpack_environment::cache::{is_as_sealed, read_sealed, seal_folder, write_sealed};
 use boincpack_environment::tools::{self, Installed, Tool};
 use boincpack_pack::{Digest, Os};
-use boincpack_support::files::{set_mode, write_atomic};
+use boincpack_support::files::{set_mode, unless_missing};
 use boincpack_support::process::{prepended, variable};
 use boincpack_support::text::last_lines;
+use walkdir::{DirEntry, WalkDir};
 
 const PREBUILT_VARIABLE: &str = "BOINCPACK_LAUNCHERS";
 const PACKAGE: &str = "boincpack-launcher";
 const LINUX_TARGET: &str = "x86_64-unknown-linux-gnu";
 const WINDOWS_TARGET: &str = "x86_64-pc-windows-gnu";
 
+/// What the cache keeps beside the launcher's source.
+const OUTPUTS: [&str; 3] = ["built", "target", "target.sha256"];
 /// The launcher's crates, by path in their workspace.
 const SOURCE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/launcher_source.rs"));
 
@@ -47,17 +51,29 @@ pub fn from_source(builder: Builder, os: Os) -> Result<PathBuf> {
         "launchers are built on Linux, with Rust; use a release archive, or set {PREBUILT_VARIABLE} to a folder that holds {file_name}"
     );
     let _turn = builder.cache.exclusive("launchers")?;
+    let root = workspace(builder);
+    let kept_for = |is_small: bool| {
+        let id = Digest::of_json(&(
+            SOURCE,
+            include_str!("launchers.rs"),
+            rustc(&["--version"]),
+            is_small,
+        ));
+        root.join("built").join(id.short(16)).join(&file_name)
+    };
+    if read_sealed(&kept_for(true)).is_ok() {
+        return Ok(kept_for(true));
+    }
     let build = Build::prepare(builder, os, "build")?;
     builder.reporter.step(&format!("Building the {os} launcher"), 0);
-    let (root, target) = (workspace(builder), build.target);
+    let (kept, target) = (kept_for(build.has_own_std), build.target);
     build.run().with_context(|| format!("cannot build the {os} launcher"))?;
     // Another version of boincpack may build in this folder next.
     let bytes = fs_err::read(root.join("target").join(target).join("launcher").join(&file_name))?;
-    let kept = root.join("built").join(Digest::of(&bytes).short(16));
-    fs_err::create_dir_all(&kept)?;
-    write_atomic(&kept.join(&file_name), &bytes)?;
-    set_mode(&kept.join(&file_name), 0o755)?;
-    Ok(kept.join(file_name))
+    fs_err::create_dir_all(kept.parent().unwrap_or(&root))?;
+    write_sealed(&kept, &bytes)?;
+    set_mode(&kept, 0o755)?;
+    Ok(kept)
 }
 
 /// Runs clippy on the launcher as Windows sees it, which a run for this machine cannot.
@@ -73,8 +89,23 @@ fn workspace(builder: Builder) -> PathBuf {
     builder.cache.root().join("tools").join("launchers")
 }
 
-/// Leaves unchanged files alone, so that cargo compiles only what has changed.
+/// Makes the copy equal to our source. Unchanged files are left alone, so that cargo compiles only
+/// what has changed.
 fn write_source(root: &Path) -> Result<()> {
+    let is_output = |entry: &DirEntry| {
+        entry.depth() == 1 && OUTPUTS.iter().any(|name| entry.file_name() == *name)
+    };
+    let mut walk =
+        WalkDir::new(root).min_depth(1).into_iter().filter_entry(|entry| !is_output(entry));
+    while let Some(Ok(entry)) = walk.next() {
+        let is_ours = SOURCE.iter().any(|(name, _)| root.join(name).starts_with(entry.path()));
+        if !is_ours && entry.file_type().is_dir() {
+            walk.skip_current_dir();
+            fs_err::remove_dir_all(entry.path())?;
+        } else if !is_ours {
+            fs_err::remove_file(entry.path())?;
+        }
+    }
     for (name, text) in SOURCE {
         let path = root.join(name);
         let text = match *name {
@@ -93,6 +124,9 @@ struct Build {
     cargo: Command,
     target: &'static str,
     rust_flags: Vec<String>,
+    target_folder: PathBuf,
+    /// Whether it compiles a small standard library, instead of taking the ready one.
+    has_own_std: bool,
 }
 
 impl Build {
@@ -120,6 +154,7 @@ impl Build {
                     "-Ctarget-feature=+crt-static",
                     "-Crelocation-model=static",
                     "-Cforce-unwind-tables=no",
+                    "-Clink-arg=-Wl,--no-eh-frame-hdr",
                 ],
             ),
             Os::Windows => (WINDOWS_TARGET, &["-Clink-arg=-Wl,--no-insert-timestamp"]),
@@ -138,8 +173,13 @@ impl Build {
             .env_remove("ZSTD_SYS_USE_PKG_CONFIG")
             .env_remove("CARGO_INCREMENTAL");
         cargo.env(format!("CFLAGS_{}", target.replace('-', "_")), zstd_flags());
-        let mut build =
-            Self { cargo, target, rust_flags: flags.iter().map(ToString::to_string).collect() };
+        let mut build = Self {
+            cargo,
+            target,
+            target_folder: workspace.join("target"),
+            has_own_std: false,
+            rust_flags: flags.iter().map(ToString::to_string).collect(),
+        };
         let cargo_home = std::env::var_os("CARGO_HOME")
             .map(PathBuf::from)
             .or(dirs::home_dir().map(|home| home.join(".cargo")));
@@ -182,17 +222,23 @@ impl Build {
             .args(["-Zbuild-std=std,panic_abort", "-Zbuild-std-features=optimize_for_size"])
             .env("RUSTC_BOOTSTRAP", "1")
             .env("__CARGO_TESTS_ONLY_SRC_ROOT", "/proc/self/fd/9");
+        self.has_own_std = true;
         Ok(())
     }
 
     fn run(mut self) -> Result<()> {
+        // Cargo trusts what it has compiled before, and would link a damaged file into the launcher.
+        if !is_as_sealed(&self.target_folder) {
+            unless_missing(fs_err::remove_dir_all(&self.target_folder))?;
+        }
         let output = self
             .cargo
             .env("CARGO_ENCODED_RUSTFLAGS", self.rust_flags.join("\x1f"))
             .output()
             .context("cannot run cargo")?;
+        let sealed = seal_folder(&self.target_folder);
         ensure!(output.status.success(), "{}", last_lines(&output.stderr, 60));
-        Ok(())
+        sealed
     }
 }
 
@@ -213,4 +259,27 @@ fn rustc(arguments: &[&str]) -> Option<String> {
 fn has_ready_std(target: &str) -> bool {
     rustc(&["--print", "target-libdir", "--target", target])
         .is_some_and(|folder| Path::new(&folder).is_dir())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_copy_of_the_source_keeps_nothing_that_has_left_it() {
+        let root = tempfile::tempdir().unwrap();
+        let left_over =
+            ["crates/launcher/src/run.rs", "crates/gone/Cargo.toml", ".cargo/config.toml"];
+        for name in left_over.iter().chain(&["target/kept"]) {
+            fs_err::create_dir_all(root.path().join(name).parent().unwrap()).unwrap();
+            fs_err::write(root.path().join(name), "").unwrap();
+        }
+        write_source(root.path()).unwrap();
+        let files =
+            WalkDir::new(root.path()).into_iter().flatten().filter(|entry| entry.path().is_file());
+        assert_eq!(files.count(), SOURCE.len() + 1);
+        assert!(
+            root.path().join("target/kept").exists() && !root.path().join("crates/gone").exists()
+        );
+    }
 }

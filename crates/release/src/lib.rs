@@ -4,6 +4,7 @@
 
 mod build;
 mod classes;
+mod consistency;
 mod describe;
 pub mod diff;
 mod emit;
@@ -22,6 +23,8 @@ mod plan;
 mod prepare;
 mod project_files;
 mod reissue;
+mod replacement;
+mod secrets;
 mod signing;
 mod split;
 mod trial_report;
@@ -38,5 +41,5 @@ pub use reissue::reissue;
 pub use signing::{Published, Signer};
 pub use trial_report::{Rehearsal, Usage};
 pub use verdict::{Refused, Verdict, Verdicts};
-pub use verify::{own_public_key, verify, verify_signatures};
+pub use verify::{check_cells, check_if_present, check_version, own_public_key, verify};
 pub use version_dir::VersionDir;

@@ -17,11 +17,28 @@ use serde::{Deserialize, Serialize};
 
 use crate::patch::Patched;
 use crate::plan::{cell_name, version_folder};
+use crate::replacement::Replacement;
 use crate::{Channel, Verdict};
 
 pub const FILE_NAME: &str = "release.json";
 pub const PUBLIC_KEY_FILE: &str = "code_sign_public";
+/// Holds the hash of what `release.json` said when it was made. Earlier releases have none.
+pub const FINGERPRINT_FILE: &str = "release.fingerprint";
 pub const FORMAT: u32 = 1;
+
+/// One of the names that we give to a release's files.
+pub(crate) fn own_path(name: &str) -> TreePath {
+    TreePath::new(name).expect("our own names are plain")
+}
+
+/// Covers all of a manifest but the list that holds this hash itself, and what signing changes.
+pub(crate) fn fingerprint(mut manifest: serde_json::Value) -> String {
+    if let Some(fields) = manifest.as_object_mut() {
+        fields.retain(|name, _| !["files", "signed_with"].contains(&name.as_str()));
+    }
+    manifest.sort_all_objects();
+    format!("{}\n", Digest::of_json(&manifest))
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
@@ -135,10 +152,11 @@ pub struct LargeFile {
 
 impl Manifest {
     pub fn is_in(folder: &Path) -> bool {
-        folder.join(FILE_NAME).is_file()
+        folder.join(FILE_NAME).is_file() || Replacement::is_pending(folder)
     }
 
     pub fn read(folder: &Path) -> Result<Self> {
+        Replacement::recover(folder)?;
         let path = folder.join(FILE_NAME);
         ensure!(
             Self::is_in(folder),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use boincpack_binaries::x86_code_ranges;
-use boincpack_environment::cache::{Cache, Shelf};
+use boincpack_environment::cache::{Cache, Shelf, read_sealed, write_sealed};
 use boincpack_environment::{Builder, Tree};
 use boincpack_pack::write::{Input, PackInput};
 use boincpack_pack::{Digest, PackRef};
@@ -140,7 +140,7 @@ pub fn build(
         let folder = cache.scratch()?;
         let reference =
             input.write(settings, folder.path(), &|bytes| builder.reporter.advance(bytes))?;
-        fs_err::write(folder.path().join(REFERENCE_FILE), serde_json::to_vec(&reference)?)?;
+        write_sealed(&folder.path().join(REFERENCE_FILE), &serde_json::to_vec(&reference)?)?;
         let path = cache.put(Shelf::Packs, key, folder)?.join(reference.file_name());
         *pack = Some(Built { reference, path });
         Ok(())
@@ -151,7 +151,7 @@ pub fn build(
 fn cached(cache: &Cache, key: Digest) -> Result<Option<Built>> {
     let read = |entry: &Path| {
         let reference: PackRef =
-            serde_json::from_slice(&std::fs::read(entry.join(REFERENCE_FILE)).ok()?).ok()?;
+            serde_json::from_slice(&read_sealed(&entry.join(REFERENCE_FILE)).ok()?).ok()?;
         let path = entry.join(reference.file_name());
         (Digest::of_file(&path).ok()? == reference.sha256).then_some(Built { reference, path })
     };

@@ -35,6 +35,10 @@ pub(crate) fn tree(tree: &mut Tree, when: PatchDlls) -> Result<Vec<Patched>> {
             continue;
         }
         let edits = plan(file.content.open()?);
+        if !matches!(edits, Ok(None)) {
+            // The result gets a hash of its own, behind which damage to the original would hide.
+            file.content.check()?;
+        }
         let Some(edits) = edits.with_context(|| {
             format!("cannot patch {path} of {}; exclude or replace it", node.owner)
         })?

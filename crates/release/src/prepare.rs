@@ -5,16 +5,17 @@ use boincpack_binaries::split::Cards;
 use boincpack_boinc::server::{GpuNeeds, PlanClass};
 use boincpack_checks::native::Loaded;
 use boincpack_checks::python::ImportPath;
-use boincpack_checks::{Subject, gpu, limits};
+use boincpack_checks::{Subject, gpu, limits, not_carried_over};
 use boincpack_environment::{Builder, Environment, assemble};
 use boincpack_pack::Job;
 use boincpack_pack::write::PackInput;
 
+use crate::keys::SigningKey;
 use crate::patch::{self, Patched};
 use crate::plan::{Channel, Plan, PlannedCell};
 use crate::split::{Groups, Split};
 use crate::verdict::{Refused, Verdict, Verdicts};
-use crate::{groups, guards, job, packing};
+use crate::{groups, job, packing, secrets};
 
 /// The launcher, a wrapper, `job.xml` and the index.
 const FILES_BESIDE_PACKS: usize = 4;
@@ -66,13 +67,18 @@ impl Prepared<'_> {
 
 /// Runs the static checks alone. If any fails, the error is a [`Refused`].
 pub fn examine(builder: Builder, plan: &Plan) -> Result<()> {
-    all(builder, plan, true).map(drop)
+    all(builder, plan, true, None).map(drop)
 }
 
 /// Every cell is checked before any is packed, so that a fault shows in seconds.
-pub(crate) fn all<'a>(builder: Builder, plan: &'a Plan, checks: bool) -> Result<Vec<Prepared<'a>>> {
+pub(crate) fn all<'a>(
+    builder: Builder,
+    plan: &'a Plan,
+    checks: bool,
+    key: Option<&SigningKey>,
+) -> Result<Vec<Prepared<'a>>> {
     let prepared = plan.cells.chunk_by(|a, b| a.platform == b.platform).map(|cells| {
-        one(builder, plan, cells, checks)
+        one(builder, plan, cells, checks, key)
             .with_context(|| format!("cannot build {}", cells[0].platform))
     });
     let prepared: Vec<Prepared> = prepared.collect::<Result<_>>()?;
@@ -86,10 +92,10 @@ fn one<'a>(
     plan: &Plan,
     cells: &'a [PlannedCell],
     checks: bool,
+    key: Option<&SigningKey>,
 ) -> Result<Prepared<'a>> {
     let (recipe, target, class) = (plan.recipe, cells[0].target, &whole_class(cells));
     let mut environment = assemble(builder, recipe, target, plan.lock)?;
-    guards::no_private_key(&environment)?;
     let job = job::for_index(recipe, &environment, target.os)?;
 
     builder.reporter.step(&format!("Examining {}", target.name), 0);
@@ -99,9 +105,10 @@ fn one<'a>(
     let gpu_code =
         class.gpu.iter().flat_map(|needs| libraries.iter().map(|one| one.coverage(needs)));
     let verdict = Verdict { gpu_code: gpu_code.collect(), ..Verdict::default() };
-    let mut findings = Vec::new();
+    let mut findings = secrets::check(recipe, &environment, &job, key)?;
+    findings.extend(not_carried_over(&environment));
     if checks {
-        findings = subject.check(builder, (&loaded, &libraries), class)?;
+        findings.extend(subject.check(builder, (&loaded, &libraries), class)?);
         let (app, workunit) =
             (Channel::Beta.app(&recipe.app.name.0), recipe.workunit.templates(&recipe.resources));
         findings.extend(limits::of_release(&app, plan.versions, &workunit, class.gpu.is_some()));

@@ -9,21 +9,30 @@ use boincpack_pack::{Digest, TreePath};
 
 use crate::Manifest;
 use crate::describe::{announcement, report, sbom};
+use crate::manifest::{FINGERPRINT_FILE, fingerprint};
 
 /// Sample inputs, by name.
 pub type Samples = BTreeMap<String, Vec<u8>>;
 
-/// Writes them into `folder`, and lists them in `manifest`.
-pub fn write(folder: &Path, manifest: &mut Manifest, samples: &Samples) -> Result<()> {
+/// The plan classes and both templates, with their paths.
+pub fn for_the_server(manifest: &Manifest) -> [(String, String); 3] {
     let [input_path, output_path] = Manifest::template_paths(&manifest.app);
-    let mut texts = vec![
+    [
         (PLAN_CLASS_FILE.to_owned(), server::plan_class_spec(&manifest.classes())),
         (input_path, manifest.workunit.input_xml()),
         (output_path, manifest.workunit.output_xml()),
+    ]
+}
+
+/// Writes them into `folder`, and lists them in `manifest`.
+pub fn write(folder: &Path, manifest: &mut Manifest, samples: &Samples) -> Result<()> {
+    let mut texts = for_the_server(manifest).to_vec();
+    texts.extend([
+        (FINGERPRINT_FILE.to_owned(), fingerprint(serde_json::to_value(&*manifest)?)),
         ("sbom.cdx.json".to_owned(), serde_json::to_string_pretty(&sbom::of(manifest))? + "\n"),
         ("report.html".to_owned(), report::of(manifest)),
         ("announcement.txt".to_owned(), announcement::of(manifest)),
-    ];
+    ]);
     if let Some(cell) = manifest.cells.iter().find(|cell| cell.needs.gpu.is_some()) {
         texts.push((
             "app_config.xml".to_owned(),

@@ -37,7 +37,7 @@ pub fn reissue(
                  build every cell from one commit, with --locked and the same flags"
             );
         }
-        verify::hashes(folder, &part, reporter)?;
+        verify::check_cells(folder, &part, &part.cells, reporter)?;
         joined.workunit.disk_bound = joined.workunit.disk_bound.max(part.workunit.disk_bound);
         if let Some(cell) = part
             .cells

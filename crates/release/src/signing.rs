@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use boincpack_boinc::signing::{Md5Hex, PublicKey};
-use boincpack_support::files::write_atomic;
+use boincpack_pack::TreePath;
 use boincpack_support::progress::Reporter;
 use rayon::prelude::*;
 
 use crate::keys::SigningKey;
-use crate::manifest::{Manifest, PUBLIC_KEY_FILE, SignedWith};
+use crate::manifest::{self, Manifest, PUBLIC_KEY_FILE, SignedWith, own_path};
+use crate::replacement::{Moves, Replacement};
 use crate::verify;
 
 const NO_KEY: &str = "there is no key; give --key, or put the key's text in BOINCPACK_KEY";
@@ -36,19 +37,29 @@ impl Signer<'_> {
     /// Signs a finished release, with no recipe, cache or network. A file that is not as it was
     /// built is never signed.
     pub fn sign(&self, folder: &Path, reporter: &dyn Reporter) -> Result<Manifest> {
-        let mut manifest = Manifest::read(folder)?;
-        verify::hashes(folder, &manifest, reporter)?;
-        self.write(folder, &mut manifest, reporter)?;
-        manifest.write(folder)?;
+        // Says so if this is no release, before anything is made in it.
+        Manifest::read(folder)?;
+        let replacement = Replacement::begin(folder)?.with_context(|| {
+            format!("another command is writing to {}; wait for it", folder.display())
+        })?;
+        let (mut manifest, staging) = (Manifest::read(folder)?, replacement.staging());
+        verify::check_bytes(folder, &manifest, &manifest.cells, reporter)?;
+        let mut placed = self.write(folder, &staging, &mut manifest, reporter)?;
+        manifest.write(&staging)?;
+        placed.push(own_path(manifest::FILE_NAME));
+        replacement.commit(&Moves { removed: Vec::new(), placed })?;
         Ok(manifest)
     }
 
+    /// Writes the signatures of the release in `folder`, and the public key, at their paths under
+    /// `to`. Gives those paths.
     pub(crate) fn write(
         &self,
         folder: &Path,
+        to: &Path,
         manifest: &mut Manifest,
         reporter: &dyn Reporter,
-    ) -> Result<()> {
+    ) -> Result<Vec<TreePath>> {
         let trusted = self.published.map(|published| published.key.clone());
         let public = self.key.map(|key| key.key.public()).or(trusted.clone()).context(NO_KEY)?;
         ensure!(
@@ -56,19 +67,17 @@ impl Signer<'_> {
             "this is not the project's key; sign with that one"
         );
         // Cells share files, and a name stands for one content.
-        let mut copies: BTreeMap<(&str, u64), Vec<PathBuf>> = BTreeMap::new();
+        let mut copies: BTreeMap<(&str, u64), Vec<&TreePath>> = BTreeMap::new();
         for cell in &manifest.cells {
             for (name, file) in &cell.files {
-                copies
-                    .entry((name, file.size))
-                    .or_default()
-                    .push(cell.folder.under(folder).join(name));
+                copies.entry((name, file.size)).or_default().push(&cell.folder);
             }
         }
         reporter.step("Signing", copies.keys().map(|(_, size)| size).sum());
-        let signed = copies.par_iter().map(|((name, size), paths)| {
-            let md5 = Md5Hex::of_reader(fs_err::File::open(&paths[0])?)?;
+        let signed = copies.par_iter().map(|((name, size), cells)| {
+            let md5 = Md5Hex::of_reader(fs_err::File::open(cells[0].under(folder).join(name))?)?;
             reporter.advance(*size);
+            let paths = Vec::from_iter(cells.iter().map(|cell| format!("{cell}/{name}.sig")));
             let published = self.published.and_then(|published| published.signatures.get(*name));
             Ok(match published.filter(|signature| public.accepts(&md5, signature)) {
                 Some(signature) => (paths, signature.clone(), true),
@@ -81,18 +90,22 @@ impl Signer<'_> {
             })
         });
         let signed: Vec<_> = signed.collect::<Result<_>>()?;
+        let mut written = vec![own_path(PUBLIC_KEY_FILE)];
         for (paths, signature, _) in &signed {
-            paths
-                .iter()
-                .try_for_each(|path| write_atomic(&signature_path(path), signature.as_bytes()))?;
+            for path in paths {
+                let path = TreePath::new(path).map_err(anyhow::Error::msg)?;
+                fs_err::create_dir_all(to.join(path.parent().unwrap_or_default()))?;
+                fs_err::write(path.under(to), signature)?;
+                written.push(path);
+            }
         }
         if self.published.is_some() {
             let reused = signed.iter().filter(|(_, _, is_reused)| *is_reused).count();
             reporter
                 .note(&format!("{reused} of {} signatures are the published ones.", signed.len()));
         }
-        write_atomic(&folder.join(PUBLIC_KEY_FILE), public.to_text().as_bytes())?;
+        fs_err::write(to.join(PUBLIC_KEY_FILE), public.to_text())?;
         manifest.signed_with = self.key.map_or(SignedWith::ProjectKey, |key| key.kind);
-        Ok(())
+        Ok(written)
     }
 }

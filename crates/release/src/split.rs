@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use boincpack_binaries::fatbin::Container;
 use boincpack_binaries::split::{Cards, Piece};
 use boincpack_checks::gpu::Library;
@@ -140,30 +140,20 @@ impl SplitLibrary {
                 );
                 let (extents, content) =
                     (Some(joined.extents(&stored)), Content::of_joined(joined)?);
-                let difference = cards.difference(
-                    &mut file.content.open()?,
-                    &containers,
-                    &mut content.open()?,
-                )?;
+                let (mut whole, mut split) = (file.content.open()?, content.open()?);
+                // This is no finding, so that no waiver can let it pass.
+                if let Some(difference) = cards.difference(&mut whole, &containers, &mut split)? {
+                    bail!("once it is split, {difference}; set [pack] split_gpu_code = false");
+                }
+                drop(split);
                 let host_edits = match file.host_edits.clone() {
                     Some((edits, _)) => Some((edits.clone(), content.edited(edits)?.sha256)),
                     None => None,
                 };
-                Ok((
-                    Input::File(InputFile { content, extents, host_edits, ..file.clone() }),
-                    difference,
-                ))
+                Ok(Input::File(InputFile { content, extents, host_edits, ..file.clone() }))
             });
-        let (installed, differences): (Vec<Input>, Vec<Option<String>>) =
-            installed.collect::<Result<_>>()?;
+        let installed: Vec<Input> = installed.collect::<Result<_>>()?;
 
-        let changed = differences.into_iter().flatten().map(|difference| {
-            Kind::GpuSplit.error(
-                &library.path,
-                format!("once it is split, {difference}"),
-                "set [pack] split_gpu_code = false",
-            )
-        });
         let whole = containers.iter().filter(|container| !container.is_understood).count();
         let cause = format!(
             "{whole} of its {} containers are not fully understood, and stay whole",
@@ -175,7 +165,7 @@ impl SplitLibrary {
             package: package.to_owned(),
             parts,
             installed,
-            findings: changed.chain(left).collect(),
+            findings: left.into_iter().collect(),
         })
     }
 }

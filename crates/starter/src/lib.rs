@@ -9,13 +9,14 @@ mod recipe_text;
 mod requirements;
 mod toolkit;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::check_name;
 use boincpack_environment::platform::{Platform, Platforms};
 use boincpack_environment::recipe::FILE_NAME as RECIPE;
+use boincpack_support::files::write_durable;
+use boincpack_support::interrupts::uninterrupted;
 use serde::Serialize;
 
 use draft::Draft;
@@ -91,16 +92,22 @@ pub fn init(request: &Request, known: &Platforms) -> Result<Started> {
         files.push(("app/main.py", include_str!("../templates/main.py").to_owned()));
         files.push(("sample/config.json", "{ \"steps\": 20, \"points\": 100000 }\n".to_owned()));
     }
+    // The recipe comes last, so that an init which was cut short can be run again.
+    files.rotate_left(1);
     let mut started = Started { notes: draft.notes, ..Started::default() };
-    for (path, text) in files.into_iter().map(|(name, text)| (folder.join(name), text)) {
-        fs_err::create_dir_all(path.parent().unwrap_or(folder))?;
-        match fs_err::File::create_new(&path) {
-            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
-                started.kept.push(path)
+    uninterrupted(|| -> Result<()> {
+        for (path, text) in files.into_iter().map(|(name, text)| (folder.join(name), text)) {
+            fs_err::create_dir_all(path.parent().unwrap_or(folder))?;
+            if path.symlink_metadata().is_ok() {
+                started.kept.push(path);
+            } else {
+                write_durable(&path, text.as_bytes())?;
+                started.written.push(path);
             }
-            file => file?.write_all(text.as_bytes()).map(|()| started.written.push(path))?,
         }
-    }
+        Ok(())
+    })?;
+    started.written.rotate_right(1);
     Ok(started)
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use boincpack_environment::recipe::Requirement;
-use boincpack_support::text::read_text;
+use boincpack_support::text::{check_expression_size, read_text};
 
 use crate::draft::{Draft, Place};
 
@@ -118,6 +118,9 @@ pub fn add_line(place: Place, line: &str, draft: &mut Draft, depth: usize) {
 fn add_requirement(place: Place, text: &str, draft: &mut Draft) {
     if text.is_empty() {
         return;
+    }
+    if let Err(error) = check_expression_size(text) {
+        return draft.refuse(place, error);
     }
     if text.split_whitespace().any(|word| word.starts_with('-')) {
         return draft.refuse(place, "an option follows the package; put it on a line of its own");

@@ -1,6 +1,7 @@
 //! Small pieces that every crate needs. Knows nothing of BOINC, conda or packs.
 
 pub mod files;
+pub mod interrupts;
 pub mod process;
 pub mod progress;
 pub mod text;

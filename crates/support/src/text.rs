@@ -57,6 +57,27 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, usize> {
     Ok(text)
 }
 
+/// Refuses a package specification or pattern on which a parser could run out of stack.
+pub fn check_expression_size(text: &str) -> Result<(), String> {
+    const LONGEST: usize = 8000;
+    const DEEPEST: usize = 32;
+    let depths = text.bytes().scan(0usize, |depth, byte| {
+        match byte {
+            b'(' | b'[' | b'{' => *depth += 1,
+            b')' | b']' | b'}' => *depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        Some(*depth)
+    });
+    if depths.max() > Some(DEEPEST) {
+        return Err(format!("`{text:.40}...` has brackets more than {DEEPEST} deep; simplify it"));
+    }
+    if text.len() > LONGEST {
+        return Err(format!("`{text:.40}...` is longer than {LONGEST} bytes; shorten it"));
+    }
+    Ok(())
+}
+
 /// The last `count` lines of a program's output, for an error message.
 pub fn last_lines(output: &[u8], count: usize) -> String {
     let text = String::from_utf8_lossy(output);

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use boincpack_environment::Builder;
 use boincpack_pack::Os;
+use boincpack_release::{Manifest, check_cells};
 use boincpack_support::text::last_lines;
 use serde::Serialize;
 
@@ -48,6 +49,13 @@ pub struct Outcome {
 
 impl Trial<'_> {
     pub fn run(&self) -> Result<Outcome> {
+        let Offer { release, cell, .. } = self.offer;
+        check_cells(
+            release,
+            &Manifest::read(release)?,
+            std::slice::from_ref(cell),
+            self.builder.reporter,
+        )?;
         let started = Instant::now();
         let mut outcome = Outcome { platform: self.offer.cell.name(), ..Outcome::default() };
         let outputs = match self.offer.cell.os {
@@ -113,8 +121,8 @@ impl Trial<'_> {
 
     fn in_wine(&self, started: Instant, outcome: &mut Outcome) -> Result<Vec<Option<Vec<u8>>>> {
         outcome.ran_under = "wine";
-        // A client would check these as it downloads.
-        boincpack_release::verify_signatures(&self.offer.release, &self.offer.cell)?;
+        // A client takes only signed files.
+        self.offer.public_key()?;
         let host =
             Host { data_dir: self.host.to_owned(), wine: Some(Wine::prepare(self.builder)?) };
         self.builder.reporter.step(&format!("Running {} under Wine", outcome.platform), 0);

@@ -45,8 +45,9 @@ pub fn merge(flags: &flags::Merge, terminal: &Terminal) -> Result<()> {
 }
 
 pub fn promote(flags: &flags::Promote, terminal: &Terminal) -> Result<()> {
-    let (numbers, scratch) =
-        (Numbers::open(&flags.numbering, terminal)?, settings::open_cache()?.scratch()?);
+    let numbers = Numbers::open(&flags.numbering, terminal)?;
+    let cache = settings::open_cache()?;
+    let scratch = cache.scratch()?;
     let folder = match (&flags.app, &numbers.project) {
         (Some(name), Some(project)) => {
             let records = project.records()?;

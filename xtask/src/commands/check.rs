@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use boincpack_checks::{Finding, lint};
 use boincpack_environment::{Builder, Locking, ensure_lock};
 use boincpack_pack::write::Settings;
-use boincpack_release::{Channel, Manifest, Options, Plan, Refused, Verdicts};
+use boincpack_release::{Channel, Manifest, Options, Plan, Refused, Verdicts, check_cells};
 use boincpack_support::text::read_limited;
 use serde_json::json;
 
@@ -22,6 +22,8 @@ pub fn check(flags: &flags::Check, terminal: &Terminal) -> Result<()> {
         flags.subject.as_ref().filter(|folder| Manifest::is_in(folder))
     {
         ensure!(flags.platforms.is_empty(), "a release is checked in every cell; drop --platform");
+        let manifest = Manifest::read(release)?;
+        check_cells(release, &manifest, &manifest.cells, terminal)?;
         let mut report = Report::default();
         report.cells = report.try_release(builder, release, &flags.inputs)?;
         report

@@ -71,6 +71,17 @@ impl Report {
     }
 }
 
+/// What a release reports even with the checks off.
+pub fn of_unchecked(release: &Manifest) -> String {
+    let mut text = String::new();
+    for cell in release.cells.chunk_by(|a, b| a.platform == b.platform).map(|cells| &cells[0]) {
+        for finding in &cell.checks.findings {
+            let _ = writeln!(text, "{}: {finding}\n", cell.platform);
+        }
+    }
+    text
+}
+
 #[cfg(not(unix))]
 fn rehearse(
     builder: Builder,

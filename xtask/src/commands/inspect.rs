@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anyhow::{Result, ensure};
 use boincpack_release::diff::{self, CellDiff, PackageChange};
-use boincpack_release::{Manifest, VersionDir};
+use boincpack_release::{check_if_present, check_version};
 use boincpack_support::progress::Reporter;
 use boincpack_support::units::bytes;
 use serde_json::json;
@@ -13,7 +13,7 @@ use crate::flags;
 use crate::terminal::Terminal;
 
 pub fn unpack(flags: &flags::Unpack, terminal: &Terminal) -> Result<()> {
-    let version = VersionDir::open(&flags.version_dir)?;
+    let version = check_version(&flags.version_dir, terminal)?;
     version.unpack(&version.index.environment, &flags.to, terminal)?;
     if let Some(folder) = &flags.app_to {
         version.unpack(&version.index.app, folder, terminal)?;
@@ -43,7 +43,8 @@ pub fn patch(flags: &flags::Patch, terminal: &Terminal) -> Result<()> {
 }
 
 pub fn diff(flags: &flags::Diff, terminal: &Terminal) -> Result<()> {
-    let (old, new) = (Manifest::read(&flags.old)?, Manifest::read(&flags.new)?);
+    let (old, new) =
+        (check_if_present(&flags.old, terminal)?, check_if_present(&flags.new, terminal)?);
     let (cells, files) = (diff::between(&old, &new), diff::project_files(&old, &new));
     terminal.print(&json!({ "cells": cells, "project_files": files }), || {
         let files = files.iter().map(|path| format!("for the project: {path} has changed\n"));

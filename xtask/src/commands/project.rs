@@ -19,8 +19,9 @@ pub fn publish(flags: &flags::Publish, terminal: &Terminal) -> Result<()> {
 }
 
 pub fn rollback(flags: &flags::Rollback, terminal: &Terminal) -> Result<()> {
-    let (project, scratch) =
-        (Project::open(&flags.change.project, terminal)?, settings::open_cache()?.scratch()?);
+    let project = Project::open(&flags.change.project, terminal)?;
+    let cache = settings::open_cache()?;
+    let scratch = cache.scratch()?;
     let earlier = project.fetch(&flags.app, flags.to, &scratch.path().join("earlier"))?;
     let numbers = Numbers {
         wanted: Some(Number::Auto),

@@ -7,11 +7,12 @@ use boincpack_environment::{Builder, Locking, ensure_lock, tools};
 use boincpack_pack::Os;
 use boincpack_release::keys::SigningKey;
 use boincpack_release::{Options, Plan, launchers};
+use boincpack_support::files::replace_with;
 use boincpack_support::progress::Reporter;
 use boincpack_support::units::bytes;
 use serde_json::json;
 
-use super::{check, summary};
+use super::{check, findings, summary};
 use crate::numbering::Numbers;
 use crate::table::table;
 use crate::terminal::Terminal;
@@ -35,9 +36,9 @@ pub fn release(flags: &flags::Release, terminal: &Terminal) -> Result<()> {
     let (lock, is_changed) =
         cache.recovering(|| ensure_lock(builder, &recipe, &wanted, locking))?;
     // An automatic number is settled once the content is known.
-    let is_open = numbers.wanted == Some(flags::Number::Auto) && !flags.dry_run;
-    let version = if is_open { recipe.app.version } else { expected };
-    let plan = Plan::new(&recipe, &lock, (&listed, &wanted), flags.channel, version)?;
+    let is_open = numbers.wanted == Some(flags::Number::Auto);
+    let plan_for = |version| Plan::new(&recipe, &lock, (&listed, &wanted), flags.channel, version);
+    let plan = plan_for(if is_open { recipe.app.version } else { expected })?;
     if recipe.workunit.outputs.is_empty() {
         terminal.note("warning: [workunit] lists no outputs, so a task returns only its log");
     }
@@ -46,12 +47,6 @@ pub fn release(flags: &flags::Release, terminal: &Terminal) -> Result<()> {
             "GPU groups are wider than usual, to make {} versions: a project loads at most 99.",
             plan.versions
         ));
-    }
-    if flags.dry_run {
-        return terminal.print(&plan, || summary::of_plan(&plan, &flags.out));
-    }
-    if is_changed {
-        save(&lock, &recipe, terminal)?;
     }
     let options = Options {
         out: &flags.out,
@@ -62,12 +57,35 @@ pub fn release(flags: &flags::Release, terminal: &Terminal) -> Result<()> {
         trial: None,
         label: Some(&|release| numbers.label(release, flags.channel)),
     };
+    if flags.dry_run {
+        let mut version = expected;
+        if numbers.depends_on_content(&recipe.app.name.0, flags.channel)? {
+            terminal.note(
+                "Packing into the cache, as the number depends on whether the content has changed.",
+            );
+            let scratch = cache.scratch()?;
+            let options = Options { out: scratch.path(), checks: false, ..options };
+            version =
+                cache.recovering(|| boincpack_release::release(builder, &plan, &options))?.version;
+        }
+        let plan = plan_for(version)?;
+        return terminal.print(&plan, || summary::of_plan(&plan, &flags.out));
+    }
+    if is_changed {
+        save(&lock, &recipe, terminal)?;
+    }
     let (manifest, report) = check::checked_release(builder, &plan, options, &[], terminal)?;
     if let Err(error) = cache.trim(cache_limit) {
         terminal.note(&format!("warning: cannot trim the cache: {error:#}"));
     }
-    terminal
-        .print(&manifest, || report.describe(false) + &summary::of_release(&manifest, &flags.out))
+    terminal.print(&manifest, || {
+        let findings = if manifest.checked {
+            report.describe(false)
+        } else {
+            findings::of_unchecked(&manifest)
+        };
+        findings + &summary::of_release(&manifest, &flags.out)
+    })
 }
 
 fn save(lock: &Lock, recipe: &Recipe, terminal: &Terminal) -> Result<()> {
@@ -110,7 +128,11 @@ pub fn launchers(flags: &flags::Launchers, terminal: &Terminal) -> Result<()> {
     fs_err::create_dir_all(&flags.out)?;
     for os in [Os::Linux, Os::Windows] {
         let built = launchers::from_source(builder, os)?;
-        fs_err::copy(&built, flags.out.join(built.file_name().unwrap_or_default()))?;
+        let mut launcher = fs_err::File::open(&built)?;
+        replace_with(&flags.out.join(built.file_name().unwrap_or_default()), |copy| {
+            std::io::copy(&mut launcher, copy)?;
+            copy.set_permissions(launcher.metadata()?.permissions())
+        })?;
     }
     terminal.print(&json!({ "folder": flags.out }), || {
         format!("Both launchers are in {}.", flags.out.display())

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 use boincpack_environment::{Python, Source, metadata_field, normalise_name};
 use boincpack_pack::Os;
+use boincpack_support::text::check_expression_size;
 use pep508_rs::pep440_rs::Version;
 use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder, Requirement, VersionOrUrl};
 
@@ -35,8 +36,10 @@ pub fn check(subject: &Subject, python: &Python) -> Result<Vec<Finding>> {
     let markers = markers(subject, python)?;
     let mut findings = Vec::new();
     for (file, text) in &installed {
-        let requirements =
-            metadata_field(text, "Requires-Dist").filter_map(|line| line.parse().ok());
+        let lines = metadata_field(text, "Requires-Dist");
+        let requirements = lines
+            .filter(|line| check_expression_size(line).is_ok())
+            .filter_map(|line| line.parse().ok());
         for requirement in requirements.filter(|r: &Requirement| r.evaluate_markers(&markers, &[]))
         {
             let found = versions.get(requirement.name.as_ref());

@@ -86,13 +86,15 @@ pub fn without_server(text: &str) -> String {
 
 /// Fills in each `${NAME}`, so that servers and tokens can stay out of recipes.
 pub fn expand_variables(text: &str) -> Result<String> {
-    let Some((before, rest)) = text.split_once("${") else {
-        return Ok(text.to_owned());
-    };
-    let (name, after) = rest.split_once('}').context("a `${` in the recipe has no `}`")?;
-    let value = text_variable(name)
-        .with_context(|| format!("the recipe needs the variable {name}; set it"))?;
-    Ok(format!("{before}{value}{}", expand_variables(after)?))
+    let (mut expanded, mut rest) = (String::new(), text);
+    while let Some((before, from_name)) = rest.split_once("${") {
+        let (name, after) = from_name.split_once('}').context("a `${` in the recipe has no `}`")?;
+        let value = text_variable(name)
+            .with_context(|| format!("the recipe needs the variable {name}; set it"))?;
+        expanded.extend([before, &value]);
+        rest = after;
+    }
+    Ok(expanded + rest)
 }
 
 #[cfg(test)]

@@ -213,8 +213,27 @@ impl Recipe {
             ensure!(names.insert(name), "two tasks are named `{name}`; rename one");
             ensure!(!run.is_empty(), "task `{name}` has an empty `run`; name its program");
         }
+        self.check_progress_files()?;
         self.workunit.check()?;
         self.resources.check()
+    }
+
+    /// BOINC's wrapper deletes a task's progress file each time that it starts the task.
+    fn check_progress_files(&self) -> Result<()> {
+        if self.wrapper.linux.is_none() && self.wrapper.windows.is_none() {
+            return Ok(());
+        }
+        for task in &self.tasks {
+            let Some(progress) = &task.fraction_done else { continue };
+            let mut precious = task.checkpoint.iter().chain(&self.workunit.inputs);
+            ensure!(
+                !precious.any(|file| file.0.eq_ignore_ascii_case(&progress.0)),
+                "task `{}` has `{progress}` as fraction_done, which BOINC's wrapper deletes, and it is \
+                 also a checkpoint or input; give the progress a file of its own",
+                task.name
+            );
+        }
+        Ok(())
     }
 }
 

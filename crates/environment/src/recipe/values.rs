@@ -23,6 +23,7 @@ macro_rules! checked_text {
 
             fn try_from(text: String) -> Result<Self, String> {
                 let check: fn(&str) -> Result<String, String> = $check;
+                boincpack_support::text::check_expression_size(&text)?;
                 check(text.trim()).map(Self)
             }
         }

@@ -37,6 +37,15 @@ impl Indexes {
         Ok(indexes)
     }
 
+    /// The folders on this machine in which wheels of `package` may lie.
+    pub fn local_folders(&self, package: &str) -> Vec<PathBuf> {
+        let local_indexes = (self.extra.iter().chain(&self.default)).filter_map(|index| {
+            Url::parse(index).ok().filter(|url| url.scheme() == "file")?.to_file_path().ok()
+        });
+        let pages = local_indexes.map(|index| index.join(crate::normalise_name(package)));
+        self.folders.iter().cloned().chain(pages).collect()
+    }
+
     /// URLs go in variables, where other users of the machine cannot read their passwords.
     pub fn name_to(&self, uv: &mut Command) {
         for folder in &self.folders {

@@ -5,6 +5,7 @@ mod layout;
 mod tags;
 mod uv;
 
+pub use indexes::Indexes;
 pub use tags::WheelPlatform;
 pub use uv::Resolver;
 

@@ -4,6 +4,8 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
+use crate::platform::ONLY_X86_64;
+
 /// The newest kind of wheel that a platform's hosts can run.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum WheelPlatform {
@@ -27,7 +29,7 @@ impl FromStr for WheelPlatform {
             Some(name) => name.strip_prefix("manylinux_2_").and_then(|minor| minor.parse().ok()),
         };
         glibc_minor.map(|glibc_minor| Self::Manylinux { glibc_minor }).ok_or_else(|| {
-            format!("`{tag}` is not a wheel tag that we know; write win_amd64 or one like manylinux_2_17_x86_64")
+            format!("`{tag}` is not a wheel tag that we know, as {ONLY_X86_64}; write win_amd64 or one like manylinux_2_17_x86_64")
         })
     }
 }

@@ -47,6 +47,27 @@ pub enum Input {
     File(InputFile),
     Symlink(String),
     Folder,
+    /// Something that an earlier stage has left out, by the rule of this name.
+    LeftOut {
+        rule: &'static str,
+        size: u64,
+    },
+    /// Something that cannot ship, and why. It stops a release unless it is excluded.
+    Unshippable(String),
+}
+
+impl Input {
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::File(file) => file.content.size(),
+            Self::LeftOut { size, .. } => *size,
+            _ => 0,
+        }
+    }
+
+    pub fn leave_out(&mut self, rule: &'static str) {
+        *self = Self::LeftOut { rule, size: self.size() };
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -165,15 +186,16 @@ impl<'a> PackInput<'a> {
                 blobs: frame.blobs,
             });
         }
-        let entries = self.entries.iter().map(|(path, input)| Entry {
-            path: (*path).clone(),
-            is: match input {
+        let entries = self.entries.iter().filter_map(|(path, input)| {
+            let is = match input {
                 Input::Folder => Kind::Folder,
                 Input::Symlink(target) => Kind::Symlink(target.clone()),
                 Input::File(file) => {
                     Kind::File(file.listed(stored.get(&file.content.sha256).map_or(&[], |e| e)))
                 }
-            },
+                Input::LeftOut { .. } | Input::Unshippable(_) => return None,
+            };
+            Some(Entry { path: (*path).clone(), is })
         });
         let listing = Listing { format: FORMAT, frames, entries: entries.collect() };
         let json = serde_json::to_vec(&listing).map_err(io::Error::from)?;

@@ -1,0 +1,198 @@
+//! The assignments in a POSIX shell script.
+
+use super::{Session, Value, is_name, is_name_character};
+
+/// How deep `${A:-${B:-...}}` may go.
+const DEEPEST_DEFAULT: usize = 8;
+
+pub fn read(script: &str, session: &mut Session) {
+    let mut reader = Reader { rest: script };
+    let (mut depth, mut follows_a_test) = (0i32, false);
+    while !reader.rest.is_empty() {
+        let (words, ending) = reader.command(session);
+        let mut words = &words[..];
+        while let Some(change) = words.first().and_then(|word| nesting_change(&word.text)) {
+            depth += change;
+            words = &words[1..];
+        }
+        run(words, depth > 0 || follows_a_test, session);
+        follows_a_test = matches!(ending, Some('&' | '|')) || follows_a_test && words.is_empty();
+    }
+}
+
+/// `None` unless `word` is one of the shell's own.
+fn nesting_change(word: &str) -> Option<i32> {
+    match word {
+        "if" | "case" | "do" | "{" => Some(1),
+        "fi" | "esac" | "done" | "}" => Some(-1),
+        "then" | "else" | "elif" => Some(0),
+        _ => None,
+    }
+}
+
+fn run(words: &[Value], is_conditional: bool, session: &mut Session) {
+    let texts = Vec::from_iter(words.iter().map(|word| word.text.as_str()));
+    let (assignments, is_exported) = match texts[..] {
+        [command @ ("." | "source" | "eval"), ..] => return session.skip_other_script(command),
+        ["unset", ..] if !is_conditional => {
+            return texts[1..].iter().for_each(|name| session.unset(name));
+        }
+        ["export", ..] => (&words[1..], true),
+        ["declare" | "typeset", "-x", ..] => (&words[2..], true),
+        _ if words.iter().all(|word| as_assignment(word).is_some()) => (words, false),
+        _ => return,
+    };
+    for word in assignments {
+        match as_assignment(word) {
+            Some((name, value)) => session.assign(name, value, is_exported, is_conditional),
+            None if is_name(&word.text) && !word.needs_shell => {
+                session.assign(&word.text, session.value_of(&word.text), true, is_conditional);
+            }
+            None => session.skip_other_script("export"),
+        }
+    }
+}
+
+fn as_assignment(word: &Value) -> Option<(&str, Value)> {
+    let (name, text) = word.text.split_once('=').filter(|(name, _)| is_name(name))?;
+    Some((name, Value { text: text.to_owned(), ..*word }))
+}
+
+struct Reader<'a> {
+    rest: &'a str,
+}
+
+impl<'a> Reader<'a> {
+    fn next(&mut self) -> Option<char> {
+        let character = self.rest.chars().next()?;
+        self.rest = &self.rest[character.len_utf8()..];
+        Some(character)
+    }
+
+    /// Takes all up to the next `end`, and that too.
+    fn until(&mut self, end: &str) -> &'a str {
+        let (taken, rest) = self.rest.split_once(end).unwrap_or((self.rest, ""));
+        self.rest = rest;
+        taken
+    }
+
+    /// Takes all up to the bracket that closes the one just read, and that too.
+    fn until_closed(&mut self, open: char, close: char) -> &'a str {
+        let mut depth = 1;
+        let end = self.rest.find(|c| {
+            depth += i32::from(c == open) - i32::from(c == close);
+            depth == 0
+        });
+        let (taken, rest) =
+            end.map_or((self.rest, ""), |end| (&self.rest[..end], &self.rest[end + 1..]));
+        self.rest = rest;
+        taken
+    }
+
+    /// The words of the next command, and the character that ends it.
+    fn command(&mut self, session: &Session) -> (Vec<Value>, Option<char>) {
+        let (mut words, mut end_of_text) = (Vec::new(), None);
+        loop {
+            self.rest = self.rest.trim_start_matches([' ', '\t']);
+            if self.rest.starts_with('#') {
+                self.rest = &self.rest[self.rest.find('\n').unwrap_or(self.rest.len())..];
+            }
+            if let Some(rest) = self.rest.strip_prefix("\\\n") {
+                self.rest = rest;
+            } else if let Some(rest) =
+                self.rest.strip_prefix("<<").filter(|rest| !rest.starts_with('<'))
+            {
+                self.rest = rest.trim_start_matches(['-', ' ']);
+                end_of_text = Some(self.word(session, ends_word, 0).text);
+            } else if self.rest.is_empty() || self.rest.starts_with(ends_word) {
+                // A here-document is text, and not commands.
+                while end_of_text
+                    .as_ref()
+                    .is_some_and(|end| !self.rest.is_empty() && self.until("\n").trim() != end)
+                {
+                }
+                return (words, if end_of_text.is_some() { None } else { self.next() });
+            } else {
+                words.push(self.word(session, ends_word, 0));
+            }
+        }
+    }
+
+    fn word(&mut self, session: &Session, is_end: fn(char) -> bool, depth: usize) -> Value {
+        let (mut word, mut is_quoted) = (Value::default(), false);
+        while (is_quoted || !self.rest.starts_with(is_end))
+            && let Some(character) = self.next()
+        {
+            match character {
+                '"' => is_quoted = !is_quoted,
+                '\'' if !is_quoted => word.text += self.until("'"),
+                '\\' if is_quoted && !self.rest.starts_with(['$', '`', '"', '\\', '\n']) => {
+                    word.text.push('\\')
+                }
+                '\\' => word.text.extend(self.next().filter(|escaped| *escaped != '\n')),
+                '`' => {
+                    self.until("`");
+                    word.needs_shell = true;
+                }
+                '~' if !is_quoted && word.text.ends_with(['=', ':']) => word.needs_shell = true,
+                '$' if !is_quoted && self.rest.starts_with('\'') => word.needs_shell = true,
+                '$' => word.append(self.expansion(session, depth)),
+                plain => word.text.push(plain),
+            }
+        }
+        word
+    }
+
+    /// What follows a `$`.
+    fn expansion(&mut self, session: &Session, depth: usize) -> Value {
+        let needs_shell = Value { needs_shell: true, ..Value::default() };
+        match self.rest.chars().next() {
+            Some('(') => {
+                self.next();
+                self.until_closed('(', ')');
+                needs_shell
+            }
+            Some('{') => {
+                self.next();
+                braced(self.until_closed('{', '}'), session, depth).unwrap_or(needs_shell)
+            }
+            Some('0'..='9' | '@' | '*' | '#' | '?' | '$' | '!' | '-') => {
+                self.next();
+                needs_shell
+            }
+            Some(first) if is_name_character(first) => {
+                let (name, rest) = split_name(self.rest);
+                self.rest = rest;
+                session.value_of(name)
+            }
+            _ => Value { text: "$".to_owned(), ..Value::default() },
+        }
+    }
+}
+
+/// What stands within `${` and `}`. `None` for a form that we do not follow.
+fn braced(within: &str, session: &Session, depth: usize) -> Option<Value> {
+    let (name, modifier) = split_name(within);
+    let value = session.value_of(name);
+    if modifier.is_empty() || value.needs_shell {
+        return is_name(name).then_some(value);
+    }
+    let (operator, other) = modifier.trim_start_matches(':').split_at_checked(1)?;
+    match (operator, value.text.is_empty()) {
+        ("-", false) | ("+", true) => Some(value),
+        ("-" | "+", _) if depth < DEEPEST_DEFAULT => {
+            let mut other = Reader { rest: other }.word(session, |_| false, depth + 1);
+            other.has_gap |= other.text.is_empty();
+            Some(other)
+        }
+        _ => None,
+    }
+}
+
+fn split_name(text: &str) -> (&str, &str) {
+    text.split_at(text.find(|c| !is_name_character(c)).unwrap_or(text.len()))
+}
+
+fn ends_word(character: char) -> bool {
+    " \t\n;&|()".contains(character)
+}

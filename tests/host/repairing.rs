@@ -1,0 +1,75 @@
+//! A repair makes the install equal to its listing, and earns the task another run.
+
+use std::os::unix::fs::PermissionsExt;
+
+use super::*;
+use crate::support::{assert_has, snapshot};
+
+on_both_systems!(
+    whatever_differs_is_repaired_and_the_task_runs_again,
+    caches_are_no_damage_and_go_only_when_tasks_keep_failing,
+);
+
+/// Each name with its type and mode, and each file's hash.
+fn likeness(root: &Path) -> impl PartialEq + std::fmt::Debug + use<> {
+    let entries = walkdir::WalkDir::new(root).sort_by_file_name().into_iter().map(Result::unwrap);
+    let modes = entries
+        .map(|entry| (entry.path().to_owned(), entry.metadata().unwrap().permissions().mode()));
+    (Vec::from_iter(modes), snapshot(root))
+}
+
+fn whatever_differs_is_repaired_and_the_task_runs_again(os: Os) {
+    let machine = Machine::new(&probe::RELEASE, os);
+    succeeds(&machine.python_slot(0, ""));
+    let whole = likeness(&machine.root());
+    let damages = [
+        "(lib / 'added.py').touch()",
+        "(lib / 'added/deep').mkdir(parents=True); (lib / 'added/deep/f').touch(0o444)",
+        "os.remove(lib / 'this.py'); os.makedirs(lib / 'this.py/deep')",
+        "shutil.rmtree(lib / 'sqlite3'); (lib / 'sqlite3').touch()",
+        "os.chmod(lib / 'this.py', 0o444)",
+    ];
+    for damage in damages {
+        let text = format!(
+            "import shutil\nlib = Path(os.__file__).parent\n\
+             if not os.path.exists('done'):\n    append('done', '.'); {damage}; sys.exit(1)\n"
+        );
+        assert_has(&succeeds(&machine.python_slot(1, &text)), &["running the task again"]);
+        assert_eq!(likeness(&machine.root()), whole, "{damage}");
+    }
+}
+
+#[test]
+fn links_folders_and_modes_are_repaired() {
+    let machine = Machine::with_shell();
+    succeeds(&machine.shell_slot(0, ":"));
+    let (whole, outside) = (likeness(&machine.root()), machine.sandbox.path("outside"));
+    crate::support::write(&outside.join("right"), "theirs");
+    for damage in [
+        "rmdir empty",
+        "ln -sfn lib/large link",
+        "rm link; mkdir link",
+        "rm lib/deep/right; mkfifo lib/deep/right",
+        &format!("rm -r lib/deep; ln -s {} lib/deep", outside.display()),
+        "chmod 755 lib/large",
+        "chmod 555 lib/deep",
+        "touch \"$(printf 'caf\\351')\"",
+    ] {
+        let line = format!("[ $(cat runs) = .. ] && exit; cd $BOINCPACK_ENV; {damage}; exit 1");
+        assert_has(&succeeds(&machine.shell_slot(1, &line)), &["running the task again"]);
+        assert_eq!(likeness(&machine.root()), whole, "{damage}");
+    }
+    assert_eq!(fs::read(outside.join("right")).unwrap(), b"theirs");
+}
+
+fn caches_are_no_damage_and_go_only_when_tasks_keep_failing(os: Os) {
+    let machine = Machine::new(&probe::RELEASE, os);
+    let text =
+        "(Path(os.__file__).parent / '__pycache__/os.jit-1.py39.nbi').touch()\nsys.exit(1)\n";
+    let has_cache = || snapshot(&machine.root()).keys().any(|path| path.ends_with(".nbi"));
+    for stays in [true, false] {
+        let slot = machine.python_slot(0, text);
+        assert_has(&fails(&slot), &["the install is whole"]);
+        assert_eq!((slot.read("started").unwrap().as_str(), has_cache()), ("first ", stays));
+    }
+}
