@@ -24,7 +24,7 @@ fn a_signing_key_stops_the_release_however_it_was_saved() {
         let mut shell = sandbox.command("sh");
         shell.args(["-c", &format!("{line} <other/code_sign_private")]).output().unwrap().stdout
     };
-    let forms: [Vec<u8>; 11] = [
+    let forms: [Vec<u8>; 18] = [
         format!("\u{feff}{}", key.replace('\n', "\r\n")).into(),
         key.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         key.encode_utf16().flat_map(u16::to_be_bytes).collect(),
@@ -35,6 +35,17 @@ fn a_signing_key_stops_the_release_however_it_was_saved() {
         [&vec![0; 5 << 20], key.as_bytes()].concat(),
         piped("base64"),
         piped("gzip"),
+        piped("(gzip | base64)"),
+        piped("(echo '# the key'; base64 | sed 's/^/  /')"),
+        piped("(base64 | iconv -t UTF-16)"),
+        serde_json::json!({ "key": String::from_utf8(piped("base64")).unwrap() })
+            .to_string()
+            .into(),
+        piped("(base64 >k; tar -c k)"),
+        piped("(gzip >k; python3 -m zipfile -c k.zip k; tar -cz k.zip)"),
+        piped(
+            "python3 -c 'import sys; sys.stdout.buffer.write(bytes.fromhex(sys.stdin.read()[4:-2]))'",
+        ),
         piped(
             "python3 -c 'import sys, zipfile; z = zipfile.ZipFile(sys.stdout.buffer, \"w\", 8); z.writestr(\"k\", sys.stdin.read()); z.close()'",
         ),

@@ -92,3 +92,10 @@ fn a_damaged_tool_is_installed_again() {
     tools::install(builder, Tool::Named("ca-certificates")).unwrap();
     assert_eq!(snapshot(&root), whole);
 }
+
+#[test]
+fn a_channels_entry_with_endless_brackets_is_refused() {
+    let spec = format!("tool {}1{}", "(".repeat(50_000), ")".repeat(50_000));
+    let package = Package::new("noarch", "data", "1").depends(&[&spec]);
+    with_packages(LINUX, "\"data\"", vec![package]).fails("lock r", &["data-1-0", "32 deep"]);
+}

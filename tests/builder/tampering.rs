@@ -81,6 +81,13 @@ fn an_edited_manifest_is_refused() {
     assert_edits_are_refused(
         &sandbox,
         "dist",
-        &[("/checked", json!(true)), ("/cells/0/checks/was_tried", json!(true))],
+        &[
+            ("/checked", json!(true)),
+            ("/cells/0/checks/was_tried", json!(true)),
+            ("/signed_with", json!("project_key")),
+            ("/signed_with", json!("nothing")),
+        ],
     );
+    sandbox.write("dist/apps/Demo/9.99/version.xml", "");
+    sandbox.fails("verify dist", &["9.99 is not part of the release"]);
 }

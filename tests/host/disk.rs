@@ -85,6 +85,26 @@ fn a_disk_with_no_free_block_gives_up_an_install_that_no_task_uses(os: Os) {
 }
 
 #[test]
+fn an_unused_install_goes_when_no_new_file_can_be_made() {
+    let sandbox = Sandbox::new();
+    let data_dir = sandbox.path("data");
+    let Some(_mount) = Mount::new(&data_dir, "300m,nr_inodes=1000") else {
+        skip!("mounting a file system needs root")
+    };
+    let mut machine = Machine::at(sandbox, data_dir, &CHECKED[0], Os::Linux);
+    succeeds(&machine.slot(0));
+    let old = machine.upgrade(&SHELL);
+    machine.delete_files_of(&old);
+    let slot = machine.shell_slot(1, ":");
+    for name in ["stderr.txt", "init_data.xml", "boinc_mmap_file"] {
+        touch(&slot, name);
+    }
+    let fillers = (0..).map(|number| machine.host.data_dir.join(format!("filler-{number}")));
+    assert!(fillers.take_while(|path| fs::write(path, "").is_ok()).count() > 0);
+    assert_has(&succeeds(&slot), &["removed the unused install env-"]);
+}
+
+#[test]
 fn a_task_that_finds_the_disk_full_runs_again_when_there_is_room() {
     let sandbox = Sandbox::new();
     let data_dir = sandbox.path("data");

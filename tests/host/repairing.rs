@@ -8,6 +8,7 @@ use crate::support::{assert_has, snapshot};
 on_both_systems!(
     whatever_differs_is_repaired_and_the_task_runs_again,
     caches_are_no_damage_and_go_only_when_tasks_keep_failing,
+    a_task_that_ends_well_without_its_output_gets_a_repair_too,
 );
 
 /// Each name with its type and mode, and each file's hash.
@@ -53,6 +54,8 @@ fn links_folders_and_modes_are_repaired() {
         &format!("rm -r lib/deep; ln -s {} lib/deep", outside.display()),
         "chmod 755 lib/large",
         "chmod 555 lib/deep",
+        "chmod 777 lib/deep",
+        &format!("cd ..; rm -r $BOINCPACK_ENV; ln -s {} $BOINCPACK_ENV", outside.display()),
         "touch \"$(printf 'caf\\351')\"",
     ] {
         let line = format!("[ $(cat runs) = .. ] && exit; cd $BOINCPACK_ENV; {damage}; exit 1");
@@ -72,4 +75,11 @@ fn caches_are_no_damage_and_go_only_when_tasks_keep_failing(os: Os) {
         assert_has(&fails(&slot), &["the install is whole"]);
         assert_eq!((slot.read("started").unwrap().as_str(), has_cache()), ("first ", stays));
     }
+}
+
+fn a_task_that_ends_well_without_its_output_gets_a_repair_too(os: Os) {
+    let text = "def last():\n    if not os.path.exists('done'):\n        append('done', '.')\n        \
+                (Path(os.__file__).parent / 'added.py').touch(); os.remove('result')\n";
+    let log = succeeds(&Machine::new(&probe::RELEASE, os).python_slot(0, text));
+    assert_has(&log, &["without writing result", "running the task again"]);
 }

@@ -60,11 +60,24 @@ fn a_killed_task_runs_again_while_it_makes_progress(os: Os) {
 #[test]
 fn a_kill_that_takes_the_launcher_too_ends_in_a_failure() {
     let machine = Machine::with_shell();
-    let slot = machine.shell_slot(0, "kill -9 $(cut -d' ' -f4 /proc/$PPID/stat); sleep 100");
-    for _ in 0..95 {
-        assert_eq!(exit_of(&mut slot.start().unwrap()), 128 + libc::SIGKILL);
+    for signal in [libc::SIGKILL, libc::SIGTERM] {
+        let line = format!("kill -{signal} $(cut -d' ' -f4 /proc/$PPID/stat); sleep 100");
+        let slot = machine.shell_slot(signal as usize, &line);
+        for _ in 0..95 {
+            assert_eq!(exit_of(&mut slot.start().unwrap()), 128 + signal);
+        }
+        assert_has(&fails(&slot), &["killed 95 times with no progress"]);
     }
-    assert_has(&fails(&slot), &["killed 95 times with no progress"]);
+}
+
+#[test]
+fn a_task_that_ran_out_of_disk_and_cleaned_up_waits_for_room_but_not_for_ever() {
+    let machine = Machine::with_shell();
+    let slot = machine.shell_slot(0, "cp runs /dev/full");
+    for _ in 0..4 {
+        assert_has(&postpones(&slot), &["ran out of disk"]);
+    }
+    assert_has(&fails(&slot), &["the disk is full"]);
 }
 
 fn linked_outputs_arrive_after_the_data_directory_has_moved(os: Os) {

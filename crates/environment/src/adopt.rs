@@ -129,7 +129,9 @@ fn install_records(files: &Files) -> Result<Vec<InstallRecord>> {
         .filter(|path| path.parent() == Some("conda-meta") && path.as_str().ends_with(".json"));
     let read = |path: &TreePath| {
         let text = read_member(files, path.as_str())?.unwrap_or_default();
-        serde_json::from_str(&text).with_context(|| format!("its {path} is damaged"))
+        serde_json::from_str(&text).with_context(|| {
+            format!("its {path}, which says what to relocate, is damaged; repair or remove it")
+        })
     };
     paths.map(read).collect()
 }

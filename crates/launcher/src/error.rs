@@ -26,6 +26,9 @@ pub enum Error {
     )]
     AllowanceShort { needed: u64, available: u64 },
 
+    #[error("This task ran out of disk as it worked. Free some space.")]
+    TaskRanOutOfDisk,
+
     #[error(
         "The download {0} is missing, or was damaged and has been removed. \
          Restart BOINC, so that it is downloaded again."
@@ -54,6 +57,7 @@ impl Error {
             Self::DiskFull { needed, available } | Self::AllowanceShort { needed, available } => {
                 Some(needed.saturating_sub(*available))
             }
+            Self::TaskRanOutOfDisk => Some(1),
             _ => None,
         }
     }

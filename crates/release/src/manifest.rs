@@ -31,10 +31,10 @@ pub(crate) fn own_path(name: &str) -> TreePath {
     TreePath::new(name).expect("our own names are plain")
 }
 
-/// Covers all of a manifest but the list that holds this hash itself, and what signing changes.
+/// Covers all of a manifest but the entry for this hash itself.
 pub(crate) fn fingerprint(mut manifest: serde_json::Value) -> String {
-    if let Some(fields) = manifest.as_object_mut() {
-        fields.retain(|name, _| !["files", "signed_with"].contains(&name.as_str()));
+    if let Some(files) = manifest.get_mut("files").and_then(|files| files.as_object_mut()) {
+        files.remove(FINGERPRINT_FILE);
     }
     manifest.sort_all_objects();
     format!("{}\n", Digest::of_json(&manifest))

@@ -9,7 +9,7 @@ use boincpack_pack::{Digest, TreePath};
 
 use crate::Manifest;
 use crate::describe::{announcement, report, sbom};
-use crate::manifest::{FINGERPRINT_FILE, fingerprint};
+use crate::manifest::{FINGERPRINT_FILE, fingerprint, own_path};
 
 /// Sample inputs, by name.
 pub type Samples = BTreeMap<String, Vec<u8>>;
@@ -28,7 +28,6 @@ pub fn for_the_server(manifest: &Manifest) -> [(String, String); 3] {
 pub fn write(folder: &Path, manifest: &mut Manifest, samples: &Samples) -> Result<()> {
     let mut texts = for_the_server(manifest).to_vec();
     texts.extend([
-        (FINGERPRINT_FILE.to_owned(), fingerprint(serde_json::to_value(&*manifest)?)),
         ("sbom.cdx.json".to_owned(), serde_json::to_string_pretty(&sbom::of(manifest))? + "\n"),
         ("report.html".to_owned(), report::of(manifest)),
         ("announcement.txt".to_owned(), announcement::of(manifest)),
@@ -51,6 +50,14 @@ pub fn write(folder: &Path, manifest: &mut Manifest, samples: &Samples) -> Resul
         fs_err::write(path.under(folder), &bytes)?;
         manifest.files.insert(path, Digest::of(&bytes));
     }
+    write_fingerprint(folder, manifest)
+}
+
+/// Comes after every other change to `manifest`.
+pub fn write_fingerprint(folder: &Path, manifest: &mut Manifest) -> Result<()> {
+    let text = fingerprint(serde_json::to_value(&*manifest)?);
+    fs_err::write(folder.join(FINGERPRINT_FILE), &text)?;
+    manifest.files.insert(own_path(FINGERPRINT_FILE), Digest::of(text.as_bytes()));
     Ok(())
 }
 

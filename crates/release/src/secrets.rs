@@ -1,6 +1,6 @@
 //! Keeping private keys out of a release. A key that volunteers have downloaded cannot be taken back.
 
-use std::io::{self, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
 
 use anyhow::{Result, bail};
 use base64::Engine;
@@ -10,6 +10,7 @@ use boincpack_environment::compression::decompressed;
 use boincpack_environment::recipe::Recipe;
 use boincpack_environment::{Environment, Source};
 use boincpack_pack::Job;
+use boincpack_pack::relocate::replace;
 use boincpack_pack::write::Content;
 use memchr::memmem;
 use rayon::prelude::*;
@@ -20,6 +21,13 @@ use crate::keys::SigningKey;
 const LARGEST_SEARCHED_IN_PACKAGES: u64 = 1 << 20;
 /// How much of what a compressed file or archive holds is searched.
 const MOST_EXPANDED: u64 = 256 << 20;
+/// How many archives and encodings may lie around a key.
+const MOST_LAYERS: u32 = 4;
+/// Base64 is decoded in files up to these sizes. Doing so in all source text would take seconds.
+const LARGEST_DECODED: usize = 1 << 20;
+const LARGEST_DECODED_IN_PACKAGES: usize = 16 << 10;
+/// An archive within another is read into memory, up to this size.
+const LARGEST_INNER_ARCHIVE: u64 = 32 << 20;
 const CHUNK: u64 = 4 << 20;
 /// Chunks share this many bytes, which is more than a key takes however it is written.
 const OVERLAP: usize = 32 << 10;
@@ -39,7 +47,7 @@ pub fn check(
     job: &Job,
     key: Option<&SigningKey>,
 ) -> Result<Vec<Finding>> {
-    let search = Search { secret: key.map(|key| key.key.secret_bytes()) };
+    let secret = key.map(|key| key.key.secret_bytes());
     let of_environment = environment.tree.files().filter(|(path, owner, file)| {
         let is_ours = path.as_str().contains("__pycache__/");
         !is_ours
@@ -62,8 +70,13 @@ pub fn check(
     let settings = serde_json::to_vec(&(job, &recipe.check.arguments))?;
     files.push((recipe.path().display().to_string(), Content::of_bytes(&settings)));
 
-    let found: Vec<Option<Key>> =
-        files.par_iter().map(|(_, content)| search.in_file(content)).collect::<io::Result<_>>()?;
+    let found = files.par_iter().enumerate().map(|(place, (_, content))| {
+        let largest_decoded =
+            if place < from_packages { LARGEST_DECODED_IN_PACKAGES } else { LARGEST_DECODED };
+        let mut search = Search::new(secret.as_deref(), largest_decoded);
+        search.in_file(BufReader::new(content.open()?), MOST_LAYERS).map(|()| search.found)
+    });
+    let found: Vec<Option<Key>> = found.collect::<io::Result<_>>()?;
     let mut findings = Vec::new();
     for (place, ((path, _), key)) in files.iter().zip(found).enumerate() {
         match key {
@@ -83,45 +96,84 @@ pub fn check(
     Ok(findings)
 }
 
-struct Search {
+/// A search through one file.
+struct Search<'a> {
     /// Of the key that signs this release, by which it is known in any format.
-    secret: Option<Vec<u8>>,
+    secret: Option<&'a [u8]>,
+    largest_decoded: usize,
+    /// How many more bytes may come out of archives.
+    budget: u64,
+    found: Option<Key>,
 }
 
-impl Search {
-    fn in_file(&self, content: &Content) -> io::Result<Option<Key>> {
-        let mut file = BufReader::new(content.open()?);
-        let plain = self.in_stream(&mut file)?;
-        file.rewind()?;
-        // What only looks like an archive has been searched as it is.
-        Ok(plain.max(self.in_archive(file).unwrap_or(None)))
+impl<'a> Search<'a> {
+    fn new(secret: Option<&'a [u8]>, largest_decoded: usize) -> Self {
+        Self { secret, largest_decoded, budget: MOST_EXPANDED, found: None }
     }
 
-    fn in_archive(&self, mut file: impl io::BufRead + Seek) -> io::Result<Option<Key>> {
-        if !file.fill_buf()?.starts_with(b"PK") {
-            return decompressed(file)?
-                .map_or(Ok(None), |inner| self.in_stream(inner.take(MOST_EXPANDED)));
+    fn in_file(&mut self, mut file: impl BufRead + Seek, layers: u32) -> io::Result<()> {
+        self.in_stream(&mut file, layers)?;
+        if layers > 0 {
+            file.rewind()?;
+            // What only looks like an archive has been searched as it is.
+            let _ = self.in_archive(file, layers - 1);
         }
-        let mut archive = zip::ZipArchive::new(file)?;
-        let (mut found, mut left) = (None, MOST_EXPANDED);
-        for number in 0..archive.len() {
-            if let Ok(member) = archive.by_index(number) {
-                let mut member = member.take(left);
-                found = found.max(self.in_stream(&mut member).unwrap_or(None));
-                left = member.limit();
+        Ok(())
+    }
+
+    fn in_archive(&mut self, mut file: impl BufRead + Seek, layers: u32) -> io::Result<()> {
+        let start = file.fill_buf()?;
+        if start.starts_with(b"PK") {
+            let mut archive = zip::ZipArchive::new(file)?;
+            for number in 0..archive.len() {
+                if let Ok(mut member) = archive.by_index(number) {
+                    self.in_member(&mut member, layers);
+                }
             }
+        } else if is_tar(start) {
+            self.in_tar(&mut file, layers)?;
+        } else if let Some(mut expanded) = decompressed(file)? {
+            self.in_member(&mut expanded, layers);
         }
-        Ok(found)
+        Ok(())
     }
 
-    fn in_stream(&self, mut stream: impl Read) -> io::Result<Option<Key>> {
-        let (mut found, mut chunk) = (None, Vec::new());
-        while (&mut stream).take(CHUNK).read_to_end(&mut chunk)? > 0 {
-            let encoded = base64_blocks(&chunk).map(|decoded| self.in_bytes(&decoded));
-            found = encoded.fold(found.max(self.in_bytes(&chunk)), Option::max);
+    fn in_tar(&mut self, tar: &mut dyn Read, layers: u32) -> io::Result<()> {
+        for member in tar::Archive::new(tar).entries()? {
+            self.in_member(&mut member?, layers);
+        }
+        Ok(())
+    }
+
+    /// A member that is damaged or cut short is searched as far as it can be read.
+    fn in_member(&mut self, member: &mut dyn Read, layers: u32) {
+        let mut start = Vec::new();
+        let _ = member.take(self.budget.min(LARGEST_INNER_ARCHIVE)).read_to_end(&mut start);
+        self.budget -= start.len() as u64;
+        if (start.len() as u64) < LARGEST_INNER_ARCHIVE {
+            let _ = self.in_file(Cursor::new(start), layers);
+            return;
+        }
+        let mut whole = start.as_slice().chain(member.take(self.budget));
+        let _ = match is_tar(&start) && layers > 0 {
+            true => self.in_tar(&mut whole, layers - 1),
+            false => self.in_stream(&mut whole, layers),
+        };
+        self.budget = self.budget.min(whole.get_ref().1.limit());
+    }
+
+    fn in_stream(&mut self, stream: &mut dyn Read, layers: u32) -> io::Result<()> {
+        let mut chunk = Vec::new();
+        while stream.take(CHUNK).read_to_end(&mut chunk)? > 0 {
+            self.found = self.found.max(self.in_bytes(&chunk));
+            if layers > 0 && chunk.len() <= self.largest_decoded {
+                for decoded in base64_readings(&chunk) {
+                    self.in_member(&mut &decoded[..], layers - 1);
+                }
+            }
             chunk.drain(..chunk.len().saturating_sub(OVERLAP));
         }
-        Ok(found)
+        Ok(())
     }
 
     fn in_bytes(&self, bytes: &[u8]) -> Option<Key> {
@@ -137,7 +189,9 @@ impl Search {
         };
         let has_boinc_key =
             says(&"0".repeat(SHORTEST_LINE)) && PrivateKey::is_among(&hex_digits(bytes));
-        if has_boinc_key || self.secret.as_deref().is_some_and(holds) {
+        let is_bare_numbers = BARE_NUMBERS.contains(&bytes.len())
+            && PrivateKey::is_among(hex::encode(bytes).as_bytes());
+        if has_boinc_key || is_bare_numbers || self.secret.is_some_and(holds) {
             return Some(Key::Signing);
         }
         ["PRIVATE KEY-----", "PRIVATE KEY BLOCK-----", "PuTTY-User-Key-File"]
@@ -147,31 +201,44 @@ impl Search {
     }
 }
 
+fn is_tar(start: &[u8]) -> bool {
+    start.get(257..262) == Some(b"ustar")
+}
+
+/// The sizes of a BOINC key's numbers as plain bytes, with or without a header.
+const BARE_NUMBERS: std::ops::Range<usize> = 700..720;
 /// A run of hex digits that is shorter is taken for part of the text around a key.
 const SHORTEST_LINE: usize = 16;
 
 /// The lines of hex digits, in lower case, without whatever an editor or a program put between them.
 fn hex_digits(bytes: &[u8]) -> Vec<u8> {
     let text = Vec::from_iter(bytes.iter().filter(|byte| **byte != 0).map(u8::to_ascii_lowercase));
-    let text = ["%0a", "%0d", "\\x0a"].into_iter().fold(text, |text, line_end| {
-        boincpack_pack::relocate::replace(&text, line_end.as_bytes(), b"\n")
-    });
+    let text = ["%0a", "%0d", "\\x0a"]
+        .into_iter()
+        .fold(text, |text, line_end| replace(&text, line_end.as_bytes(), b"\n"));
     let runs = text.split(|byte| !byte.is_ascii_hexdigit());
     runs.filter(|run| run.len() >= SHORTEST_LINE).flatten().copied().collect()
 }
 
-/// What each long stretch of Base64 decodes to. PEM keys, and secrets kept for CI, are written so.
-fn base64_blocks(bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+/// What the lines of Base64 decode to. PEM keys, and secrets kept for CI, are written so. Other
+/// text may have slipped in before them, so each of the four alignments is tried.
+fn base64_readings(bytes: &[u8]) -> Vec<Vec<u8>> {
     /// The least that a 1024-bit private key takes.
-    const SHORTEST: usize = 700;
-    let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
-    let is_text = memchr::memchr(0, bytes).is_none();
-    let blocks = bytes[..if is_text { bytes.len() } else { 0 }]
-        .split(move |byte| !is_digit(byte) && !b"\r\n".contains(byte));
-    blocks.filter(|block| block.len() >= SHORTEST).filter_map(move |block| {
-        let digits = Vec::from_iter(block.iter().copied().filter(is_digit));
-        base64::engine::general_purpose::STANDARD.decode(&digits[..digits.len() / 4 * 4]).ok()
-    })
+    const SHORTEST_KEY: usize = 700;
+    const SHORTEST_BASE64_LINE: usize = 60;
+    let text = [("\0", ""), ("\\n", "\n"), ("\\r", "\n"), ("\\/", "/")]
+        .into_iter()
+        .fold(bytes.to_vec(), |text, (from, to)| replace(&text, from.as_bytes(), to.as_bytes()));
+    let runs = text.split(|byte| !matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'/'..=b'9' | b'+'));
+    let digits = Vec::from_iter(runs.filter(|run| run.len() >= SHORTEST_BASE64_LINE)).concat();
+    if digits.len() < SHORTEST_KEY {
+        return Vec::new();
+    }
+    let decode_from = |start: usize| {
+        let whole_groups = &digits[start..][..(digits.len() - start) / 4 * 4];
+        base64::engine::general_purpose::STANDARD.decode(whole_groups).ok()
+    };
+    (0..4).filter_map(decode_from).collect()
 }
 
 #[cfg(test)]
@@ -183,7 +250,9 @@ mod tests {
         let key = PrivateKey::generate().unwrap();
         let search = |text: &str| {
             let bytes = [&vec![b' '; CHUNK as usize - 400], text.as_bytes()].concat();
-            Search { secret: None }.in_stream(&bytes[..]).unwrap()
+            let mut search = Search::new(None, LARGEST_DECODED);
+            search.in_stream(&mut &bytes[..], 0).unwrap();
+            search.found
         };
         assert_eq!(search(&key.to_text().unwrap()), Some(Key::Signing));
         assert_eq!(search(&key.public().to_text().repeat(4)), None);

@@ -10,9 +10,9 @@ use boincpack_support::progress::Reporter;
 use rayon::prelude::*;
 
 use crate::keys::SigningKey;
-use crate::manifest::{self, Manifest, PUBLIC_KEY_FILE, SignedWith, own_path};
+use crate::manifest::{self, FINGERPRINT_FILE, Manifest, PUBLIC_KEY_FILE, SignedWith, own_path};
 use crate::replacement::{Moves, Replacement};
-use crate::verify;
+use crate::{project_files, verify};
 
 const NO_KEY: &str = "there is no key; give --key, or put the key's text in BOINCPACK_KEY";
 
@@ -106,6 +106,10 @@ impl Signer<'_> {
         }
         fs_err::write(to.join(PUBLIC_KEY_FILE), public.to_text())?;
         manifest.signed_with = self.key.map_or(SignedWith::ProjectKey, |key| key.kind);
+        if manifest.files.contains_key(FINGERPRINT_FILE) {
+            project_files::write_fingerprint(to, manifest)?;
+            written.push(own_path(FINGERPRINT_FILE));
+        }
         Ok(written)
     }
 }

@@ -42,7 +42,13 @@ impl Split {
             |library| {
                 let (path, node) = tree.nodes.get_key_value(library.path.strip_prefix(root)?)?;
                 let Input::File(file) = &node.input else { return None };
-                let split = SplitLibrary::of(&node.owner.name, file, library, groups);
+                let split = SplitLibrary::of(
+                    &node.owner.name,
+                    file,
+                    &library.path,
+                    &library.containers,
+                    groups,
+                );
                 Some(
                     split
                         .with_context(|| format!("cannot split {path}"))
@@ -88,9 +94,15 @@ impl Split {
 }
 
 impl SplitLibrary {
-    fn of(package: &str, file: &InputFile, library: &Library, groups: &[Cards]) -> Result<Self> {
+    fn of(
+        package: &str,
+        file: &InputFile,
+        path: &str,
+        containers: &[Container],
+        groups: &[Cards],
+    ) -> Result<Self> {
         file.content.check()?;
-        let containers = splittable(file, &library.containers);
+        let containers = splittable(file, containers);
         let layouts =
             groups.iter().map(|cards| cards.layout(&mut file.content.open()?, &containers));
         let layouts = layouts.collect::<Result<Vec<Vec<Piece>>, _>>()?;
@@ -159,8 +171,7 @@ impl SplitLibrary {
             "{whole} of its {} containers are not fully understood, and stay whole",
             containers.len()
         );
-        let left =
-            (whole > 0).then(|| Kind::GpuSplit.warning(&library.path, cause, "none is needed"));
+        let left = (whole > 0).then(|| Kind::GpuSplit.warning(path, cause, "none is needed"));
         Ok(Self {
             package: package.to_owned(),
             parts,
@@ -199,4 +210,28 @@ fn part(file: &InputFile, ranges: &[Range<u64>]) -> Result<InputFile> {
     }
     let content = Content::of_joined(Joined::new(vec![file.content.clone()], segments))?;
     Ok(InputFile { code, ..InputFile::plain(content, false) })
+}
+
+#[cfg(test)]
+mod tests {
+    use boincpack_binaries::fatbin;
+    use boincpack_binaries::sample::{fat_binary, library_of};
+
+    use super::*;
+
+    #[test]
+    fn a_split_that_gives_a_card_other_code_is_an_error_and_no_finding() {
+        let bytes = library_of(&fat_binary(&["sm_35", "sm_75"], 5000));
+        let file = InputFile::plain(Content::of_bytes(&bytes), false);
+        let turing = [Cards { lowest: 75, highest: Some(75) }];
+        let split = |containers: &[Container]| {
+            SplitLibrary::of("p", &file, "gpu", containers, &turing).map(drop)
+        };
+        let mut containers = fatbin::read(std::io::Cursor::new(&bytes)).unwrap();
+        split(&containers).unwrap();
+        // As if the two entries had been misread.
+        containers[0].entries[0].architecture = 75;
+        containers[0].entries[1].architecture = 35;
+        assert!(split(&containers).unwrap_err().to_string().contains("once it is split"));
+    }
 }

@@ -9,6 +9,7 @@ use boincpack_pack::Digest;
 use boincpack_support::files::is_executable;
 use boincpack_support::progress::Reporter;
 use rayon::prelude::*;
+use walkdir::WalkDir;
 
 use crate::manifest::{self, Cell, FINGERPRINT_FILE, Manifest, PUBLIC_KEY_FILE, SignedWith};
 use crate::signing::signature_path;
@@ -23,6 +24,7 @@ pub fn verify(
 ) -> Result<Manifest> {
     let manifest = Manifest::read(folder)?;
     check_bytes(folder, &manifest, &manifest.cells, reporter)?;
+    refuse_other_versions(folder, &manifest)?;
     ensure!(
         manifest.signed_with != SignedWith::Nothing,
         "{} has the right hashes but is not signed; run `sign` on it",
@@ -140,6 +142,25 @@ fn refuse_contradictions(folder: &Path, wrong: Vec<String>) -> Result<()> {
         folder.join(manifest::FILE_NAME).display(),
         wrong.join("\n  ")
     );
+    Ok(())
+}
+
+/// Whoever copies `apps` into a project would ship them too.
+fn refuse_other_versions(folder: &Path, manifest: &Manifest) -> Result<()> {
+    let apps = folder.join("apps");
+    // In a project's record of a release, this is a link to all of the project's apps.
+    if apps.is_symlink() {
+        return Ok(());
+    }
+    let own = apps.join(&manifest.app).join(manifest.version.to_string());
+    for entry in WalkDir::new(&apps).min_depth(2).max_depth(2) {
+        let path = entry?.into_path();
+        ensure!(
+            path == own || !path.is_dir(),
+            "{} is not part of the release, and BOINC would ship it; move it away",
+            path.display()
+        );
+    }
     Ok(())
 }
 

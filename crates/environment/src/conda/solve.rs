@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow};
 use boincpack_pack::Digest;
+use boincpack_support::text::check_expression_size;
 use rattler_conda_types::{
     GenericVirtualPackage, MatchSpec, ParseStrictness, RepoDataRecord, Subdir,
 };
@@ -35,6 +36,14 @@ pub fn solve(builder: Builder, problem: &Problem) -> Result<Vec<CondaPin>> {
     let specs: Vec<MatchSpec> = specs.collect::<Result<_>>()?;
 
     let repodata = problem.lists.records(builder.cache, &channels, subdir, &specs)?;
+    for record in repodata.iter().flat_map(|subdir| subdir.iter()) {
+        let needs = record.package_record.depends.iter().chain(&record.package_record.constrains);
+        for spec in needs {
+            check_expression_size(spec).map_err(anyhow::Error::msg).with_context(|| {
+                format!("the channel's entry for {} cannot be read", record.identifier)
+            })?;
+        }
+    }
 
     let digest_of =
         |record: &RepoDataRecord| record.package_record.sha256.map(|h| Digest(h.into()));

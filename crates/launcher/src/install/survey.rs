@@ -30,6 +30,7 @@ struct Survey<'a> {
     state: &'a Path,
     plain_mode: u32,
     program_mode: u32,
+    folder_mode: u32,
     meter: &'a Meter<'a>,
     tidied: Tidied,
 }
@@ -46,7 +47,9 @@ pub struct Tidied {
 /// Removes what the listing lacks or has as another type, and restores modes, folders and links.
 /// Missing and changed files are left to the caller.
 pub fn tidy(plan: &Plan, state: &Path, staging: &Path, meter: &Meter) -> Result<Tidied, Error> {
-    if !plan.root.is_dir() {
+    // What a link in the install's place leads to is not ours. Only `unpack` may be given one.
+    let is_folder = fs::symlink_metadata(plan.root).is_ok_and(|found| found.is_dir());
+    if !is_folder && !state.starts_with(plan.root) {
         remove(plan.root)?;
         return plan.make_skeleton(meter).map(|()| Tidied::default());
     }
@@ -58,6 +61,7 @@ pub fn tidy(plan: &Plan, state: &Path, staging: &Path, meter: &Meter) -> Result<
         state,
         plain_mode: mode_of_new_file(staging, 0o644)?,
         program_mode: mode_of_new_file(staging, 0o755)?,
+        folder_mode: sys::file_facts(staging)?.mode,
         meter,
         tidied: Tidied::default(),
     };
@@ -78,7 +82,9 @@ fn mode_of_new_file(staging: &Path, asked_for: u32) -> io::Result<u32> {
 impl Survey<'_> {
     /// `start` is the folder's path in the tree, with a slash after it.
     fn enter(&mut self, folder: &Path, start: &str) -> Result<(), Error> {
-        if grant(folder, USABLE_FOLDER) {
+        // Under `unpack` the root is the user's own folder.
+        let was_reset = !start.is_empty() && set_mode_if_other(folder, self.folder_mode);
+        if was_reset | grant(folder, USABLE_FOLDER) {
             self.tidied.differences.push(format!("./{start} had another mode"));
         }
         let entries: Vec<DirEntry> = attempt("read", folder, || fs::read_dir(folder)?.collect())?;
@@ -123,12 +129,17 @@ impl Survey<'_> {
     /// A file with a second name is left alone here, as it is replaced later.
     fn restore_mode(&mut self, place: &Path, file: &PlannedFile) {
         let mode = if file.is_executable() { self.program_mode } else { self.plain_mode };
-        let differs =
-            sys::file_facts(place).is_ok_and(|found| found.mode != mode && found.names == 1);
-        if differs && sys::set_mode(place, mode).is_ok() {
+        let has_one_name = sys::file_facts(place).is_ok_and(|found| found.names == 1);
+        if has_one_name && set_mode_if_other(place, mode) {
             self.tidied.differences.push(format!("{} had another mode", file.path));
         }
     }
+}
+
+/// Says whether that changed the mode.
+fn set_mode_if_other(place: &Path, mode: u32) -> bool {
+    let is_other = || sys::file_facts(place).is_ok_and(|found| found.mode != mode);
+    is_other() && sys::set_mode(place, mode).is_ok() && !is_other()
 }
 
 fn is_cache(path: &str) -> bool {

@@ -9,6 +9,7 @@ use boincpack_support::units::bytes;
 use super::slot::Slot;
 use crate::sys::{self, Exit};
 
+const DISK_IS_FULL: &str = "the disk is full. Free some space";
 /// Signs in a task's output or exit status, in lower case, and what they mean. The first fit wins.
 const KNOWN_CAUSES: [(&[&str], &str); 11] = [
     (
@@ -55,10 +56,7 @@ const KNOWN_CAUSES: [(&[&str], &str); 11] = [
         ],
         "the task sees no GPU. Check the NVIDIA driver, and restart BOINC after an update of it",
     ),
-    (
-        &["no space left on device", "not enough space on the disk"],
-        "the disk is full. Free some space",
-    ),
+    (&["no space left on device", "not enough space on the disk"], DISK_IS_FULL),
     (
         &["memoryerror", "std::bad_alloc", "cannot allocate memory", "(sigkill)", "0xc0000017"],
         "the host may be out of memory. Run fewer tasks at once",
@@ -89,6 +87,11 @@ pub struct Failure {
 }
 
 impl Failure {
+    pub fn new(headline: String, output: &[u8]) -> Self {
+        let last_output = last_lines(&output[output.len().saturating_sub(LONGEST_QUOTE)..], 30);
+        Self { headline, last_output, came_from_outside: false }
+    }
+
     pub fn of_exit(task: &str, exit: Exit, output: &[u8]) -> Self {
         let (how, came_from_outside) = match exit {
             Exit::Code(code @ 0..=0xffff) => (
@@ -111,8 +114,7 @@ impl Failure {
                 false,
             ),
         };
-        let last_output = last_lines(&output[output.len().saturating_sub(LONGEST_QUOTE)..], 30);
-        Self { headline: format!("task {task} {how}"), last_output, came_from_outside }
+        Self { came_from_outside, ..Self::new(format!("task {task} {how}"), output) }
     }
 
     pub fn of_start(task: &str, program: &Path, error: &io::Error) -> Self {
@@ -126,8 +128,12 @@ impl Failure {
             }
             _ => error.to_string(),
         };
-        let headline = format!("task {task} could not start {}: {cause}", program.display());
-        Self { headline, last_output: String::new(), came_from_outside: false }
+        Self::new(format!("task {task} could not start {}: {cause}", program.display()), &[])
+    }
+
+    /// The disk may have room again by now, if the task removed what it was writing.
+    pub fn ran_out_of_disk(&self) -> bool {
+        self.known_cause() == Some(DISK_IS_FULL)
     }
 
     fn known_cause(&self) -> Option<&'static str> {

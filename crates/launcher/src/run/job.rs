@@ -30,7 +30,8 @@ pub fn run(supervisor: &Supervisor, arguments: &[OsString]) -> Result<Ending, Er
     loop {
         let mut try_once = || {
             if supervisor.role == Role::Main && slot_lock.is_none() {
-                slot_lock = Some(lock_slot(supervisor)?);
+                let lock = lock_slot(supervisor).map_err(|error| remedy(supervisor, error));
+                slot_lock = Some(lock?);
             }
             trouble::reserve_room(supervisor);
             run_from_here(supervisor, arguments)
@@ -46,8 +47,7 @@ pub fn run(supervisor: &Supervisor, arguments: &[OsString]) -> Result<Ending, Er
 fn run_from_here(supervisor: &Supervisor, arguments: &[OsString]) -> Result<(), Error> {
     let slot = &supervisor.slot;
     let slot_folder = slot.folder();
-    let (index_path, json) = downloads::read(slot, Index::LOGICAL_NAME)?;
-    let index = Index::parse(&index_path.display().to_string(), &json)?;
+    let (index_path, index) = read_index(supervisor)?;
     if index.os != Os::HOST {
         return Err(Error::Failed(format!("this app version is for {}; run it there", index.os)));
     }
@@ -67,6 +67,23 @@ fn run_from_here(supervisor: &Supervisor, arguments: &[OsString]) -> Result<(), 
     });
     runner.installs.release();
     outcome
+}
+
+fn read_index(supervisor: &Supervisor) -> Result<(PathBuf, Index), Error> {
+    let (path, json) = downloads::read(&supervisor.slot, Index::LOGICAL_NAME)?;
+    let index = Index::parse(&path.display().to_string(), &json)?;
+    Ok((path, index))
+}
+
+/// For an error from before the job began: a full disk may not even hold the slot's lock.
+fn remedy(supervisor: &Supervisor, error: Error) -> Error {
+    let Ok((index_path, index)) = read_index(supervisor) else {
+        return error;
+    };
+    match Installs::new(supervisor, &index, &index_path) {
+        Ok(installs) => installs.remedy(error),
+        Err(_) => error,
+    }
 }
 
 /// Keeps a second copy of this task, left from an earlier client, out of the slot.
@@ -146,7 +163,7 @@ impl Runner<'_> {
             };
             // Every start checks the install, so only a task's end needs to be remembered.
             if let Step::Task(name) = step {
-                self.run_task(name, task, places)?;
+                self.run_task(name, task, places, place + 1 == steps.len())?;
                 supervisor.record(|milestones| {
                     milestones.finished_steps = place + 1;
                     milestones.setbacks = Setbacks::default();
@@ -169,10 +186,11 @@ impl Runner<'_> {
             task.fraction_done_filename.as_deref() == Some(boincpack_pack::Job::PROGRESS_FILE);
         drop(state);
         let places = self.installs.make_ready(*step == Step::Install)?;
+        let is_last = place + 1 == steps.len();
         if let Step::Task(name) = step {
-            self.run_task(name, task, &places)?;
+            self.run_task(name, task, &places, is_last)?;
         }
-        if place + 1 == steps.len() { self.finish() } else { Ok(()) }
+        if is_last { self.finish() } else { Ok(()) }
     }
 
     fn finish(&self) -> Result<(), Error> {
@@ -188,7 +206,13 @@ impl Runner<'_> {
         }
     }
 
-    fn run_task(&mut self, name: &str, step: &JobTask, places: &Places) -> Result<(), Error> {
+    fn run_task(
+        &mut self,
+        name: &str,
+        step: &JobTask,
+        places: &Places,
+        is_last: bool,
+    ) -> Result<(), Error> {
         let (supervisor, job) = (self.supervisor, &self.index.job);
         let task = job.tasks.iter().find(|task| task.name == name);
         let task = task.ok_or_else(|| {
@@ -196,7 +220,8 @@ impl Runner<'_> {
         })?;
         self.ensure_unmoved()?;
         slot_files::prepare(supervisor, job)?;
-        let run = TaskRun { supervisor, job, task, step, places, arguments: self.arguments };
+        let run =
+            TaskRun { supervisor, job, task, step, places, arguments: self.arguments, is_last };
         while let Some(failure) = run.run()? {
             self.judge(failure)?;
         }
@@ -213,9 +238,13 @@ impl Runner<'_> {
         if let Ok((_, available @ ..LEAST_ROOM)) = sys::disk_space(&self.slot_folder) {
             return Err(Error::DiskFull { needed: 2 * LEAST_ROOM, available });
         }
+        let count_kill = || supervisor.state().progress.milestones.setbacks.note_kill();
+        // Counted as a kill is, since the full disk may be another, such as /dev/shm.
+        if failure.ran_out_of_disk() && supervisor.has_client && count_kill().is_none() {
+            return Err(Error::TaskRanOutOfDisk);
+        }
         if failure.came_from_outside {
-            let too_many = supervisor.state().progress.milestones.setbacks.note_kill();
-            let Some(kills) = too_many else {
+            let Some(kills) = count_kill() else {
                 return Err(Error::Killed(format!(
                     "The {}, and will run again.",
                     failure.headline

@@ -39,17 +39,28 @@ pub fn prepare(supervisor: &Supervisor, job: &Job) -> Result<(), Error> {
     Ok(())
 }
 
+/// The words for the first output that no task has written, if there is one.
+pub fn missing_output(slot: &Slot, job: &Job) -> io::Result<Option<String>> {
+    for name in &job.outputs {
+        let path = name.under(&slot.folder());
+        if !path.is_file() || target_of(&path)?.is_some() {
+            return Ok(Some(format!(
+                "the tasks ended without writing {name}, which the recipe lists as an output"
+            )));
+        }
+    }
+    Ok(None)
+}
+
 /// Checks that every output is there, and copies those that were links to where they led.
 pub fn deliver_outputs(supervisor: &Supervisor, job: &Job) -> Result<(), Error> {
+    if let Some(reason) = missing_output(&supervisor.slot, job)? {
+        return Err(Error::Failed(reason));
+    }
     let slot = supervisor.slot.folder();
     let links = supervisor.state().progress.milestones.output_links.clone();
     for name in &job.outputs {
         let path = name.under(&slot);
-        if !path.is_file() || target_of(&path)?.is_some() {
-            return Err(Error::Failed(format!(
-                "the tasks ended without writing {name}, which the recipe lists as an output"
-            )));
-        }
         if let Some(target) = links.get(name.as_str()).map(|target| slot.join(target)) {
             copy(&path, &target)?;
             let _ = target.parent().map(sys::flush_one);

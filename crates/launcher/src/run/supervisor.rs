@@ -19,7 +19,7 @@ use super::{Role, diagnosis};
 use crate::sys::{self, ProcessTree};
 
 const TICK: Duration = Duration::from_millis(100);
-/// Holds a byte for each start of a task that ended with the launcher killed outright.
+/// Holds a byte for each start of a task that ended with a signal to the launcher.
 pub const UNFINISHED_STARTS_FILE: &str = "unfinished-starts";
 const TICKS_PER_REPORT: u32 = 5;
 /// A longer gap between ticks is a sleeping host or a stopped process, and not running time.
@@ -206,7 +206,7 @@ impl Supervisor {
         state.measure_tree();
         state.tree.as_mut().map(ProcessTree::kill);
         state.output.take().map(Output::finish);
-        if state.tree.is_some() {
+        if state.tree.is_some() && !matches!(ending, Ending::Signal(_)) {
             let _ = std::fs::remove_file(self.slot.work(UNFINISHED_STARTS_FILE));
         }
         let fraction = state.progress.fraction_to_report(&self.slot.work_folder());

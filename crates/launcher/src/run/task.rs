@@ -17,7 +17,7 @@ use super::progress::creep;
 use super::slot::Slot;
 use super::supervisor::{Supervisor, UNFINISHED_STARTS_FILE};
 use super::trouble::MOST_RESTARTS;
-use super::{Role, task_env};
+use super::{Role, slot_files, task_env};
 use crate::Error;
 use crate::error::passing_cause;
 use crate::sys::{Exit, ProcessTree, Stamp, stamp};
@@ -34,6 +34,8 @@ pub struct TaskRun<'a> {
     pub places: &'a Places,
     /// The workunit's, which follow the recipe's.
     pub arguments: &'a [OsString],
+    /// The job's outputs must be there when its last task ends.
+    pub is_last: bool,
 }
 
 impl TaskRun<'_> {
@@ -65,7 +67,11 @@ impl TaskRun<'_> {
         drop(state);
         self.forget_starts();
         let failure = match exit {
-            Ok(Exit::Code(0)) => return Ok(None),
+            Ok(Exit::Code(0)) if !self.is_last => return Ok(None),
+            Ok(Exit::Code(0)) => match slot_files::missing_output(slot, self.job)? {
+                Some(headline) => Failure::new(headline, &last_output),
+                None => return Ok(None),
+            },
             Ok(exit) => Failure::of_exit(name, exit, &last_output),
             Err(error) if passing_cause(&error).is_some() => return Err(error.into()),
             Err(error) => Failure::of_start(name, Path::new(&program), &error),
@@ -84,7 +90,7 @@ impl TaskRun<'_> {
         if fs::metadata(&path).is_ok_and(|starts| starts.len() >= MOST_RESTARTS.into()) {
             return Err(Error::Failed(format!(
                 "task {} and the launcher have been killed {MOST_RESTARTS} times with no progress. \
-                 The host may be out of memory. Run fewer tasks at once",
+                 If the host is short of memory, run fewer tasks at once",
                 self.task.name
             )));
         }

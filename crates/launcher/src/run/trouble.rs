@@ -90,9 +90,7 @@ impl Trouble {
         // With no client to run something else, waiting keeps the host idle, and so is brief.
         let patience = if supervisor.has_client { DAY } else { 3 * PAUSE_SECONDS };
         let (awaited, reason, delay_seconds, patience) = match error {
-            Error::DiskFull { .. } | Error::AllowanceShort { .. }
-                if supervisor.role == Role::Main =>
-            {
+            _ if error.room_wanted().is_some() && supervisor.role == Role::Main => {
                 ("room", error.to_string(), 1200, DAY)
             }
             Error::DownloadLost(_) if supervisor.has_client => {

@@ -23,7 +23,7 @@ pub fn read(script: &str, session: &mut Session) {
             continue;
         };
         match (is_name(name), value) {
-            (true, "") if !is_conditional => session.unset(name),
+            (true, "") => session.unset(name, is_conditional),
             (true, _) => session.assign(name, expand(value, session), true, is_conditional),
             // Such as `set /a` and `set /p`.
             (false, _) => session.skipped.push(name.to_owned()),

@@ -31,7 +31,7 @@ pub fn read(tree: &Tree, os: Os) -> Result<Activation> {
         Os::Windows => ".bat",
     };
     let exists = |path: &str| tree.has(path);
-    let mut session = Session::new(&exists);
+    let mut session = Session::new(&exists, os);
     let mut plain_values = BTreeMap::new();
     for (path, node) in &tree.nodes {
         let (Input::File(file), Some(folder)) = (&node.input, path.parent()) else {
@@ -77,6 +77,7 @@ impl Value {
 /// What one shell would know after running the scripts in turn.
 struct Session<'a> {
     exists: &'a dyn Fn(&str) -> bool,
+    list_separator: char,
     known: BTreeMap<String, Value>,
     exported: BTreeMap<String, String>,
     /// What the current script sets and we cannot, and the same for those before it.
@@ -88,9 +89,17 @@ impl<'a> Session<'a> {
     /// A value longer than this is no setting, and doubling one again and again would fill memory.
     const LONGEST_VALUE: usize = 100_000;
 
-    fn new(exists: &'a dyn Fn(&str) -> bool) -> Self {
+    fn new(exists: &'a dyn Fn(&str) -> bool, os: Os) -> Self {
         let (known, exported) = Default::default();
-        Self { exists, known, exported, skipped: Vec::new(), not_honoured: Vec::new() }
+        let list_separator = if os == Os::Windows { ';' } else { ':' };
+        Self {
+            exists,
+            list_separator,
+            known,
+            exported,
+            skipped: Vec::new(),
+            not_honoured: Vec::new(),
+        }
     }
 
     fn read_script(&mut self, file: &str, script: &str, os: Os) {
@@ -136,7 +145,7 @@ impl<'a> Session<'a> {
     /// is what nearly all such conditions test.
     fn assign(&mut self, name: &str, mut value: Value, is_exported: bool, is_conditional: bool) {
         if value.has_gap {
-            value.text = value.text.trim_matches([':', ';']).to_owned();
+            value.text = value.text.trim_matches(self.list_separator).to_owned();
         }
         value.needs_shell |= value.text.len() > Self::LONGEST_VALUE;
         let is_exported = is_exported || self.exported.contains_key(name);
@@ -148,16 +157,21 @@ impl<'a> Session<'a> {
             Some(text) => drop(self.exported.insert(name.to_owned(), text)),
             None => self.skipped.push(name.to_owned()),
         }
+        let keeps_old_value = is_nothing || is_conditional && self.known.contains_key(name);
         if is_taken {
             self.known.insert(name.to_owned(), value);
-        } else if !is_nothing && !(is_conditional && self.known.contains_key(name)) {
+        } else if !keeps_old_value {
             self.known.insert(name.to_owned(), Value { needs_shell: true, ..Value::default() });
         }
     }
 
-    fn unset(&mut self, name: &str) {
-        self.known.remove(name);
-        self.exported.remove(name);
+    fn unset(&mut self, name: &str, is_conditional: bool) {
+        if !is_conditional {
+            self.known.remove(name);
+            self.exported.remove(name);
+        } else if self.exported.contains_key(name) {
+            self.skipped.push(format!("whether {name} is unset"));
+        }
     }
 
     /// Notes a line that runs another script.
@@ -206,7 +220,7 @@ mod tests {
     use super::*;
 
     fn read(script: &str, os: Os) -> (Vec<String>, Vec<String>) {
-        let mut session = Session::new(&|path| path == "share/data");
+        let mut session = Session::new(&|path| path == "share/data", os);
         session.read_script("s", script, os);
         let activation = session.finish();
         let variables = activation.variables.iter().map(|(k, v)| format!("{k}={v}"));
@@ -251,6 +265,8 @@ mod tests {
             "export A=${B:-x y}${C:+:$C}",
             "B=b; export A=${B:+$B/c}${B-d}",
             "export A=$",
+            r#"export A="${B};a;""#,
+            "export A=1; (export A=2; unset A)",
             "export A=",
             "cat >/dev/null <<'END'\nexport A=text\nEND\nB=1; export A=$B",
         ] {
@@ -275,12 +291,28 @@ mod tests {
             "if true; then export A=1; fi",
             "case $B in x) export A=1;; esac",
             ". other.sh",
+            "export A+=2",
+            "export A=(1 2)",
+            "set -a; A=1",
+            r#"export A="${B:-'q'}""#,
             &format!("export A={}", "${B:-".repeat(100_000)),
             &format!("b=xx\n{}export A=$b", "b=$b$b\n".repeat(100)),
         ] {
             let (variables, skipped) = read(script, Os::Linux);
             assert_eq!((variables.len(), skipped.len()), (0, 1), "{script:.50}");
         }
+    }
+
+    #[test]
+    fn a_script_ends_where_it_returns_and_a_doubt_is_reported() {
+        let counts = |script| {
+            let (variables, skipped) = read(script, Os::Linux);
+            (variables.len(), skipped.len())
+        };
+        assert_eq!(counts("export A=1\nreturn 0\nexport B=1"), (1, 0));
+        assert_eq!(counts("f() { return 1; }\nexport B=1"), (1, 0));
+        assert_eq!(counts("[ -n \"$C\" ] || return\nexport B=1"), (1, 1));
+        assert_eq!(counts("export A=1; if true; then unset A; fi"), (1, 1));
     }
 
     #[test]

@@ -8,14 +8,33 @@ const DEEPEST_DEFAULT: usize = 8;
 pub fn read(script: &str, session: &mut Session) {
     let mut reader = Reader { rest: script };
     let (mut depth, mut follows_a_test) = (0i32, false);
+    let (mut functions, mut subshells) = (0i32, 0u32);
     while !reader.rest.is_empty() {
-        let (words, ending) = reader.command(session);
+        let (mut words, ending) = reader.command(session);
+        // As in `A=(1 2)`.
+        if let (Some(array), Some('(')) = (words.last_mut(), ending) {
+            array.needs_shell = true;
+        }
         let mut words = &words[..];
         while let Some(change) = words.first().and_then(|word| nesting_change(&word.text)) {
             depth += change;
+            functions += if matches!(&*words[0].text, "{" | "}") { change } else { 0 };
             words = &words[1..];
         }
-        run(words, depth > 0 || follows_a_test, session);
+        let is_conditional = depth > 0 || follows_a_test;
+        let returns = words.first().is_some_and(|word| word.text == "return") && functions == 0;
+        match returns {
+            // What a subshell sets ends with it.
+            _ if subshells > 0 => {}
+            true if !is_conditional => return,
+            true => session.skipped.push("whether the script returns early".to_owned()),
+            false => run(words, is_conditional, session),
+        }
+        match ending {
+            Some('(') => subshells += 1,
+            Some(')') => subshells = subshells.saturating_sub(1),
+            _ => {}
+        }
         follows_a_test = matches!(ending, Some('&' | '|')) || follows_a_test && words.is_empty();
     }
 }
@@ -34,8 +53,11 @@ fn run(words: &[Value], is_conditional: bool, session: &mut Session) {
     let texts = Vec::from_iter(words.iter().map(|word| word.text.as_str()));
     let (assignments, is_exported) = match texts[..] {
         [command @ ("." | "source" | "eval"), ..] => return session.skip_other_script(command),
-        ["unset", ..] if !is_conditional => {
-            return texts[1..].iter().for_each(|name| session.unset(name));
+        ["set", "-a", ..] | ["set", "-o", "allexport", ..] => {
+            return session.skip_other_script("set -a");
+        }
+        ["unset", ..] => {
+            return texts[1..].iter().for_each(|name| session.unset(name, is_conditional));
         }
         ["export", ..] => (&words[1..], true),
         ["declare" | "typeset", "-x", ..] => (&words[2..], true),
@@ -54,8 +76,11 @@ fn run(words: &[Value], is_conditional: bool, session: &mut Session) {
 }
 
 fn as_assignment(word: &Value) -> Option<(&str, Value)> {
-    let (name, text) = word.text.split_once('=').filter(|(name, _)| is_name(name))?;
-    Some((name, Value { text: text.to_owned(), ..*word }))
+    let (before, text) = word.text.split_once('=')?;
+    // Only some shells know `A+=b`.
+    let name = before.strip_suffix('+').unwrap_or(before);
+    let needs_shell = word.needs_shell || name != before;
+    is_name(name).then(|| (name, Value { text: text.to_owned(), needs_shell, ..*word }))
 }
 
 struct Reader<'a> {
@@ -180,7 +205,8 @@ fn braced(within: &str, session: &Session, depth: usize) -> Option<Value> {
     let (operator, other) = modifier.trim_start_matches(':').split_at_checked(1)?;
     match (operator, value.text.is_empty()) {
         ("-", false) | ("+", true) => Some(value),
-        ("-" | "+", _) if depth < DEEPEST_DEFAULT => {
+        // What a single quote means here depends on the quotes around the braces.
+        ("-" | "+", _) if depth < DEEPEST_DEFAULT && !other.contains('\'') => {
             let mut other = Reader { rest: other }.word(session, |_| false, depth + 1);
             other.has_gap |= other.text.is_empty();
             Some(other)
