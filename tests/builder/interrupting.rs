@@ -19,7 +19,9 @@ fn interrupt_at_every_rename(sandbox: &Sandbox, line: &str, signal: &str) {
     for rename in 1.. {
         restore();
         let inject = format!("inject=rename,renameat,renameat2:signal={signal}:when={rename}");
-        let mut strace = sandbox.command("strace");
+        // A shell starts a job in the background with SIGINT ignored, and we may be part of one.
+        let mut strace = sandbox.command("env");
+        strace.args(["--default-signal=INT", "strace"]);
         strace.args(["-o", "/dev/null", "-e", &inject, BOINCPACK]).args(line.split(' '));
         if strace.output().unwrap().status.success() {
             return assert!(rename > 3);

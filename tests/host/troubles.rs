@@ -149,7 +149,9 @@ fn an_unused_install_goes_though_it_has_become_read_only() {
 
 #[test]
 fn a_shortage_is_named_and_no_pack_is_blamed() {
-    for (limit, cause) in [("--as=16000000", "short of memory"), ("--nofile=8", "open files")] {
+    // Each limit on files is met at another call.
+    let on_files = ["--nofile=6", "--nofile=7", "--nofile=8"].map(|limit| (limit, "open files"));
+    for (limit, cause) in [("--as=16000000", "short of memory")].into_iter().chain(on_files) {
         let machine = Machine::with_shell();
         let slot = machine.shell_slot(0, ":");
         assert_eq!(machine.run_alone(&slot, &["prlimit", limit]), Some(195), "{}", slot.stderr());

@@ -87,10 +87,7 @@ impl Shelf {
         for _ in 0..600 {
             let lease = Lease(open_lock(&path)?);
             lease.touch();
-            // A sweep may have unlinked the file that we opened. If not, a second lock must fail.
-            if lease.0.try_lock_shared().is_ok()
-                && fs::File::open(&path).is_ok_and(|again| again.try_lock().is_err())
-            {
+            if lease.0.try_lock_shared().is_ok() && is_locked(&path)? {
                 return Ok(Some(lease));
             }
             host.wait_while_suspended();
@@ -181,6 +178,14 @@ impl Shelf {
         }
         remove(&self.state(name))?;
         remove(&self.lease_file(name))
+    }
+}
+
+/// A sweep may have unlinked the lease that we opened. If not, a second lock on its name fails.
+fn is_locked(lease_file: &Path) -> io::Result<bool> {
+    match attempt("open", lease_file, || fs::File::open(lease_file)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        again => Ok(again?.try_lock().is_err()),
     }
 }
 
