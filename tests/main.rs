@@ -6,6 +6,7 @@ mod support;
 
 mod adoption;
 mod builder;
+mod command_line;
 mod full_size;
 mod host;
 mod project;
