@@ -4,32 +4,32 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use boincpack_trial::client::{ACCOUNT_KEY, Client};
-use boincpack_trial::project::{Project, Report};
-use boincpack_trial::{Offer, Workunit};
+use boincpack_trial::client::{ACCOUNT_KEY, RealClient};
+use boincpack_trial::project::{LoopbackProject, TaskReport};
+use boincpack_trial::{Offer, TrialWorkunit};
 
 use crate::host::{SHELL, probe, script};
 use crate::real_packages::XGBOOST;
 use crate::support::{Sandbox, assert_has, flip_a_byte, wait_until};
 
 pub struct Volunteer {
-    client: Client,
-    pub project: Project,
+    client: RealClient,
+    pub project: LoopbackProject,
     /// Every figure that the client has shown for the current task.
     figures: Vec<f64>,
 }
 
 impl Volunteer {
     pub fn new(sandbox: &Sandbox, offer: &Offer) -> Self {
-        let project = Project::start(offer.public_key().unwrap()).unwrap();
+        let project = LoopbackProject::start(offer.public_key().unwrap()).unwrap();
         Self {
-            client: Client::start(&sandbox.path("host é"), &project, offer.card).unwrap(),
+            client: RealClient::start(&sandbox.path("host é"), &project, offer.card).unwrap(),
             project,
             figures: Vec::new(),
         }
     }
 
-    pub fn get(&mut self, offer: &Offer, workunit: &Workunit) -> String {
+    pub fn get(&mut self, offer: &Offer, workunit: &TrialWorkunit) -> String {
         self.figures.clear();
         let name = self.project.queue(offer, workunit).unwrap();
         self.client.update().unwrap();
@@ -43,7 +43,7 @@ impl Volunteer {
         task.slot
     }
 
-    pub fn finish(&mut self, name: &str) -> Report {
+    pub fn finish(&mut self, name: &str) -> TaskReport {
         wait_until("the task is reported", || {
             self.look(name);
             self.project.ledger().reports.contains_key(name)
@@ -136,7 +136,7 @@ fn a_client_restart_in_mid_install_keeps_the_finished_frames() {
     let offer = Offer::open(&XGBOOST, "linux-cuda102").unwrap();
     let mut volunteer = Volunteer::new(&sandbox, &offer);
     let name = volunteer.get(&offer, &offer.workunit(&[]).unwrap());
-    let [environment, _] = boincpack_launcher::install::Shelf::names(&offer.version.index);
+    let [environment, _] = boincpack_launcher::install::InstallStore::names(&offer.version.index);
     let state = volunteer.client.project_dir().join("boincpack/state").join(environment);
     wait_until("a frame is done", || {
         fs::read_to_string(state.join("journal")).is_ok_and(|notes| notes.contains("frame"))
@@ -181,7 +181,7 @@ fn the_client_refuses_a_pack_with_one_flipped_byte() {
     flip_a_byte(&pack);
     let offer = Offer::open(&sandbox.path("dist"), "linux-cuda113").unwrap();
     let mut volunteer = Volunteer::new(&sandbox, &offer);
-    let name = volunteer.get(&offer, &Workunit::default());
+    let name = volunteer.get(&offer, &TrialWorkunit::default());
     wait_until("the task is reported", || {
         volunteer.client.update().unwrap();
         volunteer.look(&name);
@@ -193,8 +193,8 @@ fn the_client_refuses_a_pack_with_one_flipped_byte() {
     );
 }
 
-fn shell_line(line: &str) -> Workunit {
-    Workunit { arguments: vec![line.to_owned()], ..Workunit::default() }
+fn shell_line(line: &str) -> TrialWorkunit {
+    TrialWorkunit { arguments: vec![line.to_owned()], ..TrialWorkunit::default() }
 }
 
 #[test]

@@ -3,8 +3,9 @@
 
 use std::path::Component;
 
-use boincpack_pack::write::assemble_unchecked;
-use boincpack_pack::{Contents, Index, Listing, Os, Placed, TreeRef};
+use boincpack_pack::{Contents, Index, Listing, RelocatedFile, TreeRef};
+use boincpack_packer::assemble_unchecked;
+use boincpack_target::Os;
 
 libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     let _ = Index::parse("index", json).map(|index| index.environment.installed_size());
@@ -25,7 +26,7 @@ libfuzzer_sys::fuzz_target!(|json: &[u8]| {
         for prefix in ["/short", "/with a space"] {
             let placed = entry
                 .file()
-                .and_then(|file| Placed::new(&entry.path, file, prefix.as_bytes()).ok());
+                .and_then(|file| RelocatedFile::new(&entry.path, file, prefix.as_bytes()).ok());
             let _ = placed.map(|placed| placed.matches(&mut &json[..]));
         }
     }

@@ -3,13 +3,15 @@
 
 use std::io::Cursor;
 
-use boincpack_binaries::{cuda_patch, sample::SampleDll, x86_code_ranges};
+use boincpack_binaries::Binary;
+use boincpack_binaries::sample::SampleDll;
 
 libfuzzer_sys::fuzz_target!(|changes: &[u8]| {
     let mut dll = SampleDll::AS_NVIDIA_SHIPS.bytes();
     dll.iter_mut().zip(changes).for_each(|(byte, change)| *byte ^= change);
-    x86_code_ranges(Cursor::new(&dll));
-    if let Ok(Some(patch)) = cuda_patch::plan(Cursor::new(&dll)) {
+    if let Ok(Some(Binary { dll_patch: Ok(Some(headers)), .. })) = Binary::read(Cursor::new(&dll))
+        && let Ok(patch) = headers.with_checksum(&dll[..])
+    {
         assert!(patch.len <= dll.len() as u64);
         let ends =
             patch.writes.iter().flat_map(|(offset, bytes)| [*offset, offset + bytes.len() as u64]);

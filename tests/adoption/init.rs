@@ -199,3 +199,31 @@ fn an_old_job_keeps_its_work_and_loses_its_unpacking() {
     sandbox.ok("release app --quick");
     assert_has(&sandbox.ok("try"), &["ran run.py --device 0 a b #\\d, a&b"]);
 }
+
+#[test]
+fn a_comment_may_be_in_latin_1_and_a_value_may_not() {
+    let job = "<job_desc><task><application>run</application>@</task></job_desc>";
+    for (name, text, comment, value) in [
+        ("requirements.txt", "numpy\n@\n", "# caf?", "--find-links caf?"),
+        ("environment.yml", "dependencies: [numpy]\n@\n", "# caf?", "variables: {A: 'a # caf?'}"),
+        ("job.xml", job, "<!-- caf? -->", "<command_line>caf?</command_line>"),
+    ] {
+        let sandbox = Sandbox::new();
+        let save = |part| sandbox.write(name, in_latin_1(&text.replace('@', part)));
+        save(value);
+        sandbox.fails(&format!("init a --from {name}"), &[name, "save the file as UTF-8"]);
+        save(comment);
+        sandbox.ok(&format!("init a --from {name}"));
+    }
+    let sandbox = crate::builder::ready_folder(r#"["linux-cpu"]"#);
+    let recipe = sandbox.read("r/recipe.toml");
+    sandbox.write("r/recipe.toml", in_latin_1(&format!("# caf?\n{recipe}")));
+    sandbox.ok("lock r");
+    sandbox.write("r/recipe.toml", in_latin_1(&recipe.replace("made-up", "# caf?")));
+    sandbox.fails("lock r", &["recipe.toml, line", "save the file as UTF-8"]);
+}
+
+/// With an accented letter in the place of each `?`.
+fn in_latin_1(text: &str) -> Vec<u8> {
+    text.bytes().map(|byte| if byte == b'?' { 0xe9 } else { byte }).collect()
+}

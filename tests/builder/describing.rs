@@ -18,7 +18,7 @@ fn the_bill_of_materials_is_valid_cyclonedx_and_licences_ship() {
     assert_has(&bill, &["pkg:pypi/xgboost@1.6.2?", "pkg:conda/python@3.9", "\"Python-2.0\""]);
     let paths =
         boincpack_trial::Offer::open(&XGBOOST, "windows-cuda113").unwrap().version.paths().unwrap();
-    assert!(paths.iter().any(|path| path.starts_with("$ENV/share/licenses/python/")));
+    assert!(paths.iter().any(|path| path.inside.starts_with("share/licenses/python/")));
 }
 
 #[test]

@@ -12,8 +12,9 @@ const ALL: &str = r#"["linux-cuda102", "linux-cuda113", "windows-cuda102", "wind
 /// The values of `tags` in one plan class.
 pub fn class<const N: usize>(sandbox: &Sandbox, name: &str, tags: [&str; N]) -> [String; N] {
     let xml = sandbox.read("dist/plan_class_spec.xml");
-    let class =
-        Element(xml.as_bytes()).all("plan_class").find(|class| class.text("name").unwrap() == name);
+    let class = Element(xml.as_bytes())
+        .children("plan_class")
+        .find(|class| class.text("name").unwrap() == name);
     tags.map(|tag| {
         class.unwrap_or_else(|| panic!("no {name} in {xml}")).text(tag).unwrap_or_default()
     })

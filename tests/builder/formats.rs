@@ -1,8 +1,8 @@
 //! Data stored by earlier versions still opens. The fixtures are never made again: a new format
 //! version gets a folder of its own.
 
-use boincpack_environment::lock::Lock;
-use boincpack_launcher::install::{Depth, Host, Install};
+use boincpack_launcher::install::{Depth, Install, InstallHost};
+use boincpack_recipe::Lock;
 use boincpack_release::VersionDir;
 
 use crate::support::{Sandbox, output_of, workspace};
@@ -50,7 +50,7 @@ fn a_lock_reads_and_is_still_fresh() {
 #[test]
 fn an_installs_list_is_trusted_without_its_packs() {
     struct Quiet;
-    impl Host for Quiet {}
+    impl InstallHost for Quiet {}
     let sandbox = format_1();
     let version = VersionDir::open(&sandbox.path(&sandbox.cell("release", 0))).unwrap();
     let root = sandbox.path("app");

@@ -84,8 +84,8 @@ fn no_changed_byte_in_the_cache_reaches_a_release() {
 fn a_damaged_tool_is_installed_again() {
     use boincpack_environment::tools::{self, Tool};
     let sandbox = Sandbox::new();
-    let cache = boincpack_environment::cache::Cache::open(&sandbox.path("cache")).unwrap();
-    let builder = boincpack_environment::Builder { cache: &cache, ..crate::support::builder() };
+    let cache = boincpack_cache::Cache::open(&sandbox.path("cache")).unwrap();
+    let builder = boincpack_cache::Builder { cache: &cache, ..crate::support::builder() };
     let root = tools::install(builder, Tool::Named("ca-certificates")).unwrap().root;
     let whole = snapshot(&root);
     crate::support::flip_a_byte(&root.join("ssl/cacert.pem"));

@@ -6,7 +6,7 @@ use boincpack_binaries::sample::{SampleDll, fat_binary, library_of};
 
 use crate::builder::ready_folder;
 use crate::project::start_database_for;
-use crate::support::{BOTH_SYSTEMS, NO_TRIAL, Sandbox, flip_a_byte};
+use crate::support::{BOTH_SYSTEMS, NO_TRIAL, Sandbox, assert_has, flip_a_byte};
 
 const COMMANDS: &str = "init release lock check lint keygen sign verify matrix merge publish promote \
     rollback retire status try unpack patch diff bench launchers clean schema completions";
@@ -208,4 +208,25 @@ fn trials() {
         (r" {2,}", "  "),
     ];
     transcript.assert_is("trials", &measures);
+}
+
+#[test]
+fn verbose_names_each_stage_with_its_cache_hits_and_changes_no_result() {
+    let sandbox = Transcript::of_two_platforms().sandbox;
+    let line = "release r --quick --platform linux-cuda113";
+    let (_, first_result, first) = sandbox.run(&format!("{line} --verbose"));
+    let stages = first.lines().filter_map(|line| line.strip_prefix("stage=")?.split(' ').next());
+    assert_eq!(
+        Vec::from_iter(stages).join(" "),
+        "lock assemble job analyse check transform pack emit trial sign commit"
+    );
+    let (_, _, second) = sandbox.run(&format!("{line} --verbose"));
+    for (errors, counts) in
+        [(first, "cache_hits=0 cache_misses=2"), (second, "cache_hits=2 cache_misses=0")]
+    {
+        let pack = errors.lines().find(|line| line.starts_with("stage=pack")).unwrap();
+        assert_has(pack, &["platform=linux-cuda113", "seconds=", counts]);
+    }
+    let (_, result, quiet) = sandbox.run(line);
+    assert!(result == first_result && !quiet.contains("stage="));
 }

@@ -11,11 +11,11 @@ on_both_systems!(
 
 const FAMILY: &str = "def first():\n    spawn('beat', 'child')\n    spawn('orphan', 'orphan')\n    wait_for('go')\ndef last():\n    wait_for('never')\n";
 
-fn beats(slot: &Slot) -> [usize; 2] {
+fn beats(slot: &StandInSlot) -> [usize; 2] {
     ["child", "orphan"].map(|name| slot.read(name).unwrap_or_default().len())
 }
 
-fn start_family(os: Os) -> (Slot, Task) {
+fn start_family(os: Os) -> (StandInSlot, RunningTask) {
     let slot = Machine::warm_slot(os, FAMILY);
     let mut task = slot.start().unwrap();
     while_running(&slot, &mut task, "both descendants run", |_| !beats(&slot).contains(&0));
@@ -24,7 +24,7 @@ fn start_family(os: Os) -> (Slot, Task) {
 
 /// Allows the second that is promised, and then expects no sign of life.
 #[track_caller]
-fn assert_still(slot: &Slot, after: &str) {
+fn assert_still(slot: &StandInSlot, after: &str) {
     pause(1.0);
     let before = beats(slot);
     pause(0.7);

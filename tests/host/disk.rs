@@ -11,7 +11,7 @@ on_both_systems!(
 
 /// Gives the notice.
 #[track_caller]
-fn assert_postpones(slot: &Slot, task: &mut Task) -> String {
+fn assert_postpones(slot: &StandInSlot, task: &mut RunningTask) -> String {
     let (seconds, reason, is_notice) = postponement(slot, task);
     assert_eq!((seconds, is_notice), (1200, true));
     reason
@@ -46,7 +46,7 @@ fn a_short_allowance_postpones_for_a_day_and_then_fails(os: Os) {
     assert_has(&fails(&slot), &["postponed 95 times", "computing preferences"]);
 }
 
-fn let_the_delay_pass(slot: &Slot) {
+fn let_the_delay_pass(slot: &StandInSlot) {
     let name = "boincpack-work/milestones.json";
     let mut milestones: serde_json::Value =
         serde_json::from_str(&slot.read(name).unwrap()).unwrap();

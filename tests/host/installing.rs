@@ -17,11 +17,11 @@ on_both_systems!(
 
 fn tasks_that_start_together_share_one_install(os: Os) {
     let machines = [Machine::new(&CHECKED[0], os), Machine::new(&CHECKED[0], os)];
-    let slots: Vec<Slot> = (0..6).map(|number| machines[number % 2].slot(number)).collect();
-    let mut tasks: Vec<Task> = slots.iter().map(|slot| slot.start().unwrap()).collect();
+    let slots: Vec<StandInSlot> = (0..6).map(|number| machines[number % 2].slot(number)).collect();
+    let mut tasks: Vec<RunningTask> = slots.iter().map(|slot| slot.start().unwrap()).collect();
     slots.iter().zip(&mut tasks).for_each(|(slot, task)| assert_finishes(slot, task));
     for (number, machine) in machines.iter().enumerate() {
-        let logs: String = slots.iter().skip(number).step_by(2).map(Slot::stderr).collect();
+        let logs: String = slots.iter().skip(number).step_by(2).map(StandInSlot::stderr).collect();
         assert_eq!(
             logs.lines()
                 .filter(|line| line.contains("installing") && line.contains("env-"))

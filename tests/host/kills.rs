@@ -32,15 +32,16 @@ fn kills_leave_no_wrong_byte_no_hang_and_no_second_copy(os: Os) {
     while kills < wanted {
         rounds += 1;
         fs::remove_dir_all(machine.host.project_dir().join("boincpack")).unwrap();
-        let slots: Vec<Slot> = (0..=below(8)).map(|number| machine.slot(number as usize)).collect();
-        let mut tasks: Vec<Task> = slots.iter().map(|slot| slot.start().unwrap()).collect();
+        let slots: Vec<StandInSlot> =
+            (0..=below(8)).map(|number| machine.slot(number as usize)).collect();
+        let mut tasks: Vec<RunningTask> = slots.iter().map(|slot| slot.start().unwrap()).collect();
         for _ in 0..20 {
             std::thread::sleep(install_time * below(100) as u32 / 300);
             if machine.is_committed() {
                 break;
             }
             // Half the time, the one that last began to install; else any.
-            let logs: Vec<String> = slots.iter().map(Slot::stderr).collect();
+            let logs: Vec<String> = slots.iter().map(StandInSlot::stderr).collect();
             let worker = logs
                 .iter()
                 .position(|log| log.lines().last().is_some_and(|line| line.contains("installing")));

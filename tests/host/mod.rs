@@ -6,12 +6,12 @@ macro_rules! on_both_systems {
         mod $name {
             #[test]
             fn linux() {
-                super::$name(boincpack_pack::Os::Linux)
+                super::$name(boincpack_target::Os::Linux)
             }
 
             #[test]
             fn windows() {
-                super::$name(boincpack_pack::Os::Windows)
+                super::$name(boincpack_target::Os::Windows)
             }
         }
     )*};
@@ -37,10 +37,10 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use boincpack_environment::tools::{self, Tool};
-use boincpack_launcher::install::Shelf;
-use boincpack_pack::Os;
-use boincpack_trial::stand_in::{Host, Slot, Task};
-use boincpack_trial::{Offer, Workunit};
+use boincpack_launcher::install::InstallStore;
+use boincpack_target::Os;
+use boincpack_trial::stand_in::{RunningTask, StandInHost, StandInSlot};
+use boincpack_trial::{Offer, TrialWorkunit};
 
 use crate::support::{
     BOTH_SYSTEMS, LITTLE_OF_PYTHON, Mount, Sandbox, WINE, builder, lasting_folder, noise,
@@ -132,7 +132,7 @@ pub static SHELL: LazyLock<PathBuf> = LazyLock::new(|| {
     sandbox.path("dist")
 });
 
-pub fn script(sandbox: &Sandbox, offer: &Offer, text: &str) -> Workunit {
+pub fn script(sandbox: &Sandbox, offer: &Offer, text: &str) -> TrialWorkunit {
     let path = sandbox.path(&boincpack_pack::Digest::of(text.as_bytes()).short(8));
     // Tests that share a host may send the same text at once, and none may read it half written.
     boincpack_support::files::write_atomic(&path, text.as_bytes()).unwrap();
@@ -145,14 +145,14 @@ fn offer_of(release: &Path, os: Os) -> Offer {
 
 /// A host that has downloaded one version.
 struct Machine {
-    host: Host,
+    host: StandInHost,
     offer: Offer,
     sandbox: Sandbox,
 }
 
 impl Machine {
     fn at(sandbox: Sandbox, data_dir: PathBuf, release: &Path, os: Os) -> Self {
-        let host = Host { data_dir, wine: (os == Os::Windows).then(|| WINE.clone()) };
+        let host = StandInHost { data_dir, wine: (os == Os::Windows).then(|| WINE.clone()) };
         let offer = offer_of(release, os);
         host.download(&offer).unwrap();
         Self { host, offer, sandbox }
@@ -170,21 +170,21 @@ impl Machine {
     }
 
     /// Runs the launcher with no client, behind the words in `before`. Gives its exit status.
-    fn run_alone(&self, slot: &Slot, before: &[&str]) -> Option<i32> {
+    fn run_alone(&self, slot: &StandInSlot, before: &[&str]) -> Option<i32> {
         let launcher = self.offer.version.main_program();
         let mut command = Command::new("env");
         command.args(before).arg(self.host.project_dir().join(launcher.file_name().unwrap()));
         command.args(&slot.arguments).current_dir(&slot.folder).output().unwrap().status.code()
     }
 
-    fn shell_slot(&self, number: usize, line: &str) -> Slot {
+    fn shell_slot(&self, number: usize, line: &str) -> StandInSlot {
         let mut slot = self.slot(number);
         slot.arguments = vec![line.to_owned()];
         slot
     }
 
     /// A slot for `text` on a host that all such tests share, where the probe is installed.
-    fn warm_slot(os: Os, text: &str) -> Slot {
+    fn warm_slot(os: Os, text: &str) -> StandInSlot {
         fn warm(os: Os) -> Machine {
             let machine = Machine::at(
                 Sandbox::lasting(&format!("warm-{os}-inputs")),
@@ -202,20 +202,22 @@ impl Machine {
             .python_slot(NEXT.fetch_add(1, std::sync::atomic::Ordering::SeqCst), text)
     }
 
-    fn slot(&self, number: usize) -> Slot {
-        self.host.slot(number, &self.offer, &Workunit::default()).unwrap()
+    fn slot(&self, number: usize) -> StandInSlot {
+        self.host.slot(number, &self.offer, &TrialWorkunit::default()).unwrap()
     }
 
-    fn python_slot(&self, number: usize, text: &str) -> Slot {
+    fn python_slot(&self, number: usize, text: &str) -> StandInSlot {
         self.host.slot(number, &self.offer, &script(&self.sandbox, &self.offer, text)).unwrap()
     }
 
     fn root(&self) -> PathBuf {
-        Shelf::new(&self.host.project_dir()).root(&Shelf::names(&self.offer.version.index)[0])
+        InstallStore::new(&self.host.project_dir())
+            .root(&InstallStore::names(&self.offer.version.index)[0])
     }
 
     fn state(&self) -> PathBuf {
-        Shelf::new(&self.host.project_dir()).state(&Shelf::names(&self.offer.version.index)[0])
+        InstallStore::new(&self.host.project_dir())
+            .state(&InstallStore::names(&self.offer.version.index)[0])
     }
 
     /// The installs' folder names.
@@ -230,7 +232,7 @@ impl Machine {
     }
 
     /// Starts a first install and freezes it once a frame is done, and before the last is.
-    fn freeze_in_mid_install(&self, slot: &Slot) -> Task {
+    fn freeze_in_mid_install(&self, slot: &StandInSlot) -> RunningTask {
         for _ in 0..20 {
             let mut task = slot.start().unwrap();
             let frames = || {
@@ -267,14 +269,19 @@ fn pause(seconds: f64) {
 }
 
 #[track_caller]
-fn exit_of(task: &mut Task) -> i32 {
+fn exit_of(task: &mut RunningTask) -> i32 {
     wait_until("the launcher exits", || task.poll().unwrap().is_some());
     task.poll().unwrap().unwrap()
 }
 
 /// Waits for something that must happen while the task runs.
 #[track_caller]
-fn while_running(slot: &Slot, task: &mut Task, what: &str, mut is_so: impl FnMut(&Task) -> bool) {
+fn while_running(
+    slot: &StandInSlot,
+    task: &mut RunningTask,
+    what: &str,
+    mut is_so: impl FnMut(&RunningTask) -> bool,
+) {
     wait_until(what, || {
         assert_eq!(task.poll().unwrap(), None, "it ended before {what}:\n{}", slot.stderr());
         is_so(task)
@@ -282,7 +289,7 @@ fn while_running(slot: &Slot, task: &mut Task, what: &str, mut is_so: impl FnMut
 }
 
 #[track_caller]
-fn assert_finishes(slot: &Slot, task: &mut Task) {
+fn assert_finishes(slot: &StandInSlot, task: &mut RunningTask) {
     assert_eq!(
         (exit_of(task), slot.read("boinc_finish_called").as_deref()),
         (0, Some("0\n")),
@@ -294,20 +301,20 @@ fn assert_finishes(slot: &Slot, task: &mut Task) {
 
 /// Runs the task to success and gives its log.
 #[track_caller]
-fn succeeds(slot: &Slot) -> String {
+fn succeeds(slot: &StandInSlot) -> String {
     assert_finishes(slot, &mut slot.start().unwrap());
     slot.stderr()
 }
 
 #[track_caller]
-fn fails(slot: &Slot) -> String {
+fn fails(slot: &StandInSlot) -> String {
     assert_eq!(exit_of(&mut slot.start().unwrap()), 195, "{}", slot.stderr());
     slot.stderr()
 }
 
 /// Gives the delay that the launcher asked for, its reason, and whether that is a notice.
 #[track_caller]
-fn postponement(slot: &Slot, task: &mut Task) -> (u64, String, bool) {
+fn postponement(slot: &StandInSlot, task: &mut RunningTask) -> (u64, String, bool) {
     assert_eq!((exit_of(task), slot.read("boinc_finish_called")), (0, None), "{}", slot.stderr());
     let request = slot.read("boinc_temporary_exit").unwrap();
     let lines: Vec<&str> = request.lines().collect();
@@ -315,14 +322,14 @@ fn postponement(slot: &Slot, task: &mut Task) -> (u64, String, bool) {
 }
 
 #[track_caller]
-fn postpones(slot: &Slot) -> String {
+fn postpones(slot: &StandInSlot) -> String {
     postponement(slot, &mut slot.start().unwrap()).1
 }
 
-fn touch(slot: &Slot, name: &str) {
+fn touch(slot: &StandInSlot, name: &str) {
     fs::write(slot.folder.join(name), "").unwrap();
 }
 
-fn figure(task: &Task) -> f64 {
+fn figure(task: &RunningTask) -> f64 {
     task.reports.last().map_or(0.0, |report| report.fraction_done)
 }

@@ -32,7 +32,7 @@ fn with_no_client_the_launcher_runs_alone_and_waits_for_room(os: Os) {
 fn under_a_wrapper_each_step_checks_the_install(os: Os) {
     let machine = Machine::new(&CHECKED[0], os);
     let mut slot = machine.slot(0);
-    let step = |slot: &mut Slot, line: &str| {
+    let step = |slot: &mut StandInSlot, line: &str| {
         slot.arguments = line.split(' ').map(str::to_owned).collect();
         let mut task = slot.start().unwrap();
         let status = exit_of(&mut task);

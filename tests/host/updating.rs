@@ -45,8 +45,9 @@ fn a_new_environment_copies_what_is_whole_and_the_old_one_goes_when_unused(os: O
     let mut running = machine.slot(0);
     running.arguments = vec!["go".into()];
     let mut task = running.start().unwrap();
-    let is_ready =
-        |_: &Task| running.stderr().contains("checked") && machine.state().join("ready").exists();
+    let is_ready = |_: &RunningTask| {
+        running.stderr().contains("checked") && machine.state().join("ready").exists()
+    };
     while_running(&running, &mut task, "the old version runs", is_ready);
     let old_root = machine.root();
     flip_a_byte(&old_root.join("share/p5/f5"));

@@ -2,8 +2,8 @@
 
 use boincpack_boinc::slot::TEMPORARY_EXIT_FILE;
 use boincpack_environment::tools::{self, Tool};
-use boincpack_trial::stand_in::Host;
-use boincpack_trial::{Offer, Workunit};
+use boincpack_trial::stand_in::StandInHost;
+use boincpack_trial::{Offer, TrialWorkunit};
 
 use super::split_recipe;
 use crate::support::{BOTH_SYSTEMS, WINE, assert_has, builder, output_of, wait_until};
@@ -55,12 +55,12 @@ fn a_wrong_card_waits_ever_longer_and_a_silent_driver_stops_nothing() {
     {
         let offer =
             Offer::open(&sandbox.path("dist"), &format!("{platform}-cuda113/sm86")).unwrap();
-        let host = Host {
+        let host = StandInHost {
             data_dir: sandbox.path(platform),
             wine: (platform == "windows").then(|| WINE.clone()),
         };
         host.download(&offer).unwrap();
-        let mut slot = host.slot(0, &offer, &Workunit::default()).unwrap();
+        let mut slot = host.slot(0, &offer, &TrialWorkunit::default()).unwrap();
         slot.variables.push(("LD_LIBRARY_PATH".into(), ".".into()));
         let run = |start: &str| {
             sandbox.write(
@@ -106,13 +106,13 @@ fn the_linux_probe_asks_for_no_glibc_version() {
     sandbox.ok("release r --quick");
     let (offer, host) = (
         Offer::open(&sandbox.path("dist"), "linux-cuda113").unwrap(),
-        Host { data_dir: sandbox.path("host"), wine: None },
+        StandInHost { data_dir: sandbox.path("host"), wine: None },
     );
     host.download(&offer).unwrap();
-    let slot = host.slot(0, &offer, &Workunit::default()).unwrap();
+    let slot = host.slot(0, &offer, &TrialWorkunit::default()).unwrap();
     let mut task = slot.start().unwrap();
     wait_until("the launcher ends", || task.poll().unwrap().is_some());
     let probe = std::fs::File::open(slot.folder.join("boincpack-work/card-probe")).unwrap();
-    let linking = boincpack_binaries::linking::read(probe).unwrap();
+    let linking = boincpack_binaries::Binary::read(probe).unwrap().unwrap().linking.unwrap();
     assert_eq!((linking.needed, linking.glibc), (vec!["libdl.so.2".to_owned()], None));
 }

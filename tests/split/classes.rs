@@ -2,8 +2,8 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 
 use boincpack_binaries::sample::{SampleDll, fat_binary, library_of};
-use boincpack_boinc::ComputeCapability;
 use boincpack_release::Cell;
+use boincpack_target::ComputeCapability;
 
 use super::{ENTRY, split_recipe};
 use crate::support::{Sandbox, assert_has};
@@ -30,7 +30,8 @@ fn every_card_has_one_class_and_gets_only_its_code() {
                         .gpu
                         .as_ref()
                         .unwrap()
-                        .admits(ComputeCapability::of_architecture(card))
+                        .cards
+                        .contains(ComputeCapability::of_architecture(card))
             };
             assert_eq!(
                 cells.iter().filter(admits).count(),

@@ -10,12 +10,13 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use boincpack_environment::Builder;
-use boincpack_environment::cache::Cache;
-use boincpack_pack::{Digest, Os};
-use boincpack_release::{Manifest, launchers};
+use boincpack_build::launchers;
+use boincpack_cache::{Builder, Cache};
+use boincpack_pack::Digest;
+use boincpack_release::Manifest;
 use boincpack_support::files::write_program;
 use boincpack_support::progress::Silent;
+use boincpack_target::Target;
 use boincpack_trial::wine::Wine;
 
 pub const BOINCPACK: &str = env!("CARGO_BIN_EXE_boincpack");
@@ -48,8 +49,8 @@ pub static WINE: LazyLock<Wine> = LazyLock::new(|| Wine::prepare(builder()).unwr
 /// Both launchers, built once for all tests.
 pub static LAUNCHERS: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = lasting_folder("launchers");
-    for os in [Os::Linux, Os::Windows] {
-        let built = launchers::get(builder(), os).unwrap();
+    for target in Target::ALL {
+        let built = launchers::find_or_build(builder(), target).unwrap();
         fs::copy(&built, folder.join(built.file_name().unwrap())).unwrap();
     }
     folder

@@ -2,8 +2,6 @@
 
 mod commands;
 mod flags;
-mod numbering;
-mod recipes;
 mod settings;
 mod table;
 mod terminal;
@@ -20,7 +18,7 @@ use terminal::Terminal;
 fn main() -> ExitCode {
     settings::prepare_environment();
     let cli = Cli::parse();
-    let terminal = Terminal::new(cli.json);
+    let terminal = Terminal::new(cli.json, cli.verbose);
     let outcome = settings::limit_threads(cli.threads).and_then(|()| run(cli.command, &terminal));
     terminal.finish_step();
     match outcome {

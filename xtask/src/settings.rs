@@ -5,8 +5,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use anyhow::{Result, anyhow};
-use boincpack_environment::cache::Cache;
-use boincpack_pack::write::Settings;
+use boincpack_packer::Compression;
 use boincpack_release::keys::SigningKey;
 use boincpack_support::process::{text_variable, variable};
 use boincpack_support::units::parse_size;
@@ -50,12 +49,8 @@ pub fn limit_threads(wanted: Option<NonZeroUsize>) -> Result<()> {
     Ok(rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?)
 }
 
-pub fn pack_settings(quick: bool) -> Settings {
-    if quick { Settings::QUICK } else { Settings::BEST }
-}
-
-pub fn open_cache() -> Result<Cache> {
-    Cache::open(&Cache::default_root()?)
+pub fn compression(quick: bool) -> Compression {
+    if quick { Compression::QUICK } else { Compression::BEST }
 }
 
 pub fn cache_limit() -> Result<u64> {

@@ -8,17 +8,21 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use boincpack_support::progress::Reporter;
 use boincpack_support::units::bytes;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 const PLAIN_LINE_EVERY: Duration = Duration::from_secs(15);
 
 pub struct Terminal {
     wants_json: bool,
-    step: Mutex<Option<Step>>,
+    /// Bars are drawn on a terminal, unless lines of tracing would break them up.
+    draws_bars: bool,
+    step: Mutex<Option<CurrentStep>>,
 }
 
-struct Step {
+struct CurrentStep {
     name: String,
     /// Hidden when there is no terminal, where it only counts.
     bar: ProgressBar,
@@ -26,16 +30,28 @@ struct Step {
 }
 
 impl Terminal {
-    pub fn new(wants_json: bool) -> Self {
-        Self { wants_json, step: Mutex::new(None) }
+    pub fn new(wants_json: bool, is_verbose: bool) -> Self {
+        if is_verbose {
+            let lines = tracing_subscriber::fmt::layer()
+                .without_time()
+                .with_level(false)
+                .with_target(false);
+            let only_ours = Targets::new().with_target("boincpack", LevelFilter::INFO);
+            tracing_subscriber::registry()
+                .with(lines.with_writer(std::io::stderr))
+                .with(only_ours)
+                .init();
+        }
+        let draws_bars = std::io::stderr().is_terminal() && !is_verbose;
+        Self { wants_json, draws_bars, step: Mutex::new(None) }
     }
 
-    fn current(&self) -> MutexGuard<'_, Option<Step>> {
+    fn current(&self) -> MutexGuard<'_, Option<CurrentStep>> {
         self.step.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn finish_step(&self) {
-        if let Some(Step { name, bar, .. }) =
+        if let Some(CurrentStep { name, bar, .. }) =
             self.current().take().filter(|step| !step.bar.is_hidden())
         {
             bar.finish_and_clear();
@@ -63,17 +79,25 @@ impl Reporter for Terminal {
         };
         let style =
             ProgressStyle::with_template(template).expect("a valid template").progress_chars("=> ");
-        let bar = ProgressBar::new(total).with_style(style).with_message(name.to_owned());
-        if std::io::stderr().is_terminal() && !bar.is_hidden() {
+        let screen = if self.draws_bars {
+            ProgressDrawTarget::stderr()
+        } else {
+            ProgressDrawTarget::hidden()
+        };
+        let bar = ProgressBar::with_draw_target(Some(total), screen)
+            .with_style(style)
+            .with_message(name.to_owned());
+        if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(200));
         } else {
             eprintln!("{name}");
         }
-        *self.current() = Some(Step { name: name.to_owned(), bar, last_line: Instant::now() });
+        *self.current() =
+            Some(CurrentStep { name: name.to_owned(), bar, last_line: Instant::now() });
     }
 
     fn advance(&self, count: u64) {
-        if let Some(Step { bar, last_line, .. }) = &mut *self.current() {
+        if let Some(CurrentStep { bar, last_line, .. }) = &mut *self.current() {
             bar.inc(count);
             if bar.is_hidden() && last_line.elapsed() >= PLAIN_LINE_EVERY {
                 let total = bar.length().filter(|total| *total > 0);

@@ -10,33 +10,35 @@ pub mod scaling;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use boincpack_environment::Builder;
-use boincpack_environment::platform::Platform;
-use boincpack_environment::recipe::Recipe;
-use boincpack_pack::Os;
-use boincpack_pack::write::Settings;
+use boincpack_cache::Builder;
+use boincpack_packer::Compression;
+use boincpack_recipe::{Platform, Recipe};
+use boincpack_target::Os;
 
 pub use peers::Peer;
-pub use report::{Report, Target, Way};
+pub use report::{BenchReport, Goal, Way};
 
-pub struct Options<'a> {
+/// What to measure, and where.
+pub struct BenchOptions<'a> {
     /// Holds the peers' archives between runs.
     pub work: &'a Path,
     /// The peers besides `.txz`, which is always measured.
     pub peers: &'a [Peer],
-    pub settings: Settings,
+    /// How hard our packs are compressed.
+    pub compression: Compression,
     /// Take our packs, and the time that they took, from an earlier run too.
     pub keep_packs: bool,
     /// Also measure a release with split GPU code, if there is any.
     pub splits: bool,
 }
 
+/// Measures one Linux platform of a recipe, our way and each peer's.
 pub fn run(
     builder: Builder,
     recipe: &Recipe,
     platform: &Platform,
-    options: &Options,
-) -> Result<Report> {
+    options: &BenchOptions,
+) -> Result<BenchReport> {
     ensure!(platform.os == Os::Linux, "bench starts the app here, so it needs a Linux platform");
     fs_err::create_dir_all(options.work)?;
     let work = fs_err::canonicalize(options.work)?;
@@ -65,8 +67,8 @@ pub fn run(
     let [mut same_files, as_shipped] = starts;
     same_files.packing = Some(packing);
     let ours = [same_files, as_shipped];
-    let mut report = Report::new(recipe, platform, ours, peers, updates, builder_peak_memory);
-    report.targets.push(Target::at_most("static checks", checks.seconds, 20.0, " s"));
+    let mut report = BenchReport::new(recipe, platform, ours, peers, updates, builder_peak_memory);
+    report.targets.push(Goal::at_most("static checks", checks.seconds, 20.0, " s"));
     if let Some(split) = split {
         report.add_split(split);
     }

@@ -86,7 +86,7 @@ pub fn disk_use(path: &Path) -> Result<u64> {
     Ok(total)
 }
 
-pub struct Start {
+pub struct StartTimes {
     /// Until the launcher starts the task.
     pub launcher_seconds: f64,
     pub first_line_seconds: f64,
@@ -94,11 +94,11 @@ pub struct Start {
 }
 
 /// Runs the launcher to its end, and times its lines.
-pub fn start(launcher: &mut Command) -> Result<Start> {
+pub fn start(launcher: &mut Command) -> Result<StartTimes> {
     let started = Instant::now();
     let mut child = launcher.stderr(Stdio::piped()).spawn().context("cannot start the launcher")?;
     let mut start =
-        Start { launcher_seconds: f64::NAN, first_line_seconds: f64::NAN, peak_memory: 0 };
+        StartTimes { launcher_seconds: f64::NAN, first_line_seconds: f64::NAN, peak_memory: 0 };
     let mut log = String::new();
     for line in BufReader::new(child.stderr.take().expect("piped")).lines() {
         let (line, seconds) = (line?, started.elapsed().as_secs_f64());

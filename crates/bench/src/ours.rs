@@ -5,21 +5,23 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use boincpack_boinc::ComputeCapability;
-use boincpack_environment::cache::Cache;
-use boincpack_environment::lock::FILE_NAME as LOCK_FILE;
-use boincpack_environment::platform::Platform;
-use boincpack_environment::recipe::{Env, Inside, Place, Recipe, Requirement};
-use boincpack_environment::{Builder, Locking, assemble, ensure_lock};
+use boincpack_build::{BuildOptions, Plan, examine, launchers};
+use boincpack_cache::{Builder, Cache};
+use boincpack_environment::{Locking, assemble};
 use boincpack_pack::Digest;
-use boincpack_pack::write::Settings;
+use boincpack_packer::Compression;
+use boincpack_project::Numbering;
+use boincpack_recipe::{
+    Env, Inside, LOCK_FILE_NAME, Place, Platform, Recipe, Requirement, Selection,
+};
 use boincpack_release::keys::SigningKey;
-use boincpack_release::{Cell, Channel, Manifest, Plan, Refused, VersionDir, diff, launchers};
+use boincpack_release::{Cell, Channel, Manifest, VersionDir, diff};
 use boincpack_support::files::{symlink, unless_missing};
+use boincpack_target::ComputeCapability;
 
-use crate::Options;
-use crate::measure::{self, Cost, Start, disk_use, kept_or_timed, timed};
-use crate::report::{Split, Updates, Way};
+use crate::BenchOptions;
+use crate::measure::{self, Cost, StartTimes, disk_use, kept_or_timed, timed};
+use crate::report::{SplitFigures, Updates, Way};
 
 /// Two releases of one small, real package, which every Python from 3.7 on can install.
 const SMALL_UPGRADE: [&str; 2] = ["iniconfig==1.1.1", "iniconfig==2.0.0"];
@@ -31,19 +33,20 @@ pub struct Bench<'a> {
     /// The recipe as shipped, with a task that prints one line.
     recipe: Recipe,
     platform: &'a Platform,
-    settings: Settings,
+    compression: Compression,
     key: SigningKey,
+    numbering: Numbering<'a>,
     /// Apart from the user's cache, so that it can start empty.
     packs: Cache,
     scratch: PathBuf,
 }
 
-pub struct Built {
+pub struct BenchRelease {
     manifest: Manifest,
     version: VersionDir,
 }
 
-impl Built {
+impl BenchRelease {
     pub fn has_gpu_code(&self) -> bool {
         self.manifest.cells[0].split_saving.is_some()
     }
@@ -64,7 +67,7 @@ impl<'a> Bench<'a> {
         recipe: &Recipe,
         platform: &'a Platform,
         work: &Path,
-        options: &Options,
+        options: &BenchOptions,
     ) -> Result<Self> {
         let (scratch, packs) = (work.join("scratch"), work.join("packs"));
         for folder in
@@ -90,80 +93,71 @@ impl<'a> Bench<'a> {
             builder,
             recipe,
             platform,
-            settings: options.settings,
+            compression: options.compression,
             key,
+            numbering: Numbering::unchanged(builder.reporter),
             packs: Cache::open(&packs)?,
             scratch,
         })
     }
 
-    fn with_plan<T>(&self, recipe: &Recipe, work: impl FnOnce(&Plan) -> Result<T>) -> Result<T> {
-        let platforms = [self.platform];
-        let (lock, _) = ensure_lock(self.builder, recipe, &platforms, Locking::AsNeeded)?;
-        work(&Plan::new(
-            recipe,
-            &lock,
-            (&platforms, &platforms),
-            Channel::Beta,
-            recipe.app.version,
-        )?)
+    fn plan<'b>(&'b self, recipe: &'b Recipe) -> Result<Plan<'b>> {
+        let selection =
+            Selection { recipe, listed: vec![self.platform], wanted: vec![self.platform] };
+        Plan::new(self.builder, &selection, Locking::AsNeeded, Channel::Beta, &self.numbering)
     }
 
-    /// Includes assembling the tree once more, so it is an upper bound. What they find is no matter.
+    fn options<'b>(&'b self, out: &'b Path) -> BuildOptions<'b> {
+        let unsigned = BuildOptions::unsigned(out, &self.numbering, &self.packs);
+        BuildOptions { key: Some(&self.key), compression: self.compression, ..unsigned }
+    }
+
+    /// Includes assembling the tree once more, so it is an upper bound.
     pub fn static_checks(&self) -> Result<Cost> {
-        let examine = |plan: &Plan| match boincpack_release::examine(self.builder, plan) {
-            Err(error) if !error.is::<Refused>() => Err(error),
-            _ => Ok(()),
-        };
-        Ok(self.with_plan(&self.recipe, |plan| timed(|| examine(plan)))?.1)
+        let plan = self.plan(&self.recipe)?;
+        let ((), cost) = timed(|| examine(self.builder, &plan, &self.options(&self.scratch)))?;
+        Ok(cost)
     }
 
-    fn release(&self, recipe: &Recipe, name: &str) -> Result<Built> {
+    fn release(&self, recipe: &Recipe, name: &str) -> Result<BenchRelease> {
         let out = self.scratch.join(name);
-        let options = boincpack_release::Options {
-            out: &out,
-            key: Some(&self.key),
-            settings: self.settings,
-            checks: false,
-            trial: None,
-            label: None,
-            packs: &self.packs,
-        };
-        let manifest = self
-            .with_plan(recipe, |plan| boincpack_release::release(self.builder, plan, &options))?;
+        let options = BuildOptions { checks: false, ..self.options(&out) };
+        let built = boincpack_build::release(self.builder, &self.plan(recipe)?, &options)?;
+        let manifest = built.manifest.context("the release was refused")?;
         let version = VersionDir::open(&manifest.cells[0].folder.under(&out))?;
-        Ok(Built { manifest, version })
+        Ok(BenchRelease { manifest, version })
     }
 
     /// Times a release with nothing excluded and no pack cached. Like the peers, it starts from
     /// packages that are already fetched and compiled.
-    pub fn pack_whole_from_cold(&self) -> Result<(Built, Cost)> {
+    pub fn pack_whole_from_cold(&self) -> Result<(BenchRelease, Cost)> {
         let mut whole = self.recipe.clone();
         whole.env = Env { exclude: Vec::new(), default_excludes: Some(false), ..whole.env };
-        let (lock, _) = ensure_lock(self.builder, &whole, &[self.platform], Locking::AsNeeded)?;
-        lock.write(&whole.folder.join(LOCK_FILE))?;
+        let lock = self.plan(&whole)?.lock_update.lock;
+        lock.write(&whole.folder.join(LOCK_FILE_NAME))?;
         assemble(self.builder, &whole, self.platform, &lock)?;
-        launchers::get(self.builder, self.platform.os)?;
-        let id = Digest::of_json(&(lock.platform.get(&self.platform.name), self.settings));
+        launchers::find_or_build(self.builder, self.platform.target())?;
+        let id = Digest::of_json(&(lock.platform.get(&self.platform.name), self.compression));
         let record = self.packs.root().join(format!("{}.json", id.short(16)));
         let cost = kept_or_timed(&record, || self.release(&whole, "whole").map(drop))?;
         Ok((self.release(&whole, "whole")?, cost))
     }
 
-    pub fn release_as_shipped(&self) -> Result<Built> {
+    pub fn release_as_shipped(&self) -> Result<BenchRelease> {
         self.release(&self.recipe, "shipped")
     }
 
-    pub fn split(&self, unsplit: &Built) -> Result<Split> {
+    pub fn split(&self, unsplit: &BenchRelease) -> Result<SplitFigures> {
         let mut recipe = self.recipe.clone();
         recipe.pack.split_gpu_code = true;
         let manifest = self.release(&recipe, "split")?.manifest;
         let mut ways = Vec::new();
         for card in SPLIT_CARDS.map(ComputeCapability::of_architecture) {
-            let admits = |cell: &&Cell| cell.needs.gpu.as_ref().is_some_and(|gpu| gpu.admits(card));
+            let admits =
+                |cell: &&Cell| cell.needs.gpu.as_ref().is_some_and(|gpu| gpu.cards.contains(card));
             if let Some(cell) = manifest.cells.iter().find(admits) {
                 let version = VersionDir::open(&cell.folder.under(&self.scratch.join("split")))?;
-                let built = Built {
+                let built = BenchRelease {
                     manifest: Manifest { cells: vec![cell.clone()], ..manifest.clone() },
                     version,
                 };
@@ -172,12 +166,16 @@ impl<'a> Bench<'a> {
         }
         let files: BTreeMap<_, _> = manifest.cells.iter().flat_map(|cell| &cell.files).collect();
         let stored: u64 = files.values().map(|file| file.size).sum();
-        Ok(Split { ways, storage: stored as f64 / unsplit.manifest.cells[0].download_size as f64 })
+        Ok(SplitFigures {
+            ways,
+            storage: stored as f64 / unsplit.manifest.cells[0].download_size as f64,
+        })
     }
 
-    pub fn updates(&self, shipped: &Built) -> Result<Updates> {
-        let download =
-            |old: &Built, new: &Built| diff::between(&old.manifest, &new.manifest)[0].download_size;
+    pub fn updates(&self, shipped: &BenchRelease) -> Result<Updates> {
+        let download = |old: &BenchRelease, new: &BenchRelease| {
+            diff::between(&old.manifest, &new.manifest)[0].download_size
+        };
         // A new line of script, in the pack that holds the others.
         let mut changed = self.recipe.clone();
         fs_err::write(changed.folder.join("bench_change.py"), "print('changed')\n")?;
@@ -202,7 +200,7 @@ impl<'a> Bench<'a> {
         })
     }
 
-    pub fn starts(&self, built: &Built, name: &str) -> Result<Way> {
+    pub fn starts(&self, built: &BenchRelease, name: &str) -> Result<Way> {
         self.builder.reporter.step(&format!("Starting {name}"), 0);
         let host = self.scratch.join("host");
         let (first, _) = timed(|| start_task(&built.version, &host, 0))?;
@@ -226,7 +224,7 @@ impl<'a> Bench<'a> {
         })
     }
 
-    pub fn unpack(&self, whole: &Built) -> Result<Unpacked> {
+    pub fn unpack(&self, whole: &BenchRelease) -> Result<Unpacked> {
         let (folder, index) = (self.scratch.join("environment"), &whole.version.index);
         whole.version.unpack(&index.environment, &folder, self.builder.reporter)?;
         let mut probe = index.job.tasks[0].run.clone();
@@ -262,7 +260,7 @@ fn stand_in(recipe: &Recipe, platform: &Platform, folder: &Path) -> Result<Recip
 }
 
 /// Runs a version's job with no client, in a new slot of the host at `host`.
-pub fn start_task(version: &VersionDir, host: &Path, slot: usize) -> Result<Start> {
+pub fn start_task(version: &VersionDir, host: &Path, slot: usize) -> Result<StartTimes> {
     let (project, slot) = (host.join("project"), host.join(slot.to_string()));
     fs_err::create_dir_all(&project)?;
     fs_err::create_dir_all(&slot)?;

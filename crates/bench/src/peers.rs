@@ -5,7 +5,7 @@ use std::process::Command;
 use std::str::FromStr;
 
 use anyhow::Result;
-use boincpack_environment::Builder;
+use boincpack_cache::Builder;
 use boincpack_environment::tools::{self, Tool};
 use boincpack_support::files::unless_missing;
 use boincpack_support::process::prepended;
@@ -14,10 +14,14 @@ use crate::measure::{disk_use, kept_or_timed, run, timed};
 use crate::ours::Unpacked;
 use crate::report::Way;
 
+/// A usual way of shipping an environment.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Peer {
+    /// A tar file with xz, unpacked by every task.
     Txz,
+    /// A tar file with zstd.
     Zstd,
+    /// conda-pack's archive.
     CondaPack,
 }
 

@@ -1,31 +1,41 @@
 //! The figures of one run, and how they stand against our targets.
 
-use boincpack_environment::platform::Platform;
-use boincpack_environment::recipe::Recipe;
+use boincpack_recipe::{Platform, Recipe};
 use serde::Serialize;
 
 use crate::measure::Cost;
 
+/// All that one benchmark has measured.
 #[derive(Serialize)]
-pub struct Report {
+pub struct BenchReport {
+    /// The app's name.
     pub app: String,
+    /// The platform's name.
     pub platform: String,
+    /// Our ways and the peers'.
     pub ways: Vec<Way>,
+    /// What a change costs.
     pub updates: Updates,
-    pub targets: Vec<Target>,
+    /// Each goal, and whether it was met.
+    pub targets: Vec<Goal>,
 }
 
 /// One way of shipping the environment.
 #[derive(Serialize)]
 pub struct Way {
+    /// What the table calls it.
     pub name: String,
+    /// The bytes that a new volunteer downloads.
     pub download: u64,
+    /// What making it cost, where that was measured.
     pub packing: Option<Cost>,
     /// From downloaded to the task's first line.
     pub first_start_seconds: f64,
     /// From the second task's start to that of its program.
     pub later_start_seconds: f64,
+    /// The bytes on a host's disk with one task running.
     pub disk_for_one_task: u64,
+    /// The same with four.
     pub disk_for_four_tasks: u64,
     /// The launcher's, during the first start.
     pub peak_memory: Option<u64>,
@@ -40,24 +50,31 @@ pub struct Updates {
 }
 
 /// The release with split GPU code.
-pub(crate) struct Split {
+pub(crate) struct SplitFigures {
     /// The first is the card that the targets are set for.
     pub ways: Vec<Way>,
     /// What the server stores, as a multiple of the unsplit release.
     pub storage: f64,
 }
 
+/// A figure, and the bound that it should keep to.
 #[derive(Serialize)]
-pub struct Target {
+pub struct Goal {
+    /// What is measured.
     pub name: &'static str,
+    /// The unit of both numbers.
     pub unit: &'static str,
+    /// The figure.
     pub measured: f64,
+    /// The bound.
     pub bound: f64,
+    /// Whether the figure should be at least the bound, and not at most.
     pub is_lower_bound: bool,
+    /// Whether it keeps to it.
     pub met: bool,
 }
 
-impl Target {
+impl Goal {
     pub(crate) fn at_most(
         name: &'static str,
         measured: f64,
@@ -79,31 +96,31 @@ impl Target {
     }
 }
 
-impl Report {
-    pub(crate) fn add_split(&mut self, Split { ways, storage }: Split) {
+impl BenchReport {
+    pub(crate) fn add_split(&mut self, SplitFigures { ways, storage }: SplitFigures) {
         let txz = &self.ways[2];
         if let Some(ours) = ways.first() {
             self.targets.extend([
-                Target::at_most(
+                Goal::at_most(
                     "split: download",
                     ours.download as f64 / txz.download as f64,
                     0.30,
                     "x",
                 ),
-                Target::at_most(
+                Goal::at_most(
                     "split: disk for one task",
                     ours.disk_for_one_task as f64 / txz.disk_for_one_task as f64,
                     0.45,
                     "x",
                 ),
-                Target::faster(
+                Goal::faster(
                     "split: first start",
                     txz.first_start_seconds / ours.first_start_seconds,
                     9.0,
                 ),
             ]);
         }
-        self.targets.push(Target::at_most("split: server storage", storage, 1.15, "x"));
+        self.targets.push(Goal::at_most("split: server storage", storage, 1.15, "x"));
         self.ways.splice(2..2, ways);
     }
 
@@ -120,30 +137,21 @@ impl Report {
         let ratio = |ours: u64, theirs: u64| ours as f64 / theirs as f64;
         let percent = |download| 100.0 * ratio(download, shipped.download);
         let mut targets = vec![
-            Target::at_most("download, same files", ratio(same.download, txz.download), 1.05, "x"),
-            Target::at_most(
-                "download, as shipped",
-                ratio(shipped.download, txz.download),
-                0.85,
-                "x",
-            ),
-            Target::faster(
-                "first start",
-                txz.first_start_seconds / shipped.first_start_seconds,
-                4.5,
-            ),
-            Target::faster(
+            Goal::at_most("download, same files", ratio(same.download, txz.download), 1.05, "x"),
+            Goal::at_most("download, as shipped", ratio(shipped.download, txz.download), 0.85, "x"),
+            Goal::faster("first start", txz.first_start_seconds / shipped.first_start_seconds, 4.5),
+            Goal::faster(
                 "later starts",
                 txz.later_start_seconds / shipped.later_start_seconds,
                 500.0,
             ),
-            Target::at_most(
+            Goal::at_most(
                 "disk for four tasks",
                 ratio(shipped.disk_for_four_tasks, txz.disk_for_four_tasks),
                 0.30,
                 "x",
             ),
-            Target::at_most(
+            Goal::at_most(
                 "download after a script change",
                 percent(updates.download_after_script),
                 0.1,
@@ -151,7 +159,7 @@ impl Report {
             ),
         ];
         if let Some(download) = updates.download_after_package {
-            targets.push(Target::at_most(
+            targets.push(Goal::at_most(
                 "download after a small upgrade",
                 percent(download),
                 2.0,
@@ -161,30 +169,25 @@ impl Report {
         if let (Some(cold), Some(theirs)) = (same.packing, txz.packing) {
             let again = 100.0 * updates.release_after_script.seconds / cold.seconds;
             targets.extend([
-                Target::at_most(
+                Goal::at_most(
                     "packing from cold, elapsed",
                     cold.seconds / theirs.seconds,
                     1.25,
                     "x",
                 ),
-                Target::at_most(
+                Goal::at_most(
                     "packing from cold, CPU time",
                     cold.cpu_seconds / theirs.cpu_seconds,
                     1.25,
                     "x",
                 ),
-                Target::at_most("release after a script change", again, 3.0, "%"),
+                Goal::at_most("release after a script change", again, 3.0, "%"),
             ]);
         }
         let builder = builder_peak_memory as f64 / 1e6;
-        targets.push(Target::at_most("builder's peak memory", builder, 4000.0, " MB"));
+        targets.push(Goal::at_most("builder's peak memory", builder, 4000.0, " MB"));
         let launcher = same.peak_memory.max(shipped.peak_memory).unwrap_or(0);
-        targets.push(Target::at_most(
-            "launcher's peak memory",
-            launcher as f64 / 1e6,
-            400.0,
-            " MB",
-        ));
+        targets.push(Goal::at_most("launcher's peak memory", launcher as f64 / 1e6, 400.0, " MB"));
         let ways = ours.into_iter().chain(peers).collect();
         Self {
             app: recipe.app.name.to_string(),

@@ -3,32 +3,35 @@
 use std::path::Path;
 
 use anyhow::Result;
-use boincpack_environment::Builder;
-use boincpack_environment::platform::{Platform, Platforms};
-use boincpack_environment::recipe::{self, Recipe};
+use boincpack_cache::Builder;
 use boincpack_pack::Digest;
+use boincpack_recipe::{Platform, Platforms, RECIPE_FILE, Recipe};
 use boincpack_support::files::unless_missing;
 use serde::Serialize;
 
 use crate::ours::Bench;
-use crate::report::{Target, Way};
-use crate::{Options, measure};
+use crate::report::{Goal, Way};
+use crate::{BenchOptions, measure};
 
 const FILE_COUNTS: [usize; 2] = [16_000, 160_000];
 /// Ten times, and a fifth more for noise.
 const IN_STEP: f64 = 12.0;
 
+/// How time and memory grow with the number of files.
 #[derive(Serialize)]
 pub struct Scaling {
+    /// The small tree's figures, then the large one's.
     pub ways: Vec<Way>,
-    pub targets: Vec<Target>,
+    /// The growth of each figure, against what is allowed.
+    pub targets: Vec<Goal>,
 }
 
+/// Measures two made-up trees, of which one has ten times the files.
 pub fn run(
     builder: Builder,
     platforms: &Platforms,
     platform: &Platform,
-    options: &Options,
+    options: &BenchOptions,
 ) -> Result<Scaling> {
     let work = std::path::absolute(options.work)?.join("scaling");
     let (mut ways, mut builder_memory) = (Vec::new(), Vec::new());
@@ -48,19 +51,14 @@ pub fn run(
     }
     fs_err::remove_dir_all(work)?;
     let growth = |name, figure: fn(&Way) -> f64| {
-        Target::at_most(name, figure(&ways[1]) / figure(&ways[0]), IN_STEP, "x")
+        Goal::at_most(name, figure(&ways[1]) / figure(&ways[0]), IN_STEP, "x")
     };
     let targets = vec![
         growth("packing, CPU time", |way| way.packing.map_or(f64::NAN, |cost| cost.cpu_seconds)),
         growth("first start", |way| way.first_start_seconds),
         growth("later starts", |way| way.later_start_seconds),
         growth("launcher's peak memory", |way| way.peak_memory.unwrap_or(0) as f64),
-        Target::at_most(
-            "builder's peak memory",
-            builder_memory[1] / builder_memory[0],
-            IN_STEP,
-            "x",
-        ),
+        Goal::at_most("builder's peak memory", builder_memory[1] / builder_memory[0], IN_STEP, "x"),
     ];
     Ok(Scaling { ways, targets })
 }
@@ -83,5 +81,5 @@ fn write_recipe(folder: &Path, platform: &Platform, count: usize) -> Result<()> 
          [env]\nfrom = \"env\"\n[[task]]\nname = \"probe\"\nrun = [\"probe\"]\n",
         platform.name
     );
-    Ok(fs_err::write(folder.join(recipe::FILE_NAME), text)?)
+    Ok(fs_err::write(folder.join(RECIPE_FILE), text)?)
 }

@@ -3,7 +3,7 @@
 //! NVIDIA's linker marks the GPU code section writable, so Windows charges its whole size to the
 //! page file for every process that loads the DLL. Read-only and at a fixed address, it is shared.
 
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek};
 use std::mem::{offset_of, size_of};
 
 use object::LittleEndian as LE;
@@ -19,18 +19,34 @@ const RANDOM_ADDRESS: u16 = 0x0040 | 0x0020;
 /// Bytes to overwrite, in order and all in the headers, and the file's new length.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Patch {
+    /// Each offset, and the bytes that go there.
     pub writes: Vec<(u64, Vec<u8>)>,
+    /// The length at which the file then ends.
     pub len: u64,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
+/// A patch whose checksum is still to be worked out, which takes reading the whole file.
+#[derive(Clone, Debug)]
+pub struct HeaderPatch {
+    patch: Patch,
+    /// `None` if the file has no checksum.
+    checksum_offset: Option<u64>,
+}
+
+/// Why a DLL that needs the patch cannot have it.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum PatchError {
+    /// The file is shorter than its headers say.
     #[error("it holds GPU code but is cut short: its sections end at byte {end} of {len}")]
-    Truncated { end: u64, len: u64 },
+    Truncated {
+        /// Where its sections end.
+        end: u64,
+        /// Its length.
+        len: u64,
+    },
+    /// Its headers cannot be read.
     #[error("its PE headers are damaged: {0}")]
     Headers(#[from] object::Error),
-    #[error(transparent)]
-    Io(#[from] io::Error),
 }
 
 /// Whether a name is that of a file that Windows loads.
@@ -40,33 +56,37 @@ pub fn is_candidate(name: &str) -> bool {
 }
 
 /// The patch that `file` needs: none unless it is a PE file with a writable `.nv_fatb`.
-pub fn plan(mut file: impl Read + Seek) -> Result<Option<Patch>, Error> {
-    let len = file.seek(SeekFrom::End(0))?;
-    let cache = ReadCache::new(&mut file);
-    let headers = match optional_header_magic(&cache) {
-        Ok(pe::IMAGE_NT_OPTIONAL_HDR64_MAGIC) => plan_headers::<pe::ImageNtHeaders64>(&cache, len)?,
-        Ok(pe::IMAGE_NT_OPTIONAL_HDR32_MAGIC) => plan_headers::<pe::ImageNtHeaders32>(&cache, len)?,
-        _ => None,
-    };
-    let Some((mut patch, checksum_offset)) = headers else {
-        return Ok(None);
-    };
-    if let Some(offset) = checksum_offset {
-        patch.writes.push((offset, vec![0; 4]));
-        file.rewind()?;
-        let checksum = checksum(&mut file, &patch)?;
-        patch.writes.pop();
-        patch.writes.push((offset, checksum.to_le_bytes().to_vec()));
-    }
-    patch.writes.sort();
-    Ok(Some(patch))
-}
-
-/// Also gives the offset of the checksum, if the file has one.
-fn plan_headers<Headers: ImageNtHeaders>(
+pub(crate) fn plan_headers(
     file: &ReadCache<impl Read + Seek>,
     len: u64,
-) -> Result<Option<(Patch, Option<u64>)>, Error> {
+) -> Result<Option<HeaderPatch>, PatchError> {
+    match optional_header_magic(file) {
+        Ok(pe::IMAGE_NT_OPTIONAL_HDR64_MAGIC) => plan_for::<pe::ImageNtHeaders64>(file, len),
+        Ok(pe::IMAGE_NT_OPTIONAL_HDR32_MAGIC) => plan_for::<pe::ImageNtHeaders32>(file, len),
+        _ => Ok(None),
+    }
+}
+
+impl HeaderPatch {
+    /// Adds the new checksum. `file` is the original, from its start.
+    pub fn with_checksum(self, mut file: impl Read) -> io::Result<Patch> {
+        let mut patch = self.patch;
+        if let Some(offset) = self.checksum_offset {
+            // The sum is taken with its own field at zero.
+            patch.writes.push((offset, vec![0; 4]));
+            let checksum = checksum(&mut file, &patch)?;
+            patch.writes.pop();
+            patch.writes.push((offset, checksum.to_le_bytes().to_vec()));
+        }
+        patch.writes.sort();
+        Ok(patch)
+    }
+}
+
+fn plan_for<Headers: ImageNtHeaders>(
+    file: &ReadCache<impl Read + Seek>,
+    len: u64,
+) -> Result<Option<HeaderPatch>, PatchError> {
     let start = u64::from(pe::ImageDosHeader::parse(file)?.nt_headers_offset());
     let mut table = start;
     let (headers, directories) = Headers::parse(file, &mut table)?;
@@ -90,7 +110,7 @@ fn plan_headers<Headers: ImageNtHeaders>(
     }
     if sections_end > len {
         let end = sections_end;
-        return Err(Error::Truncated { end, len });
+        return Err(PatchError::Truncated { end, len });
     }
 
     // These two fields are at the same offsets in 32-bit and 64-bit headers.
@@ -113,7 +133,7 @@ fn plan_headers<Headers: ImageNtHeaders>(
         }
     }
     let has_checksum = headers.optional_header().check_sum() != 0;
-    Ok(Some((patch, has_checksum.then_some(checksum_offset))))
+    Ok(Some(HeaderPatch { patch, checksum_offset: has_checksum.then_some(checksum_offset) }))
 }
 
 /// The PE checksum of the patched file: a 16-bit sum with carries folded in, plus the length.
@@ -144,8 +164,13 @@ mod tests {
     use super::*;
     use crate::sample::SampleDll;
 
+    fn plan(file: &[u8]) -> Result<Option<Patch>, PatchError> {
+        let headers = plan_headers(&ReadCache::new(io::Cursor::new(file)), file.len() as u64)?;
+        Ok(headers.map(|patch| patch.with_checksum(file).unwrap()))
+    }
+
     fn patched(bytes: &[u8]) -> Option<Vec<u8>> {
-        let patch = plan(io::Cursor::new(bytes)).unwrap()?;
+        let patch = plan(bytes).unwrap()?;
         let mut bytes = bytes[..patch.len as usize].to_vec();
         for (offset, new) in patch.writes {
             bytes[offset as usize..][..new.len()].copy_from_slice(&new);
@@ -186,8 +211,8 @@ mod tests {
         assert_eq!(patched(b""), None);
         assert_eq!(patched(b"MZ, but only text"), None);
         let whole = SampleDll::AS_NVIDIA_SHIPS.bytes();
-        let cut = plan(io::Cursor::new(&whole[..1100]));
-        assert!(matches!(cut, Err(Error::Truncated { len: 1100, .. })));
+        let cut = plan(&whole[..1100]);
+        assert!(matches!(cut, Err(PatchError::Truncated { len: 1100, .. })));
     }
 
     #[test]
@@ -196,7 +221,7 @@ mod tests {
         for (offset, value) in (0..512).flat_map(|at| [(at, 0), (at, 1), (at, 0xff)]) {
             let mut bytes = whole.clone();
             bytes[offset] = value;
-            if let Ok(Some(patch)) = plan(io::Cursor::new(&bytes)) {
+            if let Ok(Some(patch)) = plan(&bytes) {
                 let inside = |(at, new): &(u64, Vec<u8>)| at + new.len() as u64 <= patch.len;
                 assert!(patch.len <= bytes.len() as u64 && patch.writes.iter().all(inside));
             }

@@ -6,7 +6,7 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 
 use boincpack_support::files::ReadSeek;
-use object::read::ReadCache;
+use object::read::{ReadCache, ReadRef};
 use object::{Object, ObjectSection};
 
 /// The magic number, version 1 and the header's length. The length of the entries follows.
@@ -21,41 +21,73 @@ const KNOWN_FLAGS: u64 = 0x1 | 0x2 | 0x70 | 0x2000 | 0x8000;
 /// A compute capability as the compiler writes it: 8.6 is 86, and 12.0 is 120.
 pub type Architecture = u32;
 
+/// The kind of code in an entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Code {
     /// Source that the driver compiles, with the version of its language.
     Ptx {
+        /// The major and minor version of PTX.
         version: (u16, u16),
     },
     /// Machine code.
     Cubin,
+    /// A kind that is new to us.
     Unknown,
 }
 
+/// One set of kernels, compiled for one architecture.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
+pub struct CodeEntry {
     /// Its header and payload, in the file.
     pub range: Range<u64>,
+    /// Its kind.
     pub code: Code,
+    /// The architecture that it was compiled for.
     pub architecture: Architecture,
 }
 
+/// One set of kernels, with an entry for each architecture.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Container {
+    /// Its header and entries, in the file.
     pub range: Range<u64>,
-    pub entries: Vec<Entry>,
+    /// Its entries, in order.
+    pub entries: Vec<CodeEntry>,
     /// False if an entry's kind, version or flags are new to us, or the entries do not fill it.
     pub is_understood: bool,
+}
+
+impl CodeEntry {
+    /// Machine code runs on the cards of its own generation, from its own architecture on.
+    pub fn is_machine_code_for(&self, card: Architecture) -> bool {
+        self.code == Code::Cubin
+            && self.architecture <= card
+            && generation(self.architecture) == generation(card)
+    }
+}
+
+/// The 8 of 8.6.
+pub(crate) fn generation(architecture: Architecture) -> u32 {
+    architecture / 10
+}
+
+/// The driver takes the greatest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Preference {
+    Ptx(Architecture),
+    MachineCode(Architecture),
 }
 
 impl Container {
     /// What a driver loads on `card`: the newest machine code of the card's generation that is
     /// not newer than the card, or else the newest such PTX.
-    pub fn choice(&self, card: Architecture) -> impl Iterator<Item = &Entry> {
-        let rank = move |entry: &Entry| match entry.code {
+    pub fn choice(&self, card: Architecture) -> impl Iterator<Item = &CodeEntry> {
+        let rank = move |entry: &CodeEntry| match entry.code {
             _ if entry.architecture > card => None,
-            Code::Cubin if entry.architecture / 10 == card / 10 => Some((true, entry.architecture)),
-            Code::Ptx { .. } => Some((false, entry.architecture)),
+            Code::Cubin if entry.is_machine_code_for(card) => {
+                Some(Preference::MachineCode(entry.architecture))
+            }
+            Code::Ptx { .. } => Some(Preference::Ptx(entry.architecture)),
             _ => None,
         };
         let best = self.entries.iter().filter_map(rank).max();
@@ -66,16 +98,26 @@ impl Container {
 /// The containers of an ELF or PE file, in order. Any other file has none.
 pub fn read(file: impl Read + Seek) -> io::Result<Vec<Container>> {
     let cache = ReadCache::new(file);
-    let mut sections: Vec<Range<u64>> = match object::File::parse(&cache) {
-        Ok(binary) => (binary.sections())
-            .filter(|section| section.name().is_ok_and(|name| SECTIONS.contains(&name)))
-            .filter_map(|section| section.file_range())
-            .map(|(start, len)| start..start.saturating_add(len))
-            .collect(),
-        Err(_) => return Ok(Vec::new()),
-    };
+    let sections = object::File::parse(&cache).map_or(Vec::new(), |object| sections(&object));
+    read_sections(cache.into_inner(), sections)
+}
+
+/// The file ranges of the sections that hold containers, in order.
+pub(crate) fn sections<'a, R: ReadRef<'a>>(object: &object::File<'a, R>) -> Vec<Range<u64>> {
+    let mut sections: Vec<Range<u64>> = (object.sections())
+        .filter(|section| section.name().is_ok_and(|name| SECTIONS.contains(&name)))
+        .filter_map(|section| section.file_range())
+        .map(|(start, len)| start..start.saturating_add(len))
+        .collect();
     sections.sort_by_key(|section| section.start);
-    let mut file = BufReader::with_capacity(512, cache.into_inner());
+    sections
+}
+
+pub(crate) fn read_sections(
+    file: impl Read + Seek,
+    sections: Vec<Range<u64>>,
+) -> io::Result<Vec<Container>> {
+    let mut file = BufReader::with_capacity(512, file);
     let file_len = file.seek(SeekFrom::End(0))?;
     let (mut containers, mut position) = (Vec::new(), 0);
     for section in sections {
@@ -118,27 +160,52 @@ fn read_container(
     let (mut entries, mut is_understood) = (Vec::new(), true);
     let mut position = range.start + CONTAINER_HEADER;
     while range.end - position >= ENTRY_HEADER as u64 {
-        let header: [u8; ENTRY_HEADER] = read_at(file, position)?;
-        let field = |start: usize, len: usize| number(&header[start..start + len]);
-        let len = field(4, 4).saturating_add(field(8, 8));
-        if field(4, 4) < ENTRY_HEADER as u64 || len > range.end - position {
+        let header = EntryHeader::parse(&read_at(file, position)?);
+        let len = header.header_len.saturating_add(header.payload_len);
+        if header.header_len < ENTRY_HEADER as u64 || len > range.end - position {
             break;
         }
-        let code = match field(0, 2) {
-            1 => Code::Ptx { version: (field(26, 2) as u16, field(24, 2) as u16) },
-            2 => Code::Cubin,
-            _ => Code::Unknown,
-        };
-        is_understood &=
-            code != Code::Unknown && field(2, 2) == 0x101 && field(40, 8) & !KNOWN_FLAGS == 0;
-        entries.push(Entry {
-            range: position..position + len,
-            code,
-            architecture: field(28, 4) as u32,
-        });
+        is_understood &= header.is_understood();
+        let EntryHeader { code, architecture, .. } = header;
+        entries.push(CodeEntry { range: position..position + len, code, architecture });
         position += len;
     }
     Ok(Container { is_understood: is_understood && position == range.end, range, entries })
+}
+
+/// The fields that we know at the start of an entry.
+struct EntryHeader {
+    code: Code,
+    version: u64,
+    header_len: u64,
+    payload_len: u64,
+    architecture: Architecture,
+    flags: u64,
+}
+
+impl EntryHeader {
+    fn parse(bytes: &[u8; ENTRY_HEADER]) -> Self {
+        let field = |range: Range<usize>| number(&bytes[range]);
+        let (ptx_minor, ptx_major) = (field(24..26) as u16, field(26..28) as u16);
+        Self {
+            code: match field(0..2) {
+                1 => Code::Ptx { version: (ptx_major, ptx_minor) },
+                2 => Code::Cubin,
+                _ => Code::Unknown,
+            },
+            version: field(2..4),
+            header_len: field(4..8),
+            payload_len: field(8..16),
+            architecture: field(28..32) as u32,
+            flags: field(40..48),
+        }
+    }
+
+    fn is_understood(&self) -> bool {
+        const KNOWN_VERSION: u64 = 0x101;
+        let unknown_flags = self.flags & !KNOWN_FLAGS;
+        self.code != Code::Unknown && self.version == KNOWN_VERSION && unknown_flags == 0
+    }
 }
 
 fn read_at<const N: usize>(

@@ -1,10 +1,12 @@
-//! Inspects PE and ELF files and works out patches. Knows nothing of BOINC, and writes no file.
+//! Reads PE and ELF files and fat binaries, and plans edits of them.
+//!
+//! Knows nothing of BOINC, and writes no file.
 
-mod code;
+mod binary;
 pub mod cuda_patch;
 pub mod fatbin;
 pub mod linking;
 pub mod sample;
 pub mod split;
 
-pub use code::x86_code_ranges;
+pub use binary::Binary;

@@ -1,30 +1,30 @@
 //! What a program or library asks of the system's loader.
 
-use std::io::{Read, Seek};
-
+use object::read::ReadRef;
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::read::pe::PeFile64;
-use object::read::{ReadCache, ReadRef};
 use object::{Endianness, LittleEndian, elf, pe};
 
+/// The libraries that a binary needs, and where it says to look.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Linking {
     /// ELF `NEEDED` entries or PE imports. Delayed imports are optional, and are left out.
     pub needed: Vec<String>,
+    /// The name by which other files ask for this library.
     pub soname: Option<String>,
     /// Searched for this file's needs and for those of all that it loads.
     pub rpath: Vec<String>,
     /// Searched for this file's own needs. Its presence turns `rpath` off.
     pub runpath: Vec<String>,
+    /// The loader that an ELF program names.
     pub interpreter: Option<String>,
     /// The newest `GLIBC_x.y` symbol version that it needs.
     pub glibc: Option<(u32, u32)>,
 }
 
 /// `None` for anything but a whole x86-64 ELF or PE file.
-pub fn read(file: impl Read + Seek) -> Option<Linking> {
-    let cache = ReadCache::new(file);
-    of_elf(&cache).or_else(|| of_pe(&cache))
+pub(crate) fn read<'a>(data: impl ReadRef<'a>) -> Option<Linking> {
+    of_elf(data).or_else(|| of_pe(data))
 }
 
 fn text(bytes: &[u8]) -> String {

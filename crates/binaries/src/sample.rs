@@ -1,21 +1,29 @@
 //! Generates tiny DLLs with GPU code, so that tests need no binary fixture.
 
+/// What a made-up DLL is like.
 #[derive(Clone, Copy)]
 pub struct SampleDll {
+    /// Whether its GPU code section is marked writable.
     pub gpu_code_writable: bool,
+    /// Whether it asks to be loaded at a random address.
     pub random_address: bool,
+    /// Whether it ends in a signature.
     pub signed: bool,
+    /// The checksum in its header, or 0 for none.
     pub checksum: u32,
 }
 
 impl SampleDll {
+    /// One that needs every part of the patch.
     pub const AS_NVIDIA_SHIPS: Self =
         Self { gpu_code_writable: true, random_address: true, signed: true, checksum: 1 };
 
+    /// The same with another checksum.
     pub fn with_checksum(self, checksum: u32) -> Self {
         Self { checksum, ..self }
     }
 
+    /// The file.
     pub fn bytes(self) -> Vec<u8> {
         const OPTIONAL_HEADER: usize = 88;
         const SECTION_TABLE: usize = OPTIONAL_HEADER + 240;

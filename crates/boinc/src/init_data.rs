@@ -2,6 +2,7 @@
 
 use crate::xml::Element;
 
+/// Its name in a slot.
 pub const FILE_NAME: &str = "init_data.xml";
 
 /// Has no `Debug`, as it holds the volunteer's account key.
@@ -9,27 +10,41 @@ pub const FILE_NAME: &str = "init_data.xml";
 pub struct InitData {
     /// Unescaped, and in the ANSI code page on Windows.
     pub project_dir: Option<Vec<u8>>,
+    /// The app's name.
     pub app_name: Option<String>,
+    /// The version's number: 4.04 is 404.
     pub app_version: Option<u32>,
+    /// The version's plan class.
     pub plan_class: Option<String>,
+    /// The client's process id.
     pub client_pid: Option<u32>,
+    /// The GPU that the task is to use.
     pub gpu_device_num: Option<u32>,
+    /// The CPUs that the client has reserved.
     pub ncpus: Option<f64>,
+    /// The CPU seconds that the task had used at its last checkpoint.
     pub wu_cpu_time: f64,
+    /// The name of the shared memory, on Windows.
     pub comm_obj_name: Option<String>,
+    /// The volunteer's account key.
     pub authenticator: Option<String>,
+    /// How much disk BOINC may use.
     pub disk_limits: DiskLimits,
 }
 
 /// The volunteer's disk preferences. Zero means no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct DiskLimits {
+    /// The most that BOINC may use, in GiB.
     pub max_used_gb: f64,
+    /// The same as a share of the disk.
     pub max_used_percent: f64,
+    /// What must stay free, in GiB.
     pub min_free_gb: f64,
 }
 
 impl InitData {
+    /// Takes what it can; a field that is absent or damaged stays empty.
     pub fn parse(xml: &[u8]) -> Self {
         // Both hold free text from the project, where any tag may turn up.
         let own = without(&without(xml, "project_preferences"), "app_specific");

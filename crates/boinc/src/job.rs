@@ -2,21 +2,30 @@
 
 use crate::xml::{Element, Writer};
 
+/// Its name in a slot.
 pub const LOGICAL_NAME: &str = "job.xml";
 /// What the stock wrapper fills in on a command line, and the launcher does not.
 pub const WRAPPER_MACROS: [&str; 4] =
     ["$PROJECT_DIR", "$NTHREADS", "$GPU_DEVICE_NUM", "boinc_resolve("];
 
+/// One `<task>`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobTask {
+    /// The program, by its name in the slot.
     pub application: String,
+    /// The program's arguments.
     pub command_line: String,
+    /// Its share of the job's progress, against the other tasks' weights.
     pub weight: f64,
+    /// The file in which it writes its progress.
     pub fraction_done_filename: Option<String>,
+    /// The file whose change means that it has checkpointed.
     pub checkpoint_filename: Option<String>,
+    /// The seconds after which it is ended and counts as finished.
     pub time_limit: Option<f64>,
 }
 
+/// The text of a `job.xml` that runs these tasks in order.
 pub fn to_xml(tasks: &[JobTask]) -> String {
     // The wrapper's code for "leave the priority as the client set it".
     const NORMAL_PRIORITY: u32 = 3;
@@ -37,9 +46,10 @@ pub fn to_xml(tasks: &[JobTask]) -> String {
     })
 }
 
+/// The tasks of a `job.xml`, or why it cannot be run.
 pub fn parse(xml: &[u8]) -> Result<Vec<JobTask>, String> {
     let job = Element(xml).child("job_desc");
-    let tasks = job.ok_or("it has no complete <job_desc>")?.all("task");
+    let tasks = job.ok_or("it has no complete <job_desc>")?.children("task");
     let tasks: Vec<JobTask> = tasks.map(parse_task).collect::<Result<_, _>>()?;
     match tasks.is_empty() {
         true => Err("it has no <task>".to_owned()),

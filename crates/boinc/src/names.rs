@@ -11,10 +11,12 @@ use serde::{Deserialize, Serialize};
 pub struct Version(u32);
 
 impl Version {
+    /// The version with this number: 404 is 4.04.
     pub fn from_number(number: u32) -> Self {
         Self(number)
     }
 
+    /// Its number, as BOINC's database has it.
     pub fn number(self) -> u32 {
         self.0
     }
@@ -74,67 +76,6 @@ impl fmt::Display for Version {
     }
 }
 
-/// An NVIDIA card's architecture, such as 7.5.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-pub struct ComputeCapability {
-    pub major: u32,
-    pub minor: u32,
-}
-
-impl ComputeCapability {
-    /// Every kind of card that NVIDIA has made for PCs since CUDA 10's oldest, in order.
-    pub fn known() -> impl Iterator<Item = Self> {
-        let architectures = [30, 35, 37, 50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120];
-        architectures.into_iter().map(Self::of_architecture)
-    }
-
-    pub fn of_architecture(number: u32) -> Self {
-        Self { major: number / 10, minor: number % 10 }
-    }
-
-    /// As CUDA's compiler writes it: 8.6 is 86.
-    pub fn architecture(self) -> u32 {
-        10 * self.major + self.minor
-    }
-
-    /// As plan classes write it: 8.6 is 806.
-    pub fn number(self) -> u32 {
-        100 * self.major + self.minor
-    }
-}
-
-impl FromStr for ComputeCapability {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match major_minor(text) {
-            Some((major @ 1..100, minor, 1)) => Ok(Self { major, minor }),
-            _ => Err(format!("`{text}` is not a compute capability; write it like \"7.5\"")),
-        }
-    }
-}
-
-impl TryFrom<String> for ComputeCapability {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<ComputeCapability> for String {
-    fn from(capability: ComputeCapability) -> Self {
-        capability.to_string()
-    }
-}
-
-impl fmt::Display for ComputeCapability {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.major, self.minor)
-    }
-}
-
 /// Also gives the number of digits in the minor.
 fn major_minor(text: &str) -> Option<(u32, u32, usize)> {
     let (major, minor) = text.trim().split_once('.')?;
@@ -174,6 +115,7 @@ pub fn without_misread_words(name: &str, uses_cuda: bool) -> String {
     })
 }
 
+/// Refuses a name that would make clients mistake the class's hardware.
 pub fn check_plan_class(name: &str, uses_cuda: bool) -> Result<(), String> {
     check_name(name, 63)?;
     let mut misread = ["__"].iter().chain(misread_words(uses_cuda));

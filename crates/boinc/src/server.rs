@@ -1,25 +1,32 @@
 //! The files that a project's server reads: `version.xml` and plan classes.
 
+use boincpack_target::CardRange;
 use serde::{Deserialize, Serialize};
 
-use crate::ComputeCapability;
 pub use crate::templates::{Limits, Templates};
 use crate::xml::{Element, Writer};
 
+/// The list of an app version's files, in its folder.
 pub const VERSION_FILE: &str = "version.xml";
+/// The project's plan classes, in its root folder.
 pub const PLAN_CLASS_FILE: &str = "plan_class_spec.xml";
 /// A project's feeder exits once it has loaded this many app versions.
 pub const MOST_LOADED_VERSIONS: usize = 100;
 /// From 6.0 the client shares a mapped file; from 7.5 it adds no `--device` argument.
 pub const API_VERSION: &str = "7.17.0";
 
+/// One file of an app version.
 #[derive(Clone, Debug, PartialEq)]
 pub struct VersionFile {
+    /// Its name in the project's download folder.
     pub physical_name: String,
+    /// Its name in a slot.
     pub logical_name: String,
+    /// Whether the client starts this one.
     pub main_program: bool,
 }
 
+/// The text of `version.xml` for these files.
 pub fn version_xml(files: &[VersionFile]) -> String {
     Writer::document("version", |version| {
         for file in files {
@@ -33,9 +40,10 @@ pub fn version_xml(files: &[VersionFile]) -> String {
     })
 }
 
+/// The files that a `version.xml` lists, or what is wrong with it.
 pub fn parse_version_xml(xml: &[u8]) -> Result<Vec<VersionFile>, String> {
     let version = Element(xml).child("version").ok_or("it has no complete <version>")?;
-    let files = version.all("file").map(|file| {
+    let files = version.children("file").map(|file| {
         let physical_name = file.text("physical_name").ok_or("a <file> has no <physical_name>")?;
         let logical_name = file.text("logical_name").unwrap_or(physical_name.clone());
         crate::check_name(&physical_name, 255)?;
@@ -49,10 +57,14 @@ pub fn parse_version_xml(xml: &[u8]) -> Result<Vec<VersionFile>, String> {
     }
 }
 
+/// Which hosts get an app version, and what they reserve for it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PlanClass {
+    /// Its name.
     pub name: String,
+    /// The CPUs that a task reserves.
     pub cpus: f64,
+    /// `None` for a class that needs no GPU.
     pub gpu: Option<GpuNeeds>,
     /// 2.17 is 217. Windows hosts count as 0, so their classes must not set it.
     pub min_libc_version: Option<u32>,
@@ -60,26 +72,18 @@ pub struct PlanClass {
     pub rank: f64,
 }
 
+/// What a plan class asks of a host's GPU and driver.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GpuNeeds {
-    pub min_capability: ComputeCapability,
-    pub max_capability: Option<ComputeCapability>,
+    /// The cards that it admits.
+    #[serde(flatten)]
+    pub cards: CardRange,
     /// 11.3 is 11030.
     pub min_cuda_version: u32,
     /// 465.19 is 46519.
     pub min_driver_version: u32,
+    /// The least memory, in MiB.
     pub ram_mib: Option<u64>,
-}
-
-impl GpuNeeds {
-    pub fn admits(&self, card: ComputeCapability) -> bool {
-        self.min_capability <= card && self.max_capability.is_none_or(|max| card <= max)
-    }
-
-    /// The known kinds of card that it admits.
-    pub fn cards(&self) -> impl Iterator<Item = ComputeCapability> {
-        ComputeCapability::known().filter(|card| self.admits(*card))
-    }
 }
 
 /// A volunteer's `app_config.xml` that runs two of the app's tasks on each GPU.
@@ -95,6 +99,7 @@ pub fn two_tasks_per_gpu(app: &str, cpus: f64) -> String {
     })
 }
 
+/// The text of a `plan_class_spec.xml` that holds these classes.
 pub fn plan_class_spec(classes: &[PlanClass]) -> String {
     Writer::document("plan_classes", |spec| {
         for class in classes {
@@ -103,8 +108,8 @@ pub fn plan_class_spec(classes: &[PlanClass]) -> String {
                 if let Some(gpu) = &class.gpu {
                     xml.value("gpu_type", "nvidia")
                         .flag("cuda", true)
-                        .value("min_nvidia_compcap", gpu.min_capability.number())
-                        .optional("max_nvidia_compcap", gpu.max_capability.map(|c| c.number()))
+                        .value("min_nvidia_compcap", gpu.cards.lowest.number())
+                        .optional("max_nvidia_compcap", gpu.cards.highest.map(|c| c.number()))
                         .value("min_cuda_version", gpu.min_cuda_version)
                         .value("min_driver_version", gpu.min_driver_version)
                         .optional("min_gpu_ram_mb", gpu.ram_mib)

@@ -14,21 +14,28 @@ const PRIVATE_LEN: usize = 3 * FULL + 5 * HALF;
 
 /// No variant repeats any part of a key.
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Error {
+pub enum KeyError {
+    /// The text is not in BOINC's format.
     #[error("it is not a BOINC key: that is a line `1024`, lines of hex digits, and a line `.`")]
     NotAKey,
+    /// A private key was wanted.
     #[error("it is the public half of a key; signing needs the private half")]
     PublicGiven,
+    /// A public key was wanted.
     #[error("it is a private key; give the public half, and keep this one secret")]
     PrivateGiven,
+    /// The numbers do not belong together.
     #[error("its numbers do not make an RSA key, so the file is damaged")]
     Damaged,
+    /// The RSA library's own error.
     #[error("RSA failed: {0}")]
     Rsa(String),
 }
 
+/// The half of a key that signs.
 pub struct PrivateKey(rsa::PrivateKey);
 
+/// The half of a key that checks signatures.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PublicKey(rsa::PublicKey);
 
@@ -36,6 +43,7 @@ pub struct PublicKey(rsa::PublicKey);
 pub struct Md5Hex(pub String);
 
 impl Md5Hex {
+    /// Hashes all that `reader` has.
     pub fn of_reader(mut reader: impl Read) -> io::Result<Self> {
         let mut md5 = Md5::new();
         let mut buffer = vec![0; 1 << 20];
@@ -49,28 +57,30 @@ impl Md5Hex {
 }
 
 impl PrivateKey {
-    pub fn generate() -> Result<Self, Error> {
+    /// Makes a new key.
+    pub fn generate() -> Result<Self, KeyError> {
         let key = rsa::PrivateKey::new(&mut getrandom::SysRng, BITS);
-        key.map(Self).map_err(|error| Error::Rsa(error.to_string()))
+        key.map(Self).map_err(|error| KeyError::Rsa(error.to_string()))
     }
 
-    pub fn parse(text: &str) -> Result<Self, Error> {
+    /// Reads a key file's text.
+    pub fn parse(text: &str) -> Result<Self, KeyError> {
         let bytes = key_bytes(text)?;
         match bytes.len() {
             PRIVATE_LEN => {}
-            PUBLIC_LEN => return Err(Error::PublicGiven),
-            _ => return Err(Error::NotAKey),
+            PUBLIC_LEN => return Err(KeyError::PublicGiven),
+            _ => return Err(KeyError::NotAKey),
         }
         Self::of_numbers(&bytes)
     }
 
-    fn of_numbers(bytes: &[u8]) -> Result<Self, Error> {
+    fn of_numbers(bytes: &[u8]) -> Result<Self, KeyError> {
         let field =
             |start: usize, len: usize| BoxedUint::from_be_slice_vartime(&bytes[start..][..len]);
         let primes = vec![field(3 * FULL, HALF), field(3 * FULL + HALF, HALF)];
         let (n, e, d) = (field(0, FULL), field(FULL, FULL), field(2 * FULL, FULL));
         let key = rsa::PrivateKey::from_components(n, e, d, primes);
-        key.map(Self).map_err(|_| Error::Damaged)
+        key.map(Self).map_err(|_| KeyError::Damaged)
     }
 
     /// Whether these hex digits, in lower case, hold the numbers of a private key as BOINC writes
@@ -93,42 +103,46 @@ impl PrivateKey {
         padded(self.0.primes()[0].as_ref(), HALF)
     }
 
-    pub fn to_text(&self) -> Result<String, Error> {
+    /// The text of its key file.
+    pub fn to_text(&self) -> Result<String, KeyError> {
         let key = &self.0;
         let (Some(dp), Some(dq), Some(qinv), [p, q]) =
             (key.dp(), key.dq(), key.qinv(), key.primes())
         else {
-            return Err(Error::Damaged);
+            return Err(KeyError::Damaged);
         };
         let full = [key.n().as_ref(), key.e(), key.d()].map(|n| padded(n, FULL));
         let half = [p.as_ref(), q.as_ref(), dp, dq, &qinv.retrieve()].map(|n| padded(n, HALF));
         Ok(key_text(&[full.concat(), half.concat()].concat()))
     }
 
+    /// Its public half.
     pub fn public(&self) -> PublicKey {
         PublicKey(self.0.to_public_key())
     }
 
     /// The text of a `.sig` file.
-    pub fn sign(&self, md5: &Md5Hex) -> Result<String, Error> {
+    pub fn sign(&self, md5: &Md5Hex) -> Result<String, KeyError> {
         let signature = self.0.sign(Pkcs1v15Sign::new_unprefixed(), md5.0.as_bytes());
-        let signature = signature.map_err(|error| Error::Rsa(error.to_string()))?;
+        let signature = signature.map_err(|error| KeyError::Rsa(error.to_string()))?;
         Ok(hex_block(&signature))
     }
 }
 
 impl PublicKey {
-    pub fn parse(text: &str) -> Result<Self, Error> {
+    /// Reads a key file's text.
+    pub fn parse(text: &str) -> Result<Self, KeyError> {
         let bytes = key_bytes(text)?;
         match bytes.len() {
             PUBLIC_LEN => {}
-            PRIVATE_LEN => return Err(Error::PrivateGiven),
-            _ => return Err(Error::NotAKey),
+            PRIVATE_LEN => return Err(KeyError::PrivateGiven),
+            _ => return Err(KeyError::NotAKey),
         }
         let [n, e] = [&bytes[..FULL], &bytes[FULL..]].map(BoxedUint::from_be_slice_vartime);
-        rsa::PublicKey::new(n, e).map(Self).map_err(|_| Error::Damaged)
+        rsa::PublicKey::new(n, e).map(Self).map_err(|_| KeyError::Damaged)
     }
 
+    /// The text of its key file.
     pub fn to_text(&self) -> String {
         key_text(&[padded(self.0.n(), FULL), padded(self.0.e(), FULL)].concat())
     }
@@ -150,10 +164,10 @@ fn key_text(bytes: &[u8]) -> String {
     format!("{BITS}\n{}", hex_block(bytes))
 }
 
-fn key_bytes(text: &str) -> Result<Vec<u8>, Error> {
+fn key_bytes(text: &str) -> Result<Vec<u8>, KeyError> {
     match text.trim_start().split_once(char::is_whitespace) {
-        Some(("1024", block)) => from_hex_block(block).ok_or(Error::NotAKey),
-        _ => Err(Error::NotAKey),
+        Some(("1024", block)) => from_hex_block(block).ok_or(KeyError::NotAKey),
+        _ => Err(KeyError::NotAKey),
     }
 }
 

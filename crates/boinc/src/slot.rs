@@ -5,13 +5,20 @@ use std::path::{Path, PathBuf};
 
 use crate::xml::Element;
 
+/// Locked by the running task, to keep a second copy out.
 pub const LOCK_FILE: &str = "boinc_lockfile";
+/// Tells the client that the task ended on purpose.
 pub const FINISH_FILE: &str = "boinc_finish_called";
+/// Asks the client to start the task again later.
 pub const TEMPORARY_EXIT_FILE: &str = "boinc_temporary_exit";
+/// The shared memory, on Linux.
 pub const MAPPED_FILE: &str = "boinc_mmap_file";
+/// The task's log, whose end the client reports.
 pub const STDERR_FILE: &str = "stderr.txt";
 
+/// BOINC's exit status for a task that the client aborted.
 pub const EXIT_ABORTED: i32 = 194;
+/// BOINC's exit status for a task whose program failed.
 pub const EXIT_CHILD_FAILED: i32 = 195;
 
 /// Where `path` leads if it is one of BOINC's text-file links.

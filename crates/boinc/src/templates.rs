@@ -7,10 +7,15 @@ use crate::xml::{Element, Writer};
 /// The files and limits of an app's workunits.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Templates {
+    /// The inputs' names in the slot.
     pub inputs: Vec<String>,
+    /// The outputs' names in the slot.
     pub outputs: Vec<String>,
+    /// The most disk that a task may use, in bytes.
     pub disk_bound: u64,
+    /// The largest output that is uploaded, in bytes.
     pub max_output_size: u64,
+    /// The limits that the recipe states.
     #[serde(flatten)]
     pub limits: Limits,
 }
@@ -18,18 +23,26 @@ pub struct Templates {
 /// A template overrules `create_work`'s flags, so what is absent here is left to them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
+    /// The floating-point operations that a task is expected to take.
     pub fpops_estimate: Option<f64>,
+    /// The operations after which the client aborts it.
     pub fpops_bound: Option<f64>,
+    /// The most memory that it may use, in bytes.
     pub memory_bound: Option<u64>,
+    /// How long a host has to return it.
     pub deadline_seconds: Option<u64>,
+    /// How many failed results a workunit may have.
     pub max_error_results: Option<u32>,
+    /// How many results it may have in all.
     pub max_total_results: Option<u32>,
+    /// How many successful results it may have without agreement.
     pub max_success_results: Option<u32>,
     /// Only `create_work` takes this one.
     pub credit: Option<f64>,
 }
 
 impl Templates {
+    /// The text of the input template.
     pub fn input_xml(&self) -> String {
         Writer::document("input_template", |template| {
             for number in 0..self.inputs.len() {
@@ -59,6 +72,7 @@ impl Templates {
         })
     }
 
+    /// The text of the output template.
     pub fn output_xml(&self) -> String {
         Writer::document("output_template", |template| {
             for number in 0..self.outputs.len() {
@@ -93,9 +107,10 @@ impl Templates {
         )
     }
 
+    /// Reads both templates back. `None` if either is damaged.
     pub fn parse(input_xml: &[u8], output_xml: &[u8]) -> Option<Self> {
         let names = |xml| -> Option<Vec<String>> {
-            Element(xml).all("file_ref").map(|file| file.text("open_name")).collect()
+            Element(xml).children("file_ref").map(|file| file.text("open_name")).collect()
         };
         let input = Element(input_xml);
         Some(Self {

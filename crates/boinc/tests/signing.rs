@@ -1,6 +1,6 @@
 //! Our keys and signatures against those of BOINC's own `crypt_prog`.
 
-use boincpack_boinc::signing::{Error, Md5Hex, PrivateKey, PublicKey};
+use boincpack_boinc::signing::{KeyError, Md5Hex, PrivateKey, PublicKey};
 
 const PRIVATE: &str = include_str!("vectors/test_private.key");
 const PUBLIC: &str = include_str!("vectors/test_public.key");
@@ -43,9 +43,9 @@ fn a_new_key_reads_back_and_signs() {
 
 #[test]
 fn the_wrong_half_or_a_damaged_key_is_named_as_such() {
-    assert_eq!(PrivateKey::parse(PUBLIC).err(), Some(Error::PublicGiven));
-    assert_eq!(PublicKey::parse(PRIVATE).err(), Some(Error::PrivateGiven));
-    assert_eq!(PrivateKey::parse(&PRIVATE[..500]).err(), Some(Error::NotAKey));
+    assert_eq!(PrivateKey::parse(PUBLIC).err(), Some(KeyError::PublicGiven));
+    assert_eq!(PublicKey::parse(PRIVATE).err(), Some(KeyError::PrivateGiven));
+    assert_eq!(PrivateKey::parse(&PRIVATE[..500]).err(), Some(KeyError::NotAKey));
     let damaged = format!("{}0000{}", &PRIVATE[..20], &PRIVATE[24..]);
-    assert_eq!(PrivateKey::parse(&damaged).err(), Some(Error::Damaged));
+    assert_eq!(PrivateKey::parse(&damaged).err(), Some(KeyError::Damaged));
 }

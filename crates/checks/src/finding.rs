@@ -4,20 +4,22 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::{Result, ensure};
-use boincpack_environment::suggest;
+use boincpack_support::spelling::suggest;
 use serde::{Deserialize, Serialize};
 
 macro_rules! kinds {
-    ($($kind:ident $name:literal,)*) => {
-        /// Recipes waive findings by these names, so a name never changes.
+    ($($(#[$doc:meta])* $kind:ident $name:literal,)*) => {
+        /// What a finding is about. Recipes waive findings by these names, so a name never changes.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-        pub enum Kind {
-            $(#[serde(rename = $name)] $kind,)*
+        pub enum FindingKind {
+            $($(#[$doc])* #[serde(rename = $name)] $kind,)*
         }
 
-        impl Kind {
+        impl FindingKind {
+            /// Every kind's name.
             pub const NAMES: &[&str] = &[$($name),*];
 
+            /// Its name in recipes and messages.
             pub fn name(self) -> &'static str {
                 Self::NAMES[self as usize]
             }
@@ -26,68 +28,119 @@ macro_rules! kinds {
 }
 
 kinds! {
+    /// A task names a file that it will not find.
     TaskPath "task-path",
+    /// A script's first line names a program that hosts lack.
     Interpreter "interpreter",
+    /// A script does not compile.
     Syntax "syntax",
+    /// A script imports a module that does not ship.
     MissingImport "missing-import",
+    /// A Python package lacks one that it requires.
     UnmetRequirement "unmet-requirement",
+    /// Python would look for code outside the install.
     OutsidePath "outside-path",
+    /// A binary needs a library that its loader will not find.
     MissingLibrary "missing-library",
+    /// A binary needs a newer glibc than its class can ask for.
     Glibc "glibc",
+    /// A link leads to nothing that any package has.
     DanglingLink "dangling-link",
+    /// A file names a folder on the builder.
     BuilderPath "builder-path",
+    /// conda would run a script that hosts do not.
     PostLinkScript "post-link-script",
+    /// Only a shell could set a package's variable.
     ActivationScript "activation-script",
+    /// A card that gets work has no code to run.
     GpuCode "gpu-code",
+    /// Part of a library cannot be split.
     GpuSplit "gpu-split",
+    /// A library needs a newer driver than its class asks for.
     CudaRuntime "cuda-runtime",
+    /// The app's need of GPU memory is unstated or too low.
     GpuMemory "gpu-memory",
+    /// The estimate of work does not fit the deadline.
     Estimate "estimate",
+    /// The release is more than BOINC's server can hold.
     BoincLimit "boinc-limit",
+    /// The trial run failed or was skipped.
     Trial "trial",
+    /// A task uses more CPUs than it reserves.
     Cpus "cpus",
+    /// A task uses more memory than it declares.
     Memory "memory",
+    /// A task writes more than it declares.
     SlotDisk "slot-disk",
+    /// An output is larger than BOINC will take.
     OutputSize "output-size",
+    /// A task's progress stands still.
     Progress "progress",
+    /// BOINC would misread an XML file.
     Xml "xml",
+    /// A private key would ship.
     PrivateKey "private-key",
 }
 
+/// How much a finding weighs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
+    /// It stops the release.
     Error,
+    /// It is reported, and the release goes on.
     Warning,
+    /// The recipe lets it pass.
     Waived,
 }
 
+/// One thing that is wrong, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Finding {
+    /// How much it weighs.
     pub severity: Severity,
-    pub name: Kind,
+    /// Its kind.
+    pub name: FindingKind,
+    /// The file that it is about.
     pub file: String,
+    /// The line in that file, where that is known.
     pub line: Option<u32>,
+    /// What is wrong.
     pub cause: String,
+    /// What to do.
     pub fix: String,
 }
 
-impl Kind {
-    pub fn error(self, file: &str, cause: impl Into<String>, fix: impl Into<String>) -> Finding {
-        let (file, cause, fix) = (file.to_owned(), cause.into(), fix.into());
+impl FindingKind {
+    /// A finding of this kind that stops the release.
+    pub fn error(
+        self,
+        file: impl fmt::Display,
+        cause: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Finding {
+        let (file, cause, fix) = (file.to_string(), cause.into(), fix.into());
         Finding { severity: Severity::Error, name: self, file, line: None, cause, fix }
     }
 
-    pub fn warning(self, file: &str, cause: impl Into<String>, fix: impl Into<String>) -> Finding {
+    /// A finding of this kind that is only reported.
+    pub fn warning(
+        self,
+        file: impl fmt::Display,
+        cause: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Finding {
         self.error(file, cause, fix).fatal_if(false)
     }
 }
 
 impl Finding {
+    /// Makes it an error or a warning.
     pub fn fatal_if(self, is_fatal: bool) -> Self {
         Self { severity: if is_fatal { Severity::Error } else { Severity::Warning }, ..self }
     }
 
+    /// Whether it stops the release.
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
@@ -113,20 +166,22 @@ impl fmt::Display for Finding {
 pub struct Waivers(pub BTreeMap<String, String>);
 
 impl Waivers {
+    /// Takes a recipe's waivers. Each must name a finding and give a reason.
     pub fn new(reasons: &BTreeMap<String, String>) -> Result<Self> {
         for (key, reason) in reasons {
             let name = key.split(':').next().unwrap_or_default();
             ensure!(
-                Kind::NAMES.contains(&name),
+                FindingKind::NAMES.contains(&name),
                 "[check.waive] names `{name}`, which is no finding. {}",
-                suggest(name, Kind::NAMES.iter().copied())
+                suggest(name, FindingKind::NAMES.iter().copied())
             );
             ensure!(!reason.trim().is_empty(), "[check.waive] `{key}` has no reason; write one");
         }
         Ok(Self(reasons.clone()))
     }
 
-    pub fn covers_all(&self, kind: Kind) -> bool {
+    /// Whether every finding of this kind is waived, in any file.
+    pub fn covers_all(&self, kind: FindingKind) -> bool {
         self.0.contains_key(kind.name())
     }
 

@@ -1,12 +1,13 @@
 //! What assembling could not carry over, and what it carried over from the builder.
 
 use anyhow::Result;
+use boincpack_analysis::Subject;
 use boincpack_environment::Environment;
+use boincpack_tree::{HostFile, Root};
 use memchr::memmem;
 use rayon::prelude::*;
 
-use crate::shipped::{File, name_of};
-use crate::{Finding, Kind, Subject};
+use crate::{Finding, FindingKind};
 
 /// Scripts and settings are smaller than this.
 const LARGEST_SEARCHED: u64 = 1 << 20;
@@ -15,11 +16,15 @@ const LARGEST_SEARCHED: u64 = 1 << 20;
 pub fn not_carried_over(environment: &Environment) -> Vec<Finding> {
     let links = environment.dangling_links.iter().map(|(link, target)| {
         let cause = format!("it links to {target}, which no package has, so it is left out");
-        Kind::DanglingLink.warning(&format!("$ENV/{link}"), cause, "add that package if it matters")
+        FindingKind::DanglingLink.warning(
+            Root::Env.of_tree_path(link),
+            cause,
+            "add that package if it matters",
+        )
     });
     let settings = environment.unset_variables.iter().map(|(script, variable)| {
-        Kind::ActivationScript.warning(
-            &format!("$ENV/{script}"),
+        FindingKind::ActivationScript.warning(
+            Root::Env.join(script),
             format!("setting {variable} needs a shell, so it is not set"),
             "if the app needs it, set it under [env.variables]",
         )
@@ -31,9 +36,9 @@ pub fn check(subject: &Subject) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     // An adopted environment has had its scripts run, and only it was ever on the builder's disk.
     let adopted = subject.recipe.adopted(subject.platform)?;
-    for file in subject.shipped.files().filter(|_| adopted.is_none()) {
-        if name_of(file.path).contains("-post-link.") && does_more_than_talk(&file.text()?) {
-            findings.push(Kind::PostLinkScript.warning(
+    for file in subject.host.files().filter(|_| adopted.is_none()) {
+        if file.path.name().contains("-post-link.") && does_more_than_talk(&file.text()?) {
+            findings.push(FindingKind::PostLinkScript.warning(
                 file.path,
                 format!("conda would run this after installing {}, and hosts do not", file.owner),
                 "read it; if the app needs what it does, do that in a first task",
@@ -43,9 +48,9 @@ pub fn check(subject: &Subject) -> Result<Vec<Finding>> {
     let folders = [Some(subject.recipe.folder.join(".")), adopted.clone()].into_iter().flatten();
     let folders = folders.filter_map(|folder| std::fs::canonicalize(folder).ok());
     let folders: Vec<String> = folders.map(|folder| format!("{}/", folder.display())).collect();
-    let files = subject.shipped.files();
-    let files: Vec<File> =
-        files.filter(|f| adopted.is_some() || f.path.starts_with("$APP/")).collect();
+    let files = subject.host.files();
+    let files: Vec<HostFile> =
+        files.filter(|file| adopted.is_some() || file.path.root == Root::App).collect();
     let named = files.par_iter().filter_map(|file| builder_path(file, &folders).transpose());
     findings.extend(named.collect::<Result<Vec<_>>>()?);
     Ok(findings)
@@ -72,9 +77,9 @@ fn does_more_than_talk(script: &str) -> bool {
     false
 }
 
-fn builder_path(file: &File, folders: &[String]) -> Result<Option<Finding>> {
-    let content = &file.input.content;
-    if file.input.relocations.is_some() || content.size() > LARGEST_SEARCHED {
+fn builder_path(file: &HostFile, folders: &[String]) -> Result<Option<Finding>> {
+    let content = &file.data.content;
+    if file.data.relocations.is_some() || content.size() > LARGEST_SEARCHED {
         return Ok(None);
     }
     let bytes = content.to_vec()?;
@@ -82,12 +87,12 @@ fn builder_path(file: &File, folders: &[String]) -> Result<Option<Finding>> {
     let offset = folders.iter().find_map(|folder| memmem::find(&bytes, folder.as_bytes()));
     Ok(offset.filter(|_| !bytes.contains(&0)).map(|offset| {
         let line = bytes[..offset].split(|byte| *byte == b'\n').count() as u32;
-        let finding = Kind::BuilderPath.error(
+        let finding = FindingKind::BuilderPath.error(
             file.path,
             "it names a folder on the builder, which hosts do not have",
             "use a relative path, or the variable BOINCPACK_APP or BOINCPACK_ENV",
         );
-        Finding { line: Some(line), ..finding.fatal_if(file.path.starts_with("$APP/")) }
+        Finding { line: Some(line), ..finding.fatal_if(file.path.root == Root::App) }
     }))
 }
 

@@ -1,9 +1,9 @@
 //! What BOINC's server cannot hold, and workunit settings that contradict each other.
 
 use boincpack_boinc::server::{MOST_LOADED_VERSIONS, Templates};
-use boincpack_environment::recipe::FILE_NAME as RECIPE;
+use boincpack_recipe::RECIPE_FILE;
 
-use crate::{Finding, Kind};
+use crate::{Finding, FindingKind};
 
 /// The scheduler holds 262,143 bytes of a version's XML. A file takes this much with a long URL.
 const MOST_FILES: usize = 262_143 / 690;
@@ -12,14 +12,16 @@ const MOST_SLOT_FILES: usize = 65_535 / 700;
 /// A workunit keeps its output template's path in this many characters.
 const LONGEST_TEMPLATE_PATH: usize = 63;
 /// The speeds of a modest card and of one core, in operations a second.
-const USUAL_SPEEDS: [f64; 2] = [1e12, 5e9];
+const USUAL_GPU_SPEED: f64 = 1e12;
+const USUAL_CORE_SPEED: f64 = 5e9;
 
+/// Judges the number of files in one app version.
 pub fn of_version(files: usize) -> Option<Finding> {
     (files > MOST_FILES).then(|| {
         let cause =
             format!("a version would have {files} files, and BOINC holds about {MOST_FILES}");
-        Kind::BoincLimit.error(
-            RECIPE,
+        FindingKind::BoincLimit.error(
+            RECIPE_FILE,
             cause,
             "put the app's large files in one archive, or list fewer [pack] gpu_groups",
         )
@@ -34,11 +36,12 @@ pub fn of_release(
     uses_gpu: bool,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let mut refuse =
-        |kind: Kind, cause: String, fix: &str| findings.push(kind.error(RECIPE, cause, fix));
+    let mut refuse = |kind: FindingKind, cause: String, fix: &str| {
+        findings.push(kind.error(RECIPE_FILE, cause, fix))
+    };
     if 2 * versions >= MOST_LOADED_VERSIONS {
         refuse(
-            Kind::BoincLimit,
+            FindingKind::BoincLimit,
             format!(
                 "both channels would have {versions} versions each, and a project's feeder exits \
                  at {MOST_LOADED_VERSIONS}"
@@ -49,7 +52,7 @@ pub fn of_release(
     let template = format!("templates/{app}_out_00.00");
     if template.len() > LONGEST_TEMPLATE_PATH {
         let cause = format!("BOINC would cut {template} at {LONGEST_TEMPLATE_PATH} characters");
-        refuse(Kind::BoincLimit, cause, "shorten [app] name");
+        refuse(FindingKind::BoincLimit, cause, "shorten [app] name");
     }
     for (key, names) in [("inputs", &workunit.inputs), ("outputs", &workunit.outputs)] {
         if names.len() > MOST_SLOT_FILES {
@@ -57,19 +60,24 @@ pub fn of_release(
                 "[workunit] has {} {key}, and BOINC holds about {MOST_SLOT_FILES}",
                 names.len()
             );
-            refuse(Kind::BoincLimit, cause, "put them in an archive");
+            refuse(FindingKind::BoincLimit, cause, "put them in an archive");
         }
         if let Some(name) = names.iter().find(|name| name.len() > 200) {
-            refuse(Kind::BoincLimit, format!("a slot's path has no room for {name}"), "shorten it");
+            refuse(
+                FindingKind::BoincLimit,
+                format!("a slot's path has no room for {name}"),
+                "shorten it",
+            );
         }
     }
     let limits = &workunit.limits;
-    let seconds = limits.fpops_estimate.unwrap_or(0.0) / USUAL_SPEEDS[usize::from(!uses_gpu)];
+    let speed = if uses_gpu { USUAL_GPU_SPEED } else { USUAL_CORE_SPEED };
+    let seconds = limits.fpops_estimate.unwrap_or(0.0) / speed;
     let deadline = limits.deadline_seconds.unwrap_or(7 * 86_400) as f64;
     if seconds > deadline {
         let [days, allowed] = [seconds, deadline].map(|seconds| seconds / 86_400.0);
         refuse(
-            Kind::Estimate,
+            FindingKind::Estimate,
             format!(
                 "by fpops_estimate a usual host needs {days:.1} days, and the deadline is {allowed:.1}"
             ),

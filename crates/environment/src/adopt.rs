@@ -4,18 +4,17 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use boincpack_pack::write::{Input, InputFile};
-use boincpack_pack::{Digest, Os, TreePath};
+use boincpack_cache::{Area, Builder, store};
+use boincpack_pack::{Digest, TreePath};
+use boincpack_target::Os;
+use boincpack_tree::{Files, Item, Owner, Source, TreeFile, normalise_name, tree_path};
 use rayon::prelude::*;
 use serde::Deserialize;
 
-use crate::Builder;
-use crate::cache::Shelf;
 use crate::conda::PathRecord;
-use crate::folder::{self, Links};
-use crate::package::{Owner, Package, Source, read_member, text_relocations, tree_path};
-use crate::python::{Python, normalise_name, strip_prefix_ignoring_case};
-use crate::store::{self, Files};
+use crate::folder::{self, LinkHandling};
+use crate::package::{Package, read_member, text_relocations};
+use crate::python::{Python, strip_prefix_ignoring_case};
 
 /// conda-pack's list of the files that it left a placeholder in.
 const CONDA_PACK_SCRIPTS: [&str; 2] = ["bin/conda-unpack", "Scripts/conda-unpack-script.py"];
@@ -28,7 +27,7 @@ pub struct Adopted {
 
 /// What conda keeps about each package that it installed.
 #[derive(Deserialize)]
-struct InstallRecord {
+struct CondaRecord {
     name: String,
     version: String,
     license: Option<String>,
@@ -47,11 +46,11 @@ pub fn adopt(builder: Builder, source: &Path, os: Os) -> Result<Adopted> {
     ensure!(source.exists(), "it does not exist; `from` is a path from the recipe's folder");
     builder.reporter.step(&format!("Reading {}", source.display()), 0);
     let (mut files, sha256) = if source.is_dir() {
-        (folder::read(builder.cache, source, source, Links::Keep)?, None)
+        (folder::read(builder.cache, source, source, LinkHandling::Keep)?, None)
     } else {
-        let sha256 = builder.cache.known_files.content(source, &fs_err::metadata(source)?)?.sha256;
-        let unpack = |writer: &mut store::StoreWriter| writer.add_archive(source, "");
-        let files = store::load_or_fill(builder.cache, Shelf::Unpacked, sha256, unpack)?;
+        let sha256 = builder.cache.content_of(source, &fs_err::metadata(source)?)?.sha256;
+        let unpack = |writer: &mut store::EntryWriter| writer.add_archive(source, "");
+        let files = store::load_or_fill(builder.cache, Area::Unpacked, sha256, unpack)?;
         (without_wrapping_folder(files)?, Some(sha256))
     };
     folder::mark_programs(&mut files)?;
@@ -71,12 +70,12 @@ pub fn adopt(builder: Builder, source: &Path, os: Os) -> Result<Adopted> {
     let owners = owners(&files, &records, python.as_ref())?;
     let mut packages: BTreeMap<Owner, Files> = BTreeMap::new();
     leave_out_leftovers(&mut files);
-    for (path, input) in files {
+    for (path, item) in files {
         let owner = owners
             .get(path.as_str())
             .cloned()
             .unwrap_or_else(|| loose_owner(&path, python.as_ref()));
-        packages.entry(owner).or_default().insert(path, input);
+        packages.entry(owner).or_default().insert(path, item);
     }
     let packages = packages.into_iter().map(|(owner, files)| Package::new(owner, files));
     Ok(Adopted { packages: packages.collect(), sha256 })
@@ -98,8 +97,8 @@ fn leave_out_leftovers(files: &mut Files) {
         }
     };
     let rules = Vec::from_iter(files.keys().map(rule_for));
-    for (input, rule) in files.values_mut().zip(rules) {
-        rule.into_iter().for_each(|rule| input.leave_out(rule));
+    for (item, rule) in files.values_mut().zip(rules) {
+        rule.into_iter().for_each(|rule| item.leave_out(rule));
     }
 }
 
@@ -117,13 +116,13 @@ fn without_wrapping_folder(files: Files) -> Result<Files> {
     if !is_wrapper {
         return Ok(files);
     }
-    let inner = files.into_iter().filter_map(|(path, input)| {
-        Some(tree_path(path.as_str().split_once('/')?.1).map(|path| (path, input)))
+    let inner = files.into_iter().filter_map(|(path, item)| {
+        Some(tree_path(path.as_str().split_once('/')?.1).map(|path| (path, item)))
     });
     inner.collect()
 }
 
-fn install_records(files: &Files) -> Result<Vec<InstallRecord>> {
+fn install_records(files: &Files) -> Result<Vec<CondaRecord>> {
     let paths = files
         .keys()
         .filter(|path| path.parent() == Some("conda-meta") && path.as_str().ends_with(".json"));
@@ -151,7 +150,7 @@ fn recorded_prefix(files: &Files) -> Result<Option<String>> {
 
 fn mark_prefixes(
     files: &mut Files,
-    records: &[InstallRecord],
+    records: &[CondaRecord],
     old_prefixes: &[String],
     os: Os,
 ) -> Result<()> {
@@ -166,8 +165,8 @@ fn mark_prefixes(
         for record in records.iter().flat_map(|record| &record.paths_data.paths) {
             record.mark(files, os, Some(prefix))?;
         }
-        files.par_iter_mut().try_for_each(|(path, input)| match input {
-            Input::Symlink(target) => {
+        files.par_iter_mut().try_for_each(|(path, item)| match item {
+            Item::Symlink(target) => {
                 let inside = target.strip_prefix(prefix.as_str());
                 if let Some(inside) = inside.filter(|rest| rest.is_empty() || rest.starts_with('/'))
                 {
@@ -177,7 +176,7 @@ fn mark_prefixes(
             }
             // Outside conda, a prefix may be a folder such as /usr/local, which files name for
             // other reasons too. There only commands are taken to mean it.
-            Input::File(file) if !records.is_empty() || path.parent() == Some("bin") => {
+            Item::File(file) if !records.is_empty() || path.parent() == Some("bin") => {
                 mark_unrecorded(path, file, prefix, os)
             }
             _ => Ok(()),
@@ -187,7 +186,7 @@ fn mark_prefixes(
 }
 
 /// pip and micromamba write the prefix into files without recording where.
-fn mark_unrecorded(path: &TreePath, file: &mut InputFile, prefix: &str, os: Os) -> Result<()> {
+fn mark_unrecorded(path: &TreePath, file: &mut TreeFile, prefix: &str, os: Os) -> Result<()> {
     const CONDA_PLACEHOLDER_LEN: usize = 255;
     if file.relocations.is_some() || crate::bytecode::is_foreign(path) {
         return Ok(());
@@ -221,7 +220,7 @@ fn conda_pack_record(line: &str) -> Option<PathRecord> {
 /// The package of each path that conda or pip has a record of.
 fn owners(
     files: &Files,
-    records: &[InstallRecord],
+    records: &[CondaRecord],
     python: Option<&Python>,
 ) -> Result<BTreeMap<String, Owner>> {
     let mut owners = BTreeMap::new();

@@ -4,26 +4,32 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use boincpack_pack::{Digest, Os, TreePath};
+use boincpack_cache::Builder;
+use boincpack_pack::TreePath;
+use boincpack_recipe::{Env, Lock, Platform, Recipe};
+use boincpack_target::Os;
+use boincpack_tree::{Owner, Source, Tree};
 
-use crate::bytecode::{self, Compiler};
-use crate::conda::{self, Channels, activation};
+use crate::bytecode::{self, BytecodeCompiler};
+use crate::conda::activation;
 use crate::exclusions::Excluded;
-use crate::folder::{self, Links};
-use crate::lock::{CondaPin, Lock};
-use crate::package::{Owner, Package, Source};
-use crate::platform::Platform;
-use crate::recipe::{Env, Recipe};
-use crate::tree::{Merger, Tree};
-use crate::{Builder, Python, adopt, entry_points, tools, wheel};
+use crate::folder::{self, LinkHandling};
+use crate::merge::Merger;
+use crate::package::Package;
+use crate::sources::{Base, Sources};
+use crate::{Python, commands, tools, wheel};
 
+/// One platform's files, and what was learnt in putting them together.
 pub struct Environment {
+    /// The packages' files.
     pub tree: Tree,
     /// The recipe's own files, which are installed apart.
     pub app: Tree,
+    /// The Python among them, if there is one.
     pub python: Option<Python>,
     /// What the packages and the recipe set. Values may hold `$ENV`, `$APP` and `$SLOT`.
     pub variables: BTreeMap<String, String>,
+    /// What each rule left out.
     pub excluded: BTreeMap<String, Excluded>,
     /// The lock's Python of the same minor version, which runs on the builder.
     pub builder_python: Option<PathBuf>,
@@ -33,91 +39,31 @@ pub struct Environment {
     pub unset_variables: Vec<(String, String)>,
 }
 
-/// One platform of one recipe.
-pub(crate) struct Target<'a> {
-    pub builder: Builder<'a>,
-    pub recipe: &'a Recipe,
-    pub platform: &'a Platform,
-    pub env: Env,
-    pub channels: Channels,
-}
-
-/// What an environment holds before wheels are added.
-pub(crate) struct Base {
-    pub packages: Vec<Package>,
-    pub python: Option<Python>,
-    /// What the lock holds for an adopted environment.
-    pub fingerprint: Option<Digest>,
-}
-
-impl<'a> Target<'a> {
-    pub fn new(builder: Builder<'a>, recipe: &'a Recipe, platform: &'a Platform) -> Result<Self> {
-        let env = recipe.env.for_platform(platform)?;
-        let channels = Channels::new(&env.channels, &recipe.folder);
-        Ok(Self { builder, recipe, platform, env, channels })
-    }
-
-    pub fn base(&self, pins: &[CondaPin]) -> Result<Base> {
-        let os = self.platform.os;
-        let find_python =
-            |packages: &[Package]| Python::find(os, packages.iter().flat_map(|p| p.files.keys()));
-        let Some(source) = self.recipe.adopted(self.platform)? else {
-            let packages = conda::packages(self.builder, &self.channels, pins, os)?;
-            return Ok(Base { python: find_python(&packages), packages, fingerprint: None });
-        };
-        let adopt::Adopted { packages, sha256 } = adopt::adopt(self.builder, &source, os)
-            .with_context(|| format!("cannot adopt {}", source.display()))?;
-        let python = find_python(&packages);
-        let installed =
-            python.as_ref().map(|python| python.distributions(&packages)).transpose()?;
-        let fingerprint = Some(sha256.unwrap_or(Digest::of_json(&(&python, installed))));
-        Ok(Base { packages, python, fingerprint })
-    }
-
-    pub fn wheels<'b>(
-        &'b self,
-        python: Option<&'b Python>,
-        pins: &[CondaPin],
-    ) -> Result<wheel::Resolver<'b>> {
-        let python = python
-            .context("`pypi` needs Python in the environment; add `python` to [env] conda")?;
-        let exact = pins.iter().map(CondaPin::name_and_version).find(|(name, _)| *name == "python");
-        Ok(wheel::Resolver {
-            builder: self.builder,
-            platform: self.platform,
-            python,
-            python_version: exact
-                .map_or(format!("3.{}", python.minor), |(_, version)| version.to_owned()),
-            indexes: &self.env.indexes,
-            recipe_folder: &self.recipe.folder,
-        })
-    }
-}
-
+/// Fetches the locked packages and merges them, with the app's files beside them.
 pub fn assemble(
     builder: Builder,
     recipe: &Recipe,
     platform: &Platform,
     lock: &Lock,
 ) -> Result<Environment> {
-    let target = Target::new(builder, recipe, platform)?;
+    let sources = Sources::new(builder, recipe, platform)?;
     let section =
         lock.platform.get(&platform.name).context("the lock lacks this platform; lock again")?;
-    let Base { mut packages, python, .. } = target.base(&section.conda)?;
+    let Base { mut packages, python, .. } = sources.base(&section.conda)?;
     if !section.pypi.is_empty() {
         packages.extend(wheel::packages(
-            &target.wheels(python.as_ref(), &section.conda)?,
+            &sources.wheels(python.as_ref(), &section.conda)?,
             &section.pypi,
         )?);
     }
     if let Some(python) = &python {
-        entry_points::write_all(builder, python, &mut packages)?;
+        commands::write_all(builder, python, &mut packages)?;
     }
     builder.reporter.step(&format!("Assembling {}", platform.name), 0);
     for package in &mut packages {
         bytecode::leave_out_foreign(&mut package.files);
     }
-    let mut merger = Merger::new(&target.env, platform.os)?;
+    let mut merger = Merger::new(&sources.env, platform.os)?;
     let mut tree = merger.merge(packages)?;
     let mut excluded = merger.exclusions.tally;
     let mut app = app_tree(builder, recipe, platform.os, &mut excluded)?;
@@ -128,8 +74,8 @@ pub fn assemble(
         let pins = lock.tool.get(tool).and_then(|by_subdir| by_subdir.get(subdir));
         let pins =
             pins.with_context(|| format!("the lock has no {tool} for {subdir}; lock again"))?;
-        let tool = tools::install_pinned(builder, &target.channels, pins)?;
-        let compiler = Compiler { builder, python, tool: &tool };
+        let tool = tools::install_pinned(builder, &sources.channels, pins)?;
+        let compiler = BytecodeCompiler { builder, python, tool: &tool };
         compiler.add_to(&mut tree, &format!("{}/", python.stdlib))?;
         compiler.add_to(&mut app, "")?;
         builder_python = Some(tool.program("python"));
@@ -137,8 +83,9 @@ pub fn assemble(
 
     let activation::Activation { mut variables, not_honoured } =
         activation::read(&tree, platform.os)?;
-    variables
-        .extend(target.env.variables.iter().map(|(name, value)| (name.to_string(), value.clone())));
+    variables.extend(
+        sources.env.variables.iter().map(|(name, value)| (name.to_string(), value.clone())),
+    );
     Ok(Environment {
         tree,
         app,
@@ -163,7 +110,12 @@ fn app_tree(
     for listed in &recipe.app.files {
         let start = recipe.folder.join(&listed.0);
         ensure!(start.exists(), "[app] files lists {}, which does not exist", start.display());
-        package.files.extend(folder::read(builder.cache, &recipe.folder, &start, Links::Follow)?);
+        package.files.extend(folder::read(
+            builder.cache,
+            &recipe.folder,
+            &start,
+            LinkHandling::Follow,
+        )?);
     }
     bytecode::leave_out_foreign(&mut package.files);
     folder::mark_programs(&mut package.files)?;

@@ -6,27 +6,25 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use boincpack_pack::write::Content;
+use boincpack_cache::store::{self, EntryWriter};
+use boincpack_cache::{Area, Builder};
 use boincpack_pack::{Digest, TreePath};
+use boincpack_tree::{Content, Files, Node, Owner, Tree, tree_path};
 use rayon::prelude::*;
 
-use crate::cache::Shelf;
-use crate::package::{Owner, tree_path};
-use crate::store::{self, Files, StoreWriter};
-use crate::tools::Installed;
-use crate::tree::{Node, Tree};
-use crate::{Builder, Python};
+use crate::Python;
+use crate::tools::InstalledTool;
 
 const SCRIPT: &str = include_str!("compile_bytecode.py");
 
 /// A builder-side Python of the target's minor version.
-pub struct Compiler<'a> {
+pub struct BytecodeCompiler<'a> {
     pub builder: Builder<'a>,
     pub python: &'a Python,
-    pub tool: &'a Installed,
+    pub tool: &'a InstalledTool,
 }
 
-type Sources<'a> = Vec<(&'a TreePath, &'a Content)>;
+type SourceFiles<'a> = Vec<(&'a TreePath, &'a Content)>;
 
 /// Bytecode that came with a package is checked against file times that no install keeps.
 pub fn is_foreign(path: &TreePath) -> bool {
@@ -35,14 +33,14 @@ pub fn is_foreign(path: &TreePath) -> bool {
 
 pub fn leave_out_foreign(files: &mut Files) {
     let foreign = files.iter_mut().filter(|(path, _)| is_foreign(path));
-    foreign.for_each(|(_, input)| input.leave_out("__pycache__"));
+    foreign.for_each(|(_, item)| item.leave_out("__pycache__"));
 }
 
-impl Compiler<'_> {
+impl BytecodeCompiler<'_> {
     /// Compiles the sources under `folder`, each package in a process of its own, so that its
     /// bytes depend on no other. A relocated source gets none: it would hold the placeholder.
     pub fn add_to(&self, tree: &mut Tree, folder: &str) -> Result<()> {
-        let mut by_owner: BTreeMap<Arc<Owner>, Sources> = BTreeMap::new();
+        let mut by_owner: BTreeMap<Arc<Owner>, SourceFiles> = BTreeMap::new();
         for (path, owner, file) in tree.files() {
             let is_source = path.as_str().starts_with(folder) && path.as_str().ends_with(".py");
             if is_source && file.relocations.is_none() {
@@ -57,9 +55,9 @@ impl Compiler<'_> {
             (by_owner.into_iter().collect::<Vec<_>>().into_par_iter().with_max_len(1))
                 .map(|(owner, sources)| {
                     let key = Digest::of_json(&(SCRIPT, self.tool.id, &sources));
-                    let compile = |writer: &mut StoreWriter| self.compile(&sources, writer);
+                    let compile = |writer: &mut EntryWriter| self.compile(&sources, writer);
                     let files =
-                        store::load_or_fill(self.builder.cache, Shelf::Bytecode, key, compile);
+                        store::load_or_fill(self.builder.cache, Area::Bytecode, key, compile);
                     let files =
                         files.with_context(|| format!("cannot compile the bytecode of {owner}"))?;
                     Ok((files, owner))
@@ -67,7 +65,7 @@ impl Compiler<'_> {
                 .collect::<Result<_>>()?;
         for (files, owner) in compiled {
             let nodes =
-                files.into_iter().map(|(path, input)| (path, Node { owner: owner.clone(), input }));
+                files.into_iter().map(|(path, item)| (path, Node { owner: owner.clone(), item }));
             tree.nodes.extend(nodes);
         }
         Ok(())
@@ -79,7 +77,7 @@ impl Compiler<'_> {
         format!("{folder}__pycache__/{stem}.cpython-3{}.pyc", self.python.minor)
     }
 
-    fn compile(&self, sources: &Sources, writer: &mut StoreWriter) -> Result<()> {
+    fn compile(&self, sources: &SourceFiles, writer: &mut EntryWriter) -> Result<()> {
         let mut python = Command::new(self.tool.program("python"));
         python.args(["-S", "-B", "-c", SCRIPT]).current_dir(&self.tool.root);
         for (name, _) in std::env::vars_os() {
@@ -116,7 +114,7 @@ impl Compiler<'_> {
         &self,
         source: &TreePath,
         output: &mut dyn Read,
-        writer: &mut StoreWriter,
+        writer: &mut EntryWriter,
     ) -> Result<()> {
         let mut len = [0; 8];
         output.read_exact(&mut len).with_context(|| format!("Python stopped at {source}"))?;

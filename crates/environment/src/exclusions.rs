@@ -1,13 +1,12 @@
-//! Which of a package's files stay at home.
+//! Which of a package's files do not ship.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use boincpack_pack::Os;
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use boincpack_recipe::{Env, Pattern, matcher};
+use boincpack_target::Os;
+use globset::GlobSet;
 use serde::{Deserialize, Serialize};
-
-use crate::recipe::{Env, Pattern};
 
 /// Files that only compilers, debuggers and readers open.
 const DEFAULTS: [(&str, &[&str]); 4] = [
@@ -34,13 +33,22 @@ const ALWAYS_NEEDED: [&str; 2] = ["include/**/pyconfig.h", "**/{LICENSE,LICENCE,
 /// What one rule left out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Excluded {
+    /// How many files.
     pub files: u64,
+    /// Their size together.
     pub bytes: u64,
 }
 
+struct ExclusionRule {
+    /// What the summary calls it.
+    name: String,
+    paths: GlobSet,
+    /// Whether it is one of ours, and not the recipe's.
+    is_default: bool,
+}
+
 pub struct Exclusions {
-    /// A name for the summary, the paths, and whether the rule is one of ours.
-    rules: Vec<(String, GlobSet, bool)>,
+    rules: Vec<ExclusionRule>,
     always_needed: GlobSet,
     keep: GlobSet,
     /// A recipe's own pattern is listed even if it left nothing out, as it may be misspelt.
@@ -51,11 +59,19 @@ impl Exclusions {
     pub fn new(env: &Env, os: Os) -> Result<Self> {
         let mut rules = Vec::new();
         for Pattern(pattern) in &env.exclude {
-            rules.push((pattern.clone(), matcher([pattern], os)?, false));
+            rules.push(ExclusionRule {
+                name: pattern.clone(),
+                paths: matcher([pattern], os)?,
+                is_default: false,
+            });
         }
         if env.default_excludes.unwrap_or(true) {
             for (name, patterns) in DEFAULTS {
-                rules.push((name.to_owned(), matcher(patterns, os)?, true));
+                rules.push(ExclusionRule {
+                    name: name.to_owned(),
+                    paths: matcher(patterns, os)?,
+                    is_default: true,
+                });
             }
         }
         Ok(Self {
@@ -72,12 +88,15 @@ impl Exclusions {
 
     /// Says whether to leave a path out, and counts it if so.
     pub fn take(&mut self, path: &str, size: u64) -> bool {
-        let applies = |(_, paths, is_default): &&(String, GlobSet, bool)| {
-            paths.is_match(path) && !(*is_default && self.always_needed.is_match(path))
+        let applies = |rule: &&ExclusionRule| {
+            rule.paths.is_match(path) && !(rule.is_default && self.always_needed.is_match(path))
         };
-        let rule = self.rules.iter().find(applies).filter(|_| !self.keep.is_match(path));
-        let name = rule.map(|(name, ..)| name.clone());
-        name.inspect(|name| self.count(name, size)).is_some()
+        let Some(rule) = self.rules.iter().find(applies).filter(|_| !self.keep.is_match(path))
+        else {
+            return false;
+        };
+        self.count(&rule.name.clone(), size);
+        true
     }
 
     /// Notes that `rule` has left out one more file.
@@ -86,17 +105,4 @@ impl Exclusions {
         tally.files += 1;
         tally.bytes += size;
     }
-}
-
-/// Patterns start at the tree's root, `*` stops at a slash, and a folder matches all within it.
-pub fn matcher(patterns: impl IntoIterator<Item: AsRef<str>>, os: Os) -> Result<GlobSet> {
-    let mut set = GlobSetBuilder::new();
-    for pattern in patterns {
-        for pattern in [pattern.as_ref().to_owned(), format!("{}/**", pattern.as_ref())] {
-            let mut glob = GlobBuilder::new(&pattern);
-            glob.literal_separator(true).empty_alternates(true).case_insensitive(os == Os::Windows);
-            set.add(glob.build()?);
-        }
-    }
-    Ok(set.build()?)
 }

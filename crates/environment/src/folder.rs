@@ -4,27 +4,24 @@ use std::io;
 use std::path::Path;
 
 use anyhow::Result;
-use boincpack_pack::write::{Input, InputFile};
+use boincpack_cache::{Cache, NOT_A_FILE};
 use boincpack_support::files::{is_executable, tree_size};
+use boincpack_tree::{Files, Item, TreeFile, found_path};
 use rayon::prelude::*;
 use walkdir::{DirEntry, WalkDir};
-
-use crate::cache::Cache;
-use crate::package::found_path;
-use crate::store::{Files, NOT_A_FILE};
 
 const GIT_FOLDER: &str = ".git";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Links {
+pub enum LinkHandling {
     Keep,
     Follow,
 }
 
 /// Everything at or under `start`, by its path from `root`. What cannot be read or shipped is
 /// listed as such, since the recipe may exclude it.
-pub fn read(cache: &Cache, root: &Path, start: &Path, links: Links) -> Result<Files> {
-    let mut walk = WalkDir::new(start).follow_links(links == Links::Follow).into_iter();
+pub fn read(cache: &Cache, root: &Path, start: &Path, links: LinkHandling) -> Result<Files> {
+    let mut walk = WalkDir::new(start).follow_links(links == LinkHandling::Follow).into_iter();
     let mut entries = Vec::new();
     while let Some(entry) = walk.next() {
         if entry
@@ -40,14 +37,14 @@ pub fn read(cache: &Cache, root: &Path, start: &Path, links: Links) -> Result<Fi
         }
     }
     let found = entries.par_iter().map(|entry| {
-        let (place, input) = match entry {
-            Ok(entry) => (entry.path(), input(cache, entry).unwrap_or_else(unreadable)),
+        let (place, item) = match entry {
+            Ok(entry) => (entry.path(), item(cache, entry).unwrap_or_else(unreadable)),
             Err(error) => (error.path().unwrap_or(start), unreadable(error)),
         };
         let parts =
             Vec::from_iter(place.strip_prefix(root)?.iter().map(|part| part.as_encoded_bytes()));
         let (path, fault) = found_path(&parts.join(&b'/'))?;
-        Ok((path, fault.map_or(input, Input::Unshippable)))
+        Ok((path, fault.map_or(item, Item::Unshippable)))
     });
     // In order, as a folder that cannot be listed comes twice, and the second time as an error.
     let mut files = Files::new();
@@ -55,36 +52,36 @@ pub fn read(cache: &Cache, root: &Path, start: &Path, links: Links) -> Result<Fi
     Ok(files)
 }
 
-fn unreadable(error: impl std::fmt::Display) -> Input {
-    Input::Unshippable(format!("cannot be read ({error})"))
+fn unreadable(error: impl std::fmt::Display) -> Item {
+    Item::Unshippable(format!("cannot be read ({error})"))
 }
 
-fn input(cache: &Cache, entry: &DirEntry) -> io::Result<Input> {
+fn item(cache: &Cache, entry: &DirEntry) -> io::Result<Item> {
     let (path, kind) = (entry.path(), entry.file_type());
     if entry.file_name() == GIT_FOLDER {
-        return Ok(Input::LeftOut { rule: GIT_FOLDER, size: tree_size(path) });
+        return Ok(Item::LeftOut { rule: GIT_FOLDER, size: tree_size(path) });
     }
     if kind.is_dir() {
-        return Ok(Input::Folder);
+        return Ok(Item::Folder);
     }
     if kind.is_symlink() {
         return Ok(match fs_err::read_link(path)?.to_str() {
-            Some(target) => Input::Symlink(target.replace(std::path::MAIN_SEPARATOR, "/")),
-            None => Input::Unshippable("links to a name that is not UTF-8".to_owned()),
+            Some(target) => Item::Symlink(target.replace(std::path::MAIN_SEPARATOR, "/")),
+            None => Item::Unshippable("links to a name that is not UTF-8".to_owned()),
         });
     }
     if !kind.is_file() {
-        return Ok(Input::Unshippable(NOT_A_FILE.to_owned()));
+        return Ok(Item::Unshippable(NOT_A_FILE.to_owned()));
     }
     let metadata = entry.metadata()?;
-    let content = cache.known_files.content(path, &metadata)?;
-    Ok(Input::File(InputFile::plain(content, is_executable(&metadata))))
+    let content = cache.content_of(path, &metadata)?;
+    Ok(Item::File(TreeFile::plain(content, is_executable(&metadata))))
 }
 
 /// Files that have been through Windows have no execute bit, so programs are known by their start.
 pub fn mark_programs(files: &mut Files) -> Result<()> {
-    for input in files.values_mut() {
-        if let Input::File(file) = input {
+    for item in files.values_mut() {
+        if let Item::File(file) = item {
             file.executable |=
                 file.content.starts_with(b"#!")? || file.content.starts_with(b"\x7fELF")?;
         }

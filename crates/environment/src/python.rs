@@ -3,13 +3,17 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use boincpack_pack::{Os, TreePath};
+use boincpack_pack::TreePath;
+use boincpack_target::Os;
+use boincpack_tree::normalise_name;
 use serde::Serialize;
 
 use crate::package::{Package, read_member};
 
+/// The Python in an environment.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Python {
+    /// The system that it is for.
     pub os: Os,
     /// The 9 of 3.9.
     pub minor: u32,
@@ -33,10 +37,12 @@ impl Python {
         })
     }
 
+    /// The folder of its packages.
     pub fn site_packages(&self) -> String {
         format!("{}/site-packages", self.stdlib)
     }
 
+    /// The folder of their commands.
     pub fn scripts(&self) -> &'static str {
         match self.os {
             Os::Linux => "bin",
@@ -118,10 +124,4 @@ pub(crate) fn licence(metadata: &str) -> Option<String> {
     let named =
         starts.iter().find_map(|start| headers(metadata).find_map(|line| line.strip_prefix(start)));
     named.map(str::trim).filter(|name| !["", "UNKNOWN"].contains(name)).map(str::to_owned)
-}
-
-/// The spelling under which Python's tools compare names.
-pub fn normalise_name(name: &str) -> String {
-    let parts = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|part| !part.is_empty());
-    parts.collect::<Vec<_>>().join("-").to_ascii_lowercase()
 }

@@ -1,17 +1,19 @@
 //! Bringing a recipe's lock up to date, for the platforms asked for and no others.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
+use boincpack_cache::Builder;
 use boincpack_pack::Digest;
+use boincpack_recipe::{LOCK_FILE_NAME, Lock, Platform, Recipe, Section, Selection};
+use boincpack_support::progress::Reporter;
 
-use crate::assemble::Target;
-use crate::conda::{self, Lists, Problem, without_server};
-use crate::lock::{self, Lock, Section};
-use crate::platform::Platform;
-use crate::recipe::Recipe;
-use crate::{Builder, local_sources, tools};
+use crate::conda::{self, PackageLists, SolveRequest, without_server};
+use crate::sources::Sources;
+use crate::{local_sources, tools};
 
+/// What may be done to a lock.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Locking {
     /// A stale lock is an error.
@@ -22,19 +24,48 @@ pub enum Locking {
     Upgrade,
 }
 
-/// Gives the lock, and whether it differs from the file. Writes nothing but the cache.
+/// A lock that is up to date.
+pub struct LockUpdate {
+    /// The lock as it is now.
+    pub lock: Lock,
+    /// Whether it differs from the file.
+    pub is_changed: bool,
+    path: PathBuf,
+}
+
+impl LockUpdate {
+    /// Writes the lock if it has changed, and says so.
+    pub fn save(&self, reporter: &dyn Reporter) -> Result<()> {
+        if self.is_changed {
+            self.lock.write(&self.path)?;
+            reporter.note(&format!("Wrote {}; commit it.", self.path.display()));
+        }
+        Ok(())
+    }
+}
+
+/// Solves what is stale among the wanted platforms. Writes nothing but the cache.
 pub fn ensure_lock(
+    builder: Builder,
+    selection: &Selection,
+    locking: Locking,
+) -> Result<LockUpdate> {
+    let update = || update(builder, selection.recipe, &selection.wanted, locking);
+    builder.stage("lock", None, || builder.cache.recovering(update))
+}
+
+fn update(
     builder: Builder,
     recipe: &Recipe,
     platforms: &[&Platform],
     locking: Locking,
-) -> Result<(Lock, bool)> {
-    let path = recipe.folder.join(lock::FILE_NAME);
+) -> Result<LockUpdate> {
+    let path = recipe.folder.join(LOCK_FILE_NAME);
     let on_disk = Lock::read(&path)?;
     let mut lock = on_disk.clone();
-    let lists = Lists::default();
+    let lists = PackageLists::default();
     for platform in platforms {
-        let target = Target::new(builder, recipe, platform)?;
+        let sources = Sources::new(builder, recipe, platform)?;
         let earlier = lock.platform.remove(&platform.name).filter(|_| locking != Locking::Upgrade);
         let stale = |reason: &str| {
             anyhow!(
@@ -44,21 +75,22 @@ pub fn ensure_lock(
                 recipe.folder.display()
             )
         };
-        let section = match (staleness(&target, earlier.as_ref(), &lock)?, earlier) {
-            (None, Some(fresh)) => match local_sources::replaced(&target, &fresh) {
+        let section = match (staleness(&sources, earlier.as_ref(), &lock)?, earlier) {
+            (Some(reason), _) if locking == Locking::Locked => return Err(stale(&reason)),
+            (None, Some(fresh)) => match local_sources::replaced(&sources, &fresh) {
                 None => fresh,
-                // Only solving shows whether the file came from that folder.
-                Some(file) => match solve(&target, &lists, Some(&fresh), &mut lock)? {
-                    solved if solved != fresh && locking == Locking::Locked => {
+                Some(file) => {
+                    // Only solving shows whether the file came from that folder.
+                    let solved = solve(&sources, &lists, Some(&fresh), &mut lock)?;
+                    if solved != fresh && locking == Locking::Locked {
                         return Err(stale(&format!("{file} is no longer in its folder")));
                     }
-                    solved => solved,
-                },
+                    solved
+                }
             },
-            (Some(reason), _) if locking == Locking::Locked => return Err(stale(&reason)),
-            (_, earlier) => solve(&target, &lists, earlier.as_ref(), &mut lock)?,
+            (_, earlier) => solve(&sources, &lists, earlier.as_ref(), &mut lock)?,
         };
-        for wheel in local_sources::passed_over(&target, &section) {
+        for wheel in local_sources::passed_over(&sources, &section) {
             builder.reporter.note(&format!(
                 "warning: {} is newer than the wheel that is locked for {}, and does not ship; `lock --upgrade` takes it",
                 wheel.display(),
@@ -73,11 +105,11 @@ pub fn ensure_lock(
             lock.platform.values().filter_map(|section| section.bytecode.clone()).collect();
         lock.tool.retain(|name, _| used.contains(name));
     }
-    Ok((lock, is_changed))
+    Ok(LockUpdate { lock, is_changed, path })
 }
 
-fn inputs(target: &Target) -> Digest {
-    let Target { env, platform, channels, .. } = target;
+fn inputs(sources: &Sources) -> Digest {
+    let Sources { env, platform, channels, .. } = sources;
     let indexes: Vec<String> = env.indexes.iter().map(|index| without_server(index)).collect();
     Digest::of_json(&(
         (&platform.conda_subdir, platform.wheel_tag, &platform.virtual_packages),
@@ -87,34 +119,34 @@ fn inputs(target: &Target) -> Digest {
     ))
 }
 
-fn staleness(target: &Target, section: Option<&Section>, lock: &Lock) -> Result<Option<String>> {
+fn staleness(sources: &Sources, section: Option<&Section>, lock: &Lock) -> Result<Option<String>> {
     let Some(section) = section else {
         return Ok(Some("it has no section for that platform".to_owned()));
     };
     let subdir = tools::builder_subdir()?;
     let lacks =
         |tool: &String| lock.tool.get(tool).is_none_or(|by_subdir| !by_subdir.contains_key(subdir));
-    Ok(if section.inputs != inputs(target) {
+    Ok(if section.inputs != inputs(sources) {
         Some("the recipe or platform asks for other packages now".to_owned())
-    } else if target.env.from.is_some() && target.base(&[])?.fingerprint != section.from {
+    } else if sources.env.from.is_some() && sources.base(&[])?.fingerprint != section.from {
         Some("the environment named by `from` has changed".to_owned())
     } else if section.bytecode.as_ref().is_some_and(lacks) {
         Some("it has no Python that runs on this builder".to_owned())
     } else {
-        let rebuilt = local_sources::rebuilt(target, section)?;
+        let rebuilt = local_sources::rebuilt(sources, section)?;
         rebuilt.first().map(|file| format!("{} has been rebuilt", file.display()))
     })
 }
 
 fn solve(
-    target: &Target,
-    lists: &Lists,
+    sources: &Sources,
+    lists: &PackageLists,
     earlier: Option<&Section>,
     lock: &mut Lock,
 ) -> Result<Section> {
-    let (recipe, platform) = (target.recipe.path(), &target.platform.name);
-    let solved = solve_packages(target, lists, earlier, lock).and_then(|section| {
-        match local_sources::rebuilt(target, &section)?.first() {
+    let (recipe, platform) = (sources.recipe.path(), &sources.platform.name);
+    let solved = solve_packages(sources, lists, earlier, lock).and_then(|section| {
+        match local_sources::rebuilt(sources, &section)?.first() {
             Some(file) => bail!(
                 "{} is not the file that the index lists under that name; index its folder again, or give it a new version",
                 file.display()
@@ -126,16 +158,16 @@ fn solve(
 }
 
 fn solve_packages(
-    target: &Target,
-    lists: &Lists,
+    sources: &Sources,
+    lists: &PackageLists,
     earlier: Option<&Section>,
     lock: &mut Lock,
 ) -> Result<Section> {
-    let Target { builder, platform, env, channels, .. } = target;
+    let Sources { builder, platform, env, channels, .. } = sources;
     let mut conda = Vec::new();
     if !env.conda.is_empty() {
         builder.reporter.step(&format!("Solving conda packages for {}", platform.name), 0);
-        let problem = Problem {
+        let problem = SolveRequest {
             channels,
             lists,
             subdir: &platform.conda_subdir,
@@ -145,10 +177,10 @@ fn solve_packages(
         };
         conda = conda::solve(*builder, &problem)?;
     }
-    let base = target.base(&conda)?;
+    let base = sources.base(&conda)?;
     let mut pypi = Vec::new();
     if !env.pypi.is_empty() {
-        let wheels = target.wheels(base.python.as_ref(), &conda)?;
+        let wheels = sources.wheels(base.python.as_ref(), &conda)?;
         let provided = wheels.python.distributions(&base.packages)?;
         pypi =
             wheels.resolve(&env.pypi, &provided, earlier.map_or(&[], |section| &section.pypi))?;
@@ -157,14 +189,19 @@ fn solve_packages(
     let python = base.python.filter(|python| python.minor >= 7 && env.bytecode.unwrap_or(true));
     let bytecode = python.map(|python| format!("python=3.{}", python.minor));
     if let Some(spec) = &bytecode {
-        pin_compiler(target, lists, spec, lock)?;
+        pin_compiler(sources, lists, spec, lock)?;
     }
-    Ok(Section { inputs: inputs(target), from: base.fingerprint, bytecode, conda, pypi })
+    Ok(Section { inputs: inputs(sources), from: base.fingerprint, bytecode, conda, pypi })
 }
 
 /// Pins Python for this builder and, where the channels have it, for the other usual ones, so
 /// that one lock serves Linux and Windows builders.
-fn pin_compiler(target: &Target, lists: &Lists, spec: &str, lock: &mut Lock) -> Result<()> {
+fn pin_compiler(
+    sources: &Sources,
+    lists: &PackageLists,
+    spec: &str,
+    lock: &mut Lock,
+) -> Result<()> {
     let own = tools::builder_subdir()?;
     let pinned = lock.tool.entry(spec.to_owned()).or_default();
     for subdir in [own, "linux-64", "win-64"] {
@@ -172,7 +209,7 @@ fn pin_compiler(target: &Target, lists: &Lists, spec: &str, lock: &mut Lock) -> 
             continue;
         }
         let specs = [spec.to_owned()];
-        match tools::solve_for_builder(target.builder, &target.channels, lists, subdir, &specs) {
+        match tools::solve_for_builder(sources.builder, &sources.channels, lists, subdir, &specs) {
             Ok(pins) => drop(pinned.insert(subdir.to_owned(), pins)),
             Err(error) if subdir == own => return Err(error.context(format!(
                 "compiling bytecode needs {spec} for {own}; add a channel that has it, or set `bytecode = false` under [env]"

@@ -5,24 +5,28 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use boincpack_pack::write::{Input, InputFile};
-use boincpack_pack::{Digest, Os};
+use boincpack_cache::Builder;
+use boincpack_cache::seals::{is_as_sealed, seal_folder};
+use boincpack_pack::Digest;
+use boincpack_recipe::{CondaPin, Env, Lock};
 use boincpack_support::files::{symlink, unless_missing, write_program};
+use boincpack_target::Os;
+use boincpack_tree::{Item, TreeFile};
 use rattler_conda_types::Subdir;
 
-use crate::Builder;
-use crate::cache::{is_as_sealed, seal_folder};
-use crate::conda::{self, Channels, Lists, Problem};
-use crate::lock::{CondaPin, Lock};
-use crate::recipe::Env;
-use crate::tree::Merger;
+use crate::conda::{self, CondaChannels, PackageLists, SolveRequest};
+use crate::merge::Merger;
 
 const PINS: &str = include_str!("../tools.lock");
 
+/// A program that the build needs.
 #[derive(Clone, Copy)]
 pub enum Tool<'a> {
+    /// uv, which resolves wheels.
     Uv,
+    /// A C compiler and linker for Windows.
     WindowsCompiler,
+    /// The program that makes a Python script an `.exe`.
     ScriptStub,
     /// The standard library's source for one version of Rust.
     RustSource(&'a str),
@@ -44,7 +48,7 @@ impl Tool<'_> {
 
     fn solve(self, builder: Builder) -> Result<Vec<CondaPin>> {
         let specs = self.specs();
-        let (channels, lists) = (Channels::conda_forge(), Lists::default());
+        let (channels, lists) = (CondaChannels::conda_forge(), PackageLists::default());
         let mut pins = solve_for_builder(builder, &channels, &lists, builder_subdir()?, &specs)
             .with_context(|| format!("cannot find {} for this machine", specs[0]))?;
         // These two are only read, so they need nothing that they depend on.
@@ -61,7 +65,7 @@ impl Tool<'_> {
         if let Some(pins) = find(&Lock::parse(Path::new("tools.lock"), PINS)?) {
             return Ok(pins);
         }
-        let _turn = builder.cache.exclusive("tool-pins")?;
+        let _lock = builder.cache.exclusive("tool-pins")?;
         let path = builder.cache.root().join("tool-pins.toml");
         let mut lock = Lock::read(&path).unwrap_or_default();
         if let Some(pins) = find(&lock) {
@@ -90,8 +94,8 @@ pub(crate) fn builder_subdir() -> Result<&'static str> {
 /// Solves for the oldest builder that runs Rust, so that the pins suit any other.
 pub(crate) fn solve_for_builder(
     builder: Builder,
-    channels: &Channels,
-    lists: &Lists,
+    channels: &CondaChannels,
+    lists: &PackageLists,
     subdir: &str,
     specs: &[String],
 ) -> Result<Vec<CondaPin>> {
@@ -101,7 +105,7 @@ pub(crate) fn solve_for_builder(
         _ => &[("__unix", "0"), ("__linux", "4.18"), ("__glibc", "2.28")],
     };
     let virtual_packages = declared.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect();
-    let problem = Problem {
+    let problem = SolveRequest {
         channels,
         lists,
         subdir,
@@ -112,13 +116,16 @@ pub(crate) fn solve_for_builder(
     conda::solve(builder, &problem)
 }
 
-pub struct Installed {
+/// A tool in the cache, ready to run.
+pub struct InstalledTool {
+    /// Its install folder.
     pub root: PathBuf,
     /// A fingerprint of the packages.
     pub id: Digest,
 }
 
-impl Installed {
+impl InstalledTool {
+    /// The path of one of its programs.
     pub fn program(&self, name: &str) -> PathBuf {
         let name = format!("{name}{}", Os::HOST.exe_suffix());
         let places = ["bin", "Library/bin", "."].map(|folder| self.root.join(folder).join(&name));
@@ -126,25 +133,30 @@ impl Installed {
     }
 }
 
-pub fn install(builder: Builder, tool: Tool) -> Result<Installed> {
-    install_pinned(builder, &Channels::conda_forge(), &tool.pins(builder)?)
+/// Installs a tool, unless the cache has it whole.
+pub fn install(builder: Builder, tool: Tool) -> Result<InstalledTool> {
+    install_pinned(builder, &CondaChannels::conda_forge(), &tool.pins(builder)?)
 }
 
 pub(crate) fn install_pinned(
     builder: Builder,
-    channels: &Channels,
+    channels: &CondaChannels,
     pins: &[CondaPin],
-) -> Result<Installed> {
+) -> Result<InstalledTool> {
     builder.cache.recovering(|| install_once(builder, channels, pins))
 }
 
-fn install_once(builder: Builder, channels: &Channels, pins: &[CondaPin]) -> Result<Installed> {
+fn install_once(
+    builder: Builder,
+    channels: &CondaChannels,
+    pins: &[CondaPin],
+) -> Result<InstalledTool> {
     let id = Digest::of_json(&pins.iter().map(|pin| pin.sha256).collect::<Vec<_>>());
     let root = builder.cache.root().join("tools").join(id.short(12));
-    let _turn = builder.cache.exclusive(&format!("tool-{}", id.short(12)))?;
+    let _lock = builder.cache.exclusive(&format!("tool-{}", id.short(12)))?;
     // What a tool makes is shipped, so one that is damaged, or whose cache has moved, is installed anew.
     if is_as_sealed(&root) {
-        return Ok(Installed { root, id });
+        return Ok(InstalledTool { root, id });
     }
     let prefix = root.to_string_lossy().replace('\\', "/");
     unless_missing(fs_err::remove_dir_all(&root))?;
@@ -158,18 +170,18 @@ fn install_once(builder: Builder, channels: &Channels, pins: &[CondaPin]) -> Res
     for (path, node) in Merger::new(&whole, Os::HOST)?.merge(packages)?.nodes {
         let place = path.under(&root);
         fs_err::create_dir_all(place.parent().unwrap_or(&root))?;
-        match node.input {
-            Input::Folder => fs_err::create_dir_all(&place)?,
-            Input::Symlink(target) => symlink(&target, &place)?,
-            Input::File(file) => write_file(&file, &place, &prefix)?,
-            Input::LeftOut { .. } | Input::Unshippable(_) => {}
+        match node.item {
+            Item::Folder => fs_err::create_dir_all(&place)?,
+            Item::Symlink(target) => symlink(&target, &place)?,
+            Item::File(file) => write_file(&file, &place, &prefix)?,
+            Item::LeftOut { .. } | Item::Unshippable(_) => {}
         }
     }
     seal_folder(&root)?;
-    Ok(Installed { root, id })
+    Ok(InstalledTool { root, id })
 }
 
-fn write_file(file: &InputFile, place: &Path, prefix: &str) -> Result<()> {
+fn write_file(file: &TreeFile, place: &Path, prefix: &str) -> Result<()> {
     file.content.check()?;
     let fill = |output: &mut fs_err::File| copy_relocated(file, output, prefix);
     match file.executable {
@@ -178,7 +190,7 @@ fn write_file(file: &InputFile, place: &Path, prefix: &str) -> Result<()> {
     }
 }
 
-fn copy_relocated(file: &InputFile, output: &mut fs_err::File, prefix: &str) -> io::Result<()> {
+fn copy_relocated(file: &TreeFile, output: &mut fs_err::File, prefix: &str) -> io::Result<()> {
     let place = output.path().to_owned();
     let mut output = io::BufWriter::with_capacity(1 << 20, output);
     let mut input = file.content.open()?;
@@ -202,10 +214,13 @@ fn copy_relocated(file: &InputFile, output: &mut fs_err::File, prefix: &str) -> 
 
 /// The small program that pip, too, puts in front of a script to make it an `.exe`.
 pub(crate) fn windows_script_stub(builder: Builder) -> Result<Vec<u8>> {
-    let archives =
-        conda::fetch(builder, &Channels::conda_forge(), &Tool::ScriptStub.pins(builder)?)?;
+    let archives = conda::fetch_archives(
+        builder,
+        &CondaChannels::conda_forge(),
+        &Tool::ScriptStub.pins(builder)?,
+    )?;
     match archives.first().and_then(|files| files.get("site-packages/distlib/t64.exe")) {
-        Some(Input::File(stub)) => Ok(stub.content.to_vec()?),
+        Some(Item::File(stub)) => Ok(stub.content.to_vec()?),
         _ => bail!("the distlib package holds no t64.exe"),
     }
 }

@@ -5,30 +5,47 @@ use boincpack_support::units::bytes;
 
 use crate::sys;
 
+/// Why a job cannot go on just now.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// A pack or the index cannot be used.
     #[error(transparent)]
-    Pack(#[from] boincpack_pack::Error),
+    Pack(#[from] boincpack_pack::PackError),
 
+    /// A call to the system failed.
     #[error(transparent)]
     Io(#[from] io::Error),
 
+    /// The disk has too little room.
     #[error(
         "This task needs {} of disk, and {} is free. Free {} more.",
         bytes(*needed), bytes(*available), bytes(needed.saturating_sub(*available))
     )]
-    DiskFull { needed: u64, available: u64 },
+    DiskFull {
+        /// The bytes that are needed.
+        needed: u64,
+        /// The bytes that are free.
+        available: u64,
+    },
 
+    /// The volunteer lets BOINC use too little disk.
     #[error(
         "Installing needs {} of disk, and BOINC may use only {} more. \
          Allow {} more in BOINC's computing preferences.",
         bytes(*needed), bytes(*available), bytes(needed.saturating_sub(*available))
     )]
-    AllowanceShort { needed: u64, available: u64 },
+    AllowanceShort {
+        /// The bytes that are needed.
+        needed: u64,
+        /// The bytes that BOINC may still use.
+        available: u64,
+    },
 
+    /// The task itself found the disk full.
     #[error("This task ran out of disk as it worked. Free some space.")]
     TaskRanOutOfDisk,
 
+    /// This downloaded file is gone.
     #[error(
         "The download {0} is missing, or was damaged and has been removed. \
          Restart BOINC, so that it is downloaded again."
@@ -43,9 +60,11 @@ pub enum Error {
     #[error("{0}")]
     TryAgain(String),
 
+    /// This task stalled, and another went on with its work.
     #[error("another task took over the install")]
     Superseded,
 
+    /// The task fails, for this reason.
     #[error("{0}")]
     Failed(String),
 }
@@ -65,7 +84,7 @@ impl Error {
     /// The system's own error, if that is what this is.
     pub(crate) fn io(&self) -> Option<&io::Error> {
         match self {
-            Self::Io(error) | Self::Pack(boincpack_pack::Error::Io(error)) => Some(error),
+            Self::Io(error) | Self::Pack(boincpack_pack::PackError::Io(error)) => Some(error),
             _ => None,
         }
     }

@@ -3,6 +3,7 @@
 //! Holds no solver, network or async code, and may be killed between any two instructions.
 
 mod error;
+pub mod events;
 pub mod install;
 pub mod run;
 mod sys;

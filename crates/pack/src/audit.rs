@@ -5,31 +5,40 @@ use std::io::{self, Read};
 
 use rayon::prelude::*;
 
-use crate::{Contents, Digest, Entry, Error, Extent, File, Frame, FrameReader, Hasher, Pack};
+use crate::{
+    Contents, Digest, Entry, Extent, Frame, FrameReader, Hasher, ListedFile, Pack, PackError,
+};
 
-/// A blob's frame among all of the tree's, and its place in that frame.
-type Position = (usize, usize);
+/// Where one copy of a blob is stored.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Position {
+    /// The frame's number among all of the tree's.
+    frame: usize,
+    /// The blob's number in that frame.
+    blob: usize,
+}
 
 impl Contents {
-    pub fn check_files(&self, advance: &(dyn Fn(u64) + Sync)) -> Result<(), Error> {
+    /// Decodes every file and compares it with its hash. `advance` is told the bytes done.
+    pub fn check_files(&self, advance: &(dyn Fn(u64) + Sync)) -> Result<(), PackError> {
         let frames: Vec<(&Pack, &Frame)> = self.frames().collect();
         let mut positions: HashMap<Digest, Vec<Position>> = HashMap::new();
         for (number, (_, frame)) in frames.iter().enumerate() {
             for (place, blob) in frame.blobs.iter().enumerate() {
-                positions.entry(blob.id).or_default().push((number, place));
+                positions.entry(blob.id).or_default().push(Position { frame: number, blob: place });
             }
         }
         self.packs.par_iter().with_max_len(1).try_for_each(|pack| {
             let mut cursor =
-                Cursor { frames: &frames, positions: &positions, heads: HashMap::new() };
+                BlobCursor { frames: &frames, positions: &positions, heads: HashMap::new() };
             // In the order of their bytes, so that each frame is decoded about once.
-            let mut files: BTreeMap<_, Vec<(&Entry, &File)>> = BTreeMap::new();
+            let mut files: BTreeMap<_, Vec<(&Entry, &ListedFile)>> = BTreeMap::new();
             for (entry, file) in
                 pack.listing.entries.iter().filter_map(|entry| Some((entry, entry.file()?)))
             {
                 let first = file.extents.iter().find_map(|extent| match extent {
                     Extent::Blob { id, .. } => {
-                        positions[id].iter().find(|(n, _)| std::ptr::eq(frames[*n].0, pack))
+                        positions[id].iter().find(|copy| std::ptr::eq(frames[copy.frame].0, pack))
                     }
                     _ => None,
                 });
@@ -40,7 +49,7 @@ impl Contents {
                 equal.dedup_by(|a, b| a.1.extents == b.1.extents);
                 for (entry, file) in equal {
                     if cursor.hash(pack, file)? != file.sha256 {
-                        return Err(Error::damaged(
+                        return Err(PackError::damaged(
                             pack.name(),
                             format!("{} has the wrong hash", entry.path),
                         ));
@@ -52,22 +61,22 @@ impl Contents {
     }
 }
 
-struct Cursor<'a> {
+struct BlobCursor<'a> {
     frames: &'a [(&'a Pack, &'a Frame)],
     positions: &'a HashMap<Digest, Vec<Position>>,
     /// One for each pack, as a file of split GPU code takes from several in turn.
-    heads: HashMap<&'a str, Head<'a>>,
+    heads: HashMap<&'a str, FramePosition<'a>>,
 }
 
 #[derive(Default)]
-struct Head<'a> {
+struct FramePosition<'a> {
     at: Option<Position>,
     reader: Option<FrameReader<'a>>,
     blob: Vec<u8>,
 }
 
-impl Cursor<'_> {
-    fn hash(&mut self, pack: &Pack, file: &File) -> Result<Digest, Error> {
+impl BlobCursor<'_> {
+    fn hash(&mut self, pack: &Pack, file: &ListedFile) -> Result<Digest, PackError> {
         let mut hasher = Hasher::default();
         for extent in &file.extents {
             match extent {
@@ -82,20 +91,23 @@ impl Cursor<'_> {
     }
 
     /// Moves to the nearest copy of a blob: ahead in this pack if there is one.
-    fn seek(&mut self, pack: &Pack, id: &Digest) -> Result<&[u8], Error> {
+    fn seek(&mut self, pack: &Pack, id: &Digest) -> Result<&[u8], PackError> {
         let distance = |copy: &&Position| {
-            let holder = self.frames[copy.0].0;
+            let holder = self.frames[copy.frame].0;
             let at = self.heads.get(holder.name()).and_then(|head| head.at);
-            (!std::ptr::eq(holder, pack), Some(**copy) < at, **copy)
+            let (is_in_other_pack, is_behind) = (!std::ptr::eq(holder, pack), Some(**copy) < at);
+            (is_in_other_pack, is_behind, **copy)
         };
         let wanted = *self.positions[id].iter().min_by_key(distance).expect("checked when opened");
-        let (pack, frame) = self.frames[wanted.0];
+        let (pack, frame) = self.frames[wanted.frame];
         let head = self.heads.entry(pack.name()).or_default();
         let (reader, next) = match (&mut head.reader, head.at) {
-            (Some(reader), Some(at)) if at.0 == wanted.0 && at.1 <= wanted.1 => (reader, at.1 + 1),
+            (Some(reader), Some(at)) if at.frame == wanted.frame && at.blob <= wanted.blob => {
+                (reader, at.blob + 1)
+            }
             (reader, _) => (reader.insert(pack.read_frame(frame)?), 0),
         };
-        for _ in next..=wanted.1 {
+        for _ in next..=wanted.blob {
             head.blob.clear();
             head.blob.extend(reader.next_blob()?.map_or(&[][..], |(_, bytes)| bytes));
         }

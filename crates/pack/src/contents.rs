@@ -6,17 +6,24 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
 use boincpack_support::files::attempt;
+use boincpack_target::Os;
 
-use crate::error::parse_versioned;
+use crate::format::parse_versioned;
 use crate::listing::{MAX_BLOB, MAX_LISTING, MAX_WINDOW_LOG, TAR_BLOCK};
-use crate::{Blob, Digest, Entry, Error, Extent, Frame, Kind, Listing, Os, PackRef, Span, TreeRef};
+use crate::{
+    Blob, Digest, Entry, EntryKind, Extent, FORMATS, Frame, Listing, PackError, PackRef, Span,
+    TreeRef,
+};
 
 /// All the packs of one tree, known to describe files that fit together inside it.
 pub struct Contents {
+    /// The packs, in the index's order.
     pub packs: Vec<Pack>,
 }
 
+/// One pack, whose listing has been read.
 pub struct Pack {
+    /// What it holds.
     pub listing: Listing,
     file: PackFile,
 }
@@ -30,7 +37,11 @@ type Decoder = zstd::Decoder<'static, BufReader<io::Take<File>>>;
 
 impl Contents {
     /// `locate` turns a pack's file name into its path.
-    pub fn open(tree: &TreeRef, os: Os, locate: &dyn Fn(&str) -> PathBuf) -> Result<Self, Error> {
+    pub fn open(
+        tree: &TreeRef,
+        os: Os,
+        locate: &dyn Fn(&str) -> PathBuf,
+    ) -> Result<Self, PackError> {
         let open = |pack: &PackRef| Pack::open(pack, locate(&pack.file_name()));
         let packs = tree.packs.iter().map(open).collect::<Result<_, _>>()?;
         let contents = Self { packs };
@@ -38,28 +49,30 @@ impl Contents {
         Ok(contents)
     }
 
+    /// Every file, link and empty folder of the tree.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.packs.iter().flat_map(|pack| &pack.listing.entries)
     }
 
+    /// Every frame, with its pack.
     pub fn frames(&self) -> impl Iterator<Item = (&Pack, &Frame)> {
         let packs = self.packs.iter();
         packs.flat_map(|pack| pack.listing.frames.iter().map(move |frame| (pack, frame)))
     }
 
-    fn check(&self, os: Os) -> Result<(), Error> {
-        let mut rules = Rules::new(self, os);
+    fn check(&self, os: Os) -> Result<(), PackError> {
+        let mut rules = EntryRules::new(self, os);
         for pack in &self.packs {
             for entry in &pack.listing.entries {
                 let verdict = rules.admit(entry);
-                verdict.map_err(|reason| Error::invalid(&pack.file.name, reason))?;
+                verdict.map_err(|reason| PackError::invalid(&pack.file.name, reason))?;
             }
         }
         Ok(())
     }
 }
 
-struct Rules {
+struct EntryRules {
     os: Os,
     blob_lengths: HashMap<Digest, u64>,
     /// In lower case, as the host's file system may ignore case.
@@ -68,7 +81,7 @@ struct Rules {
     seen: HashSet<String>,
 }
 
-impl Rules {
+impl EntryRules {
     fn new(contents: &Contents, os: Os) -> Self {
         let mut rules = Self {
             os,
@@ -83,9 +96,9 @@ impl Rules {
         }
         for entry in contents.entries() {
             match entry.is {
-                Kind::Symlink(_) => rules.links.insert(entry.path.as_str().to_lowercase()),
-                Kind::File(_) => rules.files.insert(rules.identity(entry.path.as_str())),
-                Kind::Folder => false,
+                EntryKind::Symlink(_) => rules.links.insert(entry.path.as_str().to_lowercase()),
+                EntryKind::File(_) => rules.files.insert(rules.identity(entry.path.as_str())),
+                EntryKind::Folder => false,
             };
         }
         rules
@@ -114,14 +127,16 @@ impl Rules {
             return refuse("lies under a link or a file");
         }
         match &entry.is {
-            Kind::Folder => Ok(()),
-            Kind::Symlink(_) if self.os == Os::Windows => refuse("is a link in a Windows tree"),
+            EntryKind::Folder => Ok(()),
+            EntryKind::Symlink(_) if self.os == Os::Windows => {
+                refuse("is a link in a Windows tree")
+            }
             // In the shortest form `..` comes first, where it passes through real folders only.
-            Kind::Symlink(target) => match path.resolve_link(target) {
+            EntryKind::Symlink(target) => match path.resolve_link(target) {
                 Some(destination) if path.link_to(&destination) == *target => Ok(()),
                 _ => refuse("is a link that may lead out of the tree"),
             },
-            Kind::File(file) => {
+            EntryKind::File(file) => {
                 if !matches!(file.mode, 0o644 | 0o755) {
                     return refuse("has a mode other than 644 or 755");
                 }
@@ -145,13 +160,13 @@ impl Rules {
 }
 
 impl Pack {
-    fn open(reference: &PackRef, path: PathBuf) -> Result<Self, Error> {
+    fn open(reference: &PackRef, path: PathBuf) -> Result<Self, PackError> {
         const LARGEST_INSTALL: u64 = 1 << 42;
         let name = path.display().to_string();
         let size = attempt("read", &path, || path.metadata())?.len();
         if size != reference.size {
             let reason = format!("it has {size} bytes instead of {}", reference.size);
-            return Err(Error::damaged(&name, reason));
+            return Err(PackError::damaged(&name, reason));
         }
         let file = PackFile { path, name };
         let listing = file.read_listing(&reference.listing)?;
@@ -159,22 +174,23 @@ impl Pack {
         if listed != reference.installed_size || listed > LARGEST_INSTALL {
             let declared = reference.installed_size;
             let reason = format!("it expands to {listed} bytes and declares {declared}");
-            return Err(Error::invalid(&file.name, reason));
+            return Err(PackError::invalid(&file.name, reason));
         }
         if listing.frames.iter().any(|frame| {
             frame.window_log > MAX_WINDOW_LOG || frame.blobs.iter().any(|b| b.len > MAX_BLOB)
         }) {
-            return Err(Error::invalid(&file.name, "a frame needs too much memory"));
+            return Err(PackError::invalid(&file.name, "a frame needs too much memory"));
         }
         Ok(Self { listing, file })
     }
 
+    /// Its path, for messages.
     pub fn name(&self) -> &str {
         &self.file.name
     }
 
     /// Checks one of this pack's frames and starts to decode it.
-    pub fn read_frame<'a>(&'a self, frame: &'a Frame) -> Result<FrameReader<'a>, Error> {
+    pub fn read_frame<'a>(&'a self, frame: &'a Frame) -> Result<FrameReader<'a>, PackError> {
         Ok(FrameReader {
             name: &self.file.name,
             decoder: self.file.decode(&frame.span, frame.window_log)?,
@@ -185,7 +201,7 @@ impl Pack {
 }
 
 impl PackFile {
-    fn decode(&self, span: &Span, window_log: u32) -> Result<Decoder, Error> {
+    fn decode(&self, span: &Span, window_log: u32) -> Result<Decoder, PackError> {
         let mut file = attempt("read", &self.path, || File::open(&self.path))?;
         let sha256 = attempt("read", &self.path, || {
             file.seek(SeekFrom::Start(span.offset))?;
@@ -193,7 +209,7 @@ impl PackFile {
         })?;
         if sha256 != span.sha256 {
             let reason = format!("the {} bytes at {} have the wrong hash", span.len, span.offset);
-            return Err(Error::damaged(&self.name, reason));
+            return Err(PackError::damaged(&self.name, reason));
         }
         file.seek(SeekFrom::Start(span.offset))?;
         let mut decoder = zstd::Decoder::new(file.take(span.len))?.single_frame();
@@ -201,15 +217,15 @@ impl PackFile {
         Ok(decoder)
     }
 
-    fn read_listing(&self, span: &Span) -> Result<Listing, Error> {
+    fn read_listing(&self, span: &Span) -> Result<Listing, PackError> {
         let mut member = Vec::new();
         let decoded =
             (self.decode(span, MAX_WINDOW_LOG)?.take(MAX_LISTING)).read_to_end(&mut member);
-        decoded.map_err(|error| Error::of_decoding(&self.name, error))?;
+        decoded.map_err(|error| PackError::of_decoding(&self.name, error))?;
         // JSON holds no NUL, and a tar member is padded with them.
         let body = member.get(TAR_BLOCK as usize..).unwrap_or_default();
         let json = &body[..memchr::memchr(0, body).unwrap_or(body.len())];
-        parse_versioned(&self.name, json)
+        parse_versioned(&self.name, json, FORMATS)
     }
 }
 
@@ -222,13 +238,14 @@ pub struct FrameReader<'a> {
 }
 
 impl<'a> FrameReader<'a> {
-    pub fn next_blob(&mut self) -> Result<Option<(&'a Blob, &[u8])>, Error> {
-        let failed = |error| Error::of_decoding(self.name, error);
+    /// The next blob and its bytes, or `None` at the frame's end.
+    pub fn next_blob(&mut self) -> Result<Option<(&'a Blob, &[u8])>, PackError> {
+        let failed = |error| PackError::of_decoding(self.name, error);
         let Some(blob) = self.blobs.next() else {
             // Reading past the end is what makes zstd compare its checksum.
             return match self.decoder.read(&mut [0]).map_err(failed)? {
                 0 => Ok(None),
-                _ => Err(Error::invalid(self.name, "a frame is longer than listed")),
+                _ => Err(PackError::invalid(self.name, "a frame is longer than listed")),
             };
         };
         let member_len = (TAR_BLOCK + blob.len.next_multiple_of(TAR_BLOCK)) as usize;

@@ -7,10 +7,12 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+/// A SHA-256 hash.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Digest(#[serde(with = "hex")] pub [u8; 32]);
 
 impl Digest {
+    /// The hash of these bytes.
     pub fn of(bytes: &[u8]) -> Self {
         let mut hasher = Hasher::default();
         hasher.update(bytes);
@@ -24,12 +26,14 @@ impl Digest {
         hasher.finish()
     }
 
+    /// The hash of all that `reader` has.
     pub fn of_reader(mut reader: impl Read) -> io::Result<Self> {
         let mut hasher = Hasher::default();
         hasher.read_from(&mut reader)?;
         Ok(hasher.finish())
     }
 
+    /// The hash of a file.
     pub fn of_file(path: &Path) -> io::Result<Self> {
         Self::of_reader(fs_err::File::open(path)?)
     }
@@ -61,7 +65,7 @@ impl FromStr for Digest {
 }
 
 /// The builder has ring anyway, and it is faster on CPUs without SHA instructions.
-#[cfg(feature = "write")]
+#[cfg(feature = "builder")]
 mod engine {
     pub struct Sha256(ring::digest::Context);
 
@@ -83,7 +87,7 @@ mod engine {
 }
 
 /// The launcher takes the smaller one.
-#[cfg(not(feature = "write"))]
+#[cfg(not(feature = "builder"))]
 mod engine {
     use sha2::Digest as _;
 
@@ -101,10 +105,12 @@ mod engine {
     }
 }
 
+/// Hashes bytes as they come.
 #[derive(Default)]
 pub struct Hasher(engine::Sha256);
 
 impl Hasher {
+    /// Adds bytes.
     pub fn update(&mut self, bytes: &[u8]) {
         self.0.update(bytes);
     }
@@ -114,6 +120,7 @@ impl Hasher {
         io::copy(&mut io::BufReader::with_capacity(128 << 10, reader), self)
     }
 
+    /// The hash of all that was added.
     pub fn finish(self) -> Digest {
         Digest(self.0.finish())
     }

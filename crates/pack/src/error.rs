@@ -1,34 +1,64 @@
+//! Why a pack or index cannot be used.
+
 use std::io;
 
+use boincpack_support::formats::FormatRange;
+
+/// Why a pack or index cannot be used.
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum PackError {
+    /// Its bytes are not those that were built.
     #[error("{file} is damaged: {reason}. Delete it, so that it is downloaded or built again")]
-    Damaged { file: String, reason: String },
+    Damaged {
+        /// The file.
+        file: String,
+        /// How that shows.
+        reason: String,
+    },
 
+    /// It is in a format that this code does not know.
     #[error(
-        "{file} has format version {found}, and this program reads version {}. \
-         Use the boincpack that made it, or a newer one",
-        crate::FORMAT
+        "{file} has format version {found}, and this program reads version {known}. \
+         Use the boincpack that made it, or a newer one"
     )]
-    UnknownFormat { file: String, found: u64 },
+    UnknownFormat {
+        /// The file.
+        file: String,
+        /// Its version.
+        found: u64,
+        /// The versions that are known.
+        known: FormatRange,
+    },
 
+    /// It is whole, and breaks a rule of the format.
     #[error("{file} is refused: {reason}. Build the release again")]
-    Invalid { file: String, reason: String },
+    Invalid {
+        /// The file.
+        file: String,
+        /// The rule.
+        reason: String,
+    },
 
+    /// A binary has no room for the install folder's path.
     #[error(
         "the install path is {prefix_len} bytes long, and {path} has room for only \
          {placeholder_len}. Use a shorter data directory"
     )]
-    PrefixTooLong { path: String, prefix_len: usize, placeholder_len: usize },
+    PrefixTooLong {
+        /// The binary.
+        path: String,
+        /// The length of that path.
+        prefix_len: usize,
+        /// The most that fits.
+        placeholder_len: usize,
+    },
 
-    #[error("{} changed while it was being read. Leave it alone and run the command again", .0.display())]
-    SourceChanged(std::path::PathBuf),
-
+    /// It cannot be read.
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
-impl Error {
+impl PackError {
     pub(crate) fn damaged(file: &str, reason: impl ToString) -> Self {
         Self::Damaged { file: file.to_owned(), reason: reason.to_string() }
     }
@@ -50,20 +80,4 @@ impl Error {
     pub(crate) fn invalid(file: &str, reason: impl ToString) -> Self {
         Self::Invalid { file: file.to_owned(), reason: reason.to_string() }
     }
-}
-
-/// Parses a JSON document of ours, and blames the version first if that is not ours.
-pub(crate) fn parse_versioned<T: serde::de::DeserializeOwned>(
-    file: &str,
-    json: &[u8],
-) -> Result<T, Error> {
-    #[derive(serde::Deserialize)]
-    struct Version {
-        format: u64,
-    }
-    let Version { format } = serde_json::from_slice(json).map_err(|e| Error::damaged(file, e))?;
-    if format != u64::from(crate::FORMAT) {
-        return Err(Error::UnknownFormat { file: file.to_owned(), found: format });
-    }
-    serde_json::from_slice(json).map_err(|error| Error::invalid(file, error))
 }

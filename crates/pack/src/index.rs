@@ -1,49 +1,27 @@
 //! The index: which packs make an app version, and how its tasks start.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::Path;
 
+use boincpack_target::{CardRange, ComputeCapability, Os};
 use serde::{Deserialize, Serialize};
 
-use crate::error::parse_versioned;
-use crate::{Digest, Error, Span, TreePath};
+use crate::format::parse_versioned;
+use crate::{Digest, FORMATS, PackError, Span, TreePath};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Os {
-    Linux,
-    Windows,
-}
-
-impl Os {
-    /// The system that this program runs on.
-    pub const HOST: Self = if cfg!(windows) { Self::Windows } else { Self::Linux };
-
-    pub fn exe_suffix(self) -> &'static str {
-        match self {
-            Self::Linux => "",
-            Self::Windows => ".exe",
-        }
-    }
-}
-
-impl fmt::Display for Os {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Linux => "linux",
-            Self::Windows => "windows",
-        })
-    }
-}
-
+/// The one file from which the launcher learns what to install and run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Index {
+    /// The version of the format.
     pub format: u32,
+    /// The system that it is for.
     pub os: Os,
+    /// The packages' files.
     pub environment: TreeRef,
+    /// The recipe's own files.
     pub app: TreeRef,
+    /// How the tasks start.
     pub job: Job,
 }
 
@@ -51,13 +29,17 @@ pub struct Index {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TreeRef {
+    /// The packs, in no order that matters.
     pub packs: Vec<PackRef>,
 }
 
+/// What an index says of one pack.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PackRef {
+    /// The hash of the whole file.
     pub sha256: Digest,
+    /// Its size in bytes.
     pub size: u64,
     /// The sum of its files' sizes before relocation. A pack that lists another sum is refused.
     pub installed_size: u64,
@@ -69,54 +51,97 @@ pub struct PackRef {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Job {
-    pub tasks: Vec<Task>,
+    /// The tasks, in order.
+    pub tasks: Vec<TaskCommand>,
     /// Folders that go before the system's in `PATH`.
     pub path: Vec<String>,
+    /// The variables that every task gets.
     pub variables: BTreeMap<String, String>,
     /// The CPUs to use when no client says how many it reserved.
     pub cpus: f64,
+    /// The workunit's inputs, by their names in the slot.
     pub inputs: Vec<TreePath>,
+    /// Its outputs.
     pub outputs: Vec<TreePath>,
-    /// If the GPU code is split: the lowest and highest compute capability that it serves, times ten.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cards: Option<(u32, Option<u32>)>,
+    /// The cards that it serves, if its GPU code is split.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "as_architectures")]
+    pub cards: Option<CardRange>,
 }
 
+/// How one task starts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Task {
+pub struct TaskCommand {
+    /// Its name in the recipe.
     pub name: String,
     /// The program, then its arguments.
     pub run: Vec<String>,
+    /// The variables that it gets on top of the job's.
     pub variables: BTreeMap<String, String>,
+    /// How long it usually takes, for a task that reports no progress.
     pub expected_seconds: Option<f64>,
 }
 
+/// An index writes the cards from 7.5 to 7.9 as `[75, 79]`.
+mod as_architectures {
+    use serde::{Deserializer, Serializer};
+
+    use super::*;
+
+    pub fn serialize<S: Serializer>(cards: &Option<CardRange>, to: S) -> Result<S::Ok, S::Error> {
+        let number = ComputeCapability::architecture;
+        cards.map(|cards| (number(cards.lowest), cards.highest.map(number))).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<CardRange>, D::Error> {
+        let ends = Option::deserialize(from)?;
+        Ok(ends.map(|(lowest, highest)| CardRange::of_architectures(lowest, highest)))
+    }
+}
+
 impl Job {
-    /// The launcher's arguments in `job.xml`. The second takes a task's name.
+    /// The launcher's argument in `job.xml` that installs.
     pub const INSTALL_FLAG: &str = "--boincpack-install";
+    /// The argument that runs one task, whose name follows.
     pub const TASK_FLAG: &str = "--boincpack-task";
     /// Where the launcher tells a stock wrapper its progress.
     pub const PROGRESS_FILE: &str = "boincpack-progress";
+    /// Tells a task its GPU memory tier.
+    pub const TIER_VARIABLE: &str = "BOINCPACK_GPU_TIER";
+
+    /// The launcher's name in a slot.
+    pub fn launcher_name(os: Os) -> String {
+        format!("boincpack{}", os.exe_suffix())
+    }
 }
 
 impl Index {
     /// The name by which a slot knows the index.
     pub const LOGICAL_NAME: &str = "boincpack.index";
+    /// How an index's file name ends.
     pub const EXTENSION: &str = ".index";
 
-    pub fn read(path: &Path) -> Result<Self, Error> {
+    /// An index in the lowest format that holds it. A feature that needs a later one is tested for here.
+    pub fn new(os: Os, environment: TreeRef, app: TreeRef, job: Job) -> Self {
+        Self { format: FORMATS.oldest, os, environment, app, job }
+    }
+
+    /// Reads an index file.
+    pub fn read(path: &Path) -> Result<Self, PackError> {
         Self::parse(&path.display().to_string(), &fs_err::read(path)?)
     }
 
-    pub fn parse(file: &str, json: &[u8]) -> Result<Self, Error> {
-        parse_versioned(file, json)
+    /// Parses an index. `file` names it in errors.
+    pub fn parse(file: &str, json: &[u8]) -> Result<Self, PackError> {
+        parse_versioned(file, json, FORMATS)
     }
 
+    /// The bytes of its file.
     pub fn to_bytes(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("an index has string keys")
     }
 
+    /// The packs of both trees.
     pub fn packs(&self) -> impl Iterator<Item = &PackRef> {
         self.environment.packs.iter().chain(&self.app.packs)
     }
@@ -130,6 +155,7 @@ impl TreeRef {
         Digest::of(digests.as_flattened())
     }
 
+    /// The bytes that the tree's files take.
     pub fn installed_size(&self) -> u64 {
         let sizes = self.packs.iter().map(|pack| pack.installed_size);
         sizes.fold(0, u64::saturating_add)
@@ -137,6 +163,7 @@ impl TreeRef {
 }
 
 impl PackRef {
+    /// The name that it ships under.
     pub fn file_name(&self) -> String {
         self.sha256.shipped_name(".pack")
     }
@@ -148,5 +175,6 @@ impl Digest {
         format!("{}{}{suffix}", Self::SHIPPED_PREFIX, self.short(24))
     }
 
+    /// How the name of every shipped file starts.
     pub const SHIPPED_PREFIX: &str = "bp-";
 }

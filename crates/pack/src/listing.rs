@@ -3,26 +3,41 @@
 use serde::{Deserialize, Serialize};
 
 use crate::relocate::Relocations;
-use crate::{Digest, Filter, TreePath};
+use crate::{Digest, FORMATS, Filter, TreePath};
 
 /// The largest blob, and so the most that a reader holds besides its window.
-pub(crate) const MAX_BLOB: u64 = 8 << 20;
+pub const MAX_BLOB: u64 = 8 << 20;
 pub(crate) const MAX_WINDOW_LOG: u32 = 27;
-pub(crate) const MAX_LISTING: u64 = 256 << 20;
-pub(crate) const TAR_BLOCK: u64 = 512;
+/// The largest listing that a reader takes.
+pub const MAX_LISTING: u64 = 256 << 20;
+/// Members of a tar archive are padded to a multiple of this.
+pub const TAR_BLOCK: u64 = 512;
 
+/// What one pack holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Listing {
+    /// The version of the format.
     pub format: u32,
+    /// Where its blobs are.
     pub frames: Vec<Frame>,
+    /// Its files, links and empty folders.
     pub entries: Vec<Entry>,
 }
 
 impl Listing {
+    /// A listing in the lowest format that holds it. A feature that needs a later one is tested for here.
+    pub fn new(frames: Vec<Frame>, entries: Vec<Entry>) -> Self {
+        Self { format: FORMATS.oldest, frames, entries }
+    }
+
     /// The sum of its files' sizes before relocation.
     pub fn installed_size(&self) -> u64 {
-        self.entries.iter().filter_map(Entry::file).map(File::size).fold(0, u64::saturating_add)
+        self.entries
+            .iter()
+            .filter_map(Entry::file)
+            .map(ListedFile::size)
+            .fold(0, u64::saturating_add)
     }
 }
 
@@ -30,8 +45,11 @@ impl Listing {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Span {
+    /// Where it starts in the pack.
     pub offset: u64,
+    /// Its length in bytes.
     pub len: u64,
+    /// Its hash.
     pub sha256: Digest,
 }
 
@@ -39,8 +57,11 @@ pub struct Span {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Frame {
+    /// Its compressed bytes.
     pub span: Span,
+    /// The base-2 logarithm of the window that decoding it needs.
     pub window_log: u32,
+    /// Its blobs, in order.
     pub blobs: Vec<Blob>,
 }
 
@@ -51,73 +72,94 @@ impl Frame {
     }
 }
 
+/// A piece of a file, stored once.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Blob {
     /// The hash of the bytes once the filter is undone.
     pub id: Digest,
+    /// Its length in bytes.
     pub len: u64,
+    /// The rewrite that it is stored under.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub filter: Option<Filter>,
 }
 
+/// One path of a tree.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Entry {
+    /// The path.
     pub path: TreePath,
-    pub is: Kind,
+    /// What stands there.
+    pub is: EntryKind,
 }
 
 impl Entry {
-    pub fn file(&self) -> Option<&File> {
+    /// The file, if it is one.
+    pub fn file(&self) -> Option<&ListedFile> {
         match &self.is {
-            Kind::File(file) => Some(file),
+            EntryKind::File(file) => Some(file),
             _ => None,
         }
     }
 }
 
+/// What can stand at a path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
-    File(File),
+pub enum EntryKind {
+    /// A plain file.
+    File(ListedFile),
+    /// A symbolic link, with its target.
     Symlink(String),
+    /// A folder with nothing in it.
     Folder,
 }
 
+/// How a file is put together on a host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct File {
+pub struct ListedFile {
     /// 0o644 or 0o755.
     pub mode: u32,
     /// The hash of the extents in order: the installed file before relocation.
     pub sha256: Digest,
+    /// Its bytes, in order.
     pub extents: Vec<Extent>,
+    /// The places where it names its install folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub relocations: Option<Relocations>,
 }
 
-impl File {
+impl ListedFile {
+    /// Its size before relocation.
     pub fn size(&self) -> u64 {
         total_len(&self.extents)
     }
 }
 
+/// A stretch of a file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Extent {
     /// A range of a blob, which may be in any pack of the same tree.
     Blob {
+        /// The blob's hash.
         id: Digest,
+        /// Where the range starts in the blob.
         offset: u64,
+        /// Its length in bytes.
         len: u64,
     },
+    /// Bytes that the listing itself holds.
     Literal(#[serde(with = "hex")] Vec<u8>),
     /// Zeros that need no disk.
     Hole(u64),
 }
 
 impl Extent {
+    /// Its length in bytes.
     pub fn size(&self) -> u64 {
         match self {
             Self::Blob { len, .. } | Self::Hole(len) => *len,
@@ -125,7 +167,8 @@ impl Extent {
         }
     }
 
-    pub(crate) fn slice(&self, start: u64, len: u64) -> Self {
+    /// The `len` bytes from `start` on.
+    pub fn slice(&self, start: u64, len: u64) -> Self {
         match self {
             Self::Blob { id, offset, .. } => Self::Blob { id: *id, offset: offset + start, len },
             Self::Literal(bytes) => Self::Literal(bytes[start as usize..][..len as usize].to_vec()),

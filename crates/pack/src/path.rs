@@ -14,6 +14,7 @@ pub struct TreePath(String);
 impl TreePath {
     const LONGEST: usize = 2048;
 
+    /// Takes a path, or says why it is not a plain one inside the tree.
     pub fn new(path: impl Into<String>) -> Result<Self, String> {
         let path = path.into();
         if path.len() > Self::LONGEST || path.split('/').any(|part| part.len() > 255) {
@@ -26,14 +27,17 @@ impl TreePath {
         Ok(Self(path))
     }
 
+    /// The path as text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
+    /// The folder that holds it, unless that is the tree's root.
     pub fn parent(&self) -> Option<&str> {
         self.0.rsplit_once('/').map(|(parent, _)| parent)
     }
 
+    /// Its last part.
     pub fn file_name(&self) -> &str {
         self.0.rsplit_once('/').map_or(&self.0, |(_, name)| name)
     }
@@ -43,6 +47,7 @@ impl TreePath {
         self.0.match_indices('/').map(|(end, _)| &self.0[..end])
     }
 
+    /// Where it lies once the tree stands at `root`.
     pub fn under(&self, root: &Path) -> PathBuf {
         let mut path = root.to_owned();
         path.extend(self.0.split('/'));

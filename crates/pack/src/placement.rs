@@ -3,23 +3,26 @@
 use std::io::{self, Read};
 
 use crate::listing::{splice, total_len};
-use crate::relocate::Site;
-use crate::{Error, Extent, File, Hasher, TreePath};
+use crate::relocate::RelocationSite;
+use crate::{Extent, Hasher, ListedFile, PackError, TreePath};
 
 /// A file whose relocations have become literal extents, so that writing it needs no search.
-pub struct Placed<'a> {
-    pub file: &'a File,
+pub struct RelocatedFile<'a> {
+    /// The file as it is listed.
+    pub file: &'a ListedFile,
+    /// Its bytes under this install folder.
     pub extents: Vec<Extent>,
-    filled: Vec<(&'a Site, Vec<u8>)>,
+    filled: Vec<(&'a RelocationSite, Vec<u8>)>,
 }
 
-impl<'a> Placed<'a> {
-    pub fn new(path: &TreePath, file: &'a File, prefix: &[u8]) -> Result<Self, Error> {
+impl<'a> RelocatedFile<'a> {
+    /// Writes `prefix` into each of the file's relocations.
+    pub fn new(path: &TreePath, file: &'a ListedFile, prefix: &[u8]) -> Result<Self, PackError> {
         let mut filled = Vec::new();
         if let Some(relocations) = &file.relocations {
             for site in &relocations.sites {
                 let bytes = relocations.filled(site, prefix);
-                let bytes = bytes.map_err(|placeholder_len| Error::PrefixTooLong {
+                let bytes = bytes.map_err(|placeholder_len| PackError::PrefixTooLong {
                     path: path.to_string(),
                     prefix_len: prefix.len(),
                     placeholder_len,
@@ -34,6 +37,7 @@ impl<'a> Placed<'a> {
         Ok(Self { file, extents, filled })
     }
 
+    /// Its size on disk.
     pub fn size(&self) -> u64 {
         total_len(&self.extents)
     }

@@ -3,23 +3,30 @@
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
+/// The places where one file names its install folder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Relocations {
+    /// The text that stands for that folder.
     pub placeholder: String,
-    pub sites: Vec<Site>,
+    /// The places, in order.
+    pub sites: Vec<RelocationSite>,
 }
 
+/// One such place.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Site {
+pub struct RelocationSite {
+    /// Where it starts in the file.
     pub offset: u64,
+    /// How the folder is written there.
     pub style: Style,
     /// The bytes at `offset` as packed.
     #[serde(with = "hex")]
     pub original: Vec<u8>,
 }
 
+/// How an install folder is written into a file.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Style {
@@ -39,7 +46,7 @@ const LONGEST_SHEBANG: usize = 127;
 impl Relocations {
     /// The bytes that take the place of `site`. A C string with no room for `prefix` gives the
     /// length of the longest prefix that fits.
-    pub fn filled(&self, site: &Site, prefix: &[u8]) -> Result<Vec<u8>, usize> {
+    pub fn filled(&self, site: &RelocationSite, prefix: &[u8]) -> Result<Vec<u8>, usize> {
         let mut filled = replace(&site.original, self.placeholder.as_bytes(), prefix);
         match site.style {
             Style::Text => {}

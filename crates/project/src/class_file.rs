@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use boincpack_boinc::server::{GpuNeeds, PlanClass, plan_class_spec};
-use boincpack_boinc::xml::{Element, spans, without_comments};
+use boincpack_boinc::xml::{Element, Token, tokens, without_comments};
 use memchr::memmem;
 
 pub struct ClassFile {
@@ -32,8 +32,7 @@ impl ClassFile {
 
 fn stricter(old: &PlanClass, new: &PlanClass) -> PlanClass {
     let gpu = old.gpu.as_ref().zip(new.gpu.as_ref()).map(|(old, new)| GpuNeeds {
-        min_capability: old.min_capability.max(new.min_capability),
-        max_capability: old.max_capability.into_iter().chain(new.max_capability).min(),
+        cards: old.cards.overlap(new.cards),
         min_cuda_version: old.min_cuda_version.max(new.min_cuda_version),
         min_driver_version: old.min_driver_version.max(new.min_driver_version),
         ram_mib: old.ram_mib.max(new.ram_mib),
@@ -55,11 +54,8 @@ pub fn changed(old: &[u8], new: &[u8]) -> Vec<String> {
 
 /// Each class's name and place.
 fn classes(xml: &[u8]) -> Vec<(String, Range<usize>)> {
-    let masked = without_comments(xml);
-    let named = |span: Range<usize>| {
-        (Element(&masked[span.clone()]).text("name").unwrap_or_default(), span)
-    };
-    spans(&masked, "<plan_class>", "</plan_class>").into_iter().map(named).collect()
+    let located = Element(xml).located("plan_class");
+    located.map(|(place, class)| (class.text("name").unwrap_or_default(), place)).collect()
 }
 
 /// A class as it reads, whatever its layout and comments.
@@ -82,9 +78,12 @@ fn merge(theirs: Option<&[u8]>, ours: &[PlanClass]) -> Result<Vec<u8>> {
         masked.trim_ascii_start().starts_with(b"<") && !masked.contains(&0),
         "it is empty, is UTF-16 or starts with a byte order mark, so BOINC cannot read it"
     );
-    let count = |tag: &str| memmem::find_iter(&masked, tag.as_bytes()).count();
-    ensure!(count("<plan_class>") == count("</plan_class>"), "a <plan_class> in it is not closed");
-    let line_end = if count("\r\n") > 0 { "\r\n" } else { "\n" };
+    let count = |wanted| tokens(&masked).filter(|(_, token)| *token == wanted).count();
+    ensure!(
+        count(Token::Open("plan_class")) == count(Token::Close("plan_class")),
+        "a <plan_class> in it is not closed"
+    );
+    let line_end = if memmem::find(&masked, b"\r\n").is_some() { "\r\n" } else { "\n" };
     for class in ours {
         let alone = plan_class_spec(std::slice::from_ref(class)).replace('\n', line_end);
         let text = &alone[classes(alone.as_bytes())[0].1.clone()];
@@ -94,8 +93,8 @@ fn merge(theirs: Option<&[u8]>, ours: &[PlanClass]) -> Result<Vec<u8>> {
         match classes(&merged).into_iter().find(|(name, _)| *name == class.name) {
             Some((_, span)) => drop(merged.splice(span, text.bytes())),
             None => {
-                let end = memmem::find(&without_comments(&merged), b"</plan_classes>");
-                let end = end.context("it has no </plan_classes>")?;
+                let end = tokens(&merged).find(|(_, token)| *token == Token::Close("plan_classes"));
+                let end = end.context("it has no </plan_classes>")?.0.start;
                 merged.splice(end..end, format!("    {text}{line_end}").bytes());
             }
         }

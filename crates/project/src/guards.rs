@@ -15,13 +15,21 @@ use crate::{AppVersion, Project, class_file};
 /// Something that is refused unless `--allow` names it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Risk {
+    /// Another app would lose its plan class.
     LostClass,
+    /// The feeder would load more versions than it can.
     TooManyVersions,
+    /// Older versions would still be sent, in classes that this release lacks.
     StaleClasses,
+    /// Workunits that are queued name other files.
     QueuedWorkunits,
+    /// Every volunteer would get a beta release.
     PublicBeta,
+    /// A cell of the beta release has no successful result.
     Untested,
+    /// A cell would be left with no version.
     LastVersion,
+    /// The stable app would go back to older content.
     Downgrade,
 }
 
@@ -37,6 +45,7 @@ impl Risk {
         (Self::Downgrade, "downgrade"),
     ];
 
+    /// Its name after `--allow`.
     pub fn name(self) -> &'static str {
         Self::ALL[self as usize].1
     }
@@ -67,13 +76,13 @@ pub(crate) fn how_to_register(release: &Manifest) -> String {
 }
 
 /// A project's state once a release is in it.
-pub(crate) struct Outcome<'a> {
+pub(crate) struct Forecast<'a> {
     pub release: &'a Manifest,
     pub versions: &'a [AppVersion],
     pub classes: &'a ClassFile,
 }
 
-impl Outcome<'_> {
+impl Forecast<'_> {
     pub fn risks(&self) -> impl Iterator<Item = (Risk, String)> {
         [self.lost_classes(), self.too_many(), self.stale()].into_iter().flatten()
     }
@@ -91,9 +100,10 @@ impl Outcome<'_> {
         let others = self
             .versions
             .iter()
-            .filter(|one| one.app != self.release.app && one.is_loaded(self.versions));
-        let lost =
-            listed(others.filter(|one| !one.plan_class.is_empty() && is_lost(&one.plan_class)));
+            .filter(|offered| offered.app != self.release.app && offered.is_loaded(self.versions));
+        let lost = listed(
+            others.filter(|offered| !offered.plan_class.is_empty() && is_lost(&offered.plan_class)),
+        );
         let cause = match before {
             None => {
                 "creating plan_class_spec.xml turns BOINC's built-in classes off; write theirs into that file first"
@@ -107,7 +117,8 @@ impl Outcome<'_> {
     }
 
     fn too_many(&self) -> Option<(Risk, String)> {
-        let loaded = self.versions.iter().filter(|one| one.is_loaded(self.versions)).count();
+        let loaded =
+            self.versions.iter().filter(|offered| offered.is_loaded(self.versions)).count();
         let cause = format!(
             "the feeder would load {loaded} versions, and exits at {MOST_LOADED_VERSIONS}; retire some first"
         );
@@ -115,11 +126,10 @@ impl Outcome<'_> {
     }
 
     fn stale(&self) -> Option<(Risk, String)> {
-        let older = self
-            .versions
-            .iter()
-            .filter(|one| one.app == self.release.app && one.version < self.release.version);
-        let stale = listed(older.filter(|one| one.is_sent(self.versions)));
+        let older = self.versions.iter().filter(|offered| {
+            offered.app == self.release.app && offered.version < self.release.version
+        });
+        let stale = listed(older.filter(|offered| offered.is_sent(self.versions)));
         let fix = "add --retire, with --allow last-version if a cell is meant to end";
         (!stale.is_empty()).then(|| {
             (
@@ -209,7 +219,7 @@ impl Project<'_> {
         for row in self.query(&statement, &Vec::from_iter(parameters))? {
             let template = self.shell.read(&row.text(0))?.unwrap_or_default();
             let expected =
-                Element(&template).all("file_ref").filter_map(|file| file.text("open_name"));
+                Element(&template).children("file_ref").filter_map(|file| file.text("open_name"));
             if row.text(2) != "1"
                 || BTreeSet::from_iter(expected) != BTreeSet::from_iter(outputs.iter().cloned())
             {

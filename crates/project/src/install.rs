@@ -12,8 +12,8 @@ use crate::database::Parameter::Text;
 use crate::guards::how_to_register;
 use crate::offered::add_cells;
 use crate::records::record_folder;
-use crate::shell::Turn;
-use crate::{Project, Step};
+use crate::shell::ProjectLock;
+use crate::{Project, PublishStep};
 
 /// Arguments: the path, hash and mode. The hash shows that the input was not cut short.
 const PUT_FILE: &str = r#"mkdir -p "$(dirname "$1")"; path=$(readlink -f "$1"); new=${path%/*}/.boincpack-incoming
@@ -40,50 +40,55 @@ const UPDATE_VERSIONS: &str = r#"log=boincpack/update_versions.log
 impl Project<'_> {
     pub(crate) fn make(
         &self,
-        turn: &Turn,
-        step: &Step,
+        lock: &ProjectLock,
+        step: &PublishStep,
         folder: &Path,
         release: &Manifest,
     ) -> Result<()> {
         let Manifest { app, version, .. } = release;
         match step {
-            Step::Upload { name, size, source: (path, sha256), is_program } => {
+            PublishStep::Upload { name, size, source: (path, sha256), is_program } => {
                 self.reporter.step(&format!("Copying {name}"), *size);
                 let (target, mode) = (
                     format!("{}/{name}", self.download_dir),
                     if *is_program { "755" } else { "644" },
                 );
-                self.put(turn, [&target, &sha256.to_string(), mode], fs_err::File::open(path)?)
+                self.put(lock, [&target, &sha256.to_string(), mode], fs_err::File::open(path)?)
             }
-            Step::Template { path, bytes } => {
-                self.put(turn, [path, &Digest::of(bytes).to_string(), "664"], &bytes[..])
+            PublishStep::Template { path, bytes } => {
+                self.put(lock, [path, &Digest::of(bytes).to_string(), "664"], &bytes[..])
             }
-            Step::PlanClasses { bytes, .. } => {
+            PublishStep::PlanClasses { bytes, .. } => {
                 let keep = r#"[ ! -e "$1" ] || [ -e "$2" ] || cp "$1" "$2""#;
                 let copy = format!("{}/{PLAN_CLASS_FILE}.before", record_folder(app, *version));
-                self.shell.change(turn, keep, &[PLAN_CLASS_FILE, &copy], |_| Ok(()))?;
-                self.put(turn, [PLAN_CLASS_FILE, &Digest::of(bytes).to_string(), "664"], &bytes[..])
+                self.shell.change(lock, keep, &[PLAN_CLASS_FILE, &copy], |_| Ok(()))?;
+                self.put(lock, [PLAN_CLASS_FILE, &Digest::of(bytes).to_string(), "664"], &bytes[..])
             }
-            Step::Record => {
+            PublishStep::Record => {
                 let files = release
                     .files
                     .keys()
                     .map(ToString::to_string)
                     .chain([MANIFEST_FILE, PUBLIC_KEY_FILE].map(str::to_owned));
                 let arguments = ["boincpack/.incoming".to_owned(), record_folder(app, *version)];
-                self.put_folder(turn, LINK_APPS, &arguments, folder, files.collect())
+                self.put_folder(lock, LINK_APPS, &arguments, folder, files.collect())
             }
-            Step::Version => self.put_version(turn, folder, release),
-            Step::ExactProgress => self
+            PublishStep::Version => self.put_version(lock, folder, release),
+            PublishStep::ExactProgress => self
                 .query("UPDATE app SET fraction_done_exact = 1 WHERE name = ?", &[Text(app)])
                 .map(drop),
-            Step::UpdateVersions => self.update_versions(turn, release),
-            Step::Retire { versions } => self.deprecate(turn, versions),
+            PublishStep::UpdateVersions => self.update_versions(lock, release),
+            PublishStep::Retire { versions } => self.deprecate(lock, versions),
         }
     }
 
-    fn put(&self, turn: &Turn, arguments: [&str; 3], mut source: impl Read + Send) -> Result<()> {
-        let put = self.shell.change(turn, PUT_FILE, &arguments, |stdin| {
+    fn put(
+        &self,
+        lock: &ProjectLock,
+        arguments: [&str; 3],
+        mut source: impl Read + Send,
+    ) -> Result<()> {
+        let put = self.shell.change(lock, PUT_FILE, &arguments, |stdin| {
             let mut buffer = vec![0; 1 << 20];
             loop {
                 match source.read(&mut buffer)? {
@@ -97,7 +102,7 @@ impl Project<'_> {
         put.map(drop).with_context(|| format!("cannot write {} in the project", arguments[0]))
     }
 
-    fn put_version(&self, turn: &Turn, folder: &Path, release: &Manifest) -> Result<()> {
+    fn put_version(&self, lock: &ProjectLock, folder: &Path, release: &Manifest) -> Result<()> {
         let target = format!("apps/{}/{}", release.app, release.version);
         let mut arguments =
             vec!["apps/.boincpack-incoming".to_owned(), target.clone(), self.download_dir.clone()];
@@ -117,13 +122,13 @@ impl Project<'_> {
                     .filter_map(|path| Some(format!("{own}/{}", path.file_name()?.display()))),
             );
         }
-        self.put_folder(turn, LINK_FILES, &arguments, &folder.join(target), files)
+        self.put_folder(lock, LINK_FILES, &arguments, &folder.join(target), files)
     }
 
     /// Sends `files` from `source`, and has `finish` complete the folder before it appears.
     fn put_folder(
         &self,
-        turn: &Turn,
+        lock: &ProjectLock,
         finish: &str,
         arguments: &[String],
         source: &Path,
@@ -131,7 +136,7 @@ impl Project<'_> {
     ) -> Result<()> {
         let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
         let put =
-            self.shell.change(turn, &[UNPACK, finish, APPEAR].join("\n"), &arguments, |stdin| {
+            self.shell.change(lock, &[UNPACK, finish, APPEAR].join("\n"), &arguments, |stdin| {
                 let mut archive = tar::Builder::new(stdin);
                 let mut add = |name: &str, bytes: &[u8]| -> io::Result<()> {
                     let mut header = tar::Header::new_gnu();
@@ -146,11 +151,11 @@ impl Project<'_> {
         put.map(drop).with_context(|| format!("cannot make {} in the project", arguments[1]))
     }
 
-    fn update_versions(&self, turn: &Turn, release: &Manifest) -> Result<()> {
+    fn update_versions(&self, lock: &ProjectLock, release: &Manifest) -> Result<()> {
         self.reporter.step("Running update_versions", 0);
         let log = self
             .shell
-            .change(turn, UPDATE_VERSIONS, &[], |_| Ok(()))
+            .change(lock, UPDATE_VERSIONS, &[], |_| Ok(()))
             .context("bin/update_versions failed")?;
         log.lines().for_each(|line| self.reporter.note(&format!("  | {line}")));
         // It exits with 0 whatever happens.

@@ -7,10 +7,10 @@ use anyhow::{Context, Result, ensure};
 use boincpack_pack::Digest;
 use boincpack_release::{Manifest, VersionDir};
 
-use crate::{Project, Step};
+use crate::{Project, PublishStep};
 
 impl Project<'_> {
-    pub(crate) fn uploads(&self, folder: &Path, release: &Manifest) -> Result<Vec<Step>> {
+    pub(crate) fn uploads(&self, folder: &Path, release: &Manifest) -> Result<Vec<PublishStep>> {
         const HASH: &str = r#"while read -r name; do if [ -e "$1/$name" ]; then echo "$name $(sha256sum <"$1/$name")"; fi; done"#;
         let mut missing = BTreeMap::new();
         for cell in &release.cells {
@@ -18,7 +18,7 @@ impl Project<'_> {
             for (name, file) in &cell.files {
                 let path = version.folder.join(name);
                 let is_program = version.programs().any(|program| program == path);
-                let step = Step::Upload {
+                let step = PublishStep::Upload {
                     name: name.clone(),
                     size: file.size,
                     source: (path, file.sha256),
@@ -51,7 +51,7 @@ impl Project<'_> {
         &self,
         folder: &Path,
         release: &Manifest,
-        steps: &mut Vec<Step>,
+        steps: &mut Vec<PublishStep>,
     ) -> Result<[String; 2]> {
         const LIST: &str =
             r#"for path in "$1" "$1"_*; do if [ -f "$path" ]; then sha256sum "$path"; fi; done"#;
@@ -74,7 +74,7 @@ impl Project<'_> {
                     format!("{} in the project is not this release's; move it away", names[1])
                 })?
                 .clone();
-            steps.push(Step::Template { path: path.clone(), bytes });
+            steps.push(PublishStep::Template { path: path.clone(), bytes });
         }
         Ok(paths)
     }

@@ -7,13 +7,18 @@ use serde::Serialize;
 
 use crate::Project;
 
+/// One app version in a project.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct AppVersion {
     /// 0 for one that is not in the database.
     pub id: u64,
+    /// The app's name.
     pub app: String,
+    /// Its number.
     pub version: Version,
+    /// BOINC's name for its system.
     pub boinc_platform: String,
+    /// Its plan class, or nothing.
     pub plan_class: String,
     /// Neither it nor its app or platform is deprecated.
     pub is_live: bool,
@@ -45,16 +50,16 @@ impl AppVersion {
     }
 
     /// Whether the scheduler sends it for new work: it is the highest live one in its class.
-    pub(crate) fn is_sent(&self, all: &[Self]) -> bool {
-        let is_superseded = all.iter().any(|other| {
+    pub(crate) fn is_sent(&self, versions: &[Self]) -> bool {
+        let is_superseded = versions.iter().any(|other| {
             other.is_live && other.shares_class_with(self) && other.version > self.version
         });
         self.is_live && self.version.number() >= self.min_version && !is_superseded
     }
 
-    pub(crate) fn is_loaded(&self, all: &[Self]) -> bool {
+    pub(crate) fn is_loaded(&self, versions: &[Self]) -> bool {
         match self.min_version {
-            0 => self.is_sent(all),
+            0 => self.is_sent(versions),
             least => self.is_live && self.version.number() >= least,
         }
     }
@@ -62,16 +67,18 @@ impl AppVersion {
 
 /// Adds the cells that `versions` lack, and counts them.
 pub(crate) fn add_cells(release: &Manifest, versions: &mut Vec<AppVersion>) -> Result<usize> {
-    let min_version =
-        versions.iter().find(|one| one.app == release.app).map_or(0, |one| one.min_version);
+    let min_version = versions
+        .iter()
+        .find(|offered| offered.app == release.app)
+        .map_or(0, |offered| offered.min_version);
     let before = versions.len();
     for cell in
         release.cells.iter().map(|cell| AppVersion { min_version, ..AppVersion::of(release, cell) })
     {
-        match versions.iter().find(|one| one.is_same(&cell)) {
-            Some(one) => ensure!(
-                one.is_live,
-                "{one} is retired; reissue it with `rollback`, or give it the next number"
+        match versions.iter().find(|offered| offered.is_same(&cell)) {
+            Some(offered) => ensure!(
+                offered.is_live,
+                "{offered} is retired; reissue it with `rollback`, or give it the next number"
             ),
             None => versions.push(cell),
         }

@@ -11,7 +11,7 @@ use boincpack_release::{Manifest, diff};
 use serde::Serialize;
 
 use crate::class_file::{self, ClassFile};
-use crate::guards::{Outcome, how_to_register};
+use crate::guards::{Forecast, how_to_register};
 use crate::offered::add_cells;
 use crate::survey::Survey;
 use crate::{AppVersion, Project, Risk};
@@ -19,49 +19,71 @@ use crate::{AppVersion, Project, Risk};
 /// In the order in which they are made. Volunteers get the release only from `UpdateVersions` on.
 #[derive(Serialize)]
 #[serde(tag = "step", rename_all = "snake_case")]
-pub enum Step {
+pub enum PublishStep {
+    /// Copy a shipped file to the download folder.
     Upload {
+        /// Its name.
         name: String,
+        /// Its size in bytes.
         size: u64,
+        /// Where it is here, and its hash.
         #[serde(skip)]
         source: (PathBuf, Digest),
+        /// Whether it needs the execute bit.
         #[serde(skip)]
         is_program: bool,
     },
+    /// Install a workunit template.
     Template {
+        /// Its path in the project.
         path: String,
+        /// Its text.
         #[serde(skip)]
         bytes: Vec<u8>,
     },
+    /// Store `release.json`.
     Record,
+    /// Write `plan_class_spec.xml`.
     PlanClasses {
+        /// The classes that are new or differ.
         changed: Vec<String>,
+        /// The whole new file.
         #[serde(skip)]
         bytes: Vec<u8>,
     },
+    /// Add the version's folders under `apps`.
     Version,
+    /// Have clients estimate time from progress.
     ExactProgress,
+    /// Run the project's `update_versions`.
     UpdateVersions,
+    /// Deprecate older versions.
     Retire {
+        /// Those versions.
         versions: Vec<AppVersion>,
     },
 }
 
+/// What publishing a release has done, or would do.
 #[derive(Serialize)]
 pub struct Publication {
+    /// The app's name.
     pub app: String,
+    /// The release's number.
     pub version: Version,
     /// The release that `downloads` stand against.
     pub previous: Option<Version>,
+    /// What each cell's volunteers download.
     pub downloads: Vec<diff::CellDiff>,
-    pub steps: Vec<Step>,
+    /// The changes to the project, in order.
+    pub steps: Vec<PublishStep>,
     /// What is left for a person to do.
     pub advice: Vec<String>,
 }
 
 /// How the version comes to be in the database.
 #[derive(Clone, Copy, PartialEq)]
-enum Entry {
+enum Registration {
     Done,
     /// We run `update_versions`.
     Ours,
@@ -88,34 +110,38 @@ impl Project<'_> {
         let previous = earlier.map_or(Ok(None), |(_, number)| self.record(app, *number))?;
         let classes = self.class_file(release, previous.as_ref())?;
         let (is_in_database, retired) = self.guard(release, &survey, &classes, retires, allowed)?;
-        let entry = self.entry(is_in_database)?;
+        let registration = self.registration(is_in_database)?;
         ensure!(
-            !retires || matches!(entry, Entry::Done | Entry::Ours),
+            !retires || matches!(registration, Registration::Done | Registration::Ours),
             "the project has no bin/update_versions to run first; drop --retire"
         );
 
         let mut steps = self.uploads(folder, release)?;
         let templates = self.templates(folder, release, &mut steps)?;
         let is_recorded = survey.records.contains(&(app.clone(), *version));
-        let is_in_folders =
-            survey.in_folders.iter().any(|one| (&one.app, one.version) == (app, *version));
-        let is_awaited = matches!(entry, Entry::Ours | Entry::ByHand) && !classes.is_finished();
+        let is_in_folders = survey
+            .in_folders
+            .iter()
+            .any(|offered| (&offered.app, offered.version) == (app, *version));
+        let is_awaited = matches!(registration, Registration::Ours | Registration::ByHand)
+            && !classes.is_finished();
         let first_classes = if is_awaited { &classes.meanwhile } else { &classes.after };
-        steps.extend((!is_recorded).then_some(Step::Record));
+        steps.extend((!is_recorded).then_some(PublishStep::Record));
         steps.extend(class_step(classes.before.as_deref(), first_classes));
-        steps.extend((!is_in_folders).then_some(Step::Version));
-        steps.extend((self.has_database() && !is_in_database).then_some(Step::ExactProgress));
-        if entry == Entry::Ours {
-            steps.push(Step::UpdateVersions);
+        steps.extend((!is_in_folders).then_some(PublishStep::Version));
+        steps
+            .extend((self.has_database() && !is_in_database).then_some(PublishStep::ExactProgress));
+        if registration == Registration::Ours {
+            steps.push(PublishStep::UpdateVersions);
             steps.extend(class_step(Some(first_classes), &classes.after));
         }
-        steps.extend((!retired.is_empty()).then_some(Step::Retire { versions: retired }));
+        steps.extend((!retired.is_empty()).then_some(PublishStep::Retire { versions: retired }));
 
         let mut advice = Vec::new();
-        if !self.has_database() && !survey.in_folders.iter().any(|one| one.app == *app) {
+        if !self.has_database() && !survey.in_folders.iter().any(|offered| offered.app == *app) {
             advice.push(how_to_register(release));
         }
-        if matches!(entry, Entry::ByHand | Entry::Unseen) {
+        if matches!(registration, Registration::ByHand | Registration::Unseen) {
             advice.push("To add the version to the database, run in the project's folder:\n  bin/update_versions".to_owned());
             if *first_classes != classes.after {
                 advice.push("Then publish again, to finish the plan classes.".to_owned());
@@ -132,16 +158,16 @@ impl Project<'_> {
         Ok(Publication { app: app.clone(), version: *version, previous, downloads, steps, advice })
     }
 
-    fn entry(&self, is_in_database: bool) -> Result<Entry> {
+    fn registration(&self, is_in_database: bool) -> Result<Registration> {
         const CAN_UPDATE: &str = "if [ -x bin/update_versions ]; then echo yes; fi";
         Ok(if is_in_database {
-            Entry::Done
+            Registration::Done
         } else if !self.shell.text(CAN_UPDATE, &[])?.is_empty() {
-            Entry::Ours
+            Registration::Ours
         } else if self.has_database() {
-            Entry::ByHand
+            Registration::ByHand
         } else {
-            Entry::Unseen
+            Registration::Unseen
         })
     }
 
@@ -170,7 +196,7 @@ impl Project<'_> {
     ) -> Result<(bool, Vec<AppVersion>)> {
         let in_folders = &survey.in_folders;
         if !self.has_database() && !retires {
-            let lost = Outcome { release, versions: in_folders, classes }.lost_classes();
+            let lost = Forecast { release, versions: in_folders, classes }.lost_classes();
             return self
                 .refuse(Vec::from_iter(lost), &[Risk::LostClass])
                 .map(|()| (false, Vec::new()));
@@ -179,19 +205,19 @@ impl Project<'_> {
         let mut versions = survey.in_database.clone();
         let is_in_database = add_cells(release, &mut versions)? == 0;
         // update_versions also takes whatever else waits, such as a publication that stopped.
-        let waiting = in_folders
-            .iter()
-            .filter(|one| !is_in_database && !versions.iter().any(|known| known.is_same(one)));
+        let waiting = in_folders.iter().filter(|offered| {
+            !is_in_database && !versions.iter().any(|known| known.is_same(offered))
+        });
         versions.extend(Vec::from_iter(waiting.cloned()));
-        versions.sort_by_key(|one| one.version);
+        versions.sort_by_key(|offered| offered.version);
         let mut retired = Vec::new();
         if retires {
             let own: Vec<AppVersion> =
-                versions.iter().filter(|one| one.app == release.app).cloned().collect();
+                versions.iter().filter(|offered| offered.app == release.app).cloned().collect();
             retired = self.plan_retirement(&own, None, Some(release), allowed)?.retired;
-            versions.retain(|one| !retired.contains(one));
+            versions.retain(|offered| !retired.contains(offered));
         }
-        risks.extend(Outcome { release, versions: &versions, classes }.risks());
+        risks.extend(Forecast { release, versions: &versions, classes }.risks());
         self.refuse(risks, allowed).map(|()| (is_in_database, retired))
     }
 
@@ -218,7 +244,7 @@ impl Project<'_> {
     }
 }
 
-fn class_step(old: Option<&[u8]>, new: &[u8]) -> Option<Step> {
+fn class_step(old: Option<&[u8]>, new: &[u8]) -> Option<PublishStep> {
     let changed = class_file::changed(old.unwrap_or_default(), new);
-    (!changed.is_empty()).then(|| Step::PlanClasses { changed, bytes: new.to_vec() })
+    (!changed.is_empty()).then(|| PublishStep::PlanClasses { changed, bytes: new.to_vec() })
 }

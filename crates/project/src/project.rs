@@ -4,15 +4,17 @@ use anyhow::{Context, Result, anyhow};
 use boincpack_boinc::signing::PublicKey;
 use boincpack_boinc::xml::{Element, without_comments};
 use boincpack_release::PUBLIC_KEY_FILE;
+use boincpack_support::decoding::decode_lossy;
 use boincpack_support::progress::Reporter;
-use boincpack_support::text::decode_lossy;
 
 use crate::database::{Database, Parameter, Row};
 use crate::shell::Shell;
 
+/// An open project.
 pub struct Project<'a> {
     /// As the user wrote it.
     pub place: String,
+    /// The key that its volunteers trust.
     pub key: PublicKey,
     pub(crate) shell: Shell,
     pub(crate) download_dir: String,
@@ -48,6 +50,7 @@ impl<'a> Project<'a> {
         Ok(Self { place: place.to_owned(), key, shell, download_dir, reporter, database })
     }
 
+    /// Whether its database can be read.
     pub fn has_database(&self) -> bool {
         self.database.is_ok()
     }

@@ -4,9 +4,10 @@ use anyhow::{Result, ensure};
 use boincpack_release::{Channel, Manifest};
 
 use crate::guards::listed;
-use crate::{AppVersion, Project, Risk, State};
+use crate::{AppVersion, Project, Risk, VersionState};
 
 impl Project<'_> {
+    /// Fails if promoting `beta` runs a risk that is not `allowed`.
     pub fn ensure_promotable(&self, beta: &Manifest, allowed: &[Risk]) -> Result<()> {
         let (title, published) =
             (format!("{} {}", beta.app, beta.version), self.record(&beta.app, beta.version)?);
@@ -24,7 +25,7 @@ impl Project<'_> {
             self.reporter
                 .note(&format!("{}: {successes} successes, {failures} failures", cell.name()));
             untested.extend((successes == 0).then(|| cell.name()));
-            is_retired |= line.is_some_and(|line| line.state == State::Retired);
+            is_retired |= line.is_some_and(|line| line.state == VersionState::Retired);
         }
         let mut risks = Vec::new();
         if !untested.is_empty() {

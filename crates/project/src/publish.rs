@@ -1,4 +1,4 @@
-//! Publishing: verify, take the project's turn, plan, and make the steps.
+//! Publishing: verify, lock the project, plan, and make the steps.
 
 use std::path::Path;
 
@@ -19,25 +19,28 @@ impl Project<'_> {
         let release = self.verified(folder)?;
         self.warn_without_database("nothing guards its other apps and queued work");
         if let Some(cell) = release.cells.iter().find(|cell| {
-            !release.cells.iter().any(|one| one.platform == cell.platform && one.checks.was_tried)
+            !release
+                .cells
+                .iter()
+                .any(|sibling| sibling.platform == cell.platform && sibling.checks.was_tried)
         }) {
             let lacking = if release.checked { "trial run" } else { "checks" };
             self.reporter
                 .note(&format!("warning: {} of this release has had no {lacking}", cell.platform));
         }
-        let turn = (!is_dry_run).then(|| self.shell.take_turn(self.reporter)).transpose()?;
+        let lock = (!is_dry_run).then(|| self.shell.lock(self.reporter)).transpose()?;
         let publication = self.plan(folder, &release, allowed, retires)?;
-        if let Some(turn) = turn {
+        if let Some(lock) = lock {
             let made = publication
                 .steps
                 .iter()
-                .try_for_each(|step| self.make(&turn, step, folder, &release));
+                .try_for_each(|step| self.make(&lock, step, folder, &release));
             made.context(
                 "publishing stopped. Mend the cause and publish again, which finishes it",
             )?;
             // Also with nothing to retire, as the last run may have ended just before this.
             if retires {
-                self.have_database_reread(&turn)?;
+                self.have_database_reread(&lock)?;
             }
         }
         Ok(publication)

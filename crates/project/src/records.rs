@@ -45,8 +45,9 @@ impl Project<'_> {
         let record = |app: &str| highest(app).map_or(Ok(None), |version| self.record(app, version));
         let [own, other] = [channel, channel.other()].map(|channel| channel.app(name));
         let previous = record(&own)?;
-        let is_retired = (survey.in_database.iter())
-            .any(|one| one.app == own && Some(one.version) == highest(&own) && !one.is_live);
+        let is_retired = (survey.in_database.iter()).any(|offered| {
+            offered.app == own && Some(offered.version) == highest(&own) && !offered.is_live
+        });
         let ahead = record(&other)?.filter(|release| Some(release.version) > highest(&own));
         Ok(History {
             highest: highest(&own).max(highest(&other)),

@@ -8,11 +8,13 @@ use boincpack_release::{Cell, Manifest};
 use serde::Serialize;
 
 use crate::database::Parameter::Number;
-use crate::shell::Turn;
+use crate::shell::ProjectLock;
 use crate::{AppVersion, Project, Risk};
 
+/// What retiring has done, or would do.
 #[derive(Default, Serialize)]
 pub struct Retirement {
+    /// The versions that are no longer sent.
     pub retired: Vec<AppVersion>,
     /// Those that stay because nothing else serves their cell.
     pub kept: Vec<AppVersion>,
@@ -27,19 +29,19 @@ impl Project<'_> {
         allowed: &[Risk],
         is_dry_run: bool,
     ) -> Result<Retirement> {
-        let turn = (!is_dry_run).then(|| self.shell.take_turn(self.reporter)).transpose()?;
+        let lock = (!is_dry_run).then(|| self.shell.lock(self.reporter)).transpose()?;
         let (mut versions, records) = (self.versions_in_database()?, self.records()?);
-        versions.retain(|one| {
-            app.map_or(records.iter().any(|(app, _)| *app == one.app), |app| app == one.app)
+        versions.retain(|offered| {
+            app.map_or(records.iter().any(|(app, _)| *app == offered.app), |app| app == offered.app)
         });
         ensure!(
-            versions.iter().any(|one| version.is_none_or(|version| version == one.version)),
+            versions.iter().any(|offered| version.is_none_or(|version| version == offered.version)),
             "the project has no such app or version; `status` lists what it has, and --app names one"
         );
         let retirement = self.plan_retirement(&versions, version, None, allowed)?;
-        if let Some(turn) = turn {
-            self.deprecate(&turn, &retirement.retired)?;
-            self.have_database_reread(&turn)?;
+        if let Some(lock) = lock {
+            self.deprecate(&lock, &retirement.retired)?;
+            self.have_database_reread(&lock)?;
         }
         Ok(retirement)
     }
@@ -52,18 +54,18 @@ impl Project<'_> {
         coming: Option<&Manifest>,
         allowed: &[Risk],
     ) -> Result<Retirement> {
-        let live: Vec<&AppVersion> = versions.iter().filter(|one| one.is_live).collect();
+        let live: Vec<&AppVersion> = versions.iter().filter(|offered| offered.is_live).collect();
         let mut releases = BTreeMap::from_iter(
             coming.map(|release| ((release.app.clone(), release.version), Some(release.clone()))),
         );
-        for one in &live {
-            if let Entry::Vacant(entry) = releases.entry((one.app.clone(), one.version)) {
-                entry.insert(self.record(&one.app, one.version)?);
+        for offered in &live {
+            if let Entry::Vacant(entry) = releases.entry((offered.app.clone(), offered.version)) {
+                entry.insert(self.record(&offered.app, offered.version)?);
             }
         }
-        let cell = |one: &AppVersion| {
-            let release = releases[&(one.app.clone(), one.version)].as_ref()?;
-            release.cells.iter().find(|cell| AppVersion::of(release, cell).is_same(one))
+        let cell = |offered: &AppVersion| {
+            let release = releases[&(offered.app.clone(), offered.version)].as_ref()?;
+            release.cells.iter().find(|cell| AppVersion::of(release, cell).is_same(offered))
         };
         let is_alike = |(new, old): (&Cell, &Cell)| {
             new.platform == old.platform
@@ -76,11 +78,11 @@ impl Project<'_> {
                 && cell(heir).zip(cell(old)).is_none_or(is_alike)
         };
         let (going, mut staying): (Vec<&AppVersion>, Vec<_>) =
-            live.iter().partition(|one| match version {
-                Some(version) => one.version == version,
-                None => {
-                    live.iter().any(|other| other.app == one.app && other.version > one.version)
-                }
+            live.iter().partition(|offered| match version {
+                Some(version) => offered.version == version,
+                None => live
+                    .iter()
+                    .any(|other| other.app == offered.app && other.version > offered.version),
             });
         let mut retirement = Retirement::default();
         for old in going.into_iter().rev() {
@@ -97,23 +99,26 @@ impl Project<'_> {
     }
 
     /// One statement, so that either all go or none.
-    pub(crate) fn deprecate(&self, _: &Turn, versions: &[AppVersion]) -> Result<()> {
+    pub(crate) fn deprecate(&self, _: &ProjectLock, versions: &[AppVersion]) -> Result<()> {
         // Some have only just got their ids.
         let mut rows = self.versions_in_database()?;
-        rows.retain(|row| versions.iter().any(|one| one.is_same(row)));
+        rows.retain(|row| versions.iter().any(|offered| offered.is_same(row)));
         let versions = rows;
         if !versions.is_empty() {
             let statement = format!(
                 "UPDATE app_version SET deprecated = 1 WHERE id IN ({})",
                 vec!["?"; versions.len()].join(", ")
             );
-            self.query(&statement, &Vec::from_iter(versions.iter().map(|one| Number(one.id))))?;
+            self.query(
+                &statement,
+                &Vec::from_iter(versions.iter().map(|offered| Number(offered.id))),
+            )?;
         }
         Ok(())
     }
 
     /// Until then, the feeder goes on offering what it has loaded.
-    pub(crate) fn have_database_reread(&self, turn: &Turn) -> Result<()> {
-        self.shell.change(turn, "touch reread_db", &[], |_| Ok(())).map(drop)
+    pub(crate) fn have_database_reread(&self, lock: &ProjectLock) -> Result<()> {
+        self.shell.change(lock, "touch reread_db", &[], |_| Ok(())).map(drop)
     }
 }

@@ -17,9 +17,9 @@ pub struct Shell {
 }
 
 /// Keeps other runs from changing the project until it is dropped, or this process dies.
-pub struct Turn(Child);
+pub struct ProjectLock(Child);
 
-impl Drop for Turn {
+impl Drop for ProjectLock {
     fn drop(&mut self) {
         // This closes its input, at which it ends.
         let _ = self.0.wait();
@@ -92,7 +92,7 @@ impl Shell {
     /// A change may outlive a run that was killed, so each holds a lock of its own.
     pub fn change(
         &self,
-        _: &Turn,
+        _: &ProjectLock,
         script: &str,
         arguments: &[&str],
         input: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send,
@@ -105,14 +105,14 @@ impl Shell {
         Ok(String::from_utf8_lossy(&output).into_owned())
     }
 
-    pub fn take_turn(&self, reporter: &dyn Reporter) -> Result<Turn> {
+    pub fn lock(&self, reporter: &dyn Reporter) -> Result<ProjectLock> {
         const HOLD: &str = "mkdir -p boincpack; exec 8>>boincpack/run.lock
             flock -n 8 || { echo waiting; flock 8; }
             flock boincpack/step.lock true; echo held; cat";
         let mut holder =
             self.command(HOLD, &[])?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let lines = BufReader::new(holder.stdout.take().expect("piped")).lines();
-        let turn = Turn(holder);
+        let lock = ProjectLock(holder);
         let mut lines = lines.map_while(Result::ok).inspect(|line| {
             if line == "waiting" {
                 reporter.note("Waiting for another run that is changing the project.");
@@ -122,7 +122,7 @@ impl Shell {
             lines.any(|line| line == "held"),
             "cannot lock the project; check that you may write to its folder"
         );
-        Ok(turn)
+        Ok(lock)
     }
 }
 

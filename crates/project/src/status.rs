@@ -7,58 +7,69 @@ use serde::Serialize;
 
 use crate::{AppVersion, Project};
 
+/// Whether a version is still sent.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+pub enum VersionState {
+    /// It is sent, and is the app's newest.
     Offered,
     /// Still sent, though the app has a newer version in other classes.
     Stale,
     /// Its class has a newer version.
     Superseded,
+    /// It is deprecated.
     Retired,
 }
 
+/// One version, and how its results have gone.
 #[derive(Serialize)]
-pub struct Line {
+pub struct VersionStatus {
+    /// The version.
     #[serde(flatten)]
     pub version: AppVersion,
-    pub state: State,
+    /// Whether it is still sent.
+    pub state: VersionState,
     /// This and the next are absent without a database.
     pub successes: Option<u64>,
+    /// How many of its results failed.
     pub failures: Option<u64>,
     /// How many failures had each exit code.
     pub exit_codes: BTreeMap<i64, u64>,
 }
 
 impl Project<'_> {
-    pub fn status(&self, app: Option<&str>) -> Result<Vec<Line>> {
+    /// Lists the versions of `app`, or of every app.
+    pub fn status(&self, app: Option<&str>) -> Result<Vec<VersionStatus>> {
         self.warn_without_database("this lists the folders under apps/ and no results");
         let versions = if self.has_database() {
             self.versions_in_database()?
         } else {
             self.versions_in_folders()?
         };
-        let line = |one: &AppVersion| {
-            let is_behind = versions
-                .iter()
-                .any(|other| other.is_live && other.app == one.app && other.version > one.version);
-            let state = match (one.is_live, one.is_sent(&versions), is_behind) {
-                (false, ..) => State::Retired,
-                (_, false, _) => State::Superseded,
-                (_, _, true) => State::Stale,
-                _ => State::Offered,
+        let line = |offered: &AppVersion| {
+            let is_behind = versions.iter().any(|other| {
+                other.is_live && other.app == offered.app && other.version > offered.version
+            });
+            let state = match (offered.is_live, offered.is_sent(&versions), is_behind) {
+                (false, ..) => VersionState::Retired,
+                (_, false, _) => VersionState::Superseded,
+                (_, _, true) => VersionState::Stale,
+                _ => VersionState::Offered,
             };
             let none_yet = self.has_database().then_some(0);
-            Line {
-                version: one.clone(),
+            VersionStatus {
+                version: offered.clone(),
                 state,
                 successes: none_yet,
                 failures: none_yet,
                 exit_codes: BTreeMap::new(),
             }
         };
-        let mut lines: Vec<Line> =
-            versions.iter().filter(|one| app.is_none_or(|app| app == one.app)).map(line).collect();
+        let mut lines: Vec<VersionStatus> = versions
+            .iter()
+            .filter(|offered| app.is_none_or(|app| app == offered.app))
+            .map(line)
+            .collect();
         if !self.has_database() {
             return Ok(lines);
         }

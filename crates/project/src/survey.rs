@@ -31,6 +31,9 @@ impl Survey {
     /// Every app and number that is taken, by us or by hand.
     pub fn taken(&self) -> BTreeSet<(String, Version)> {
         let versions = self.in_folders.iter().chain(&self.in_database);
-        versions.map(|one| (one.app.clone(), one.version)).chain(self.records.clone()).collect()
+        versions
+            .map(|offered| (offered.app.clone(), offered.version))
+            .chain(self.records.clone())
+            .collect()
     }
 }

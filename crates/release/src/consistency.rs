@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
-use boincpack_pack::{Digest, TreePath};
-use boincpack_support::text::read_text;
+use boincpack_pack::{Digest, Job, TreePath};
+use boincpack_support::decoding::read_text;
 
-use crate::build::TIER_VARIABLE;
 use crate::manifest::{self, Cell, FINGERPRINT_FILE, Manifest, fingerprint};
-use crate::{VersionDir, groups, project_files};
+use crate::{VersionDir, project_files};
 
 /// The fields that the release's own files contradict.
 pub fn of_release(folder: &Path, manifest: &Manifest) -> Result<Vec<String>> {
@@ -23,7 +22,7 @@ pub fn of_release(folder: &Path, manifest: &Manifest) -> Result<Vec<String>> {
         wrong.push("its channel".to_owned());
     }
     if let Ok(as_made) = std::fs::read_to_string(folder.join(FINGERPRINT_FILE)) {
-        let now = serde_json::from_str(&read_text(&folder.join(manifest::FILE_NAME))?)?;
+        let now = serde_json::from_str(&read_text(&folder.join(manifest::MANIFEST_FILE))?)?;
         if fingerprint(now) != as_made {
             wrong.push(format!("its hash, which {FINGERPRINT_FILE} holds"));
         }
@@ -38,7 +37,6 @@ pub fn of_cell(manifest: &Manifest, cell: &Cell, version: &VersionDir) -> Vec<St
     let are_named_by_hash =
         cell.files.iter().all(|(name, file)| name.starts_with(&file.sha256.shipped_name("")));
     let has_every_pack = index.packs().all(|pack| cell.files.contains_key(&pack.file_name()));
-    let cards = cell.group.as_ref().and(cell.needs.gpu.as_ref()).map(groups::cards);
     let are_named =
         |paths: &[TreePath], names: &[String]| paths.iter().map(TreePath::as_str).eq(names);
     let agreements = [
@@ -52,8 +50,11 @@ pub fn of_cell(manifest: &Manifest, cell: &Cell, version: &VersionDir) -> Vec<St
             "installed_size",
             cell.installed_size == index.environment.installed_size() + index.app.installed_size(),
         ),
-        ("tier", cell.tier.is_none() || cell.tier.as_ref() == job.variables.get(TIER_VARIABLE)),
-        ("group", cards.map(|cards| (cards.lowest, cards.highest)) == job.cards),
+        (
+            "tier",
+            cell.tier.is_none() || cell.tier.as_ref() == job.variables.get(Job::TIER_VARIABLE),
+        ),
+        ("group", cell.split_cards() == job.cards),
         ("inputs", are_named(&job.inputs, &manifest.workunit.inputs)),
         ("outputs", are_named(&job.outputs, &manifest.workunit.outputs)),
     ];

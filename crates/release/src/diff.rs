@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::manifest::{Cell, FINGERPRINT_FILE, Manifest, Package};
+use crate::manifest::{Cell, FINGERPRINT_FILE, Manifest, PackageSummary};
 
+/// How one cell differs between two releases.
 #[derive(Serialize)]
 pub struct CellDiff {
     /// The cell's name.
@@ -14,20 +15,26 @@ pub struct CellDiff {
     pub is_offered: bool,
     /// What a volunteer who has the old version downloads.
     pub download_size: u64,
+    /// How many files that download is.
     pub download_files: usize,
     /// What a new volunteer downloads.
     pub full_size: u64,
+    /// The packages that differ.
     pub packages: Vec<PackageChange>,
 }
 
 /// A version is absent where that release lacks the package. Equal versions mean other bytes.
 #[derive(Serialize)]
 pub struct PackageChange {
+    /// The package's name.
     pub name: String,
+    /// Its version in the old release.
     pub old: Option<String>,
+    /// Its version in the new one.
     pub new: Option<String>,
 }
 
+/// Compares each cell that either release has.
 pub fn between(old: &Manifest, new: &Manifest) -> Vec<CellDiff> {
     let platforms: BTreeSet<String> = old.cells.iter().chain(&new.cells).map(Cell::name).collect();
     let diff = |platform: &String| {
@@ -56,7 +63,7 @@ pub fn project_files(old: &Manifest, new: &Manifest) -> Vec<String> {
 }
 
 fn package_changes(old: &Cell, new: &Cell) -> Vec<PackageChange> {
-    let mut pairs: BTreeMap<_, [Option<&Package>; 2]> = BTreeMap::new();
+    let mut pairs: BTreeMap<_, [Option<&PackageSummary>; 2]> = BTreeMap::new();
     for (side, cell) in [old, new].into_iter().enumerate() {
         for package in &cell.packages {
             pairs.entry((&package.owner.name, package.owner.source)).or_default()[side] =
@@ -64,7 +71,8 @@ fn package_changes(old: &Cell, new: &Cell) -> Vec<PackageChange> {
         }
     }
     let changed = pairs.into_iter().filter(|(_, [old, new])| old != new);
-    let version = |package: Option<&Package>| package.map(|package| package.owner.version.clone());
+    let version =
+        |package: Option<&PackageSummary>| package.map(|package| package.owner.version.clone());
     changed
         .map(|((name, _), [old, new])| PackageChange {
             name: name.clone(),

@@ -5,21 +5,23 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use boincpack_boinc::signing::{PrivateKey, PublicKey};
+use boincpack_support::decoding::read_text;
 use boincpack_support::files::set_mode;
 use boincpack_support::interrupts::uninterrupted;
 use boincpack_support::progress::Reporter;
-use boincpack_support::text::read_text;
 
 use crate::manifest::{PUBLIC_KEY_FILE, SignedWith};
 
 const PRIVATE_KEY_FILE: &str = "code_sign_private";
 
+/// A private key, and whether it is the project's or a throwaway.
 pub struct SigningKey {
     pub(crate) key: PrivateKey,
     pub(crate) kind: SignedWith,
 }
 
 impl SigningKey {
+    /// Reads a key file.
     pub fn read(path: &Path) -> Result<Self> {
         // An error would show the path.
         ensure!(
@@ -34,6 +36,11 @@ impl SigningKey {
     pub fn parse(source: &str, text: &str) -> Result<Self> {
         let key = PrivateKey::parse(text.trim_start_matches('\u{feff}'));
         Ok(Self::new(key.with_context(|| format!("cannot sign with {source}"))?))
+    }
+
+    /// A number that only this key holds, by which a stray copy of it is known in any format.
+    pub fn secret(&self) -> Vec<u8> {
+        self.key.secret_bytes()
     }
 
     fn new(key: PrivateKey) -> Self {
@@ -71,6 +78,7 @@ fn read_private(path: &Path) -> Result<PrivateKey> {
         .with_context(|| format!("cannot sign with {}", path.display()))
 }
 
+/// Reads a public key's file.
 pub fn read_public(path: &Path) -> Result<PublicKey> {
     PublicKey::parse(&read_text(path)?)
         .with_context(|| format!("cannot verify with {}", path.display()))

@@ -3,22 +3,24 @@
 use anyhow::Result;
 use boincpack_boinc::Version;
 use boincpack_pack::TreePath;
+use std::path::Path;
 
 use crate::{Channel, Manifest, diff};
 
+/// The channel and number to give a release.
 pub struct Label {
+    /// The channel.
     pub channel: Channel,
+    /// The number.
     pub version: Version,
     /// What the channel's volunteers have now.
     pub previous: Option<Manifest>,
 }
 
-/// Chooses the label once the content is known.
-pub type Labeller<'a> = &'a dyn Fn(&Manifest) -> Result<Label>;
-
 /// The numbers that an app's two channels have taken, as a project or an earlier release shows them.
 #[derive(Default)]
 pub struct History {
+    /// The highest number in either channel.
     pub highest: Option<Version>,
     /// Releases whose number the channel could have, if its content is theirs.
     pub reusable: Vec<Manifest>,
@@ -27,6 +29,7 @@ pub struct History {
 }
 
 impl History {
+    /// The history that one earlier release shows.
     pub fn of_release(previous: Manifest) -> Self {
         Self {
             highest: Some(previous.version),
@@ -35,6 +38,7 @@ impl History {
         }
     }
 
+    /// The next free number, and at least `least`.
     pub fn next(&self, least: Version) -> Version {
         self.highest.map_or(least, |highest| least.max(highest.next()))
     }
@@ -49,7 +53,8 @@ impl History {
 }
 
 impl Label {
-    pub(crate) fn put_on(&self, release: &Manifest) -> Result<Manifest> {
+    /// The manifest of `release` under this channel and number.
+    pub fn put_on(&self, release: &Manifest) -> Result<Manifest> {
         let previous = self.previous.as_ref().filter(|previous| previous.version < self.version);
         let updates = previous.map_or(Vec::new(), |previous| diff::between(previous, release));
         let mut labelled = Manifest {
@@ -71,5 +76,57 @@ impl Label {
             labelled.cells.push(cell);
         }
         Ok(labelled)
+    }
+
+    /// Like [`Self::put_on`], and moves the cells' folders within `folder` to fit.
+    pub fn put_on_folder(&self, release: &Manifest, folder: &Path) -> Result<Manifest> {
+        let labelled = self.put_on(release)?;
+        for (old, new) in release.cells.iter().zip(&labelled.cells) {
+            fs_err::create_dir_all(folder.join(new.folder.parent().unwrap_or_default()))?;
+            fs_err::rename(old.folder.under(folder), new.folder.under(folder))?;
+        }
+        Ok(labelled)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn released() -> Manifest {
+        let json = include_str!("../../../tests/fixtures/format-1/release/release.json");
+        Manifest::parse("release.json", json).unwrap()
+    }
+
+    #[test]
+    fn content_keeps_its_number_and_new_content_takes_the_next() {
+        let (release, history) = (released(), History::of_release(released()));
+        assert_eq!(history.number_for(&release), release.version);
+        let mut changed = released();
+        changed.workunit.max_output_size += 1;
+        assert_eq!(history.number_for(&changed), release.version.next());
+        assert_eq!(History::default().number_for(&changed), release.version);
+    }
+
+    #[test]
+    fn another_channel_changes_the_app_classes_and_folders_and_no_shipped_file() {
+        let old = released();
+        let label = Label {
+            channel: old.channel.other(),
+            version: old.version.next(),
+            previous: Some(released()),
+        };
+        let new = label.put_on(&old).unwrap();
+        assert_eq!((new.content(), new.previous), (old.content(), Some(old.version)));
+        assert_ne!(new.app, old.app);
+        for (old_cell, cell) in old.cells.iter().zip(&new.cells) {
+            assert_eq!(
+                (&cell.plan_class, cell.update_size),
+                (&old_cell.other_channels_class, Some(0))
+            );
+            assert!(
+                cell.folder.as_str().starts_with(&format!("apps/{}/{}/", new.app, new.version))
+            );
+        }
     }
 }

@@ -10,6 +10,7 @@ use boincpack_pack::TreePath;
 use crate::manifest::{self, Manifest, PUBLIC_KEY_FILE, SignedWith, own_path};
 use crate::replacement::{Moves, Replacement};
 
+/// An output folder that no other command is writing to.
 pub struct Output {
     replacement: Replacement,
     /// After `replacement`, so that it is dropped once the staging folder has gone.
@@ -31,6 +32,7 @@ fn parts(manifest: &Manifest) -> BTreeSet<TreePath> {
 }
 
 impl Output {
+    /// Takes the folder, and makes it if need be. Nothing in it changes until [`Self::commit`].
     pub fn open(path: &Path) -> Result<Self> {
         let folder = OutputFolder { path: path.to_owned(), is_new: !path.exists() };
         fs_err::create_dir_all(path)?;
@@ -40,7 +42,7 @@ impl Output {
                 path.display()
             )
         })?;
-        let earlier = match path.join(manifest::FILE_NAME).exists() {
+        let earlier = match path.join(manifest::MANIFEST_FILE).exists() {
             true => parts(&Manifest::read(path).context(
                 "cannot replace the release that is there; remove it, or give another --out",
             )?),
@@ -73,7 +75,7 @@ impl Output {
         manifest.write(&self.staging())?;
         self.replacement.commit(&Moves {
             removed: self.earlier.difference(&new).cloned().collect(),
-            placed: new.into_iter().chain([own_path(manifest::FILE_NAME)]).collect(),
+            placed: new.into_iter().chain([own_path(manifest::MANIFEST_FILE)]).collect(),
         })
     }
 }

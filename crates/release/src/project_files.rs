@@ -15,7 +15,7 @@ use crate::manifest::{FINGERPRINT_FILE, fingerprint, own_path};
 pub type Samples = BTreeMap<String, Vec<u8>>;
 
 /// The plan classes and both templates, with their paths.
-pub fn for_the_server(manifest: &Manifest) -> [(String, String); 3] {
+pub(crate) fn for_the_server(manifest: &Manifest) -> [(String, String); 3] {
     let [input_path, output_path] = Manifest::template_paths(&manifest.app);
     [
         (PLAN_CLASS_FILE.to_owned(), server::plan_class_spec(&manifest.classes())),
@@ -54,14 +54,14 @@ pub fn write(folder: &Path, manifest: &mut Manifest, samples: &Samples) -> Resul
 }
 
 /// Comes after every other change to `manifest`.
-pub fn write_fingerprint(folder: &Path, manifest: &mut Manifest) -> Result<()> {
+pub(crate) fn write_fingerprint(folder: &Path, manifest: &mut Manifest) -> Result<()> {
     let text = fingerprint(serde_json::to_value(&*manifest)?);
     fs_err::write(folder.join(FINGERPRINT_FILE), &text)?;
     manifest.files.insert(own_path(FINGERPRINT_FILE), Digest::of(text.as_bytes()));
     Ok(())
 }
 
-pub fn read_samples(folder: &Path, manifest: &Manifest) -> Result<Samples> {
+pub(crate) fn read_samples(folder: &Path, manifest: &Manifest) -> Result<Samples> {
     let samples = manifest.files.keys().filter_map(|path| {
         Some((path.as_str().strip_prefix(Manifest::SAMPLE_FOLDER)?.strip_prefix('/')?, path))
     });

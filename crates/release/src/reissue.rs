@@ -10,72 +10,87 @@ use boincpack_support::files::set_mode;
 use boincpack_support::progress::Reporter;
 use serde_json::{Value, json};
 
-use crate::emit::Placed;
-use crate::label::Labeller;
 use crate::manifest::{Manifest, PUBLIC_KEY_FILE, SignedWith};
 use crate::output::Output;
-use crate::{VersionDir, project_files, verify};
+use crate::{Label, SharedFiles, VersionDir, project_files, verify};
 
-/// Joins the releases in `folders`. With no `out`, it only checks them and describes the result.
-pub fn reissue(
-    folders: &[PathBuf],
-    label: Labeller,
-    out: Option<&Path>,
-    reporter: &dyn Reporter,
-) -> Result<Manifest> {
-    let first = folders.first().context("name at least one release")?;
-    let mut joined = Manifest { cells: Vec::new(), ..Manifest::read(first)? };
-    let expected = what_parts_share(first, &joined)?;
-    let mut sources: BTreeMap<String, PathBuf> = BTreeMap::new();
-    for folder in folders {
-        let part = Manifest::read(folder)?;
-        for ((what, wanted), (_, found)) in expected.iter().zip(what_parts_share(folder, &part)?) {
-            let (first, folder) = (first.display(), folder.display());
-            ensure!(
-                *wanted == found,
-                "{first} and {folder} differ in their {what} ({wanted} and {found}); \
+/// The cells of one or more releases, checked, and still in their own folders.
+pub struct JoinedRelease {
+    /// Describes them as one release, under the channel and number that they have now.
+    pub manifest: Manifest,
+    /// Supplies the key and samples, which all the parts share.
+    first_folder: PathBuf,
+    /// Each cell's folder, by the cell's name.
+    sources: BTreeMap<String, PathBuf>,
+}
+
+impl JoinedRelease {
+    /// Joins the releases in `folders`, which must differ only in their platforms.
+    pub fn of(folders: &[PathBuf], reporter: &dyn Reporter) -> Result<Self> {
+        let first = folders.first().context("name at least one release")?;
+        let mut joined = Manifest { cells: Vec::new(), ..Manifest::read(first)? };
+        let expected = what_parts_share(first, &joined)?;
+        let mut sources: BTreeMap<String, PathBuf> = BTreeMap::new();
+        for folder in folders {
+            let part = Manifest::read(folder)?;
+            for ((what, wanted), (_, found)) in
+                expected.iter().zip(what_parts_share(folder, &part)?)
+            {
+                let (first, folder) = (first.display(), folder.display());
+                ensure!(
+                    *wanted == found,
+                    "{first} and {folder} differ in their {what} ({wanted} and {found}); \
                  build every cell from one commit, with --locked and the same flags"
-            );
+                );
+            }
+            verify::check_cells(folder, &part, &part.cells, reporter)?;
+            joined.workunit.disk_bound = joined.workunit.disk_bound.max(part.workunit.disk_bound);
+            if let Some(cell) = part
+                .cells
+                .iter()
+                .find(|cell| joined.cells.iter().any(|other| other.platform == cell.platform))
+            {
+                bail!("two of the releases hold {}; name only one", cell.platform);
+            }
+            sources.extend(part.cells.iter().map(|cell| (cell.name(), cell.folder.under(folder))));
+            joined.cells.extend(part.cells);
         }
-        verify::check_cells(folder, &part, &part.cells, reporter)?;
-        joined.workunit.disk_bound = joined.workunit.disk_bound.max(part.workunit.disk_bound);
-        if let Some(cell) = part
-            .cells
-            .iter()
-            .find(|cell| joined.cells.iter().any(|other| other.platform == cell.platform))
-        {
-            bail!("two of the releases hold {}; name only one", cell.platform);
+        joined.cells.sort_by(|a, b| a.platform.cmp(&b.platform));
+        Ok(Self { manifest: joined, first_folder: first.clone(), sources })
+    }
+
+    /// Copies the cells into a new release in `out`, under `label`.
+    pub fn write(&self, label: &Label, out: &Path, reporter: &dyn Reporter) -> Result<Manifest> {
+        let Self { manifest: joined, first_folder: first, sources } = self;
+        let mut manifest = label.put_on(joined)?;
+        let output = Output::open(out)?;
+        let (staging, mut shared) = (output.staging(), SharedFiles::default());
+        reporter.step("Copying", manifest.cells.iter().map(|cell| cell.download_size).sum());
+        for cell in &manifest.cells {
+            let (from, to) = (&sources[&cell.name()], cell.folder.under(&staging));
+            let is_signed = manifest.signed_with != SignedWith::Nothing;
+            let signatures =
+                cell.files.keys().filter(|_| is_signed).map(|name| format!("{name}.sig"));
+            fs_err::create_dir_all(&to)?;
+            cell.files.keys().try_for_each(|name| shared.copy(&from.join(name), &to.join(name)))?;
+            for name in signatures.chain([VERSION_FILE.to_owned()]) {
+                fs_err::copy(from.join(&name), to.join(&name))?;
+            }
+            // Artifact stores and zip files drop this bit.
+            VersionDir::open(&to)?.programs().try_for_each(|program| set_mode(&program, 0o755))?;
+            reporter.advance(cell.download_size);
         }
-        sources.extend(part.cells.iter().map(|cell| (cell.name(), cell.folder.under(folder))));
-        joined.cells.extend(part.cells);
-    }
-    joined.cells.sort_by(|a, b| a.platform.cmp(&b.platform));
-    let mut manifest = label(&joined)?.put_on(&joined)?;
-    let Some(out) = out else {
-        return Ok(manifest);
-    };
-    let output = Output::open(out)?;
-    let (staging, mut placed) = (output.staging(), Placed::default());
-    reporter.step("Copying", manifest.cells.iter().map(|cell| cell.download_size).sum());
-    for cell in &manifest.cells {
-        let (from, to) = (&sources[&cell.name()], cell.folder.under(&staging));
-        let is_signed = manifest.signed_with != SignedWith::Nothing;
-        let signatures = cell.files.keys().filter(|_| is_signed).map(|name| format!("{name}.sig"));
-        fs_err::create_dir_all(&to)?;
-        cell.files.keys().try_for_each(|name| placed.copy(&from.join(name), &to.join(name)))?;
-        for name in signatures.chain([VERSION_FILE.to_owned()]) {
-            fs_err::copy(from.join(&name), to.join(&name))?;
+        if manifest.signed_with != SignedWith::Nothing {
+            fs_err::copy(first.join(PUBLIC_KEY_FILE), staging.join(PUBLIC_KEY_FILE))?;
         }
-        // Artifact stores and zip files drop this bit.
-        VersionDir::open(&to)?.programs().try_for_each(|program| set_mode(&program, 0o755))?;
-        reporter.advance(cell.download_size);
+        project_files::write(
+            &staging,
+            &mut manifest,
+            &project_files::read_samples(first, joined)?,
+        )?;
+        output.commit(&manifest)?;
+        Ok(manifest)
     }
-    if manifest.signed_with != SignedWith::Nothing {
-        fs_err::copy(first.join(PUBLIC_KEY_FILE), staging.join(PUBLIC_KEY_FILE))?;
-    }
-    project_files::write(&staging, &mut manifest, &project_files::read_samples(first, &joined)?)?;
-    output.commit(&manifest)?;
-    Ok(manifest)
 }
 
 fn what_parts_share(folder: &Path, part: &Manifest) -> Result<[(&'static str, Value); 6]> {

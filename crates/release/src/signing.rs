@@ -1,7 +1,7 @@
 //! Signing the shipped files of a release.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use boincpack_boinc::signing::{Md5Hex, PublicKey};
@@ -18,6 +18,7 @@ const NO_KEY: &str = "there is no key; give --key, or put the key's text in BOIN
 
 /// What a project already has.
 pub struct Published {
+    /// The project's public key.
     pub key: PublicKey,
     /// By the signed file's name.
     pub signatures: BTreeMap<String, String>,
@@ -25,12 +26,10 @@ pub struct Published {
 
 /// Takes a published signature where there is one, and the key for the rest.
 pub struct Signer<'a> {
+    /// The private key, if one was given.
     pub key: Option<&'a SigningKey>,
+    /// The project's signatures, if they are to be reused.
     pub published: Option<&'a Published>,
-}
-
-pub fn signature_path(file: &Path) -> PathBuf {
-    file.with_added_extension("sig")
 }
 
 impl Signer<'_> {
@@ -46,14 +45,24 @@ impl Signer<'_> {
         verify::check_bytes(folder, &manifest, &manifest.cells, reporter)?;
         let mut placed = self.write(folder, &staging, &mut manifest, reporter)?;
         manifest.write(&staging)?;
-        placed.push(own_path(manifest::FILE_NAME));
+        placed.push(own_path(manifest::MANIFEST_FILE));
         replacement.commit(&Moves { removed: Vec::new(), placed })?;
         Ok(manifest)
     }
 
+    /// Signs a release that is being put together in `folder`, and has no `release.json` yet.
+    pub fn sign_staged(
+        &self,
+        folder: &Path,
+        manifest: &mut Manifest,
+        reporter: &dyn Reporter,
+    ) -> Result<()> {
+        self.write(folder, folder, manifest, reporter).map(drop)
+    }
+
     /// Writes the signatures of the release in `folder`, and the public key, at their paths under
     /// `to`. Gives those paths.
-    pub(crate) fn write(
+    fn write(
         &self,
         folder: &Path,
         to: &Path,

@@ -11,8 +11,9 @@ use boincpack_support::progress::Reporter;
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
-use crate::manifest::{self, Cell, FINGERPRINT_FILE, Manifest, PUBLIC_KEY_FILE, SignedWith};
-use crate::signing::signature_path;
+use crate::manifest::{
+    self, Cell, FINGERPRINT_FILE, Manifest, PUBLIC_KEY_FILE, SignedWith, signature_path,
+};
 use crate::{VersionDir, consistency, keys};
 
 /// Checks every hash and signature, and that every file unpacks to the bytes that its pack lists.
@@ -139,7 +140,7 @@ fn refuse_contradictions(folder: &Path, wrong: Vec<String>) -> Result<()> {
         wrong.is_empty(),
         "{} has been edited or damaged; restore it, or change the recipe and build again. \
          The release's files contradict\n  {}",
-        folder.join(manifest::FILE_NAME).display(),
+        folder.join(manifest::MANIFEST_FILE).display(),
         wrong.join("\n  ")
     );
     Ok(())

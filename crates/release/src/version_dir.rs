@@ -6,20 +6,26 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use boincpack_boinc::server::{VERSION_FILE, VersionFile, parse_version_xml};
-use boincpack_launcher::install::{Depth, Host, Install};
-use boincpack_pack::{Contents, Index, TreeRef};
+use boincpack_launcher::install::{Depth, Install, InstallHost};
+use boincpack_pack::{Contents, Index, Job, TreeRef};
 use boincpack_support::progress::Reporter;
+use boincpack_tree::{HostPath, Root};
 
 /// Where an unpack that is not finished keeps its state.
 const STATE_FOLDER: &str = ".boincpack-unpacking";
 
+/// The folder of one app version.
 pub struct VersionDir {
+    /// The folder.
     pub folder: PathBuf,
+    /// The files that its `version.xml` lists.
     pub files: Vec<VersionFile>,
+    /// Its index.
     pub index: Index,
 }
 
 impl VersionDir {
+    /// Reads its `version.xml` and index.
     pub fn open(folder: &Path) -> Result<Self> {
         let path = folder.join(VERSION_FILE);
         ensure!(
@@ -37,6 +43,7 @@ impl VersionDir {
         Ok(Self { folder: folder.to_owned(), files, index })
     }
 
+    /// The program that a client starts.
     pub fn main_program(&self) -> PathBuf {
         let main = self.files.iter().find(|file| file.main_program);
         self.folder.join(&main.expect("checked when it was read").physical_name)
@@ -49,7 +56,7 @@ impl VersionDir {
 
     /// The main program, and the launcher if that is another.
     pub fn programs(&self) -> impl Iterator<Item = PathBuf> {
-        let launcher = crate::job::launcher_name(self.index.os);
+        let launcher = Job::launcher_name(self.index.os);
         let programs = self
             .files
             .iter()
@@ -81,13 +88,12 @@ impl VersionDir {
         Ok(fs_err::remove_dir_all(&install.state)?)
     }
 
-    /// Every installed path, starting with `$ENV/` or `$APP/`.
-    pub fn paths(&self) -> Result<BTreeSet<String>> {
+    /// Every installed path.
+    pub fn paths(&self) -> Result<BTreeSet<HostPath>> {
         let mut paths = BTreeSet::new();
-        for (root, tree) in [("$ENV", &self.index.environment), ("$APP", &self.index.app)] {
-            paths.extend(
-                self.contents(tree)?.entries().map(|entry| format!("{root}/{}", entry.path)),
-            );
+        for (root, tree) in [(Root::Env, &self.index.environment), (Root::App, &self.index.app)] {
+            paths
+                .extend(self.contents(tree)?.entries().map(|entry| root.of_tree_path(&entry.path)));
         }
         Ok(paths)
     }
@@ -111,7 +117,7 @@ struct Reporting<'a> {
     reported: AtomicU64,
 }
 
-impl Host for Reporting<'_> {
+impl InstallHost for Reporting<'_> {
     fn progress(&self, fraction: f64) {
         let done = (fraction * self.total as f64) as u64;
         self.reporter

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use boincpack_environment::recipe::CondaSpec;
-use boincpack_support::text::read_text;
+use boincpack_recipe::CondaSpec;
+use boincpack_support::decoding::read_commented_text;
 use yaml_rust2::parser::{Event, Parser};
 
-use crate::draft::{Draft, Place};
+use crate::draft::{Draft, SourceLine};
 use crate::requirements;
 
 const DEEPEST: usize = 16;
@@ -18,7 +18,7 @@ const SYSTEM_PACKAGES: &str = "_libgcc_mutex _openmp_mutex keyutils ld_impl_linu
     ucrt vc vc14_runtime vcomp14 vs2015_runtime wincertstore";
 
 /// A value as it is written, so that 3.10 stays 3.10, with the keys that lead to it.
-struct Value {
+struct YamlValue {
     keys: Vec<String>,
     text: String,
     line: usize,
@@ -32,18 +32,18 @@ enum Level {
     Map(Option<(String, usize)>),
 }
 
-fn values(path: &Path, text: &str) -> Result<Vec<Value>> {
+fn values(path: &Path, text: &str) -> Result<Vec<YamlValue>> {
     let (mut parser, mut levels, mut values) = (Parser::new_from_str(text), Vec::new(), Vec::new());
     loop {
         let unreadable = |error: yaml_rust2::ScanError| {
             anyhow!(
                 "{}: this is not YAML ({}); check its indenting and quotes",
-                Place(path, error.marker().line()),
+                SourceLine(path, error.marker().line()),
                 error.info()
             )
         };
         let (event, marker) = parser.next_token().map_err(unreadable)?;
-        let place = Place(path, marker.line());
+        let place = SourceLine(path, marker.line());
         ensure!(
             levels.len() <= DEEPEST,
             "{place}: this is nested more than {DEEPEST} deep; check that it is the right file"
@@ -61,7 +61,7 @@ fn values(path: &Path, text: &str) -> Result<Vec<Value>> {
                     });
                     let (keys, lines): (Vec<_>, Vec<_>) = keys.unzip();
                     let key_line = lines.last().copied().unwrap_or(place.1);
-                    values.push(Value { keys, text, line: place.1, key_line });
+                    values.push(YamlValue { keys, text, line: place.1, key_line });
                 } else {
                     levels.pop();
                 }
@@ -75,13 +75,17 @@ fn values(path: &Path, text: &str) -> Result<Vec<Value>> {
 }
 
 pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
-    let file = read_text(path)?;
+    let keys_and_values = |text: &str| match values(path, text) {
+        Ok(values) => values.iter().map(|value| value.keys.concat() + &value.text).collect(),
+        Err(_) => text.to_owned(),
+    };
+    let file = read_commented_text(path, keys_and_values)?;
     let (values, lines) = (values(path, &file)?, Vec::from_iter(file.lines()));
     let selector_at = |line: usize| {
         lines.get(line - 1)?.split_once('#')?.1.trim().strip_prefix('[')?.split(']').next()
     };
-    for Value { keys, text, line, key_line } in &values {
-        let (place, at_key) = (Place(path, *line), Place(path, *key_line));
+    for YamlValue { keys, text, line, key_line } in &values {
+        let (place, at_key) = (SourceLine(path, *line), SourceLine(path, *key_line));
         let (selector, is_empty) = (selector_at(*line), ["", "~"].contains(&text.as_str()));
         match Vec::from_iter(keys.iter().map(String::as_str))[..] {
             ["variables", name] => {
@@ -149,7 +153,7 @@ fn add_channel(channel: String, draft: &mut Draft) {
     }
 }
 
-fn add_package(place: Place, text: &str, selector: Option<&str>, draft: &mut Draft) {
+fn add_package(place: SourceLine, text: &str, selector: Option<&str>, draft: &mut Draft) {
     let system = match selector {
         None | Some("not osx") => "",
         Some("linux" | "linux64" | "unix" | "not win") => "linux",

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use boincpack_environment::recipe::Variable;
+use boincpack_recipe::Variable;
 
 use crate::toolkit::Hints;
 
@@ -22,7 +22,7 @@ pub struct Draft {
     pub local_builds: Vec<String>,
     pub archive: Option<String>,
     pub variables: BTreeMap<String, String>,
-    pub tasks: Vec<Task>,
+    pub tasks: Vec<DraftTask>,
     pub hints: Hints,
     /// The Python that a requirements file was compiled for.
     pub python: Option<String>,
@@ -31,7 +31,7 @@ pub struct Draft {
 }
 
 #[derive(Default)]
-pub struct Task {
+pub struct DraftTask {
     pub run: Vec<String>,
     pub variables: BTreeMap<String, String>,
     pub weight: f64,
@@ -42,20 +42,20 @@ pub struct Task {
 
 /// A file and a line in it.
 #[derive(Clone, Copy)]
-pub struct Place<'a>(pub &'a Path, pub usize);
+pub struct SourceLine<'a>(pub &'a Path, pub usize);
 
-impl fmt::Display for Place<'_> {
+impl fmt::Display for SourceLine<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}, line {}", self.0.display(), self.1)
     }
 }
 
 impl Draft {
-    pub fn note(&mut self, place: Place, text: impl fmt::Display) {
+    pub fn note(&mut self, place: SourceLine, text: impl fmt::Display) {
         self.notes.push(format!("{place}: {text}"));
     }
 
-    pub fn refuse(&mut self, place: Place, text: impl fmt::Display) {
+    pub fn refuse(&mut self, place: SourceLine, text: impl fmt::Display) {
         let fault = format!("{place}: {text}");
         if !self.faults.contains(&fault) {
             self.faults.push(fault);
@@ -63,7 +63,7 @@ impl Draft {
     }
 
     /// Whether a task may set this variable. If not, a note says so.
-    pub fn takes_variable(&mut self, place: Place, name: &str) -> bool {
+    pub fn takes_variable(&mut self, place: SourceLine, name: &str) -> bool {
         const SET_BY_LAUNCHER: [&str; 8] = [
             "PATH",
             "HOME",
@@ -86,7 +86,7 @@ impl Draft {
     }
 
     /// An address for the recipe, unless it holds a secret.
-    pub fn address(&mut self, place: Place, text: &str) -> Option<String> {
+    pub fn address(&mut self, place: SourceLine, text: &str) -> Option<String> {
         let is_secret =
             boincpack_support::text::without_credentials(text) != text && !text.contains("${");
         if is_secret {

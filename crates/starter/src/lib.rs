@@ -13,8 +13,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::check_name;
-use boincpack_environment::platform::{Platform, Platforms};
-use boincpack_environment::recipe::FILE_NAME as RECIPE;
+use boincpack_recipe::{Platform, Platforms, RECIPE_FILE};
 use boincpack_support::files::write_durable;
 use boincpack_support::interrupts::uninterrupted;
 use serde::Serialize;
@@ -25,15 +24,22 @@ const USUAL_PYTHON: &str = "3.10";
 const USUAL_SOURCES: [&str; 4] =
     ["environment.yml", "environment.yaml", "requirements.txt", "job.xml"];
 
-pub struct Request<'a> {
+/// What a first recipe is made from.
+pub struct InitRequest<'a> {
+    /// The folder for the recipe.
     pub folder: &'a Path,
+    /// The files to start from. With none, the usual ones in the folder are read.
     pub sources: &'a [PathBuf],
+    /// The app's name, if it is not to be the folder's.
     pub name: Option<&'a str>,
+    /// The platforms. With none, those that the packages call for.
     pub platforms: &'a [String],
 }
 
+/// What `init` has done.
 #[derive(Default, Serialize)]
 pub struct Started {
+    /// The files that it wrote.
     pub written: Vec<PathBuf>,
     /// Files that were there already.
     pub kept: Vec<PathBuf>,
@@ -41,12 +47,13 @@ pub struct Started {
     pub notes: Vec<String>,
 }
 
-pub fn init(request: &Request, known: &Platforms) -> Result<Started> {
+/// Writes a recipe, a sample app and a CI workflow.
+pub fn init(request: &InitRequest, known: &Platforms) -> Result<Started> {
     let folder = request.folder;
     ensure!(
-        !folder.join(RECIPE).exists(),
+        !folder.join(RECIPE_FILE).exists(),
         "{} exists, and init overwrites nothing; name another folder",
-        folder.join(RECIPE).display()
+        folder.join(RECIPE_FILE).display()
     );
     let mut draft = read_sources(request)?;
     let name = request.name.map_or_else(|| name_of(folder), |name| Ok(name.to_owned()))?;
@@ -62,7 +69,8 @@ pub fn init(request: &Request, known: &Platforms) -> Result<Started> {
         "nothing was written, because\n  {}",
         draft.faults.join("\n  ")
     );
-    let chosen: Vec<&Platform> = named.iter().map(|name| known.get(name)).collect::<Result<_>>()?;
+    let chosen: Vec<&Platform> =
+        named.iter().map(|name| known.named(name)).collect::<Result<_>>()?;
     let platforms: Vec<String> = chosen.iter().map(|platform| platform.name.clone()).collect();
     ensure!(
         draft.archive.is_none() || draft.conda.is_empty(),
@@ -81,7 +89,7 @@ pub fn init(request: &Request, known: &Platforms) -> Result<Started> {
     }
 
     let mut files = vec![
-        (RECIPE, recipe_text::of(&draft, &name, &platforms)),
+        (RECIPE_FILE, recipe_text::of(&draft, &name, &platforms)),
         (".gitignore", "/dist/\n/next/\n/stable/\n/keys/\n/.boincpack/\n__pycache__/\n".to_owned()),
         (
             ".github/workflows/boincpack.yml",
@@ -138,7 +146,7 @@ fn name_of(folder: &Path) -> Result<String> {
     .join("_"))
 }
 
-fn read_sources(request: &Request) -> Result<Draft> {
+fn read_sources(request: &InitRequest) -> Result<Draft> {
     let usual =
         USUAL_SOURCES.iter().map(|name| request.folder.join(name)).filter(|path| path.is_file());
     let sources =

@@ -6,16 +6,18 @@ use std::path::Path;
 use anyhow::{Result, anyhow, ensure};
 use boincpack_boinc::job::{self, JobTask};
 use boincpack_boinc::xml::{Element, without_comments};
-use boincpack_environment::recipe::SlotFile;
-use boincpack_support::text::read_text;
+use boincpack_recipe::SlotFile;
+use boincpack_support::decoding::read_commented_text;
 
-use crate::draft::{Draft, Place, Task};
+use crate::draft::{Draft, DraftTask, SourceLine};
 
 /// Programs that only set an environment up, which the launcher now does.
 const UNPACKERS: [&str; 7] = ["7z", "7za", "7zr", "tar", "unzip", "xz", "del"];
 
 pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
-    let xml = without_comments(read_text(path)?.as_bytes());
+    let masked =
+        |text: &str| String::from_utf8_lossy(&without_comments(text.as_bytes())).into_owned();
+    let xml = masked(&read_commented_text(path, masked)?).into_bytes();
     let tasks = job::parse(&xml)
         .map_err(|reason| anyhow!("{}: {reason}; run `lint` on it", path.display()))?;
     for tag in
@@ -26,9 +28,14 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
             path.display()
         ));
     }
-    for (task, element) in tasks.into_iter().zip(Element(&xml).all("task")) {
+    for (task, element) in tasks.into_iter().zip(Element(&xml).children("task")) {
         let before = &xml[..element.0.as_ptr().addr() - xml.as_ptr().addr()];
-        add_task(Place(path, before.split(|byte| *byte == b'\n').count()), task, element, draft);
+        add_task(
+            SourceLine(path, before.split(|byte| *byte == b'\n').count()),
+            task,
+            element,
+            draft,
+        );
     }
     ensure!(
         !draft.tasks.is_empty() || !draft.faults.is_empty(),
@@ -67,7 +74,7 @@ fn only_unpacks(run: &[String], is_first: bool) -> bool {
     !line.contains(['&', ';', '|']) && (is_first && is_unpacker || line.contains("conda-unpack"))
 }
 
-fn add_task(place: Place, task: JobTask, element: Element, draft: &mut Draft) {
+fn add_task(place: SourceLine, task: JobTask, element: Element, draft: &mut Draft) {
     let in_slot = |text: &str| text.replace("$GPU_DEVICE_NUM", "0").replace("$PWD", "$SLOT");
     let Some(arguments) = words(&in_slot(&task.command_line)) else {
         return draft.refuse(place, "a quote in this task's command line is not closed");
@@ -131,7 +138,7 @@ fn add_task(place: Place, task: JobTask, element: Element, draft: &mut Draft) {
         time_limit,
         ..
     } = task;
-    draft.tasks.push(Task {
+    draft.tasks.push(DraftTask {
         run,
         variables,
         weight: weight.max(0.001),
@@ -139,4 +146,18 @@ fn add_task(place: Place, task: JobTask, element: Element, draft: &mut Draft) {
         checkpoint,
         time_limit,
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quotes_group_words_and_only_a_plain_first_command_counts_as_unpacking() {
+        assert_eq!(words(r#"a "b c" 'd"e' f\g"#).unwrap(), ["a", "b c", "d\"e", r"f\g"]);
+        assert_eq!(words("a 'b"), None);
+        let unpacks = |line, is_first| only_unpacks(&words(line).unwrap(), is_first);
+        assert!(unpacks("7za x env.txz", true) && unpacks("cmd /c del env.tar", true));
+        assert!(!unpacks("7za x input.7z", false) && !unpacks("sh -c 'tar xf a && run'", true));
+    }
 }

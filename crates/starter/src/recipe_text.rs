@@ -1,6 +1,6 @@
 //! A draft as a commented `recipe.toml`.
 
-use crate::draft::{Draft, Task};
+use crate::draft::{Draft, DraftTask};
 
 const SAMPLE_TASK: &str = r#"
 # Tasks run in order, in the slot. $APP is where the app's files are installed.
@@ -80,9 +80,9 @@ fn environment(draft: &Draft) -> String {
     text
 }
 
-fn old_tasks(tasks: &[Task]) -> String {
+fn old_tasks(tasks: &[DraftTask]) -> String {
     let mut text = String::new();
-    for (number, Task { run, variables, weight, fraction_done, checkpoint, time_limit }) in
+    for (number, DraftTask { run, variables, weight, fraction_done, checkpoint, time_limit }) in
         (1..).zip(tasks)
     {
         text += &format!(

@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use anyhow::Result;
-use boincpack_environment::recipe::Requirement;
-use boincpack_support::text::{check_expression_size, read_text};
+use boincpack_recipe::Requirement;
+use boincpack_support::decoding::read_commented_text;
+use boincpack_support::text::check_expression_size;
 
-use crate::draft::{Draft, Place};
+use crate::draft::{Draft, SourceLine};
 
 const DEEPEST_INCLUDE: usize = 8;
 /// They change how pip works, and not what it installs.
@@ -33,11 +34,12 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
 }
 
 fn read_within(path: &Path, draft: &mut Draft, depth: usize) -> Result<()> {
-    let (text, mut joined, mut first) = (read_text(path)?, String::new(), None);
+    let text = read_commented_text(path, |text| text.lines().map(without_comment).collect())?;
+    let (mut joined, mut first) = (String::new(), None);
     for (index, line) in text.lines().chain([""]).enumerate() {
         if line.starts_with("# $ conda create --name") {
             let advice = "this is a list of conda packages; give the output of `conda env export` as a .yml file";
-            draft.refuse(Place(path, index + 1), advice);
+            draft.refuse(SourceLine(path, index + 1), advice);
             break;
         }
         if let Some(version) = compiled_for(line) {
@@ -48,7 +50,7 @@ fn read_within(path: &Path, draft: &mut Draft, depth: usize) -> Result<()> {
             Some(part) => joined += part,
             None => {
                 add_line(
-                    Place(path, start),
+                    SourceLine(path, start),
                     &(std::mem::take(&mut joined) + without_comment(line)),
                     draft,
                     depth,
@@ -75,7 +77,7 @@ fn without_comment(line: &str) -> &str {
 }
 
 /// `depth` counts the files that have included this one.
-pub fn add_line(place: Place, line: &str, draft: &mut Draft, depth: usize) {
+pub fn add_line(place: SourceLine, line: &str, draft: &mut Draft, depth: usize) {
     let line = line.trim();
     if !line.starts_with('-') {
         return add_requirement(
@@ -115,7 +117,7 @@ pub fn add_line(place: Place, line: &str, draft: &mut Draft, depth: usize) {
     }
 }
 
-fn add_requirement(place: Place, text: &str, draft: &mut Draft) {
+fn add_requirement(place: SourceLine, text: &str, draft: &mut Draft) {
     if text.is_empty() {
         return;
     }
@@ -163,5 +165,45 @@ fn add_requirement(place: Place, text: &str, draft: &mut Draft) {
     }
     if !draft.pypi.contains(&text) {
         draft.pypi.push(text);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn draft_of(lines: &[&str]) -> Draft {
+        let mut draft = Draft::default();
+        for (number, line) in (1..).zip(lines) {
+            add_line(SourceLine(Path::new("r.txt"), number), without_comment(line), &mut draft, 0);
+        }
+        draft
+    }
+
+    #[test]
+    fn packages_keep_their_versions_and_lose_their_hashes_and_comments() {
+        let draft =
+            draft_of(&["numpy==1.26.4 --hash=sha256:00 # pinned", "", "triton", "numpy==1.26.4"]);
+        assert_eq!(draft.pypi, ["numpy==1.26.4", "triton ; sys_platform == 'linux'"]);
+        assert_eq!((draft.notes.len(), draft.faults.len()), (1, 0));
+    }
+
+    #[test]
+    fn a_line_that_cannot_be_kept_is_a_fault_that_names_it() {
+        let draft = draft_of(&["fine", "-e .", "./local.whl", "numpy=1"]);
+        let lines = draft.faults.iter().map(|fault| fault.split(':').next().unwrap());
+        assert!(lines.eq(["r.txt, line 2", "r.txt, line 3", "r.txt, line 4"]));
+    }
+
+    #[test]
+    fn the_packages_choose_the_platforms() {
+        for (line, first) in [
+            ("numpy", "linux-cuda102"),
+            ("torch==1.12.1+cu113", "linux-cuda113"),
+            ("torch", "linux-cuda12"),
+            ("torch==2.1.0+cpu", "linux-cpu"),
+        ] {
+            assert_eq!(draft_of(&[line]).choose_platforms()[0], first, "{line}");
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Telling from a project's packages which platforms it needs.
 
-use crate::draft::{Draft, Place};
+use crate::draft::{Draft, SourceLine};
 
 #[derive(Default)]
 pub struct Hints {
@@ -14,7 +14,7 @@ pub struct Hints {
 
 impl Draft {
     /// `version` is the CUDA version that a line asks for, or `cpu`.
-    pub fn call_for(&mut self, place: Place, version: &str) {
+    pub fn call_for(&mut self, place: SourceLine, version: &str) {
         let mut numbers = version.split('.').map(|part| part.parse::<u32>().ok());
         let toolkit = match (numbers.next().flatten(), numbers.next().flatten()) {
             _ if version == "cpu" => "cpu",
@@ -36,7 +36,7 @@ impl Draft {
     }
 
     /// `build` is a conda build or a wheel's local version: `py3.9_cuda11.3_0`, `cpu_mkl*`, `cu113`.
-    pub fn call_for_build(&mut self, place: Place, build: &str) {
+    pub fn call_for_build(&mut self, place: SourceLine, build: &str) {
         let after_cuda =
             build.split_once("cuda").map(|(_, rest)| rest).or(build.strip_prefix("cu"));
         if let Some(rest) = after_cuda {
@@ -54,7 +54,7 @@ impl Draft {
     }
 
     /// `versions` is what follows PyTorch's name. Its builds for CUDA 10.2 and 11.3 end at 1.12.
-    pub fn call_for_pytorch(&mut self, place: Place, versions: &str) {
+    pub fn call_for_pytorch(&mut self, place: SourceLine, versions: &str) {
         let is_old = versions.split(',').any(|bound| {
             let bound = bound.replace(' ', "");
             let number = bound.trim_start_matches(['=', '<', '~']);
@@ -65,7 +65,7 @@ impl Draft {
         }
     }
 
-    fn lacks_platform(&mut self, place: Place, needed: &str) {
+    fn lacks_platform(&mut self, place: SourceLine, needed: &str) {
         self.hints.unserved.push(format!(
             "{place}: no platform of ours is for {needed}; pin a build for CUDA 12.8 or older, \
              or write a platform file and name it with --platform"

@@ -1,8 +1,13 @@
 //! Small pieces that every crate needs. Knows nothing of BOINC, conda or packs.
 
+#[cfg(feature = "builder")]
+pub mod decoding;
 pub mod files;
+pub mod formats;
 pub mod interrupts;
 pub mod process;
 pub mod progress;
+#[cfg(feature = "builder")]
+pub mod spelling;
 pub mod text;
 pub mod units;

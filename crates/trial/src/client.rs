@@ -16,13 +16,16 @@ use boincpack_support::process::prepended;
 use boincpack_support::text::last_lines;
 
 use crate::offer::Card;
-use crate::project::Project;
+use crate::project::LoopbackProject;
 
+/// The made-up account key that a test's client uses.
 pub const ACCOUNT_KEY: &str = "5ec2e75ec2e75ec2e75ec2e75ec2e700";
 const RPC_PASSWORD_FILE: &str = "gui_rpc_auth.cfg";
 const LOG_FILE: &str = "client.log";
 
-pub struct Client {
+/// BOINC's own client, running against a loopback project.
+pub struct RealClient {
+    /// Its data directory.
     pub data_dir: PathBuf,
     url: String,
     helpers: PathBuf,
@@ -30,7 +33,8 @@ pub struct Client {
 }
 
 /// A task as the client sees it.
-pub struct TaskState {
+pub struct ClientTask {
+    /// Its progress, from 0 to 1.
     pub fraction_done: f64,
     /// Its slot, once it has started.
     pub slot: Option<PathBuf>,
@@ -40,9 +44,9 @@ pub struct TaskState {
     pub postponed: Option<String>,
 }
 
-impl Client {
+impl RealClient {
     /// Makes a data directory under `folder` and starts the client there.
-    pub fn start(folder: &Path, project: &Project, card: Option<Card>) -> Result<Self> {
+    pub fn start(folder: &Path, project: &LoopbackProject, card: Option<Card>) -> Result<Self> {
         ensure!(
             crate::is_installed("boinc"),
             "the BOINC client is not installed; on Debian or Ubuntu, install boinc-client"
@@ -64,6 +68,7 @@ impl Client {
         Ok(client)
     }
 
+    /// The project's folder in its data directory.
     pub fn project_dir(&self) -> PathBuf {
         let name = self.url.trim_start_matches("http://").trim_end_matches('/').replace(':', "_");
         self.data_dir.join("projects").join(name)
@@ -115,10 +120,12 @@ impl Client {
         Ok(())
     }
 
+    /// Its process id, while it runs.
     pub fn process_id(&self) -> Option<u32> {
         self.process.as_ref().map(Child::id)
     }
 
+    /// Fails, with the end of its log, if it has exited.
     pub fn ensure_running(&mut self) -> Result<()> {
         match self.process.as_mut().map(Child::try_wait).transpose()?.flatten() {
             Some(status) => {
@@ -139,6 +146,7 @@ impl Client {
         }
     }
 
+    /// All that it has logged.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&std::fs::read(self.data_dir.join(LOG_FILE)).unwrap_or_default())
             .into_owned()
@@ -162,11 +170,13 @@ impl Client {
         self.call(&request).map(drop)
     }
 
-    pub fn task(&self, name: &str) -> Result<Option<TaskState>> {
+    /// What it knows of the task with this name, if it has it.
+    pub fn task(&self, name: &str) -> Result<Option<ClientTask>> {
         let reply = self.call("<get_results/>")?;
-        let task =
-            Element(&reply).all("result").find(|task| task.text("name").as_deref() == Some(name));
-        Ok(task.map(|task| TaskState {
+        let task = Element(&reply)
+            .children("result")
+            .find(|task| task.text("name").as_deref() == Some(name));
+        Ok(task.map(|task| ClientTask {
             fraction_done: task.number("fraction_done").unwrap_or(0.0),
             slot: task.text("slot").map(|number| self.data_dir.join("slots").join(number)),
             is_ready_to_report: task.flag("ready_to_report"),
@@ -205,7 +215,7 @@ impl Client {
     }
 }
 
-impl Drop for Client {
+impl Drop for RealClient {
     fn drop(&mut self) {
         self.stop();
     }
@@ -217,7 +227,7 @@ fn stub_driver(Card { capability, cuda_version }: Card) -> Vec<u8> {
     replace(LIBRARY, b"cardcardcard", numbers.as_flattened())
 }
 
-fn configure(data_dir: &Path, project: &Project) -> Result<()> {
+fn configure(data_dir: &Path, project: &LoopbackProject) -> Result<()> {
     let account = Writer::document("account", |xml| {
         xml.value("master_url", &project.url).value("authenticator", ACCOUNT_KEY);
     });

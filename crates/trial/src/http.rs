@@ -5,24 +5,32 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+/// What we read of an HTTP request.
 pub struct Request {
     /// A path, or a whole URL if we are being used as a proxy.
     pub target: String,
     /// Where a download is to resume.
     pub range_start: Option<u64>,
+    /// The value of its `Authorization` header.
     pub authorization: Option<String>,
+    /// Its body.
     pub body: Vec<u8>,
 }
 
+/// An HTTP response.
 pub struct Response {
+    /// Its status code.
     pub status: u16,
     /// Lines that each end in CRLF.
     pub headers: String,
+    /// The length that it declares.
     pub len: u64,
+    /// Its body.
     pub body: Box<dyn Read>,
 }
 
 impl Response {
+    /// A response with a body from memory.
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
         let body = body.into();
         Self {
@@ -36,6 +44,7 @@ impl Response {
 
 /// Stops listening when dropped.
 pub struct Server {
+    /// The port that it listens on.
     pub port: u16,
     is_closed: Arc<AtomicBool>,
 }
@@ -60,6 +69,7 @@ impl Server {
         Ok(server)
     }
 
+    /// Its address, for a client.
     pub fn url(&self) -> String {
         format!("http://127.0.0.1:{}/", self.port)
     }

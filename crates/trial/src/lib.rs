@@ -2,24 +2,52 @@
 //! project played on loopback, or under a stand-in for the client, natively or in Wine.
 //!
 //! Nothing that it starts may reach any address but its own loopback server.
-#![cfg(unix)]
 
+#[cfg(unix)]
 pub mod client;
+#[cfg(unix)]
 pub mod http;
+#[cfg(unix)]
 mod isolation;
+#[cfg(unix)]
 mod offer;
+#[cfg(unix)]
+mod programs;
+#[cfg(unix)]
 pub mod project;
-pub mod rehearsal;
-mod run;
+mod report;
+#[cfg(unix)]
 pub mod scheduling;
+#[cfg(unix)]
 pub mod stand_in;
+#[cfg(unix)]
+mod trial;
+#[cfg(unix)]
+mod try_release;
+#[cfg(unix)]
+mod try_run;
+#[cfg(unix)]
 pub mod wine;
 
-pub use offer::{Offer, Workunit};
-pub use run::{Outcome, Trial};
+#[cfg(unix)]
+pub use offer::{Offer, TrialWorkunit};
+#[cfg(unix)]
+pub use programs::is_installed;
+pub use report::{TrialReport, TrialReports, Usage};
+#[cfg(unix)]
+pub use trial::run_trials;
+#[cfg(unix)]
+pub use try_release::{TryRequest, try_release};
+#[cfg(unix)]
+pub use try_run::{TryOutcome, TryRun};
 
-/// Whether `PATH` holds a program of this name.
-pub fn is_installed(program: &str) -> bool {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-        .any(|folder| folder.join(program).is_file())
+/// Says that no trial can run on this system.
+#[cfg(not(unix))]
+pub fn run_trials(
+    builder: boincpack_cache::Builder,
+    _release: &std::path::Path,
+    _given: &[(String, std::path::PathBuf)],
+) -> anyhow::Result<TrialReports> {
+    builder.reporter.note("warning: the trial run was skipped: it needs x86-64 Linux");
+    Ok(TrialReports::new())
 }

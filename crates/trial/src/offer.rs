@@ -4,20 +4,28 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use boincpack_boinc::ComputeCapability;
 use boincpack_boinc::server::{PLAN_CLASS_FILE, Templates};
 use boincpack_boinc::xml::Element;
 use boincpack_release::{Cell, Manifest, VersionDir, own_public_key};
+use boincpack_target::ComputeCapability;
 
 use crate::scheduling;
 
+/// One cell of a release, ready to be sent to a host.
 pub struct Offer {
+    /// The release's folder.
     pub release: PathBuf,
+    /// The app's name.
     pub app: String,
+    /// The version's number: 4.04 is 404.
     pub version_number: u32,
+    /// What the manifest says of the cell.
     pub cell: Cell,
+    /// Its files.
     pub version: VersionDir,
+    /// The files and limits of its workunits.
     pub templates: Templates,
+    /// The CPUs that a task reserves.
     pub cpus: f64,
     /// The host's card, if the cell's plan class asks for one.
     pub card: Option<Card>,
@@ -29,10 +37,12 @@ pub struct Card {
     pub cuda_version: u32,
 }
 
+/// The inputs and command line of one task.
 #[derive(Clone, Default)]
-pub struct Workunit {
+pub struct TrialWorkunit {
     /// The file for each input that the template names.
     pub inputs: BTreeMap<String, PathBuf>,
+    /// The workunit's command line.
     pub arguments: Vec<String>,
 }
 
@@ -79,7 +89,7 @@ impl Offer {
         let templates = Templates::parse(&input?, &output?).ok_or_else(|| damaged("templates"))?;
         let classes = fs_err::read(release.join(PLAN_CLASS_FILE))?;
         let class = Element(&classes)
-            .all("plan_class")
+            .children("plan_class")
             .find(|class| class.text("name").as_ref() == Some(&cell.plan_class));
         let class = class.ok_or_else(|| damaged(PLAN_CLASS_FILE))?;
         let card =
@@ -96,19 +106,20 @@ impl Offer {
         })
     }
 
+    /// The text of the key that signed the release.
     pub fn public_key(&self) -> Result<String> {
         Ok(own_public_key(&self.release)?.to_text())
     }
 
     /// The stock wrapper refuses any argument that it is not told to pass on.
-    pub fn command_line(&self, workunit: &Workunit) -> Vec<String> {
+    pub fn command_line(&self, workunit: &TrialWorkunit) -> Vec<String> {
         let is_passed_on = self.version.has_wrapper() && !workunit.arguments.is_empty();
         let flag = is_passed_on.then(|| "--passthrough_child".to_owned());
         flag.into_iter().chain(workunit.arguments.iter().cloned()).collect()
     }
 
     /// A workunit of the release's sample inputs, with `given` in the place of some.
-    pub fn workunit(&self, given: &[(String, PathBuf)]) -> Result<Workunit> {
+    pub fn workunit(&self, given: &[(String, PathBuf)]) -> Result<TrialWorkunit> {
         let names = &self.templates.inputs;
         let sample =
             |name: &String| (name.clone(), self.release.join(Manifest::SAMPLE_FOLDER).join(name));
@@ -126,6 +137,6 @@ impl Offer {
                 path.display()
             );
         }
-        Ok(Workunit { inputs, arguments: Vec::new() })
+        Ok(TrialWorkunit { inputs, arguments: Vec::new() })
     }
 }

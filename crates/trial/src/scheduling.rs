@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use boincpack_boinc::ComputeCapability;
 use boincpack_release::Cell;
+use boincpack_target::ComputeCapability;
 
 const USUAL_CARD: ComputeCapability = ComputeCapability { major: 7, minor: 5 };
 
@@ -21,8 +21,9 @@ pub fn best<'a>(
     cells: impl IntoIterator<Item = &'a Cell>,
     card: ComputeCapability,
 ) -> Option<&'a Cell> {
-    let feasible =
-        cells.into_iter().filter(|cell| cell.needs.gpu.as_ref().is_none_or(|gpu| gpu.admits(card)));
+    let feasible = cells
+        .into_iter()
+        .filter(|cell| cell.needs.gpu.as_ref().is_none_or(|gpu| gpu.cards.contains(card)));
     feasible.max_by(|a, b| a.needs.rank.total_cmp(&b.needs.rank))
 }
 
@@ -30,10 +31,6 @@ pub fn best<'a>(
 pub fn likely_card<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> ComputeCapability {
     let wanted = own_card().unwrap_or(USUAL_CARD);
     let ranges = cells.into_iter().filter_map(|cell| cell.needs.gpu.as_ref());
-    let nearest = ranges.map(|gpu| {
-        wanted
-            .max(gpu.min_capability)
-            .min(gpu.max_capability.unwrap_or(wanted.max(gpu.min_capability)))
-    });
+    let nearest = ranges.map(|gpu| gpu.cards.nearest_to(wanted));
     nearest.min_by_key(|card| card.number().abs_diff(wanted.number())).unwrap_or(wanted)
 }

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use boincpack_environment::Builder;
+use boincpack_cache::Builder;
 use boincpack_environment::tools::{self, Tool};
 use boincpack_pack::Digest;
 use boincpack_support::files::unless_missing;
@@ -15,6 +15,7 @@ use boincpack_support::text::last_lines;
 const CLIENT_SOURCE: &str = include_str!("wine_client.c");
 const RANDOM_SOURCE: &str = include_str!("wine_random.c");
 
+/// A Wine prefix that is ready to run programs.
 #[derive(Clone)]
 pub struct Wine {
     folder: PathBuf,
@@ -24,6 +25,7 @@ pub struct Wine {
 }
 
 impl Wine {
+    /// Makes the prefix, unless the cache has it.
     pub fn prepare(builder: Builder) -> Result<Self> {
         ensure!(
             crate::is_installed("wine"),
@@ -34,7 +36,7 @@ impl Wine {
             folder: builder.cache.root().join("tools").join(format!("wine-{id}")),
             _keep_alive: None,
         };
-        let _turn = builder.cache.exclusive("wine")?;
+        let _lock = builder.cache.exclusive("wine")?;
         let marker = wine.folder.join(".complete");
         if marker.exists() {
             return wine.kept_alive();
@@ -87,6 +89,7 @@ impl Wine {
         self.folder.join("wine_client.exe")
     }
 
+    /// A `wine` command for this prefix, to which a program is still to be added.
     pub fn command(&self) -> Command {
         let mut wine = Command::new("wine");
         wine.env("WINEPREFIX", self.folder.join("prefix"))

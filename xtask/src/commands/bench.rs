@@ -1,25 +1,26 @@
 //! `bench`.
 
 use anyhow::{Context, Result};
-use boincpack_bench::{Options, Peer, Target, Way, scaling};
-use boincpack_environment::Builder;
+use boincpack_bench::{BenchOptions, Goal, Peer, Way, scaling};
+use boincpack_cache::{Builder, Cache};
+use boincpack_recipe::find_recipe;
 use boincpack_support::units::bytes;
 
 use crate::table::table;
 use crate::terminal::Terminal;
-use crate::{flags, recipes, settings};
+use crate::{flags, settings};
 
-pub fn run(flags: &flags::Bench, terminal: &Terminal) -> Result<()> {
-    let (recipe, platforms) = recipes::load(flags.recipe.as_deref())?;
+pub fn run(flags: &flags::BenchFlags, terminal: &Terminal) -> Result<()> {
+    let (recipe, platforms) = find_recipe(flags.recipe.as_deref())?;
     let wanted = recipe.platforms(&platforms, flags.platform.as_slice())?;
-    let linux = wanted.iter().rfind(|platform| platform.os == boincpack_pack::Os::Linux);
+    let linux = wanted.iter().rfind(|platform| platform.os == boincpack_target::Os::Linux);
     let platform = linux.context("bench starts the app here, so it needs a Linux platform")?;
     let peers: Result<Vec<Peer>, _> = flags.peers.iter().map(|name| name.parse()).collect();
-    let builder = Builder { cache: &settings::open_cache()?, reporter: terminal };
-    let options = Options {
+    let builder = Builder { cache: &Cache::open_default()?, reporter: terminal };
+    let options = BenchOptions {
         work: &flags.work,
         peers: &peers.map_err(anyhow::Error::msg)?,
-        settings: settings::pack_settings(flags.quick),
+        compression: settings::compression(flags.quick),
         keep_packs: flags.keep_packs,
         splits: !flags.no_split,
     };
@@ -41,7 +42,7 @@ pub fn run(flags: &flags::Bench, terminal: &Terminal) -> Result<()> {
     })
 }
 
-fn tables(ways: &[Way], targets: &[Target]) -> String {
+fn tables(ways: &[Way], targets: &[Goal]) -> String {
     let way = |way: &Way| {
         let packing = way.packing.map_or(String::new(), |cost| {
             format!(
@@ -63,7 +64,7 @@ fn tables(ways: &[Way], targets: &[Target]) -> String {
             bytes(way.disk_for_four_tasks),
         ]
     };
-    let target = |Target { name, unit, measured, bound, is_lower_bound, met }: &Target| {
+    let target = |Goal { name, unit, measured, bound, is_lower_bound, met }: &Goal| {
         let bound =
             format!("{} {bound}{unit}", if *is_lower_bound { "at least" } else { "at most" });
         [

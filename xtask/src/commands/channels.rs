@@ -2,78 +2,37 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use boincpack_environment::lock::{self, Lock};
-use boincpack_release::{Channel, Manifest, reissue};
-use boincpack_support::progress::Reporter;
+use anyhow::Result;
+use boincpack_build::ci_matrix;
+use boincpack_cache::Cache;
+use boincpack_project::BetaSource;
 use serde_json::json;
 
 use super::summary;
-use crate::numbering::Numbers;
+use crate::flags;
 use crate::terminal::Terminal;
-use crate::{flags, recipes, settings};
 
-pub fn matrix(flags: &flags::Matrix, terminal: &Terminal) -> Result<()> {
-    let named = if flags.recipes.is_empty() { recipes::all()? } else { flags.recipes.clone() };
-    let mut cells = Vec::new();
-    for name in named {
-        let (recipe, platforms) = recipes::load(Some(&name))?;
-        let lock = Lock::read(&recipe.folder.join(lock::FILE_NAME))?;
-        for platform in recipe.platforms(&platforms, &[])? {
-            if flags.locked && !lock.platform.contains_key(&platform.name) {
-                terminal.note(&format!(
-                    "warning: {} is left out, as the lock of {} lacks it",
-                    platform.name,
-                    name.display()
-                ));
-            } else {
-                cells.push(
-                    json!({ "recipe": name, "app": recipe.app.name.0, "platform": platform.name }),
-                );
-            }
-        }
-    }
-    let matrix = json!({ "include": cells });
+pub fn matrix(flags: &flags::MatrixFlags, terminal: &Terminal) -> Result<()> {
+    let matrix = json!({ "include": ci_matrix(&flags.recipes, flags.locked, terminal)? });
     terminal.print(&matrix, || matrix.to_string())
 }
 
-pub fn merge(flags: &flags::Merge, terminal: &Terminal) -> Result<()> {
-    let numbers = Numbers::open(&flags.numbering, terminal)?;
-    let label = |release: &Manifest| numbers.label(release, release.channel);
-    let manifest = reissue(&flags.dirs, &label, Some(&flags.out), terminal)?;
+pub fn merge(flags: &flags::MergeFlags, terminal: &Terminal) -> Result<()> {
+    let manifest =
+        boincpack_project::merge(&flags.dirs, &flags.numbering.open(terminal)?, &flags.out)?;
     terminal.print(&manifest, || summary::of_cells(&manifest, "is in", &flags.out))
 }
 
-pub fn promote(flags: &flags::Promote, terminal: &Terminal) -> Result<()> {
-    let numbers = Numbers::open(&flags.numbering, terminal)?;
-    let cache = settings::open_cache()?;
-    let scratch = cache.scratch()?;
-    let folder = match (&flags.app, &numbers.project) {
-        (Some(name), Some(project)) => {
-            let records = project.records()?;
-            let newest = |app: String| records.iter().rfind(|(other, _)| *other == app);
-            let (app, newest) =
-                newest(Channel::Beta.app(name)).or(newest(name.clone())).with_context(|| {
-                    format!("{} has no release of {name}beta; publish one first", project.place)
-                })?;
-            project.fetch(app, flags.from.unwrap_or(*newest), scratch.path())?
-        }
-        _ => flags.dir.clone().unwrap_or_default(),
+pub fn promote(flags: &flags::PromoteFlags, terminal: &Terminal) -> Result<()> {
+    let numbering = flags.numbering.open(terminal)?;
+    let cache = Cache::open_default()?;
+    let source = match &flags.app {
+        Some(app) => BetaSource::Published { app, version: flags.from },
+        None => BetaSource::Folder(flags.dir.as_deref().unwrap_or(Path::new(""))),
     };
-    let beta = Manifest::read(&folder)?;
-    ensure!(
-        beta.channel == Channel::Beta,
-        "{} {} is stable already; name a beta release",
-        beta.app,
-        beta.version
-    );
-    numbers
-        .project
-        .iter()
-        .try_for_each(|project| project.ensure_promotable(&beta, &flags.allow))?;
-    let out: Option<&Path> = (!flags.dry_run).then_some(&flags.out);
+    let (scratch, out) = (cache.scratch()?, (!flags.dry_run).then_some(flags.out.as_path()));
     let manifest =
-        reissue(&[folder], &|release| numbers.label(release, Channel::Stable), out, terminal)?;
+        boincpack_project::promote(&source, &numbering, &flags.allow, scratch.path(), out)?;
     let verb = if flags.dry_run { "would be in" } else { "is in" };
     terminal.print(&manifest, || summary::of_cells(&manifest, verb, &flags.out))
 }

@@ -1,95 +1,70 @@
-//! What the checks found and measured, and how that is printed.
+//! Printing what the checks found and measured.
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use boincpack_checks::Kind;
-use boincpack_checks::gpu::{Coverage, Service};
-use boincpack_environment::Builder;
-use boincpack_release::{Manifest, Rehearsal, Usage, Verdicts};
+use boincpack_analysis::{Coverage, Service};
+use boincpack_build::CheckReport;
+use boincpack_checks::FindingKind;
+use boincpack_release::Manifest;
 use boincpack_support::units::bytes;
-#[cfg(unix)]
-use boincpack_trial::rehearsal::run as rehearse;
-use serde::Serialize;
+use boincpack_trial::Usage;
 
 use crate::table::{lines, table};
+use crate::terminal::Terminal;
 
-#[derive(Default, Serialize)]
-pub struct Report {
-    pub cells: Verdicts,
-    pub trials: BTreeMap<String, Rehearsal>,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    /// The table of GPU code is shown only where it explains an error.
+    Brief,
+    Full,
 }
 
-impl Report {
-    /// Keeps the measurements, and gives each cell's findings with the trial's added.
-    pub fn try_release(
-        &mut self,
-        builder: Builder,
-        folder: &Path,
-        inputs: &[(String, PathBuf)],
-    ) -> Result<Verdicts> {
-        self.trials = rehearse(builder, folder, inputs)?;
-        let verdicts = Manifest::read(folder)?.cells.into_iter().map(|mut cell| {
-            let name = cell.name();
-            self.trials.get(&name).inspect(|trial| trial.add_to(&mut cell.checks));
-            (name, cell.checks)
-        });
-        Ok(verdicts.collect())
-    }
+/// Prints the report as a command's result, which is a failure if any finding is an error.
+pub fn print(report: &CheckReport, detail: Detail, terminal: &Terminal) -> Result<()> {
+    terminal.print(report, || describe(report, detail))?;
+    report.ensure_passed()
+}
 
-    /// Without `in_full`, the table of GPU code is shown only where it explains an error.
-    pub fn describe(&self, in_full: bool) -> String {
-        let mut text = String::new();
-        let platform = |cell: &str| cell.split('/').next().unwrap_or_default().to_owned();
-        let tried: Vec<String> = self.trials.keys().map(|cell| platform(cell)).collect();
-        // A platform's groups share their static findings, so the one that was tried speaks for all.
-        for (cell, verdict) in self
-            .cells
-            .iter()
-            .filter(|(cell, _)| self.trials.contains_key(*cell) || !tried.contains(&platform(cell)))
-        {
-            let errors = || verdict.findings.iter().filter(|finding| finding.is_error());
-            let _ = writeln!(
-                text,
-                "{cell}: {}",
-                if errors().count() == 0 { "checks passed" } else { "checks FAILED" }
-            );
-            let mut details = String::new();
-            if in_full || errors().any(|finding| finding.name == Kind::GpuCode) {
-                details += &gpu_table(&verdict.gpu_code);
-            }
-            if let Some(trial) = self.trials.get(cell).filter(|trial| !trial.tasks.is_empty()) {
-                details += &(usage_table(&trial.tasks) + "For the recipe:\n" + &trial.suggestion);
-            }
-            details.extend(verdict.findings.iter().map(|finding| format!("{finding}\n")));
-            text.extend(details.lines().map(|line| format!("  {line}\n")));
-            text += "\n";
+pub fn describe(report: &CheckReport, detail: Detail) -> String {
+    let mut text = String::new();
+    let platform = |cell: &str| cell.split('/').next().unwrap_or_default().to_owned();
+    let tried: Vec<String> = report.trials.keys().map(|cell| platform(cell)).collect();
+    // A platform's groups share their static findings, so the one that was tried speaks for all.
+    for (cell, verdict) in report
+        .cells
+        .iter()
+        .filter(|(cell, _)| report.trials.contains_key(*cell) || !tried.contains(&platform(cell)))
+    {
+        let errors = || verdict.findings.iter().filter(|finding| finding.is_error());
+        let _ = writeln!(
+            text,
+            "{cell}: {}",
+            if errors().count() == 0 { "checks passed" } else { "checks FAILED" }
+        );
+        let mut details = String::new();
+        if detail == Detail::Full || errors().any(|finding| finding.name == FindingKind::GpuCode) {
+            details += &gpu_table(&verdict.gpu_code);
         }
-        text
+        if let Some(trial) = report.trials.get(cell).filter(|trial| !trial.tasks.is_empty()) {
+            details += &(usage_table(&trial.tasks) + "For the recipe:\n" + &trial.suggestion);
+        }
+        details.extend(verdict.findings.iter().map(|finding| format!("{finding}\n")));
+        text.extend(details.lines().map(|line| format!("  {line}\n")));
+        text += "\n";
     }
+    text
 }
 
 /// What a release reports even with the checks off.
 pub fn of_unchecked(release: &Manifest) -> String {
     let mut text = String::new();
-    for cell in release.cells.chunk_by(|a, b| a.platform == b.platform).map(|cells| &cells[0]) {
+    for cell in release.cells_by_platform().map(|cells| &cells[0]) {
         for finding in &cell.checks.findings {
             let _ = writeln!(text, "{}: {finding}\n", cell.platform);
         }
     }
     text
-}
-
-#[cfg(not(unix))]
-fn rehearse(
-    builder: Builder,
-    _: &Path,
-    _: &[(String, PathBuf)],
-) -> Result<BTreeMap<String, Rehearsal>> {
-    builder.reporter.note("warning: the trial run was skipped: it needs x86-64 Linux");
-    Ok(BTreeMap::new())
 }
 
 fn gpu_table(libraries: &[Coverage]) -> String {

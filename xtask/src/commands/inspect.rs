@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::flags;
 use crate::terminal::Terminal;
 
-pub fn unpack(flags: &flags::Unpack, terminal: &Terminal) -> Result<()> {
+pub fn unpack(flags: &flags::UnpackFlags, terminal: &Terminal) -> Result<()> {
     let version = check_version(&flags.version_dir, terminal)?;
     version.unpack(&version.index.environment, &flags.to, terminal)?;
     if let Some(folder) = &flags.app_to {
@@ -23,9 +23,9 @@ pub fn unpack(flags: &flags::Unpack, terminal: &Terminal) -> Result<()> {
     terminal.print(&data, || format!("Installed {} in {}.", bytes(size), flags.to.display()))
 }
 
-pub fn patch(flags: &flags::Patch, terminal: &Terminal) -> Result<()> {
+pub fn patch(flags: &flags::PatchFlags, terminal: &Terminal) -> Result<()> {
     let (mut patched, mut failures) = (Vec::new(), 0);
-    for outcome in boincpack_release::patch::in_place(&flags.paths) {
+    for outcome in boincpack_transform::patch_in_place(&flags.paths) {
         match outcome {
             Ok(file) => patched.push(file),
             Err(error) => {
@@ -42,7 +42,7 @@ pub fn patch(flags: &flags::Patch, terminal: &Terminal) -> Result<()> {
     Ok(())
 }
 
-pub fn diff(flags: &flags::Diff, terminal: &Terminal) -> Result<()> {
+pub fn diff(flags: &flags::DiffFlags, terminal: &Terminal) -> Result<()> {
     let (old, new) =
         (check_if_present(&flags.old, terminal)?, check_if_present(&flags.new, terminal)?);
     let (cells, files) = (diff::between(&old, &new), diff::project_files(&old, &new));

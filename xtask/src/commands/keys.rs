@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::terminal::Terminal;
 use crate::{flags, settings};
 
-pub fn keygen(flags: &flags::Keygen, terminal: &Terminal) -> Result<()> {
+pub fn keygen(flags: &flags::KeygenFlags, terminal: &Terminal) -> Result<()> {
     let [private, public] = keys::generate(&flags.dir)?;
     terminal.print(&json!({ "private": private, "public": public }), || {
         format!(
@@ -21,7 +21,7 @@ pub fn keygen(flags: &flags::Keygen, terminal: &Terminal) -> Result<()> {
     })
 }
 
-pub fn sign(flags: &flags::Sign, terminal: &Terminal) -> Result<()> {
+pub fn sign(flags: &flags::SignFlags, terminal: &Terminal) -> Result<()> {
     let key = settings::signing_key(flags.key.as_deref())?;
     let published =
         |place: &String| Project::open(place, terminal)?.published(&Manifest::read(&flags.dir)?);
@@ -31,7 +31,7 @@ pub fn sign(flags: &flags::Sign, terminal: &Terminal) -> Result<()> {
     report("Signed", &manifest, &flags.dir, terminal)
 }
 
-pub fn verify(flags: &flags::Verify, terminal: &Terminal) -> Result<()> {
+pub fn verify(flags: &flags::VerifyFlags, terminal: &Terminal) -> Result<()> {
     let trusted = flags.key.as_deref().map(keys::read_public).transpose()?;
     let manifest = boincpack_release::verify(&flags.dir, trusted.as_ref(), terminal)?;
     report("Verified", &manifest, &flags.dir, terminal)

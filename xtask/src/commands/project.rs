@@ -3,45 +3,32 @@
 use std::path::Path;
 
 use anyhow::Result;
-use boincpack_project::{AppVersion, Line, Project, Publication, State, Step};
-use boincpack_release::{Manifest, reissue};
+use boincpack_cache::Cache;
+use boincpack_project::{
+    AppVersion, Project, Publication, PublishStep, VersionState, VersionStatus, reissue_earlier,
+};
 use boincpack_support::units::bytes;
 use serde_json::json;
 
-use crate::flags::{self, Change, Number};
-use crate::numbering::Numbers;
-use crate::settings;
+use crate::flags::{self, ChangeFlags};
 use crate::table::table;
 use crate::terminal::Terminal;
 
-pub fn publish(flags: &flags::Publish, terminal: &Terminal) -> Result<()> {
+pub fn publish(flags: &flags::PublishFlags, terminal: &Terminal) -> Result<()> {
     publish_folder(&flags.dir, &flags.change, flags.retire, terminal)
 }
 
-pub fn rollback(flags: &flags::Rollback, terminal: &Terminal) -> Result<()> {
+pub fn rollback(flags: &flags::RollbackFlags, terminal: &Terminal) -> Result<()> {
     let project = Project::open(&flags.change.project, terminal)?;
-    let cache = settings::open_cache()?;
+    let cache = Cache::open_default()?;
     let scratch = cache.scratch()?;
-    let earlier = project.fetch(&flags.app, flags.to, &scratch.path().join("earlier"))?;
-    let numbers = Numbers {
-        wanted: Some(Number::Auto),
-        project: Some(project),
-        previous: None,
-        reporter: terminal,
-    };
-    let out = scratch.path().join("reissued");
-    reissue(
-        &[earlier],
-        &|release: &Manifest| numbers.label(release, release.channel),
-        Some(&out),
-        terminal,
-    )?;
+    let out = reissue_earlier(project, &flags.app, flags.to, scratch.path())?;
     publish_folder(&out, &flags.change, flags.retire, terminal)
 }
 
 fn publish_folder(
     folder: &Path,
-    change: &Change,
+    change: &ChangeFlags,
     retires: bool,
     terminal: &Terminal,
 ) -> Result<()> {
@@ -50,24 +37,24 @@ fn publish_folder(
     terminal.print(&publication, || describe(&publication, change))
 }
 
-fn describe(publication: &Publication, change: &Change) -> String {
+fn describe(publication: &Publication, change: &ChangeFlags) -> String {
     let Publication { app, version, previous, downloads, steps, advice } = publication;
-    let uploads = steps
-        .iter()
-        .filter_map(|step| if let Step::Upload { size, .. } = step { Some(*size) } else { None });
+    let uploads = steps.iter().filter_map(|step| {
+        if let PublishStep::Upload { size, .. } = step { Some(*size) } else { None }
+    });
     let (count, size) = (uploads.clone().count(), bytes(uploads.sum()));
     let lines = steps.iter().filter_map(|step| {
         Some(match step {
-            Step::Upload { .. } => return None,
-            Step::Template { path, .. } => format!("install {path}"),
-            Step::Record => "store release.json".to_owned(),
-            Step::PlanClasses { changed, .. } => {
+            PublishStep::Upload { .. } => return None,
+            PublishStep::Template { path, .. } => format!("install {path}"),
+            PublishStep::Record => "store release.json".to_owned(),
+            PublishStep::PlanClasses { changed, .. } => {
                 format!("write the plan classes {}", changed.join(", "))
             }
-            Step::Version => format!("add apps/{app}/{version}"),
-            Step::ExactProgress => "turn on estimates that follow progress".to_owned(),
-            Step::UpdateVersions => "run bin/update_versions".to_owned(),
-            Step::Retire { versions } => {
+            PublishStep::Version => format!("add apps/{app}/{version}"),
+            PublishStep::ExactProgress => "turn on estimates that follow progress".to_owned(),
+            PublishStep::UpdateVersions => "run bin/update_versions".to_owned(),
+            PublishStep::Retire { versions } => {
                 Vec::from_iter(versions.iter().map(|one| format!("retire {one}"))).join("\n  ")
             }
         })
@@ -95,8 +82,8 @@ fn describe(publication: &Publication, change: &Change) -> String {
     )
 }
 
-pub fn retire(flags: &flags::Retire, terminal: &Terminal) -> Result<()> {
-    let Change { project, allow, dry_run } = &flags.change;
+pub fn retire(flags: &flags::RetireFlags, terminal: &Terminal) -> Result<()> {
+    let ChangeFlags { project, allow, dry_run } = &flags.change;
     let retirement = Project::open(project, terminal)?.retire(
         flags.app.as_deref(),
         flags.version,
@@ -114,25 +101,35 @@ pub fn retire(flags: &flags::Retire, terminal: &Terminal) -> Result<()> {
     })
 }
 
-pub fn status(flags: &flags::Status, terminal: &Terminal) -> Result<()> {
+pub fn status(flags: &flags::StatusFlags, terminal: &Terminal) -> Result<()> {
     let lines = Project::open(&flags.project, terminal)?.status(flags.app.as_deref())?;
-    let row = |Line { version, state, successes, failures, exit_codes }: &Line| {
-        let AppVersion { app, version, boinc_platform, plan_class, .. } = version.clone();
-        let [successes, failures] = [successes, failures]
-            .map(|count| count.map_or("-".to_owned(), |count| count.to_string()));
-        let codes =
-            Vec::from_iter(exit_codes.iter().map(|(code, count)| format!("{code} x{count}")))
-                .join(", ");
-        let state = if *state == State::Stale {
-            "STALE".to_owned()
-        } else {
-            format!("{state:?}").to_lowercase()
+    let row =
+        |VersionStatus { version, state, successes, failures, exit_codes }: &VersionStatus| {
+            let AppVersion { app, version, boinc_platform, plan_class, .. } = version.clone();
+            let [successes, failures] = [successes, failures]
+                .map(|count| count.map_or("-".to_owned(), |count| count.to_string()));
+            let codes =
+                Vec::from_iter(exit_codes.iter().map(|(code, count)| format!("{code} x{count}")))
+                    .join(", ");
+            let state = if *state == VersionState::Stale {
+                "STALE".to_owned()
+            } else {
+                format!("{state:?}").to_lowercase()
+            };
+            [
+                app,
+                version.to_string(),
+                boinc_platform,
+                plan_class,
+                state,
+                successes,
+                failures,
+                codes,
+            ]
         };
-        [app, version.to_string(), boinc_platform, plan_class, state, successes, failures, codes]
-    };
     terminal.print(&json!({ "versions": lines }), || {
         let shown = lines.iter().filter(|line| {
-            line.state != State::Retired || line.successes.max(line.failures) > Some(0)
+            line.state != VersionState::Retired || line.successes.max(line.failures) > Some(0)
         });
         let heading = [
             "app",
@@ -144,7 +141,7 @@ pub fn status(flags: &flags::Status, terminal: &Terminal) -> Result<()> {
             "failures",
             "exit codes",
         ];
-        let has_stale = lines.iter().any(|line| line.state == State::Stale);
+        let has_stale = lines.iter().any(|line| line.state == VersionState::Stale);
         table(heading, 5, shown.map(row))
             + if has_stale { "\nStale versions are still being sent; run `retire`." } else { "" }
     })

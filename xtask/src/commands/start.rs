@@ -1,20 +1,18 @@
 //! `init`, `schema` and `completions`.
 
 use anyhow::Result;
-use boincpack_environment::platform::Platform;
-use boincpack_environment::recipe::Recipe;
-use boincpack_starter::Request;
+use boincpack_recipe::{Platform, Recipe, platforms_for};
+use boincpack_starter::InitRequest;
 use clap::CommandFactory;
 
 use crate::flags::{self, Cli, FileKind};
-use crate::recipes;
 use crate::terminal::Terminal;
 
-pub fn init(flags: &flags::Init, terminal: &Terminal) -> Result<()> {
-    let flags::Init { dir, sources, name, platforms } = flags;
-    let known = recipes::platforms_for(dir)?;
+pub fn init(flags: &flags::InitFlags, terminal: &Terminal) -> Result<()> {
+    let flags::InitFlags { dir, sources, name, platforms } = flags;
+    let known = platforms_for(dir)?;
     let started = boincpack_starter::init(
-        &Request { folder: dir, sources, name: name.as_deref(), platforms },
+        &InitRequest { folder: dir, sources, name: name.as_deref(), platforms },
         &known,
     )?;
     terminal.print(&started, || {
@@ -26,7 +24,7 @@ pub fn init(flags: &flags::Init, terminal: &Terminal) -> Result<()> {
     })
 }
 
-pub fn schema(flags: &flags::Schema, terminal: &Terminal) -> Result<()> {
+pub fn schema(flags: &flags::SchemaFlags, terminal: &Terminal) -> Result<()> {
     let schema = match flags.kind {
         FileKind::Recipe => schemars::schema_for!(Recipe),
         FileKind::Platform => schemars::schema_for!(Platform),
@@ -34,7 +32,7 @@ pub fn schema(flags: &flags::Schema, terminal: &Terminal) -> Result<()> {
     terminal.print(&schema, || format!("{:#}", schema.as_value()))
 }
 
-pub fn completions(flags: &flags::Completions, terminal: &Terminal) -> Result<()> {
+pub fn completions(flags: &flags::CompletionsFlags, terminal: &Terminal) -> Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(flags.shell, &mut Cli::command(), "boincpack", &mut script);
     let script = String::from_utf8(script)?;

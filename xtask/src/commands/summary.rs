@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use boincpack_release::{Cell, Manifest, Plan};
+use boincpack_build::Plan;
+use boincpack_release::{Cell, Manifest};
 use boincpack_support::units::bytes;
 
 use crate::table::table;
@@ -23,8 +24,7 @@ pub fn of_plan(plan: &Plan, out: &Path) -> String {
 }
 
 pub fn of_release(manifest: &Manifest, out: &Path) -> String {
-    let (app, platforms) =
-        (&manifest.app, manifest.cells.chunk_by(|a, b| a.platform == b.platform));
+    let (app, platforms) = (&manifest.app, manifest.cells_by_platform());
     format!(
         "{}To make workunits, with time estimates that follow the tasks' progress:\n  \
          UPDATE app SET fraction_done_exact=1 WHERE name='{app}';\n  {}\n\n{}",

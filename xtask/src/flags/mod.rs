@@ -6,9 +6,9 @@ mod start;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use boincpack_boinc::ComputeCapability;
 use boincpack_release::Channel;
 use boincpack_support::units::{parse_duration, parse_size};
+use boincpack_target::ComputeCapability;
 use clap::{Args, Parser, Subcommand};
 pub use project::*;
 pub use start::*;
@@ -29,6 +29,9 @@ pub struct Cli {
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
+    /// Show each stage, its time and its cache hits
+    #[arg(long, global = true)]
+    pub verbose: bool,
     /// Threads to work with [default: RAYON_NUM_THREADS, or the CPUs up to 12]
     #[arg(long, global = true, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
@@ -41,70 +44,70 @@ pub enum Command {
   boincpack init my-app
   boincpack init my-app --from environment.yml
   boincpack init my-app --from job.xml --from old.txz --platform linux-cuda113")]
-    Init(Init),
+    Init(InitFlags),
     /// Build a recipe into a signed tree of app versions
     #[command(after_help = "Examples:
   boincpack release --quick --platform linux-cuda113
   boincpack release --locked --unsigned --version auto --project me@server:projects/mine")]
-    Release(Release),
+    Release(ReleaseFlags),
     /// Pin a recipe's packages in its recipe.lock
-    Lock(Lock),
+    Lock(LockFlags),
     /// Run the release checks on a recipe, or try new inputs against a built release
     #[command(after_help = "Examples:
   boincpack check
   boincpack check dist --input run.py=batch/run.py")]
-    Check(Check),
+    Check(CheckFlags),
     /// Find mistakes in app_config.xml, job.xml, version.xml, plan classes and templates
-    Lint(Lint),
+    Lint(LintFlags),
     /// Make a BOINC code-signing key pair
-    Keygen(Keygen),
+    Keygen(KeygenFlags),
     /// Sign a release, with no recipe, cache or network
-    Sign(Sign),
+    Sign(SignFlags),
     /// Check every hash and signature of a release
-    Verify(Verify),
+    Verify(VerifyFlags),
     /// Print each recipe's cells as JSON, for a CI matrix
-    Matrix(Matrix),
+    Matrix(MatrixFlags),
     /// Join cells that were built apart into one release
-    Merge(Merge),
+    Merge(MergeFlags),
     /// Put a signed release into a project
     #[command(after_help = "Examples:
   boincpack publish dist --project me@server:projects/mine --dry-run
   boincpack publish dist --project me@server:projects/mine --retire")]
-    Publish(Publish),
+    Publish(PublishFlags),
     /// Make the stable release from a beta one, with no rebuild and no key
     #[command(after_help = "Examples:
   boincpack promote dist --out stable
   boincpack promote --app MyApp --project me@server:projects/mine --version auto --out stable")]
-    Promote(Promote),
+    Promote(PromoteFlags),
     /// Publish an earlier release's files again, under the next number
-    Rollback(Rollback),
+    Rollback(RollbackFlags),
     /// Deprecate a project's old versions
-    Retire(Retire),
+    Retire(RetireFlags),
     /// List a project's versions, and how their results have gone
-    Status(Status),
+    Status(StatusFlags),
     /// Run a release under a real BOINC client on loopback, and its Windows cells under Wine
     #[cfg(unix)]
     #[command(after_help = "Examples:
   boincpack try
   boincpack try dist --card 8.6 --input config.json=mine.json -- --seed 7")]
-    Try(Try),
+    Try(TryFlags),
     /// Install one app version's environment, as a host would
-    Unpack(Unpack),
+    Unpack(UnpackFlags),
     /// Patch CUDA DLLs in place, so that they stop using up the page file
-    Patch(Patch),
+    Patch(PatchFlags),
     /// Show what changed between two releases, and what volunteers will download
-    Diff(Diff),
+    Diff(DiffFlags),
     /// Measure a recipe against the usual ways of shipping it
     #[cfg(unix)]
-    Bench(Bench),
+    Bench(BenchFlags),
     /// Build both launchers, for builders that have no compiler
-    Launchers(Launchers),
+    Launchers(LaunchersFlags),
     /// Empty the cache of packages and packs
-    Clean(Clean),
+    Clean(CleanFlags),
     /// Print the JSON Schema of recipes or platform files
-    Schema(Schema),
+    Schema(SchemaFlags),
     /// Print a shell's completion script
-    Completions(Completions),
+    Completions(CompletionsFlags),
     /// Print a new crates/environment/tools.lock
     #[command(hide = true)]
     PinTools,
@@ -114,7 +117,7 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct Selection {
+pub struct SelectionFlags {
     /// A name under recipes/, or a recipe's folder [default: this folder, or else recipes/xgboost]
     pub recipe: Option<PathBuf>,
     /// Only this platform; may be repeated [default: all that the recipe lists]
@@ -123,14 +126,14 @@ pub struct Selection {
 }
 
 #[derive(Args)]
-pub struct Release {
+pub struct ReleaseFlags {
     #[command(flatten)]
-    pub selection: Selection,
+    pub selection: SelectionFlags,
     /// beta or stable. Beta is a BOINC app of its own
     #[arg(long, default_value = "beta")]
     pub channel: Channel,
     #[command(flatten)]
-    pub numbering: Numbering,
+    pub numbering: NumberingFlags,
     /// The output folder. A release that is already there is replaced
     #[arg(long, default_value = "dist", value_name = "DIR")]
     pub out: PathBuf,
@@ -158,16 +161,16 @@ pub struct Release {
 }
 
 #[derive(Args)]
-pub struct Lock {
+pub struct LockFlags {
     #[command(flatten)]
-    pub selection: Selection,
+    pub selection: SelectionFlags,
     /// Take the newest versions, instead of keeping those that still fit
     #[arg(long)]
     pub upgrade: bool,
 }
 
 #[derive(Args)]
-pub struct Check {
+pub struct CheckFlags {
     /// A recipe's name or folder, or a release's folder
     #[arg(value_name = "RECIPE|DIR")]
     pub subject: Option<PathBuf>,
@@ -180,20 +183,20 @@ pub struct Check {
 }
 
 #[derive(Args)]
-pub struct Lint {
+pub struct LintFlags {
     #[arg(required = true)]
     pub files: Vec<PathBuf>,
 }
 
 #[derive(Args)]
-pub struct Keygen {
+pub struct KeygenFlags {
     /// The folder for code_sign_private and code_sign_public
     #[arg(default_value = "keys")]
     pub dir: PathBuf,
 }
 
 #[derive(Args)]
-pub struct Sign {
+pub struct SignFlags {
     /// A release's folder
     pub dir: PathBuf,
     /// The project's private key [default: the text in BOINCPACK_KEY]
@@ -205,7 +208,7 @@ pub struct Sign {
 }
 
 #[derive(Args)]
-pub struct Verify {
+pub struct VerifyFlags {
     /// A release's folder
     #[arg(default_value = "dist")]
     pub dir: PathBuf,
@@ -215,7 +218,7 @@ pub struct Verify {
 }
 
 #[derive(Args)]
-pub struct Try {
+pub struct TryFlags {
     /// A release's folder
     #[arg(default_value = "dist")]
     pub dir: PathBuf,
@@ -245,7 +248,7 @@ fn parse_input(text: &str) -> Result<(String, PathBuf), &'static str> {
 }
 
 #[derive(Args)]
-pub struct Unpack {
+pub struct UnpackFlags {
     /// The folder that holds an app version's version.xml
     pub version_dir: PathBuf,
     /// A new or empty folder for the environment
@@ -257,14 +260,14 @@ pub struct Unpack {
 }
 
 #[derive(Args)]
-pub struct Patch {
+pub struct PatchFlags {
     /// Files, or folders to search
     #[arg(required = true)]
     pub paths: Vec<PathBuf>,
 }
 
 #[derive(Args)]
-pub struct Diff {
+pub struct DiffFlags {
     /// The release that volunteers have
     pub old: PathBuf,
     /// The release that they will get
@@ -272,21 +275,21 @@ pub struct Diff {
 }
 
 #[derive(Args)]
-pub struct Launchers {
+pub struct LaunchersFlags {
     /// The folder to put them in
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
 }
 
 #[derive(Args)]
-pub struct Clean {
+pub struct CleanFlags {
     /// Keep the most recently used entries, up to this size, such as "10 GB"
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub keep: Option<u64>,
 }
 
 #[derive(Args)]
-pub struct Bench {
+pub struct BenchFlags {
     /// A name under recipes/, or a recipe's folder [default: this folder, or else recipes/xgboost]
     pub recipe: Option<PathBuf>,
     /// A Linux platform [default: the recipe's last by name]

@@ -3,25 +3,16 @@
 use std::path::PathBuf;
 
 use boincpack_boinc::Version;
-use boincpack_project::Risk;
+use boincpack_project::{Numbering, Risk, WantedVersion};
+use boincpack_support::progress::Reporter;
 use clap::{ArgGroup, Args};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Number {
-    Auto,
-    Exact(Version),
-}
-
-fn parse_number(text: &str) -> Result<Number, String> {
-    if text == "auto" { Ok(Number::Auto) } else { text.parse().map(Number::Exact) }
-}
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("history").args(["project", "previous"])))]
-pub struct Numbering {
+pub struct NumberingFlags {
     /// A version such as 4.04, or `auto` for the next that is free [default: the recipe's or release's own]
-    #[arg(long, value_parser = parse_number, requires_if("auto", "history"))]
-    pub version: Option<Number>,
+    #[arg(long, requires_if("auto", "history"))]
+    pub version: Option<WantedVersion>,
     /// The project whose numbers count: a folder, or [user@]host:folder
     #[arg(long, value_name = "ROOT")]
     pub project: Option<String>,
@@ -30,8 +21,14 @@ pub struct Numbering {
     pub previous: Option<PathBuf>,
 }
 
+impl NumberingFlags {
+    pub fn open<'a>(&self, reporter: &'a dyn Reporter) -> anyhow::Result<Numbering<'a>> {
+        Numbering::open(self.version, self.project.as_deref(), self.previous.as_deref(), reporter)
+    }
+}
+
 #[derive(Args)]
-pub struct Change {
+pub struct ChangeFlags {
     /// The project's folder, here or as [user@]host:folder
     #[arg(long, value_name = "ROOT")]
     pub project: String,
@@ -44,7 +41,7 @@ pub struct Change {
 }
 
 #[derive(Args)]
-pub struct Matrix {
+pub struct MatrixFlags {
     /// Names under recipes/, or recipes' folders [default: all under recipes/]
     pub recipes: Vec<PathBuf>,
     /// Leave out the cells that the lock lacks
@@ -53,7 +50,7 @@ pub struct Matrix {
 }
 
 #[derive(Args)]
-pub struct Merge {
+pub struct MergeFlags {
     /// The releases to join
     #[arg(required = true)]
     pub dirs: Vec<PathBuf>,
@@ -61,23 +58,23 @@ pub struct Merge {
     #[arg(long, default_value = "dist", value_name = "DIR")]
     pub out: PathBuf,
     #[command(flatten)]
-    pub numbering: Numbering,
+    pub numbering: NumberingFlags,
 }
 
 #[derive(Args)]
-pub struct Publish {
+pub struct PublishFlags {
     /// A signed release's folder
     #[arg(default_value = "dist")]
     pub dir: PathBuf,
     #[command(flatten)]
-    pub change: Change,
+    pub change: ChangeFlags,
     /// Then deprecate the app's older versions
     #[arg(long)]
     pub retire: bool,
 }
 
 #[derive(Args)]
-pub struct Promote {
+pub struct PromoteFlags {
     /// A beta release's folder
     #[arg(required_unless_present = "app", conflicts_with = "app")]
     pub dir: Option<PathBuf>,
@@ -91,7 +88,7 @@ pub struct Promote {
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
     #[command(flatten)]
-    pub numbering: Numbering,
+    pub numbering: NumberingFlags,
     /// Go on despite this risk, which a refusal names; may be repeated
     #[arg(long, value_name = "RISK", value_delimiter = ',')]
     pub allow: Vec<Risk>,
@@ -101,7 +98,7 @@ pub struct Promote {
 }
 
 #[derive(Args)]
-pub struct Rollback {
+pub struct RollbackFlags {
     /// The BOINC app, with `beta` if that channel is meant
     #[arg(long, value_name = "NAME")]
     pub app: String,
@@ -109,14 +106,14 @@ pub struct Rollback {
     #[arg(long, value_name = "VERSION")]
     pub to: Version,
     #[command(flatten)]
-    pub change: Change,
+    pub change: ChangeFlags,
     /// Then deprecate the app's older versions
     #[arg(long)]
     pub retire: bool,
 }
 
 #[derive(Args)]
-pub struct Retire {
+pub struct RetireFlags {
     /// The BOINC app [default: each that boincpack has published]
     #[arg(long, value_name = "NAME")]
     pub app: Option<String>,
@@ -124,11 +121,11 @@ pub struct Retire {
     #[arg(long, requires = "app")]
     pub version: Option<Version>,
     #[command(flatten)]
-    pub change: Change,
+    pub change: ChangeFlags,
 }
 
 #[derive(Args)]
-pub struct Status {
+pub struct StatusFlags {
     /// The project's folder, here or as [user@]host:folder
     #[arg(long, value_name = "ROOT")]
     pub project: String,

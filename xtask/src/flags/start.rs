@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 #[derive(Args)]
-pub struct Init {
+pub struct InitFlags {
     /// The recipe's folder. Nothing in it is overwritten
     pub dir: PathBuf,
     /// An environment.yml, requirements.txt, job.xml or archive to start from; may be repeated
@@ -27,11 +27,11 @@ pub enum FileKind {
 }
 
 #[derive(Args)]
-pub struct Schema {
+pub struct SchemaFlags {
     pub kind: FileKind,
 }
 
 #[derive(Args)]
-pub struct Completions {
+pub struct CompletionsFlags {
     pub shell: clap_complete::Shell,
 }

@@ -1,21 +1,20 @@
 //! BOINC's XML files, judged as its own parser reads them.
 
-mod scan;
 mod schema;
 
-use boincpack_support::text::decode_lossy;
+use boincpack_boinc::xml::{self, Token};
+use boincpack_support::decoding::decode_lossy;
 
-use crate::{Finding, Kind};
-use scan::Token;
-use schema::{Tag, Value};
+use crate::{Finding, FindingKind};
+use schema::{Tag, ValueKind};
 
 const MOST_FINDINGS: usize = 200;
 
 /// The kind of file is known by its first tag.
 pub fn check(file: &str, bytes: &[u8]) -> Vec<Finding> {
     let text = decode_lossy(bytes);
-    let tokens = scan::tokens(&text);
-    let mut reader = Reader { file, tokens: &tokens, open: Vec::new(), findings: Vec::new() };
+    let tokens = tokens_by_line(&text);
+    let mut reader = Linter { file, tokens: &tokens, open: Vec::new(), findings: Vec::new() };
     // PHP reads version.xml, and takes any encoding.
     let is_marked = matches!(bytes, [0xef, 0xbb, 0xbf, ..] | [0xfe | 0xff | 0, ..] | [_, 0, ..]);
     if is_marked && !matches!(tokens.first(), Some((_, Token::Open("version")))) {
@@ -30,7 +29,23 @@ pub fn check(file: &str, bytes: &[u8]) -> Vec<Finding> {
     reader.findings
 }
 
-struct Reader<'a> {
+/// What BOINC's parser reads, with line numbers. It gets no further than a tag that does not end.
+fn tokens_by_line(text: &str) -> Vec<(u32, Token<'_>)> {
+    let (mut found, mut line, mut counted_to) = (Vec::new(), 1, 0);
+    for (place, token) in xml::tokens(text.as_bytes()) {
+        line += text[counted_to..place.start].matches('\n').count() as u32;
+        counted_to = place.start;
+        if !matches!(token, Token::Comment | Token::Declaration) {
+            found.push((line, token));
+        }
+        if token == Token::Unfinished {
+            break;
+        }
+    }
+    found
+}
+
+struct Linter<'a> {
     file: &'a str,
     tokens: &'a [(u32, Token<'a>)],
     /// The elements that are being read, outermost first.
@@ -38,9 +53,10 @@ struct Reader<'a> {
     findings: Vec<Finding>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> Linter<'a> {
     fn refuse(&mut self, line: u32, cause: impl Into<String>, fix: impl Into<String>) {
-        self.findings.push(Finding { line: Some(line), ..Kind::Xml.error(self.file, cause, fix) });
+        self.findings
+            .push(Finding { line: Some(line), ..FindingKind::Xml.error(self.file, cause, fix) });
     }
 
     fn peek(&self) -> Option<Token<'a>> {
@@ -124,6 +140,7 @@ impl<'a> Reader<'a> {
                     format!("`{text:.40}` stands outside any tag"),
                     "remove it, or put it in <!-- -->",
                 ),
+                Token::Comment | Token::Declaration => {}
                 Token::Unfinished => {
                     self.refuse(
                         line,
@@ -171,8 +188,8 @@ impl<'a> Reader<'a> {
             return self.unknown(line, name, tags);
         };
         match (tag.value, is_empty) {
-            (Value::Element, false) => self.element(name, Some(line)),
-            (Value::Flag | Value::Text, true) => {}
+            (ValueKind::Element, false) => self.element(name, Some(line)),
+            (ValueKind::Flag | ValueKind::Text, true) => {}
             (_, true) => {
                 self.refuse(line, format!("<{name}/> has no value"), "give it one, or remove it")
             }
@@ -188,13 +205,13 @@ impl<'a> Reader<'a> {
         let nearest = nearest.filter(|tag| likeness(tag) >= 0.7);
         let (meant, slash) = (
             nearest.map(|tag| tag.name),
-            nearest.filter(|tag| tag.value == Value::Flag).map_or("", |_| "/"),
+            nearest.filter(|tag| tag.value == ValueKind::Flag).map_or("", |_| "/"),
         );
         let fix = match (schema::home_of(self.open[0], name), meant) {
             (Some(home), _) => Some(format!("move it into <{home}>")),
             (None, meant) => meant.map(|meant| format!("write <{meant}{slash}>")),
         };
-        let finding = Kind::Xml.error(
+        let finding = FindingKind::Xml.error(
             self.file,
             format!("BOINC ignores <{name}> here"),
             fix.clone().unwrap_or("remove it, unless your project's own code reads it".to_owned()),
@@ -216,7 +233,7 @@ impl<'a> Reader<'a> {
         }
         if self.peek() == Some(Token::Close(name)) {
             self.take();
-        } else if (value, text) == (Value::Flag, "") {
+        } else if (value, text) == (ValueKind::Flag, "") {
             return self.refuse(
                 line,
                 format!("<{name}> is never closed"),
@@ -241,30 +258,35 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn misreading(root: &str, name: &str, value: Value, text: &str) -> Option<(&'static str, String)> {
+fn misreading(
+    root: &str,
+    name: &str,
+    value: ValueKind,
+    text: &str,
+) -> Option<(&'static str, String)> {
     let is_number = text.parse::<f64>().is_ok_and(f64::is_finite);
     Some(match value {
-        Value::Flag if (root, name) == ("input_template", "copy_file") => {
+        ValueKind::Flag if (root, name) == ("input_template", "copy_file") => {
             ("and a template takes only the short form", "write <copy_file/>".to_owned())
         }
-        Value::Flag if text.parse::<i64>().is_err() && (root, text) != ("version", "") => (
+        ValueKind::Flag if text.parse::<i64>().is_err() && (root, text) != ("version", "") => (
             "which BOINC does not read as true or false",
             format!("write <{name}/> for true, or remove it"),
         ),
-        Value::Integer | Value::Decimal if text.contains(',') => (
+        ValueKind::Integer | ValueKind::Decimal if text.contains(',') => (
             "and BOINC reads no comma",
             "write decimals with a point, and thousands with nothing".to_owned(),
         ),
-        Value::Integer if text.parse::<i64>().is_err() => {
+        ValueKind::Integer if text.parse::<i64>().is_err() => {
             ("which is no whole number", "write digits only".to_owned())
         }
-        Value::Integer if text.len() > 1 && text.starts_with('0') => {
+        ValueKind::Integer if text.len() > 1 && text.starts_with('0') => {
             ("which BOINC reads as octal", "drop the leading zero".to_owned())
         }
-        Value::Decimal if !is_number => {
+        ValueKind::Decimal if !is_number => {
             ("which is no number", "write it like 0.5, with no unit".to_owned())
         }
-        Value::Decimal
+        ValueKind::Decimal
             if name == "gpu_usage" && text.parse::<f64>().is_ok_and(|share| share <= 0.0) =>
         {
             ("and must be above 0", "write 0.5 for two tasks on a GPU".to_owned())

@@ -1,7 +1,7 @@
 //! The tags that BOINC reads in each element.
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Value {
+pub enum ValueKind {
     Element,
     Text,
     Integer,
@@ -10,47 +10,50 @@ pub enum Value {
 }
 
 /// An element's tags by kind of value, with spaces between. A `!` marks one that is required.
-struct Element {
+struct ElementSchema {
     path: &'static str,
-    tags: &'static [(Value, &'static str)],
+    tags: &'static [(ValueKind, &'static str)],
 }
 
-use Value::{Decimal, Flag, Integer, Text};
+use ValueKind::{Decimal, Flag, Integer, Text};
 
 pub const ROOTS: [&str; 6] =
     ["app_config", "job_desc", "version", "plan_classes", "input_template", "output_template"];
 
-const ELEMENTS: &[Element] = &[
-    Element {
+const ELEMENTS: &[ElementSchema] = &[
+    ElementSchema {
         path: "app_config",
         tags: &[
-            (Value::Element, "app app_version"),
+            (ValueKind::Element, "app app_version"),
             (Integer, "project_max_concurrent"),
             (Flag, "report_results_immediately"),
         ],
     },
-    Element {
+    ElementSchema {
         path: "app_config/app",
         tags: &[
-            (Value::Element, "gpu_versions"),
+            (ValueKind::Element, "gpu_versions"),
             (Text, "name!"),
             (Integer, "max_concurrent"),
             (Flag, "fraction_done_exact report_results_immediately"),
         ],
     },
-    Element { path: "app_config/app/gpu_versions", tags: &[(Decimal, "gpu_usage! cpu_usage!")] },
-    Element {
+    ElementSchema {
+        path: "app_config/app/gpu_versions",
+        tags: &[(Decimal, "gpu_usage! cpu_usage!")],
+    },
+    ElementSchema {
         path: "app_config/app_version",
         tags: &[(Text, "app_name! plan_class cmdline"), (Decimal, "avg_ncpus ngpus")],
     },
-    Element {
+    ElementSchema {
         path: "job_desc",
         tags: &[
-            (Value::Element, "task! unzip_input zip_output"),
+            (ValueKind::Element, "task! unzip_input zip_output"),
             (Flag, "enable_graphics_support"),
         ],
     },
-    Element {
+    ElementSchema {
         path: "job_desc/task",
         tags: &[
             (
@@ -63,22 +66,22 @@ const ELEMENTS: &[Element] = &[
             (Flag, "daemon forward_slashes multi_process append_cmdline_args"),
         ],
     },
-    Element { path: "job_desc/unzip_input", tags: &[(Text, "zipfilename!")] },
-    Element { path: "job_desc/zip_output", tags: &[(Text, "zipfilename! filename!")] },
-    Element {
+    ElementSchema { path: "job_desc/unzip_input", tags: &[(Text, "zipfilename!")] },
+    ElementSchema { path: "job_desc/zip_output", tags: &[(Text, "zipfilename! filename!")] },
+    ElementSchema {
         path: "version",
         tags: &[
-            (Value::Element, "file"),
+            (ValueKind::Element, "file"),
             (Text, "api_version file_prefix"),
             (Flag, "is_wrapper beta dont_throttle needs_network"),
         ],
     },
-    Element {
+    ElementSchema {
         path: "version/file",
         tags: &[(Text, "physical_name! logical_name url"), (Flag, "main_program copy_file gzip")],
     },
-    Element { path: "plan_classes", tags: &[(Value::Element, "plan_class")] },
-    Element {
+    ElementSchema { path: "plan_classes", tags: &[(ValueKind::Element, "plan_class")] },
+    ElementSchema {
         path: "plan_classes/plan_class",
         tags: &[
             (
@@ -110,8 +113,8 @@ const ELEMENTS: &[Element] = &[
             ),
         ],
     },
-    Element { path: "input_template", tags: &[(Value::Element, "file_info workunit!")] },
-    Element {
+    ElementSchema { path: "input_template", tags: &[(ValueKind::Element, "file_info workunit!")] },
+    ElementSchema {
         path: "input_template/file_info",
         tags: &[
             (Text, "physical_name url md5_cksum"),
@@ -120,10 +123,10 @@ const ELEMENTS: &[Element] = &[
             (Flag, "gzip sticky no_delete executable report_on_rpc"),
         ],
     },
-    Element {
+    ElementSchema {
         path: "input_template/workunit",
         tags: &[
-            (Value::Element, "file_ref"),
+            (ValueKind::Element, "file_ref"),
             (Text, "command_line"),
             (
                 Decimal,
@@ -136,12 +139,12 @@ const ELEMENTS: &[Element] = &[
             ),
         ],
     },
-    Element {
+    ElementSchema {
         path: "input_template/workunit/file_ref",
         tags: &[(Text, "open_name! file_name"), (Integer, "file_number"), (Flag, "copy_file")],
     },
-    Element { path: "output_template", tags: &[(Value::Element, "file_info result!")] },
-    Element {
+    ElementSchema { path: "output_template", tags: &[(ValueKind::Element, "file_info result!")] },
+    ElementSchema {
         path: "output_template/file_info",
         tags: &[
             (Text, "name! url!"),
@@ -152,11 +155,11 @@ const ELEMENTS: &[Element] = &[
             ),
         ],
     },
-    Element {
+    ElementSchema {
         path: "output_template/result",
-        tags: &[(Value::Element, "file_ref"), (Flag, "report_immediately")],
+        tags: &[(ValueKind::Element, "file_ref"), (Flag, "report_immediately")],
     },
-    Element {
+    ElementSchema {
         path: "output_template/result/file_ref",
         tags: &[(Text, "file_name! open_name!"), (Flag, "copy_file optional no_validate")],
     },
@@ -165,7 +168,7 @@ const ELEMENTS: &[Element] = &[
 #[derive(Clone, Copy)]
 pub struct Tag {
     pub name: &'static str,
-    pub value: Value,
+    pub value: ValueKind,
     pub is_required: bool,
 }
 

@@ -4,35 +4,39 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
-use boincpack_environment::Builder;
-use boincpack_environment::recipe::FILE_NAME as RECIPE;
-use boincpack_pack::{Job, Os};
+use boincpack_analysis::ImportPath;
+use boincpack_cache::Builder;
+use boincpack_pack::Job;
+use boincpack_recipe::RECIPE_FILE;
+use boincpack_target::Target;
+use boincpack_tree::{HostPath, Root};
 
-use super::ImportPath;
 use super::modules::Modules;
-use super::parse::{self, Import, Parsed};
-use crate::shipped::{folder_of, name_of};
-use crate::{Finding, Kind};
+use super::parse::{self, Import, ParsedScript};
+use crate::{Finding, FindingKind};
 
-/// Paths start with `$ENV/`, `$APP/` or `$SLOT/`.
+/// Python scripts, and the files among which their imports are looked for.
 pub struct Scripts<'a> {
+    /// Where their Python looks for modules.
     pub path: &'a ImportPath,
-    pub os: Os,
+    /// The kind of machine that they run on.
+    pub target: Target,
+    /// The tasks that start them.
     pub job: &'a Job,
-    /// Every file in the cell.
-    pub shipped: BTreeSet<String>,
+    /// Every file that a host installs.
+    pub shipped: BTreeSet<HostPath>,
     /// The scripts to read.
-    pub sources: BTreeMap<String, Vec<u8>>,
+    pub sources: BTreeMap<HostPath, Vec<u8>>,
     /// More modules that must exist.
     pub listed: &'a [String],
 }
 
-struct Walk<'a> {
+struct ImportWalk<'a> {
     modules: Modules,
-    parsed: BTreeMap<&'a str, Parsed>,
+    parsed: BTreeMap<&'a HostPath, ParsedScript>,
     /// Python's own, after the script's folder.
-    folders: Vec<String>,
-    visited: BTreeSet<String>,
+    folders: Vec<HostPath>,
+    visited: BTreeSet<HostPath>,
     /// Whether a task is known to run what is being read.
     is_certain: bool,
     findings: Vec<Finding>,
@@ -41,19 +45,18 @@ struct Walk<'a> {
 impl Scripts<'_> {
     /// `pinned` is the lock's builder-side Python, where there is one.
     pub fn check(self, builder: Builder, pinned: Option<&Path>) -> Result<Vec<Finding>> {
-        let Self { path, os, job, shipped: mut paths, sources, listed } = self;
-        paths.extend(job.inputs.iter().map(|input| format!("$SLOT/{input}")));
-        let mut walk = Walk {
-            modules: Modules { paths, minor: path.minor, os },
-            parsed: parse::all(builder, (path.minor, pinned), &sources)?,
-            folders: path.folders.clone(),
+        let Self { path, target, job, shipped: mut paths, sources, listed } = self;
+        paths.extend(job.inputs.iter().map(|input| Root::Slot.of_tree_path(input)));
+        let mut walk = ImportWalk {
+            modules: Modules { paths, minor: path.minor, target },
+            parsed: parse::read_scripts(builder, path.minor, pinned, &sources)?,
+            folders: path.folders.iter().filter_map(|folder| HostPath::parse(folder)).collect(),
             visited: BTreeSet::new(),
             is_certain: true,
             findings: Vec::new(),
         };
-        let own_folders: BTreeSet<&str> =
-            walk.parsed.keys().flat_map(|path| ancestors(path)).collect();
-        let own_folders: Vec<String> = own_folders.into_iter().map(str::to_owned).collect();
+        let ancestors = |path: &HostPath| std::iter::successors(path.parent(), HostPath::parent);
+        let own_folders = Vec::from_iter(BTreeSet::from_iter(sources.keys().flat_map(ancestors)));
         // Where such a script adds is known only when it runs, so any of the app's folders may be.
         if walk.parsed.values().any(|script| script.edits_path) {
             walk.folders.extend(own_folders.iter().cloned());
@@ -63,7 +66,7 @@ impl Scripts<'_> {
         }
         for module in listed {
             walk.import(
-                RECIPE,
+                None,
                 &Import { module: module.clone(), ..Import::default() },
                 &own_folders,
             );
@@ -77,30 +80,29 @@ impl Scripts<'_> {
     }
 }
 
-fn ancestors(path: &str) -> impl Iterator<Item = &str> {
-    path.match_indices('/').map(|(end, _)| &path[..end])
-}
-
-impl Walk<'_> {
+impl ImportWalk<'_> {
     fn start(&mut self, run: &[String]) {
-        let is_python = name_of(&run[0]).starts_with("python");
+        let is_python =
+            HostPath::parse(&run[0]).is_some_and(|program| program.name().starts_with("python"));
         let mut words = run.iter().skip(usize::from(is_python));
         match words.find(|word| ["-m", "-c"].contains(&word.as_str()) || word.ends_with(".py")) {
             Some(flag) if flag == "-m" && is_python => {
                 let module = words.next().cloned().unwrap_or_default();
                 let import = Import { module, names: vec!["__main__".into()], ..Import::default() };
-                self.import(RECIPE, &import, &["$SLOT".to_owned()]);
+                self.import(None, &import, &[Root::Slot.join("")]);
             }
             Some(script) if script.starts_with('$') => {
-                self.visit(script, &[folder_of(script).to_owned()], true);
+                if let Some(script) = HostPath::parse(script) {
+                    self.visit(&script, &[script.folder()], true);
+                }
             }
-            Some(script) => self.visit(&format!("$SLOT/{script}"), &["$SLOT".to_owned()], true),
+            Some(script) => self.visit(&Root::Slot.join(script), &[Root::Slot.join("")], true),
             None => {}
         }
     }
 
     /// `first` holds the folders that come before Python's own.
-    fn visit(&mut self, file: &str, first: &[String], is_main: bool) {
+    fn visit(&mut self, file: &HostPath, first: &[HostPath], is_main: bool) {
         let Some(script) = self.parsed.get(file).filter(|_| self.visited.insert(file.to_owned()))
         else {
             return;
@@ -108,27 +110,31 @@ impl Walk<'_> {
         if let Some((line, message)) = &script.error {
             let cause =
                 format!("it does not compile with Python 3.{}: {message}", self.modules.minor);
-            let finding = Kind::Syntax.error(file, cause, "mend it, or use a Python that takes it");
+            let finding =
+                FindingKind::Syntax.error(file, cause, "mend it, or use a Python that takes it");
             self.findings.push(Finding { line: *line, ..finding });
         }
         for import in script.imports.clone() {
             if is_main || !import.only_as_main {
-                self.import(file, &import, first);
+                self.import(Some(file), &import, first);
             }
         }
     }
 
-    fn import(&mut self, file: &str, import: &Import, first: &[String]) {
+    /// `file` is the script that imports, or `None` for the recipe.
+    fn import(&mut self, file: Option<&HostPath>, import: &Import, first: &[HostPath]) {
         let mut folders = match import.level {
             0 => [first, &self.folders].concat(),
-            level => vec![(0..level).fold(file, |path, _| folder_of(path)).to_owned()],
+            dots => Vec::from_iter((0..dots).fold(file.cloned(), |path, _| path?.parent())),
         };
         let mut is_parent_open = false;
         for (depth, part) in import.module.split_terminator('.').enumerate() {
             let is_top = depth + import.level == 0;
             let Some(module) = self.modules.find(part, &folders) else {
                 // A plain module, such as `os`, makes up its submodules as it runs.
-                if !(folders.is_empty() || is_top && self.modules.is_built_in(part)) {
+                let is_made_up = depth > 0 && folders.is_empty();
+                let is_built_in = is_top && self.modules.is_built_in(part);
+                if !is_made_up && !is_built_in {
                     self.report(file, import, is_top.then_some(part), !is_parent_open);
                 }
                 return;
@@ -137,7 +143,7 @@ impl Walk<'_> {
                 self.visit(path, first, false);
             }
             // A package's code may do so too, though few do.
-            is_parent_open = module.file.is_some_and(|path| path.starts_with("$ENV/"));
+            is_parent_open = module.file.is_some_and(|path| path.root == Root::Env);
             folders = module.folders;
         }
         for name in &import.names {
@@ -147,10 +153,16 @@ impl Walk<'_> {
         }
     }
 
-    fn report(&mut self, file: &str, import: &Import, top: Option<&str>, is_sure: bool) {
+    fn report(
+        &mut self,
+        file: Option<&HostPath>,
+        import: &Import,
+        top: Option<&str>,
+        is_sure: bool,
+    ) {
         let module = format!("{}{}", ".".repeat(import.level), import.module);
-        let finding = Kind::MissingImport.error(
-            file,
+        let finding = FindingKind::MissingImport.error(
+            file.map_or(RECIPE_FILE.to_owned(), HostPath::to_string),
             format!("it needs the module `{module}`, which the environment lacks"),
             top.map_or(
                 "check its spelling, its package's version and `exclude`".to_owned(),

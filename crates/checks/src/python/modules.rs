@@ -1,8 +1,9 @@
-//! Finding a module among a cell's files, by Python's rules.
+//! Finding a module among a platform's files, by Python's rules.
 
 use std::collections::BTreeSet;
 
-use boincpack_pack::Os;
+use boincpack_target::{Os, Target};
+use boincpack_tree::HostPath;
 
 /// Public modules that CPython may have built in, and which then have no file.
 const BUILT_IN: &str = "array atexit audioop binascii builtins cmath errno faulthandler gc itertools \
@@ -38,17 +39,17 @@ const ONLY_ON_LINUX: &str = "fcntl grp posix pwd resource syslog termios";
 const ONLY_ON_WINDOWS: &str = "msvcrt nt winreg winsound";
 
 pub struct Modules {
-    pub paths: BTreeSet<String>,
+    pub paths: BTreeSet<HostPath>,
     pub minor: u32,
-    pub os: Os,
+    pub target: Target,
 }
 
 #[derive(Default)]
 pub struct Module {
     /// The file that runs. A namespace package has none.
-    pub file: Option<String>,
+    pub file: Option<HostPath>,
     /// Where its submodules are.
-    pub folders: Vec<String>,
+    pub folders: Vec<HostPath>,
 }
 
 fn lists(list: &str, name: &str) -> bool {
@@ -58,40 +59,40 @@ fn lists(list: &str, name: &str) -> bool {
 impl Modules {
     /// Whether Python has this top-level module with no file of that name.
     pub fn is_built_in(&self, name: &str) -> bool {
-        let own = if self.os == Os::Windows { ONLY_ON_WINDOWS } else { "posix pwd" };
+        let own = if self.target.os == Os::Windows { ONLY_ON_WINDOWS } else { "posix pwd" };
         // setuptools serves distutils through a hook.
-        let is_hooked =
-            || self.paths.iter().any(|path| path.ends_with("/distutils-precedence.pth"));
+        let is_hooked = || self.paths.iter().any(|path| path.name() == "distutils-precedence.pth");
         name.starts_with('_')
             || lists(BUILT_IN, name)
             || lists(own, name)
             || (name == "distutils" && is_hooked())
     }
 
-    pub fn find(&self, name: &str, folders: &[String]) -> Option<Module> {
-        let minor = self.minor;
-        let endings = match self.os {
-            Os::Linux => {
-                [format!(".cpython-3{minor}-x86_64-linux-gnu.so"), ".abi3.so".into(), ".so".into()]
-            }
-            Os::Windows => [format!(".cp3{minor}-win_amd64.pyd"), ".pyd".into(), ".pyw".into()],
+    /// The module `name` in the first of `folders` that has it.
+    pub fn find(&self, name: &str, folders: &[HostPath]) -> Option<Module> {
+        let (minor, tag) = (self.minor, self.target.python_module_tag());
+        let endings = match self.target.os {
+            Os::Linux => [format!(".cpython-3{minor}-{tag}.so"), ".abi3.so".into(), ".so".into()],
+            Os::Windows => [format!(".cp3{minor}-{tag}.pyd"), ".pyd".into(), ".pyw".into()],
         };
-        let file = |stem: &str| {
+        let file_in = |folder: &HostPath, stem: &str| {
             let endings = endings.iter().map(String::as_str).chain([".py", ".pyc"]);
-            endings.map(|ending| format!("{stem}{ending}")).find(|path| self.paths.contains(path))
+            endings
+                .map(|ending| folder.join(&format!("{stem}{ending}")))
+                .find(|path| self.paths.contains(path))
         };
         let mut namespace = Vec::new();
-        for stem in folders.iter().map(|folder| format!("{folder}/{name}")) {
-            if let Some(file) = file(&format!("{stem}/__init__")) {
-                return Some(Module { file: Some(file), folders: vec![stem] });
+        for folder in folders {
+            let package = folder.join(name);
+            if let Some(file) = file_in(&package, "__init__") {
+                return Some(Module { file: Some(file), folders: vec![package] });
             }
-            if let Some(file) = file(&stem) {
+            if let Some(file) = file_in(folder, name) {
                 return Some(Module { file: Some(file), folders: Vec::new() });
             }
-            let start = format!("{stem}/");
-            if self.paths.range(start.clone()..).next().is_some_and(|path| path.starts_with(&start))
-            {
-                namespace.push(stem);
+            let first_within = self.paths.range(package.join("")..).next();
+            if first_within.is_some_and(|path| path.is_within(&package)) {
+                namespace.push(package);
             }
         }
         (!namespace.is_empty()).then_some(Module { file: None, folders: namespace })
@@ -102,7 +103,10 @@ impl Modules {
         match PROVIDERS.iter().find(|(module, _)| *module == name) {
             Some((_, package)) => format!("add `{package}` to [env]"),
             None if lists(ONLY_ON_LINUX, name) || lists(ONLY_ON_WINDOWS, name) => {
-                format!("Python on {} has no such module; import it under `if` or `try`", self.os)
+                format!(
+                    "Python on {} has no such module; import it under `if` or `try`",
+                    self.target.os
+                )
             }
             None => {
                 format!("add its package, perhaps `{name}`, to [env], or its file to [app] files")

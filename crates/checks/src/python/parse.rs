@@ -5,15 +5,16 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use boincpack_environment::Builder;
+use boincpack_cache::Builder;
 use boincpack_environment::tools::{self, Tool};
 use boincpack_support::process::output_with_input;
 use boincpack_support::text::last_lines;
+use boincpack_tree::HostPath;
 use serde::Deserialize;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Parsed {
+pub struct ParsedScript {
     /// The line and message, if it does not compile.
     pub error: Option<(Option<u32>, String)>,
     pub imports: Vec<Import>,
@@ -32,11 +33,12 @@ pub struct Import {
 }
 
 /// `pinned` is the lock's Python, where there is one.
-pub fn all<'a>(
+pub fn read_scripts<'a>(
     builder: Builder,
-    (minor, pinned): (u32, Option<&Path>),
-    sources: &'a BTreeMap<String, Vec<u8>>,
-) -> Result<BTreeMap<&'a str, Parsed>> {
+    minor: u32,
+    pinned: Option<&Path>,
+    sources: &'a BTreeMap<HostPath, Vec<u8>>,
+) -> Result<BTreeMap<&'a HostPath, ParsedScript>> {
     if sources.is_empty() {
         return Ok(BTreeMap::new());
     }
@@ -52,6 +54,6 @@ pub fn all<'a>(
     let output = output_with_input(&mut python, |stdin| stdin.write_all(&input))
         .context("cannot start the builder's Python")?;
     ensure!(output.status.success(), "cannot read the scripts: {}", last_lines(&output.stderr, 5));
-    let parsed: Vec<Parsed> = serde_json::from_slice(&output.stdout)?;
-    Ok(sources.keys().map(String::as_str).zip(parsed).collect())
+    let parsed: Vec<ParsedScript> = serde_json::from_slice(&output.stdout)?;
+    Ok(sources.keys().zip(parsed).collect())
 }

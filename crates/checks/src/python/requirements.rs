@@ -3,29 +3,29 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use boincpack_environment::{Python, Source, metadata_field, normalise_name};
-use boincpack_pack::Os;
+use boincpack_analysis::Subject;
+use boincpack_environment::{Python, metadata_field};
 use boincpack_support::text::check_expression_size;
+use boincpack_target::Os;
+use boincpack_tree::{HostFile, Root, Source, normalise_name};
 use pep508_rs::pep440_rs::Version;
 use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder, Requirement, VersionOrUrl};
 
-use crate::shipped::{File, folder_of, name_of};
-use crate::{Finding, Kind, Subject};
+use crate::{Finding, FindingKind};
 
 pub fn check(subject: &Subject, python: &Python) -> Result<Vec<Finding>> {
-    let site_packages = format!("$ENV/{}", python.site_packages());
-    let is_metadata = |file: &File| {
-        let is_folder = ["METADATA", "PKG-INFO"].contains(&name_of(file.path));
-        let record = if is_folder { folder_of(file.path) } else { file.path };
-        folder_of(record) == site_packages
-            && (record.ends_with(".dist-info") || record.ends_with(".egg-info"))
+    let site_packages = Root::Env.join(&python.site_packages());
+    let is_metadata = |file: &HostFile| {
+        let is_in_folder = ["METADATA", "PKG-INFO"].contains(&file.path.name());
+        let record = if is_in_folder { &file.path.folder() } else { file.path };
+        (record.inside.ends_with(".dist-info") || record.inside.ends_with(".egg-info"))
+            && record.folder() == site_packages
     };
-    let installed =
-        subject.shipped.files().filter(is_metadata).map(|file| Ok((file, file.text()?)));
-    let installed: Vec<(File, String)> = installed.collect::<Result<_>>()?;
+    let installed = subject.host.files().filter(is_metadata).map(|file| Ok((file, file.text()?)));
+    let installed: Vec<(HostFile, String)> = installed.collect::<Result<_>>()?;
     let mut versions: HashMap<String, &str> = HashMap::new();
     // Some conda packages leave no metadata for Python.
-    for file in subject.shipped.files().filter(|file| file.path.starts_with(&site_packages)) {
+    for file in subject.host.files().filter(|file| file.path.is_within(&site_packages)) {
         versions.entry(normalise_name(&file.owner.name)).or_insert(&file.owner.version);
     }
     for (_, text) in &installed {
@@ -57,7 +57,7 @@ pub fn check(subject: &Subject, python: &Python) -> Result<Vec<Finding>> {
                 let (name, has) = (&requirement.name, found.copied().unwrap_or("none"));
                 let cause =
                     format!("{} needs {name}{wanted}, and the environment has {has}", file.owner);
-                let finding = Kind::UnmetRequirement.error(
+                let finding = FindingKind::UnmetRequirement.error(
                     file.path,
                     cause,
                     format!("add `{name}{wanted}` to [env]"),
@@ -72,19 +72,19 @@ pub fn check(subject: &Subject, python: &Python) -> Result<Vec<Finding>> {
 
 fn markers(subject: &Subject, python: &Python) -> Result<MarkerEnvironment> {
     let short = format!("3.{}", python.minor);
-    let mut owners = subject.shipped.files().map(|file| file.owner);
+    let mut owners = subject.host.files().map(|file| file.owner);
     let exact =
         owners.find(|owner| owner.name == "python" && owner.version.parse::<Version>().is_ok());
     let full = exact.map_or(&short, |owner| &owner.version);
-    let [os_name, platform_machine, platform_system, sys_platform] = match python.os {
-        Os::Linux => ["posix", "x86_64", "Linux", "linux"],
-        Os::Windows => ["nt", "AMD64", "Windows", "win32"],
+    let [os_name, platform_system, sys_platform] = match python.os {
+        Os::Linux => ["posix", "Linux", "linux"],
+        Os::Windows => ["nt", "Windows", "win32"],
     };
     Ok(MarkerEnvironment::try_from(MarkerEnvironmentBuilder {
         implementation_name: "cpython",
         implementation_version: full,
         os_name,
-        platform_machine,
+        platform_machine: subject.platform.target().python_machine(),
         platform_python_implementation: "CPython",
         platform_release: "",
         platform_system,

@@ -3,21 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use boincpack_recipe::{CondaPin, DEFAULT_CHANNEL};
 use boincpack_support::process::text_variable;
 use rattler_conda_types::{Channel, ChannelConfig};
 use url::Url;
 
-use crate::lock::CondaPin;
-
-pub const DEFAULT_CHANNEL: &str = "conda-forge";
 const MIRROR_VARIABLES: [&str; 2] = ["CONDA_CHANNEL_ALIAS", "MAMBA_CHANNEL_ALIAS"];
 
-pub struct Channels {
+pub struct CondaChannels {
     as_written: Vec<String>,
     recipe_folder: PathBuf,
 }
 
-impl Channels {
+impl CondaChannels {
     pub fn new(as_written: &[String], recipe_folder: &Path) -> Self {
         Self { as_written: as_written.to_vec(), recipe_folder: recipe_folder.to_owned() }
     }
@@ -109,7 +107,7 @@ mod tests {
             "https://example.net/private",
             ".\\local",
         ];
-        let channels = Channels::new(&written.map(String::from), Path::new("."));
+        let channels = CondaChannels::new(&written.map(String::from), Path::new("."));
         assert_eq!(channels.labels(), ["conda-forge", "private", "private#3", "./local"]);
     }
 }

@@ -1,26 +1,18 @@
 //! Where a conda package's files go, and which of them name their install folder.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use anyhow::{Context, Result};
-use boincpack_pack::Os;
-use boincpack_pack::write::Input;
+use boincpack_recipe::CondaPin;
+use boincpack_target::Os;
+use boincpack_tree::{Files, Item, Owner, Source, tree_path};
 use rattler_conda_types::package::{FileMode, HasPrefix, PackageFile};
-use rattler_package_streaming::seek::{stream_conda_content, stream_conda_info};
 use rayon::prelude::*;
 use serde::Deserialize;
 
 use crate::entry_points::EntryPoint;
-use crate::lock::CondaPin;
-use crate::package::{Owner, Package, Source, read_member, text_relocations, tree_path};
+use crate::package::{Package, read_member, text_relocations};
 use crate::python::Python;
-use crate::store::{Files, StoreWriter};
-
-pub fn add_conda_archive(writer: &mut StoreWriter, path: &Path) -> Result<()> {
-    writer.add_tar(&mut stream_conda_info(fs_err::File::open(path)?)?.into_inner())?;
-    writer.add_tar(&mut stream_conda_content(fs_err::File::open(path)?)?.into_inner())
-}
 
 /// A line of `info/paths.json`, or of the same list in an installed environment.
 #[derive(Deserialize)]
@@ -36,7 +28,7 @@ impl PathRecord {
     /// earlier install wrote over the placeholder, if there was one.
     pub fn mark(&self, files: &mut Files, os: Os, installed_at: Option<&str>) -> Result<()> {
         let file = files.get_mut(self.path.replace('\\', "/").as_str());
-        let (Some(placeholder), Some(Input::File(file))) = (&self.prefix_placeholder, file) else {
+        let (Some(placeholder), Some(Item::File(file))) = (&self.prefix_placeholder, file) else {
             return Ok(());
         };
         // conda writes Windows prefixes with forward slashes, though a build may have used either.
@@ -81,16 +73,16 @@ fn lay_out_one(mut package: Package, os: Os, python: Option<&Python>) -> Result<
     let (index, link) = (json("info/index.json")?, json("info/link.json")?);
     package.owner.license = index["license"].as_str().map(str::to_owned);
     keep_licences(&mut package)?;
-    package.files.retain(|path, input| {
+    package.files.retain(|path, item| {
         let top = path.as_str().split('/').next();
-        top != Some("info") && *input != Input::Folder
+        top != Some("info") && *item != Item::Folder
     });
     if index["noarch"] != "python" {
         return Ok(package);
     }
 
     let python = python.context("it needs Python; add `python` to [env] conda")?;
-    for (path, input) in std::mem::take(&mut package.files) {
+    for (path, item) in std::mem::take(&mut package.files) {
         let path = match path.as_str().split_once('/') {
             Some(("site-packages", rest)) => {
                 tree_path(format!("{}/{rest}", python.site_packages()))?
@@ -98,7 +90,7 @@ fn lay_out_one(mut package: Package, os: Os, python: Option<&Python>) -> Result<
             Some(("python-scripts", rest)) => tree_path(format!("{}/{rest}", python.scripts()))?,
             _ => path,
         };
-        package.files.insert(path, input);
+        package.files.insert(path, item);
     }
     for line in link["noarch"]["entry_points"].as_array().into_iter().flatten() {
         package.entry_points.push(EntryPoint::parse(line.as_str().unwrap_or_default())?);
@@ -109,13 +101,13 @@ fn lay_out_one(mut package: Package, os: Os, python: Option<&Python>) -> Result<
 /// conda installs no licence text, and most licences ask to travel with their software.
 fn keep_licences(package: &mut Package) -> Result<()> {
     let mut texts = BTreeMap::new();
-    for (path, input) in &package.files {
+    for (path, item) in &package.files {
         let in_info = path.as_str().strip_prefix("info/").unwrap_or_default();
         let name = in_info.strip_prefix("licenses/");
         let name = name.or(in_info.starts_with("LICENSE").then_some(in_info));
-        if let (Some(name), Input::File(_), Ok(())) = (name, input, path.check_for_windows()) {
+        if let (Some(name), Item::File(_), Ok(())) = (name, item, path.check_for_windows()) {
             let place = format!("share/licenses/{}/{name}", package.owner.name);
-            texts.insert(place.to_lowercase(), (tree_path(place)?, input.clone()));
+            texts.insert(place.to_lowercase(), (tree_path(place)?, item.clone()));
         }
     }
     for (place, text) in texts.into_values() {

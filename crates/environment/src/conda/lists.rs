@@ -3,18 +3,16 @@
 use std::cell::OnceCell;
 
 use anyhow::{Context, Result};
+use boincpack_cache::{Cache, download};
 use rattler_conda_types::{Channel, MatchSpec, Subdir};
 use rattler_repodata_gateway::{Gateway, RepoData};
 use tokio::runtime::Runtime;
 
-use crate::cache::Cache;
-use crate::download;
-
 /// Holds hundreds of megabytes once used, so it is dropped before a tree is packed.
 #[derive(Default)]
-pub struct Lists(OnceCell<(Gateway, Runtime)>);
+pub struct PackageLists(OnceCell<(Gateway, Runtime)>);
 
-impl Lists {
+impl PackageLists {
     /// The records of `specs` and of all that they may depend on.
     pub fn records(
         &self,

@@ -3,20 +3,18 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow};
+use boincpack_cache::{Builder, download};
 use boincpack_pack::Digest;
+use boincpack_recipe::{CondaPin, parse_conda_spec};
 use boincpack_support::text::check_expression_size;
-use rattler_conda_types::{
-    GenericVirtualPackage, MatchSpec, ParseStrictness, RepoDataRecord, Subdir,
-};
+use rattler_conda_types::{GenericVirtualPackage, MatchSpec, RepoDataRecord, Subdir};
 use rattler_solve::{SolverImpl, SolverTask, resolvo};
 
-use super::{Channels, Lists};
-use crate::lock::CondaPin;
-use crate::{Builder, download};
+use super::{CondaChannels, PackageLists};
 
-pub struct Problem<'a> {
-    pub channels: &'a Channels,
-    pub lists: &'a Lists,
+pub struct SolveRequest<'a> {
+    pub channels: &'a CondaChannels,
+    pub lists: &'a PackageLists,
     pub subdir: &'a str,
     pub virtual_packages: &'a BTreeMap<String, String>,
     pub specs: Vec<String>,
@@ -24,15 +22,10 @@ pub struct Problem<'a> {
     pub earlier: &'a [CondaPin],
 }
 
-pub fn parse_spec(spec: &str) -> Result<MatchSpec> {
-    MatchSpec::from_str(spec, ParseStrictness::Lenient)
-        .with_context(|| format!("`{spec}` is not a conda package with optional versions"))
-}
-
-pub fn solve(builder: Builder, problem: &Problem) -> Result<Vec<CondaPin>> {
+pub fn solve(builder: Builder, problem: &SolveRequest) -> Result<Vec<CondaPin>> {
     let channels = problem.channels.resolve()?;
     let subdir: Subdir = problem.subdir.parse().context("check the platform's conda_subdir")?;
-    let specs = problem.specs.iter().map(|spec| parse_spec(spec));
+    let specs = problem.specs.iter().map(|spec| parse_conda_spec(spec));
     let specs: Vec<MatchSpec> = specs.collect::<Result<_>>()?;
 
     let repodata = problem.lists.records(builder.cache, &channels, subdir, &specs)?;

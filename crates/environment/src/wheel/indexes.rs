@@ -5,6 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use boincpack_support::process::text_variable;
+use boincpack_tree::normalise_name;
 use url::Url;
 
 use crate::conda::expand_variables;
@@ -42,7 +43,7 @@ impl Indexes {
         let local_indexes = (self.extra.iter().chain(&self.default)).filter_map(|index| {
             Url::parse(index).ok().filter(|url| url.scheme() == "file")?.to_file_path().ok()
         });
-        let pages = local_indexes.map(|index| index.join(crate::normalise_name(package)));
+        let pages = local_indexes.map(|index| index.join(normalise_name(package)));
         self.folders.iter().cloned().chain(pages).collect()
     }
 

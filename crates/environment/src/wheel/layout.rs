@@ -1,14 +1,14 @@
 //! Where a wheel's files go.
 
 use anyhow::{Context, Result, bail};
-use boincpack_pack::write::Input;
-use boincpack_pack::{Os, TreePath};
+use boincpack_pack::TreePath;
+use boincpack_recipe::WheelPin;
+use boincpack_target::Os;
+use boincpack_tree::{Files, Item, Owner, Source, tree_path};
 
 use crate::entry_points::EntryPoint;
-use crate::lock::WheelPin;
-use crate::package::{Owner, Package, Source, generated, read_member, tree_path};
+use crate::package::{Package, generated, read_member};
 use crate::python::Python;
-use crate::store::Files;
 
 pub fn lay_out(pin: &WheelPin, files: Files, python: &Python) -> Result<Package> {
     let dist_info = (files.keys())
@@ -23,7 +23,7 @@ pub fn lay_out(pin: &WheelPin, files: Files, python: &Python) -> Result<Package>
     let declared = read_member(&files, &format!("{dist_info}/entry_points.txt"))?;
     package.entry_points = commands(&declared.unwrap_or_default())?;
 
-    for (path, input) in files.into_iter().filter(|(_, input)| *input != Input::Folder) {
+    for (path, item) in files.into_iter().filter(|(_, item)| *item != Item::Folder) {
         let parts: Vec<&str> = path.as_str().splitn(3, '/').collect();
         let destination = match parts[..] {
             [top, scheme, rest] if top.ends_with(".data") => match scheme {
@@ -36,7 +36,7 @@ pub fn lay_out(pin: &WheelPin, files: Files, python: &Python) -> Result<Package>
                         &mut package,
                         python,
                         tree_path(format!("{}/{rest}", python.scripts()))?,
-                        input,
+                        item,
                     )?;
                     continue;
                 }
@@ -44,7 +44,7 @@ pub fn lay_out(pin: &WheelPin, files: Files, python: &Python) -> Result<Package>
             },
             _ => format!("{site_packages}/{path}"),
         };
-        package.files.insert(tree_path(destination)?, input);
+        package.files.insert(tree_path(destination)?, item);
     }
     let installer = tree_path(format!("{site_packages}/{dist_info}/INSTALLER"))?;
     package.files.insert(installer, generated(b"boincpack\n", false)?);
@@ -56,17 +56,15 @@ fn add_script(
     package: &mut Package,
     python: &Python,
     path: TreePath,
-    mut input: Input,
+    mut item: Item,
 ) -> Result<()> {
-    if let Input::File(file) = &mut input {
+    if let Item::File(file) = &mut item {
         file.executable = true;
         if file.content.starts_with(b"#!python")? {
             let bytes = file.content.to_vec()?;
             let body = &bytes[bytes.iter().position(|b| *b == b'\n').unwrap_or(bytes.len())..];
             match python.os {
-                Os::Linux => {
-                    input = generated(&[python.shebang().as_bytes(), body].concat(), true)?
-                }
+                Os::Linux => item = generated(&[python.shebang().as_bytes(), body].concat(), true)?,
                 Os::Windows => {
                     let name = path.file_name().trim_end_matches(".py");
                     package.entry_points.push(EntryPoint::of_script(name, body));
@@ -74,7 +72,7 @@ fn add_script(
             }
         }
     }
-    package.files.insert(path, input);
+    package.files.insert(path, item);
     Ok(())
 }
 

@@ -6,21 +6,21 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, bail};
+use boincpack_cache::Builder;
+use boincpack_cache::download::{self, Download};
 use boincpack_pack::Digest;
+use boincpack_recipe::{Platform, Requirement, WheelPin, toml_file};
 use boincpack_support::text::last_lines;
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use url::Url;
 
 use super::indexes::Indexes;
-use crate::Builder;
-use crate::download::{self, Download};
-use crate::lock::WheelPin;
-use crate::platform::Platform;
 use crate::python::{Distribution, Python};
-use crate::recipe::Requirement;
 use crate::tools::{self, Tool};
+use crate::wheel::stored_member;
 
-pub struct Resolver<'a> {
+pub struct WheelResolver<'a> {
     pub builder: Builder<'a>,
     pub platform: &'a Platform,
     pub python: &'a Python,
@@ -62,7 +62,7 @@ struct Candidate {
     wheels: Vec<Download>,
 }
 
-impl Resolver<'_> {
+impl WheelResolver<'_> {
     /// Wheels for `requirements`, less what is `provided`. `earlier` versions stay if they can.
     pub fn resolve(
         &self,
@@ -165,7 +165,7 @@ impl Resolver<'_> {
         if !output.status.success() {
             bail!("{}", last_lines(&output.stderr, 30));
         }
-        let resolution: Resolution = crate::toml_file::read(&output_file)?;
+        let resolution: Resolution = toml_file::read(&output_file)?;
         let candidates =
             resolution.packages.into_iter().map(|Resolved { name, version, wheels }| {
                 let wheels = wheels.into_iter().map(|wheel| wheel.into_download(folder, &indexes));
@@ -184,7 +184,7 @@ impl Wheel {
             }
         };
         let name = url.path().rsplit('/').next().unwrap_or_default();
-        let name = name.replace("%2B", "+").replace("%2b", "+").replace("%21", "!");
+        let name = percent_decode_str(name).decode_utf8_lossy().into_owned();
         let sha256 = self.hashes.get("sha256").and_then(|hash| hash.parse::<Digest>().ok());
         Ok(Download { name, url, sha256, size: self.size })
     }
@@ -207,12 +207,12 @@ fn stand_in(folder: &Path, name: &str, distribution: &Distribution) -> Result<Ur
     let stem = format!("{}-{version}", name.replace('-', "_"));
     let path = folder.join(format!("{stem}-py3-none-any.whl"));
     let mut zip = zip::ZipWriter::new(fs_err::File::create(&path)?);
-    zip.start_file(format!("{stem}.dist-info/METADATA"), super::stored_member())?;
+    zip.start_file(format!("{stem}.dist-info/METADATA"), stored_member())?;
     let extras = distribution.extras.join("\n");
     write!(zip, "Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{extras}\n")?;
-    zip.start_file(format!("{stem}.dist-info/WHEEL"), super::stored_member())?;
+    zip.start_file(format!("{stem}.dist-info/WHEEL"), stored_member())?;
     write!(zip, "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")?;
-    zip.start_file(format!("{stem}.dist-info/RECORD"), super::stored_member())?;
+    zip.start_file(format!("{stem}.dist-info/RECORD"), stored_member())?;
     zip.finish()?;
     file_url(&path)
 }

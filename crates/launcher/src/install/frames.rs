@@ -11,25 +11,25 @@ use std::path::PathBuf;
 use boincpack_pack::{Contents, Digest, Extent, Frame, Pack};
 use boincpack_support::files::attempt;
 
-use super::meter::{Meter, filter_in_parallel};
 use super::plan::PlannedFile;
+use super::progress::{InstallProgress, filter_in_parallel};
 use crate::{Error, sys};
 
 const MEMORY_BUDGET: u64 = 330 << 20;
 const MEMORY_PER_FILE: u64 = 1 << 10;
 
 /// A file, and where to write it.
-pub struct Target<'a> {
+pub struct Destination<'a> {
     pub file: &'a PlannedFile<'a>,
     pub place: PathBuf,
 }
 
 /// A range of one of a frame's blobs, and its place in a file.
-struct Piece<'a> {
+struct FilePiece<'a> {
     blob: usize,
     start: usize,
     len: usize,
-    target: &'a Target<'a>,
+    target: &'a Destination<'a>,
     offset: u64,
 }
 
@@ -37,11 +37,11 @@ struct Piece<'a> {
 pub struct FrameJob<'a> {
     pack: &'a Pack,
     pub frame: &'a Frame,
-    pieces: Vec<Piece<'a>>,
+    pieces: Vec<FilePiece<'a>>,
 }
 
 /// The jobs that `targets` need, the largest first, so that threads end together.
-pub fn jobs<'a>(contents: &'a Contents, targets: &'a [Target<'a>]) -> Vec<FrameJob<'a>> {
+pub fn jobs<'a>(contents: &'a Contents, targets: &'a [Destination<'a>]) -> Vec<FrameJob<'a>> {
     let mut jobs = Vec::new();
     let mut blobs: HashMap<Digest, (usize, usize)> = HashMap::new();
     for (pack, frame) in contents.frames() {
@@ -55,7 +55,7 @@ pub fn jobs<'a>(contents: &'a Contents, targets: &'a [Target<'a>]) -> Vec<FrameJ
             if let Extent::Blob { id, offset: start, len } = extent {
                 let (job, blob) = blobs[id];
                 let (start, len) = (*start as usize, *len as usize);
-                jobs[job].pieces.push(Piece { blob, start, len, target, offset });
+                jobs[job].pieces.push(FilePiece { blob, start, len, target, offset });
             }
         }
     }
@@ -70,19 +70,19 @@ pub fn jobs<'a>(contents: &'a Contents, targets: &'a [Target<'a>]) -> Vec<FrameJ
 /// Writes what `targets` hold besides blobs, then runs the jobs on as many threads as memory
 /// allows. `finished` hears of each job and its checksum.
 pub fn write(
-    targets: &[Target],
+    targets: &[Destination],
     jobs: &[&FrameJob],
-    meter: &Meter,
+    progress: &InstallProgress,
     finished: &(dyn Fn(&FrameJob, u32) -> Result<(), Error> + Sync),
 ) -> Result<(), Error> {
     for target in targets.iter().filter(|target| target.needs_more_than_blobs()) {
-        meter.advance(0)?;
+        progress.advance(0)?;
         target.write_literals_and_holes()?;
     }
     let largest = jobs.iter().map(|job| job.frame.memory()).max().unwrap_or(1);
     let threads = MEMORY_BUDGET.saturating_sub(targets.len() as u64 * MEMORY_PER_FILE) / largest;
     let run_all = |threads| {
-        filter_in_parallel(jobs, threads, |job| finished(job, job.run(meter)?).map(|()| true))
+        filter_in_parallel(jobs, threads, |job| finished(job, job.run(progress)?).map(|()| true))
     };
     let lacks_memory = |error: &io::Error| error.kind() == io::ErrorKind::OutOfMemory;
     match run_all(threads as usize) {
@@ -92,7 +92,7 @@ pub fn write(
     }
 }
 
-impl Target<'_> {
+impl Destination<'_> {
     fn extents(&self) -> impl Iterator<Item = (u64, &Extent)> {
         self.file.placed.extents.iter().scan(0, |offset, extent| {
             *offset += extent.size();
@@ -129,22 +129,22 @@ impl<'a> FrameJob<'a> {
         self.pieces.iter().map(|piece| piece.len as u64).sum()
     }
 
-    pub fn targets(&self) -> impl Iterator<Item = &'a Target<'a>> {
+    pub fn targets(&self) -> impl Iterator<Item = &'a Destination<'a>> {
         self.pieces.iter().map(|piece| piece.target)
     }
 
-    fn run(&self, meter: &Meter) -> Result<u32, Error> {
+    fn run(&self, progress: &InstallProgress) -> Result<u32, Error> {
         let mut reader = self.pack.read_frame(self.frame)?;
         let mut pieces = self.pieces.iter().peekable();
         let mut checksum = crc32fast::Hasher::new();
         let mut place = 0;
         while let Some((_, bytes)) = reader.next_blob()? {
-            meter.advance(0)?;
+            progress.advance(0)?;
             while let Some(piece) = pieces.next_if(|piece| piece.blob == place) {
                 let bytes = &bytes[piece.start..][..piece.len];
                 piece.target.write_with(|file| sys::write_at(file, bytes, piece.offset))?;
                 checksum.update(bytes);
-                meter.advance(bytes.len() as u64)?;
+                progress.advance(bytes.len() as u64)?;
             }
             place += 1;
         }
@@ -152,11 +152,11 @@ impl<'a> FrameJob<'a> {
     }
 
     /// The checksum of what the files hold now, if all of it can be read.
-    pub fn checksum_on_disk(&self, meter: &Meter) -> Option<u32> {
+    pub fn checksum_on_disk(&self, progress: &InstallProgress) -> Option<u32> {
         let mut checksum = crc32fast::Hasher::new();
         let mut buffer = Vec::new();
         for piece in &self.pieces {
-            meter.advance(0).ok()?;
+            progress.advance(0).ok()?;
             let mut file = fs::File::open(&piece.target.place).ok()?;
             file.seek(SeekFrom::Start(piece.offset)).ok()?;
             buffer.resize(piece.len, 0);

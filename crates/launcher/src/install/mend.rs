@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use boincpack_support::files::attempt;
 use boincpack_support::units::bytes;
 
-use super::frames::{self, Target};
-use super::meter::{HASHING_THREADS, Meter, filter_in_parallel};
-use super::plan::{Plan, PlannedFile};
+use super::frames::{self, Destination};
+use super::plan::{InstallPlan, PlannedFile};
+use super::progress::{HASHING_THREADS, InstallProgress, filter_in_parallel};
 use super::{Depth, Install, staged_name, survey, swap_in};
 use crate::{Error, sys};
 
@@ -29,14 +29,14 @@ impl Install<'_> {
     /// Repairs all but the files' contents. Gives the caches that packages have added.
     pub(super) fn mend_shape(
         &self,
-        plan: &Plan,
+        plan: &InstallPlan,
         staging: &Path,
-        meter: &Meter,
+        progress: &InstallProgress,
     ) -> Result<Vec<PathBuf>, Error> {
-        let tidied = survey::tidy(plan, &self.state, staging, meter)?;
+        let tidied = survey::tidy(plan, &self.state, staging, progress)?;
         if let Some(first) = tidied.differences.iter().min() {
             let count = tidied.differences.len();
-            meter.host.log(&format!(
+            progress.host.log(&format!(
                 "repaired {count} differences from the listing, such as that {first}"
             ));
             self.count_repair()?;
@@ -47,29 +47,29 @@ impl Install<'_> {
     /// Restores the files that are missing or changed. `why` is the likely cause, for the log.
     pub(super) fn mend_files(
         &self,
-        plan: &Plan,
+        plan: &InstallPlan,
         depth: Depth,
         why: &str,
         staging: &Path,
-        meter: &Meter,
+        progress: &InstallProgress,
     ) -> Result<(), Error> {
         let damaged = filter_in_parallel(&plan.files, HASHING_THREADS, |file| match depth {
-            Depth::Quick => meter.advance(0).map(|()| !file.has_shape_at(&plan.place_of(file))),
-            Depth::Full => Ok(!file.is_at(&plan.place_of(file), meter)?),
+            Depth::Quick => progress.advance(0).map(|()| !file.has_shape_at(&plan.place_of(file))),
+            Depth::Full => Ok(!file.is_at(&plan.place_of(file), progress)?),
         })?;
         if let Some(first) = damaged.first() {
             let (count, example) = (damaged.len(), first.path);
-            meter.host.log(&format!(
+            progress.host.log(&format!(
                 "restoring {count} missing or changed files, such as {example}. {why}"
             ));
-            self.restore(plan, &damaged, staging, meter)?;
+            self.restore(plan, &damaged, staging, progress)?;
         }
         Ok(())
     }
 
     /// Gives each hard-linked file bytes of its own, so that a write to it changes no other file.
     /// Earlier launchers link equal files. The install works without this, so a failure is only logged.
-    pub(super) fn unshare(&self, plan: &Plan, staging: &Path, meter: &Meter) {
+    pub(super) fn unshare(&self, plan: &InstallPlan, staging: &Path, progress: &InstallProgress) {
         let is_shared = |file: &&PlannedFile| {
             sys::file_facts(&plan.place_of(file)).is_ok_and(|found| found.names > 1)
         };
@@ -78,33 +78,33 @@ impl Install<'_> {
             return;
         }
         let (count, size) = (shared.len(), bytes(size_of_all(&shared)));
-        meter.host.log(&format!(
+        progress.host.log(&format!(
             "giving {count} hard-linked files bytes of their own, which takes {size} of disk"
         ));
-        if let Err(error) = self.restore(plan, &shared, staging, meter) {
-            meter.host.log(&format!("they stay linked for now: {error}"));
+        if let Err(error) = self.restore(plan, &shared, staging, progress) {
+            progress.host.log(&format!("they stay linked for now: {error}"));
         }
     }
 
     /// Each file is made whole elsewhere and then renamed, as the old one may be running.
     fn restore(
         &self,
-        plan: &Plan,
+        plan: &InstallPlan,
         files: &[&PlannedFile],
         staging: &Path,
-        meter: &Meter,
+        progress: &InstallProgress,
     ) -> Result<(), Error> {
-        self.check_room(size_of_all(files), 0, meter.host)?;
-        meter.expect(size_of_all(files));
-        let targets: Vec<Target> =
-            files.iter().map(|file| Target { file, place: staged_name(staging) }).collect();
+        self.check_room(size_of_all(files), 0, progress.host)?;
+        progress.expect(size_of_all(files));
+        let targets: Vec<Destination> =
+            files.iter().map(|file| Destination { file, place: staged_name(staging) }).collect();
         let jobs = frames::jobs(plan.contents, &targets);
-        frames::write(&targets, &Vec::from_iter(&jobs), meter, &|_, _| Ok(()))?;
+        frames::write(&targets, &Vec::from_iter(&jobs), progress, &|_, _| Ok(()))?;
         let staged: Vec<PathBuf> = targets.iter().map(|target| target.place.clone()).collect();
-        sys::flush_files(&staged, &|| meter.tick())?;
+        sys::flush_files(&staged, &|| progress.tick())?;
         self.count_repair()?;
-        for Target { file, place } in &targets {
-            if !file.is_at(place, meter)? {
+        for Destination { file, place } in &targets {
+            if !file.is_at(place, progress)? {
                 return Err(Error::Failed(format!(
                     "{} is wrong again as soon as it is unpacked. A virus scanner may be removing \
                      it, or the disk may be failing or unable to hold programs",

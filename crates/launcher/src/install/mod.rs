@@ -2,40 +2,43 @@
 
 mod frames;
 mod journal;
-mod manifest;
+mod lock;
 mod mend;
-mod meter;
 mod plan;
+mod progress;
+mod record;
 mod removal;
 mod reuse;
-mod shelf;
+mod store;
 mod survey;
-mod turn;
 mod unpack;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use boincpack_pack::{Contents, Os, TreeRef};
+use boincpack_pack::{Contents, TreeRef};
 use boincpack_support::files::{attempt, tree_size, unless_missing};
+use boincpack_target::Os;
 
 use crate::{Error, sys};
-pub use manifest::Flush;
-use manifest::{Manifest, Markers};
-use meter::Meter;
-use plan::Plan;
+use lock::{InstallLock, LockWaiter};
+use plan::InstallPlan;
+use progress::InstallProgress;
+pub use record::Flush;
+use record::{InstallRecord, Markers};
 pub(crate) use removal::remove;
-pub use shelf::{Lease, Shelf};
-use turn::{Queue, Turn};
+pub use store::{InstallStore, Lease};
 
 const POLL: Duration = Duration::from_millis(100);
 const WHY_DAMAGED: &str = "If this recurs, the app may be writing to them, or a virus scanner \
                            removing them: exclude BOINC's data directory from its scans";
 
 /// What an install needs from the program around it.
-pub trait Host: Sync {
+pub trait InstallHost: Sync {
+    /// Is told how far the install is, from 0 to 1.
     fn progress(&self, _fraction: f64) {}
+    /// Takes a line for the log.
     fn log(&self, _message: &str) {}
     /// Blocks while the task is suspended.
     fn wait_while_suspended(&self) {}
@@ -45,6 +48,7 @@ pub trait Host: Sync {
     }
 }
 
+/// How closely an existing install is checked.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Depth {
     /// Every file is there and has its size.
@@ -53,11 +57,15 @@ pub enum Depth {
     Full,
 }
 
+/// A tree of packs, and where it is to stand.
 pub struct Install<'a> {
+    /// The folder that it is installed into.
     pub root: PathBuf,
     /// A folder outside the tree, for locks and markers.
     pub state: PathBuf,
+    /// Its packs.
     pub tree: &'a TreeRef,
+    /// The system that it is for.
     pub os: Os,
     /// Turns a pack's file name into its path.
     pub locate: &'a (dyn Fn(&str) -> PathBuf + Sync),
@@ -65,6 +73,7 @@ pub struct Install<'a> {
     pub donors: Vec<(PathBuf, PathBuf)>,
 }
 
+/// An install that is whole.
 pub struct Ready {
     /// The length of the longest path in the tree.
     pub longest_path: usize,
@@ -72,6 +81,7 @@ pub struct Ready {
     pub repairs: u64,
     /// What packages have cached within the tree, as far as it was looked through.
     pub caches: Vec<PathBuf>,
+    /// Lets a caller wait until it is on disk.
     pub flush: Flush,
 }
 
@@ -82,8 +92,8 @@ impl Install<'_> {
     }
 
     /// Returns once the tree is whole, whether this process made it so or waited for another.
-    pub fn ensure(&self, depth: Depth, host: &dyn Host) -> Result<Ready, Error> {
-        let mut queue = Queue::new(&self.state);
+    pub fn ensure(&self, depth: Depth, host: &dyn InstallHost) -> Result<Ready, Error> {
+        let mut queue = LockWaiter::new(&self.state);
         loop {
             host.wait_while_suspended();
             if depth == Depth::Quick
@@ -92,9 +102,9 @@ impl Install<'_> {
                 return Ok(ready);
             }
             let outcome = match queue.try_claim(host) {
-                Ok(Some(turn)) => match self.work(&turn, depth, host) {
+                Ok(Some(lock)) => match self.work(&lock, depth, host) {
                     // Whatever went wrong, the task that took over is the one to judge.
-                    Err(_) if turn.is_superseded() => continue,
+                    Err(_) if lock.is_superseded() => continue,
                     outcome => outcome,
                 },
                 Ok(None) => {
@@ -110,11 +120,10 @@ impl Install<'_> {
 
     fn quick_check(&self) -> Result<Option<Ready>, Error> {
         let repairs = self.repairs();
-        let manifest = Markers::new(&self.state).trusted()?;
-        let whole =
-            manifest.filter(|found| found.prefix == self.prefix() && found.fits(&self.root));
-        Ok(whole.map(|manifest| Ready {
-            longest_path: manifest.longest_path(),
+        let record = Markers::new(&self.state).trusted()?;
+        let whole = record.filter(|found| found.prefix == self.prefix() && found.fits(&self.root));
+        Ok(whole.map(|record| Ready {
+            longest_path: record.longest_path(),
             repairs,
             caches: Vec::new(),
             flush: Flush::default(),
@@ -129,7 +138,12 @@ impl Install<'_> {
         }
     }
 
-    fn work(&self, turn: &Turn, depth: Depth, host: &dyn Host) -> Result<Ready, Error> {
+    fn work(
+        &self,
+        lock: &InstallLock,
+        depth: Depth,
+        host: &dyn InstallHost,
+    ) -> Result<Ready, Error> {
         if depth == Depth::Quick
             && let Some(ready) = self.quick_check()?
         {
@@ -137,17 +151,17 @@ impl Install<'_> {
         }
         let prefix = self.prefix();
         let contents = Contents::open(self.tree, self.os, self.locate)?;
-        let plan = Plan::new(&contents, &self.root, &prefix)?;
-        let manifest = Manifest::of(&plan, prefix);
-        let meter = Meter::new(host, turn);
+        let plan = InstallPlan::new(&contents, &self.root, &prefix)?;
+        let record = InstallRecord::of(&plan, prefix);
+        let progress = InstallProgress::new(host, lock);
         let markers = Markers::new(&self.state);
-        meter.advance(0)?;
-        let staging = turn.fresh_staging()?;
+        progress.advance(0)?;
+        let staging = lock.fresh_staging()?;
 
         let is_present = Self::is_present_at(&self.root, &self.state);
         let earlier = if is_present { markers.trusted()? } else { None };
-        let is_trusted = earlier.as_ref().is_some_and(|old| old.prefix == manifest.prefix);
-        meter.advance(0)?;
+        let is_trusted = earlier.as_ref().is_some_and(|old| old.prefix == record.prefix);
+        progress.advance(0)?;
         let mut caches = Vec::new();
         if is_present {
             let (depth, why) = match earlier {
@@ -158,26 +172,26 @@ impl Install<'_> {
             if !is_trusted {
                 markers.distrust()?;
             }
-            caches = self.mend_shape(&plan, &staging, &meter)?;
-            self.mend_files(&plan, depth, why, &staging, &meter)?;
-            self.unshare(&plan, &staging, &meter);
+            caches = self.mend_shape(&plan, &staging, &progress)?;
+            self.mend_files(&plan, depth, why, &staging, &progress)?;
+            self.unshare(&plan, &staging, &progress);
         } else {
             markers.remove()?;
-            self.unpack(&plan, &staging, &meter)?;
-            self.mend_files(&plan, Depth::Quick, WHY_DAMAGED, &staging, &meter)?;
+            self.unpack(&plan, &staging, &progress)?;
+            self.mend_files(&plan, Depth::Quick, WHY_DAMAGED, &staging, &progress)?;
         }
-        meter.advance(0)?;
+        progress.advance(0)?;
         let flush = match is_trusted {
             true => Flush::default(),
-            false => markers.commit(&manifest, &self.root, &meter)?,
+            false => markers.commit(&record, &self.root, &progress)?,
         };
         let _ = fs::remove_dir_all(staging);
         host.progress(1.0);
-        Ok(Ready { longest_path: manifest.longest_path(), repairs: self.repairs(), caches, flush })
+        Ok(Ready { longest_path: record.longest_path(), repairs: self.repairs(), caches, flush })
     }
 
     /// `counted` is the part of `needed` that stays, and so counts against BOINC's allowance.
-    fn check_room(&self, needed: u64, counted: u64, host: &dyn Host) -> Result<(), Error> {
+    fn check_room(&self, needed: u64, counted: u64, host: &dyn InstallHost) -> Result<(), Error> {
         let (total, free) = sys::disk_space(&self.state)?;
         if needed > free {
             return Err(Error::DiskFull { needed, available: free });

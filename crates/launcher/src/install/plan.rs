@@ -5,10 +5,10 @@ use std::fs;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use boincpack_pack::{Contents, Extent, Kind, Placed, TreePath};
+use boincpack_pack::{Contents, EntryKind, Extent, RelocatedFile, TreePath};
 use boincpack_support::files::{attempt, symlink, unless_missing};
 
-use super::meter::Meter;
+use super::progress::InstallProgress;
 use crate::Error;
 use crate::error::shortage;
 use crate::sys::{self, FileFacts};
@@ -17,10 +17,10 @@ const OWNER_MAY_RUN: u32 = 0o100;
 
 pub struct PlannedFile<'a> {
     pub path: &'a TreePath,
-    pub placed: Placed<'a>,
+    pub placed: RelocatedFile<'a>,
 }
 
-pub struct Plan<'a> {
+pub struct InstallPlan<'a> {
     pub contents: &'a Contents,
     pub root: &'a Path,
     pub files: Vec<PlannedFile<'a>>,
@@ -28,7 +28,7 @@ pub struct Plan<'a> {
     pub folders: BTreeSet<&'a str>,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> InstallPlan<'a> {
     /// Fails, before anything is written, if `prefix` does not fit a placeholder.
     pub fn new(contents: &'a Contents, root: &'a Path, prefix: &[u8]) -> Result<Self, Error> {
         let mut plan =
@@ -37,11 +37,11 @@ impl<'a> Plan<'a> {
             let path = &entry.path;
             plan.folders.extend(path.ancestors());
             match &entry.is {
-                Kind::File(file) => {
-                    plan.files.push(PlannedFile { path, placed: Placed::new(path, file, prefix)? })
-                }
-                Kind::Symlink(target) => plan.links.push((path, target)),
-                Kind::Folder => drop(plan.folders.insert(path.as_str())),
+                EntryKind::File(file) => plan
+                    .files
+                    .push(PlannedFile { path, placed: RelocatedFile::new(path, file, prefix)? }),
+                EntryKind::Symlink(target) => plan.links.push((path, target)),
+                EntryKind::Folder => drop(plan.folders.insert(path.as_str())),
             }
         }
         Ok(plan)
@@ -56,16 +56,16 @@ impl<'a> Plan<'a> {
     }
 
     /// Makes the folders and links that are not there yet.
-    pub fn make_skeleton(&self, meter: &Meter) -> Result<(), Error> {
+    pub fn make_skeleton(&self, progress: &InstallProgress) -> Result<(), Error> {
         for folder in [""].iter().chain(&self.folders) {
             let folder = self.root.join(folder);
             attempt("create", &folder, || fs::create_dir_all(&folder))?;
-            meter.advance(0)?;
+            progress.advance(0)?;
         }
         for (path, target) in &self.links {
             let link = path.under(self.root);
             if !fs::read_link(&link).is_ok_and(|found| found == Path::new(target)) {
-                meter.advance(0)?;
+                progress.advance(0)?;
                 unless_missing(attempt("replace", &link, || fs::remove_file(&link)))?;
                 attempt("create the link", &link, || symlink(target, &link))?;
             }
@@ -86,7 +86,12 @@ impl PlannedFile<'_> {
 
     /// Copies `original` to a new file with this one's mode and holes. A file system that can
     /// share blocks until they are written, as Btrfs and XFS can, then uses no more disk.
-    pub fn copy(&self, mut original: fs::File, to: &Path, meter: &Meter) -> Result<(), Error> {
+    pub fn copy(
+        &self,
+        mut original: fs::File,
+        to: &Path,
+        progress: &InstallProgress,
+    ) -> Result<(), Error> {
         /// The most that is copied between two signs of life.
         const STEP: u64 = 32 << 20;
         let mut copy = attempt("write", to, || sys::open_for_writing(to, self.placed.file.mode))?;
@@ -107,7 +112,7 @@ impl PlannedFile<'_> {
                     (&mut original).take(len),
                 );
                 io::copy(&mut part, &mut copy)?;
-                meter.advance(0)?;
+                progress.advance(0)?;
                 position += len;
             }
         }
@@ -115,14 +120,14 @@ impl PlannedFile<'_> {
     }
 
     /// Whether the file at `place` is exactly this one. An unreadable file is not.
-    pub fn is_at(&self, place: &Path, meter: &Meter) -> Result<bool, Error> {
+    pub fn is_at(&self, place: &Path, progress: &InstallProgress) -> Result<bool, Error> {
         if !self.has_shape_at(place) {
-            return meter.advance(0).map(|()| false);
+            return progress.advance(0).map(|()| false);
         }
         let file = attempt("read", place, || fs::File::open(place));
-        match file.and_then(|file| self.placed.matches(&mut meter.watch(file))) {
+        match file.and_then(|file| self.placed.matches(&mut progress.watch(file))) {
             Err(error) if shortage(&error).is_some() => Err(error.into()),
-            verdict => meter.advance(0).map(|()| verdict.unwrap_or(false)),
+            verdict => progress.advance(0).map(|()| verdict.unwrap_or(false)),
         }
     }
 }

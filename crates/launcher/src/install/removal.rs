@@ -1,8 +1,7 @@
 //! Removing and unlocking files, whatever a task or a volunteer has done to their permissions.
 
-use std::fs;
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
 use boincpack_support::files::unless_missing;
 

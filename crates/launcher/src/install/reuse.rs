@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use boincpack_pack::Digest;
 
-use super::manifest::Markers;
-use super::meter::Meter;
 use super::plan::PlannedFile;
+use super::progress::InstallProgress;
+use super::record::Markers;
 use super::{staged_name, swap_in};
 use crate::Error;
 
@@ -21,11 +21,10 @@ impl Donors {
     pub fn read(installs: &[(PathBuf, PathBuf)]) -> Self {
         let mut files = HashMap::new();
         for (root, state) in installs {
-            for record in
-                Markers::new(state).on_disk().ok().flatten().iter().flat_map(|m| m.records())
+            for entry in Markers::new(state).on_disk().ok().flatten().iter().flat_map(|m| m.files())
             {
-                if let Ok(sha256) = record.sha256.parse() {
-                    files.insert((sha256, record.is_executable()), root.join(record.path));
+                if let Ok(sha256) = entry.sha256.parse() {
+                    files.insert((sha256, entry.is_executable()), root.join(entry.path));
                 }
             }
         }
@@ -44,22 +43,22 @@ impl Donors {
         file: &PlannedFile,
         place: &Path,
         staging: &Path,
-        meter: &Meter,
+        progress: &InstallProgress,
     ) -> Result<bool, Error> {
         let Some(donor) = self.find(file).filter(|donor| file.has_shape_at(donor)) else {
             return Ok(false);
         };
-        if !file.is_at(place, meter)? {
+        if !file.is_at(place, progress)? {
             // The copy is what gets verified, so a donor that changes cannot mislead.
             let staged = staged_name(staging);
             let is_copied = fs::File::open(donor)
-                .is_ok_and(|original| file.copy(original, &staged, meter).is_ok());
-            if !(is_copied && file.is_at(&staged, meter)?) {
+                .is_ok_and(|original| file.copy(original, &staged, progress).is_ok());
+            if !(is_copied && file.is_at(&staged, progress)?) {
                 let _ = fs::remove_file(staged);
                 return Ok(false);
             }
             swap_in(&staged, place)?;
         }
-        meter.advance(file.placed.size()).map(|()| true)
+        progress.advance(file.placed.size()).map(|()| true)
     }
 }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use boincpack_support::files::attempt;
 
-use super::meter::Meter;
-use super::plan::{Plan, PlannedFile};
+use super::plan::{InstallPlan, PlannedFile};
+use super::progress::InstallProgress;
 use super::removal::{USABLE_FOLDER, grant, remove};
 use super::staged_name;
 use crate::{Error, sys};
@@ -23,7 +23,7 @@ enum Listed<'a> {
 }
 
 /// One walk through an install, which puts right all that needs no bytes from a pack.
-struct Survey<'a> {
+struct TreeWalk<'a> {
     /// What the walk has not met yet.
     unseen: HashMap<&'a str, Listed<'a>>,
     /// Under `unpack`, the state folder lies within the tree.
@@ -31,7 +31,7 @@ struct Survey<'a> {
     plain_mode: u32,
     program_mode: u32,
     folder_mode: u32,
-    meter: &'a Meter<'a>,
+    progress: &'a InstallProgress<'a>,
     tidied: Tidied,
 }
 
@@ -46,29 +46,34 @@ pub struct Tidied {
 
 /// Removes what the listing lacks or has as another type, and restores modes, folders and links.
 /// Missing and changed files are left to the caller.
-pub fn tidy(plan: &Plan, state: &Path, staging: &Path, meter: &Meter) -> Result<Tidied, Error> {
+pub fn tidy(
+    plan: &InstallPlan,
+    state: &Path,
+    staging: &Path,
+    progress: &InstallProgress,
+) -> Result<Tidied, Error> {
     // What a link in the install's place leads to is not ours. Only `unpack` may be given one.
     let is_folder = fs::symlink_metadata(plan.root).is_ok_and(|found| found.is_dir());
     if !is_folder && !state.starts_with(plan.root) {
         remove(plan.root)?;
-        return plan.make_skeleton(meter).map(|()| Tidied::default());
+        return plan.make_skeleton(progress).map(|()| Tidied::default());
     }
     let folders = plan.folders.iter().map(|path| (*path, Listed::Folder));
     let files = plan.files.iter().map(|file| (file.path.as_str(), Listed::File(file)));
     let links = plan.links.iter().map(|(path, target)| (path.as_str(), Listed::Link(target)));
-    let mut survey = Survey {
+    let mut survey = TreeWalk {
         unseen: folders.chain(files).chain(links).collect(),
         state,
         plain_mode: mode_of_new_file(staging, 0o644)?,
         program_mode: mode_of_new_file(staging, 0o755)?,
         folder_mode: sys::file_facts(staging)?.mode,
-        meter,
+        progress,
         tidied: Tidied::default(),
     };
     survey.enter(plan.root, "")?;
     let lost = survey.unseen.iter().filter(|(_, listed)| !matches!(listed, Listed::File(_)));
     survey.tidied.differences.extend(lost.map(|(path, _)| format!("{path} was missing")));
-    plan.make_skeleton(meter)?;
+    plan.make_skeleton(progress)?;
     Ok(survey.tidied)
 }
 
@@ -79,7 +84,7 @@ fn mode_of_new_file(staging: &Path, asked_for: u32) -> io::Result<u32> {
     Ok(sys::file_facts(&sample)?.mode)
 }
 
-impl Survey<'_> {
+impl TreeWalk<'_> {
     /// `start` is the folder's path in the tree, with a slash after it.
     fn enter(&mut self, folder: &Path, start: &str) -> Result<(), Error> {
         // Under `unpack` the root is the user's own folder.
@@ -89,7 +94,7 @@ impl Survey<'_> {
         }
         let entries: Vec<DirEntry> = attempt("read", folder, || fs::read_dir(folder)?.collect())?;
         for entry in entries {
-            self.meter.advance(0)?;
+            self.progress.advance(0)?;
             self.visit(&entry, &format!("{start}{}", entry.file_name().to_string_lossy()))?;
         }
         Ok(())
@@ -119,9 +124,10 @@ impl Survey<'_> {
         };
         match remove(&place) {
             Ok(()) => self.tidied.differences.push(format!("{path} {difference}")),
-            Err(error) => {
-                self.meter.host.log(&format!("{path} {difference}, and cannot be removed: {error}"))
-            }
+            Err(error) => self
+                .progress
+                .host
+                .log(&format!("{path} {difference}, and cannot be removed: {error}")),
         }
         Ok(())
     }

@@ -7,10 +7,10 @@ use std::path::Path;
 use boincpack_support::files::tree_size;
 use boincpack_support::units::bytes;
 
-use super::frames::{self, FrameJob, Target};
+use super::frames::{self, Destination, FrameJob};
 use super::journal::Journal;
-use super::meter::{HASHING_THREADS, Meter, filter_in_parallel};
-use super::plan::Plan;
+use super::plan::InstallPlan;
+use super::progress::{HASHING_THREADS, InstallProgress, filter_in_parallel};
 use super::reuse::Donors;
 use super::{Install, staged_name, survey, swap_in};
 use crate::Error;
@@ -19,36 +19,47 @@ use crate::Error;
 const SLACK_PER_FILE: u64 = 2048;
 
 impl Install<'_> {
-    pub(super) fn unpack(&self, plan: &Plan, staging: &Path, meter: &Meter) -> Result<(), Error> {
+    pub(super) fn unpack(
+        &self,
+        plan: &InstallPlan,
+        staging: &Path,
+        progress: &InstallProgress,
+    ) -> Result<(), Error> {
         let donors = Donors::read(&self.donors);
         let left = plan.size().saturating_sub(tree_size(plan.root));
         let slack = plan.files.len() as u64 * SLACK_PER_FILE;
-        self.check_room(left + slack, left, meter.host)?;
+        self.check_room(left + slack, left, progress.host)?;
 
-        meter.host.log(&format!("installing {} into {}", bytes(plan.size()), plan.root.display()));
-        meter.expect(plan.size());
+        progress.host.log(&format!(
+            "installing {} into {}",
+            bytes(plan.size()),
+            plan.root.display()
+        ));
+        progress.expect(plan.size());
         let journal = Journal::open(&self.state, plan.root.is_dir())?;
         // An earlier try may have left anything in the way.
-        survey::tidy(plan, &self.state, staging, meter)?;
+        survey::tidy(plan, &self.state, staging, progress)?;
         let to_write = filter_in_parallel(&plan.files, HASHING_THREADS, |file| {
-            Ok(!donors.supply(file, &plan.place_of(file), staging, meter)?)
+            Ok(!donors.supply(file, &plan.place_of(file), staging, progress)?)
         })?;
-        let targets: Vec<Target> =
-            to_write.into_iter().map(|file| Target { file, place: plan.place_of(file) }).collect();
+        let targets: Vec<Destination> = to_write
+            .into_iter()
+            .map(|file| Destination { file, place: plan.place_of(file) })
+            .collect();
         let jobs = frames::jobs(plan.contents, &targets);
         let unfinished = filter_in_parallel(&jobs, HASHING_THREADS, |job| {
-            let is_done = journal.has_frame(job.frame, || job.checksum_on_disk(meter));
-            meter.advance(if is_done { job.size() } else { 0 }).map(|()| !is_done)
+            let is_done = journal.has_frame(job.frame, || job.checksum_on_disk(progress));
+            progress.advance(if is_done { job.size() } else { 0 }).map(|()| !is_done)
         })?;
-        if meter.turn.has_frozen_predecessor() {
-            detach(&targets, &unfinished, staging, meter)?;
+        if progress.lock.has_frozen_predecessor() {
+            detach(&targets, &unfinished, staging, progress)?;
         }
-        frames::write(&targets, &unfinished, meter, &|job, checksum| {
+        frames::write(&targets, &unfinished, progress, &|job, checksum| {
             Ok(journal.note_frame(job.frame, checksum)?)
         })?;
 
         let unpacked: u64 = unfinished.iter().map(|job| job.size()).sum();
-        meter.host.log(&format!(
+        progress.host.log(&format!(
             "unpacked {} from {} frames; {} frames were done before, and {} files came from other installs",
             bytes(unpacked), unfinished.len(), jobs.len() - unfinished.len(), plan.files.len() - targets.len()
         ));
@@ -59,21 +70,21 @@ impl Install<'_> {
 /// A program cannot start while any process has it open for writing. So each file that a frozen
 /// worker may hold is replaced by a copy, and the worker keeps only the nameless original.
 fn detach(
-    targets: &[Target],
+    targets: &[Destination],
     unfinished: &[&FrameJob],
     staging: &Path,
-    meter: &Meter,
+    progress: &InstallProgress,
 ) -> Result<(), Error> {
     let in_frames: HashSet<&Path> =
         unfinished.iter().flat_map(|job| job.targets()).map(|t| &*t.place).collect();
     let held =
         targets.iter().filter(|t| t.needs_more_than_blobs() || in_frames.contains(&*t.place));
-    for Target { file, place } in held {
+    for Destination { file, place } in held {
         let Ok(original) = fs::File::open(place) else {
             continue;
         };
         let copy = staged_name(staging);
-        file.copy(original, &copy, meter)?;
+        file.copy(original, &copy, progress)?;
         swap_in(&copy, place)?;
     }
     Ok(())

@@ -5,6 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use boincpack_support::files::patiently;
+use boincpack_target::{CardRange, ComputeCapability};
 
 use super::Role;
 use super::log::log;
@@ -18,26 +19,22 @@ const POLLS: u32 = 2000;
 const POLL: Duration = Duration::from_millis(10);
 
 /// Returns if the task may run. BOINC may give it another card next time.
-pub fn postpone_unless_served(
-    supervisor: &Supervisor,
-    (lowest, highest): (u32, Option<u32>),
-) -> Result<(), Error> {
+pub fn postpone_unless_served(supervisor: &Supervisor, cards: CardRange) -> Result<(), Error> {
     let init = &supervisor.slot.init;
     let device = init.gpu_device_num.unwrap_or(0);
     let Some(card) = ask_driver(supervisor, device) else {
         log("the driver did not say which card this is; going on");
         return Ok(());
     };
-    let shown = |number: u32| format!("{}.{}", number / 10, number % 10);
-    let found = format!("GPU {device} has compute capability {}", shown(card));
-    if (lowest..=highest.unwrap_or(u32::MAX)).contains(&card) {
+    let found = format!("GPU {device} has compute capability {card}");
+    if cards.contains(card) {
         log(&found);
         return Ok(());
     }
     let reason = format!(
         "{found}, and this version is for {} {}. In cc_config.xml, add an exclude_gpu for device_num {device} and app {}. If you changed cards, abort this task.",
-        shown(lowest),
-        highest.map_or("and up".to_owned(), |highest| format!("to {}", shown(highest))),
+        cards.lowest,
+        cards.highest.map_or("and up".to_owned(), |highest| format!("to {highest}")),
         init.app_name.as_deref().unwrap_or("this one")
     );
     if supervisor.role != Role::Main || !supervisor.has_client {
@@ -59,8 +56,7 @@ pub fn postpone_unless_served(
     }
 }
 
-/// The card's compute capability, times ten.
-fn ask_driver(supervisor: &Supervisor, device: u32) -> Option<u32> {
+fn ask_driver(supervisor: &Supervisor, device: u32) -> Option<ComputeCapability> {
     let mut probe = sys::card_probe(&supervisor.slot.work("card-probe")).ok()?;
     probe.env(
         "CUDA_VISIBLE_DEVICES",
@@ -72,7 +68,7 @@ fn ask_driver(supervisor: &Supervisor, device: u32) -> Option<u32> {
             let mut answer = Vec::new();
             child.stdout.take()?.take(3).read_to_end(&mut answer).ok()?;
             let [major @ 1..=99, minor @ 0..=9] = answer[..] else { return None };
-            return Some(10 * u32::from(major) + u32::from(minor));
+            return Some(ComputeCapability { major: major.into(), minor: minor.into() });
         }
         std::thread::sleep(POLL);
     }

@@ -3,10 +3,9 @@
 //! The client verifies a file once, and from then on only its size. It downloads a file that is
 //! missing: any client when it starts, and 8.3 also when it sets up a new task, which then fails.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 use boincpack_pack::{Digest, Index};
 use boincpack_support::files::{attempt, unless_missing};

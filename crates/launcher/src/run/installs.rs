@@ -1,8 +1,7 @@
 //! A task's two installs, and what it can do itself when they cannot be made ready.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use boincpack_pack::Index;
 use boincpack_support::files::tree_size;
@@ -11,7 +10,7 @@ use super::downloads;
 use super::log::log;
 use super::supervisor::Supervisor;
 use crate::error::passing_cause;
-use crate::install::{Depth, Flush, Host, Install, Lease, Shelf};
+use crate::install::{Depth, Flush, Install, InstallHost, InstallStore, Lease};
 use crate::{Error, sys};
 
 /// In the environment's state folder while the last task that used it has failed.
@@ -28,7 +27,7 @@ pub struct Installs<'a> {
     index: &'a Index,
     index_folder: PathBuf,
     project_dir: PathBuf,
-    shelf: Shelf,
+    store: InstallStore,
     names: [String; 2],
     leases: Vec<Lease>,
     flushes: Vec<Flush>,
@@ -45,13 +44,13 @@ impl<'a> Installs<'a> {
     ) -> Result<Self, Error> {
         let index_folder = index_path.parent().unwrap_or(index_path).to_owned();
         let project_dir = supervisor.slot.project_dir(&index_folder)?;
-        let (shelf, names) = (Shelf::new(&project_dir), Shelf::names(index));
+        let (store, names) = (InstallStore::new(&project_dir), InstallStore::names(index));
         Ok(Self {
             supervisor,
             index,
             index_folder,
             project_dir,
-            shelf,
+            store,
             names,
             leases: Vec::new(),
             flushes: Vec::new(),
@@ -61,7 +60,7 @@ impl<'a> Installs<'a> {
     }
 
     pub fn is_present(&self) -> bool {
-        Install::is_present_at(&self.shelf.root(&self.names[0]), &self.shelf.state(&self.names[0]))
+        Install::is_present_at(&self.store.root(&self.names[0]), &self.store.state(&self.names[0]))
     }
 
     fn size_to_install(&self) -> u64 {
@@ -100,7 +99,7 @@ impl<'a> Installs<'a> {
             let host =
                 TaskHost { supervisor: self.supervisor, project_dir: &self.project_dir, share };
             let (root, state, donors) =
-                (self.shelf.root(name), self.shelf.state(name), self.shelf.others(name));
+                (self.store.root(name), self.store.state(name), self.store.others(name));
             let install = Install { root, state, tree, os: self.index.os, locate: &locate, donors };
             let ready = install.ensure(depth, &host)?;
             roots.push(sys::usable_path(&install.root, ready.longest_path));
@@ -116,7 +115,7 @@ impl<'a> Installs<'a> {
     fn lease_both(&mut self) -> Result<(), Error> {
         for name in self.names.iter().skip(self.leases.len()) {
             let stuck = || Error::Failed(format!("another task is stuck while removing {name}"));
-            let lease = self.shelf.lease(name, &self.host())?.ok_or_else(stuck)?;
+            let lease = self.store.lease(name, &self.host())?.ok_or_else(stuck)?;
             self.leases.push(lease);
         }
         Ok(())
@@ -127,14 +126,14 @@ impl<'a> Installs<'a> {
     }
 
     fn sweep(&self) -> bool {
-        self.shelf.sweep(&[&self.project_dir, &self.index_folder], &self.host())
+        self.store.sweep(&[&self.project_dir, &self.index_folder], &self.host())
     }
 
     /// Removes the cause of `error` if that is in our power, or else names it more exactly.
     pub fn remedy(&self, error: Error) -> Error {
         let error = error.or_disk_full(|| self.size_to_install());
         if let Some(needed) = error.room_wanted() {
-            let has_made_room = self.sweep() || self.shelf.evict(needed, &self.host());
+            let has_made_room = self.sweep() || self.store.evict(needed, &self.host());
             return if has_made_room {
                 Error::TryAgain("there is more room now".into())
             } else {
@@ -143,7 +142,7 @@ impl<'a> Installs<'a> {
         }
         let is_denied =
             error.io().is_some_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
-        if is_denied && self.shelf.unlock() {
+        if is_denied && self.store.unlock() {
             return Error::TryAgain("the installs' state was read-only".into());
         }
         if matches!(error, Error::Pack(_)) && error.io().and_then(passing_cause).is_none() {
@@ -156,7 +155,7 @@ impl<'a> Installs<'a> {
     /// A cache is no damage, but a broken one would fail every later task. So the caches go
     /// when two tasks in a row have failed.
     pub fn note_outcome(&self, has_failed: bool) {
-        let marker = self.shelf.state(&self.names[0]).join(LAST_TASK_FAILED);
+        let marker = self.store.state(&self.names[0]).join(LAST_TASK_FAILED);
         let has_failed_before = fs::remove_file(&marker).is_ok();
         if has_failed && !has_failed_before {
             let _ = fs::write(marker, "");
@@ -186,7 +185,7 @@ struct TaskHost<'a> {
     share: Option<(f64, f64)>,
 }
 
-impl Host for TaskHost<'_> {
+impl InstallHost for TaskHost<'_> {
     fn progress(&self, fraction: f64) {
         if let Some((start, width)) = self.share {
             self.supervisor.state().progress.advance(start + width * fraction);

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use boincpack_boinc::job::{self, JobTask};
 use boincpack_boinc::slot::{FINISH_FILE, LOCK_FILE};
-use boincpack_pack::{Index, Os};
+use boincpack_pack::Index;
 use boincpack_support::files::attempt;
+use boincpack_target::Os;
 
 use super::diagnosis::Failure;
 use super::installs::{Installs, Places};
@@ -16,7 +17,7 @@ use super::log::log;
 use super::supervisor::{Ending, Supervisor};
 use super::task::TaskRun;
 use super::trouble::{self, Setbacks};
-use super::{Role, Step, card, downloads, slot_files};
+use super::{JobStep, Role, card, downloads, slot_files};
 use crate::{Error, sys};
 
 /// A scanner that removes a file again and again must not keep a task going for ever.
@@ -107,7 +108,7 @@ fn lock_slot(supervisor: &Supervisor) -> Result<fs::File, Error> {
     supervisor.end(Ending::Postponed { seconds: POSTPONED_SECONDS, reason })
 }
 
-fn read_steps(supervisor: &Supervisor) -> Result<Vec<(Step, JobTask)>, Error> {
+fn read_steps(supervisor: &Supervisor) -> Result<Vec<(JobStep, JobTask)>, Error> {
     let (path, xml) = downloads::read(&supervisor.slot, job::LOGICAL_NAME)?;
     let refuse = |reason| {
         Error::Failed(format!(
@@ -119,7 +120,7 @@ fn read_steps(supervisor: &Supervisor) -> Result<Vec<(Step, JobTask)>, Error> {
     let steps = tasks.into_iter().map(|task| {
         let words: Vec<OsString> =
             task.command_line.split_whitespace().map(OsString::from).collect();
-        match Step::parse(&words) {
+        match JobStep::parse(&words) {
             Some((step, [])) => Ok((step, task)),
             _ => Err(refuse(format!(
                 "`{}` is not a step that the launcher knows",
@@ -140,7 +141,7 @@ struct Runner<'a> {
 }
 
 impl Runner<'_> {
-    fn run_all(&mut self, steps: &[(Step, JobTask)]) -> Result<(), Error> {
+    fn run_all(&mut self, steps: &[(JobStep, JobTask)]) -> Result<(), Error> {
         let supervisor = self.supervisor;
         let earlier = supervisor.state().progress.milestones.clone();
         let first = earlier.finished_steps;
@@ -149,8 +150,8 @@ impl Runner<'_> {
         if earlier.install_counts.is_none() && install_counts {
             let _ = supervisor.record(|_| {});
         }
-        let weight = |(step, task): &(Step, JobTask)| {
-            if *step == Step::Install && !install_counts { 0.0 } else { task.weight }
+        let weight = |(step, task): &(JobStep, JobTask)| {
+            if *step == JobStep::Install && !install_counts { 0.0 } else { task.weight }
         };
         let weights: Vec<f64> = steps.iter().map(weight).collect();
 
@@ -159,10 +160,10 @@ impl Runner<'_> {
             supervisor.state().progress.begin_step(place, &weights);
             let places = match &places {
                 Some(places) => places,
-                None => places.insert(self.installs.make_ready(*step == Step::Install)?),
+                None => places.insert(self.installs.make_ready(*step == JobStep::Install)?),
             };
             // Every start checks the install, so only a task's end needs to be remembered.
-            if let Step::Task(name) = step {
+            if let JobStep::Task(name) = step {
                 self.run_task(name, task, places, place + 1 == steps.len())?;
                 supervisor.record(|milestones| {
                     milestones.finished_steps = place + 1;
@@ -175,7 +176,7 @@ impl Runner<'_> {
     }
 
     /// The wrapper keeps order, weights and limits. It never repeats a step, so each checks the install.
-    fn run_wrapped(&mut self, step: &Step, steps: &[(Step, JobTask)]) -> Result<(), Error> {
+    fn run_wrapped(&mut self, step: &JobStep, steps: &[(JobStep, JobTask)]) -> Result<(), Error> {
         let place = steps.iter().position(|(listed, _)| listed == step);
         let place =
             place.ok_or_else(|| Error::Failed("job.xml does not list this step".to_owned()))?;
@@ -185,9 +186,9 @@ impl Runner<'_> {
         state.writes_progress_file =
             task.fraction_done_filename.as_deref() == Some(boincpack_pack::Job::PROGRESS_FILE);
         drop(state);
-        let places = self.installs.make_ready(*step == Step::Install)?;
+        let places = self.installs.make_ready(*step == JobStep::Install)?;
         let is_last = place + 1 == steps.len();
-        if let Step::Task(name) = step {
+        if let JobStep::Task(name) = step {
             self.run_task(name, task, &places, is_last)?;
         }
         if is_last { self.finish() } else { Ok(()) }

@@ -20,6 +20,7 @@ use std::ffi::OsString;
 
 use boincpack_pack::Job;
 
+use crate::events::Event;
 use crate::sys;
 use log::log;
 use slot::Slot;
@@ -30,16 +31,16 @@ enum Role {
     /// Runs all of `job.xml`.
     Main,
     /// The stock wrapper talks to the client, and calls us once for each step.
-    Wrapped(Step),
+    Wrapped(JobStep),
 }
 
 #[derive(Clone, PartialEq)]
-enum Step {
+enum JobStep {
     Install,
     Task(String),
 }
 
-impl Step {
+impl JobStep {
     /// The step that a command line names, and the arguments that follow it.
     fn parse(arguments: &[OsString]) -> Option<(Self, &[OsString])> {
         match arguments {
@@ -52,11 +53,12 @@ impl Step {
     }
 }
 
+/// Runs the job in the working directory, and ends the process.
 pub fn main() -> ! {
     sys::prepare_process();
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
     sys::run_helper_if_asked(&arguments);
-    let (role, arguments) = match Step::parse(&arguments) {
+    let (role, arguments) = match JobStep::parse(&arguments) {
         Some((step, rest)) => (Role::Wrapped(step), rest),
         None => (Role::Main, &arguments[..]),
     };
@@ -65,6 +67,7 @@ pub fn main() -> ! {
 
     let slot = Slot::here();
     log::open(&slot, role == Role::Main);
+    Event::LauncherStarted.record(&slot.folder());
     std::panic::set_hook(Box::new(|panic| log(&format!("the launcher has a fault: {panic}"))));
     let supervisor = Supervisor::new(slot, role);
     std::thread::scope(|scope| {

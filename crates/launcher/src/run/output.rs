@@ -11,7 +11,7 @@ const FORWARDED: usize = 8 << 20;
 /// Half of what the client reports, which leaves room for our own last words.
 const KEPT: usize = 32 << 10;
 
-pub struct Output {
+pub struct TaskOutput {
     relay: Arc<Mutex<Relay>>,
     thread: JoinHandle<()>,
 }
@@ -24,7 +24,7 @@ struct Relay {
     tail: Vec<u8>,
 }
 
-impl Output {
+impl TaskOutput {
     pub fn forward(mut pipe: io::PipeReader) -> io::Result<Self> {
         let relay = Arc::new(Mutex::new(Relay::default()));
         let shared = relay.clone();

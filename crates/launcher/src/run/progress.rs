@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use super::trouble::Setbacks;
 
-const MILESTONES_FORMAT: u32 = 2;
 const FIGURE_FORMAT: u32 = 1;
 const MILESTONES_FILE: &str = "milestones.json";
 const FIGURE_FILE: &str = "progress.json";
@@ -36,6 +35,13 @@ pub struct Milestones {
 }
 
 impl Milestones {
+    /// Format 2 brought setbacks, runs after a repair, and links that lead from the slot.
+    fn lowest_format(&self) -> u32 {
+        let has_relative_link = self.output_links.values().any(|link| link.is_relative());
+        let has_had_trouble = self.setbacks != Setbacks::default() || self.runs_after_repair > 0;
+        if has_relative_link || has_had_trouble { 2 } else { 1 }
+    }
+
     pub fn save(&self, work_folder: &Path) -> io::Result<()> {
         write_durable(&work_folder.join(MILESTONES_FILE), &serde_json::to_vec(self)?)
     }
@@ -67,8 +73,7 @@ fn load<T: DeserializeOwned + Default>(path: &Path) -> T {
 
 impl Progress {
     pub fn load(work_folder: &Path) -> Self {
-        let milestones =
-            Milestones { format: MILESTONES_FORMAT, ..load(&work_folder.join(MILESTONES_FILE)) };
+        let milestones: Milestones = load(&work_folder.join(MILESTONES_FILE));
         let latest: Figure = load(&work_folder.join(FIGURE_FILE));
         let figure = if latest > milestones.figure { latest } else { milestones.figure.clone() };
         let figure = Figure { format: FIGURE_FORMAT, ..figure };
@@ -83,7 +88,11 @@ impl Progress {
 
     /// A copy to save, which takes long enough that no lock should be held for it.
     pub fn milestones_now(&self) -> Milestones {
-        Milestones { figure: self.figure.clone(), ..self.milestones.clone() }
+        Milestones {
+            format: self.milestones.lowest_format(),
+            figure: self.figure.clone(),
+            ..self.milestones.clone()
+        }
     }
 
     /// Saves the figure and then gives it, so that no restart reports less than was reported. It

@@ -1,8 +1,7 @@
 //! Giving tasks plain input and output files, where the client gave links.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use boincpack_boinc::slot::{is_reserved, link_target};
 use boincpack_pack::{Digest, Job};

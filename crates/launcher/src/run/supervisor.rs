@@ -4,14 +4,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use boincpack_boinc::channels::Status;
+use boincpack_boinc::shared_memory::TaskStatus;
 use boincpack_boinc::slot::{EXIT_ABORTED, EXIT_CHILD_FAILED, FINISH_FILE};
 use boincpack_pack::Job;
 use boincpack_support::files::write_atomic;
 
-use super::client::{Client, Request};
+use super::client::{Client, ClientRequest};
 use super::log::log;
-use super::output::Output;
+use super::output::TaskOutput;
 use super::progress::{Milestones, Progress};
 use super::slot::Slot;
 use super::trouble::RESERVE_FILE;
@@ -44,14 +44,14 @@ pub struct Supervisor {
     pub role: Role,
     pub has_client: bool,
     suspended: AtomicBool,
-    state: Mutex<State>,
+    state: Mutex<TaskState>,
 }
 
-pub struct State {
+pub struct TaskState {
     client: Option<Client>,
     pub progress: Progress,
     pub tree: Option<ProcessTree>,
-    pub output: Option<Output>,
+    pub output: Option<TaskOutput>,
     pub threads: u32,
     /// Whether a stock wrapper is to read our figure, as the task writes none.
     pub writes_progress_file: bool,
@@ -62,7 +62,7 @@ pub struct State {
     has_checkpointed: bool,
 }
 
-impl State {
+impl TaskState {
     pub fn note_checkpoint(&mut self) {
         self.has_checkpointed = true;
         self.progress.milestones.setbacks.note_checkpoint();
@@ -88,7 +88,7 @@ impl Supervisor {
         Self {
             has_client: client.is_some(),
             suspended: false.into(),
-            state: Mutex::new(State {
+            state: Mutex::new(TaskState {
                 client,
                 progress: Progress::load(&slot.work_folder()),
                 tree: None,
@@ -105,7 +105,7 @@ impl Supervisor {
         }
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    pub fn state(&self) -> MutexGuard<'_, TaskState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -125,7 +125,7 @@ impl Supervisor {
     }
 
     /// The state, at a moment when the task is not suspended and cannot become so.
-    pub fn state_when_running(&self) -> MutexGuard<'_, State> {
+    pub fn state_when_running(&self) -> MutexGuard<'_, TaskState> {
         loop {
             self.wait_while_suspended();
             let state = self.state();
@@ -149,14 +149,14 @@ impl Supervisor {
                 self.end_with(state, Ending::Signal(signal));
             }
             match state.client.as_mut().and_then(Client::poll) {
-                Some(Request::Quit) => self.end_with(state, Ending::Quit),
-                Some(Request::Abort) => self.end_with(state, Ending::Aborted),
-                Some(Request::Gone) => self.end_with(state, Ending::ClientGone),
-                Some(Request::Suspend) => {
+                Some(ClientRequest::Quit) => self.end_with(state, Ending::Quit),
+                Some(ClientRequest::Abort) => self.end_with(state, Ending::Aborted),
+                Some(ClientRequest::Gone) => self.end_with(state, Ending::ClientGone),
+                Some(ClientRequest::Suspend) => {
                     self.suspended.store(true, Ordering::Relaxed);
                     state.tree.as_mut().map(ProcessTree::suspend);
                 }
-                Some(Request::Resume) => {
+                Some(ClientRequest::Resume) => {
                     self.suspended.store(false, Ordering::Relaxed);
                     state.tree.as_mut().map(ProcessTree::resume);
                 }
@@ -170,7 +170,7 @@ impl Supervisor {
         }
     }
 
-    fn report(&self, state: &mut State, fraction: Option<f64>) {
+    fn report(&self, state: &mut TaskState, fraction: Option<f64>) {
         let fraction_done =
             fraction.unwrap_or(state.progress.fraction_to_report(&self.slot.work_folder()));
         if state.writes_progress_file {
@@ -191,7 +191,7 @@ impl Supervisor {
             state.checkpoint_cpu_time = cpu_time;
         }
         let status =
-            Status { cpu_time, checkpoint_cpu_time: state.checkpoint_cpu_time, fraction_done };
+            TaskStatus { cpu_time, checkpoint_cpu_time: state.checkpoint_cpu_time, fraction_done };
         if let Some(client) = &state.client {
             client.report(status, fraction.is_some());
         }
@@ -202,10 +202,10 @@ impl Supervisor {
     }
 
     /// Keeps the state locked to the last, so that the other thread cannot act on a killed task.
-    fn end_with(&self, mut state: MutexGuard<State>, ending: Ending) -> ! {
+    fn end_with(&self, mut state: MutexGuard<TaskState>, ending: Ending) -> ! {
         state.measure_tree();
         state.tree.as_mut().map(ProcessTree::kill);
-        state.output.take().map(Output::finish);
+        state.output.take().map(TaskOutput::finish);
         if state.tree.is_some() && !matches!(ending, Ending::Signal(_)) {
             let _ = std::fs::remove_file(self.slot.work(UNFINISHED_STARTS_FILE));
         }

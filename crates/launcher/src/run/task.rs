@@ -7,12 +7,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use boincpack_boinc::job::JobTask;
-use boincpack_pack::{Job, Task};
+use boincpack_pack::{Job, TaskCommand};
 
 use super::diagnosis::Failure;
 use super::installs::Places;
 use super::log::log;
-use super::output::Output;
+use super::output::TaskOutput;
 use super::progress::creep;
 use super::slot::Slot;
 use super::supervisor::{Supervisor, UNFINISHED_STARTS_FILE};
@@ -20,6 +20,7 @@ use super::trouble::MOST_RESTARTS;
 use super::{Role, slot_files, task_env};
 use crate::Error;
 use crate::error::passing_cause;
+use crate::events::Event;
 use crate::sys::{Exit, ProcessTree, Stamp, stamp};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -29,7 +30,7 @@ const SECONDS_BETWEEN_FLUSHES: f64 = 60.0;
 pub struct TaskRun<'a> {
     pub supervisor: &'a Supervisor,
     pub job: &'a Job,
-    pub task: &'a Task,
+    pub task: &'a TaskCommand,
     pub step: &'a JobTask,
     pub places: &'a Places,
     /// The workunit's, which follow the recipe's.
@@ -54,8 +55,9 @@ impl TaskRun<'_> {
         self.count_start()?;
 
         let (reader, writer) = io::pipe()?;
-        let output = Output::forward(reader)?;
+        let output = TaskOutput::forward(reader)?;
         log(&format!("starting task {name}"));
+        Event::TaskStarted(name).record(&slot.folder());
         let mut state = supervisor.state_when_running();
         state.output = Some(output);
         let spawned = ProcessTree::spawn(command, writer).map(|tree| state.tree = Some(tree));
@@ -63,7 +65,7 @@ impl TaskRun<'_> {
         let exit = spawned.and_then(|()| self.follow(progress_file, checkpoint_file));
         let mut state = supervisor.state();
         state.retire_tree();
-        let last_output = state.output.take().map(Output::finish).unwrap_or_default();
+        let last_output = state.output.take().map(TaskOutput::finish).unwrap_or_default();
         drop(state);
         self.forget_starts();
         let failure = match exit {
@@ -145,6 +147,7 @@ impl TaskRun<'_> {
                     "task {} has reached its time limit, and counts as finished",
                     self.task.name
                 ));
+                Event::TimeLimitReached(&self.task.name).record(&self.supervisor.slot.folder());
                 state.tree.as_mut().map(ProcessTree::kill);
                 is_out_of_time = true;
             }

@@ -1,8 +1,8 @@
 //! A post for the project's message board.
 
 use boincpack_boinc::server::GpuNeeds;
-use boincpack_pack::Os;
 use boincpack_support::units::bytes;
+use boincpack_target::Os;
 
 use crate::{Cell, Channel, Manifest};
 
@@ -45,12 +45,12 @@ fn describe(release: &Manifest, cell: &Cell) -> String {
 }
 
 fn card(gpu: &GpuNeeds) -> String {
-    let newest = gpu.max_capability.map_or("or higher".to_owned(), |newest| format!("to {newest}"));
+    let newest = gpu.cards.highest.map_or("or higher".to_owned(), |newest| format!("to {newest}"));
     let memory =
         gpu.ram_mib.map_or(String::new(), |size| format!("  GPU memory: {size} MiB or more\n"));
     format!(
         "  Card: NVIDIA, compute capability {} {newest}\n  Driver: {}.{:02} or newer\n{memory}",
-        gpu.min_capability,
+        gpu.cards.lowest,
         gpu.min_driver_version / 100,
         gpu.min_driver_version % 100
     )

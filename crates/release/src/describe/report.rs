@@ -27,7 +27,7 @@ pub fn of(release: &Manifest) -> String {
     );
     let waivers = release.waivers.0.iter().map(|(name, reason)| [name.clone(), reason.clone()]);
     let waivers = table("Waivers", ["Finding", "Reason"], waivers);
-    let platforms = release.cells.chunk_by(|a, b| a.platform == b.platform);
+    let platforms = release.cells_by_platform();
     let sections: String = platforms.map(|cells| section(release, cells)).collect();
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use boincpack_environment::{Source, normalise_name};
+use boincpack_tree::{Source, normalise_name};
 use serde_json::{Value, json};
 
 use crate::Manifest;
-use crate::manifest::Package;
+use crate::manifest::PackageSummary;
 
 /// It holds no time or serial number, so that equal releases have equal bills.
 pub fn of(release: &Manifest) -> Value {
@@ -36,7 +36,7 @@ pub fn of(release: &Manifest) -> Value {
 }
 
 /// By its package URL. Files that belong to no package have none.
-fn component(Package { owner, archive, .. }: &Package) -> Option<(String, Value)> {
+fn component(PackageSummary { owner, archive, .. }: &PackageSummary) -> Option<(String, Value)> {
     let encoded =
         |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
     let (kind, name) = match owner.source {

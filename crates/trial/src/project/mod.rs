@@ -12,18 +12,22 @@ use boincpack_boinc::xml::Element;
 
 use crate::http::{Request, Response, Server};
 use crate::isolation::Isolation;
-use crate::{Offer, Workunit};
+use crate::{Offer, TrialWorkunit};
 
 /// What the client said of a task that it had finished.
 #[derive(Clone, Debug)]
-pub struct Report {
+pub struct TaskReport {
+    /// The task's exit status.
     pub exit_status: i32,
     /// False if it failed to download, compute or upload.
     pub is_complete: bool,
+    /// The CPU time that the client counted.
     pub cpu_seconds: f64,
+    /// The end of its log.
     pub stderr: String,
 }
 
+/// All that the project has sent and received.
 #[derive(Default)]
 pub struct Ledger {
     /// Scheduler replies' contents that the client has yet to fetch.
@@ -32,14 +36,19 @@ pub struct Ledger {
     downloads: HashMap<String, PathBuf>,
     /// The bytes sent of each file.
     pub downloaded: BTreeMap<String, u64>,
+    /// Each uploaded file, by name.
     pub uploads: BTreeMap<String, Vec<u8>>,
-    pub reports: BTreeMap<String, Report>,
+    /// Each finished task's report, by the task's name.
+    pub reports: BTreeMap<String, TaskReport>,
     /// Requests for any other server, which the client sends here as its proxy, and we refuse.
     pub refused: Vec<String>,
 }
 
-pub struct Project {
+/// A project that serves one client on loopback.
+pub struct LoopbackProject {
+    /// Its address, for a client.
     pub url: String,
+    /// The port that it listens on.
     pub port: u16,
     ledger: Arc<Mutex<Ledger>>,
     _server: Server,
@@ -50,12 +59,12 @@ fn lock(ledger: &Mutex<Ledger>) -> MutexGuard<'_, Ledger> {
     ledger.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Project {
+impl LoopbackProject {
     /// Where it may, this cuts the calling thread off from every other network while it lives.
     pub fn start(public_key: String) -> Result<Self> {
         let isolation = Isolation::enter()?;
         let ledger = Arc::<Mutex<Ledger>>::default();
-        let site = Site { public_key, ledger: ledger.clone() };
+        let site = ProjectSite { public_key, ledger: ledger.clone() };
         let server = Server::start(move |url, request| site.answer(url, request))
             .context("cannot listen on loopback")?;
         Ok(Self {
@@ -67,13 +76,14 @@ impl Project {
         })
     }
 
+    /// What it has sent and received so far.
     pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
         lock(&self.ledger)
     }
 
     /// Has the next scheduler reply carry a task, and gives the task's name. Its outputs are
     /// uploaded under that name plus `_0`, `_1` and so on.
-    pub fn queue(&self, offer: &Offer, workunit: &Workunit) -> Result<String> {
+    pub fn queue(&self, offer: &Offer, workunit: &TrialWorkunit) -> Result<String> {
         let mut ledger = self.ledger();
         ledger.tasks_made += 1;
         let name = format!("task{}", ledger.tasks_made);
@@ -84,12 +94,12 @@ impl Project {
     }
 }
 
-struct Site {
+struct ProjectSite {
     public_key: String,
     ledger: Arc<Mutex<Ledger>>,
 }
 
-impl Site {
+impl ProjectSite {
     fn answer(&self, url: &str, Request { target, range_start, body, .. }: Request) -> Response {
         let Some(path) = target.strip_prefix(url).or(target.strip_prefix('/')) else {
             lock(&self.ledger).refused.push(target);

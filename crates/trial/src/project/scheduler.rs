@@ -9,8 +9,8 @@ use boincpack_boinc::signing::Md5Hex;
 use boincpack_boinc::xml::{Element, Writer};
 use boincpack_support::files::is_executable;
 
-use super::{Ledger, Report};
-use crate::{Offer, Workunit};
+use super::{Ledger, TaskReport};
+use crate::{Offer, TrialWorkunit};
 
 pub struct Work {
     pub xml: String,
@@ -27,12 +27,12 @@ pub fn reply(request: &[u8], public_key: &str, ledger: &mut Ledger) -> String {
         if request.child("code_sign_key").is_none() {
             xml.markup(format_args!("<code_sign_key>\n{public_key}</code_sign_key>"));
         }
-        for result in request.all("result") {
+        for result in request.children("result") {
             let name = result.text("name").unwrap_or_default();
             xml.element("result_ack", |ack| {
                 ack.value("name", &name);
             });
-            let report = Report {
+            let report = TaskReport {
                 exit_status: result.number("exit_status").unwrap_or(-1),
                 is_complete: result.number("state") == Some(UPLOADED),
                 cpu_seconds: result.number("final_cpu_time").unwrap_or(0.0),
@@ -52,7 +52,7 @@ fn without_markup(stderr_out: &str) -> String {
     lines.map(|line| format!("{line}\n")).collect()
 }
 
-pub fn work(url: &str, offer: &Offer, workunit: &Workunit, name: &str) -> Result<Work> {
+pub fn work(url: &str, offer: &Offer, workunit: &TrialWorkunit, name: &str) -> Result<Work> {
     let mut xml = Writer::default();
     let mut downloads = Vec::new();
     let mut offer_file =
@@ -124,7 +124,13 @@ fn app_version(xml: &mut Writer, offer: &Offer) {
     });
 }
 
-fn task(xml: &mut Writer, url: &str, offer: &Offer, workunit: &Workunit, name: &str) -> Result<()> {
+fn task(
+    xml: &mut Writer,
+    url: &str,
+    offer: &Offer,
+    workunit: &TrialWorkunit,
+    name: &str,
+) -> Result<()> {
     let copied = |xml: &mut Writer, file_name: String, open_name: &String| {
         xml.element("file_ref", |xml| {
             xml.value("file_name", file_name).value("open_name", open_name).flag("copy_file", true);

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc;
 
 use anyhow::{Context, Result};
-use boincpack_boinc::channels::{Channels, MEMORY_SIZE};
+use boincpack_boinc::shared_memory::{MEMORY_SIZE, SharedMemory};
 use boincpack_boinc::xml::Writer;
 use boincpack_boinc::{init_data, slot};
 use boincpack_pack::Digest;
@@ -16,32 +16,38 @@ use boincpack_support::files::{is_executable, unless_missing, write_program};
 
 use crate::client::ACCOUNT_KEY;
 use crate::wine::Wine;
-use crate::{Offer, Workunit};
-pub use task::Task;
-use task::{Process, read_number};
+use crate::{Offer, TrialWorkunit};
+pub use task::RunningTask;
+use task::{TaskProcess, read_number};
 
 /// A data directory with one project in it.
 #[derive(Clone)]
-pub struct Host {
+pub struct StandInHost {
+    /// The data directory.
     pub data_dir: PathBuf,
+    /// The Wine to run tasks in, for a Windows host.
     pub wine: Option<Wine>,
 }
 
 /// A task's slot, and how the task is to be started there.
-pub struct Slot {
+pub struct StandInSlot {
+    /// The slot's folder.
     pub folder: PathBuf,
-    host: Host,
+    host: StandInHost,
     main_program: PathBuf,
     init_data: String,
+    /// The task's command line.
     pub arguments: Vec<String>,
     /// Elements of `init_data.xml` that take the place of the usual ones.
     pub init_overrides: String,
+    /// Variables that the task's main program gets.
     pub variables: Vec<(String, String)>,
     /// Without this there is no shared memory, and `init_data.xml` holds only the project directory.
     pub has_client: bool,
 }
 
-impl Host {
+impl StandInHost {
+    /// The project's folder in the data directory.
     pub fn project_dir(&self) -> PathBuf {
         self.data_dir.join("projects/stand-in")
     }
@@ -65,7 +71,13 @@ impl Host {
             .sum()
     }
 
-    pub fn slot(&self, number: usize, offer: &Offer, workunit: &Workunit) -> Result<Slot> {
+    /// Sets a task up in a fresh slot with this number.
+    pub fn slot(
+        &self,
+        number: usize,
+        offer: &Offer,
+        workunit: &TrialWorkunit,
+    ) -> Result<StandInSlot> {
         let folder = self.data_dir.join(format!("slots/{number}"));
         unless_missing(fs_err::remove_dir_all(&folder))?;
         fs_err::create_dir_all(&folder)?;
@@ -87,7 +99,7 @@ impl Host {
             .value("authenticator", ACCOUNT_KEY);
         xml.value("ncpus", offer.cpus)
             .value("gpu_device_num", if offer.card.is_some() { 0 } else { -1 });
-        Ok(Slot {
+        Ok(StandInSlot {
             main_program: from_slot
                 .join(offer.version.main_program().file_name().unwrap_or_default()),
             folder,
@@ -101,13 +113,15 @@ impl Host {
     }
 }
 
-impl Slot {
+impl StandInSlot {
+    /// The text of a file in the slot, if it is there.
     pub fn read(&self, name: &str) -> Option<String> {
         std::fs::read(self.folder.join(name))
             .ok()
             .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
     }
 
+    /// The task's log so far.
     pub fn stderr(&self) -> String {
         self.read(slot::STDERR_FILE).unwrap_or_default()
     }
@@ -123,21 +137,21 @@ impl Slot {
     }
 
     /// Starts the task, for the first time or again.
-    pub fn start(&self) -> Result<Task> {
+    pub fn start(&self) -> Result<RunningTask> {
         let mapped = self.folder.join(slot::MAPPED_FILE);
         for path in [&mapped, &self.folder.join(slot::TEMPORARY_EXIT_FILE)] {
             unless_missing(fs_err::remove_file(path))?;
         }
-        let mut channels = None;
+        let mut shared_memory = None;
         if self.has_client {
             fs_err::write(&mapped, [0; MEMORY_SIZE])?;
-            channels = Some(Channels::map_file(&mapped)?);
+            shared_memory = Some(SharedMemory::map_file(&mapped)?);
         }
         let process = match &self.host.wine {
             None => self.start_natively()?,
             Some(wine) => self.start_in_wine(wine)?,
         };
-        Ok(Task::new(process, channels))
+        Ok(RunningTask::new(process, shared_memory))
     }
 
     fn write_init_data(
@@ -159,7 +173,7 @@ impl Slot {
         Ok(fs_err::write(self.folder.join(init_data::FILE_NAME), xml + "</app_init_data>\n")?)
     }
 
-    fn start_natively(&self) -> Result<Process> {
+    fn start_natively(&self) -> Result<TaskProcess> {
         // A process that does nothing but be the client, and that ends when we do.
         let client = Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
         self.write_init_data(
@@ -182,10 +196,10 @@ impl Slot {
             .stdout(Stdio::null())
             .stderr(stderr.into_file())
             .spawn()?;
-        Ok(Process::Native { client, task })
+        Ok(TaskProcess::Native { client, task })
     }
 
-    fn start_in_wine(&self, wine: &Wine) -> Result<Process> {
+    fn start_in_wine(&self, wine: &Wine) -> Result<TaskProcess> {
         let name = Digest::of_json(&(&self.folder, std::time::SystemTime::now())).short(16);
         let program = self.main_program.display().to_string().replace('/', "\\");
         let words: Vec<String> = [&program]
@@ -215,7 +229,7 @@ impl Slot {
             &pid.to_string(),
             &format!("<comm_obj_name>{name}</comm_obj_name>"),
         )?;
-        let mut process = Process::InWine { client, output };
+        let mut process = TaskProcess::InWine { client, output };
         process.order(b'g', 0);
         Ok(process)
     }

@@ -7,19 +7,19 @@ use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use anyhow::Result;
-use boincpack_boinc::channels::{Channel, Channels, Status};
+use boincpack_boinc::shared_memory::{MessageChannel, SharedMemory, TaskStatus};
 
 /// Wine's own processes may keep the helper's pipe open after it has gone, so the wait is bounded.
 pub(super) fn read_number(output: &Receiver<String>) -> Option<i32> {
     output.recv_timeout(Duration::from_secs(120)).ok()?.trim().parse().ok()
 }
 
-pub(super) enum Process {
+pub(super) enum TaskProcess {
     Native { client: Child, task: Child },
     InWine { client: Child, output: Receiver<String> },
 }
 
-impl Process {
+impl TaskProcess {
     /// Gives the helper in Wine a letter, or the native task a signal.
     pub(super) fn order(&mut self, letter: u8, signal: i32) {
         match self {
@@ -37,17 +37,17 @@ impl Process {
 }
 
 /// A started task. Dropping it kills it.
-pub struct Task {
-    process: Process,
-    channels: Option<Channels>,
+pub struct RunningTask {
+    process: TaskProcess,
+    shared_memory: Option<SharedMemory>,
     /// Every status that the task has sent.
-    pub reports: Vec<Status>,
+    pub reports: Vec<TaskStatus>,
     exit: Option<i32>,
 }
 
-impl Task {
-    pub(super) fn new(process: Process, channels: Option<Channels>) -> Self {
-        Self { process, channels, reports: Vec::new(), exit: None }
+impl RunningTask {
+    pub(super) fn new(process: TaskProcess, shared_memory: Option<SharedMemory>) -> Self {
+        Self { process, shared_memory, reports: Vec::new(), exit: None }
     }
 
     /// Collects a status if there is one, and gives the exit status once there is one. Death by
@@ -55,34 +55,37 @@ impl Task {
     pub fn poll(&mut self) -> Result<Option<i32>> {
         if self.exit.is_none() {
             self.exit = match &mut self.process {
-                Process::Native { task, .. } => task
+                TaskProcess::Native { task, .. } => task
                     .try_wait()?
                     .map(|status| status.code().unwrap_or(128 + status.signal().unwrap_or(0))),
-                Process::InWine { client, output } => {
+                TaskProcess::InWine { client, output } => {
                     client.try_wait()?.map(|_| read_number(output).unwrap_or(-1))
                 }
             };
         }
-        if let Some(channels) = &self.channels {
-            channels.send(Channel::Heartbeat, "<heartbeat/>");
-            self.reports
-                .extend(channels.receive(Channel::Status).map(|message| Status::parse(&message)));
+        if let Some(shared_memory) = &self.shared_memory {
+            shared_memory.send(MessageChannel::Heartbeat, "<heartbeat/>");
+            self.reports.extend(
+                shared_memory
+                    .receive(MessageChannel::TaskStatus)
+                    .map(|message| TaskStatus::parse(&message)),
+            );
         }
         Ok(self.exit)
     }
 
     /// Sends `suspend`, `resume`, `quit` or `abort`. False if the last request is still unread.
     pub fn request(&self, name: &str) -> bool {
-        self.channels
-            .as_ref()
-            .is_some_and(|channels| channels.send(Channel::Control, &format!("<{name}/>")))
+        self.shared_memory.as_ref().is_some_and(|shared_memory| {
+            shared_memory.send(MessageChannel::Control, &format!("<{name}/>"))
+        })
     }
 
     /// The most memory that the running main program has held. Unknown in Wine.
     pub fn peak_memory(&self) -> Option<u64> {
         match &self.process {
-            Process::Native { task, .. } => boincpack_support::process::peak_memory(task.id()),
-            Process::InWine { .. } => None,
+            TaskProcess::Native { task, .. } => boincpack_support::process::peak_memory(task.id()),
+            TaskProcess::InWine { .. } => None,
         }
     }
 
@@ -101,24 +104,26 @@ impl Task {
         self.process.order(b'f', libc::SIGSTOP);
     }
 
+    /// Lets a frozen main program go on.
     pub fn thaw(&mut self) {
         self.process.order(b't', libc::SIGCONT);
     }
 
     /// Ends the process that the task knows as its client. In Wine, the exit status is then lost.
     pub fn end_client(&mut self) {
-        let (Process::Native { client, .. } | Process::InWine { client, .. }) = &mut self.process;
+        let (TaskProcess::Native { client, .. } | TaskProcess::InWine { client, .. }) =
+            &mut self.process;
         drop(client.stdin.take());
         let _ = client.wait();
     }
 }
 
-impl Drop for Task {
+impl Drop for RunningTask {
     fn drop(&mut self) {
         self.kill();
         match &mut self.process {
-            Process::Native { task, .. } => drop(task.wait()),
-            Process::InWine { client, output } => {
+            TaskProcess::Native { task, .. } => drop(task.wait()),
+            TaskProcess::InWine { client, output } => {
                 if matches!(client.try_wait(), Ok(None)) {
                     read_number(output);
                 }

@@ -1,6 +1,6 @@
 //! The assignments in a Windows batch file.
 
-use super::{PREFIX, Session, Value, is_name};
+use crate::conda::activation::session::{PREFIX, Session, ShellValue, is_name};
 use crate::python::strip_prefix_ignoring_case;
 
 pub fn read(script: &str, session: &mut Session) {
@@ -39,8 +39,8 @@ fn unquoted(assignment: &str) -> &str {
     }
 }
 
-fn expand(written: &str, session: &Session) -> Value {
-    let (mut value, mut rest) = (Value::default(), written);
+fn expand(written: &str, session: &Session) -> ShellValue {
+    let (mut value, mut rest) = (ShellValue::default(), written);
     while let Some((before, after)) = rest.split_once('%') {
         value.text += before;
         let (name, remainder) = after.split_once('%').unwrap_or(("?", ""));

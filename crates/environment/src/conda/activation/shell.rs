@@ -1,12 +1,12 @@
 //! The assignments in a POSIX shell script.
 
-use super::{Session, Value, is_name, is_name_character};
+use crate::conda::activation::session::{Session, ShellValue, is_name, is_name_character};
 
 /// How deep `${A:-${B:-...}}` may go.
 const DEEPEST_DEFAULT: usize = 8;
 
 pub fn read(script: &str, session: &mut Session) {
-    let mut reader = Reader { rest: script };
+    let mut reader = ShellReader { rest: script };
     let (mut depth, mut follows_a_test) = (0i32, false);
     let (mut functions, mut subshells) = (0i32, 0u32);
     while !reader.rest.is_empty() {
@@ -49,7 +49,7 @@ fn nesting_change(word: &str) -> Option<i32> {
     }
 }
 
-fn run(words: &[Value], is_conditional: bool, session: &mut Session) {
+fn run(words: &[ShellValue], is_conditional: bool, session: &mut Session) {
     let texts = Vec::from_iter(words.iter().map(|word| word.text.as_str()));
     let (assignments, is_exported) = match texts[..] {
         [command @ ("." | "source" | "eval"), ..] => return session.skip_other_script(command),
@@ -75,19 +75,19 @@ fn run(words: &[Value], is_conditional: bool, session: &mut Session) {
     }
 }
 
-fn as_assignment(word: &Value) -> Option<(&str, Value)> {
+fn as_assignment(word: &ShellValue) -> Option<(&str, ShellValue)> {
     let (before, text) = word.text.split_once('=')?;
     // Only some shells know `A+=b`.
     let name = before.strip_suffix('+').unwrap_or(before);
     let needs_shell = word.needs_shell || name != before;
-    is_name(name).then(|| (name, Value { text: text.to_owned(), needs_shell, ..*word }))
+    is_name(name).then(|| (name, ShellValue { text: text.to_owned(), needs_shell, ..*word }))
 }
 
-struct Reader<'a> {
+struct ShellReader<'a> {
     rest: &'a str,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ShellReader<'a> {
     fn next(&mut self) -> Option<char> {
         let character = self.rest.chars().next()?;
         self.rest = &self.rest[character.len_utf8()..];
@@ -115,7 +115,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The words of the next command, and the character that ends it.
-    fn command(&mut self, session: &Session) -> (Vec<Value>, Option<char>) {
+    fn command(&mut self, session: &Session) -> (Vec<ShellValue>, Option<char>) {
         let (mut words, mut end_of_text) = (Vec::new(), None);
         loop {
             self.rest = self.rest.trim_start_matches([' ', '\t']);
@@ -143,8 +143,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn word(&mut self, session: &Session, is_end: fn(char) -> bool, depth: usize) -> Value {
-        let (mut word, mut is_quoted) = (Value::default(), false);
+    fn word(&mut self, session: &Session, is_end: fn(char) -> bool, depth: usize) -> ShellValue {
+        let (mut word, mut is_quoted) = (ShellValue::default(), false);
         while (is_quoted || !self.rest.starts_with(is_end))
             && let Some(character) = self.next()
         {
@@ -169,8 +169,8 @@ impl<'a> Reader<'a> {
     }
 
     /// What follows a `$`.
-    fn expansion(&mut self, session: &Session, depth: usize) -> Value {
-        let needs_shell = Value { needs_shell: true, ..Value::default() };
+    fn expansion(&mut self, session: &Session, depth: usize) -> ShellValue {
+        let needs_shell = ShellValue { needs_shell: true, ..ShellValue::default() };
         match self.rest.chars().next() {
             Some('(') => {
                 self.next();
@@ -190,13 +190,13 @@ impl<'a> Reader<'a> {
                 self.rest = rest;
                 session.value_of(name)
             }
-            _ => Value { text: "$".to_owned(), ..Value::default() },
+            _ => ShellValue { text: "$".to_owned(), ..ShellValue::default() },
         }
     }
 }
 
 /// What stands within `${` and `}`. `None` for a form that we do not follow.
-fn braced(within: &str, session: &Session, depth: usize) -> Option<Value> {
+fn braced(within: &str, session: &Session, depth: usize) -> Option<ShellValue> {
     let (name, modifier) = split_name(within);
     let value = session.value_of(name);
     if modifier.is_empty() || value.needs_shell {
@@ -207,7 +207,7 @@ fn braced(within: &str, session: &Session, depth: usize) -> Option<Value> {
         ("-", false) | ("+", true) => Some(value),
         // What a single quote means here depends on the quotes around the braces.
         ("-" | "+", _) if depth < DEEPEST_DEFAULT && !other.contains('\'') => {
-            let mut other = Reader { rest: other }.word(session, |_| false, depth + 1);
+            let mut other = ShellReader { rest: other }.word(session, |_| false, depth + 1);
             other.has_gap |= other.text.is_empty();
             Some(other)
         }

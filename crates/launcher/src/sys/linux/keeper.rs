@@ -27,14 +27,14 @@ static OWN_SIGNAL: AtomicI32 = AtomicI32::new(0);
 
 /// What the keeper tells the launcher as it ends, as one integer after another.
 #[derive(Default)]
-struct Report {
+struct KeeperReport {
     /// The system's error if the task never started, or else 0.
     start_error: i32,
     raw_status: i32,
     own_signal: i32,
 }
 
-impl Report {
+impl KeeperReport {
     fn to_bytes(&self) -> Vec<u8> {
         [self.start_error, self.raw_status, self.own_signal].map(i32::to_ne_bytes).concat()
     }
@@ -104,8 +104,10 @@ impl ProcessTree {
         let mut bytes = Vec::new();
         self.socket.read_to_end(&mut bytes)?;
         // A keeper that was killed has said nothing, and its fate is the task's.
-        let report = Report::from_bytes(&bytes)
-            .unwrap_or(Report { raw_status: keepers_status.into_raw(), ..Report::default() });
+        let report = KeeperReport::from_bytes(&bytes).unwrap_or(KeeperReport {
+            raw_status: keepers_status.into_raw(),
+            ..KeeperReport::default()
+        });
         if report.start_error != 0 {
             return Err(io::Error::from_raw_os_error(report.start_error));
         }
@@ -136,12 +138,14 @@ pub fn run_helper_if_asked(arguments: &[OsString]) {
 fn keep(task: &mut Command) -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let report = match run_to_end(task) {
-        Ok(raw_status) => {
-            Report { start_error: 0, raw_status, own_signal: OWN_SIGNAL.load(Ordering::Relaxed) }
-        }
-        Err(error) => Report {
+        Ok(raw_status) => KeeperReport {
+            start_error: 0,
+            raw_status,
+            own_signal: OWN_SIGNAL.load(Ordering::Relaxed),
+        },
+        Err(error) => KeeperReport {
             start_error: error.raw_os_error().unwrap_or(libc::EINVAL),
-            ..Report::default()
+            ..KeeperReport::default()
         },
     };
     end_descendants();

@@ -2,16 +2,15 @@ mod keeper;
 mod processes;
 
 use std::ffi::{CString, OsStr};
-use std::fs;
-use std::io;
 use std::os::fd::{AsFd, AsRawFd, IntoRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI32, Ordering};
+use std::{fs, io};
 
-use boincpack_boinc::channels::Channels;
 use boincpack_boinc::init_data::InitData;
+use boincpack_boinc::shared_memory::SharedMemory;
 use boincpack_boinc::slot;
 
 use super::{FileFacts, Memory, Stamp};
@@ -53,8 +52,8 @@ pub fn die_of(signal: i32) -> ! {
     std::process::exit(128 + signal)
 }
 
-pub fn attach(slot: &Path, _: &InitData) -> Option<Channels> {
-    Channels::map_file(&slot.join(slot::MAPPED_FILE)).ok()
+pub fn attach(slot: &Path, _: &InitData) -> Option<SharedMemory> {
+    SharedMemory::map_file(&slot.join(slot::MAPPED_FILE)).ok()
 }
 
 /// Takes BOINC's lock on a slot, in the kind that its own programs use. `None` if it is taken.

@@ -2,16 +2,15 @@ mod card;
 mod job;
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
-use std::io;
 use std::os::windows::ffi::{OsStrExt, OsStringExt};
 use std::os::windows::fs::{FileExt, OpenOptionsExt};
 use std::os::windows::io::AsRawHandle;
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
+use std::{fs, io};
 
-use boincpack_boinc::channels::{Channels, MEMORY_SIZE};
 use boincpack_boinc::init_data::InitData;
+use boincpack_boinc::shared_memory::{MEMORY_SIZE, SharedMemory};
 use boincpack_support::files::is_busy;
 use windows_sys::Win32::Foundation::{FILETIME, HANDLE};
 use windows_sys::Win32::Globalization::{CP_ACP, MultiByteToWideChar};
@@ -64,7 +63,7 @@ pub fn die_of(signal: i32) -> ! {
     std::process::exit(128 + signal)
 }
 
-pub fn attach(_slot: &Path, init: &InitData) -> Option<Channels> {
+pub fn attach(_slot: &Path, init: &InitData) -> Option<SharedMemory> {
     let name = init.comm_obj_name.as_ref()?;
     [r"Global\shm_", "shm_"].into_iter().find_map(|start| {
         let name = wide(format!("{start}{name}"));
@@ -75,7 +74,7 @@ pub fn attach(_slot: &Path, init: &InitData) -> Option<Channels> {
             let view = MapViewOfFile(mapping, FILE_MAP_ALL_ACCESS, 0, 0, MEMORY_SIZE);
             view.Value.cast::<[_; MEMORY_SIZE]>().as_ref()
         };
-        memory.map(Channels::new)
+        memory.map(SharedMemory::new)
     })
 }
 
@@ -160,11 +159,12 @@ pub const CAN_FLUSH_BESIDE_TASKS: bool = false;
 /// Puts the files on disk. Emptying the drive's own cache is slow, so it is done once, at the end,
 /// where the system has the call that allows that.
 pub fn flush_files(files: &[PathBuf], tick: &dyn Fn() -> io::Result<()>) -> io::Result<()> {
-    type Flush = unsafe extern "system" fn(HANDLE, u32, *const u8, u32, *mut [usize; 2]) -> i32;
+    type FlushFunction =
+        unsafe extern "system" fn(HANDLE, u32, *const u8, u32, *mut [usize; 2]) -> i32;
     const LEAVE_DRIVE_CACHE: u32 = 2;
     let ntdll = wide("ntdll");
     // SAFETY: both names end in NUL, and the function has this signature.
-    let quick_flush: Option<Flush> = unsafe {
+    let quick_flush: Option<FlushFunction> = unsafe {
         std::mem::transmute(GetProcAddress(
             GetModuleHandleW(ntdll.as_ptr()),
             c"NtFlushBuffersFileEx".as_ptr().cast(),

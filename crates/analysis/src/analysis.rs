@@ -1,0 +1,40 @@
+//! The one pass over a platform's files.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use boincpack_binaries::Binary;
+use boincpack_support::progress::Reporter;
+use boincpack_tree::{HostFile, HostPath};
+use rayon::prelude::*;
+
+use crate::{GpuLibrary, ImportPath, Loaded, Subject, gpu};
+
+/// All that is known of a platform's files before any is transformed.
+pub struct Analysis {
+    /// Every program, library and object file, loaded or not.
+    pub binaries: BTreeMap<HostPath, Binary>,
+    /// What loads when the tasks run.
+    pub loaded: Loaded,
+    /// The binaries that hold GPU code, the largest first.
+    pub gpu_libraries: Vec<GpuLibrary>,
+    /// Where its Python looks for modules, if it has one.
+    pub import_path: Option<ImportPath>,
+}
+
+impl Analysis {
+    /// Reads the headers of every file, and follows what they ask for.
+    pub fn of(subject: &Subject, reporter: &dyn Reporter) -> Result<Self> {
+        reporter.step(&format!("Examining {}", subject.platform.name), 0);
+        let files: Vec<HostFile> = subject.host.files().collect();
+        let read = |file: &HostFile| {
+            let binary = Binary::read(file.data.content.open()?)?;
+            Ok(binary.map(|binary| (file.path.clone(), binary)))
+        };
+        let binaries =
+            files.par_iter().map(read).filter_map(Result::transpose).collect::<Result<_>>()?;
+        let loaded = Loaded::of(subject, &binaries)?;
+        let gpu_libraries = gpu::libraries(subject, &binaries, &loaded)?;
+        Ok(Self { binaries, loaded, gpu_libraries, import_path: ImportPath::of(subject)? })
+    }
+}

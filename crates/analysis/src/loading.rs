@@ -1,0 +1,201 @@
+//! Following each program's and extension module's libraries, as the target's loader would.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
+
+use anyhow::Result;
+use boincpack_binaries::Binary;
+use boincpack_binaries::linking::Linking;
+use boincpack_recipe::{MajorMinor, matcher};
+use boincpack_target::Os;
+use boincpack_tree::{HostFile, HostPath, Root};
+
+use crate::Subject;
+
+/// Back ends that their packages try, and do without if they do not load.
+const OPTIONAL: [&str; 3] =
+    ["**/{_tkinter,_crypt,nis}.*", "**/numba/np/ufunc/{tbbpool,omppool}.*", "**/{test,tests}"];
+
+/// What loads when the tasks run.
+#[derive(Default)]
+pub struct Loaded {
+    /// Every binary that is loaded.
+    pub reached: BTreeSet<HostPath>,
+    /// The libraries that neither the trees nor the host's system supply.
+    pub missing: Vec<MissingLibrary>,
+    /// The newest glibc that anything loaded needs.
+    pub glibc: Option<GlibcNeed>,
+}
+
+/// A library that the loader looks for in vain.
+pub struct MissingLibrary {
+    /// The name by which it is asked for.
+    pub library: String,
+    /// The binary that asks for it.
+    pub needed_by: HostPath,
+    /// The program or module whose loading led there.
+    pub start: HostPath,
+}
+
+/// A version of glibc, and a binary that needs it.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct GlibcNeed {
+    /// As plan classes write it: 2.17 is 217.
+    pub version: u32,
+    /// The binary.
+    pub needed_by: HostPath,
+}
+
+impl Loaded {
+    pub(crate) fn of(subject: &Subject, binaries: &BTreeMap<HostPath, Binary>) -> Result<Self> {
+        let (os, host) = (subject.platform.os, &subject.host);
+        let mut loader = Loader { subject, binaries, loaded: Self::default() };
+        let python = if os == Os::Linux { "bin/python" } else { "python.exe" };
+        let python = host.open(&Root::Env.join(python));
+        let programs = subject.job.tasks.iter().filter_map(|task| host.open_written(&task.run[0]));
+        for program in programs.chain(python) {
+            loader.load(program, &mut LoadingProcess::default());
+        }
+        if let Some(python) = python {
+            // What Python itself lacks has been noted above.
+            let (mut started, noted) = (LoadingProcess::default(), loader.loaded.missing.len());
+            loader.load(python, &mut started);
+            loader.loaded.missing.truncate(noted);
+            let optional = matcher(OPTIONAL, os)?;
+            let modules = host.files().filter(|file| is_python_module(file.path, os));
+            for module in modules.filter(|module| !optional.is_match(&module.path.inside)) {
+                loader.load(module, &mut started.clone());
+            }
+        }
+        let mut loaded = loader.loaded;
+        let system = matcher(&subject.platform.system_libraries, os)?;
+        loaded.missing.retain(|missing| !system.is_match(&missing.library));
+        let glibc_needs = loaded.reached.iter().filter_map(|path| {
+            let (major, minor) = binaries[path].linking.as_ref()?.glibc?;
+            Some(GlibcNeed {
+                version: MajorMinor(major, minor).in_hundreds(),
+                needed_by: path.clone(),
+            })
+        });
+        Ok(Self { glibc: glibc_needs.max(), ..loaded })
+    }
+}
+
+/// Whether it is an extension module, or a library that a Python package keeps for `ctypes`.
+pub fn is_python_module(path: &HostPath, os: Os) -> bool {
+    let is_among_modules = path.root == Root::App
+        || path.has_folder_named("site-packages")
+        || path.has_folder_named("lib-dynload")
+        || path.inside.starts_with("DLLs/");
+    let endings: &[&str] = if os == Os::Linux { &[".so"] } else { &[".pyd", ".dll"] };
+    // A wheel's bundled libraries load only through its modules, and by their search path.
+    is_among_modules
+        && endings.iter().any(|ending| path.inside.ends_with(ending))
+        && !path.folder().inside.ends_with(".libs")
+}
+
+struct Loader<'a> {
+    subject: &'a Subject<'a>,
+    binaries: &'a BTreeMap<HostPath, Binary>,
+    loaded: Loaded,
+}
+
+/// What a process remembers between one load and the next.
+#[derive(Clone, Default)]
+struct LoadingProcess {
+    /// The libraries that it has, or has looked for. None is looked for twice.
+    names: HashSet<String>,
+    /// The folders that its program passes on to all that it loads.
+    passed_on: Vec<HostPath>,
+}
+
+/// A file that is about to be loaded.
+struct PendingLoad<'a> {
+    file: HostFile<'a>,
+    /// The folder that it was found in, which a link may not lead to.
+    origin: HostPath,
+    /// The folders that those before it pass on.
+    inherited: Vec<HostPath>,
+}
+
+/// Where one file's libraries are looked for.
+struct SearchPath {
+    folders: Vec<HostPath>,
+    /// The folders that those libraries inherit.
+    passed_on: Vec<HostPath>,
+}
+
+impl Loader<'_> {
+    /// Loads `start` and all that it needs into `process`, breadth first.
+    fn load(&mut self, start: HostFile, process: &mut LoadingProcess) {
+        let inherited = std::mem::take(&mut process.passed_on);
+        let mut queue =
+            VecDeque::from([PendingLoad { file: start, origin: start.path.folder(), inherited }]);
+        while let Some(load) = queue.pop_front() {
+            let Some(Binary { linking: Some(linking), .. }) = self.binaries.get(load.file.path)
+            else {
+                continue;
+            };
+            let SearchPath { folders, passed_on } = self.search_path(&load, linking);
+            if load.file.path == start.path {
+                process.passed_on.clone_from(&passed_on);
+            }
+            self.loaded.reached.insert(load.file.path.clone());
+            process.names.extend(linking.soname.clone());
+            let needed = linking.needed.iter().chain(&linking.interpreter);
+            for library in needed.filter(|library| process.names.insert(library.to_string())) {
+                let places: Vec<HostPath> = match library.contains('/') {
+                    true => load.expand(library).into_iter().collect(),
+                    false => folders.iter().map(|folder| folder.join(library)).collect(),
+                };
+                match places.iter().find_map(|place| Some((place, self.subject.host.open(place)?)))
+                {
+                    Some((place, file)) => {
+                        queue.push_back(PendingLoad {
+                            file,
+                            origin: place.folder(),
+                            inherited: passed_on.clone(),
+                        });
+                    }
+                    None => self.loaded.missing.push(MissingLibrary {
+                        library: library.clone(),
+                        needed_by: load.file.path.clone(),
+                        start: start.path.clone(),
+                    }),
+                }
+            }
+        }
+    }
+
+    fn search_path(&self, load: &PendingLoad, linking: &Linking) -> SearchPath {
+        let Subject { platform, job, .. } = self.subject;
+        let expanded = |folders: &[String]| {
+            Vec::from_iter(folders.iter().filter_map(|folder| load.expand(folder)))
+        };
+        let parsed = |folders: &[String]| {
+            Vec::from_iter(folders.iter().filter_map(|folder| HostPath::parse(folder)))
+        };
+        let from_variable = |name| parsed(&self.subject.folders_in(name));
+        let own = match platform.os {
+            Os::Windows => vec![load.origin.clone()],
+            Os::Linux if linking.runpath.is_empty() => expanded(&linking.rpath),
+            Os::Linux => Vec::new(),
+        };
+        let passed_on = [own, load.inherited.clone()].concat();
+        let folders = match platform.os {
+            Os::Windows => [passed_on.clone(), parsed(&job.path), from_variable("PATH")].concat(),
+            Os::Linux if linking.runpath.is_empty() => {
+                [passed_on.clone(), from_variable("LD_LIBRARY_PATH")].concat()
+            }
+            Os::Linux => [from_variable("LD_LIBRARY_PATH"), expanded(&linking.runpath)].concat(),
+        };
+        SearchPath { folders, passed_on }
+    }
+}
+
+impl PendingLoad<'_> {
+    /// A path that the file names, as the loader fills it in. `None` if it is the host's own.
+    fn expand(&self, written: &str) -> Option<HostPath> {
+        let (relocated, origin) = (self.file.relocated(written), self.origin.to_string());
+        HostPath::parse(&relocated.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin))
+    }
+}

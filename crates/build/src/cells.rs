@@ -1,0 +1,117 @@
+//! Packing one platform, and writing its cells.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use boincpack_cache::Builder;
+use boincpack_environment::Environment;
+use boincpack_pack::{Index, Job, TreeRef};
+use boincpack_packer::{CachedPack, find_or_write};
+use boincpack_release::{Cell, SharedFiles};
+use boincpack_transform::Transformed;
+use boincpack_tree::{GroupSet, tree_path};
+
+use crate::emit::{self, VersionContents};
+use crate::inventory::{self, largest_files};
+use crate::prepared::PreparedPlatform;
+use crate::{BuildOptions, Plan, PlannedCell, launchers};
+
+/// All that a platform's cells ship between them.
+pub struct PackedPlatform {
+    launcher: PathBuf,
+    /// Each pack, with the groups of cards that get it.
+    environment: Vec<(GroupSet, CachedPack)>,
+    app: Vec<(GroupSet, CachedPack)>,
+}
+
+pub fn pack(
+    builder: Builder,
+    prepared: &PreparedPlatform,
+    options: &BuildOptions,
+) -> Result<PackedPlatform> {
+    let platform = prepared.planned.platform;
+    let launcher = launchers::find_or_build(builder, platform.target())?;
+    let (of_environment, of_app) = (prepared.environment_packs(), prepared.app_packs());
+    let planned = of_environment.iter().chain(&of_app);
+    let inputs = Vec::from_iter(planned.clone().map(|pack| &pack.input));
+    let written = find_or_write(
+        &inputs,
+        options.compression,
+        options.packs,
+        builder.reporter,
+        &platform.name,
+    )?;
+    let mut environment = Vec::from_iter(planned.map(|pack| pack.groups).zip(written));
+    let app = environment.split_off(of_environment.len());
+    Ok(PackedPlatform { launcher, environment, app })
+}
+
+/// Writes each cell's folder under `staging`, and describes it for the manifest.
+pub fn emit(
+    builder: Builder,
+    plan: &Plan,
+    prepared: &PreparedPlatform,
+    packed: &PackedPlatform,
+    staging: &Path,
+) -> Result<Vec<Cell>> {
+    let platform = prepared.planned.platform;
+    let Transformed { environment: Environment { tree, app, excluded, .. }, patched } =
+        &prepared.transformed;
+    let locked = plan.lock().platform.get(&platform.name);
+    let packages = [inventory::packages(tree, locked), inventory::packages(app, locked)].concat();
+    let largest_files = largest_files(tree);
+
+    builder.reporter.step(&format!("Writing {}", platform.name), 0);
+    let (mut cells, mut shared) = (Vec::new(), SharedFiles::default());
+    for cell in prepared.planned.cells {
+        let contents = contents_of(cell, prepared, packed);
+        let (index, folder) = (&contents.index, tree_path(&cell.folder)?);
+        let (files, version_xml) =
+            emit::version(&folder.under(staging), plan.recipe, &contents, &mut shared)?;
+        let app_packs_size: u64 = index.app.packs.iter().map(|pack| pack.size).sum();
+        cells.push(Cell {
+            platform: cell.platform.clone(),
+            tier: cell.tier.clone(),
+            group: cell.group.clone(),
+            split_saving: prepared.split_saving,
+            os: platform.os,
+            boinc_platform: platform.boinc_platform.clone(),
+            plan_class: cell.plan_class.clone(),
+            other_channels_class: cell.other_channels_class.clone(),
+            needs: prepared.class_of(cell),
+            folder,
+            download_size: files.values().map(|file| file.size).sum(),
+            installed_size: index.environment.installed_size() + index.app.installed_size(),
+            update_size: None,
+            app_size: index.to_bytes().len() as u64 + app_packs_size,
+            files,
+            version_xml,
+            python: prepared.import_path.clone(),
+            packages: packages.clone(),
+            largest_files: largest_files.clone(),
+            patched: patched.clone(),
+            excluded: excluded.clone(),
+            checks: prepared.verdict.clone(),
+        });
+    }
+    Ok(cells)
+}
+
+fn contents_of<'a>(
+    cell: &PlannedCell,
+    prepared: &PreparedPlatform,
+    packed: &'a PackedPlatform,
+) -> VersionContents<'a> {
+    let shipped = |packs: &'a [(GroupSet, CachedPack)]| {
+        let own = packs.iter().filter(|(groups, _)| prepared.ships(cell, *groups));
+        Vec::from_iter(own.map(|(_, pack)| pack))
+    };
+    let tree_of = |packs: &[&CachedPack]| TreeRef {
+        packs: packs.iter().map(|pack| pack.reference.clone()).collect(),
+    };
+    let (environment, app) = (shipped(&packed.environment), shipped(&packed.app));
+    let mut job = Job { cards: cell.split_cards(), ..prepared.job.clone() };
+    job.variables.extend(cell.tier.clone().map(|tier| (Job::TIER_VARIABLE.to_owned(), tier)));
+    let index = Index::new(prepared.planned.platform.os, tree_of(&environment), tree_of(&app), job);
+    VersionContents { launcher: &packed.launcher, index, packs: [environment, app].concat() }
+}

@@ -1,0 +1,56 @@
+//! Running the static checks on each platform, and gathering what they find.
+
+use anyhow::Result;
+use boincpack_analysis::{Analysis, Subject};
+use boincpack_cache::Builder;
+use boincpack_checks::{Finding, limits, optional_checks, required_checks};
+use boincpack_release::Channel;
+use boincpack_release::keys::SigningKey;
+
+use crate::plan::PlannedPlatform;
+use crate::prepared::PreparedPlatform;
+use crate::{BuildOptions, CheckReport, Plan};
+
+/// What is wrong with one platform, before any waiver.
+pub fn run(
+    builder: Builder,
+    plan: &Plan,
+    planned: PlannedPlatform,
+    subject: &Subject,
+    analysis: &Analysis,
+    options: &BuildOptions,
+) -> Result<Vec<Finding>> {
+    let (secret, is_split) = (options.key.map(SigningKey::secret), !planned.groups().is_empty());
+    let mut findings = required_checks(subject, analysis, secret.as_deref(), is_split)?;
+    if options.checks {
+        let (recipe, class) = (plan.recipe, planned.whole_class());
+        findings.extend(optional_checks(builder, subject, analysis, &class)?);
+        let longer_app_name = Channel::Beta.app(&recipe.app.name.0);
+        let workunit = recipe.workunit.templates(&recipe.resources);
+        findings.extend(limits::of_release(
+            &longer_app_name,
+            plan.versions,
+            &workunit,
+            class.gpu.is_some(),
+        ));
+    }
+    Ok(findings)
+}
+
+/// Adds what shows only once files are transformed, and applies the recipe's waivers.
+pub fn report(
+    plan: &Plan,
+    platforms: &mut [PreparedPlatform],
+    options: &BuildOptions,
+) -> CheckReport {
+    let mut report = CheckReport::default();
+    for prepared in platforms {
+        let mut findings = std::mem::take(&mut prepared.verdict.findings);
+        if options.checks {
+            findings.extend(limits::of_version(prepared.most_files_in_a_cell()));
+        }
+        prepared.verdict.findings = plan.waivers.apply(findings);
+        report.cells.insert(prepared.planned.platform.name.clone(), prepared.verdict.clone());
+    }
+    report
+}

@@ -1,0 +1,240 @@
+//! Plan classes: which hosts get which cell.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Result, bail, ensure};
+use boincpack_boinc::server::{GpuNeeds, PlanClass};
+use boincpack_boinc::{check_plan_class, without_misread_words};
+use boincpack_recipe::{ClassNames, MajorMinor, Platform, Recipe};
+use boincpack_release::Channel;
+use boincpack_target::CardRange;
+
+use crate::groups;
+
+/// Holds the app and channel, so that one app's needs never change another's, and no version, so
+/// that clients drop the files of the last one.
+fn name(recipe: &Recipe, platform: &Platform, channel: Channel) -> String {
+    let app = without_misread_words(&channel.app(&recipe.app.name.0), platform.gpu.is_some());
+    match (recipe.class_names(platform), channel) {
+        (None, _) => format!("{app}_{}", platform.name.replace('-', "_")),
+        (Some(ClassNames::Stable(stable) | ClassNames::Both { stable, .. }), Channel::Stable) => {
+            stable.clone()
+        }
+        (Some(ClassNames::Stable(stable)), Channel::Beta) => format!("{stable}_beta"),
+        (Some(ClassNames::Both { beta, .. }), Channel::Beta) => beta.clone(),
+    }
+}
+
+/// A channel's share of the 100 versions that a project can load, which leaves room for other apps.
+const MOST_SPLIT_VERSIONS: usize = 40;
+
+/// One of a platform's classes.
+#[derive(Clone)]
+pub struct Variant {
+    pub tier: Option<String>,
+    pub group: Option<String>,
+    pub class: PlanClass,
+}
+
+pub struct Classes {
+    /// Each platform's, by tier and then by group, the lowest first.
+    pub by_platform: BTreeMap<String, Vec<Variant>>,
+    /// Whether GPU groups are wider than usual, to fit BOINC's limit.
+    pub is_widened: bool,
+}
+
+impl Classes {
+    pub fn of(recipe: &Recipe, platforms: &[&Platform], channel: Channel) -> Result<Self> {
+        let whole = in_platforms(recipe, platforms, channel)?;
+        let with_starts = |starts: usize| {
+            let variants = |class| {
+                in_tiers(recipe, class)
+                    .into_iter()
+                    .flat_map(|tier| in_groups(recipe, tier, starts))
+                    .collect()
+            };
+            let by_platform =
+                whole.iter().map(|(platform, class)| (platform.clone(), variants(class))).collect();
+            Self { by_platform, is_widened: false }
+        };
+        let mut finest_first = (1..=groups::FINEST).rev().map(with_starts);
+        let mut classes = finest_first
+            .find(|classes| classes.count() <= MOST_SPLIT_VERSIONS)
+            .unwrap_or(with_starts(1));
+        classes.is_widened = classes.count() < with_starts(groups::FINEST).count();
+        for Variant { class, .. } in classes.by_platform.values().flatten() {
+            check_plan_class(&class.name, class.gpu.is_some()).map_err(anyhow::Error::msg)?;
+        }
+        Ok(classes)
+    }
+
+    pub fn count(&self) -> usize {
+        self.by_platform.values().map(Vec::len).sum()
+    }
+}
+
+fn in_platforms(
+    recipe: &Recipe,
+    platforms: &[&Platform],
+    channel: Channel,
+) -> Result<BTreeMap<String, PlanClass>> {
+    let mut classes: BTreeMap<String, PlanClass> = BTreeMap::new();
+    let mut taken = HashMap::new();
+    for platform in platforms {
+        let name = name(recipe, platform, channel);
+        if let Some(ClassNames::Both { stable, beta }) = recipe.class_names(platform) {
+            ensure!(
+                stable != beta,
+                "both channels have the plan class `{name}`; give each its own"
+            );
+        }
+        if let Some(other) = taken.insert((&platform.boinc_platform, name.clone()), &platform.name)
+        {
+            bail!(
+                "{other} and {} both have the plan class `{name}`; give each its own",
+                platform.name
+            );
+        }
+        let own = class(recipe, platform, name.clone());
+        ensure!(
+            own.gpu.as_ref().is_none_or(|gpu| !gpu.cards.is_empty()),
+            "no card of {} is within the compute capabilities under [resources]; drop that platform",
+            platform.name
+        );
+        let class = match classes.remove(&name) {
+            Some(other) => shared(own, other)?,
+            None => own,
+        };
+        classes.insert(name, class);
+    }
+    let own = |platform: &&Platform| {
+        (platform.name.clone(), classes[&name(recipe, platform, channel)].clone())
+    };
+    Ok(platforms.iter().map(own).collect())
+}
+
+fn in_groups(recipe: &Recipe, whole: Variant, usual_starts: usize) -> Vec<Variant> {
+    let Some(needs) = whole.class.gpu.as_ref().filter(|_| recipe.pack.split_gpu_code) else {
+        return vec![whole];
+    };
+    let starts = recipe
+        .pack
+        .gpu_groups
+        .clone()
+        .map_or(groups::usual_starts(needs, usual_starts), Vec::from_iter);
+    let variant = |cards: CardRange| {
+        let group = format!("sm{}", cards.lowest.architecture());
+        // With both ends in its name, no class ever comes to admit cards that an older version lacks.
+        let end = cards.highest.map_or("up".to_owned(), |card| card.architecture().to_string());
+        let class = PlanClass {
+            name: format!("{}_{group}_{end}", whole.class.name),
+            gpu: Some(GpuNeeds { cards, ..needs.clone() }),
+            ..whole.class.clone()
+        };
+        Variant { tier: whole.tier.clone(), group: Some(group), class }
+    };
+    groups::divide(needs.cards, starts).into_iter().map(variant).collect()
+}
+
+/// A class can set no upper limit on memory, so a card gets its largest tier by rank.
+fn in_tiers(recipe: &Recipe, class: &PlanClass) -> Vec<Variant> {
+    /// More than the noise in the scheduler's choice.
+    const RANK_STEP: f64 = 1.3;
+    let tiers = recipe.resources.tiers();
+    let Some(gpu) = class.gpu.as_ref().filter(|_| !tiers.is_empty()) else {
+        return vec![Variant { tier: None, group: None, class: class.clone() }];
+    };
+    let tier = |(place, (tier, size)): (usize, &(&str, u64))| {
+        let rank = class.rank / RANK_STEP.powi((tiers.len() - 1 - place) as i32);
+        let class = PlanClass {
+            name: format!("{}_{tier}", class.name),
+            gpu: Some(GpuNeeds { ram_mib: Some(mebibytes(*size)), ..gpu.clone() }),
+            rank: (rank * 1e6).round() / 1e6,
+            ..class.clone()
+        };
+        Variant { tier: Some(tier.to_string()), group: None, class }
+    };
+    tiers.iter().enumerate().map(tier).collect()
+}
+
+fn mebibytes(size: u64) -> u64 {
+    size.div_ceil(1 << 20)
+}
+
+fn class(recipe: &Recipe, platform: &Platform, name: String) -> PlanClass {
+    let resources = &recipe.resources;
+    let cuda = platform.virtual_version("__cuda").map_or(0, MajorMinor::as_cuda_version);
+    PlanClass {
+        name,
+        cpus: resources.cpus.0,
+        gpu: platform.gpu.as_ref().map(|gpu| GpuNeeds {
+            cards: gpu.cards().overlap(resources.cards()),
+            min_cuda_version: cuda,
+            min_driver_version: gpu.min_driver.in_hundreds(),
+            ram_mib: resources.gpu_ram.map(|size| mebibytes(size.0)),
+        }),
+        min_libc_version: platform.virtual_version("__glibc").map(MajorMinor::in_hundreds),
+        rank: platform.rank.0,
+    }
+}
+
+/// One class for both systems asks for the newer driver, and for no glibc, which Windows lacks.
+fn shared(mut first: PlanClass, mut second: PlanClass) -> Result<PlanClass> {
+    let driver = [&first, &second]
+        .iter()
+        .filter_map(|class| Some(class.gpu.as_ref()?.min_driver_version))
+        .max();
+    for class in [&mut first, &mut second] {
+        class.min_libc_version = None;
+        if let (Some(gpu), Some(driver)) = (&mut class.gpu, driver) {
+            gpu.min_driver_version = driver;
+        }
+    }
+    ensure!(
+        first == second,
+        "platforms for different GPUs share the plan class `{}`; give each its own",
+        first.name
+    );
+    Ok(first)
+}
+
+#[cfg(test)]
+mod tests {
+    use boincpack_recipe::{Platforms, toml_file};
+
+    use super::*;
+
+    fn classes(tables: &str) -> Result<Vec<PlanClass>> {
+        let text = format!(
+            "[app]\nname = 'A'\nversion = '1.00'\nplatforms = ['linux-cuda113', 'windows-cuda113']\n\
+             [env]\n[[task]]\nname = 't'\nrun = ['t']\n{tables}"
+        );
+        let (recipe, known): (Recipe, _) =
+            (toml_file::parse("r".as_ref(), &text)?, Platforms::load(&[])?);
+        let classes = Classes::of(&recipe, &recipe.platforms(&known, &[])?, Channel::Stable)?;
+        Ok(classes.by_platform["linux-cuda113"]
+            .iter()
+            .map(|variant| variant.class.clone())
+            .collect())
+    }
+
+    #[test]
+    fn each_tier_has_each_group_and_a_larger_tier_ranks_higher() {
+        let tables = "[resources]\ngpu_tiers = { small = '2 GiB', large = '8 GiB' }\n\
+                      [pack]\nsplit_gpu_code = true\ngpu_groups = ['7.5']";
+        let classes = classes(tables).unwrap();
+        let names = classes.iter().map(|class| class.name.trim_start_matches("A_linux_cuda113_"));
+        assert!(names.eq(["small_sm35_74", "small_sm75_up", "large_sm35_74", "large_sm75_up"]));
+        assert!(classes[0].rank < classes[2].rank);
+    }
+
+    #[test]
+    fn a_class_that_windows_shares_asks_for_no_glibc_and_one_with_no_card_is_refused() {
+        assert!(classes("").unwrap()[0].min_libc_version.is_some());
+        assert_eq!(
+            classes("[plan_classes]\ncuda113 = 'cuda1131'").unwrap()[0].min_libc_version,
+            None
+        );
+        assert!(classes("[resources]\nmax_compute_capability = '3.0'").is_err());
+    }
+}

@@ -1,0 +1,53 @@
+//! What a tree holds, as `release.json` lists it.
+
+use std::collections::BTreeMap;
+
+use boincpack_pack::Digest;
+use boincpack_recipe::Section;
+use boincpack_release::{Archive, LargeFile, PackageSummary};
+use boincpack_tree::{Owner, Source, Tree, normalise_name};
+
+const LARGEST_FILES_LISTED: usize = 20;
+
+pub fn packages(tree: &Tree, locked: Option<&Section>) -> Vec<PackageSummary> {
+    let mut by_owner: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (path, owner, file) in tree.files() {
+        by_owner.entry(owner).or_default().push((path, &file.content));
+    }
+    let packages = by_owner.into_iter().map(|(owner, files)| PackageSummary {
+        owner: (**owner).clone(),
+        installed_size: files.iter().map(|(_, content)| content.size()).sum(),
+        contents: Digest::of_json(&files),
+        archive: locked.and_then(|locked| archive(owner, locked)),
+    });
+    packages.collect()
+}
+
+fn archive(owner: &Owner, locked: &Section) -> Option<Archive> {
+    match owner.source {
+        Source::Conda => {
+            let pin = locked.conda.iter().find(|pin| pin.name_and_version().0 == owner.name)?;
+            Some(Archive {
+                channel: Some(pin.channel.clone()),
+                file: pin.file.clone(),
+                sha256: pin.sha256,
+            })
+        }
+        Source::Pypi => {
+            let pin = locked
+                .pypi
+                .iter()
+                .find(|pin| normalise_name(&pin.name) == normalise_name(&owner.name))?;
+            Some(Archive { channel: None, file: pin.file.clone(), sha256: pin.sha256 })
+        }
+        Source::Files => None,
+    }
+}
+
+pub fn largest_files(tree: &Tree) -> Vec<LargeFile> {
+    let mut files: Vec<_> =
+        tree.files().map(|(path, _, file)| (path, file.content.size())).collect();
+    files.sort_by_key(|(_, size)| std::cmp::Reverse(*size));
+    let largest = files.into_iter().take(LARGEST_FILES_LISTED);
+    largest.map(|(path, size)| LargeFile { path: path.to_string(), size }).collect()
+}

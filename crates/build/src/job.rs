@@ -1,0 +1,117 @@
+//! How a recipe's tasks start on a host: `job.xml`, and the index's part that goes with it.
+
+use anyhow::{Context, Result};
+use boincpack_boinc::job::JobTask;
+use boincpack_environment::Environment;
+use boincpack_pack::{Job, TaskCommand};
+use boincpack_recipe::{Recipe, SlotFile, Task};
+use boincpack_target::Os;
+use boincpack_tree::{HostPath, Item, Root};
+
+/// The folders that conda's own activation puts in `PATH`, in its order.
+fn program_folders(os: Os) -> &'static [&'static str] {
+    match os {
+        Os::Linux => &["bin"],
+        Os::Windows => {
+            &["", "Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin"]
+        }
+    }
+}
+
+pub fn steps(recipe: &Recipe, os: Os) -> Vec<JobTask> {
+    let application = Job::launcher_name(os);
+    let install = JobTask {
+        application: application.clone(),
+        command_line: Job::INSTALL_FLAG.to_owned(),
+        weight: recipe.tasks.iter().map(|task| task.weight.0).sum::<f64>() / 100.0,
+        fraction_done_filename: Some(Job::PROGRESS_FILE.to_owned()),
+        ..JobTask::default()
+    };
+    let tasks = recipe.tasks.iter().map(|task| JobTask {
+        application: application.clone(),
+        command_line: format!("{} {}", Job::TASK_FLAG, task.name),
+        weight: task.weight.0,
+        fraction_done_filename: (task.fraction_done.as_ref().map(SlotFile::to_string))
+            .or(task.expected_duration.map(|_| Job::PROGRESS_FILE.to_owned())),
+        checkpoint_filename: task.checkpoint.as_ref().map(SlotFile::to_string),
+        time_limit: task.time_limit.map(|limit| limit.0),
+    });
+    [install].into_iter().chain(tasks).collect()
+}
+
+pub fn for_index(recipe: &Recipe, environment: &Environment, os: Os) -> Result<Job> {
+    let task = |task: &Task| {
+        let mut run: Vec<String> = task.run.iter().map(|word| normalised(word)).collect();
+        let program = program(&run[0], environment, os).with_context(|| {
+            format!(
+                "{}: task `{}` runs `{}`, which is not among the programs of the environment or \
+                 the app. Add the package that has it, or give a path that starts with $APP/ or $ENV/",
+                recipe.path().display(), task.name, task.run[0]
+            )
+        })?;
+        run[0] = program.to_string();
+        Ok(TaskCommand {
+            name: task.name.to_string(),
+            run,
+            variables: task
+                .variables
+                .iter()
+                .map(|(name, value)| (name.to_string(), normalised(value)))
+                .collect(),
+            expected_seconds: task.expected_duration.map(|duration| duration.0),
+        })
+    };
+    let folders = program_folders(os).iter().map(|folder| Root::Env.join(folder).to_string());
+    Ok(Job {
+        tasks: recipe.tasks.iter().map(task).collect::<Result<_>>()?,
+        path: folders.collect(),
+        variables: environment
+            .variables
+            .iter()
+            .map(|(name, value)| (name.clone(), normalised(value)))
+            .collect(),
+        cards: None,
+        cpus: recipe.resources.cpus.0,
+        inputs: recipe.workunit.inputs.iter().map(SlotFile::to_tree_path).collect(),
+        outputs: recipe.workunit.outputs.iter().map(SlotFile::to_tree_path).collect(),
+    })
+}
+
+/// `${APP}` means `$APP`, and a path written on Windows must work on Linux too.
+fn normalised(word: &str) -> String {
+    let word = Root::ALL.map(Root::name).iter().fold(word.to_owned(), |word, name| {
+        word.replace(&format!("${{{name}}}"), &format!("${name}"))
+    });
+    let with_slashes = word.replace('\\', "/");
+    if HostPath::parse(&with_slashes).is_some() { with_slashes } else { word }
+}
+
+/// Finds the program now, so that no host ever searches its own `PATH` for it.
+fn program(written: &str, environment: &Environment, os: Os) -> Option<HostPath> {
+    let path = HostPath::parse(written);
+    let (root, folders, name): (_, &[&str], _) = match &path {
+        Some(HostPath { root, inside }) => (*root, &[""], inside.as_str()),
+        None if written.contains('/') => (Root::Env, &[""], written),
+        None => (Root::Env, program_folders(os), written),
+    };
+    let tree = match root {
+        Root::Env => &environment.tree,
+        Root::App => &environment.app,
+        Root::Slot => return None,
+    };
+    // Python has no `python3` on Windows.
+    let name = if (os, name) == (Os::Windows, "python3") { "python" } else { name };
+    let suffixes: &[&str] = if os == Os::Windows { &[".exe", ".bat", ".cmd", ""] } else { &[""] };
+    let mut candidates = folders.iter().flat_map(|folder| {
+        suffixes.iter().map(move |suffix| root.join(folder).join(&format!("{name}{suffix}")))
+    });
+    let can_run =
+        |path: &HostPath| match (tree.nodes.get(path.inside.as_str()).map(|node| &node.item), os) {
+            (Some(Item::File(_)), Os::Windows) => {
+                suffixes[..3].iter().any(|suffix| path.inside.to_lowercase().ends_with(suffix))
+            }
+            (Some(Item::File(file)), Os::Linux) => file.executable,
+            (found, _) => matches!(found, Some(Item::Symlink(_))),
+        };
+    candidates.find(can_run)
+}

@@ -1,0 +1,27 @@
+//! Runs the stages of a release in order. Start at `pipeline.rs`.
+//!
+//! No stage calls back into its caller, and none reads another's prose.
+
+mod cells;
+mod checking;
+mod classes;
+mod emit;
+mod groups;
+mod guards;
+mod inventory;
+mod job;
+pub mod launchers;
+mod matrix;
+mod options;
+mod pipeline;
+mod plan;
+mod prepared;
+mod previews;
+mod report;
+
+pub use matrix::{MatrixEntry, ci_matrix};
+pub use options::BuildOptions;
+pub use pipeline::{Outcome, release};
+pub use plan::{Plan, PlannedCell};
+pub use previews::{check_recipe, check_release, examine, foresee_version};
+pub use report::CheckReport;

@@ -1,0 +1,40 @@
+//! The list of checks on an assembled platform.
+
+use anyhow::Result;
+use boincpack_analysis::{Analysis, Subject};
+use boincpack_boinc::server::PlanClass;
+use boincpack_cache::Builder;
+
+use crate::{Finding, gpu, leftovers, native, python, secrets, tasks};
+
+/// What is looked at even with `--no-checks`. A signing key among the files is an error outright,
+/// which no waiver can let pass. `secret` is a part of the key that signs this release.
+pub fn required_checks(
+    subject: &Subject,
+    analysis: &Analysis,
+    secret: Option<&[u8]>,
+    is_split: bool,
+) -> Result<Vec<Finding>> {
+    let mut findings = secrets::check(subject, secret)?;
+    findings.extend(leftovers::not_carried_over(subject.environment));
+    if is_split {
+        findings.extend(gpu::left_whole(subject, &analysis.gpu_libraries));
+    }
+    Ok(findings)
+}
+
+/// Every other static check. `class` admits all the hosts that get this platform.
+pub fn optional_checks(
+    builder: Builder,
+    subject: &Subject,
+    analysis: &Analysis,
+    class: &PlanClass,
+) -> Result<Vec<Finding>> {
+    let mut findings = tasks::check(subject)?;
+    findings.extend(python::check(builder, subject, analysis.import_path.as_ref())?);
+    findings.extend(native::missing_libraries(subject, analysis));
+    findings.extend(native::unstated_glibc(subject, analysis, class));
+    findings.extend(gpu::check(subject, &analysis.gpu_libraries, class));
+    findings.extend(leftovers::check(subject)?);
+    Ok(findings)
+}

@@ -1,0 +1,42 @@
+//! The records that the launcher keeps for a trial run, which must not depend on the log's words.
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+/// In the slot. The launcher appends to it if a trial has made it, and never makes it itself.
+pub const EVENTS_FILE: &str = "boincpack-events";
+
+/// Something that has happened in a slot. Each is one line: a keyword, and perhaps a task's name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Event<'a> {
+    /// A launcher that keeps records has started.
+    LauncherStarted,
+    /// This task is starting, for the first time or again.
+    TaskStarted(&'a str),
+    /// This task was ended at its time limit, and counts as finished.
+    TimeLimitReached(&'a str),
+}
+
+impl<'a> Event<'a> {
+    /// Reads one line. `None` for an event that only a later launcher knows.
+    pub fn parse(line: &'a str) -> Option<Self> {
+        match line.split_once(' ')? {
+            ("launcher-started", _) => Some(Self::LauncherStarted),
+            ("task-started", task) => Some(Self::TaskStarted(task)),
+            ("time-limit-reached", task) => Some(Self::TimeLimitReached(task)),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn record(self, slot: &Path) {
+        let (keyword, task) = match self {
+            Self::LauncherStarted => ("launcher-started", ""),
+            Self::TaskStarted(task) => ("task-started", task),
+            Self::TimeLimitReached(task) => ("time-limit-reached", task),
+        };
+        if let Ok(mut file) = fs::File::options().append(true).open(slot.join(EVENTS_FILE)) {
+            let _ = file.write_all(format!("{keyword} {task}\n").as_bytes());
+        }
+    }
+}

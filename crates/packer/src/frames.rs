@@ -1,0 +1,167 @@
+//! Gathering files' blobs into frames, and compressing those.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::Path;
+
+use boincpack_pack::{Blob, Digest, TAR_BLOCK, TreePath};
+use boincpack_tree::{BlobRange, Content, TreeFile};
+
+use crate::Compression;
+use crate::compression::MatchSearch;
+use crate::temporary::TemporaryFile;
+
+struct PlannedBlob<'a> {
+    content: &'a Content,
+    range: BlobRange,
+}
+
+pub struct FramePlan<'a> {
+    blobs: Vec<PlannedBlob<'a>>,
+    compressible: bool,
+    tar_len: u64,
+}
+
+pub struct CompressedFrame {
+    pub bytes: TemporaryFile,
+    pub window_log: u32,
+    pub blobs: Vec<Blob>,
+}
+
+/// Where a file comes among a pack's files.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct FileOrder<'a> {
+    compressible: bool,
+    /// Its extension, without any version: `so` for `libz.so.1`.
+    kind: Option<&'a str>,
+    path: &'a TreePath,
+    /// The parts of a split file share a path, and keep the order in which they came.
+    number: usize,
+}
+
+/// Each file's blobs stay in order, and files of one kind stand together.
+pub fn plan_frames<'a>(
+    files: &[(&TreePath, &'a TreeFile)],
+    compression: Compression,
+) -> io::Result<Vec<FramePlan<'a>>> {
+    let mut ordered = BTreeMap::new();
+    for (number, (path, file)) in files.iter().enumerate() {
+        let extensions = path.file_name().split_once('.').map(|(_, rest)| rest);
+        let kind = extensions.and_then(|rest| rest.rsplit('.').find(|part| !is_number(part)));
+        ordered.insert(
+            FileOrder { compressible: is_compressible(&file.content)?, kind, path, number },
+            *file,
+        );
+    }
+
+    let mut plans: Vec<FramePlan> = Vec::new();
+    for (FileOrder { compressible, .. }, file) in ordered {
+        for range in file.blob_ranges() {
+            let blob = PlannedBlob { content: &file.content, range };
+            let member_len = TAR_BLOCK + range.len.next_multiple_of(TAR_BLOCK);
+            match plans.last_mut() {
+                Some(plan)
+                    if plan.compressible == compressible
+                        && plan.tar_len < compression.frame_size =>
+                {
+                    plan.tar_len += member_len;
+                    plan.blobs.push(blob);
+                }
+                _ => plans.push(FramePlan { blobs: vec![blob], compressible, tar_len: member_len }),
+            }
+        }
+    }
+    Ok(plans)
+}
+
+fn is_number(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Samples a large file, so that archives, images and random weights cost no effort.
+fn is_compressible(content: &Content) -> io::Result<bool> {
+    const SAMPLES: u64 = 16;
+    const SAMPLE_LEN: u64 = 32 << 10;
+    if content.size() < 2 * SAMPLES * SAMPLE_LEN {
+        return Ok(true);
+    }
+    for number in 0..SAMPLES {
+        let sample = content.read_range(content.size() / SAMPLES * number, SAMPLE_LEN)?;
+        if zstd::bulk::compress(&sample, 1)?.len() < sample.len() * 97 / 100 {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+impl FramePlan<'_> {
+    /// For each blob, the hash of the file that it is a part of.
+    pub fn owners(&self) -> impl Iterator<Item = Digest> {
+        self.blobs.iter().map(|blob| blob.content.sha256)
+    }
+
+    pub fn compress(
+        &self,
+        compression: Compression,
+        search: MatchSearch,
+        folder: &Path,
+        advance: &(dyn Fn(u64) + Sync),
+    ) -> io::Result<CompressedFrame> {
+        let bytes = TemporaryFile::new(folder)?;
+        let window_log = compression.window_log.min(self.tar_len.next_power_of_two().ilog2());
+        let level = if self.compressible { compression.level } else { 1 };
+        let mut encoder = zstd::Encoder::new(bytes.open()?, level)?;
+        encoder.include_checksum(true)?;
+        encoder.window_log(window_log)?;
+        encoder.long_distance_matching(true)?;
+        for parameter in search.parameters() {
+            encoder.set_parameter(*parameter)?;
+        }
+        encoder.set_pledged_src_size(Some(self.tar_len))?;
+        let mut blobs = Vec::new();
+        for PlannedBlob { content, range } in &self.blobs {
+            let mut data = content.read_range(range.offset, range.len)?;
+            let id = Digest::of(&data);
+            if let Some(filter) = range.filter {
+                filter.apply(&mut data);
+            }
+            // Equal names keep the headers nearly free; the listing says which blob is which.
+            write_member(&mut encoder, "blob", &data)?;
+            blobs.push(Blob { id, len: range.len, filter: range.filter });
+            advance(range.len);
+        }
+        encoder.finish()?;
+        Ok(CompressedFrame { bytes, window_log, blobs })
+    }
+}
+
+/// The last frame: the listing and the end of the tar archive.
+pub fn compress_listing(
+    json: &[u8],
+    compression: Compression,
+    search: MatchSearch,
+) -> io::Result<Vec<u8>> {
+    let mut tar = Vec::new();
+    write_member(&mut tar, "listing.json", json)?;
+    tar.extend([0; 2 * TAR_BLOCK as usize]);
+    let mut compressor = zstd::bulk::Compressor::new(compression.level)?;
+    for parameter in search.parameters() {
+        compressor.set_parameter(*parameter)?;
+    }
+    compressor.compress(&tar)
+}
+
+fn write_member(output: &mut impl Write, name: &str, data: &[u8]) -> io::Result<()> {
+    let mut header = tar::Header::new_ustar();
+    header.set_path(name)?;
+    header.set_mode(0o644);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_mtime(0);
+    header.set_size(data.len() as u64);
+    header.set_cksum();
+    output.write_all(header.as_bytes())?;
+    output.write_all(data)?;
+    let padding = data.len().next_multiple_of(TAR_BLOCK as usize) - data.len();
+    output.write_all(&[0; TAR_BLOCK as usize][..padding])
+}

@@ -1,0 +1,15 @@
+//! Divides trees into packs, and writes them.
+//!
+//! A pack's bytes depend on its files and the compression alone, never on threads, clocks or paths.
+
+mod cached;
+mod compression;
+mod division;
+mod frames;
+mod temporary;
+mod writer;
+
+pub use cached::{CachedPack, find_or_write};
+pub use compression::Compression;
+pub use division::{PlannedPack, divide_app, divide_environment};
+pub use writer::{PackInput, assemble_unchecked};

@@ -1,0 +1,31 @@
+//! Packs written by the writer, or forged, and installed by the launcher's code.
+#![cfg(unix)]
+
+mod forged;
+mod round_trip;
+
+use std::path::Path;
+
+use boincpack_launcher::Error;
+use boincpack_launcher::install::{Depth, Install, InstallHost};
+use boincpack_pack::TreeRef;
+use boincpack_target::Os;
+
+struct Quiet;
+
+impl InstallHost for Quiet {}
+
+/// Installs the packs in `folder` at `folder/deep/root`, and gives how often they have been repaired.
+fn install(folder: &Path, tree: &TreeRef, os: Os, depth: Depth) -> Result<u64, Error> {
+    let locate = |name: &str| folder.join(name);
+    let (root, state) = (folder.join("deep/root"), folder.join("state"));
+    let ready = Install { root, state, tree, os, locate: &locate, donors: Vec::new() }
+        .ensure(depth, &Quiet)?;
+    ready.flush.wait()?;
+    Ok(ready.repairs)
+}
+
+/// In memory where there is such a place, as each install ends by flushing its file system.
+fn scratch() -> tempfile::TempDir {
+    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
+}

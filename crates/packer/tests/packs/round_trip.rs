@@ -1,0 +1,121 @@
+//! Seeded properties: what is packed is what is installed, and no damage goes unseen.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use boincpack_pack::relocate::replace;
+use boincpack_pack::{Contents, Filter, TreePath, TreeRef};
+use boincpack_packer::{Compression, PackInput};
+use boincpack_support::files::is_executable;
+use boincpack_target::Os;
+use boincpack_tree::{Content, Item, TreeFile};
+use proptest::collection::{btree_map, vec};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::{Depth, install, scratch};
+
+const PLACEHOLDER: &str = "/the/placeholder";
+
+/// Rich in what the filter and the relocation look for.
+fn bytes() -> impl Strategy<Value = Vec<u8>> {
+    let marks = [
+        &b"\xe8\x10\0\0\0"[..],
+        b"\x8d\x05\xf0\xff\xff\xff",
+        b"\xe8",
+        b"\0\0\0\0",
+        PLACEHOLDER.as_bytes(),
+    ];
+    let piece = prop_oneof![
+        vec(any::<u8>(), 0..200),
+        proptest::sample::select(marks.to_vec()).prop_map(<[u8]>::to_vec)
+    ];
+    vec(piece, 0..12).prop_map(|pieces| pieces.concat())
+}
+
+/// The bytes, whether they may run, whether they are relocated, and a range to take for code.
+type Spec = (Vec<u8>, bool, bool, (u64, u64));
+
+fn files() -> impl Strategy<Value = BTreeMap<String, Spec>> {
+    let spec = (
+        prop_oneof![4 => bytes(), 1 => Just(b"the same".to_vec())],
+        any::<bool>(),
+        any::<bool>(),
+        (0..500u64, 0..2000u64),
+    );
+    btree_map("([a-cé ]{1,2}/){0,2}f[a-z]{0,3}", spec, 1..12)
+}
+
+fn pack(files: &BTreeMap<String, Spec>, frame_size: u64, folder: &std::path::Path) -> TreeRef {
+    let input = |(bytes, executable, is_relocated, (start, len)): &Spec| {
+        let mut file = TreeFile::plain(Content::of_bytes(bytes), *executable);
+        file.relocations =
+            file.content.text_relocations(PLACEHOLDER).unwrap().filter(|_| *is_relocated);
+        file.code.push(*start..start + len);
+        Item::File(file)
+    };
+    let inputs: Vec<_> =
+        files.iter().map(|(path, spec)| (TreePath::new(path).unwrap(), input(spec))).collect();
+    let write = |part: &[(TreePath, Item)]| {
+        let entries = part.iter().map(|(path, input)| (path, input)).collect();
+        PackInput { entries, loose: Vec::new() }
+            .write(Compression { frame_size, ..Compression::QUICK }, folder, &|_| {})
+            .unwrap()
+    };
+    TreeRef { packs: inputs.chunks(5).map(write).collect() }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn the_filter_is_undone_exactly(original in bytes(), origin: u32) {
+        let mut bytes = original.clone();
+        Filter::X86 { origin }.apply(&mut bytes);
+        Filter::X86 { origin }.undo(&mut bytes);
+        assert_eq!(bytes, original);
+    }
+
+    #[test]
+    fn what_is_packed_is_installed(files in files(), frame_size in 1..8000u64) {
+        let folder = scratch();
+        let (tree, root) = (pack(&files, frame_size, folder.path()), folder.path().join("deep/root"));
+        Contents::open(&tree, Os::Linux, &|name| folder.path().join(name)).unwrap().check_files(&|_| {}).unwrap();
+        assert_eq!(install(folder.path(), &tree, Os::Linux, Depth::Quick).unwrap(), 0);
+        for (path, (bytes, executable, is_relocated, _)) in &files {
+            let prefix = if *is_relocated { root.to_str().unwrap() } else { PLACEHOLDER };
+            assert_eq!(fs::read(root.join(path)).unwrap(), replace(bytes, PLACEHOLDER.as_bytes(), prefix.as_bytes()));
+            assert_eq!(is_executable(&root.join(path).metadata().unwrap()), *executable);
+        }
+        assert_eq!(install(folder.path(), &tree, Os::Linux, Depth::Full).unwrap(), 0);
+    }
+
+    #[test]
+    fn a_full_check_restores_any_changed_byte(files in files(), which: prop::sample::Index) {
+        let folder = scratch();
+        let tree = pack(&files, 4000, folder.path());
+        install(folder.path(), &tree, Os::Linux, Depth::Quick).unwrap();
+        let path = folder.path().join("deep/root").join(which.get(&Vec::from_iter(files.keys())));
+        let whole = fs::read(&path).unwrap();
+        let mut damaged = whole.clone();
+        match damaged.get_mut(which.index(whole.len() + 1)) {
+            Some(byte) => *byte ^= 1,
+            None => damaged.push(0),
+        }
+        fs::write(&path, damaged).unwrap();
+        assert_eq!(install(folder.path(), &tree, Os::Linux, Depth::Full).unwrap(), 1);
+        assert_eq!(fs::read(&path).unwrap(), whole);
+    }
+
+    #[test]
+    fn any_flipped_bit_in_a_pack_is_refused(bytes in bytes(), at: prop::sample::Index, bit in 0..8u8) {
+        let folder = scratch();
+        let tree = pack(&BTreeMap::from([("f".to_owned(), (bytes, false, false, (0, 0)))]), 4000, folder.path());
+        let path = folder.path().join(tree.packs[0].file_name());
+        let mut pack = fs::read(&path).unwrap();
+        *at.get_mut(&mut pack) ^= 1u8 << bit;
+        fs::write(&path, pack).unwrap();
+        let error = install(folder.path(), &tree, Os::Linux, Depth::Quick).unwrap_err().to_string();
+        assert!(error.contains(&format!("{} is damaged", path.display())), "{error}");
+    }
+}

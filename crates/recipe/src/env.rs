@@ -1,0 +1,82 @@
+//! The `[env]` table, and what it comes to for one platform.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::platform::{Platform, selected};
+use crate::{CondaSpec, Pattern, Place, Requirement, Variable};
+
+/// The conda channel of a recipe that names none.
+pub const DEFAULT_CHANNEL: &str = "conda-forge";
+
+/// The packages and files of the environment.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Env {
+    /// Conda channels, the most preferred first.
+    pub channels: Vec<String>,
+    /// Conda packages.
+    pub conda: Vec<CondaSpec>,
+    /// Python packages that come as wheels.
+    pub pypi: Vec<Requirement>,
+    /// Wheel indexes or folders, searched before the default index.
+    pub indexes: Vec<String>,
+    /// A ready folder or archive, instead of `conda`.
+    pub from: Option<Place>,
+    /// Paths that do not ship.
+    pub exclude: Vec<Pattern>,
+    /// Paths that ship even though an exclusion matches them.
+    pub keep: Vec<Pattern>,
+    /// Whether static libraries, headers and documentation are left out, as they are by default.
+    pub default_excludes: Option<bool>,
+    /// For paths that two packages own, the package whose file ships.
+    pub prefer: BTreeMap<Pattern, String>,
+    /// Whether Python is compiled ahead of time, as it is by default.
+    pub bytecode: Option<bool>,
+    /// Variables that every task gets.
+    pub variables: BTreeMap<Variable, String>,
+    /// Additions for the platforms that a selector names.
+    pub when: BTreeMap<String, Env>,
+}
+
+impl Env {
+    /// This table plus each `when` table that selects `platform`.
+    pub fn for_platform(&self, platform: &Platform) -> Result<Self> {
+        let mut env = Self { when: BTreeMap::new(), ..self.clone() };
+        for more in selected(&self.when, platform).cloned() {
+            ensure!(
+                more.when.is_empty(),
+                "`when` tables do not nest; name a whole platform, as in [env.when.{}]",
+                platform.name
+            );
+            env.channels.extend(more.channels);
+            env.conda.extend(more.conda);
+            env.pypi.extend(more.pypi);
+            env.indexes.extend(more.indexes);
+            env.exclude.extend(more.exclude);
+            env.keep.extend(more.keep);
+            env.prefer.extend(more.prefer);
+            env.variables.extend(more.variables);
+            env.from = more.from.or(env.from);
+            env.default_excludes = more.default_excludes.or(env.default_excludes);
+            env.bytecode = more.bytecode.or(env.bytecode);
+        }
+        if env.channels.is_empty() {
+            env.channels.push(DEFAULT_CHANNEL.to_owned());
+        }
+        ensure!(
+            env.from.is_none() || env.conda.is_empty(),
+            "{} has both `from` and `conda`; a ready environment takes only `pypi` additions",
+            platform.name
+        );
+        ensure!(
+            env.from.is_some() || !env.conda.is_empty(),
+            "{} has no environment; add `conda = [\"python=3.9\"]` or `from` under [env]",
+            platform.name
+        );
+        Ok(env)
+    }
+}

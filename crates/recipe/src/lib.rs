@@ -1,0 +1,28 @@
+//! Recipe, platform and lock files: their types, and reading and checking them.
+//!
+//! Never uses the network.
+
+mod env;
+mod find;
+mod lock;
+mod patterns;
+mod platform;
+mod recipe;
+mod selection;
+pub mod toml_file;
+mod values;
+mod wheel_tags;
+mod work;
+
+pub use env::{DEFAULT_CHANNEL, Env};
+pub use find::{find_all_recipes, find_recipe, platforms_for};
+pub use lock::{CondaPin, LOCK_FILE_NAME, Lock, Section, WheelPin};
+pub use patterns::matcher;
+pub use platform::{Gpu, MajorMinor, Platform, Platforms};
+pub use recipe::{
+    App, Check, ClassNames, PackTable, PatchDlls, RECIPE_FILE, Recipe, Task, Wrapper,
+};
+pub use selection::Selection;
+pub use values::*;
+pub use wheel_tags::{WheelFit, WheelPlatform};
+pub use work::{Resources, Workunit};

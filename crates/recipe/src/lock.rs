@@ -1,0 +1,133 @@
+//! `recipe.lock`: the exact files of each platform. It names no server.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use boincpack_pack::Digest;
+use boincpack_support::decoding::read_text;
+use boincpack_support::files::write_durable;
+use boincpack_support::formats::FormatRange;
+use serde::{Deserialize, Serialize};
+
+use crate::toml_file;
+
+/// The lock's name, beside its recipe.
+pub const LOCK_FILE_NAME: &str = "recipe.lock";
+const LOCK_FORMATS: FormatRange = FormatRange { oldest: 1, newest: 1 };
+
+/// The exact packages of a recipe.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Lock {
+    format: u32,
+    /// Each platform's packages, by its name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub platform: BTreeMap<String, Section>,
+    /// Programs that run on the builder: by tool, then by the builder's conda subdir.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tool: BTreeMap<String, BTreeMap<String, Vec<CondaPin>>>,
+}
+
+/// The packages of one platform.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Section {
+    /// A fingerprint of what was asked for. The section is stale once that differs.
+    pub inputs: Digest,
+    /// An adopted archive's hash, or a fingerprint of an adopted folder's Python packages.
+    pub from: Option<Digest>,
+    /// The tool that compiles this platform's bytecode.
+    pub bytecode: Option<String>,
+    /// Its conda packages.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conda: Vec<CondaPin>,
+    /// Its wheels.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pypi: Vec<WheelPin>,
+}
+
+/// One conda package's file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CondaPin {
+    /// The channel's name, with no server.
+    pub channel: String,
+    /// The subdir and file name.
+    pub file: String,
+    /// Its size in bytes.
+    pub size: u64,
+    /// Its hash.
+    pub sha256: Digest,
+}
+
+/// One wheel.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WheelPin {
+    /// The package's name.
+    pub name: String,
+    /// Its version.
+    pub version: String,
+    /// The wheel's file name.
+    pub file: String,
+    /// Its hash.
+    pub sha256: Digest,
+}
+
+impl CondaPin {
+    /// The package's name and version, from `subdir/name-version-build.extension`.
+    pub fn name_and_version(&self) -> (&str, &str) {
+        let file = self.file.rsplit('/').next().unwrap_or_default();
+        let mut parts = file.rsplitn(3, '-').skip(1);
+        let version = parts.next().unwrap_or_default();
+        (parts.next().unwrap_or(file), version)
+    }
+}
+
+impl Lock {
+    /// Covers every platform, whether or not it is being built.
+    pub fn fingerprint(&self) -> Digest {
+        Digest::of_json(&(&self.platform, &self.tool))
+    }
+
+    /// An absent file is an empty lock.
+    pub fn read(path: &Path) -> Result<Self> {
+        match path.exists() {
+            true => Self::parse(path, &read_text(path)?),
+            false => Ok(Self::default()),
+        }
+    }
+
+    /// Parses the text of the lock at `path`.
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct LockHeader {
+            format: u32,
+        }
+        let damaged = "the lock is damaged; restore it, or delete it to solve anew";
+        let LockHeader { format } = toml_file::parse(path, text).context(damaged)?;
+        ensure!(
+            LOCK_FORMATS.contains(format.into()),
+            "{} has format version {format}, and this boincpack reads {LOCK_FORMATS}; use a newer one",
+            path.display()
+        );
+        toml_file::parse(path, text).context(damaged)
+    }
+
+    /// The lowest format that holds this lock. A feature that needs a later one is tested for here.
+    fn lowest_format(&self) -> u32 {
+        LOCK_FORMATS.oldest
+    }
+
+    /// The text of its file.
+    pub fn to_text(&self) -> Result<String> {
+        let body = toml::to_string(&Self { format: self.lowest_format(), ..self.clone() })?;
+        Ok(format!("# Written by boincpack. Commit it, and do not edit it.\n{body}"))
+    }
+
+    /// Replaces the file at `path` in one step.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        Ok(write_durable(path, self.to_text()?.as_bytes())?)
+    }
+}

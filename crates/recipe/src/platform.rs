@@ -1,0 +1,249 @@
+//! A platform: an operating system and a GPU toolkit, described by one file.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use boincpack_boinc::check_name;
+use boincpack_support::spelling::suggest;
+use boincpack_target::{CardRange, ComputeCapability, ONLY_X86_64, Os, Target};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer};
+
+use crate::toml_file::{self, optional_quoted, quoted};
+use crate::{Positive, WheelPlatform};
+
+/// How the words in BOINC's names for other processors and systems start. A project may also make
+/// up names of its own, so no list of good ones would do.
+const FOREIGN_WORDS: &str = "aarch android apple arm darwin e2k freebsd i386 i586 i686 ia64 intelx86 loong macos mips \
+    openbsd osx powerpc ppc riscv s390 solaris sparc";
+
+/// An operating system and a GPU toolkit that a recipe can be built for.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Platform {
+    /// The file's name without `.toml`.
+    #[serde(skip)]
+    pub name: String,
+    #[serde(skip)]
+    file: PathBuf,
+    /// The operating system.
+    #[serde(deserialize_with = "served_system")]
+    #[schemars(with = "String", extend("enum" = ["linux", "windows"]))]
+    pub os: Os,
+    /// More names by which a recipe can select this platform.
+    #[serde(default)]
+    pub tags: Vec<String>,
+    /// BOINC's name for the system.
+    pub boinc_platform: String,
+    /// conda's name for it.
+    pub conda_subdir: String,
+    /// The newest kind of wheel that its hosts can run.
+    #[serde(deserialize_with = "quoted")]
+    #[schemars(with = "String")]
+    pub wheel_tag: WheelPlatform,
+    /// Of the platforms that fit a host, the scheduler prefers the highest.
+    #[serde(default)]
+    pub rank: Positive,
+    /// What the conda solver may assume of hosts, such as `__glibc` and `__cuda`.
+    #[serde(default)]
+    pub virtual_packages: BTreeMap<String, String>,
+    /// Patterns for the libraries that every host has.
+    #[serde(default)]
+    pub system_libraries: Vec<String>,
+    /// What it asks of a GPU, if it needs one.
+    pub gpu: Option<Gpu>,
+}
+
+/// The drivers and cards that a platform serves.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Gpu {
+    /// The oldest NVIDIA driver.
+    #[serde(deserialize_with = "quoted")]
+    #[schemars(with = "String")]
+    pub min_driver: MajorMinor,
+    /// The oldest card.
+    #[serde(deserialize_with = "quoted")]
+    #[schemars(with = "String")]
+    pub min_compute_capability: ComputeCapability,
+    /// The newest card, if there is a limit.
+    #[serde(default, deserialize_with = "optional_quoted")]
+    #[schemars(with = "Option<String>")]
+    pub max_compute_capability: Option<ComputeCapability>,
+}
+
+impl Gpu {
+    /// The cards that the platform's toolkit can serve.
+    pub fn cards(&self) -> CardRange {
+        CardRange { lowest: self.min_compute_capability, highest: self.max_compute_capability }
+    }
+}
+
+/// The first two numbers of a version such as `465.19.01`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MajorMinor(pub u32, pub u32);
+
+impl MajorMinor {
+    /// As plan classes write a driver's or glibc's version: 465.19 is 46519.
+    pub fn in_hundreds(self) -> u32 {
+        100 * self.0 + self.1.min(99)
+    }
+
+    /// As plan classes write CUDA's version: 11.3 is 11030.
+    pub fn as_cuda_version(self) -> u32 {
+        1000 * self.0 + 10 * self.1
+    }
+}
+
+impl FromStr for MajorMinor {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut numbers = text.trim().split('.').map(|part| part.parse::<u16>().ok());
+        match (numbers.next().flatten(), numbers.next().unwrap_or(Some(0))) {
+            (Some(major), Some(minor)) => Ok(Self(major.into(), minor.into())),
+            _ => Err(format!("`{text}` is not a version; write it like \"465.19\"")),
+        }
+    }
+}
+
+fn served_system<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Os, D::Error> {
+    match String::deserialize(deserializer)?.as_str() {
+        "linux" => Ok(Os::Linux),
+        "windows" => Ok(Os::Windows),
+        other => Err(serde::de::Error::custom(format!(
+            "os is `{other}`, and {ONLY_X86_64}; write `linux` or `windows`"
+        ))),
+    }
+}
+
+impl Platform {
+    fn parse(path: &Path, name: &str, text: &str) -> Result<Self> {
+        let platform =
+            Self { name: name.to_owned(), file: path.to_owned(), ..toml_file::parse(path, text)? };
+        platform.check().with_context(|| path.display().to_string())?;
+        Ok(platform)
+    }
+
+    fn check(&self) -> Result<()> {
+        check_name(&self.name, 40).map_err(anyhow::Error::msg)?;
+        check_name(&self.boinc_platform, 63).map_err(anyhow::Error::msg)?;
+        let is_for_windows = [
+            self.boinc_platform.starts_with("windows"),
+            self.conda_subdir.starts_with("win-"),
+            self.wheel_tag == WheelPlatform::Windows,
+        ];
+        ensure!(
+            is_for_windows == [self.os == Os::Windows; 3],
+            "os is {}, and boinc_platform, conda_subdir or wheel_tag is for another system; make them agree",
+            self.os
+        );
+        for (name, version) in &self.virtual_packages {
+            let parsed = version.parse::<MajorMinor>();
+            parsed.map_err(|error| anyhow!("virtual package {name}: {error}"))?;
+        }
+        if let Some(gpu) = &self.gpu {
+            ensure!(
+                self.virtual_version("__cuda").is_some(),
+                "[gpu] needs the CUDA version; add `__cuda` under [virtual_packages]"
+            );
+            ensure!(
+                !gpu.cards().is_empty(),
+                "max_compute_capability is below min_compute_capability; no card would fit"
+            );
+        }
+        Ok(())
+    }
+
+    /// Judged only when the platform is used, so that a file which is merely there stops nothing.
+    fn check_processor(&self) -> Result<()> {
+        let name = self.boinc_platform.to_lowercase();
+        let is_foreign = |word: &str| FOREIGN_WORDS.split(' ').any(|start| word.starts_with(start));
+        let foreign_key = if name.split(['-', '_', '.']).any(is_foreign) {
+            format!("boinc_platform is `{}`", self.boinc_platform)
+        } else if !["linux-64", "win-64", "noarch"].contains(&self.conda_subdir.as_str()) {
+            format!("conda_subdir is `{}`", self.conda_subdir)
+        } else {
+            return Ok(());
+        };
+        bail!(
+            "{}: {foreign_key}, and {ONLY_X86_64}; remove this platform from the recipe",
+            self.file.display()
+        )
+    }
+
+    /// The kind of machine that it is for. [`Platforms::named`] refuses any other processor.
+    pub fn target(&self) -> Target {
+        Target::x86_64(self.os)
+    }
+
+    /// The version of one of its virtual packages.
+    pub fn virtual_version(&self, package: &str) -> Option<MajorMinor> {
+        self.virtual_packages.get(package)?.parse().ok()
+    }
+
+    /// The names that select this platform in a recipe, the most general first.
+    pub fn selectors(&self) -> Vec<String> {
+        let tags = self.tags.iter().map(|tag| tag.to_lowercase());
+        [self.os.to_string()].into_iter().chain(tags).chain([self.name.clone()]).collect()
+    }
+}
+
+/// Every platform that has a file.
+pub struct Platforms(BTreeMap<String, Platform>);
+
+impl Platforms {
+    /// Ours, then the `.toml` files in each folder that exists. Later ones override earlier ones.
+    pub fn load(folders: &[PathBuf]) -> Result<Self> {
+        const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/platforms.rs"));
+        let mut platforms = BTreeMap::new();
+        for (name, text) in BUILT_IN {
+            platforms.insert(name.to_string(), Platform::parse(Path::new(name), name, text)?);
+        }
+        for folder in folders.iter().filter(|folder| folder.is_dir()) {
+            for entry in fs_err::read_dir(folder)? {
+                let entry = entry?;
+                let file_name = entry.file_name().to_string_lossy().to_lowercase();
+                if let Some(name) = file_name.strip_suffix(".toml").filter(|n| !n.starts_with('.'))
+                {
+                    platforms.insert(
+                        name.to_owned(),
+                        Platform::parse(
+                            &entry.path(),
+                            name,
+                            &toml_file::read_toml_text(&entry.path())?,
+                        )?,
+                    );
+                }
+            }
+        }
+        Ok(Self(platforms))
+    }
+
+    /// The platform with this name, if it is one that we can build for.
+    pub fn named(&self, name: &str) -> Result<&Platform> {
+        let platform = self.0.get(&name.trim().to_lowercase()).ok_or_else(|| {
+            let known = self.0.keys().map(String::as_str);
+            anyhow!("there is no platform `{name}`. {}", suggest(name, known))
+        })?;
+        platform.check_processor().map(|()| platform)
+    }
+
+    /// Every platform, in order of name.
+    pub fn iter(&self) -> impl Iterator<Item = &Platform> {
+        self.0.values()
+    }
+}
+
+/// The values whose key selects `platform`, the most general first.
+pub(crate) fn selected<'a, T>(
+    table: &'a BTreeMap<String, T>,
+    platform: &Platform,
+) -> impl Iterator<Item = &'a T> {
+    platform.selectors().into_iter().flat_map(|selector| {
+        let matching = table.iter().filter(move |(key, _)| key.eq_ignore_ascii_case(&selector));
+        matching.map(|(_, value)| value)
+    })
+}

@@ -1,0 +1,281 @@
+//! `recipe.toml`: what to ship and how to run it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use boincpack_boinc::Version;
+use boincpack_support::spelling::suggest;
+use boincpack_target::{ComputeCapability, Os};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::platform::{Platform, Platforms, selected};
+use crate::toml_file::{self, quoted};
+use crate::{
+    Env, Inside, Name, Pattern, Place, Positive, Resources, Seconds, SlotFile, Variable, Workunit,
+};
+
+/// A recipe's file name.
+pub const RECIPE_FILE: &str = "recipe.toml";
+
+/// What to ship and how to run it.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Recipe {
+    /// The folder that holds the recipe.
+    #[serde(skip)]
+    pub folder: PathBuf,
+    /// The app's name, version and files.
+    pub app: App,
+    /// The packages and files of the environment.
+    pub env: Env,
+    /// The tasks of a job, in order.
+    #[serde(rename = "task")]
+    pub tasks: Vec<Task>,
+    /// What a workunit takes and gives.
+    #[serde(default)]
+    pub workunit: Workunit,
+    /// What a task needs of its host.
+    #[serde(default)]
+    pub resources: Resources,
+    /// Settings for the checks and the trial run.
+    #[serde(default)]
+    pub check: Check,
+    /// How files are edited before they are packed.
+    #[serde(default)]
+    pub pack: PackTable,
+    /// Class names that the project already uses, by selector.
+    #[serde(default)]
+    pub plan_classes: BTreeMap<String, ClassNames>,
+    /// BOINC's stock wrapper, if that is to be the main program.
+    #[serde(default)]
+    pub wrapper: Wrapper,
+}
+
+/// The app itself.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct App {
+    /// The app's name in BOINC.
+    pub name: Name,
+    /// Its version, such as "4.04".
+    #[serde(deserialize_with = "quoted")]
+    #[schemars(with = "String")]
+    pub version: Version,
+    /// The platforms to build for.
+    pub platforms: Vec<String>,
+    /// The app's own files and folders.
+    #[serde(default)]
+    pub files: Vec<Inside>,
+}
+
+/// One step of a job.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Task {
+    /// Its name.
+    pub name: Name,
+    /// The program, then its arguments.
+    pub run: Vec<String>,
+    /// Its share of the job's progress, against the other tasks' weights.
+    #[serde(default)]
+    pub weight: Positive,
+    /// The file in which it writes its progress, from 0 to 1.
+    pub fraction_done: Option<SlotFile>,
+    /// The file whose change means that it has checkpointed.
+    pub checkpoint: Option<SlotFile>,
+    /// How long it usually takes, if it writes no progress.
+    pub expected_duration: Option<Seconds>,
+    /// The time after which it is ended and counts as finished.
+    pub time_limit: Option<Seconds>,
+    /// Variables that it gets on top of the environment's.
+    #[serde(default)]
+    pub variables: BTreeMap<Variable, String>,
+}
+
+/// Settings for the checks and the trial run.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Check {
+    /// More modules that the environment must have.
+    pub imports: Vec<String>,
+    /// The libraries that must serve every card, instead of the largest that the app loads.
+    pub gpu_libraries: Vec<Pattern>,
+    /// The workunit's command line in the trial run.
+    pub arguments: Vec<String>,
+    /// How long the trial run may take.
+    pub time_limit: Option<Seconds>,
+    /// Whether the trial is shorter than a real job. By default it is if it has arguments.
+    pub shortened: Option<bool>,
+    /// Reasons, by a finding's name.
+    pub waive: BTreeMap<String, String>,
+}
+
+/// How files are edited before they are packed.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Pack")]
+pub struct PackTable {
+    /// Where CUDA DLLs are patched.
+    pub patch_dlls: PatchDlls,
+    /// Whether each group of cards gets only its own GPU code.
+    pub split_gpu_code: bool,
+    /// The compute capabilities at which a new group starts.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub gpu_groups: Option<BTreeSet<ComputeCapability>>,
+}
+
+/// Where CUDA DLLs are patched.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum PatchDlls {
+    /// On the builder, so that packs hold the patched file.
+    #[default]
+    Build,
+    /// On each host, so that packs hold NVIDIA's own bytes.
+    Host,
+    /// Nowhere.
+    Off,
+}
+
+/// The names of a plan class in the two channels.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "write a class name, or { stable = \"...\", beta = \"...\" }"
+)]
+pub enum ClassNames {
+    /// The beta channel's class is this plus `_beta`.
+    Stable(String),
+    /// Each channel has a name of its own.
+    Both {
+        /// The stable channel's class.
+        stable: String,
+        /// The beta channel's class.
+        beta: String,
+    },
+}
+
+/// BOINC's stock wrapper, for projects that want it as the main program.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Wrapper {
+    /// The wrapper for Linux.
+    pub linux: Option<Place>,
+    /// The wrapper for Windows.
+    pub windows: Option<Place>,
+}
+
+impl Recipe {
+    /// Reads and checks the recipe in `folder`.
+    pub fn load(folder: &Path, platforms: &Platforms) -> Result<Self> {
+        let path = folder.join(RECIPE_FILE);
+        let recipe = Self { folder: folder.to_owned(), ..toml_file::read(&path)? };
+        recipe.check(platforms).with_context(|| path.display().to_string())?;
+        Ok(recipe)
+    }
+
+    /// The path of its file.
+    pub fn path(&self) -> PathBuf {
+        self.folder.join(RECIPE_FILE)
+    }
+
+    /// The recipe's platforms, or those of them in `wanted` if that names any.
+    pub fn platforms<'a>(
+        &self,
+        known: &'a Platforms,
+        wanted: &[String],
+    ) -> Result<Vec<&'a Platform>> {
+        let by_name = |names: &[String]| -> Result<BTreeMap<&str, &'a Platform>> {
+            let found = names.iter().map(|name| known.named(name));
+            found.map(|platform| platform.map(|p| (p.name.as_str(), p))).collect()
+        };
+        let (own, wanted) = (by_name(&self.app.platforms)?, by_name(wanted)?);
+        if let Some(name) = wanted.keys().find(|name| !own.contains_key(*name)) {
+            bail!("{} does not list `{name}`; add it to [app] platforms", self.path().display());
+        }
+        Ok(if wanted.is_empty() { own } else { wanted }.into_values().collect())
+    }
+
+    /// Each input that has a sample, and that file.
+    pub fn samples(&self) -> impl Iterator<Item = (&str, PathBuf)> {
+        let folder =
+            self.folder.join(self.workunit.sample.as_ref().map_or("sample", |folder| &folder.0));
+        let samples =
+            self.workunit.inputs.iter().map(move |name| (name.0.as_str(), folder.join(&name.0)));
+        samples.filter(|(_, path)| path.is_file())
+    }
+
+    /// The ready environment that `platform` adopts, if it does.
+    pub fn adopted(&self, platform: &Platform) -> Result<Option<PathBuf>> {
+        Ok(self.env.for_platform(platform)?.from.map(|path| self.folder.join(path.0)))
+    }
+
+    /// The names that it gives to this platform's plan class, if any.
+    pub fn class_names(&self, platform: &Platform) -> Option<&ClassNames> {
+        selected(&self.plan_classes, platform).last()
+    }
+
+    /// The stock wrapper that it names for this system, if any.
+    pub fn wrapper(&self, os: Os) -> Option<PathBuf> {
+        let path = match os {
+            Os::Linux => &self.wrapper.linux,
+            Os::Windows => &self.wrapper.windows,
+        };
+        path.as_ref().map(|path| self.folder.join(&path.0))
+    }
+
+    fn check(&self, platforms: &Platforms) -> Result<()> {
+        ensure!(!self.app.platforms.is_empty(), "[app] platforms is empty; name at least one");
+        ensure!(!self.tasks.is_empty(), "there is no [[task]]; add one with `name` and `run`");
+        ensure!(
+            self.pack.gpu_groups.as_ref().is_none_or(|starts| starts.len() <= 20),
+            "[pack] gpu_groups has more groups than there are kinds of card; list at most 20"
+        );
+        let selectors: BTreeSet<String> = platforms.iter().flat_map(Platform::selectors).collect();
+        for selector in self.env.when.keys().chain(self.plan_classes.keys()) {
+            ensure!(
+                selectors.contains(&selector.to_lowercase()),
+                "`{selector}` selects no platform. {}",
+                suggest(selector, selectors.iter().map(String::as_str))
+            );
+        }
+        for platform in self.platforms(platforms, &[])? {
+            self.env.for_platform(platform)?;
+        }
+        if let Some(sample) = &self.workunit.sample {
+            ensure!(
+                self.folder.join(&sample.0).is_dir(),
+                "[workunit] sample names `{sample}`, which is no folder"
+            );
+        }
+        let mut names = BTreeSet::new();
+        for Task { name, run, .. } in &self.tasks {
+            ensure!(names.insert(name), "two tasks are named `{name}`; rename one");
+            ensure!(!run.is_empty(), "task `{name}` has an empty `run`; name its program");
+        }
+        self.check_progress_files()?;
+        self.workunit.check()?;
+        self.resources.check()
+    }
+
+    /// BOINC's wrapper deletes a task's progress file each time that it starts the task.
+    fn check_progress_files(&self) -> Result<()> {
+        if self.wrapper.linux.is_none() && self.wrapper.windows.is_none() {
+            return Ok(());
+        }
+        for task in &self.tasks {
+            let Some(progress) = &task.fraction_done else { continue };
+            let mut precious = task.checkpoint.iter().chain(&self.workunit.inputs);
+            ensure!(
+                !precious.any(|file| file.0.eq_ignore_ascii_case(&progress.0)),
+                "task `{}` has `{progress}` as fraction_done, which BOINC's wrapper deletes, and it is \
+                 also a checkpoint or input; give the progress a file of its own",
+                task.name
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,165 @@
+//! The `[workunit]` and `[resources]` tables: what one task takes, gives and needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU32;
+
+use anyhow::{Result, ensure};
+use boincpack_boinc::server::{Limits, Templates};
+use boincpack_target::{CardRange, ComputeCapability};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::toml_file::optional_quoted;
+use crate::{Bytes, Inside, Name, Positive, Seconds, SlotFile};
+
+/// Slow hosts, and those that share a GPU, must not be cut off.
+const BOUND_OVER_ESTIMATE: f64 = 50.0;
+
+/// What a workunit takes and gives.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Workunit {
+    /// The inputs' names in the slot.
+    pub inputs: Vec<SlotFile>,
+    /// The outputs' names in the slot.
+    pub outputs: Vec<SlotFile>,
+    /// The folder of sample inputs; `sample` by default.
+    pub sample: Option<Inside>,
+    /// The largest output that is uploaded.
+    pub max_output_size: Option<Bytes>,
+    /// The floating-point operations that a task is expected to take.
+    pub fpops_estimate: Option<f64>,
+    /// The operations after which a task is aborted.
+    pub fpops_bound: Option<f64>,
+    /// How long a host has to return a task.
+    pub deadline: Option<Seconds>,
+    /// The credit for one workunit.
+    pub credit: Option<Positive>,
+    /// How many failed results a workunit may have.
+    pub max_error_results: Option<NonZeroU32>,
+    /// How many results it may have in all.
+    pub max_total_results: Option<NonZeroU32>,
+    /// How many successful results it may have without agreement.
+    pub max_success_results: Option<NonZeroU32>,
+}
+
+/// What a task needs of its host.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Resources {
+    /// The CPUs that it reserves.
+    pub cpus: Positive,
+    /// The most memory that it uses.
+    pub memory: Option<Bytes>,
+    /// The least GPU memory.
+    pub gpu_ram: Option<Bytes>,
+    /// The least GPU memory of each tier, instead of `gpu_ram`.
+    pub gpu_tiers: BTreeMap<Name, Bytes>,
+    /// The oldest card that gets work.
+    #[serde(deserialize_with = "optional_quoted")]
+    #[schemars(with = "Option<String>")]
+    pub min_compute_capability: Option<ComputeCapability>,
+    /// The newest card that gets work.
+    #[serde(deserialize_with = "optional_quoted")]
+    #[schemars(with = "Option<String>")]
+    pub max_compute_capability: Option<ComputeCapability>,
+    /// What one task writes in its slot.
+    pub slot_disk: Option<Bytes>,
+    /// The whole disk bound, instead of slot plus download plus install.
+    pub disk: Option<Bytes>,
+}
+
+impl Workunit {
+    /// The templates, with a disk bound that covers the slot alone unless `resources` gives one.
+    pub fn templates(&self, resources: &Resources) -> Templates {
+        let names = |files: &[SlotFile]| files.iter().map(SlotFile::to_string).collect();
+        let [errors, successes, total] = self.result_limits().map(Some);
+        Templates {
+            inputs: names(&self.inputs),
+            outputs: names(&self.outputs),
+            disk_bound: resources.disk.map_or(resources.slot_disk(), |size| size.0),
+            max_output_size: self.max_output_size.map_or(100_000_000, |size| size.0),
+            limits: Limits {
+                fpops_estimate: self.fpops_estimate,
+                fpops_bound: self
+                    .fpops_bound
+                    .or(self.fpops_estimate.map(|size| BOUND_OVER_ESTIMATE * size)),
+                memory_bound: resources.memory.map(|size| size.0),
+                deadline_seconds: self.deadline.map(|deadline| deadline.0.ceil() as u64),
+                max_error_results: errors,
+                max_total_results: total,
+                max_success_results: successes,
+                credit: self.credit.map(|credit| credit.0),
+            },
+        }
+    }
+
+    /// Errors, successes and all results. BOINC gives up once a count exceeds its limit, so by
+    /// default a bad workunit fails on two hosts.
+    fn result_limits(&self) -> [u32; 3] {
+        let total = self.max_total_results.map(NonZeroU32::get);
+        let errors = self.max_error_results.map_or(1, NonZeroU32::get);
+        let successes =
+            self.max_success_results.map_or(total.map_or(3, |total| total.min(3)), NonZeroU32::get);
+        [errors, successes, total.unwrap_or(errors.saturating_add(successes))]
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let mut files = BTreeSet::new();
+        for file in self.inputs.iter().chain(&self.outputs) {
+            ensure!(
+                files.insert(file.0.to_lowercase()),
+                "[workunit] names `{file}` twice; each input and output needs its own name"
+            );
+        }
+        let [errors, successes, total] = self.result_limits();
+        ensure!(
+            errors.max(successes) <= total,
+            "[workunit] allows more errors or successes than results; raise max_total_results"
+        );
+        for size in self.fpops_estimate.iter().chain(&self.fpops_bound) {
+            ensure!(
+                (1e6..1e24).contains(size),
+                "[workunit] has {size} operations; write a count such as 1e15"
+            );
+        }
+        ensure!(
+            self.fpops_bound.is_none() || self.fpops_bound > self.fpops_estimate,
+            "[workunit] fpops_bound is not above fpops_estimate, so tasks would be aborted; raise it"
+        );
+        Ok(())
+    }
+}
+
+impl Resources {
+    /// What one task may write in its slot, in bytes.
+    pub fn slot_disk(&self) -> u64 {
+        self.slot_disk.map_or(1_000_000_000, |size| size.0)
+    }
+
+    /// The cards that the app wants work sent to.
+    pub fn cards(&self) -> CardRange {
+        let lowest = self.min_compute_capability.unwrap_or(ComputeCapability::of_architecture(0));
+        CardRange { lowest, highest: self.max_compute_capability }
+    }
+
+    /// The tiers and their sizes, the smallest first.
+    pub fn tiers(&self) -> Vec<(&str, u64)> {
+        let mut tiers: Vec<_> =
+            self.gpu_tiers.iter().map(|(name, size)| (name.0.as_str(), size.0)).collect();
+        tiers.sort_by_key(|(_, size)| *size);
+        tiers
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        ensure!(
+            self.gpu_ram.is_none() || self.gpu_tiers.is_empty(),
+            "[resources] has both gpu_ram and gpu_tiers; keep one"
+        );
+        ensure!(
+            self.tiers().is_sorted_by(|a, b| a.1 < b.1),
+            "two of [resources] gpu_tiers have one size; remove one"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,100 @@
+//! Reading text as people's editors save it.
+
+use std::char::REPLACEMENT_CHARACTER;
+use std::io::{self, Read};
+use std::path::Path;
+
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+
+const LARGEST_TEXT: u64 = 32_000_000;
+
+/// Refuses a file that is far larger than any settings, without reading it all.
+pub fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    match fs_err::File::open(path)?.take(LARGEST_TEXT + 1).read_to_end(&mut bytes)? as u64 {
+        ..=LARGEST_TEXT => Ok(bytes),
+        _ => Err(io::Error::other(format!(
+            "{} is larger than {}, the limit for text; check that it is the right file",
+            path.display(),
+            crate::units::bytes(LARGEST_TEXT)
+        ))),
+    }
+}
+
+/// Reads UTF-8 or UTF-16, with or without a byte order mark, and turns line ends into LF.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    read_commented_text(path, str::to_owned)
+}
+
+/// Like [`read_text`], but a comment may be in any encoding. `without_comments` gives the rest of
+/// a text. A stray byte there is refused, as its meaning could only be guessed.
+pub fn read_commented_text(
+    path: &Path,
+    without_comments: impl FnOnce(&str) -> String,
+) -> io::Result<String> {
+    let (text, has_stray_bytes) = decode(&read_limited(path)?);
+    if !has_stray_bytes || !without_comments(&text).contains(REPLACEMENT_CHARACTER) {
+        return Ok(text);
+    }
+    let damaged = (1..).zip(text.lines()).filter_map(|(number, line)| {
+        let (before, _) = line.split_once(REPLACEMENT_CHARACTER)?;
+        let may_be_comment = before.contains('#') || before.contains("<!--");
+        Some((may_be_comment, number))
+    });
+    let (_, line) = damaged.min().unwrap_or((false, 1));
+    let advice = "this is neither UTF-8 nor UTF-16 text; save the file as UTF-8";
+    let message = format!("{}, line {line}: {advice}", path.display());
+    Err(io::Error::new(io::ErrorKind::InvalidData, message))
+}
+
+/// For a file that another program owns, where a stray byte must not stop us.
+pub fn decode_lossy(bytes: &[u8]) -> String {
+    decode(bytes).0
+}
+
+/// Also says whether any byte had to be replaced.
+fn decode(bytes: &[u8]) -> (String, bool) {
+    // A line that another program appended can leave half a UTF-16 unit at the end.
+    let whole_units = &bytes[..bytes.len() / 2 * 2];
+    let (text, _, has_stray_bytes) = match bytes {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => UTF_16LE.decode(whole_units),
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => UTF_16BE.decode(whole_units),
+        _ => UTF_8.decode(bytes),
+    };
+    (text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"), has_stray_bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_usual_encoding_reads_the_same() {
+        let wide = |text: &str, unit: fn(u16) -> [u8; 2]| -> Vec<u8> {
+            text.encode_utf16().flat_map(unit).collect()
+        };
+        for bytes in [
+            b"a = '\xc3\xa9'\nb\n".to_vec(),
+            b"\xef\xbb\xbfa = '\xc3\xa9'\r\nb\r\n".to_vec(),
+            wide("\u{feff}a = 'é'\r\nb\r\n", u16::to_le_bytes),
+            wide("\u{feff}a = 'é'\nb\n", u16::to_be_bytes),
+            wide("a = 'é'\rb\r", u16::to_le_bytes),
+            [wide("a = 'é'\nb\n", u16::to_le_bytes), b"\n".to_vec()].concat(),
+        ] {
+            assert_eq!(decode(&bytes), ("a = 'é'\nb\n".to_owned(), false));
+        }
+    }
+
+    #[test]
+    fn a_stray_byte_passes_in_a_comment_and_is_refused_at_its_line_in_a_value() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let read = |bytes: &[u8]| {
+            std::fs::write(file.path(), bytes).unwrap();
+            let values = |text: &str| text.lines().filter(|line| !line.starts_with('#')).collect();
+            read_commented_text(file.path(), values).map_err(|error| error.to_string())
+        };
+        assert!(read(b"# caf\xe9\nvalue\n").unwrap().ends_with("\nvalue\n"));
+        assert!(read(b"# caf\xe9\ncaf\xe9\n").unwrap_err().contains("line 2:"));
+        assert_eq!(read("\u{fffd}".as_bytes()).unwrap(), "\u{fffd}");
+    }
+}

@@ -1,0 +1,61 @@
+//! Making the GPU code in CUDA DLLs read-only, so that it stops using up Windows' page file.
+
+use std::io;
+
+use anyhow::{Context, Result};
+use boincpack_analysis::Analysis;
+use boincpack_binaries::cuda_patch::{self, HeaderPatch, Patch};
+use boincpack_pack::Digest;
+use boincpack_recipe::PatchDlls;
+use boincpack_tree::{Content, Edit, HostEdit, Item, Node, Root, Tree};
+use serde::{Deserialize, Serialize};
+
+/// A DLL that was patched.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Patched {
+    /// Its path in the environment, or from `$APP`.
+    pub path: String,
+    /// Its hash as its package has it.
+    pub original_sha256: Digest,
+    /// Its hash on a host.
+    pub patched_sha256: Digest,
+}
+
+pub fn apply(
+    tree: &mut Tree,
+    root: Root,
+    analysis: &Analysis,
+    when: PatchDlls,
+) -> Result<Vec<Patched>> {
+    let mut patched = Vec::new();
+    for (path, binary) in &analysis.binaries {
+        if when == PatchDlls::Off || path.root != root || !cuda_patch::is_candidate(path.name()) {
+            continue;
+        }
+        let (Some(headers), Some(Node { owner, item: Item::File(file) })) =
+            (binary.dll_patch.clone().transpose(), tree.nodes.get_mut(path.inside.as_str()))
+        else {
+            continue;
+        };
+        // The result gets a hash of its own, behind which damage to the original would hide.
+        file.content.check()?;
+        let headers = headers.with_context(|| {
+            format!("cannot patch {} of {owner}; exclude or replace it", path.inside)
+        })?;
+        let (edit, original_sha256) = (edit_for(headers, &file.content)?, file.content.sha256);
+        let patched_sha256 = if when == PatchDlls::Host {
+            file.host_edits.insert(HostEdit::new(&file.content, edit)?).sha256
+        } else {
+            file.content = Content::edited(std::slice::from_ref(&file.content), edit)?;
+            file.content.sha256
+        };
+        let path = if root == Root::Env { path.inside.clone() } else { path.to_string() };
+        patched.push(Patched { path, original_sha256, patched_sha256 });
+    }
+    Ok(patched)
+}
+
+pub fn edit_for(headers: HeaderPatch, original: &Content) -> io::Result<Edit> {
+    let Patch { writes, len } = headers.with_checksum(original.open()?)?;
+    Ok(Edit::overwriting(writes, len))
+}

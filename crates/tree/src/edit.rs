@@ -1,0 +1,86 @@
+//! The one way in which shipped bytes are changed: a list of what the new file is made of.
+
+use std::ops::Range;
+
+use boincpack_pack::Extent;
+use serde::Serialize;
+
+/// A stretch of an edited file.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub enum Segment {
+    /// Bytes that are taken as they are.
+    Kept {
+        /// Which of the edit's sources they come from.
+        source: usize,
+        /// Where they lie in it.
+        range: Range<u64>,
+    },
+    /// New bytes.
+    Literal(Vec<u8>),
+    /// This many zeros, which need no disk on a host.
+    Zeros(u64),
+}
+
+impl Segment {
+    /// A range of the first source, which is the only one in most edits.
+    pub fn kept(range: Range<u64>) -> Self {
+        Self::Kept { source: 0, range }
+    }
+
+    /// Its length in bytes.
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Kept { range, .. } => range.end - range.start,
+            Self::Literal(bytes) => bytes.len() as u64,
+            Self::Zeros(len) => *len,
+        }
+    }
+}
+
+/// A new file, as segments in order. [`Content::edited`](crate::Content::edited) applies it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Edit(pub Vec<Segment>);
+
+impl Edit {
+    /// Writes bytes over a file at these offsets, which are in order and apart, and ends it at `len`.
+    pub fn overwriting(writes: Vec<(u64, Vec<u8>)>, len: u64) -> Self {
+        let (mut segments, mut position) = (Vec::new(), 0);
+        for (offset, bytes) in writes {
+            segments.push(Segment::kept(position..offset.max(position)));
+            position = offset + bytes.len() as u64;
+            segments.push(Segment::Literal(bytes));
+        }
+        segments.push(Segment::kept(position..len.max(position)));
+        segments.retain(|segment| segment.size() > 0);
+        Self(segments)
+    }
+
+    /// How a pack's listing describes the new file, given the extents that hold each source.
+    pub fn extents(&self, of_sources: &[Vec<Extent>]) -> Vec<Extent> {
+        let mut extents = Vec::new();
+        for segment in &self.0 {
+            match segment {
+                Segment::Literal(bytes) => extents.push(Extent::Literal(bytes.clone())),
+                Segment::Zeros(len) => extents.push(Extent::Hole(*len)),
+                Segment::Kept { source, range } => {
+                    extents.extend(slices(&of_sources[*source], range))
+                }
+            }
+        }
+        extents
+    }
+}
+
+/// The parts of `extents` that lie within `range` of the file that they make.
+fn slices(extents: &[Extent], range: &Range<u64>) -> Vec<Extent> {
+    let (mut slices, mut start) = (Vec::new(), 0);
+    for extent in extents {
+        let end = start + extent.size();
+        let (from, to) = (start.max(range.start), end.min(range.end));
+        if from < to {
+            slices.push(extent.slice(from - start, to - from));
+        }
+        start = end;
+    }
+    slices
+}

@@ -1,0 +1,41 @@
+//! What a trial run found and measured in one cell.
+
+use boincpack_checks::Finding;
+use serde::Serialize;
+
+use std::collections::BTreeMap;
+
+/// The report of each cell that was considered, by its name.
+pub type TrialReports = BTreeMap<String, TrialReport>;
+
+/// What the trial run of one cell found and measured.
+#[derive(Default, Serialize)]
+pub struct TrialReport {
+    /// What is wrong, or why the run was skipped.
+    pub findings: Vec<Finding>,
+    /// Whether the job really ran.
+    pub was_tried: bool,
+    /// Empty unless the job succeeded.
+    pub tasks: Vec<Usage>,
+    /// Lines for the recipe.
+    pub suggestion: String,
+}
+
+/// What one task used.
+#[derive(Clone, Default, Serialize)]
+pub struct Usage {
+    /// The task's name.
+    pub task: String,
+    /// How long it ran.
+    pub seconds: f64,
+    /// On average.
+    pub cpus: f64,
+    /// The most memory that its processes held together.
+    pub peak_memory: u64,
+    /// Absent where there is no `nvidia-smi`, or the task used no card.
+    pub peak_gpu_memory: Option<u64>,
+    /// The most that the slot held.
+    pub peak_slot_size: u64,
+    /// The longest time for which the progress figure stood still.
+    pub longest_stall: f64,
+}

@@ -1,0 +1,206 @@
+//! Deciding whether a cell can be tried, and running its job.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use boincpack_cache::Builder;
+use boincpack_checks::python::Scripts;
+use boincpack_checks::{Finding, FindingKind};
+use boincpack_launcher::events::EVENTS_FILE;
+use boincpack_recipe::RECIPE_FILE;
+use boincpack_release::Manifest;
+use boincpack_support::files::unless_missing;
+use boincpack_support::text::last_lines;
+use boincpack_target::Os;
+use boincpack_tree::Root;
+
+use super::judge;
+use crate::stand_in::{StandInHost, StandInSlot};
+use crate::trial::records::LauncherRecords;
+use crate::trial::usage::UsageSampler;
+use crate::wine::Wine;
+use crate::{Offer, TrialReport, TrialReports, TrialWorkunit, scheduling};
+
+const POLL: Duration = Duration::from_millis(250);
+
+/// Tries each cell of a release, by name, with `given` in the place of some sample inputs.
+pub fn run_trials(
+    builder: Builder,
+    release: &Path,
+    given: &[(String, PathBuf)],
+) -> Result<TrialReports> {
+    let manifest = Manifest::read(release)?;
+    let mut reports = BTreeMap::new();
+    for cells in manifest.cells_by_platform() {
+        // A platform's tiers share one install.
+        let host = builder.cache.scratch()?;
+        // Of its groups, only the builder's own could run on the builder's card.
+        let card = scheduling::likely_card(cells);
+        for name in cells
+            .iter()
+            .filter(|cell| scheduling::best([*cell], card).is_some())
+            .map(|cell| cell.name())
+        {
+            let trial = CellTrial {
+                builder,
+                manifest: &manifest,
+                offer: Offer::open(release, &name)?,
+                host: host.path(),
+            };
+            let mut report =
+                trial.judge_cell(given).with_context(|| format!("cannot try {name}"))?;
+            report.findings = manifest.waivers.apply(report.findings);
+            reports.insert(name, report);
+        }
+    }
+    Ok(reports)
+}
+
+struct JobFailure {
+    cause: String,
+    fix: &'static str,
+}
+
+struct CellTrial<'a> {
+    builder: Builder<'a>,
+    manifest: &'a Manifest,
+    offer: Offer,
+    host: &'a Path,
+}
+
+impl CellTrial<'_> {
+    fn judge_cell(&self, given: &[(String, PathBuf)]) -> Result<TrialReport> {
+        let workunit = self.offer.workunit(given);
+        let workunit = if given.is_empty() { workunit } else { Ok(workunit?) };
+        let mut findings = match &workunit {
+            Ok(workunit) if !given.is_empty() => self.read_scripts(workunit)?,
+            _ => Vec::new(),
+        };
+        let skipped = |why: &str, fix: &str| {
+            FindingKind::Trial.warning(
+                RECIPE_FILE,
+                format!("the trial run was skipped: {why}"),
+                fix,
+            )
+        };
+        let is_for_windows = self.offer.cell.os == Os::Windows;
+        match workunit {
+            _ if findings.iter().any(Finding::is_error) => {}
+            _ if given.is_empty() && self.manifest.waivers.covers_all(FindingKind::Trial) => {
+                findings.push(skipped("it is waived", "remove the waiver"));
+            }
+            _ if !cfg!(all(target_os = "linux", target_arch = "x86_64")) => {
+                findings.push(skipped("it needs x86-64 Linux", "build there"));
+            }
+            _ if is_for_windows && !crate::is_installed("wine") => {
+                findings.push(skipped("Wine is not installed", "install wine and wine64"));
+            }
+            _ if scheduling::own_card()
+                .is_some_and(|card| scheduling::best([&self.offer.cell], card).is_none()) =>
+            {
+                findings.push(skipped(
+                    "the builder's card is not one for this cell",
+                    "build on another machine",
+                ));
+            }
+            Err(_) => findings
+                .push(skipped("an input has no sample", "put one in the recipe's sample folder")),
+            Ok(workunit) => {
+                let wine = is_for_windows.then(|| Wine::prepare(self.builder)).transpose()?;
+                let mut report =
+                    self.run_job(StandInHost { data_dir: self.host.to_owned(), wine }, workunit)?;
+                report.findings.extend(findings);
+                return Ok(report);
+            }
+        }
+        Ok(TrialReport { findings, ..TrialReport::default() })
+    }
+
+    /// A batch's own scripts, which the release's checks have not seen.
+    fn read_scripts(&self, workunit: &TrialWorkunit) -> Result<Vec<Finding>> {
+        let (version, Some(path)) = (&self.offer.version, &self.offer.cell.python) else {
+            return Ok(Vec::new());
+        };
+        let scripts = workunit.inputs.iter().filter(|(name, _)| name.ends_with(".py"));
+        let sources = scripts.map(|(name, file)| Ok((Root::Slot.join(name), fs_err::read(file)?)));
+        let (sources, shipped) = (sources.collect::<Result<_>>()?, version.paths()?);
+        let (target, job) = (self.offer.cell.target(), &version.index.job);
+        Scripts { path, target, job, shipped, sources, listed: &[] }.check(self.builder, None)
+    }
+
+    fn run_job(&self, host: StandInHost, workunit: TrialWorkunit) -> Result<TrialReport> {
+        self.builder.reporter.step(&format!("Trying {}", self.offer.cell.name()), 0);
+        host.download(&self.offer)?;
+        let workunit =
+            TrialWorkunit { arguments: self.manifest.trial.arguments.clone(), ..workunit };
+        let slot = host.slot(0, &self.offer, &workunit)?;
+        fs_err::write(slot.folder.join(EVENTS_FILE), "")?;
+        let mut sampler = UsageSampler::new(&slot.folder)?;
+        let failure = self.watch(&slot, &mut sampler)?;
+        let (log, tasks) = (slot.stderr(), sampler.finish());
+        let mut report = TrialReport { was_tried: true, ..TrialReport::default() };
+        let gap = log.lines().find(|line| line.contains("unimplemented function"));
+        if let (Some(gap), Some(_), Os::Windows) = (gap, &failure, self.offer.cell.os) {
+            let cause = format!("the trial run was cut short by a gap in Wine: {gap}");
+            report.findings.push(FindingKind::Trial.warning(
+                RECIPE_FILE,
+                cause,
+                "use a newer Wine, or try it on Windows",
+            ));
+            report.was_tried = false;
+        } else if let Some(JobFailure { cause, fix }) = failure {
+            let cause = format!("{cause}. Its log ends:\n{}", last_lines(log.as_bytes(), 25));
+            report.findings.push(FindingKind::Trial.error(RECIPE_FILE, cause, fix));
+        } else {
+            let is_shortened = self.manifest.trial.is_shortened
+                || LauncherRecords::of(&slot).has_reached_time_limit;
+            report.findings = judge::outputs(self.manifest, &slot.folder);
+            report.findings.extend(judge::usage(self.manifest, &self.offer.cell, &tasks));
+            report.suggestion = judge::suggestion(&tasks, is_shortened);
+            report.tasks = tasks;
+        }
+        unless_missing(fs_err::remove_dir_all(&slot.folder))?;
+        Ok(report)
+    }
+
+    /// Runs the job to its end.
+    fn watch(&self, slot: &StandInSlot, sampler: &mut UsageSampler) -> Result<Option<JobFailure>> {
+        /// Installing is not the job's doing, and has a limit of its own.
+        const LONGEST_INSTALL: f64 = 3600.0;
+        let (limit, started) = (self.manifest.trial.time_limit, Instant::now());
+        let mut task = slot.start()?;
+        let status = loop {
+            let exit = task.poll()?;
+            sampler.sample(
+                &LauncherRecords::of(slot).started_tasks,
+                task.reports.last().map(|report| report.fraction_done),
+            );
+            if let Some(status) = exit {
+                break status;
+            }
+            if sampler.task_seconds() > limit
+                || started.elapsed().as_secs_f64() > limit + LONGEST_INSTALL
+            {
+                let fix = "shorten it with [check] arguments or smaller samples, or raise [check] time_limit";
+                return Ok(Some(JobFailure {
+                    cause: format!("the job had not finished after {limit} s"),
+                    fix,
+                }));
+            }
+            std::thread::sleep(POLL);
+        };
+        Ok(match slot.postponement() {
+            Some(reason) => Some(JobFailure {
+                cause: format!("the job was postponed: {reason}"),
+                fix: "mend that on the builder",
+            }),
+            None if slot.has_succeeded(status) => None,
+            None => Some(JobFailure {
+                cause: format!("the job failed with exit status {status}"),
+                fix: "mend what the log shows",
+            }),
+        })
+    }
+}

@@ -1,0 +1,148 @@
+//! Comparing what a trial measured with what the recipe declares.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use boincpack_checks::{Finding, FindingKind};
+use boincpack_recipe::RECIPE_FILE;
+use boincpack_release::{Cell, Manifest};
+use boincpack_support::units::bytes;
+
+use crate::Usage;
+
+/// What `create_work` assumes.
+const BOINCS_MEMORY_BOUND: u64 = 500_000_000;
+/// In a shorter task, starting up outweighs the work.
+const SHORTEST_JUDGED: f64 = 2.0;
+const SHORTEST_STALL: f64 = 5.0;
+
+pub fn outputs(manifest: &Manifest, slot: &Path) -> Vec<Finding> {
+    let limit = manifest.workunit.max_output_size;
+    // The launcher has failed the job if one is missing.
+    let judge = |name: &String| {
+        let size = std::fs::metadata(slot.join(name)).ok()?.len();
+        let cause = format!("it has {}, and BOINC refuses more than {}", bytes(size), bytes(limit));
+        (size > limit)
+            .then(|| FindingKind::OutputSize.error(name, cause, "raise [workunit] max_output_size"))
+    };
+    manifest.workunit.outputs.iter().filter_map(judge).collect()
+}
+
+pub fn usage(manifest: &Manifest, cell: &Cell, tasks: &[Usage]) -> Vec<Finding> {
+    let total: f64 = tasks.iter().map(|task| task.seconds).sum();
+    let (cpus, memory) = (cell.needs.cpus, manifest.workunit.limits.memory_bound);
+    let gpu_memory = cell.needs.gpu.as_ref().and_then(|gpu| gpu.ram_mib).map(|size| size << 20);
+    let mut findings = Vec::new();
+    for usage in tasks {
+        let task = &usage.task;
+        if usage.seconds >= SHORTEST_JUDGED && usage.cpus > 1.25 * cpus + 0.25 {
+            let cause = format!("task `{task}` used {:.1} CPUs, and reserves {cpus}", usage.cpus);
+            let fix = format!(
+                "set [resources] cpus = {}, or keep to BOINCPACK_THREADS",
+                whole_cpus(usage)
+            );
+            findings.push(FindingKind::Cpus.error(RECIPE_FILE, cause, fix));
+        }
+        for (kind, key, used, declared, assumed) in [
+            (FindingKind::Memory, "memory", usage.peak_memory, memory, BOINCS_MEMORY_BOUND),
+            (FindingKind::GpuMemory, "gpu_ram", usage.peak_gpu_memory.unwrap_or(0), gpu_memory, 0),
+            (
+                FindingKind::SlotDisk,
+                "slot_disk",
+                usage.peak_slot_size,
+                Some(manifest.trial.slot_disk),
+                0,
+            ),
+        ] {
+            let stated = declared.unwrap_or(assumed);
+            if used > stated {
+                let cause = format!(
+                    "task `{task}` used {}, and hosts with {} get it",
+                    bytes(used),
+                    bytes(stated)
+                );
+                let fix = format!("set [resources] {key} = {}", with_margin(used));
+                findings.push(kind.error(RECIPE_FILE, cause, fix).fatal_if(declared.is_some()));
+            }
+        }
+        if usage.longest_stall > SHORTEST_STALL.max(total / 2.0) {
+            let cause = format!(
+                "in task `{task}`, progress stood still for {:.0} of the job's {total:.0} s",
+                usage.longest_stall
+            );
+            findings.push(FindingKind::Progress.warning(
+                RECIPE_FILE,
+                cause,
+                "have it write its fraction_done file, or give expected_duration",
+            ));
+        }
+    }
+    findings
+}
+
+fn whole_cpus(usage: &Usage) -> f64 {
+    (usage.cpus - 0.25).ceil().max(1.0)
+}
+
+fn with_margin(size: u64) -> String {
+    format!("\"{} MB\"", (size + size / 4).div_ceil(10_000_000).max(1) * 10)
+}
+
+/// Lines to paste into the recipe.
+pub fn suggestion(tasks: &[Usage], is_shortened: bool) -> String {
+    let total: f64 = tasks.iter().map(|task| task.seconds).sum();
+    let mut text = String::new();
+    if is_shortened {
+        text += "# No weights: this run was shorter than a real job.\n";
+    }
+    for Usage { task, seconds, .. } in tasks.iter().filter(|_| !is_shortened) {
+        let _ = writeln!(text, "weight = {:.0}  # task {task}", (100.0 * seconds / total).max(1.0));
+    }
+    let judged = tasks.iter().filter(|task| task.seconds >= SHORTEST_JUDGED);
+    let _ = writeln!(text, "[resources]\ncpus = {}", judged.map(whole_cpus).fold(1.0, f64::max));
+    let most = |size: fn(&Usage) -> Option<u64>| tasks.iter().filter_map(size).max();
+    for (key, size) in [
+        ("memory", most(|task| Some(task.peak_memory))),
+        ("gpu_ram", most(|task| task.peak_gpu_memory)),
+        ("slot_disk", most(|task| Some(task.peak_slot_size))),
+    ] {
+        text.extend(size.map(|size| format!("{key} = {}\n", with_margin(size))));
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn task(seconds: f64, cpus: f64, peak_memory: u64) -> Usage {
+        Usage { task: "t".to_owned(), seconds, cpus, peak_memory, ..Usage::default() }
+    }
+
+    #[test]
+    fn using_more_than_is_declared_is_an_error_and_more_than_is_assumed_a_warning() {
+        let json = include_str!("../../../../tests/fixtures/format-1/release/release.json");
+        let mut manifest = Manifest::parse("release.json", json).unwrap();
+        manifest.cells[0].needs.cpus = 1.0;
+        let mut judge = |memory_bound, task: Usage| {
+            manifest.workunit.limits.memory_bound = memory_bound;
+            let findings = usage(&manifest, &manifest.cells[0], &[task]);
+            Vec::from_iter(findings.iter().map(|finding| (finding.name, finding.is_error())))
+        };
+        assert_eq!(judge(None, task(10.0, 1.4, 400_000_000)), []);
+        assert_eq!(judge(None, task(1.0, 4.0, 0)), []);
+        assert_eq!(judge(None, task(10.0, 2.0, 0)), [(FindingKind::Cpus, true)]);
+        assert_eq!(judge(None, task(10.0, 1.0, 600_000_000)), [(FindingKind::Memory, false)]);
+        assert_eq!(judge(Some(100), task(10.0, 1.0, 101)), [(FindingKind::Memory, true)]);
+    }
+
+    #[test]
+    fn weights_follow_the_time_unless_the_run_was_shortened() {
+        let tasks = [task(30.0, 2.1, 80_000_000), task(10.0, 1.0, 0)];
+        let lines = suggestion(&tasks, false);
+        for expected in ["weight = 75", "weight = 25", "cpus = 2", "memory = \"100 MB\""] {
+            assert!(lines.contains(expected), "{lines}");
+        }
+        assert!(!suggestion(&tasks, true).contains("weight ="));
+    }
+}

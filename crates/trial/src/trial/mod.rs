@@ -1,0 +1,8 @@
+//! A release's trial run: the real job, through the real launcher, measured.
+
+mod cell;
+mod judge;
+mod records;
+mod usage;
+
+pub use cell::run_trials;

@@ -1,0 +1,90 @@
+//! `try`: one task on each platform of a release.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use boincpack_cache::Builder;
+use boincpack_release::Manifest;
+use boincpack_target::ComputeCapability;
+
+use crate::{Offer, TrialWorkunit, TryOutcome, TryRun, scheduling};
+
+/// What to try, and how.
+pub struct TryRequest<'a> {
+    /// The release's folder.
+    pub release: &'a Path,
+    /// The names of platforms or cells. None means all.
+    pub platforms: &'a [String],
+    /// Inputs in the place of their samples, by name.
+    pub inputs: &'a [(String, PathBuf)],
+    /// The workunit's command line.
+    pub arguments: &'a [String],
+    /// The stub card, if it is not to be a usual one.
+    pub card: Option<ComputeCapability>,
+    /// Where to keep each host's data directory and the outputs.
+    pub keep: Option<&'a Path>,
+    /// How long each platform may take.
+    pub time_limit: Duration,
+}
+
+/// Tries each platform, and goes on past one that cannot be run.
+pub fn try_release(builder: Builder, request: &TryRequest) -> Result<Vec<Result<TryOutcome>>> {
+    let platforms = if request.platforms.is_empty() {
+        all_platforms(request)?
+    } else {
+        request.platforms.to_vec()
+    };
+    builder.cache.clear_scratch_if_alone()?;
+    let kept = match request.keep {
+        Some(folder) => std::path::absolute(folder)?,
+        None => tempfile::Builder::new().prefix("boincpack-try-").tempdir()?.keep(),
+    };
+    let outcomes = platforms.iter().map(|platform| {
+        let outcome =
+            builder.stage("try", Some(platform), || try_cell(builder, request, platform, &kept));
+        outcome.with_context(|| format!("cannot try {platform}"))
+    });
+    let outcomes = outcomes.collect();
+    // Goes only if no task left an output in it.
+    let _ = std::fs::remove_dir(&kept);
+    Ok(outcomes)
+}
+
+/// With a card, only the one that the scheduler would choose on each system.
+fn all_platforms(request: &TryRequest) -> Result<Vec<String>> {
+    let cells = Manifest::read(request.release)?.cells;
+    let chosen = cells.iter().filter(|cell| {
+        let rivals = cells.iter().filter(|rival| rival.boinc_platform == cell.boinc_platform);
+        request.card.is_none_or(|card| {
+            scheduling::best(rivals, card).is_some_and(|best| best.folder == cell.folder)
+        })
+    });
+    let mut platforms: Vec<String> = chosen.map(|cell| cell.platform.clone()).collect();
+    platforms.dedup();
+    ensure!(
+        !platforms.is_empty(),
+        "no class of this release admits that card, so it would get no work"
+    );
+    Ok(platforms)
+}
+
+fn try_cell(
+    builder: Builder,
+    request: &TryRequest,
+    platform: &str,
+    kept: &Path,
+) -> Result<TryOutcome> {
+    let offer = Offer::for_card(request.release, platform, request.card)?;
+    let workunit =
+        TrialWorkunit { arguments: request.arguments.to_vec(), ..offer.workunit(request.inputs)? };
+    let folder = kept.join(platform.to_lowercase().replace('/', "-"));
+    ensure!(!folder.exists(), "{} exists; remove it, or give another --keep", folder.display());
+    let time_limit = request.time_limit;
+    // What an interrupted run leaves in the cache, the next one clears.
+    let scratch = builder.cache.scratch()?;
+    let host =
+        &if request.keep.is_some() { folder.join("host") } else { scratch.path().to_owned() };
+    let outputs = &folder.join("outputs");
+    TryRun { builder, offer: &offer, workunit: &workunit, host, outputs, time_limit }.run()
+}
