@@ -219,6 +219,8 @@ fn a_comment_may_be_in_latin_1_and_a_value_may_not() {
     let recipe = sandbox.read("r/recipe.toml");
     sandbox.write("r/recipe.toml", in_latin_1(&format!("# caf?\n{recipe}")));
     sandbox.ok("lock r");
+    sandbox.write("r/recipe.toml", in_latin_1("# caf?\n[app]\nname = 'open"));
+    sandbox.fails("lock r", &["recipe.toml, line 3"]);
     sandbox.write("r/recipe.toml", in_latin_1(&recipe.replace("made-up", "# caf?")));
     sandbox.fails("lock r", &["recipe.toml, line", "save the file as UTF-8"]);
 }

@@ -35,13 +35,13 @@ pub struct Coverage {
     /// Whether the app cannot work without its code.
     pub is_main: bool,
     /// For each card that the class admits.
-    pub cards: Vec<(ComputeCapability, Service)>,
+    pub cards: Vec<(ComputeCapability, CardSupport)>,
 }
 
 /// How a library serves one card, from the worst to the best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Service {
+pub enum CardSupport {
     /// It has nothing that the card can run.
     None,
     /// The driver must compile it first, which can take minutes.
@@ -70,21 +70,22 @@ impl GpuLibrary {
         judged.collect()
     }
 
+    /// How it serves each card that `needs` admits.
     /// Many containers are for one architecture alone, so any that serves the card counts.
     pub fn coverage(&self, needs: &GpuNeeds) -> Coverage {
-        let service = |card: ComputeCapability| {
+        let support = |card: ComputeCapability| {
             let chosen =
                 self.containers.iter().flat_map(|container| container.choice(card.architecture()));
-            let services = chosen.map(|entry| match entry.code {
+            let supports = chosen.map(|entry| match entry.code {
                 Code::Ptx { version } if toolkit_of(version) <= needs.min_cuda_version => {
-                    Service::Ptx
+                    CardSupport::Ptx
                 }
-                Code::Cubin => Service::Code,
-                _ => Service::None,
+                Code::Cubin => CardSupport::Code,
+                _ => CardSupport::None,
             });
-            (card, services.max().unwrap_or(Service::None))
+            (card, supports.max().unwrap_or(CardSupport::None))
         };
-        let cards = needs.cards.known_cards().map(service).collect();
+        let cards = needs.cards.known_cards().map(support).collect();
         Coverage { library: self.path.to_string(), size: self.size(), is_main: self.is_main, cards }
     }
 }

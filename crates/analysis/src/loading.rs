@@ -52,18 +52,16 @@ impl Loaded {
         let python = if os == Os::Linux { "bin/python" } else { "python.exe" };
         let python = host.open(&Root::Env.join(python));
         let programs = subject.job.tasks.iter().filter_map(|task| host.open_written(&task.run[0]));
-        for program in programs.chain(python) {
+        for program in programs {
             loader.load(program, &mut LoadingProcess::default());
         }
         if let Some(python) = python {
-            // What Python itself lacks has been noted above.
-            let (mut started, noted) = (LoadingProcess::default(), loader.loaded.missing.len());
-            loader.load(python, &mut started);
-            loader.loaded.missing.truncate(noted);
+            let mut python_process = LoadingProcess::default();
+            loader.load(python, &mut python_process);
             let optional = matcher(OPTIONAL, os)?;
             let modules = host.files().filter(|file| is_python_module(file.path, os));
             for module in modules.filter(|module| !optional.is_match(&module.path.inside)) {
-                loader.load(module, &mut started.clone());
+                loader.load(module, &mut python_process.clone());
             }
         }
         let mut loaded = loader.loaded;

@@ -18,6 +18,7 @@ use boincpack_release::keys::SigningKey;
 use boincpack_release::{Cell, Channel, Manifest, VersionDir, diff};
 use boincpack_support::files::{symlink, unless_missing};
 use boincpack_target::ComputeCapability;
+use boincpack_tree::{HostPath, Root};
 
 use crate::BenchOptions;
 use crate::measure::{self, Cost, StartTimes, disk_use, kept_or_timed, timed};
@@ -228,9 +229,9 @@ impl<'a> Bench<'a> {
         let (folder, index) = (self.scratch.join("environment"), &whole.version.index);
         whole.version.unpack(&index.environment, &folder, self.builder.reporter)?;
         let mut probe = index.job.tasks[0].run.clone();
-        probe[0] = probe[0]
-            .strip_prefix("$ENV/")
-            .map(str::to_owned)
+        probe[0] = HostPath::parse(&probe[0])
+            .filter(|program| program.root == Root::Env)
+            .map(|program| program.inside)
             .context("bench needs a first task whose program is in the environment")?;
         let contents = whole.manifest.cells[0].packages.iter().map(|package| package.contents);
         Ok(Unpacked { folder, id: Digest::of_json(&Vec::from_iter(contents)), probe })

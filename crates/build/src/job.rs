@@ -101,14 +101,17 @@ fn program(written: &str, environment: &Environment, os: Os) -> Option<HostPath>
     };
     // Python has no `python3` on Windows.
     let name = if (os, name) == (Os::Windows, "python3") { "python" } else { name };
-    let suffixes: &[&str] = if os == Os::Windows { &[".exe", ".bat", ".cmd", ""] } else { &[""] };
+    let suffixes: &[&str] = if os == Os::Windows { &[".exe", ".bat", ".cmd"] } else { &[] };
     let mut candidates = folders.iter().flat_map(|folder| {
-        suffixes.iter().map(move |suffix| root.join(folder).join(&format!("{name}{suffix}")))
+        suffixes
+            .iter()
+            .chain(&[""])
+            .map(move |suffix| root.join(folder).join(&format!("{name}{suffix}")))
     });
     let can_run =
         |path: &HostPath| match (tree.nodes.get(path.inside.as_str()).map(|node| &node.item), os) {
             (Some(Item::File(_)), Os::Windows) => {
-                suffixes[..3].iter().any(|suffix| path.inside.to_lowercase().ends_with(suffix))
+                suffixes.iter().any(|suffix| path.inside.to_lowercase().ends_with(suffix))
             }
             (Some(Item::File(file)), Os::Linux) => file.executable,
             (found, _) => matches!(found, Some(Item::Symlink(_))),

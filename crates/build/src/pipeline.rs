@@ -19,7 +19,8 @@ pub struct Outcome {
     pub report: CheckReport,
 }
 
-/// Carries out a plan. It starts over if it meets a damaged entry in the cache.
+/// Carries out a plan, which [`Plan::new`] has made by the first stage, `lock`.
+/// It starts over if it meets a damaged entry in the cache.
 pub fn release(builder: Builder, plan: &Plan, options: &BuildOptions) -> Result<Outcome> {
     builder.cache.recovering(|| run_stages(builder, plan, options))
 }
@@ -39,9 +40,9 @@ fn run_stages(builder: Builder, plan: &Plan, options: &BuildOptions) -> Result<O
         let analysis = stage.run("analyse", || Analysis::of(&subject, builder.reporter))?;
         let findings = stage
             .run("check", || checking::run(builder, plan, planned, &subject, &analysis, options))?;
-        let edits = planned.transform_settings(recipe);
+        let settings = planned.transform_settings(recipe);
         let transformed =
-            stage.run("transform", || transform(builder, environment, &analysis, &edits))?;
+            stage.run("transform", || transform(builder, environment, &analysis, &settings))?;
         prepared.push(PreparedPlatform::new(planned, job, analysis, transformed, findings));
     }
     let mut report = checking::report(plan, &mut prepared, options);
@@ -63,6 +64,7 @@ fn run_stages(builder: Builder, plan: &Plan, options: &BuildOptions) -> Result<O
 
     let samples = plan.read_samples()?;
     if options.checks {
+        // A trial needs a whole release. The files that describe it are written again with its result.
         project_files::write(&staging, &mut manifest, &samples)?;
         manifest.write(&staging)?;
         let trials =

@@ -234,7 +234,7 @@ impl PlannedCell<'_> {
 }
 
 impl<'a> PlannedPlatform<'a> {
-    /// The groups that GPU code is split for, which every tier shares. None if it is not split.
+    /// The groups that GPU code is split for, which every tier shares. Empty if it is not split.
     pub fn groups(self) -> Vec<CardRange> {
         let first_tier = self.cells.iter().filter(|cell| cell.tier == self.cells[0].tier);
         first_tier.filter_map(PlannedCell::split_cards).collect()

@@ -55,6 +55,7 @@ pub fn foresee_version(builder: Builder, plan: &Plan, options: &BuildOptions) ->
     let scratch = builder.cache.scratch()?;
     let built =
         release(builder, plan, &BuildOptions { out: scratch.path(), checks: false, ..*options })?;
+    built.report.ensure_passed()?;
     Ok(built.manifest.map_or(if_new, |manifest| manifest.version))
 }
 

@@ -100,7 +100,8 @@ pub struct Finding {
     /// How much it weighs.
     pub severity: Severity,
     /// Its kind.
-    pub name: FindingKind,
+    #[serde(rename = "name")]
+    pub kind: FindingKind,
     /// The file that it is about.
     pub file: String,
     /// The line in that file, where that is known.
@@ -120,7 +121,7 @@ impl FindingKind {
         fix: impl Into<String>,
     ) -> Finding {
         let (file, cause, fix) = (file.to_string(), cause.into(), fix.into());
-        Finding { severity: Severity::Error, name: self, file, line: None, cause, fix }
+        Finding { severity: Severity::Error, kind: self, file, line: None, cause, fix }
     }
 
     /// A finding of this kind that is only reported.
@@ -154,10 +155,10 @@ impl fmt::Display for Severity {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { severity, name, file, line, cause, fix } = self;
+        let Self { severity, kind, file, line, cause, fix } = self;
         let line = line.map_or(String::new(), |line| format!(", line {line}"));
         let cause = cause.replace('\n', "\n    | ");
-        write!(f, "{severity} [{}] {file}{line}: {cause}\n    fix: {fix}", name.name())
+        write!(f, "{severity} [{}] {file}{line}: {cause}\n    fix: {fix}", kind.name())
     }
 }
 
@@ -188,8 +189,8 @@ impl Waivers {
     /// Marks the waived findings, and puts all in order, errors first.
     pub fn apply(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
         for finding in &mut findings {
-            let for_file = format!("{}:{}", finding.name.name(), finding.file);
-            if self.covers_all(finding.name) || self.0.contains_key(&for_file) {
+            let for_file = format!("{}:{}", finding.kind.name(), finding.file);
+            if self.covers_all(finding.kind) || self.0.contains_key(&for_file) {
                 finding.severity = Severity::Waived;
             }
         }

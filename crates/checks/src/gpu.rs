@@ -1,6 +1,6 @@
 //! Whether the GPU code can run on every card and driver that a plan class admits.
 
-use boincpack_analysis::{GpuLibrary, Service, Subject, toolkit_of};
+use boincpack_analysis::{CardSupport, GpuLibrary, Subject, toolkit_of};
 use boincpack_binaries::fatbin::Code;
 use boincpack_boinc::server::{GpuNeeds, PlanClass};
 use boincpack_recipe::{MajorMinor, RECIPE_FILE};
@@ -19,7 +19,7 @@ pub(crate) fn check(
     let mut findings = Vec::from_iter(newer_runtimes(subject, libraries, needs));
     for library in libraries.iter().filter(|library| library.is_main || library.is_loaded) {
         let cards = library.coverage(needs).cards.into_iter();
-        let unserved = cards.filter(|(_, service)| *service == Service::None);
+        let unserved = cards.filter(|(_, support)| *support == CardSupport::None);
         let unserved: Vec<String> = unserved.map(|(card, _)| card.to_string()).collect();
         if !unserved.is_empty() {
             let finding = FindingKind::GpuCode.error(

@@ -48,7 +48,7 @@ pub fn missing_libraries(subject: &Subject, analysis: &Analysis) -> Vec<Finding>
     loaded.missing.iter().filter(|missing| !is_preloaded(missing)).map(describe).collect()
 }
 
-/// A class that Windows shares cannot ask for any glibc.
+/// Reports a need for a newer glibc that the class does not state, as one that Windows shares cannot.
 pub fn unstated_glibc(
     subject: &Subject,
     analysis: &Analysis,

@@ -17,8 +17,9 @@ const HUGE_FILE: u64 = 96 << 20;
 const BUCKETS: u8 = 16;
 /// With the app's packs, this keeps a version well within BOINC's limit of about 390 files.
 const MOST_PACKS: usize = 160;
-/// Packages with less GPU code than this, or beyond this many, share packs, to fit BOINC's limit on files.
+/// Packages with less GPU code than this share packs, to fit BOINC's limit on files.
 const MUCH_GPU_CODE: u64 = 8 << 20;
+/// So do all but this many of the others.
 const MOST_GPU_PACKAGES_APART: usize = 12;
 
 /// What goes into one pack, and who downloads it.
@@ -47,7 +48,7 @@ struct SplitHome<'a> {
     groups: GroupSet,
 }
 
-/// A large file of the app's stands alone, so that a script change does not ship it again.
+/// The packs of the app's own files. A large file stands alone, so that a script change does not ship it again.
 pub fn divide_app(tree: &Tree) -> Vec<PlannedPack<'_>> {
     divide_with(tree, |scale, _, item| match item {
         Item::File(file) if file.content.size() >= LARGE_FILE * scale => {
@@ -57,7 +58,7 @@ pub fn divide_app(tree: &Tree) -> Vec<PlannedPack<'_>> {
     })
 }
 
-/// Each large package is a pack, so that an update downloads only the packages that have changed.
+/// The packs of an environment. Each large package has its own, so that an update downloads little.
 pub fn divide_environment(tree: &Tree) -> Vec<PlannedPack<'_>> {
     let mut sizes: HashMap<&str, u64> = HashMap::new();
     let mut holders: HashMap<Digest, BTreeSet<&str>> = HashMap::new();

@@ -8,7 +8,7 @@ use std::str::FromStr;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anyhow::{Result, anyhow};
-use boincpack_support::decoding::read_commented_text;
+use boincpack_support::decoding::{before_hash_signs, read_commented_text};
 use boincpack_support::spelling::suggest;
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer};
@@ -24,7 +24,8 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
 /// The text of a TOML file, whose comments may be in any encoding.
 pub fn read_toml_text(path: &Path) -> std::io::Result<String> {
     read_commented_text(path, |text| {
-        text.parse::<toml::Table>().map_or(text.to_owned(), |values| values.to_string())
+        text.parse::<toml::Table>()
+            .map_or_else(|_| before_hash_signs(text), |values| values.to_string())
     })
 }
 

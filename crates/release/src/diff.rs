@@ -10,7 +10,8 @@ use crate::manifest::{Cell, FINGERPRINT_FILE, Manifest, PackageSummary};
 #[derive(Serialize)]
 pub struct CellDiff {
     /// The cell's name.
-    pub platform: String,
+    #[serde(rename = "platform")]
+    pub cell: String,
     /// False for a cell that the new release dropped.
     pub is_offered: bool,
     /// What a volunteer who has the old version downloads.
@@ -36,16 +37,16 @@ pub struct PackageChange {
 
 /// Compares each cell that either release has.
 pub fn between(old: &Manifest, new: &Manifest) -> Vec<CellDiff> {
-    let platforms: BTreeSet<String> = old.cells.iter().chain(&new.cells).map(Cell::name).collect();
-    let diff = |platform: &String| {
+    let cell_names: BTreeSet<String> = old.cells.iter().chain(&new.cells).map(Cell::name).collect();
+    let diff = |cell_name: &String| {
         let [old, new] =
-            [old, new].map(|manifest| manifest.cells.iter().find(|cell| cell.name() == *platform));
+            [old, new].map(|manifest| manifest.cells.iter().find(|cell| cell.name() == *cell_name));
         let is_held = |name: &String| old.is_some_and(|old| old.files.contains_key(name));
         let files = new.iter().flat_map(|new| &new.files);
         let sizes: Vec<u64> =
             files.filter(|(name, _)| !is_held(name)).map(|(_, file)| file.size).collect();
         CellDiff {
-            platform: platform.clone(),
+            cell: cell_name.clone(),
             is_offered: new.is_some(),
             download_size: sizes.iter().sum(),
             download_files: sizes.len(),
@@ -53,7 +54,7 @@ pub fn between(old: &Manifest, new: &Manifest) -> Vec<CellDiff> {
             packages: old.zip(new).map_or(Vec::new(), |(old, new)| package_changes(old, new)),
         }
     };
-    platforms.iter().map(diff).collect()
+    cell_names.iter().map(diff).collect()
 }
 
 /// The plan classes, templates and samples that differ, which the project must install anew.

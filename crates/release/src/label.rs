@@ -71,7 +71,7 @@ impl Label {
                 cell.needs.name.clone_from(&cell.plan_class);
             }
             cell.folder = TreePath::new(labelled.folder_of(&cell)).map_err(anyhow::Error::msg)?;
-            let update = updates.iter().find(|update| update.platform == cell.name());
+            let update = updates.iter().find(|update| update.cell == cell.name());
             cell.update_size = update.map(|update| update.download_size);
             labelled.cells.push(cell);
         }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use boincpack_recipe::CondaSpec;
-use boincpack_support::decoding::read_commented_text;
+use boincpack_support::decoding::{before_hash_signs, read_commented_text};
 use yaml_rust2::parser::{Event, Parser};
 
 use crate::draft::{Draft, SourceLine};
@@ -77,7 +77,7 @@ fn values(path: &Path, text: &str) -> Result<Vec<YamlValue>> {
 pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
     let keys_and_values = |text: &str| match values(path, text) {
         Ok(values) => values.iter().map(|value| value.keys.concat() + &value.text).collect(),
-        Err(_) => text.to_owned(),
+        Err(_) => before_hash_signs(text),
     };
     let file = read_commented_text(path, keys_and_values)?;
     let (values, lines) = (values(path, &file)?, Vec::from_iter(file.lines()));

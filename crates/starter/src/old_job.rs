@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 use boincpack_boinc::job::{self, JobTask};
-use boincpack_boinc::xml::{Element, without_comments};
+use boincpack_boinc::xml::{Element, tokens, without_comments};
 use boincpack_recipe::SlotFile;
 use boincpack_support::decoding::read_commented_text;
 
@@ -28,8 +28,10 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
             path.display()
         ));
     }
-    for (task, element) in tasks.into_iter().zip(Element(&xml).children("task")) {
-        let before = &xml[..element.0.as_ptr().addr() - xml.as_ptr().addr()];
+    for (task, (place, element)) in tasks.into_iter().zip(Element(&xml).located("task")) {
+        // Notes name the line of the first thing within the task.
+        let first_within = tokens(&xml[place.clone()]).nth(1).map_or(0, |(at, _)| at.start);
+        let before = &xml[..place.start + first_within];
         add_task(
             SourceLine(path, before.split(|byte| *byte == b'\n').count()),
             task,

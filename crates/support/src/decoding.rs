@@ -30,21 +30,29 @@ pub fn read_text(path: &Path) -> io::Result<String> {
 /// a text. A stray byte there is refused, as its meaning could only be guessed.
 pub fn read_commented_text(
     path: &Path,
-    without_comments: impl FnOnce(&str) -> String,
+    without_comments: impl Fn(&str) -> String,
 ) -> io::Result<String> {
     let (text, has_stray_bytes) = decode(&read_limited(path)?);
-    if !has_stray_bytes || !without_comments(&text).contains(REPLACEMENT_CHARACTER) {
+    let has_one_in_a_value = |text: &str| without_comments(text).contains(REPLACEMENT_CHARACTER);
+    if !has_stray_bytes || !has_one_in_a_value(&text) {
         return Ok(text);
     }
-    let damaged = (1..).zip(text.lines()).filter_map(|(number, line)| {
-        let (before, _) = line.split_once(REPLACEMENT_CHARACTER)?;
-        let may_be_comment = before.contains('#') || before.contains("<!--");
-        Some((may_be_comment, number))
-    });
-    let (_, line) = damaged.min().unwrap_or((false, 1));
+    // Finds the first that is no comment's, by mending all those after it.
+    let ends = Vec::from_iter(
+        text.match_indices(REPLACEMENT_CHARACTER).map(|(at, stray)| at + stray.len()),
+    );
+    let mended_after =
+        |end: usize| text[..end].to_owned() + &text[end..].replace(REPLACEMENT_CHARACTER, "x");
+    let first = ends.partition_point(|end| !has_one_in_a_value(&mended_after(*end)));
+    let line = text[..ends.get(first).copied().unwrap_or(0)].split('\n').count();
     let advice = "this is neither UTF-8 nor UTF-16 text; save the file as UTF-8";
     let message = format!("{}, line {line}: {advice}", path.display());
     Err(io::Error::new(io::ErrorKind::InvalidData, message))
+}
+
+/// Each line up to its first `#`, for text that its own parser cannot read.
+pub fn before_hash_signs(text: &str) -> String {
+    text.lines().filter_map(|line| line.split('#').next()).collect()
 }
 
 /// For a file that another program owns, where a stray byte must not stop us.
@@ -94,7 +102,7 @@ mod tests {
             read_commented_text(file.path(), values).map_err(|error| error.to_string())
         };
         assert!(read(b"# caf\xe9\nvalue\n").unwrap().ends_with("\nvalue\n"));
-        assert!(read(b"# caf\xe9\ncaf\xe9\n").unwrap_err().contains("line 2:"));
+        assert!(read(b"# caf\xe9\na # caf\xe9\n\xe9").unwrap_err().contains("line 2:"));
         assert_eq!(read("\u{fffd}".as_bytes()).unwrap(), "\u{fffd}");
     }
 }

@@ -16,7 +16,7 @@ pub struct TransformSettings<'a> {
     pub platform: &'a str,
     /// Where CUDA DLLs are patched, if at all.
     pub patch_dlls: PatchDlls,
-    /// The groups of cards to split GPU code for. None leaves it whole.
+    /// The groups of cards to split GPU code for. If there are none, it stays whole.
     pub groups: Vec<CardRange>,
 }
 
@@ -28,7 +28,7 @@ pub struct Transformed {
     pub patched: Vec<Patched>,
 }
 
-/// Makes every edit. None moves the code or containers that `analysis` has found.
+/// Makes every edit. No transform moves the code or containers that `analysis` has found.
 pub fn transform(
     builder: Builder,
     mut environment: Environment,

@@ -64,12 +64,12 @@ impl HostPath {
         }
     }
 
-    /// The folder that holds it. A root has none.
+    /// The folder above it, or `None` for a root. For climbing until the root is left.
     pub fn parent(&self) -> Option<Self> {
         (!self.inside.is_empty()).then(|| self.folder())
     }
 
-    /// The folder that holds a file.
+    /// The folder that a file lies in. A root gives itself.
     pub fn folder(&self) -> Self {
         self.root.join(self.inside.rsplit_once('/').map_or("", |(folder, _)| folder))
     }

@@ -101,7 +101,7 @@ impl<'a> HostFile<'a> {
         Ok(self.relocated(&String::from_utf8_lossy(&self.data.content.to_vec()?)))
     }
 
-    /// The same for some text that was read from this file.
+    /// Puts `$ENV` for this file's placeholder in some text that was read from it.
     pub fn relocated(&self, text: &str) -> String {
         let relocations = self.data.relocations.as_ref();
         relocations.map_or(text.to_owned(), |found| text.replace(&found.placeholder, "$ENV"))

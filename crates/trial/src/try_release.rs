@@ -14,7 +14,7 @@ use crate::{Offer, TrialWorkunit, TryOutcome, TryRun, scheduling};
 pub struct TryRequest<'a> {
     /// The release's folder.
     pub release: &'a Path,
-    /// The names of platforms or cells. None means all.
+    /// The names of platforms or cells. If there are none, all are tried.
     pub platforms: &'a [String],
     /// Inputs in the place of their samples, by name.
     pub inputs: &'a [(String, PathBuf)],

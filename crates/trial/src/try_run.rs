@@ -39,7 +39,8 @@ pub struct TryRun<'a> {
 #[derive(Default, Serialize)]
 pub struct TryOutcome {
     /// The cell's name.
-    pub platform: String,
+    #[serde(rename = "platform")]
+    pub cell: String,
     /// `boinc` for the real client, or `wine`.
     pub ran_under: &'static str,
     /// Whether it finished and gave every output.
@@ -71,7 +72,7 @@ impl TryRun<'_> {
             self.builder.reporter,
         )?;
         let started = Instant::now();
-        let mut outcome = TryOutcome { platform: self.offer.cell.name(), ..TryOutcome::default() };
+        let mut outcome = TryOutcome { cell: self.offer.cell.name(), ..TryOutcome::default() };
         let outputs = match self.offer.cell.os {
             Os::Linux => self.under_client(started, &mut outcome)?,
             Os::Windows => self.in_wine(started, &mut outcome)?,
@@ -96,9 +97,7 @@ impl TryRun<'_> {
         outcome: &mut TryOutcome,
     ) -> Result<Vec<Option<Vec<u8>>>> {
         outcome.ran_under = "boinc";
-        self.builder
-            .reporter
-            .step(&format!("Running {} under the BOINC client", outcome.platform), 0);
+        self.builder.reporter.step(&format!("Running {} under the BOINC client", outcome.cell), 0);
         let project = LoopbackProject::start(self.offer.public_key()?)?;
         let name = project.queue(self.offer, self.workunit)?;
         let mut client = RealClient::start(self.host, &project, self.offer.card)?;
@@ -141,7 +140,7 @@ impl TryRun<'_> {
             data_dir: self.host.to_owned(),
             wine: Some(Wine::prepare(self.builder)?),
         };
-        self.builder.reporter.step(&format!("Running {} under Wine", outcome.platform), 0);
+        self.builder.reporter.step(&format!("Running {} under Wine", outcome.cell), 0);
         outcome.downloaded_bytes = host.download(self.offer)?;
         let slot = host.slot(0, self.offer, self.workunit)?;
         let mut task = slot.start()?;

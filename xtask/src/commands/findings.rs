@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use anyhow::Result;
-use boincpack_analysis::{Coverage, Service};
+use boincpack_analysis::{CardSupport, Coverage};
 use boincpack_build::CheckReport;
 use boincpack_checks::FindingKind;
 use boincpack_release::Manifest;
@@ -43,7 +43,7 @@ pub fn describe(report: &CheckReport, detail: Detail) -> String {
             if errors().count() == 0 { "checks passed" } else { "checks FAILED" }
         );
         let mut details = String::new();
-        if detail == Detail::Full || errors().any(|finding| finding.name == FindingKind::GpuCode) {
+        if detail == Detail::Full || errors().any(|finding| finding.kind == FindingKind::GpuCode) {
             details += &gpu_table(&verdict.gpu_code);
         }
         if let Some(trial) = report.trials.get(cell).filter(|trial| !trial.tasks.is_empty()) {
@@ -80,12 +80,12 @@ fn gpu_table(libraries: &[Coverage]) -> String {
             library.rsplit('/').next().unwrap_or_default(),
             if *is_main { " *" } else { "" }
         );
-        let services = cards.iter().map(|(_, service)| match service {
-            Service::Code => "code",
-            Service::Ptx => "PTX",
-            Service::None => "-",
+        let supports = cards.iter().map(|(_, support)| match support {
+            CardSupport::Code => "code",
+            CardSupport::Ptx => "PTX",
+            CardSupport::None => "-",
         });
-        [name, bytes(*size)].into_iter().chain(services.map(str::to_owned)).collect()
+        [name, bytes(*size)].into_iter().chain(supports.map(str::to_owned)).collect()
     });
     lines(1, [heading].into_iter().chain(rows).collect())
 }

@@ -52,18 +52,18 @@ pub fn diff(flags: &flags::DiffFlags, terminal: &Terminal) -> Result<()> {
     })
 }
 
-fn describe(cell: &CellDiff) -> String {
-    let CellDiff { platform, download_size, download_files, full_size, .. } = cell;
-    if !cell.is_offered {
-        return format!("{platform}: no longer offered\n");
+fn describe(diff: &CellDiff) -> String {
+    let CellDiff { cell, download_size, download_files, full_size, .. } = diff;
+    if !diff.is_offered {
+        return format!("{cell}: no longer offered\n");
     }
     let share = 100.0 * *download_size as f64 / *full_size as f64;
     let mut text = format!(
-        "{platform}: a volunteer downloads {} in {download_files} files, {share:.3}% of {}\n",
+        "{cell}: a volunteer downloads {} in {download_files} files, {share:.3}% of {}\n",
         bytes(*download_size),
         bytes(*full_size)
     );
-    for PackageChange { name, old, new } in &cell.packages {
+    for PackageChange { name, old, new } in &diff.packages {
         let _ = match (old, new) {
             (Some(old), Some(new)) if old == new => writeln!(text, "  changed  {name} {new}"),
             (Some(old), Some(new)) => writeln!(text, "  changed  {name} {old} -> {new}"),

@@ -66,11 +66,11 @@ fn describe(publication: &Publication, change: &ChangeFlags) -> String {
         _ => "Published",
     };
     let update = previous.map_or("update".to_owned(), |version| format!("with {version}"));
-    let downloads = downloads.iter().filter(|cell| cell.is_offered).map(|cell| {
+    let downloads = downloads.iter().filter(|diff| diff.is_offered).map(|diff| {
         [
-            cell.platform.clone(),
-            bytes(cell.full_size),
-            previous.map_or("-".to_owned(), |_| bytes(cell.download_size)),
+            diff.cell.clone(),
+            bytes(diff.full_size),
+            previous.map_or("-".to_owned(), |_| bytes(diff.download_size)),
         ]
     });
     format!(

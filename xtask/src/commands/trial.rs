@@ -30,17 +30,17 @@ pub fn run(flags: &flags::TryFlags, terminal: &Terminal) -> Result<()> {
     let failed: Vec<&str> = ran
         .iter()
         .filter(|outcome| !outcome.succeeded)
-        .map(|outcome| outcome.platform.as_str())
+        .map(|outcome| outcome.cell.as_str())
         .collect();
     ensure!(failed.is_empty(), "the task failed on {}", failed.join(", "));
     Ok(())
 }
 
 fn describe(outcome: &TryOutcome) -> String {
-    let TryOutcome { platform, ran_under, exit_status, seconds, cpu_seconds, .. } = outcome;
+    let TryOutcome { cell, ran_under, exit_status, seconds, cpu_seconds, .. } = outcome;
     let verdict = if outcome.succeeded { "succeeded" } else { "FAILED" };
     let mut text = format!(
-        "{platform} {verdict} under {ran_under}: exit status {exit_status}, {seconds:.0} s, {cpu_seconds:.0} s of CPU, {} downloaded\n",
+        "{cell} {verdict} under {ran_under}: exit status {exit_status}, {seconds:.0} s, {cpu_seconds:.0} s of CPU, {} downloaded\n",
         bytes(outcome.downloaded_bytes)
     );
     for (name, path) in &outcome.outputs {

@@ -59,8 +59,14 @@ mod tests {
 
     #[test]
     fn an_unescaped_path_stays_whole_and_a_comment_hides_its_tags() {
-        let document = Element(b"<!-- <dir>old</dir> --><dir>/a<b/c>d<?e\xe9</dir><n>2</n>");
-        assert_eq!(document.child("dir").unwrap().0, b"/a<b/c>d<?e\xe9");
+        let document = Element(b"<!-- <dir>old</dir> --><dir>/a<b/c>d<?e<!--\xe9</dir><n>2</n>");
+        assert_eq!(document.child("dir").unwrap().0, b"/a<b/c>d<?e<!--\xe9");
         assert_eq!(document.number("n"), Some(2));
+    }
+
+    #[test]
+    fn a_space_within_a_tag_changes_nothing() {
+        let document = Element(b"<task ><daemon /></task>");
+        assert!(document.child("task").unwrap().flag("daemon"));
     }
 }

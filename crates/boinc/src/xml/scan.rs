@@ -23,13 +23,29 @@ pub enum Token<'a> {
     Unfinished,
 }
 
+/// A stretch in which `<` and `>` mean nothing.
+#[derive(Clone, Copy)]
+struct Enclosure {
+    start: &'static str,
+    end: &'static str,
+    /// Makes the token of what stands within.
+    token: fn(&str) -> Token,
+}
+
+const ENCLOSURES: [Enclosure; 3] = [
+    Enclosure { start: "<!--", end: "-->", token: |_| Token::Comment },
+    Enclosure { start: "<![CDATA[", end: "]]>", token: |within| Token::Text(within) },
+    Enclosure { start: "<?", end: "?>", token: |_| Token::Declaration },
+];
+
 /// Each token, with its place in `xml`. White space between them is passed over.
 pub fn tokens(xml: &[u8]) -> impl Iterator<Item = (Range<usize>, Token<'_>)> {
-    let mut position = 0;
+    // Each end is looked for in vain at most once, however many starts there are.
+    let (mut position, mut enclosures) = (0, ENCLOSURES.to_vec());
     std::iter::from_fn(move || {
         let start =
             position + xml[position..].iter().position(|byte| !byte.is_ascii_whitespace())?;
-        let (token, len) = first_token(&xml[start..]);
+        let (token, len) = first_token(&xml[start..], &mut enclosures);
         position = start + len;
         Some((start..position, token))
     })
@@ -44,19 +60,19 @@ pub fn without_comments(xml: &[u8]) -> Vec<u8> {
     masked
 }
 
-/// The token that `xml` starts with, and its length.
-fn first_token(xml: &[u8]) -> (Token<'_>, usize) {
-    for (start, end) in [("<!--", "-->"), ("<![CDATA[", "]]>")] {
-        let Some(rest) = xml.strip_prefix(start.as_bytes()) else { continue };
-        let Some(len) = memmem::find(rest, end.as_bytes()) else {
-            return (Token::Unfinished, xml.len());
+/// The token that `xml` starts with, and its length. An enclosure that never ends leaves the list.
+fn first_token<'a>(xml: &'a [u8], enclosures: &mut Vec<Enclosure>) -> (Token<'a>, usize) {
+    if let Some(found) = enclosures.iter().position(|kind| xml.starts_with(kind.start.as_bytes())) {
+        let Enclosure { start, end, token } = enclosures[found];
+        let rest = &xml[start.len()..];
+        match memmem::find(rest, end.as_bytes()) {
+            Some(len) => return (token(text(&rest[..len])), start.len() + len + end.len()),
+            None => enclosures.remove(found),
         };
-        let token = if start == "<!--" { Token::Comment } else { Token::Text(text(&rest[..len])) };
-        return (token, start.len() + len + end.len());
     }
     let Some(rest) = xml.strip_prefix(b"<") else {
         let len = memchr(b'<', xml).unwrap_or(xml.len());
-        return (Token::Text(text(xml[..len].trim_ascii_end())), len);
+        return (Token::Text(text(&xml[..len]).trim_end()), len);
     };
     match memchr2(b'<', b'>', rest) {
         Some(len) if rest[len] == b'>' => (tag(text(&rest[..len])), len + "<>".len()),
@@ -69,6 +85,7 @@ fn tag(between_brackets: &str) -> Token<'_> {
     let name = words.next().unwrap_or_default();
     match between_brackets.as_bytes() {
         [b'?', ..] => Token::Declaration,
+        [b'!', b'-', b'-', ..] | [b'!', b'[', ..] => Token::Unfinished,
         [b'/', ..] => Token::Close(name),
         [.., b'/'] => Token::Empty(name),
         _ => Token::Open(name),

@@ -14,19 +14,19 @@ const MOST_FINDINGS: usize = 200;
 pub fn check(file: &str, bytes: &[u8]) -> Vec<Finding> {
     let text = decode_lossy(bytes);
     let tokens = tokens_by_line(&text);
-    let mut reader = Linter { file, tokens: &tokens, open: Vec::new(), findings: Vec::new() };
+    let mut linter = Linter { file, tokens: &tokens, open: Vec::new(), findings: Vec::new() };
     // PHP reads version.xml, and takes any encoding.
     let is_marked = matches!(bytes, [0xef, 0xbb, 0xbf, ..] | [0xfe | 0xff | 0, ..] | [_, 0, ..]);
     if is_marked && !matches!(tokens.first(), Some((_, Token::Open("version")))) {
-        reader.refuse(
+        linter.refuse(
             1,
             "it is UTF-16 or starts with a byte order mark (BOM)",
             "save it as UTF-8 without a BOM",
         );
     }
-    reader.document();
-    reader.findings.sort_by_key(|finding| finding.line);
-    reader.findings
+    linter.document();
+    linter.findings.sort_by_key(|finding| finding.line);
+    linter.findings
 }
 
 /// What BOINC's parser reads, with line numbers. It gets no further than a tag that does not end.

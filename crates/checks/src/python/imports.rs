@@ -38,7 +38,7 @@ struct ImportWalk<'a> {
     folders: Vec<HostPath>,
     visited: BTreeSet<HostPath>,
     /// Whether a task is known to run what is being read.
-    is_certain: bool,
+    is_run_by_a_task: bool,
     findings: Vec<Finding>,
 }
 
@@ -52,7 +52,7 @@ impl Scripts<'_> {
             parsed: parse::read_scripts(builder, path.minor, pinned, &sources)?,
             folders: path.folders.iter().filter_map(|folder| HostPath::parse(folder)).collect(),
             visited: BTreeSet::new(),
-            is_certain: true,
+            is_run_by_a_task: true,
             findings: Vec::new(),
         };
         let ancestors = |path: &HostPath| std::iter::successors(path.parent(), HostPath::parent);
@@ -72,7 +72,7 @@ impl Scripts<'_> {
             );
         }
         // The rest may be for another system, or be imported in a `try`.
-        walk.is_certain = walk.visited.is_empty();
+        walk.is_run_by_a_task = walk.visited.is_empty();
         for path in sources.keys() {
             walk.visit(path, &own_folders, true);
         }
@@ -125,17 +125,20 @@ impl ImportWalk<'_> {
     fn import(&mut self, file: Option<&HostPath>, import: &Import, first: &[HostPath]) {
         let mut folders = match import.level {
             0 => [first, &self.folders].concat(),
-            dots => Vec::from_iter((0..dots).fold(file.cloned(), |path, _| path?.parent())),
+            // Each dot goes up one folder from the file.
+            dots => {
+                Vec::from_iter(std::iter::successors(file.cloned(), HostPath::parent).nth(dots))
+            }
         };
-        let mut is_parent_open = false;
+        let mut may_be_made_by_parent = false;
         for (depth, part) in import.module.split_terminator('.').enumerate() {
-            let is_top = depth + import.level == 0;
+            let is_top = depth == 0 && import.level == 0;
             let Some(module) = self.modules.find(part, &folders) else {
                 // A plain module, such as `os`, makes up its submodules as it runs.
                 let is_made_up = depth > 0 && folders.is_empty();
                 let is_built_in = is_top && self.modules.is_built_in(part);
                 if !is_made_up && !is_built_in {
-                    self.report(file, import, is_top.then_some(part), !is_parent_open);
+                    self.report(file, import, is_top.then_some(part), !may_be_made_by_parent);
                 }
                 return;
             };
@@ -143,7 +146,7 @@ impl ImportWalk<'_> {
                 self.visit(path, first, false);
             }
             // A package's code may do so too, though few do.
-            is_parent_open = module.file.is_some_and(|path| path.root == Root::Env);
+            may_be_made_by_parent = module.file.is_some_and(|path| path.root == Root::Env);
             folders = module.folders;
         }
         for name in &import.names {
@@ -158,7 +161,7 @@ impl ImportWalk<'_> {
         file: Option<&HostPath>,
         import: &Import,
         top: Option<&str>,
-        is_sure: bool,
+        is_surely_missing: bool,
     ) {
         let module = format!("{}{}", ".".repeat(import.level), import.module);
         let finding = FindingKind::MissingImport.error(
@@ -169,7 +172,9 @@ impl ImportWalk<'_> {
                 |top| self.modules.advice(top),
             ),
         );
-        self.findings
-            .push(Finding { line: import.line, ..finding.fatal_if(self.is_certain && is_sure) });
+        self.findings.push(Finding {
+            line: import.line,
+            ..finding.fatal_if(self.is_run_by_a_task && is_surely_missing)
+        });
     }
 }

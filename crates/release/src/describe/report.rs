@@ -48,7 +48,7 @@ fn section(release: &Manifest, cells: &[Cell]) -> String {
     let findings = cell.checks.findings.iter().map(|finding| {
         [
             finding.severity.to_string(),
-            finding.name.name().to_owned(),
+            finding.kind.name().to_owned(),
             format!("{}: {}", finding.file, finding.cause),
         ]
     });

@@ -127,7 +127,7 @@ mod tests {
         let mut judge = |memory_bound, task: Usage| {
             manifest.workunit.limits.memory_bound = memory_bound;
             let findings = usage(&manifest, &manifest.cells[0], &[task]);
-            Vec::from_iter(findings.iter().map(|finding| (finding.name, finding.is_error())))
+            Vec::from_iter(findings.iter().map(|finding| (finding.kind, finding.is_error())))
         };
         assert_eq!(judge(None, task(10.0, 1.4, 400_000_000)), []);
         assert_eq!(judge(None, task(1.0, 4.0, 0)), []);

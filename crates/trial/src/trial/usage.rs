@@ -19,7 +19,7 @@ pub struct UsageSampler {
     tasks: Vec<Usage>,
     sampled: Instant,
     /// The progress that was last reported.
-    figure: Option<f64>,
+    fraction_done: Option<f64>,
     /// For how many seconds that has stood.
     stall: f64,
     threads: HashMap<u32, Thread>,
@@ -45,11 +45,9 @@ struct Stat {
 fn stat(folder: &Path) -> Option<Stat> {
     let text = std::fs::read_to_string(folder.join("stat")).ok()?;
     let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
-    let fields = Vec::from_iter(rest.split(' '));
-    let (&[state, parent, ..], &[user_ticks, kernel_ticks, ..]) = fields.split_at_checked(11)?
-    else {
-        return None;
-    };
+    // As proc(5) numbers them, from the state on.
+    let field = |number: usize| rest.split(' ').nth(number - 3);
+    let (state, parent, user_ticks, kernel_ticks) = (field(3)?, field(4)?, field(14)?, field(15)?);
     let ticks = user_ticks.parse::<u64>().ok()? + kernel_ticks.parse::<u64>().ok()?;
     Some(Stat {
         name: name.to_owned(),
@@ -70,7 +68,7 @@ impl UsageSampler {
             slot: fs_err::canonicalize(slot)?,
             tasks: Vec::new(),
             sampled: Instant::now(),
-            figure: None,
+            fraction_done: None,
             stall: 0.0,
             threads: HashMap::new(),
             has_nvidia_smi: crate::is_installed("nvidia-smi"),
@@ -86,7 +84,7 @@ impl UsageSampler {
     }
 
     /// Charges the time since the last sample to the task that was started last.
-    pub fn sample(&mut self, started_tasks: &[String], figure: Option<f64>) {
+    pub fn sample(&mut self, started_tasks: &[String], fraction_done: Option<f64>) {
         let seconds = std::mem::replace(&mut self.sampled, Instant::now()).elapsed().as_secs_f64();
         for task in started_tasks {
             if !self.tasks.iter().any(|known| known.task == *task) {
@@ -106,8 +104,8 @@ impl UsageSampler {
         usage.peak_memory = usage.peak_memory.max(1024 * memory.sum::<u64>());
         usage.peak_gpu_memory = usage.peak_gpu_memory.max(gpu_memory);
         usage.peak_slot_size = usage.peak_slot_size.max(tree_size(&self.slot));
-        self.stall = if figure == self.figure { self.stall + seconds } else { 0.0 };
-        self.figure = figure;
+        self.stall = if fraction_done == self.fraction_done { self.stall + seconds } else { 0.0 };
+        self.fraction_done = fraction_done;
         usage.longest_stall = usage.longest_stall.max(self.stall);
     }
 
