@@ -1,10 +1,11 @@
 //! Stacks that are too large for every run. `ci/full-size` runs these.
 
 use boincpack_trial::Offer;
+use boincpack_trial::stand_in::StandInHost;
 
 use crate::real_client::Volunteer;
 use crate::split::real::assert_cuobjdump_agrees;
-use crate::support::{Sandbox, snapshot, workspace};
+use crate::support::{Sandbox, assert_has, snapshot, wait_until, workspace};
 
 #[test]
 #[ignore = "it downloads 4 GB; run ci/full-size"]
@@ -110,4 +111,63 @@ fn a_current_python_and_xgboost_run_on_cuda_12_and_on_the_cpu() {
     println!("{}", sandbox.ok("release r --quick"));
     assert!(sandbox.manifest("dist").cells.iter().all(|cell| cell.checks.was_tried));
     sandbox.ok("try dist --platform linux-cuda12");
+}
+
+#[test]
+#[ignore = "it downloads 4 GB; run ci/full-size"]
+fn todays_pytorch_is_split_in_full_and_resumes_under_the_real_client() {
+    let sandbox = Sandbox::new();
+    let printed = sandbox.ok("release pytorch --locked --quick");
+    println!("{printed}");
+    assert!(!printed.contains("[gpu-split]") && !printed.contains("[gpu-code]"));
+    let offer = Offer::open(&sandbox.path("dist"), "linux-cuda12").unwrap();
+    let mut volunteer = Volunteer::new(&sandbox, &offer);
+    let name = volunteer.get(&offer, &offer.workunit(&[]).unwrap());
+    println!("{}", volunteer.finish(&name).stderr);
+    let [model, metrics] =
+        [0, 1].map(|n| volunteer.project.ledger().uploads[&format!("{name}_{n}")].clone());
+    let metrics: serde_json::Value = serde_json::from_slice(&metrics).unwrap();
+    let loss = |which: &str| metrics[format!("{which}_loss")].as_f64().unwrap();
+    assert!(loss("last") < loss("first") / 4.0, "{metrics}");
+
+    let host = StandInHost { data_dir: sandbox.path("second host"), wine: None };
+    host.download(&offer).unwrap();
+    let slot = host.slot(0, &offer, &offer.workunit(&[]).unwrap()).unwrap();
+    let mut task = slot.start().unwrap();
+    wait_until("the task has a checkpoint", || slot.folder.join("model.ckpt").exists());
+    task.kill();
+    wait_until("the task has ended", || task.poll().unwrap().is_some());
+    let mut task = slot.start().unwrap();
+    wait_until("the task has finished", || task.poll().unwrap().is_some());
+    assert_has(&slot.stderr(), &["resuming after step"]);
+    assert!(std::fs::read(slot.folder.join("model.bin")).unwrap() == model);
+
+    sandbox.ok("release pytorch --locked --quick --no-checks --without split-gpu-code --out whole");
+    assert_cuobjdump_agrees(
+        &sandbox.path("whole"),
+        &sandbox.path("dist"),
+        "linux-cuda12",
+        &["libtorch_cuda.so", "libcudnn_adv.so", "libcublas.so"],
+        &[("sm86", "sm_86.cubin"), ("sm120", "sm_120.cubin")],
+    );
+}
+
+#[test]
+#[ignore = "it downloads 2 GB; run ci/full-size"]
+fn cuda_13s_cublas_and_cudnn_are_split_in_full_on_both_systems() {
+    let sandbox = Sandbox::new();
+    let env = "conda = [\"python=3.12\"]\npypi = [\"nvidia-cublas\", \"nvidia-cudnn-cu13\"]";
+    sandbox.recipe(r#"["linux-cuda13", "windows-cuda13"]"#, env, "python");
+    sandbox.ok("release r --quick --no-checks --out whole");
+    let printed = sandbox.ok("release r --quick --no-checks --split-gpu-code --out split");
+    println!("{printed}");
+    assert!(!printed.contains("[gpu-split]"));
+    for (platform, libraries) in [
+        ("linux-cuda13", ["libcublasLt.so", "libcudnn_engines_precompiled.so"]),
+        ("windows-cuda13", ["cublasLt64_13.dll", "cudnn_engines_precompiled64_9.dll"]),
+    ] {
+        let groups = [("sm86", "sm_86.cubin"), ("sm90", "sm_90a.cubin"), ("sm120", "sm_120.cubin")];
+        let (whole, split) = (sandbox.path("whole"), sandbox.path("split"));
+        assert_cuobjdump_agrees(&whole, &split, platform, &libraries, &groups);
+    }
 }

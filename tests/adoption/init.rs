@@ -91,10 +91,10 @@ fn a_line_that_cannot_be_kept_is_named_and_nothing_is_written() {
         ("e.yml", "dependencies:\n- pip: # [linux]\n  - gym", "line 3: pip takes no selector"),
         (
             "e.yml",
-            "dependencies: [cuda-version=12.9]",
-            "line 1: no platform of ours is for CUDA 12.9",
+            "dependencies: [cuda-version=14.1]",
+            "line 1: no platform of ours is for CUDA 14.1",
         ),
-        ("r.txt", "torch==2.9.0+cu130", "line 1: no platform of ours is for CUDA 13.0"),
+        ("r.txt", "torch==2.9.0+cu140", "line 1: no platform of ours is for CUDA 14.0"),
         ("r.txt", "torch==2.0.1+rocm5.4.2", "line 1: no platform of ours is for ROCm"),
         ("r.txt", "torch==2.1.0 -i https://wheels.example/cu121", "line 1: an option follows"),
         (

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use boincpack_binaries::sample::{fat_binary, library_of};
+use boincpack_binaries::sample::{fat_binary, library_of, library_with_data};
 
 use super::emitting::class;
 use super::{LINUX, WINDOWS, ready_folder, with_packages};
@@ -57,6 +57,33 @@ fn a_class_admits_only_cards_that_the_main_library_serves() {
 }
 
 #[test]
+fn code_among_a_librarys_data_counts_and_a_narrowing_flag_only_warns() {
+    let sandbox = ready_folder(r#"["windows-cuda12"]"#);
+    let (stub, kernels) = (fat_binary(&["sm_52"], 8), fat_binary(&["compute_50"], 8));
+    sandbox.write("r/env/tool.exe", library_with_data(&stub, &kernels));
+    assert!(!sandbox.ok("check r").contains("[gpu-code]"));
+
+    sandbox.add_tables("[resources]\nmin_compute_capability = \"9.0\"");
+    sandbox.write("r/env/tool.exe", library_of(&fat_binary(&["sm_100a", "compute_90a"], 8)));
+    assert_has(&sandbox.ok("check r"), &["warning [gpu-code]", "capability 10.3, 12.0"]);
+}
+
+#[test]
+fn a_cpu_only_pytorch_gets_a_warning_beside_other_gpu_code() {
+    let sandbox = ready_folder(LINUX);
+    sandbox.write("r/env/lib/other.dat", library_of(&fat_binary(&["compute_35"], 8)));
+    for (line, warns) in [
+        ("cuda: Optional[str] = None", true),
+        ("cuda = None\r", true),
+        ("cuda: Optional[str] = '11.3'\nhip: Optional[str] = None", false),
+    ] {
+        sandbox
+            .write("r/env/lib/site-packages/torch/version.py", format!("debug = False\n{line}\n"));
+        assert_eq!(sandbox.ok("check r").contains("CPU-only build of PyTorch"), warns, "{line}");
+    }
+}
+
+#[test]
 fn a_gpu_cell_without_gpu_code_gets_a_warning() {
     let warns = |sandbox: &Sandbox| sandbox.ok("check r").contains("warning [gpu-code]");
     assert!(!warns(&ready_folder(r#"["linux-cpu"]"#)));
@@ -73,9 +100,9 @@ fn a_runtime_newer_than_the_classs_driver_is_refused() {
             .file(&format!("lib/libcudart.so.{version}"), "")
     };
     let sandbox =
-        with_packages(LINUX, "\"cudatoolkit=11.8\"", vec![runtime("11.8.89"), runtime("11.3.109")]);
-    sandbox.fails("check r", &["[cuda-runtime]", "driver for CUDA 11.8", "drivers for 11.3"]);
-    sandbox.edit("r/recipe.toml", "11.8", "11.3");
+        with_packages(LINUX, "\"cudatoolkit=12.1\"", vec![runtime("12.1.55"), runtime("11.3.109")]);
+    sandbox.fails("check r", &["[cuda-runtime]", "driver for CUDA 12.1", "drivers for 11.3"]);
+    sandbox.edit("r/recipe.toml", "12.1", "11.3");
     sandbox.ok("check r");
 }
 

@@ -2,8 +2,8 @@
 //! version gets a folder of its own.
 
 use boincpack_launcher::install::{Depth, Install, InstallHost};
-use boincpack_recipe::Lock;
-use boincpack_release::VersionDir;
+use boincpack_recipe::{Lock, MajorMinor};
+use boincpack_release::{Manifest, VersionDir};
 
 use crate::support::{Sandbox, output_of, workspace};
 
@@ -45,6 +45,19 @@ fn a_lock_reads_and_is_still_fresh() {
     );
     sandbox.edit("recipe/recipe.lock", "format = 1", "format = 99");
     sandbox.fails("lock recipe", &["format version 99"]);
+}
+
+#[test]
+fn a_lock_with_a_newer_cuda_and_a_manifest_with_newer_findings_open() {
+    let fixtures = workspace().join("tests/fixtures/format-2");
+    let (lock, text) =
+        (fixtures.join("recipe.lock"), |path| std::fs::read_to_string(path).unwrap());
+    let read = Lock::read(&lock).unwrap();
+    assert_eq!(read.platform["linux-cuda12"].cuda, Some(MajorMinor(12, 9)));
+    assert_eq!(read.to_text().unwrap(), text(lock));
+    let manifest = Manifest::parse("release.json", &text(fixtures.join("release.json"))).unwrap();
+    let kinds = manifest.cells[0].checks.findings.iter().map(|finding| finding.kind.name());
+    assert!(kinds.eq(["executable-stack", "gpu-compiler"]) && manifest.format == 2);
 }
 
 #[test]

@@ -3,7 +3,10 @@
 mod adopting;
 mod assembling;
 mod checking;
+mod compilers;
+mod cuda;
 mod describing;
+mod editing;
 mod emitting;
 mod faults;
 mod formats;

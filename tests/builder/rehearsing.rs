@@ -1,8 +1,10 @@
 //! The trial run, on shell scripts. Each fault is followed by its mended twin.
 
+use boincpack_binaries::sample::{fat_binary, library_of};
+
 use super::emitting::class;
 use super::{LINUX, ready_folder};
-use crate::support::{NO_TRIAL, Sandbox, assert_has, snapshot};
+use crate::support::{NO_TRIAL, Sandbox, assert_has, noise, snapshot};
 
 fn job(tables: &str, script: &str) -> Sandbox {
     let sandbox = ready_folder(LINUX);
@@ -80,4 +82,38 @@ fn each_memory_tier_has_a_class_and_tells_its_tasks() {
     };
     assert_eq!([needs("small"), needs("large")], [["2048", "1"], ["8192", "1.3"]]);
     assert_has(&sandbox.ok("try dist --platform linux-cuda113/small"), &["tier small"]);
+}
+
+#[test]
+fn the_largest_files_that_a_job_never_opened_come_as_lines_that_exclude_them() {
+    let sandbox = job("", "cat \"$BOINCPACK_ENV/share/read\" >/dev/null");
+    for (seed, name) in [(1, "read"), (2, "idle [1] \"b\"")] {
+        sandbox.write(&format!("r/env/share/{name}"), noise(seed, 2_000_000));
+    }
+    let report = sandbox.ok("release r --quick");
+    if report.contains("does not show which files") {
+        skip!("this disk keeps no access times");
+    }
+    let has_card = boincpack_trial::scheduling::own_card().is_some();
+    assert_eq!(report.contains("no GPU, so it tells nothing about GPU libraries"), !has_card);
+    let start = report.find("exclude = [").unwrap();
+    let lines = &report[start..][..report[start..].find("\n  ]").unwrap() + 4];
+    assert_eq!(lines.lines().count(), 3, "{lines}");
+    sandbox.edit("r/recipe.toml", "[env]", &format!("[env]\n{lines}"));
+    assert!(!sandbox.ok("release r --quick").contains("exclude = ["));
+    assert_eq!(sandbox.manifest("dist").cells[0].largest_files[0].path, "share/read");
+}
+
+#[test]
+fn a_builder_with_a_card_tries_that_cards_group_on_it() {
+    let mut sandbox = job("[pack]\nsplit_gpu_code = true", "test $CUDA_VISIBLE_DEVICES = 0");
+    let code = fat_binary(&["sm_35", "sm_75", "sm_86", "compute_86"], 5000);
+    sandbox.write("r/env/gpu.dat", library_of(&code));
+    sandbox.write_script("bin/nvidia-smi", "#!/bin/sh\necho 8.6\n");
+    let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
+    sandbox.variables.push(("PATH", path));
+    assert_has(
+        &sandbox.ok("release r --quick"),
+        &["sm86: checks passed", "this machine's 8.6 card"],
+    );
 }

@@ -17,6 +17,7 @@ macro_rules! on_both_systems {
     )*};
 }
 
+mod compiling;
 mod control;
 mod disk;
 mod downloads;

@@ -1,12 +1,12 @@
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 
-use boincpack_binaries::sample::{SampleDll, fat_binary, library_of};
+use boincpack_binaries::sample::{SampleDll, fat_binary, library_of, library_with_data};
 use boincpack_release::Cell;
 use boincpack_target::ComputeCapability;
 
 use super::{ENTRY, split_recipe};
-use crate::support::{Sandbox, assert_has};
+use crate::support::{Sandbox, assert_has, noise};
 
 fn unpack(sandbox: &Sandbox, group: &str, to: &str) {
     let cells = sandbox.manifest("dist").cells;
@@ -98,7 +98,7 @@ fn an_unknown_container_stays_whole_and_a_split_dll_is_still_patched() {
         sandbox.edit("r/recipe.toml", from, when);
         assert_has(
             &sandbox.ok("release r --quick"),
-            &["warning [gpu-split] $ENV/gpu.dll: 1 of its 2"],
+            &["warning [gpu-split] $ENV/gpu.dll: 176 B of the 2.7 MB of GPU code"],
         );
         sandbox.ok("verify dist");
         unpack(&sandbox, "sm75", from);
@@ -106,4 +106,38 @@ fn an_unknown_container_stays_whole_and_a_split_dll_is_still_patched() {
     }
     assert!(installed[0] == installed[1] && installed[0][flags.clone()] != dll[flags]);
     assert!(installed[0][1024..].starts_with(&[unknown, fat_binary(&["sm_75"], 16)].concat()));
+}
+
+#[test]
+fn groups_with_equal_files_are_one_class_and_a_needless_split_is_not_made() {
+    let sandbox = split_recipe(r#"["linux-cuda13"]"#);
+    let code = fat_binary(&["sm_75", "sm_80", "sm_90a", "sm_100f", "compute_75"], ENTRY);
+    let library = library_with_data(&code, &fat_binary(&["sm_100a", "sm_120a"], ENTRY));
+    sandbox.write("r/env/gpu.dat", &library);
+    sandbox.add_tables("[resources]\ngpu_tiers = { small = \"2 GB\", large = \"8 GB\" }");
+    assert_has(&sandbox.run("release r --quick").2, &["8 groups of linux-cuda13 become 6"]);
+    sandbox.ok("verify dist");
+    let classes = || {
+        let cells =
+            sandbox.manifest("dist").cells.into_iter().filter(|cell| cell.name().contains("large"));
+        Vec::from_iter(
+            cells.map(|cell| cell.other_channels_class.replace("Demo_linux_cuda13_", "")),
+        )
+    };
+    let ranges = ["75_79", "80_89", "90_99", "100_119", "120_129", "130_up"];
+    assert_eq!(classes(), ranges.map(|range| format!("large_sm{range}")));
+
+    unpack(&sandbox, "sm120", "e");
+    let (split, embedded) = (std::fs::read(sandbox.path("e/gpu.dat")).unwrap(), 1024 + code.len());
+    let mut expected = library[embedded..].to_vec();
+    expected[16 + 64..][..ENTRY].fill(0);
+    assert!(split[embedded..] == expected);
+
+    sandbox.write("r/env/gpu.dat", library_of(&fat_binary(&["sm_75", "compute_75"], 100)));
+    sandbox.write("r/env/data", noise(1, 100_000));
+    assert_has(
+        &sandbox.run("release r --quick").2,
+        &["is not split, as that would spare next to nothing"],
+    );
+    assert_eq!(classes(), ["large"]);
 }

@@ -8,9 +8,10 @@ use boincpack_pack::Digest;
 use crate::support::{Sandbox, builder, output_of};
 
 /// How many entries it has, and the hash of each whose name ends like `sm_75.cubin`, in order.
-fn entries(library: &Path, kind: &str) -> (usize, Vec<Digest>) {
-    let cuobjdump =
-        tools::install(builder(), Tool::Named("cuda-cuobjdump=12.4")).unwrap().program("cuobjdump");
+fn entries(library: &Path, kind: &str, platform: &str) -> (usize, Vec<Digest>) {
+    let tool =
+        if platform.ends_with("cuda113") { "cuda-cuobjdump=12.4" } else { "cuda-cuobjdump=13.2" };
+    let cuobjdump = tools::install(builder(), Tool::Named(tool)).unwrap().program("cuobjdump");
     let sandbox = Sandbox::new();
     // On Linux it reads no DLL, so binutils moves the section into an ELF file.
     let mut library = library.to_owned();
@@ -67,7 +68,7 @@ pub fn assert_cuobjdump_agrees(
         let installed = unpack(split, &format!("{platform}/{group}"));
         for library in libraries {
             let [(all, before), (kept, after)] =
-                [&original, &installed].map(|tree| entries(&find(tree, library), kind));
+                [&original, &installed].map(|tree| entries(&find(tree, library), kind, platform));
             println!(
                 "{library} for {group}: {kept} of {all} entries, {} of them {kind}",
                 after.len()

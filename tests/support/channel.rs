@@ -12,7 +12,7 @@ pub const PLACEHOLDER: &str =
 
 pub struct Package {
     name: String,
-    version: String,
+    pub version: String,
     subdir: String,
     index: Value,
     paths: Vec<Value>,

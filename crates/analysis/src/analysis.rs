@@ -8,7 +8,7 @@ use boincpack_support::progress::Reporter;
 use boincpack_tree::{HostFile, HostPath};
 use rayon::prelude::*;
 
-use crate::{GpuLibrary, ImportPath, Loaded, Subject, gpu};
+use crate::{GpuLibrary, ImportPath, Loaded, Subject, UnusedGpuCode, gpu};
 
 /// All that is known of a platform's files before any is transformed.
 pub struct Analysis {
@@ -16,8 +16,10 @@ pub struct Analysis {
     pub binaries: BTreeMap<HostPath, Binary>,
     /// What loads when the tasks run.
     pub loaded: Loaded,
-    /// The binaries that hold GPU code, the largest first.
+    /// The binaries whose GPU code ships, the largest first.
     pub gpu_libraries: Vec<GpuLibrary>,
+    /// Those whose GPU code does not, by the recipe's patterns.
+    pub unused_gpu_code: Vec<UnusedGpuCode>,
     /// Where its Python looks for modules, if it has one.
     pub import_path: Option<ImportPath>,
 }
@@ -34,7 +36,8 @@ impl Analysis {
         let binaries =
             files.par_iter().map(read).filter_map(Result::transpose).collect::<Result<_>>()?;
         let loaded = Loaded::of(subject, &binaries)?;
-        let gpu_libraries = gpu::libraries(subject, &binaries, &loaded)?;
-        Ok(Self { binaries, loaded, gpu_libraries, import_path: ImportPath::of(subject)? })
+        let (gpu_libraries, unused_gpu_code) = gpu::libraries(subject, &binaries, &loaded)?;
+        let import_path = ImportPath::of(subject)?;
+        Ok(Self { binaries, loaded, gpu_libraries, unused_gpu_code, import_path })
     }
 }

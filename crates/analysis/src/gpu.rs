@@ -1,14 +1,16 @@
 //! Which files hold GPU code, and which cards that serves.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 use boincpack_binaries::Binary;
-use boincpack_binaries::fatbin::{Code, Container};
+use boincpack_binaries::fatbin::{Code, CodeEntry, Container, Scope};
 use boincpack_boinc::server::GpuNeeds;
-use boincpack_recipe::matcher;
+use boincpack_recipe::{MajorMinor, Pattern, cuda, matcher};
 use boincpack_target::ComputeCapability;
 use boincpack_tree::{HostPath, Root, TreeFile};
+use globset::GlobSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{Loaded, Subject};
@@ -17,12 +19,21 @@ use crate::{Loaded, Subject};
 pub struct GpuLibrary {
     /// Where a host has it.
     pub path: HostPath,
-    /// Its GPU code.
+    /// Its GPU code. A container in which the host writes its install folder has to stay as it
+    /// is, and so counts as not understood.
     pub containers: Vec<Container>,
     /// Whether the app cannot work without its code.
     pub is_main: bool,
     /// Whether a task loads it.
     pub is_loaded: bool,
+}
+
+/// The libraries that one pattern of `unused_gpu_code` takes the GPU code from.
+pub struct UnusedGpuCode {
+    /// The pattern.
+    pub pattern: String,
+    /// Those that it matches and no earlier pattern does.
+    pub libraries: Vec<HostPath>,
 }
 
 /// One line of the table of GPU code.
@@ -51,23 +62,23 @@ pub enum CardSupport {
 }
 
 impl GpuLibrary {
-    /// The bytes of its GPU code.
-    pub fn size(&self) -> u64 {
-        self.containers.iter().map(|container| container.range.end - container.range.start).sum()
+    fn new(path: &HostPath, file: &TreeFile, containers: &[Container], is_loaded: bool) -> Self {
+        let mut containers = containers.to_vec();
+        for site in file.relocations.iter().flat_map(|relocations| &relocations.sites) {
+            let holders = containers.iter_mut().filter(|found| found.range.contains(&site.offset));
+            holders.for_each(|container| container.is_understood = false);
+        }
+        Self { path: path.clone(), containers, is_main: false, is_loaded }
     }
 
-    /// Its containers as a split sees them. `file` is this library, and a container in which the
-    /// host writes its install folder has to stay as it is.
-    pub fn splittable(&self, file: &TreeFile) -> Vec<Container> {
-        let sites = || file.relocations.iter().flat_map(|relocations| &relocations.sites);
-        let judged = self.containers.iter().map(|container| {
-            let is_relocated = sites().any(|site| container.range.contains(&site.offset));
-            Container {
-                is_understood: container.is_understood && !is_relocated,
-                ..container.clone()
-            }
-        });
-        judged.collect()
+    /// The bytes of its GPU code.
+    pub fn size(&self) -> u64 {
+        self.containers.iter().map(Container::size).sum()
+    }
+
+    /// The containers that go to the driver as it loads.
+    pub fn standard_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().filter(|container| !container.is_embedded)
     }
 
     /// How it serves each card that `needs` admits.
@@ -76,17 +87,39 @@ impl GpuLibrary {
         let support = |card: ComputeCapability| {
             let chosen =
                 self.containers.iter().flat_map(|container| container.choice(card.architecture()));
-            let supports = chosen.map(|entry| match entry.code {
-                Code::Ptx { version } if toolkit_of(version) <= needs.min_cuda_version => {
-                    CardSupport::Ptx
-                }
-                Code::Cubin => CardSupport::Code,
-                _ => CardSupport::None,
-            });
+            let driver = oldest_driver(needs, card);
+            let readable = chosen.filter(|entry| !entry.is_zstd || driver >= cuda::FIRST_WITH_ZSTD);
+            let supports = readable.map(|entry| support_of(entry, driver));
             (card, supports.max().unwrap_or(CardSupport::None))
         };
         let cards = needs.cards.known_cards().map(support).collect();
         Coverage { library: self.path.to_string(), size: self.size(), is_main: self.is_main, cards }
+    }
+
+    /// Whether it has nothing for `card` even if no entry's flags narrow what that entry serves.
+    pub fn surely_lacks(&self, needs: &GpuNeeds, card: ComputeCapability) -> bool {
+        let entries = self.containers.iter().flat_map(|container| &container.entries);
+        let mut widened = entries.map(|entry| CodeEntry { scope: Scope::General, ..entry.clone() });
+        !widened.any(|entry| {
+            entry.runs_on(card.architecture())
+                && support_of(&entry, oldest_driver(needs, card)) != CardSupport::None
+        })
+    }
+}
+
+/// The CUDA version of the oldest driver that a host with `card` may have.
+fn oldest_driver(needs: &GpuNeeds, card: ComputeCapability) -> MajorMinor {
+    MajorMinor::of_cuda_version(needs.min_cuda_version).max(cuda::first_for_card(card))
+}
+
+/// A driver refuses PTX that is newer than itself.
+fn support_of(entry: &CodeEntry, driver: MajorMinor) -> CardSupport {
+    match entry.code {
+        Code::Cubin => CardSupport::Code,
+        Code::Ptx { version } if toolkit_of(version) <= driver.as_cuda_version() => {
+            CardSupport::Ptx
+        }
+        _ => CardSupport::None,
     }
 }
 
@@ -100,40 +133,73 @@ pub fn toolkit_of((major, minor): (u16, u16)) -> u32 {
     }
 }
 
-/// The binaries that hold GPU code, the largest first.
+/// The binaries whose GPU code ships, the largest first, and those whose code is unused.
 pub fn libraries(
     subject: &Subject,
     binaries: &BTreeMap<HostPath, Binary>,
     loaded: &Loaded,
-) -> Result<Vec<GpuLibrary>> {
+) -> Result<(Vec<GpuLibrary>, Vec<UnusedGpuCode>)> {
     let mut libraries = Vec::new();
     for (path, Binary { linking, containers, .. }) in binaries {
-        if linking.is_some() && containers.iter().any(|container| !container.entries.is_empty()) {
-            let (containers, is_loaded) = (containers.clone(), loaded.reached.contains(path));
-            libraries.push(GpuLibrary {
-                path: path.clone(),
-                containers,
-                is_main: false,
-                is_loaded,
-            });
+        if let (Some(_), Some(file)) = (linking, subject.host.open(path))
+            && holds_kernels(file.data, containers)?
+        {
+            let is_loaded = loaded.reached.contains(path);
+            libraries.push(GpuLibrary::new(path, file.data, containers, is_loaded));
         }
     }
-    libraries.sort_by_key(|library| std::cmp::Reverse(library.size()));
+    let mut unused = Vec::new();
+    for Pattern(pattern) in &subject.recipe.pack.unused_gpu_code {
+        let named = matcher([pattern], subject.platform.os)?;
+        let taken = libraries.extract_if(.., |library| is_named(&named, &library.path));
+        let libraries = taken.map(|library| library.path).collect();
+        unused.push(UnusedGpuCode { pattern: pattern.clone(), libraries });
+    }
+    libraries.sort_by_key(|library| Reverse(library.size()));
+    mark_main(subject, &mut libraries)?;
+    Ok((libraries, unused))
+}
 
+/// NVIDIA's compiler leaves one tiny cubin, for its default card, in a library that has no kernel.
+fn holds_kernels(file: &TreeFile, containers: &[Container]) -> Result<bool> {
+    const LARGEST_EMPTY_CUBIN: u64 = 1024;
+    let mut entries = containers.iter().flat_map(|container| &container.entries);
+    Ok(match (entries.next(), entries.next()) {
+        (None, _) => false,
+        (Some(only), None) if only.code == Code::Cubin && only.size() <= LARGEST_EMPTY_CUBIN => {
+            let len = only.range.end - only.payload_start;
+            let payload = file.content.read_range(only.payload_start, len)?;
+            // LZ4 leaves the first bytes as they are.
+            !only.is_zstd && !payload.windows(4).any(|bytes| bytes == b"\x7fELF")
+        }
+        _ => true,
+    })
+}
+
+fn mark_main(subject: &Subject, libraries: &mut [GpuLibrary]) -> Result<()> {
     // The app calls its Python packages' code itself, and only some of what they link to.
-    let is_own = |library: &&GpuLibrary| {
-        library.path.has_folder_named("site-packages") || library.path.root == Root::App
+    let weight = |library: &&GpuLibrary| {
+        let is_own =
+            library.path.has_folder_named("site-packages") || library.path.root == Root::App;
+        Reverse((is_own, library.standard_containers().map(Container::size).sum::<u64>()))
     };
-    let in_use = || libraries.iter().filter(|library| library.is_loaded);
-    let largest = in_use().find(is_own).or(in_use().next()).map(|library| library.path.clone());
+    let in_use = libraries.iter().filter(|library| library.is_loaded);
+    let largest = in_use.min_by_key(weight).map(|library| library.path.clone());
     let patterns = &subject.recipe.check.gpu_libraries;
     let named = matcher(patterns.iter().map(|pattern| &pattern.0), subject.platform.os)?;
-    for library in &mut libraries {
-        library.is_main = match library.path.root {
-            _ if patterns.is_empty() => largest.as_ref() == Some(&library.path),
-            Root::Env => named.is_match(&library.path.inside),
-            _ => named.is_match(library.path.to_string()),
+    for library in libraries {
+        library.is_main = match patterns.is_empty() {
+            true => largest.as_ref() == Some(&library.path),
+            false => is_named(&named, &library.path),
         };
     }
-    Ok(libraries)
+    Ok(())
+}
+
+/// A pattern starts in the environment, unless it starts with `$APP`.
+fn is_named(patterns: &GlobSet, path: &HostPath) -> bool {
+    match path.root {
+        Root::Env => patterns.is_match(&path.inside),
+        _ => patterns.is_match(path.to_string()),
+    }
 }

@@ -9,7 +9,7 @@ mod loading;
 mod subject;
 
 pub use analysis::Analysis;
-pub use gpu::{CardSupport, Coverage, GpuLibrary, toolkit_of};
+pub use gpu::{CardSupport, Coverage, GpuLibrary, UnusedGpuCode, toolkit_of};
 pub use import_path::{AddedFolder, ImportPath, added_folders};
 pub use loading::{GlibcNeed, Loaded, MissingLibrary, is_python_module};
 pub use subject::Subject;

@@ -6,6 +6,7 @@ mod ours;
 mod peers;
 mod report;
 pub mod scaling;
+pub mod wheels;
 
 use std::path::Path;
 

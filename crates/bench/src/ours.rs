@@ -7,13 +7,11 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use boincpack_build::{BuildOptions, Plan, examine, launchers};
 use boincpack_cache::{Builder, Cache};
-use boincpack_environment::{Locking, assemble};
+use boincpack_environment::{Locking, WheelSizes, assemble};
 use boincpack_pack::Digest;
 use boincpack_packer::Compression;
 use boincpack_project::Numbering;
-use boincpack_recipe::{
-    Env, Inside, LOCK_FILE_NAME, Place, Platform, Recipe, Requirement, Selection,
-};
+use boincpack_recipe::{Inside, LOCK_FILE_NAME, Place, Platform, Recipe, Requirement, Selection};
 use boincpack_release::keys::SigningKey;
 use boincpack_release::{Cell, Channel, Manifest, VersionDir, diff};
 use boincpack_support::files::{symlink, unless_missing};
@@ -44,12 +42,30 @@ pub struct Bench<'a> {
 
 pub struct BenchRelease {
     manifest: Manifest,
+    /// The first cell.
     version: VersionDir,
+    folder: PathBuf,
 }
 
 impl BenchRelease {
     pub fn has_gpu_code(&self) -> bool {
         self.manifest.cells[0].split_saving.is_some()
+    }
+
+    /// The one cell that `card` gets, if any admits it.
+    pub fn for_card(&self, card: ComputeCapability) -> Result<Option<Self>> {
+        let admits =
+            |cell: &&Cell| cell.needs.gpu.as_ref().is_some_and(|gpu| gpu.cards.contains(card));
+        let alone = |cell: &Cell| {
+            let manifest = Manifest { cells: vec![cell.clone()], ..self.manifest.clone() };
+            Self::open(manifest, self.folder.clone())
+        };
+        self.manifest.cells.iter().find(admits).map(alone).transpose()
+    }
+
+    fn open(manifest: Manifest, folder: PathBuf) -> Result<Self> {
+        let version = VersionDir::open(&manifest.cells[0].folder.under(&folder))?;
+        Ok(Self { manifest, version, folder })
     }
 }
 
@@ -124,16 +140,23 @@ impl<'a> Bench<'a> {
         let out = self.scratch.join(name);
         let options = BuildOptions { checks: false, ..self.options(&out) };
         let built = boincpack_build::release(self.builder, &self.plan(recipe)?, &options)?;
-        let manifest = built.manifest.context("the release was refused")?;
-        let version = VersionDir::open(&manifest.cells[0].folder.under(&out))?;
-        Ok(BenchRelease { manifest, version })
+        BenchRelease::open(built.manifest.context("the release was refused")?, out)
+    }
+
+    /// The recipe without the exclusions and edits by which it saves bytes.
+    fn unreduced(&self) -> Recipe {
+        let mut recipe = self.recipe.clone();
+        recipe.env.exclude.clear();
+        recipe.pack.unused_gpu_code.clear();
+        recipe.pack.strip = false;
+        recipe
     }
 
     /// Times a release with nothing excluded and no pack cached. Like the peers, it starts from
     /// packages that are already fetched and compiled.
     pub fn pack_whole_from_cold(&self) -> Result<(BenchRelease, Cost)> {
-        let mut whole = self.recipe.clone();
-        whole.env = Env { exclude: Vec::new(), default_excludes: Some(false), ..whole.env };
+        let mut whole = self.unreduced();
+        whole.env.default_excludes = Some(false);
         let lock = self.plan(&whole)?.lock_update.lock;
         lock.write(&whole.folder.join(LOCK_FILE_NAME))?;
         assemble(self.builder, &whole, self.platform, &lock)?;
@@ -148,24 +171,33 @@ impl<'a> Bench<'a> {
         self.release(&self.recipe, "shipped")
     }
 
-    pub fn split(&self, unsplit: &BenchRelease) -> Result<SplitFigures> {
+    pub fn release_split(&self) -> Result<BenchRelease> {
         let mut recipe = self.recipe.clone();
         recipe.pack.split_gpu_code = true;
-        let manifest = self.release(&recipe, "split")?.manifest;
+        self.release(&recipe, "split")
+    }
+
+    pub fn release_split_alone(&self) -> Result<BenchRelease> {
+        let mut recipe = self.unreduced();
+        recipe.pack.split_gpu_code = true;
+        self.release(&recipe, "split-alone")
+    }
+
+    pub fn wheel_sizes(&self) -> Result<WheelSizes> {
+        let lock = self.plan(&self.recipe)?.lock_update.lock;
+        WheelSizes::of(self.builder, &self.recipe, self.platform, &lock)
+    }
+
+    pub fn split(&self, unsplit: &BenchRelease) -> Result<SplitFigures> {
+        let split = self.release_split()?;
         let mut ways = Vec::new();
         for card in SPLIT_CARDS.map(ComputeCapability::of_architecture) {
-            let admits =
-                |cell: &&Cell| cell.needs.gpu.as_ref().is_some_and(|gpu| gpu.cards.contains(card));
-            if let Some(cell) = manifest.cells.iter().find(admits) {
-                let version = VersionDir::open(&cell.folder.under(&self.scratch.join("split")))?;
-                let built = BenchRelease {
-                    manifest: Manifest { cells: vec![cell.clone()], ..manifest.clone() },
-                    version,
-                };
+            if let Some(built) = split.for_card(card)? {
                 ways.push(self.starts(&built, &format!("boincpack, split for {card}"))?);
             }
         }
-        let files: BTreeMap<_, _> = manifest.cells.iter().flat_map(|cell| &cell.files).collect();
+        let cells = split.manifest.cells.iter();
+        let files: BTreeMap<_, _> = cells.flat_map(|cell| &cell.files).collect();
         let stored: u64 = files.values().map(|file| file.size).sum();
         Ok(SplitFigures {
             ways,

@@ -61,7 +61,7 @@ pub(crate) struct SplitFigures {
 #[derive(Serialize)]
 pub struct Goal {
     /// What is measured.
-    pub name: &'static str,
+    pub name: String,
     /// The unit of both numbers.
     pub unit: &'static str,
     /// The figure.
@@ -75,18 +75,24 @@ pub struct Goal {
 }
 
 impl Goal {
-    pub(crate) fn at_most(
-        name: &'static str,
-        measured: f64,
-        bound: f64,
-        unit: &'static str,
-    ) -> Self {
-        Self { name, unit, measured, bound, is_lower_bound: false, met: measured <= bound }
+    pub(crate) fn at_most(name: &str, measured: f64, bound: f64, unit: &'static str) -> Self {
+        Self {
+            name: name.to_owned(),
+            unit,
+            measured,
+            bound,
+            is_lower_bound: false,
+            met: measured <= bound,
+        }
     }
 
-    fn faster(name: &'static str, measured: f64, bound: f64) -> Self {
+    pub(crate) fn builder_memory(peak: u64) -> Self {
+        Self::at_most("builder's peak memory", peak as f64 / 1e6, 4000.0, " MB")
+    }
+
+    fn faster(name: &str, measured: f64, bound: f64) -> Self {
         Self {
-            name,
+            name: name.to_owned(),
             unit: "x faster",
             measured,
             bound,
@@ -184,8 +190,7 @@ impl BenchReport {
                 Goal::at_most("release after a script change", again, 3.0, "%"),
             ]);
         }
-        let builder = builder_peak_memory as f64 / 1e6;
-        targets.push(Goal::at_most("builder's peak memory", builder, 4000.0, " MB"));
+        targets.push(Goal::builder_memory(builder_peak_memory));
         let launcher = same.peak_memory.max(shipped.peak_memory).unwrap_or(0);
         targets.push(Goal::at_most("launcher's peak memory", launcher as f64 / 1e6, 400.0, " MB"));
         let ways = ours.into_iter().chain(peers).collect();

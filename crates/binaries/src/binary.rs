@@ -9,6 +9,7 @@ use object::{Architecture, Object, ObjectSection, SectionKind};
 use crate::cuda_patch::{self, HeaderPatch, PatchError};
 use crate::fatbin::{self, Container};
 use crate::linking::{self, Linking};
+use crate::stack::{self, ExecutableStack};
 
 /// What an ELF or PE file needs and holds.
 pub struct Binary {
@@ -20,6 +21,8 @@ pub struct Binary {
     pub containers: Vec<Container>,
     /// The CUDA DLL patch that it needs, if any, or why that cannot be made.
     pub dll_patch: Result<Option<HeaderPatch>, PatchError>,
+    /// Its request for an executable stack, if it is a library that makes one.
+    pub executable_stack: Option<ExecutableStack>,
 }
 
 impl Binary {
@@ -34,8 +37,19 @@ impl Binary {
             Err(_) if linking.is_none() && matches!(dll_patch, Ok(None)) => return Ok(None),
             Err(_) => Default::default(),
         };
-        let containers = fatbin::read_sections(headers.into_inner(), gpu_sections)?;
-        Ok(Some(Self { linking, code, containers, dll_patch }))
+        let mut executable_stack = stack::requested(&headers);
+        let mut file = headers.into_inner();
+        if let Some(ExecutableStack::Needless { .. }) = executable_stack {
+            // Without a sound section table, any byte may be code.
+            let is_sound = !code.is_empty() && code.iter().all(|range| range.end <= len);
+            let whole_file = 0..len;
+            let searched = if is_sound { &code[..] } else { std::slice::from_ref(&whole_file) };
+            if stack::builds_trampoline(&mut file, searched)? {
+                executable_stack = Some(ExecutableStack::Needed);
+            }
+        }
+        let containers = fatbin::read_sections(file, gpu_sections)?;
+        Ok(Some(Self { linking, code, containers, dll_patch, executable_stack }))
     }
 }
 

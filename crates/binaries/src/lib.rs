@@ -5,8 +5,11 @@
 mod binary;
 pub mod cuda_patch;
 pub mod fatbin;
+pub mod layout;
 pub mod linking;
 pub mod sample;
 pub mod split;
+pub mod stack;
+pub mod strip;
 
 pub use binary::Binary;

@@ -1,5 +1,7 @@
 //! Generates tiny DLLs with GPU code, so that tests need no binary fixture.
 
+use crate::fatbin::{CONTAINER_START, entry_bytes, flag, kind};
+
 /// What a made-up DLL is like.
 #[derive(Clone, Copy)]
 pub struct SampleDll {
@@ -56,19 +58,26 @@ impl SampleDll {
     }
 }
 
-/// A container with an entry of `len` bytes for each name, such as `sm_75` or `compute_75`.
+/// A container with an entry of `len` bytes for each name, such as `sm_90a`, `compute_75` or `lto_50`.
 pub fn fat_binary(names: &[&str], len: usize) -> Vec<u8> {
-    let mut entries = Vec::new();
-    for name in names {
-        let (kind, architecture) = name.split_once('_').expect("a name such as sm_75");
-        let architecture: u32 = architecture.parse().expect("a name such as sm_75");
-        let (kind, version) = if kind == "sm" { (2, 0x0001_0007) } else { (1, 0x0006_0004) };
-        let header =
-            [0x0101_0000 | kind, 64, len as u32, 0, 0, 0, version, architecture, 0, 0, 0x11];
-        entries.extend(header.iter().chain(&[0; 5]).flat_map(|word| word.to_le_bytes()));
-        entries.extend(name.bytes().cycle().take(len));
-    }
-    [&crate::fatbin::CONTAINER_START[..], &(entries.len() as u64).to_le_bytes(), &entries].concat()
+    let entry = |name: &&str| {
+        let (kind, target) = name.split_once('_').expect("a name such as sm_75");
+        let (kind, of_kind) = match kind {
+            "sm" => (kind::CUBIN, 0),
+            "lto" => (kind::LTO_IR, flag::LTO_IR),
+            _ => (kind::PTX, 0),
+        };
+        let architecture = target.trim_end_matches(['a', 'f']);
+        let scope = match &target[architecture.len()..] {
+            "a" => flag::EXACT,
+            "f" => flag::FAMILY,
+            _ => 0,
+        };
+        let payload = Vec::from_iter(name.bytes().cycle().take(len));
+        entry_bytes(kind, architecture.parse().expect("a number"), of_kind | scope, &payload)
+    };
+    let entries = Vec::from_iter(names.iter().flat_map(entry));
+    [&CONTAINER_START[..], &(entries.len() as u64).to_le_bytes(), &entries].concat()
 }
 
 /// A DLL that needs no patch, whose GPU code section holds `containers`.
@@ -81,4 +90,18 @@ pub fn library_of(containers: &[u8]) -> Vec<u8> {
         file[size_field..][..4].copy_from_slice(&(containers.len() as u32).to_le_bytes());
     }
     file
+}
+
+/// The same, with `data` in a section of ordinary data behind the GPU code.
+pub fn library_with_data(containers: &[u8], data: &[u8]) -> Vec<u8> {
+    const SECTION_COUNT: usize = 70;
+    const DATA_SECTION: usize = 88 + 240 + 80;
+    const READ_ONLY_DATA: u32 = 0x4000_0040;
+    let mut file = library_of(containers);
+    let (size, offset) = (data.len() as u32, file.len() as u32);
+    let fields = [size, 0x1000_0000, size, offset, 0, 0, 0, READ_ONLY_DATA];
+    let header = [&b".cask_re"[..], fields.map(u32::to_le_bytes).as_flattened()].concat();
+    file[DATA_SECTION..][..header.len()].copy_from_slice(&header);
+    file[SECTION_COUNT] += 1;
+    [file, data.to_vec()].concat()
 }

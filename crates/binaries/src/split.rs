@@ -1,32 +1,23 @@
 //! A library with only the GPU code that some cards can run, and the proof that they lose nothing.
 //!
-//! A container stays where it is. Its kept entries move to its front, and zeros fill the rest.
+//! A container stays where it is. In a standard section, its kept entries move to its front, and
+//! zeros fill the rest. In an embedded one nothing moves, and zeros stand for a payload that goes.
 
 use std::collections::BTreeSet;
 use std::io::{self, SeekFrom};
-use std::ops::Range;
 
 use boincpack_support::files::ReadSeek;
 use boincpack_target::{CardRange, ComputeCapability};
 
 use crate::fatbin::{
-    self, Architecture, CONTAINER_HEADER, CONTAINER_START, Code, CodeEntry, Container, generation,
+    self, Architecture, CONTAINER_HEADER, CONTAINER_START, Code, CodeEntry, Container,
+    entry_for_no_card, generation,
 };
+use crate::layout::{LayoutBuilder, LayoutPiece, read_range};
 
 /// Stands for every card yet to come.
 const NEWEST: Architecture = 199;
 const LARGEST_PLACEHOLDER: u64 = 4096;
-
-/// A stretch of a split library.
-#[derive(Clone, Debug, PartialEq)]
-pub enum LayoutPiece {
-    /// One entry, or all that lies between two containers that are split.
-    Original(Range<u64>),
-    /// New bytes, such as a container's header.
-    Literal(Vec<u8>),
-    /// This many zeros, where entries have gone.
-    Zeros(u64),
-}
 
 /// A stretch that must be equal in both files.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -36,8 +27,10 @@ struct SameBytes {
     len: u64,
 }
 
-fn len(range: &Range<u64>) -> u64 {
-    range.end - range.start
+impl SameBytes {
+    fn in_place(start: u64, end: u64) -> Self {
+        Self { in_original: start, in_split: start, len: end - start }
+    }
 }
 
 /// NVIDIA skipped the fourth generation.
@@ -46,70 +39,106 @@ fn architectures(cards: CardRange) -> impl Iterator<Item = Architecture> {
     (cards.lowest.architecture()..=highest).filter(|card| generation(*card) != 4)
 }
 
-fn chosen(cards: CardRange, container: &Container) -> Vec<&CodeEntry> {
-    let mut chosen: Vec<&CodeEntry> =
-        architectures(cards).flat_map(|card| container.choice(card)).collect();
-    chosen.sort_by_key(|entry| entry.range.start);
-    chosen.dedup_by_key(|entry| entry.range.start);
-    chosen
+fn understood(containers: &[Container]) -> impl Iterator<Item = &Container> {
+    containers.iter().filter(|container| container.is_understood)
+}
+
+fn kept_entries(cards: CardRange, container: &Container) -> Vec<&CodeEntry> {
+    let mut kept = Vec::from_iter(architectures(cards).flat_map(|card| container.needed_by(card)));
+    kept.sort_by_key(|entry| entry.range.start);
+    kept.dedup_by_key(|entry| entry.range.start);
+    kept
 }
 
 /// The bytes of GPU code that these cards do not need.
 pub fn unneeded(cards: CardRange, containers: &[Container]) -> u64 {
     let unneeded = |container: &Container| {
-        len(&container.range)
-            - CONTAINER_HEADER
-            - chosen(cards, container).iter().map(|entry| len(&entry.range)).sum::<u64>()
+        let kept: u64 = kept_entries(cards, container).into_iter().map(CodeEntry::size).sum();
+        container.size() - CONTAINER_HEADER - kept
     };
-    containers.iter().filter(|container| container.is_understood).map(unneeded).sum()
+    understood(containers).map(unneeded).sum()
+}
+
+/// Whether two groups of cards need exactly the same entries.
+pub fn need_the_same(first: CardRange, second: CardRange, containers: &[Container]) -> bool {
+    understood(containers)
+        .all(|container| kept_entries(first, container) == kept_entries(second, container))
 }
 
 /// The file for these cards, in order. A container that is not understood stays whole.
+///
+/// Every group's layout is cut at the same places, so that groups can share what they both keep.
 pub fn layout(
     cards: CardRange,
     file: &mut dyn ReadSeek,
     containers: &[Container],
 ) -> io::Result<Vec<LayoutPiece>> {
-    let understood = || containers.iter().filter(|container| container.is_understood);
     let is_foreign = |entry: &&CodeEntry| {
         entry.code == Code::Cubin
-            && !architectures(cards).any(|card| entry.is_machine_code_for(card))
-            && len(&entry.range) <= LARGEST_PLACEHOLDER
+            && entry.size() <= LARGEST_PLACEHOLDER
+            && !architectures(cards).any(|card| entry.runs_on(card))
     };
-    let foreign = understood().flat_map(|container| &container.entries).filter(is_foreign);
-    let placeholder = foreign
-        .min_by_key(|entry| len(&entry.range))
-        .map(|entry| read(file, &entry.range))
-        .transpose()?;
+    let standard = understood(containers).filter(|container| !container.is_embedded);
+    let foreign = standard.flat_map(|container| &container.entries).filter(is_foreign);
+    let smallest = foreign.min_by_key(|entry| entry.size());
+    let placeholder = smallest.map(|entry| read_range(file, &entry.range)).transpose()?;
 
-    let (mut pieces, mut position) = (Vec::new(), 0);
-    for container in understood() {
-        let room = len(&container.range) - CONTAINER_HEADER;
-        let mut kept: Vec<LayoutPiece> = chosen(cards, container)
-            .iter()
-            .map(|entry| LayoutPiece::Original(entry.range.clone()))
-            .collect();
-        // The driver is known to take a container that has nothing for the card, and is not
-        // known to take an empty one. So one small entry stays, the library's if not its own.
-        if kept.is_empty() {
-            let smallest = container.entries.iter().min_by_key(|entry| len(&entry.range));
-            kept.extend(smallest.map(|own| match &placeholder {
-                Some(bytes) if len(&own.range) > LARGEST_PLACEHOLDER => {
+    let mut layout = LayoutBuilder::default();
+    for container in understood(containers) {
+        let kept = kept_entries(cards, container);
+        if container.is_embedded {
+            hollow_out(&mut layout, container, &kept);
+            continue;
+        }
+        let mut pieces =
+            Vec::from_iter(kept.iter().map(|entry| LayoutPiece::Original(entry.range.clone())));
+        // A driver must take a container that has nothing for the card, but only a recent
+        // one is known to take an empty one. So one small entry stays, the library's if not its own.
+        if pieces.is_empty() {
+            let smallest = container.entries.iter().min_by_key(|entry| entry.size());
+            pieces.extend(smallest.map(|own| match &placeholder {
+                Some(bytes) if own.size() > LARGEST_PLACEHOLDER => {
                     LayoutPiece::Literal(bytes.clone())
                 }
                 _ => LayoutPiece::Original(own.range.clone()),
             }));
         }
-        let used: u64 = kept.iter().map(LayoutPiece::size).sum();
-        pieces.push(LayoutPiece::Original(position..container.range.start));
-        pieces.push(LayoutPiece::Literal([CONTAINER_START, used.to_le_bytes()].concat()));
-        pieces.extend(kept);
-        pieces.push(LayoutPiece::Zeros(room - used));
-        position = container.range.end;
+        refill(&mut layout, container, pieces);
     }
-    pieces.push(LayoutPiece::Original(position..file.seek(SeekFrom::End(0))?));
-    pieces.retain(|piece| piece.size() > 0);
-    Ok(pieces)
+    Ok(layout.finish(file.seek(SeekFrom::End(0))?))
+}
+
+/// The file of `len` bytes with no GPU code for any card. It still loads, and a call that needs
+/// a kernel fails.
+pub fn layout_without_code(len: u64, containers: &[Container]) -> Vec<LayoutPiece> {
+    let (mut layout, placeholder) = (LayoutBuilder::default(), entry_for_no_card());
+    for container in containers {
+        if container.is_embedded {
+            hollow_out(&mut layout, container, &[]);
+        } else if container.size() >= CONTAINER_HEADER + placeholder.len() as u64 {
+            refill(&mut layout, container, vec![LayoutPiece::Literal(placeholder.clone())]);
+        }
+    }
+    layout.finish(len)
+}
+
+/// Gives a container these entries and a header that says so, and zeros after them.
+fn refill(layout: &mut LayoutBuilder, container: &Container, entries: Vec<LayoutPiece>) {
+    let used: u64 = entries.iter().map(LayoutPiece::size).sum();
+    let header = LayoutPiece::Literal([CONTAINER_START, used.to_le_bytes()].concat());
+    let rest = LayoutPiece::Zeros(container.size() - CONTAINER_HEADER - used);
+    layout.replace(container.range.clone(), [header].into_iter().chain(entries).chain([rest]));
+}
+
+/// Leaves every header and size as it is, and only the payloads of `kept`.
+fn hollow_out(layout: &mut LayoutBuilder, container: &Container, kept: &[&CodeEntry]) {
+    for entry in &container.entries {
+        let payload = entry.payload_start..entry.range.end;
+        match kept.contains(&entry) {
+            true => layout.replace(payload.clone(), [LayoutPiece::Original(payload)]),
+            false => layout.zero(payload),
+        }
+    }
 }
 
 /// Reads `split` afresh, and says where it would serve one of these cards otherwise than
@@ -130,33 +159,36 @@ pub fn difference(
     }
     let (mut pairs, mut position) = (BTreeSet::new(), 0);
     for (old, new) in before.iter().zip(&after).filter(|(old, _)| old.is_understood) {
-        pairs.insert(SameBytes {
-            in_original: position,
-            in_split: position,
-            len: old.range.start - position,
-        });
+        if old.is_embedded {
+            let runs = |entry: &CodeEntry| architectures(cards).any(|card| entry.runs_on(card));
+            for foreign in new.entries.iter().filter(|entry| !runs(entry)) {
+                pairs.insert(SameBytes::in_place(position, foreign.payload_start));
+                position = foreign.range.end;
+            }
+            continue;
+        }
+        pairs.insert(SameBytes::in_place(position, old.range.start));
         position = old.range.end;
         for card in architectures(cards) {
-            let [was, is] = [old, new]
-                .map(|container| Vec::from_iter(container.choice(card).map(|entry| &entry.range)));
-            if !was.iter().map(|range| len(range)).eq(is.iter().map(|range| len(range))) {
+            let [was, is] = [old, new].map(|container| container.needed_by(card));
+            if !was.iter().map(|entry| entry.size()).eq(is.iter().map(|entry| entry.size())) {
                 return Ok(Some(format!(
                     "sm_{card} gets other code from the container at {}",
                     old.range.start
                 )));
             }
             pairs.extend(was.iter().zip(is).map(|(was, is)| SameBytes {
-                in_original: was.start,
-                in_split: is.start,
-                len: len(is),
+                in_original: was.range.start,
+                in_split: is.range.start,
+                len: is.size(),
             }));
         }
     }
-    pairs.insert(SameBytes { in_original: position, in_split: position, len: end - position });
+    pairs.insert(SameBytes::in_place(position, end));
     for SameBytes { in_original: was, in_split: is, len } in pairs {
         for done in (0..len).step_by(1 << 20) {
             let range = |start: u64| start + done..start + len.min(done + (1 << 20));
-            if read(original, &range(was))? != read(split, &range(is))? {
+            if read_range(original, &range(was))? != read_range(split, &range(is))? {
                 return Ok(Some(format!("the bytes from {was} on differ")));
             }
         }
@@ -164,29 +196,15 @@ pub fn difference(
     Ok(None)
 }
 
-impl LayoutPiece {
-    /// Its length in bytes.
-    pub fn size(&self) -> u64 {
-        match self {
-            Self::Original(range) => len(range),
-            Self::Literal(bytes) => bytes.len() as u64,
-            Self::Zeros(len) => *len,
-        }
-    }
-}
-
-fn read(file: &mut dyn ReadSeek, range: &Range<u64>) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; len(range) as usize];
-    file.seek(SeekFrom::Start(range.start))?;
-    file.read_exact(&mut bytes).map(|()| bytes)
-}
-
 #[cfg(test)]
 mod tests {
     use std::io::Cursor;
 
     use super::*;
-    use crate::sample::{fat_binary, library_of};
+    use crate::layout::applied;
+    use crate::sample::{fat_binary, library_with_data};
+
+    const EMBEDDED: [&str; 5] = ["sm_70", "sm_75", "sm_100a", "compute_50", "lto_80"];
 
     fn turing() -> CardRange {
         CardRange::of_architectures(75, Some(79))
@@ -199,59 +217,58 @@ mod tests {
             &["sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "compute_60", "compute_80"],
             64,
         );
-        library_of(
-            &[
-                general,
-                fat_binary(&["sm_80"], 8000),
-                unknown,
-                fat_binary(&["sm_35", "compute_35"], 8),
-            ]
-            .concat(),
-        )
+        let standard = [
+            general,
+            fat_binary(&["sm_80"], 8000),
+            unknown,
+            fat_binary(&["sm_35", "compute_35"], 8),
+        ];
+        library_with_data(&standard.concat(), &fat_binary(&EMBEDDED, 32))
+    }
+
+    fn containers(file: &[u8]) -> Vec<Container> {
+        fatbin::read(Cursor::new(file)).unwrap()
     }
 
     fn split(file: &[u8], cards: CardRange) -> Vec<u8> {
-        let pieces =
-            super::layout(cards, &mut Cursor::new(file), &fatbin::read(Cursor::new(file)).unwrap())
-                .unwrap();
-        let bytes = pieces.into_iter().flat_map(|piece| match piece {
-            LayoutPiece::Original(range) => file[range.start as usize..range.end as usize].to_vec(),
-            LayoutPiece::Literal(bytes) => bytes,
-            LayoutPiece::Zeros(len) => vec![0; len as usize],
-        });
-        bytes.collect()
+        applied(file, layout(cards, &mut Cursor::new(file), &containers(file)).unwrap())
     }
 
     fn difference(split: &[u8], cards: CardRange) -> Option<String> {
-        let before = fatbin::read(Cursor::new(library())).unwrap();
-        super::difference(cards, &mut Cursor::new(library()), &before, &mut Cursor::new(split))
-            .unwrap()
+        let (mut original, before) = (Cursor::new(library()), containers(&library()));
+        super::difference(cards, &mut original, &before, &mut Cursor::new(split)).unwrap()
+    }
+
+    /// The entries of each container. One whose payload is gone stands in brackets.
+    fn listed(file: &[u8]) -> String {
+        let name = |entry: &CodeEntry| match file[entry.payload_start as usize] {
+            0 => format!("({entry})"),
+            _ => entry.to_string(),
+        };
+        let names = containers(file)
+            .into_iter()
+            .map(|container| Vec::from_iter(container.entries.iter().map(name)).join(" "));
+        Vec::from_iter(names).join(" | ")
     }
 
     #[test]
-    fn each_container_keeps_what_the_driver_would_choose() {
+    fn each_container_keeps_what_its_cards_need() {
         for (cards, expected) in [
-            (turing(), "sm_75 | sm_35 | other_60 sm_75 | compute_35"),
+            (
+                turing(),
+                "sm_75 | sm_35 | unknown_60 sm_75 | compute_35 | sm_70 sm_75 (sm_100a) compute_50 (lto_80)",
+            ),
             (
                 CardRange::of_architectures(80, Some(89)),
-                "sm_80 sm_86 | sm_80 | other_60 sm_75 | compute_35",
+                "sm_80 sm_86 | sm_80 | unknown_60 sm_75 | compute_35 | (sm_70) (sm_75) (sm_100a) compute_50 lto_80",
             ),
             (
                 CardRange::of_architectures(90, None),
-                "compute_80 | sm_35 | other_60 sm_75 | compute_35",
+                "compute_80 | sm_35 | unknown_60 sm_75 | compute_35 | (sm_70) (sm_75) sm_100a compute_50 lto_80",
             ),
         ] {
             let file = split(&library(), cards);
-            let name = |entry: &CodeEntry| match entry.code {
-                Code::Cubin => format!("sm_{}", entry.architecture),
-                Code::Ptx { .. } => format!("compute_{}", entry.architecture),
-                Code::Unknown => format!("other_{}", entry.architecture),
-            };
-            let containers = fatbin::read(Cursor::new(&file)).unwrap();
-            let names = containers
-                .iter()
-                .map(|container| Vec::from_iter(container.entries.iter().map(name)).join(" "));
-            assert_eq!(Vec::from_iter(names).join(" | "), expected);
+            assert_eq!(listed(&file), expected);
             assert_eq!(difference(&file, cards), None);
         }
     }
@@ -262,10 +279,25 @@ mod tests {
         assert!(
             difference(&file, CardRange::of_architectures(70, Some(79))).unwrap().contains("sm_70")
         );
-        for place in [600, 1024 + 16 + 64] {
+        let embedded = containers(&file).pop().unwrap().entries;
+        let (kept_payload, hollow_header) =
+            (embedded[0].payload_start, embedded[2].range.start + 60);
+        for place in [600, 1024 + 16 + 64, kept_payload, hollow_header] {
             let mut damaged = file.clone();
-            damaged[place] ^= 1;
+            damaged[place as usize] ^= 1;
             assert!(difference(&damaged, turing()).unwrap().contains("differ"));
         }
+    }
+
+    #[test]
+    fn a_library_without_code_has_none_for_any_card_and_the_same_length() {
+        let original = library();
+        let file =
+            applied(&original, layout_without_code(original.len() as u64, &containers(&original)));
+        assert_eq!(
+            listed(&file),
+            "sm_20 | sm_20 | sm_20 | sm_20 | (sm_70) (sm_75) (sm_100a) (compute_50) (lto_80)"
+        );
+        assert!(file.len() == original.len() && file[..1024] == original[..1024]);
     }
 }

@@ -63,7 +63,7 @@ pub fn emit(
 
     builder.reporter.step(&format!("Writing {}", platform.name), 0);
     let (mut cells, mut shared) = (Vec::new(), SharedFiles::default());
-    for cell in prepared.planned.cells {
+    for cell in &prepared.planned.cells {
         let contents = contents_of(cell, prepared, packed);
         let (index, folder) = (&contents.index, tree_path(&cell.folder)?);
         let (files, version_xml) =
@@ -77,7 +77,7 @@ pub fn emit(
             os: platform.os,
             boinc_platform: platform.boinc_platform.clone(),
             plan_class: cell.plan_class.clone(),
-            other_channels_class: cell.other_channels_class.clone(),
+            other_channels_class: cell.other_channels_class(),
             needs: prepared.class_of(cell),
             folder,
             download_size: files.values().map(|file| file.size).sum(),

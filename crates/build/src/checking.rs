@@ -7,7 +7,7 @@ use boincpack_checks::{Finding, limits, optional_checks, required_checks};
 use boincpack_release::Channel;
 use boincpack_release::keys::SigningKey;
 
-use crate::plan::PlannedPlatform;
+use crate::planned::PlannedPlatform;
 use crate::prepared::PreparedPlatform;
 use crate::{BuildOptions, CheckReport, Plan};
 
@@ -15,7 +15,7 @@ use crate::{BuildOptions, CheckReport, Plan};
 pub fn run(
     builder: Builder,
     plan: &Plan,
-    planned: PlannedPlatform,
+    planned: &PlannedPlatform,
     subject: &Subject,
     analysis: &Analysis,
     options: &BuildOptions,
@@ -24,7 +24,7 @@ pub fn run(
     let mut findings = required_checks(subject, analysis, secret.as_deref(), is_split)?;
     if options.checks {
         let (recipe, class) = (plan.recipe, planned.whole_class());
-        findings.extend(optional_checks(builder, subject, analysis, &class)?);
+        findings.extend(optional_checks(builder, subject, analysis, class)?);
         let longer_app_name = Channel::Beta.app(&recipe.app.name.0);
         let workunit = recipe.workunit.templates(&recipe.resources);
         findings.extend(limits::of_release(

@@ -1,13 +1,14 @@
 //! Plan classes: which hosts get which cell.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, bail, ensure};
 use boincpack_boinc::server::{GpuNeeds, PlanClass};
 use boincpack_boinc::{check_plan_class, without_misread_words};
-use boincpack_recipe::{ClassNames, MajorMinor, Platform, Recipe};
+use boincpack_recipe::{ClassNames, Lock, MajorMinor, Platform, Recipe, cuda};
 use boincpack_release::Channel;
-use boincpack_target::CardRange;
+use boincpack_target::{CardRange, ComputeCapability};
 
 use crate::groups;
 
@@ -32,8 +33,29 @@ const MOST_SPLIT_VERSIONS: usize = 40;
 #[derive(Clone)]
 pub struct Variant {
     pub tier: Option<String>,
-    pub group: Option<String>,
-    pub class: PlanClass,
+    /// The class of all its platform's cards.
+    pub whole: PlanClass,
+    /// The cards that it is for, if GPU code is split.
+    pub cards: Option<CardRange>,
+}
+
+impl Variant {
+    pub fn group(&self) -> Option<String> {
+        self.cards.map(|cards| format!("sm{}", cards.lowest.architecture()))
+    }
+
+    pub fn class(&self) -> PlanClass {
+        let (Some(cards), Some(group), whole) = (self.cards, self.group(), &self.whole) else {
+            return self.whole.clone();
+        };
+        // With both ends in its name, no class ever comes to admit cards that an older version lacks.
+        let end = cards.highest.map_or("up".to_owned(), |card| card.architecture().to_string());
+        PlanClass {
+            name: format!("{}_{group}_{end}", whole.name),
+            gpu: whole.gpu.clone().map(|needs| GpuNeeds { cards, ..needs }),
+            ..whole.clone()
+        }
+    }
 }
 
 pub struct Classes {
@@ -44,17 +66,21 @@ pub struct Classes {
 }
 
 impl Classes {
-    pub fn of(recipe: &Recipe, platforms: &[&Platform], channel: Channel) -> Result<Self> {
-        let whole = in_platforms(recipe, platforms, channel)?;
+    pub fn of(
+        recipe: &Recipe,
+        platforms: &[&Platform],
+        lock: &Lock,
+        channel: Channel,
+    ) -> Result<Self> {
+        let whole = in_platforms(recipe, platforms, lock, channel)?;
         let with_starts = |starts: usize| {
-            let variants = |class| {
-                in_tiers(recipe, class)
-                    .into_iter()
-                    .flat_map(|tier| in_groups(recipe, tier, starts))
-                    .collect()
+            let variants = |platform: &&Platform| {
+                let usual = groups::usual_starts(toolkit(platform, lock), starts);
+                let tiers = in_tiers(recipe, &whole[&platform.name]).into_iter();
+                let variants = tiers.flat_map(|tier| in_groups(recipe, tier, &usual));
+                (platform.name.clone(), variants.collect())
             };
-            let by_platform =
-                whole.iter().map(|(platform, class)| (platform.clone(), variants(class))).collect();
+            let by_platform = platforms.iter().map(variants).collect();
             Self { by_platform, is_widened: false }
         };
         let mut finest_first = (1..=groups::FINEST).rev().map(with_starts);
@@ -62,7 +88,7 @@ impl Classes {
             .find(|classes| classes.count() <= MOST_SPLIT_VERSIONS)
             .unwrap_or(with_starts(1));
         classes.is_widened = classes.count() < with_starts(groups::FINEST).count();
-        for Variant { class, .. } in classes.by_platform.values().flatten() {
+        for class in classes.by_platform.values().flatten().map(Variant::class) {
             check_plan_class(&class.name, class.gpu.is_some()).map_err(anyhow::Error::msg)?;
         }
         Ok(classes)
@@ -76,6 +102,7 @@ impl Classes {
 fn in_platforms(
     recipe: &Recipe,
     platforms: &[&Platform],
+    lock: &Lock,
     channel: Channel,
 ) -> Result<BTreeMap<String, PlanClass>> {
     let mut classes: BTreeMap<String, PlanClass> = BTreeMap::new();
@@ -95,7 +122,7 @@ fn in_platforms(
                 platform.name
             );
         }
-        let own = class(recipe, platform, name.clone());
+        let own = class(recipe, platform, toolkit(platform, lock), name.clone());
         ensure!(
             own.gpu.as_ref().is_none_or(|gpu| !gpu.cards.is_empty()),
             "no card of {} is within the compute capabilities under [resources]; drop that platform",
@@ -113,27 +140,13 @@ fn in_platforms(
     Ok(platforms.iter().map(own).collect())
 }
 
-fn in_groups(recipe: &Recipe, whole: Variant, usual_starts: usize) -> Vec<Variant> {
-    let Some(needs) = whole.class.gpu.as_ref().filter(|_| recipe.pack.split_gpu_code) else {
-        return vec![whole];
+fn in_groups(recipe: &Recipe, tier: Variant, usual_starts: &[ComputeCapability]) -> Vec<Variant> {
+    let Some(needs) = tier.whole.gpu.as_ref().filter(|_| recipe.pack.split_gpu_code) else {
+        return vec![tier];
     };
-    let starts = recipe
-        .pack
-        .gpu_groups
-        .clone()
-        .map_or(groups::usual_starts(needs, usual_starts), Vec::from_iter);
-    let variant = |cards: CardRange| {
-        let group = format!("sm{}", cards.lowest.architecture());
-        // With both ends in its name, no class ever comes to admit cards that an older version lacks.
-        let end = cards.highest.map_or("up".to_owned(), |card| card.architecture().to_string());
-        let class = PlanClass {
-            name: format!("{}_{group}_{end}", whole.class.name),
-            gpu: Some(GpuNeeds { cards, ..needs.clone() }),
-            ..whole.class.clone()
-        };
-        Variant { tier: whole.tier.clone(), group: Some(group), class }
-    };
-    groups::divide(needs.cards, starts).into_iter().map(variant).collect()
+    let starts = recipe.pack.gpu_groups.clone().map_or(usual_starts.to_vec(), Vec::from_iter);
+    let groups = groups::divide(needs.cards, starts).into_iter();
+    groups.map(|cards| Variant { cards: Some(cards), ..tier.clone() }).collect()
 }
 
 /// A class can set no upper limit on memory, so a card gets its largest tier by rank.
@@ -142,7 +155,7 @@ fn in_tiers(recipe: &Recipe, class: &PlanClass) -> Vec<Variant> {
     const RANK_STEP: f64 = 1.3;
     let tiers = recipe.resources.tiers();
     let Some(gpu) = class.gpu.as_ref().filter(|_| !tiers.is_empty()) else {
-        return vec![Variant { tier: None, group: None, class: class.clone() }];
+        return vec![Variant { tier: None, whole: class.clone(), cards: None }];
     };
     let tier = |(place, (tier, size)): (usize, &(&str, u64))| {
         let rank = class.rank / RANK_STEP.powi((tiers.len() - 1 - place) as i32);
@@ -152,7 +165,7 @@ fn in_tiers(recipe: &Recipe, class: &PlanClass) -> Vec<Variant> {
             rank: (rank * 1e6).round() / 1e6,
             ..class.clone()
         };
-        Variant { tier: Some(tier.to_string()), group: None, class }
+        Variant { tier: Some(tier.to_string()), whole: class, cards: None }
     };
     tiers.iter().enumerate().map(tier).collect()
 }
@@ -161,18 +174,38 @@ fn mebibytes(size: u64) -> u64 {
     size.div_ceil(1 << 20)
 }
 
-fn class(recipe: &Recipe, platform: &Platform, name: String) -> PlanClass {
+/// The version of CUDA that a platform's packages are for, if it needs a GPU.
+pub fn toolkit(platform: &Platform, lock: &Lock) -> Option<MajorMinor> {
+    let own = platform.cuda()?;
+    let raised = lock.platform.get(&platform.name).and_then(|section| section.cuda);
+    Some(raised.filter(|raised| raised.0 == own.0).map_or(own, |raised| raised.max(own)))
+}
+
+fn class(
+    recipe: &Recipe,
+    platform: &Platform,
+    toolkit: Option<MajorMinor>,
+    name: String,
+) -> PlanClass {
     let resources = &recipe.resources;
-    let cuda = platform.virtual_version("__cuda").map_or(0, MajorMinor::as_cuda_version);
+    let needs = platform.gpu.as_ref().zip(toolkit).map(|(gpu, toolkit)| {
+        let cuda = if resources.older_drivers { cuda::oldest_compatible(toolkit) } else { toolkit };
+        let driver = match Some(cuda).cmp(&platform.cuda()) {
+            Ordering::Less => cuda::first_driver(cuda),
+            Ordering::Equal => gpu.min_driver,
+            Ordering::Greater => cuda::first_driver(cuda).max(gpu.min_driver),
+        };
+        GpuNeeds {
+            cards: gpu.cards().overlap(resources.cards()),
+            min_cuda_version: cuda.as_cuda_version(),
+            min_driver_version: driver.in_hundreds(),
+            ram_mib: resources.gpu_ram.map(|size| mebibytes(size.0)),
+        }
+    });
     PlanClass {
         name,
         cpus: resources.cpus.0,
-        gpu: platform.gpu.as_ref().map(|gpu| GpuNeeds {
-            cards: gpu.cards().overlap(resources.cards()),
-            min_cuda_version: cuda,
-            min_driver_version: gpu.min_driver.in_hundreds(),
-            ram_mib: resources.gpu_ram.map(|size| mebibytes(size.0)),
-        }),
+        gpu: needs,
         min_libc_version: platform.virtual_version("__glibc").map(MajorMinor::in_hundreds),
         rank: platform.rank.0,
     }
@@ -180,16 +213,15 @@ fn class(recipe: &Recipe, platform: &Platform, name: String) -> PlanClass {
 
 /// One class for both systems asks for the newer driver, and for no glibc, which Windows lacks.
 fn shared(mut first: PlanClass, mut second: PlanClass) -> Result<PlanClass> {
-    let driver = [&first, &second]
-        .iter()
-        .filter_map(|class| Some(class.gpu.as_ref()?.min_driver_version))
-        .max();
-    for class in [&mut first, &mut second] {
-        class.min_libc_version = None;
-        if let (Some(gpu), Some(driver)) = (&mut class.gpu, driver) {
-            gpu.min_driver_version = driver;
-        }
+    if let (Some(one), Some(other)) = (&mut first.gpu, &mut second.gpu)
+        && one.min_cuda_version / 1000 == other.min_cuda_version / 1000
+    {
+        one.min_driver_version = one.min_driver_version.max(other.min_driver_version);
+        one.min_cuda_version = one.min_cuda_version.max(other.min_cuda_version);
+        other.min_driver_version = one.min_driver_version;
+        other.min_cuda_version = one.min_cuda_version;
     }
+    (first.min_libc_version, second.min_libc_version) = (None, None);
     ensure!(
         first == second,
         "platforms for different GPUs share the plan class `{}`; give each its own",
@@ -211,11 +243,9 @@ mod tests {
         );
         let (recipe, known): (Recipe, _) =
             (toml_file::parse("r".as_ref(), &text)?, Platforms::load(&[])?);
-        let classes = Classes::of(&recipe, &recipe.platforms(&known, &[])?, Channel::Stable)?;
-        Ok(classes.by_platform["linux-cuda113"]
-            .iter()
-            .map(|variant| variant.class.clone())
-            .collect())
+        let platforms = recipe.platforms(&known, &[])?;
+        let classes = Classes::of(&recipe, &platforms, &Lock::default(), Channel::Stable)?;
+        Ok(classes.by_platform["linux-cuda113"].iter().map(Variant::class).collect())
     }
 
     #[test]

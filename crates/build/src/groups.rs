@@ -1,6 +1,8 @@
-//! Dividing a class's cards into groups. Only the recipe and platforms decide, so classes stay put.
+//! Dividing a class's cards into groups, and keeping only the groups that its GPU code calls for.
 
-use boincpack_boinc::server::GpuNeeds;
+use boincpack_analysis::GpuLibrary;
+use boincpack_binaries::split;
+use boincpack_recipe::MajorMinor;
 use boincpack_target::{CardRange, ComputeCapability};
 
 /// Where groups start, and the CUDA version from which that pays, the most useful first. Each
@@ -23,8 +25,9 @@ const STARTS: [(u32, u32); 12] = [
 pub const FINEST: usize = STARTS.len();
 
 /// The `count` most useful starts.
-pub fn usual_starts(needs: &GpuNeeds, count: usize) -> Vec<ComputeCapability> {
-    let useful = STARTS[..count].iter().filter(|(_, cuda)| *cuda <= needs.min_cuda_version);
+pub fn usual_starts(toolkit: Option<MajorMinor>, count: usize) -> Vec<ComputeCapability> {
+    let toolkit = toolkit.map_or(0, MajorMinor::as_cuda_version);
+    let useful = STARTS[..count].iter().filter(|(_, cuda)| *cuda <= toolkit);
     useful.map(|(start, _)| ComputeCapability::of_architecture(*start)).collect()
 }
 
@@ -38,6 +41,34 @@ pub fn divide(cards: CardRange, mut starts: Vec<ComputeCapability>) -> Vec<CardR
         |card: &ComputeCapability| ComputeCapability::of_architecture(card.architecture() - 1);
     let ends = starts[1..].iter().map(|next| Some(just_before(next))).chain([cards.highest]);
     starts.iter().zip(ends).map(|(start, highest)| CardRange { lowest: *start, highest }).collect()
+}
+
+/// `groups`, with neighbours that would get the same files as one. There are none if no group
+/// would be spared a hundredth of the `installed_size`.
+pub fn worthwhile(
+    groups: &[CardRange],
+    libraries: &[GpuLibrary],
+    installed_size: u64,
+) -> Vec<CardRange> {
+    const LEAST_SHARE: u64 = 100;
+    if spared(groups, libraries).is_none_or(|[_, most]| most < installed_size / LEAST_SHARE) {
+        return Vec::new();
+    }
+    let equal = groups.chunk_by(|first, second| {
+        libraries.iter().all(|library| split::need_the_same(*first, *second, &library.containers))
+    });
+    let joined = |run: &[CardRange]| CardRange { highest: run[run.len() - 1].highest, ..run[0] };
+    equal.map(joined).collect()
+}
+
+/// The least and the most bytes that these groups go without, if any does.
+pub fn spared(groups: &[CardRange], libraries: &[GpuLibrary]) -> Option<[u64; 2]> {
+    let unneeded = |cards: &CardRange| {
+        libraries.iter().map(|library| split::unneeded(*cards, &library.containers)).sum()
+    };
+    let sizes: Vec<u64> = groups.iter().map(unneeded).collect();
+    let (least, most) = (*sizes.iter().min()?, *sizes.iter().max()?);
+    (most > 0).then_some([least, most])
 }
 
 #[cfg(test)]

@@ -38,8 +38,10 @@ fn run_stages(builder: Builder, plan: &Plan, options: &BuildOptions) -> Result<O
         let job = stage.run("job", || job::for_index(recipe, &environment, planned.platform.os))?;
         let subject = Subject::new(recipe, planned.platform, &environment, &job);
         let analysis = stage.run("analyse", || Analysis::of(&subject, builder.reporter))?;
-        let findings = stage
-            .run("check", || checking::run(builder, plan, planned, &subject, &analysis, options))?;
+        let planned = planned.regrouped(plan, &environment, &analysis, builder.reporter);
+        let findings = stage.run("check", || {
+            checking::run(builder, plan, &planned, &subject, &analysis, options)
+        })?;
         let settings = planned.transform_settings(recipe);
         let transformed =
             stage.run("transform", || transform(builder, environment, &analysis, &settings))?;

@@ -4,21 +4,17 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use boincpack_boinc::Version;
-use boincpack_boinc::server::PlanClass;
 use boincpack_cache::Builder;
 use boincpack_checks::Waivers;
 use boincpack_environment::{LockUpdate, Locking, ensure_lock};
 use boincpack_project::{Numbering, WantedVersion};
 use boincpack_recipe::{Lock, Platform, Recipe, Selection};
 use boincpack_release::project_files::Samples;
-use boincpack_release::{
-    Cell, Channel, Manifest, SignedWith, TrialSettings, cell_name, version_folder,
-};
-use boincpack_target::CardRange;
-use boincpack_transform::TransformSettings;
+use boincpack_release::{Cell, Channel, Manifest, SignedWith, TrialSettings};
 use serde::Serialize;
 
-use crate::classes::{Classes, Variant};
+use crate::classes::{Classes, toolkit};
+use crate::planned::{PlannedCell, PlannedPlatform};
 
 /// So that a small change leaves the templates, and a project's `create_work` line, as they are.
 const DISK_BOUND_STEP: u64 = 250_000_000;
@@ -43,42 +39,10 @@ pub struct Plan<'a> {
     pub cells: Vec<PlannedCell<'a>>,
     /// The findings that the recipe lets pass.
     pub waivers: Waivers,
-    /// How many app versions the recipe has, built now or not.
+    /// The most app versions that the recipe has, built now or not.
     pub versions: usize,
     /// Whether GPU groups are wider than usual, to fit BOINC's limit on versions.
     pub is_widened: bool,
-}
-
-/// One app version that will be built.
-#[derive(Serialize)]
-pub struct PlannedCell<'a> {
-    #[serde(skip)]
-    platform_file: &'a Platform,
-    /// The platform's name.
-    pub platform: String,
-    /// Its tier of GPU memory, if the recipe has tiers.
-    pub tier: Option<String>,
-    /// Its group of cards, if GPU code is split.
-    pub group: Option<String>,
-    /// The name of its plan class.
-    pub plan_class: String,
-    /// The name that its class has in the other channel.
-    #[serde(skip)]
-    pub other_channels_class: String,
-    /// The hosts that get it.
-    #[serde(skip)]
-    pub class: PlanClass,
-    /// Where the app version goes, within the output folder.
-    pub folder: String,
-    /// The files of the locked packages.
-    pub packages: Vec<String>,
-}
-
-/// The cells of one platform, which differ only in their tier and group.
-#[derive(Clone, Copy)]
-pub struct PlannedPlatform<'a> {
-    pub platform: &'a Platform,
-    pub cells: &'a [PlannedCell<'a>],
 }
 
 impl<'a> Plan<'a> {
@@ -97,26 +61,17 @@ impl<'a> Plan<'a> {
         let lock_update = ensure_lock(builder, selection, locking)?;
 
         let in_recipe = || recipe.path().display().to_string();
-        let own = Classes::of(recipe, &selection.listed, channel).with_context(in_recipe)?;
-        let other =
-            Classes::of(recipe, &selection.listed, channel.other()).with_context(in_recipe)?;
+        let (listed, lock) = (&selection.listed, &lock_update.lock);
+        let own = Classes::of(recipe, listed, lock, channel).with_context(in_recipe)?;
+        let other = Classes::of(recipe, listed, lock, channel.other()).with_context(in_recipe)?;
         let mut cells = Vec::new();
         for platform in &selection.wanted {
-            let (variants, twins) =
-                (&own.by_platform[&platform.name], &other.by_platform[&platform.name]);
-            for (Variant { tier, group, class }, twin) in variants.iter().cloned().zip(twins) {
-                cells.push(PlannedCell {
-                    platform_file: platform,
-                    platform: platform.name.clone(),
-                    tier,
-                    group,
-                    plan_class: class.name.clone(),
-                    other_channels_class: twin.class.name.clone(),
-                    class,
-                    folder: String::new(),
-                    packages: locked_files(&lock_update.lock, platform),
-                });
-            }
+            let twins =
+                own.by_platform[&platform.name].iter().zip(&other.by_platform[&platform.name]);
+            cells.extend(twins.map(|(variant, twin)| {
+                let variants = [variant.clone(), twin.clone()];
+                PlannedCell::new(platform, variants, locked_files(lock, platform))
+            }));
         }
         let waivers = Waivers::new(&recipe.check.waive).with_context(in_recipe)?;
         let (app, versions, is_widened) =
@@ -136,12 +91,9 @@ impl<'a> Plan<'a> {
     }
 
     /// The same plan under another number, which the cells' folders hold.
-    pub fn with_version(mut self, version: Version) -> Self {
-        for cell in &mut self.cells {
-            let boinc_platform = &cell.platform_file.boinc_platform;
-            cell.folder = version_folder(&self.app, version, boinc_platform, &cell.plan_class);
-        }
-        Self { version, ..self }
+    pub fn with_version(self, version: Version) -> Self {
+        let cells = self.cells.into_iter().map(|cell| cell.in_version(&self.app, version));
+        Self { version, cells: cells.collect(), ..self }
     }
 
     /// What the engineer should know before the build starts.
@@ -158,6 +110,18 @@ impl<'a> Plan<'a> {
                 self.versions
             ));
         }
+        for planned in self.platforms() {
+            let (name, own) = (&planned.platform.name, planned.platform.cuda());
+            if let (Some(toolkit), Some(own), Some(needs)) =
+                (planned.toolkit, own, &planned.whole_class().gpu)
+                && needs.min_cuda_version > own.as_cuda_version()
+            {
+                notes.push(format!(
+                    "The packages of {name} need CUDA {toolkit}, not {own}, so its class asks for driver {} or later.",
+                    needs.min_driver_version / 100
+                ));
+            }
+        }
         notes
     }
 
@@ -167,7 +131,14 @@ impl<'a> Plan<'a> {
 
     pub(crate) fn platforms(&self) -> impl Iterator<Item = PlannedPlatform<'_>> {
         let by_platform = self.cells.chunk_by(|a, b| a.platform == b.platform);
-        by_platform.map(|cells| PlannedPlatform { platform: cells[0].platform_file, cells })
+        by_platform.map(|cells| {
+            let platform = cells[0].platform_file;
+            PlannedPlatform {
+                platform,
+                toolkit: toolkit(platform, self.lock()),
+                cells: cells.to_vec(),
+            }
+        })
     }
 
     pub(crate) fn read_samples(&self) -> Result<Samples> {
@@ -219,42 +190,4 @@ fn locked_files(lock: &Lock, platform: &Platform) -> Vec<String> {
     };
     let conda = section.conda.iter().map(|pin| pin.file.clone());
     conda.chain(section.pypi.iter().map(|pin| pin.file.clone())).collect()
-}
-
-impl PlannedCell<'_> {
-    /// Its name, such as `linux-cuda113/large/sm75`.
-    pub fn name(&self) -> String {
-        cell_name(&self.platform, &self.tier, &self.group)
-    }
-
-    /// The cards whose GPU code it holds, or `None` if that is not split.
-    pub(crate) fn split_cards(&self) -> Option<CardRange> {
-        self.group.as_ref().and(self.class.gpu.as_ref()).map(|gpu| gpu.cards)
-    }
-}
-
-impl<'a> PlannedPlatform<'a> {
-    /// The groups that GPU code is split for, which every tier shares. Empty if it is not split.
-    pub fn groups(self) -> Vec<CardRange> {
-        let first_tier = self.cells.iter().filter(|cell| cell.tier == self.cells[0].tier);
-        first_tier.filter_map(PlannedCell::split_cards).collect()
-    }
-
-    /// A class that admits the cards of all the cells.
-    pub fn whole_class(self) -> PlanClass {
-        let mut class = self.cells[0].class.clone();
-        let newest = self.cells.last().and_then(|cell| cell.class.gpu.as_ref());
-        if let (Some(whole), Some(newest)) = (&mut class.gpu, newest) {
-            whole.cards.highest = newest.cards.highest;
-        }
-        class
-    }
-
-    pub fn transform_settings(self, recipe: &Recipe) -> TransformSettings<'a> {
-        TransformSettings {
-            platform: &self.platform.name,
-            patch_dlls: recipe.pack.patch_dlls,
-            groups: self.groups(),
-        }
-    }
 }

@@ -1,8 +1,7 @@
 //! One platform, checked and transformed, and ready to pack.
 
-use boincpack_analysis::{Analysis, GpuLibrary, ImportPath};
-use boincpack_binaries::split;
-use boincpack_boinc::server::{GpuNeeds, PlanClass};
+use boincpack_analysis::{Analysis, ImportPath};
+use boincpack_boinc::server::PlanClass;
 use boincpack_checks::Finding;
 use boincpack_pack::Job;
 use boincpack_packer::{PlannedPack, divide_app, divide_environment};
@@ -11,7 +10,7 @@ use boincpack_target::CardRange;
 use boincpack_transform::Transformed;
 use boincpack_tree::GroupSet;
 
-use crate::plan::PlannedPlatform;
+use crate::planned::PlannedPlatform;
 use crate::{PlannedCell, groups};
 
 /// The launcher, a wrapper, `job.xml` and the index.
@@ -34,13 +33,23 @@ impl<'a> PreparedPlatform<'a> {
     /// Keeps only what later stages need of `analysis`, which is large.
     pub fn new(
         planned: PlannedPlatform<'a>,
-        job: Job,
+        mut job: Job,
         analysis: Analysis,
         transformed: Transformed,
         findings: Vec<Finding>,
     ) -> Self {
-        let Analysis { loaded, gpu_libraries, import_path, .. } = analysis;
-        let (groups, needs) = (planned.groups(), planned.whole_class().gpu);
+        let Analysis { loaded, gpu_libraries, unused_gpu_code, import_path, .. } = analysis;
+        let emptied = unused_gpu_code.iter().flat_map(|unused| &unused.libraries);
+        let emptied = Vec::from_iter(emptied.map(|path| path.name())).join(", ");
+        if !emptied.is_empty() {
+            job.variables.insert(Job::UNUSED_GPU_CODE_VARIABLE.to_owned(), emptied);
+        }
+        let (groups, needs) = (planned.groups(), planned.whole_class().gpu.clone());
+        let split_saving = needs.as_ref().and_then(|needs| {
+            let usual = groups::usual_starts(planned.toolkit, groups::FINEST);
+            let usual = groups::divide(needs.cards, usual);
+            groups::spared(if groups.is_empty() { &usual } else { &groups }, &gpu_libraries)
+        });
         let gpu_code = needs
             .iter()
             .flat_map(|needs| gpu_libraries.iter().map(|library| library.coverage(needs)));
@@ -50,7 +59,7 @@ impl<'a> PreparedPlatform<'a> {
             transformed,
             verdict: Verdict { findings, gpu_code: gpu_code.collect(), was_tried: false },
             import_path,
-            split_saving: needs.and_then(|needs| split_saving(&gpu_libraries, &needs, &groups)),
+            split_saving,
             glibc: loaded.glibc.map(|need| need.version),
             groups,
         }
@@ -78,24 +87,8 @@ impl<'a> PreparedPlatform<'a> {
 
     /// The cell's class, which asks for a newer glibc than its platform's if a binary does.
     pub fn class_of(&self, cell: &PlannedCell) -> PlanClass {
-        let min_libc_version =
-            cell.class.min_libc_version.map(|assumed| assumed.max(self.glibc.unwrap_or(0)));
-        PlanClass { min_libc_version, ..cell.class.clone() }
+        let (class, needed) = (cell.class(), self.glibc.unwrap_or(0));
+        let min_libc_version = class.min_libc_version.map(|assumed| assumed.max(needed));
+        PlanClass { min_libc_version, ..class }
     }
-}
-
-/// The least and most bytes that `groups` go without. With none, what the usual groups would.
-fn split_saving(
-    libraries: &[GpuLibrary],
-    needs: &GpuNeeds,
-    groups: &[CardRange],
-) -> Option<[u64; 2]> {
-    let usual = groups::divide(needs.cards, groups::usual_starts(needs, groups::FINEST));
-    let groups = if groups.is_empty() { &usual } else { groups };
-    let unneeded = |cards: &CardRange| {
-        libraries.iter().map(|library| split::unneeded(*cards, &library.containers)).sum()
-    };
-    let sizes: Vec<u64> = groups.iter().map(unneeded).collect();
-    let (least, most) = (*sizes.iter().min()?, *sizes.iter().max()?);
-    (most > 0).then_some([least, most])
 }

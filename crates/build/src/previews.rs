@@ -66,7 +66,7 @@ pub fn examine(builder: Builder, plan: &Plan, options: &BuildOptions) -> Result<
         let job = job::for_index(plan.recipe, &environment, planned.platform.os)?;
         let subject = Subject::new(plan.recipe, planned.platform, &environment, &job);
         let analysis = Analysis::of(&subject, builder.reporter)?;
-        checking::run(builder, plan, planned, &subject, &analysis, options)?;
+        checking::run(builder, plan, &planned, &subject, &analysis, options)?;
     }
     Ok(())
 }

@@ -80,6 +80,10 @@ kinds! {
     Xml "xml",
     /// A private key would ship.
     PrivateKey "private-key",
+    /// A library asks for an executable stack, which today's glibc refuses.
+    ExecutableStack "executable-stack",
+    /// The compiler that runs on hosts refuses a card that gets work.
+    GpuCompiler "gpu-compiler",
 }
 
 /// How much a finding weighs.

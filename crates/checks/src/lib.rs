@@ -12,6 +12,7 @@ pub mod python;
 mod secrets;
 mod suite;
 mod tasks;
+mod toolkit;
 
 pub use finding::{Finding, FindingKind, Severity, Waivers};
 pub use suite::{optional_checks, required_checks};

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use boincpack_analysis::{Analysis, GlibcNeed, MissingLibrary, Subject, is_python_module};
+use boincpack_binaries::stack::ExecutableStack;
 use boincpack_boinc::server::PlanClass;
 use boincpack_target::Os;
 use boincpack_tree::HostFile;
@@ -66,4 +67,28 @@ pub fn unstated_glibc(
             "give Linux a class of its own under [plan_classes]",
         )
     })
+}
+
+/// Reports each library that will still ask for an executable stack when it ships.
+pub fn executable_stacks(subject: &Subject, analysis: &Analysis) -> Vec<Finding> {
+    let findings = analysis.binaries.iter().filter_map(|(path, binary)| {
+        let (why, fix) = match binary.executable_stack? {
+            ExecutableStack::Needed => (
+                "it runs code on its stack",
+                "build it with GCC 14's -ftrampoline-impl=heap, or pass no nested function as an argument",
+            ),
+            ExecutableStack::Unstated => (
+                "it has no GNU_STACK header, and so asks for an executable stack",
+                "link it with -z noexecstack",
+            ),
+            ExecutableStack::Needless { .. } if subject.recipe.pack.keep_executable_stack => (
+                "it asks for an executable stack",
+                "drop [pack] keep_executable_stack, or link it with -z noexecstack",
+            ),
+            ExecutableStack::Needless { .. } => return None,
+        };
+        let cause = format!("{why}; glibc 2.41 and later will not open such a library at run time");
+        Some(FindingKind::ExecutableStack.warning(path, cause, fix))
+    });
+    findings.collect()
 }

@@ -5,7 +5,7 @@ use boincpack_analysis::{Analysis, Subject};
 use boincpack_boinc::server::PlanClass;
 use boincpack_cache::Builder;
 
-use crate::{Finding, gpu, leftovers, native, python, secrets, tasks};
+use crate::{Finding, gpu, leftovers, native, python, secrets, tasks, toolkit};
 
 /// What is looked at even with `--no-checks`. A signing key among the files is an error outright,
 /// which no waiver can let pass. `secret` is a part of the key that signs this release.
@@ -18,7 +18,7 @@ pub fn required_checks(
     let mut findings = secrets::check(subject, secret)?;
     findings.extend(leftovers::not_carried_over(subject.environment));
     if is_split {
-        findings.extend(gpu::left_whole(subject, &analysis.gpu_libraries));
+        findings.extend(gpu::left_whole(&analysis.gpu_libraries));
     }
     Ok(findings)
 }
@@ -34,7 +34,11 @@ pub fn optional_checks(
     findings.extend(python::check(builder, subject, analysis.import_path.as_ref())?);
     findings.extend(native::missing_libraries(subject, analysis));
     findings.extend(native::unstated_glibc(subject, analysis, class));
-    findings.extend(gpu::check(subject, &analysis.gpu_libraries, class));
+    findings.extend(native::executable_stacks(subject, analysis));
+    if let Some(needs) = &class.gpu {
+        findings.extend(gpu::check(subject, &analysis.gpu_libraries, needs)?);
+        findings.extend(toolkit::check(subject, &analysis.gpu_libraries, needs));
+    }
     findings.extend(leftovers::check(subject)?);
     Ok(findings)
 }

@@ -17,7 +17,7 @@ use crate::folder::{self, LinkHandling};
 use crate::merge::Merger;
 use crate::package::Package;
 use crate::sources::{Base, Sources};
-use crate::{Python, commands, tools, wheel};
+use crate::{Python, commands, run_time_compilers, tools, wheel};
 
 /// One platform's files, and what was learnt in putting them together.
 pub struct Environment {
@@ -64,7 +64,12 @@ pub fn assemble(
         bytecode::leave_out_foreign(&mut package.files);
     }
     let mut merger = Merger::new(&sources.env, platform.os)?;
+    merger.exclusions.needed_by_compilers =
+        run_time_compilers::needed_files(&packages, &merger.exclusions, platform.os)?;
     let mut tree = merger.merge(packages)?;
+    if python.is_some() {
+        run_time_compilers::mark_as_conda(&mut tree)?;
+    }
     let mut excluded = merger.exclusions.tally;
     let mut app = app_tree(builder, recipe, platform.os, &mut excluded)?;
     let mut builder_python = None;
@@ -81,8 +86,10 @@ pub fn assemble(
         builder_python = Some(tool.program("python"));
     }
 
-    let activation::Activation { mut variables, not_honoured } =
+    let activation::Activation { variables: activated, not_honoured } =
         activation::read(&tree, platform.os)?;
+    let mut variables = run_time_compilers::variables(&tree);
+    variables.extend(activated);
     variables.extend(
         sources.env.variables.iter().map(|(name, value)| (name.to_string(), value.clone())),
     );

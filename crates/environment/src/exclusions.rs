@@ -1,6 +1,6 @@
 //! Which of a package's files do not ship.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use boincpack_recipe::{Env, Pattern, matcher};
@@ -49,7 +49,9 @@ struct ExclusionRule {
 
 pub struct Exclusions {
     rules: Vec<ExclusionRule>,
+    /// What no default rule takes, by pattern and by path.
     always_needed: GlobSet,
+    pub needed_by_compilers: HashSet<String>,
     keep: GlobSet,
     /// A recipe's own pattern is listed even if it left nothing out, as it may be misspelt.
     pub tally: BTreeMap<String, Excluded>,
@@ -74,9 +76,13 @@ impl Exclusions {
                 });
             }
         }
+        // On Windows, conda puts under `Library` what lies at the top on Linux.
+        let kept = env.keep.iter().filter(|_| os == Os::Windows);
+        let kept_in_library = kept.map(|Pattern(pattern)| format!("Library/{pattern}"));
         Ok(Self {
             rules,
-            always_needed: matcher(ALWAYS_NEEDED, os)?,
+            always_needed: matcher(kept_in_library.chain(ALWAYS_NEEDED.map(String::from)), os)?,
+            needed_by_compilers: HashSet::new(),
             keep: matcher(env.keep.iter().map(|pattern| &pattern.0), os)?,
             tally: env
                 .exclude
@@ -86,13 +92,22 @@ impl Exclusions {
         })
     }
 
+    fn rule_for(&self, path: &str) -> Option<&ExclusionRule> {
+        let is_needed =
+            || self.always_needed.is_match(path) || self.needed_by_compilers.contains(path);
+        let applies =
+            |rule: &&ExclusionRule| rule.paths.is_match(path) && !(rule.is_default && is_needed());
+        self.rules.iter().find(applies).filter(|_| !self.keep.is_match(path))
+    }
+
+    /// Whether a rule leaves this path out.
+    pub fn applies_to(&self, path: &str) -> bool {
+        self.rule_for(path).is_some()
+    }
+
     /// Says whether to leave a path out, and counts it if so.
     pub fn take(&mut self, path: &str, size: u64) -> bool {
-        let applies = |rule: &&ExclusionRule| {
-            rule.paths.is_match(path) && !(rule.is_default && self.always_needed.is_match(path))
-        };
-        let Some(rule) = self.rules.iter().find(applies).filter(|_| !self.keep.is_match(path))
-        else {
+        let Some(rule) = self.rule_for(path) else {
             return false;
         };
         self.count(&rule.name.clone(), size);

@@ -6,12 +6,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail};
 use boincpack_cache::Builder;
 use boincpack_pack::Digest;
-use boincpack_recipe::{LOCK_FILE_NAME, Lock, Platform, Recipe, Section, Selection};
+use boincpack_recipe::{
+    CondaPin, LOCK_FILE_NAME, Lock, MajorMinor, Platform, Recipe, Section, Selection, WheelPin,
+};
 use boincpack_support::progress::Reporter;
 
-use crate::conda::{self, PackageLists, SolveRequest, without_server};
+use crate::conda::{PackageLists, SolveRequest, without_server};
 use crate::sources::Sources;
-use crate::{local_sources, tools};
+use crate::{cuda_limit, local_sources, tools};
 
 /// What may be done to a lock.
 #[derive(Clone, Copy, PartialEq)]
@@ -97,6 +99,14 @@ fn update(
                 platform.name
             ));
         }
+        if let (Some(needed), Some(own)) = (section.cuda, platform.cuda())
+            && on_disk.platform.get(&platform.name) != Some(&section)
+        {
+            builder.reporter.note(&format!(
+                "The recipe asks for CUDA {needed} on {}, which is for {own}. It gets that, and hosts may need a newer driver.",
+                platform.name
+            ));
+        }
         lock.platform.insert(platform.name.clone(), section);
     }
     let is_changed = lock != on_disk;
@@ -174,24 +184,35 @@ fn solve_packages(
             virtual_packages: &platform.virtual_packages,
             specs: env.conda.iter().map(ToString::to_string).collect(),
             earlier: earlier.map_or(&[], |section| &section.conda),
+            constraints: Vec::new(),
+            stay_on_gpu: &[],
         };
-        conda = conda::solve(*builder, &problem)?;
+        conda = cuda_limit::solve_conda(*builder, problem, platform.cuda())?;
     }
     let base = sources.base(&conda)?;
     let mut pypi = Vec::new();
     if !env.pypi.is_empty() {
         let wheels = sources.wheels(base.python.as_ref(), &conda)?;
         let provided = wheels.python.distributions(&base.packages)?;
-        pypi =
-            wheels.resolve(&env.pypi, &provided, earlier.map_or(&[], |section| &section.pypi))?;
+        let earlier = earlier.map_or(&[][..], |section| &section.pypi);
+        let wanted = raised_cuda(platform, &conda, &[]).or(platform.cuda());
+        pypi = cuda_limit::resolve_wheels(&wheels, &env.pypi, &provided, earlier, wanted)?;
     }
+    let cuda = raised_cuda(platform, &conda, &pypi);
     // Hash-based bytecode came with Python 3.7.
     let python = base.python.filter(|python| python.minor >= 7 && env.bytecode.unwrap_or(true));
     let bytecode = python.map(|python| format!("python=3.{}", python.minor));
     if let Some(spec) = &bytecode {
         pin_compiler(sources, lists, spec, lock)?;
     }
-    Ok(Section { inputs: inputs(sources), from: base.fingerprint, bytecode, conda, pypi })
+    Ok(Section { inputs: inputs(sources), from: base.fingerprint, bytecode, cuda, conda, pypi })
+}
+
+/// The CUDA that these packages need, if it is a later one of the platform's major version.
+/// Another major version needs another platform, as the checks will say.
+fn raised_cuda(platform: &Platform, conda: &[CondaPin], wheels: &[WheelPin]) -> Option<MajorMinor> {
+    let own = platform.cuda()?;
+    cuda_limit::cuda_of(conda, wheels).filter(|needed| needed.0 == own.0 && *needed > own)
 }
 
 /// Pins Python for this builder and, where the channels have it, for the other usual ones, so

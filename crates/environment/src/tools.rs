@@ -112,6 +112,8 @@ pub(crate) fn solve_for_builder(
         virtual_packages: &virtual_packages,
         specs: specs.to_vec(),
         earlier: &[],
+        constraints: Vec::new(),
+        stay_on_gpu: &[],
     };
     conda::solve(builder, &problem)
 }

@@ -108,6 +108,8 @@ impl Job {
     pub const PROGRESS_FILE: &str = "boincpack-progress";
     /// Tells a task its GPU memory tier.
     pub const TIER_VARIABLE: &str = "BOINCPACK_GPU_TIER";
+    /// Names the libraries that ship without their GPU code, if any do.
+    pub const UNUSED_GPU_CODE_VARIABLE: &str = "BOINCPACK_UNUSED_GPU_CODE";
 
     /// The launcher's name in a slot.
     pub fn launcher_name(os: Os) -> String {

@@ -2,9 +2,11 @@
 //!
 //! Never uses the network.
 
+pub mod cuda;
 mod env;
 mod find;
 mod lock;
+mod major_minor;
 mod patterns;
 mod platform;
 mod recipe;
@@ -17,8 +19,9 @@ mod work;
 pub use env::{DEFAULT_CHANNEL, Env};
 pub use find::{find_all_recipes, find_recipe, platforms_for};
 pub use lock::{CondaPin, LOCK_FILE_NAME, Lock, Section, WheelPin};
-pub use patterns::matcher;
-pub use platform::{Gpu, MajorMinor, Platform, Platforms};
+pub use major_minor::MajorMinor;
+pub use patterns::{literal_pattern, matcher};
+pub use platform::{Gpu, Platform, Platforms};
 pub use recipe::{
     App, Check, ClassNames, PackTable, PatchDlls, RECIPE_FILE, Recipe, Task, Wrapper,
 };

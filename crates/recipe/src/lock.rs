@@ -10,11 +10,11 @@ use boincpack_support::files::write_durable;
 use boincpack_support::formats::FormatRange;
 use serde::{Deserialize, Serialize};
 
-use crate::toml_file;
+use crate::{MajorMinor, toml_file};
 
 /// The lock's name, beside its recipe.
 pub const LOCK_FILE_NAME: &str = "recipe.lock";
-const LOCK_FORMATS: FormatRange = FormatRange { oldest: 1, newest: 1 };
+const LOCK_FORMATS: FormatRange = FormatRange { oldest: 1, newest: 2 };
 
 /// The exact packages of a recipe.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,9 @@ pub struct Section {
     pub from: Option<Digest>,
     /// The tool that compiles this platform's bytecode.
     pub bytecode: Option<String>,
+    /// The version of CUDA that its packages need, if that is newer than the platform's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cuda: Option<MajorMinor>,
     /// Its conda packages.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conda: Vec<CondaPin>,
@@ -115,9 +118,9 @@ impl Lock {
         toml_file::parse(path, text).context(damaged)
     }
 
-    /// The lowest format that holds this lock. A feature that needs a later one is tested for here.
+    /// The lowest format that holds this lock.
     fn lowest_format(&self) -> u32 {
-        LOCK_FORMATS.oldest
+        if self.platform.values().any(|section| section.cuda.is_some()) { 2 } else { 1 }
     }
 
     /// The text of its file.

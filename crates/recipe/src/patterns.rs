@@ -16,3 +16,8 @@ pub fn matcher(patterns: impl IntoIterator<Item: AsRef<str>>, os: Os) -> Result<
     }
     Ok(set.build()?)
 }
+
+/// The pattern that matches this path and no other.
+pub fn literal_pattern(path: &str) -> String {
+    globset::escape(path)
+}

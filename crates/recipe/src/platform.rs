@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use boincpack_boinc::check_name;
@@ -12,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use crate::toml_file::{self, optional_quoted, quoted};
-use crate::{Positive, WheelPlatform};
+use crate::{MajorMinor, Positive, WheelPlatform};
 
 /// How the words in BOINC's names for other processors and systems start. A project may also make
 /// up names of its own, so no list of good ones would do.
@@ -78,34 +77,6 @@ impl Gpu {
     /// The cards that the platform's toolkit can serve.
     pub fn cards(&self) -> CardRange {
         CardRange { lowest: self.min_compute_capability, highest: self.max_compute_capability }
-    }
-}
-
-/// The first two numbers of a version such as `465.19.01`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct MajorMinor(pub u32, pub u32);
-
-impl MajorMinor {
-    /// As plan classes write a driver's or glibc's version: 465.19 is 46519.
-    pub fn in_hundreds(self) -> u32 {
-        100 * self.0 + self.1.min(99)
-    }
-
-    /// As plan classes write CUDA's version: 11.3 is 11030.
-    pub fn as_cuda_version(self) -> u32 {
-        1000 * self.0 + 10 * self.1
-    }
-}
-
-impl FromStr for MajorMinor {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let mut numbers = text.trim().split('.').map(|part| part.parse::<u16>().ok());
-        match (numbers.next().flatten(), numbers.next().unwrap_or(Some(0))) {
-            (Some(major), Some(minor)) => Ok(Self(major.into(), minor.into())),
-            _ => Err(format!("`{text}` is not a version; write it like \"465.19\"")),
-        }
     }
 }
 
@@ -182,6 +153,11 @@ impl Platform {
     /// The version of one of its virtual packages.
     pub fn virtual_version(&self, package: &str) -> Option<MajorMinor> {
         self.virtual_packages.get(package)?.parse().ok()
+    }
+
+    /// The version of CUDA that all its hosts' drivers have, if it needs a GPU.
+    pub fn cuda(&self) -> Option<MajorMinor> {
+        self.gpu.as_ref().and(self.virtual_version("__cuda"))
     }
 
     /// The names that select this platform in a recipe, the most general first.

@@ -124,6 +124,12 @@ pub struct PackTable {
     /// The compute capabilities at which a new group starts.
     #[schemars(with = "Option<Vec<String>>")]
     pub gpu_groups: Option<BTreeSet<ComputeCapability>>,
+    /// Libraries that must load but are never called. They ship without their GPU code.
+    pub unused_gpu_code: Vec<Pattern>,
+    /// Whether programs and libraries ship without their debug and symbol sections.
+    pub strip: bool,
+    /// Whether libraries keep a request for an executable stack that they do not seem to need.
+    pub keep_executable_stack: bool,
 }
 
 /// Where CUDA DLLs are patched.

@@ -63,6 +63,8 @@ pub struct Resources {
     #[serde(deserialize_with = "optional_quoted")]
     #[schemars(with = "Option<String>")]
     pub max_compute_capability: Option<ComputeCapability>,
+    /// Whether the app needs no PTX, so that any driver of CUDA's major version will do.
+    pub older_drivers: bool,
     /// What one task writes in its slot.
     pub slot_disk: Option<Bytes>,
     /// The whole disk bound, instead of slot plus download plus install.

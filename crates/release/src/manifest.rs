@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use boincpack_analysis::ImportPath;
 use boincpack_boinc::server::{PlanClass, Templates};
 use boincpack_boinc::{Version, check_name};
-use boincpack_checks::Waivers;
+use boincpack_checks::{FindingKind, Waivers};
 use boincpack_environment::Excluded;
 use boincpack_pack::{Digest, TreePath};
 use boincpack_recipe::PatchDlls;
@@ -28,7 +28,7 @@ pub const MANIFEST_FILE: &str = "release.json";
 pub const PUBLIC_KEY_FILE: &str = "code_sign_public";
 /// Holds the hash of what `release.json` said when it was made. Earlier releases have none.
 pub const FINGERPRINT_FILE: &str = "release.fingerprint";
-const MANIFEST_FORMATS: FormatRange = FormatRange { oldest: 1, newest: 1 };
+const MANIFEST_FORMATS: FormatRange = FormatRange { oldest: 1, newest: 2 };
 
 /// One of the names that we give to a release's files.
 pub(crate) fn own_path(name: &str) -> TreePath {
@@ -228,10 +228,11 @@ pub struct LargeFile {
 }
 
 impl Manifest {
-    /// The lowest format that holds a release of these cells. A feature that needs a later one is
-    /// tested for here.
-    pub fn lowest_format(_cells: &[Cell]) -> u32 {
-        MANIFEST_FORMATS.oldest
+    /// The lowest format that holds a release of these cells. The second adds kinds of finding.
+    pub fn lowest_format(cells: &[Cell]) -> u32 {
+        const FIRST_KIND_OF_FORMAT_2: FindingKind = FindingKind::PrivateKey;
+        let mut findings = cells.iter().flat_map(|cell| &cell.checks.findings);
+        if findings.any(|finding| finding.kind >= FIRST_KIND_OF_FORMAT_2) { 2 } else { 1 }
     }
 
     /// Whether `folder` holds a release.

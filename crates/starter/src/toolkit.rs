@@ -20,7 +20,8 @@ impl Draft {
             _ if version == "cpu" => "cpu",
             (Some(..=10), _) => "cuda102",
             (Some(11), Some(..=3)) => "cuda113",
-            (Some(11), _) | (Some(12), None | Some(..=8)) => "cuda12",
+            (Some(11 | 12), _) => "cuda12",
+            (Some(13), _) => "cuda13",
             (Some(_), _) => return self.lacks_platform(place, &format!("CUDA {version}")),
             (None, _) => return,
         };
@@ -67,7 +68,7 @@ impl Draft {
 
     fn lacks_platform(&mut self, place: SourceLine, needed: &str) {
         self.hints.unserved.push(format!(
-            "{place}: no platform of ours is for {needed}; pin a build for CUDA 12.8 or older, \
+            "{place}: no platform of ours is for {needed}; pin a build for CUDA 13 or older, \
              or write a platform file and name it with --platform"
         ));
     }
@@ -78,8 +79,8 @@ impl Draft {
         if let (None, Some(place)) = (self.hints.toolkit, &self.hints.new_pytorch) {
             self.hints.toolkit = Some("cuda12");
             self.notes.push(format!(
-                "{place}: PyTorch 2 calls for the cuda12 platforms. Pin a build for CUDA 12.8 or \
-                 older; on Windows, only PyTorch's own index has one"
+                "{place}: PyTorch 2 calls for the cuda12 platforms. On Windows, only PyTorch's \
+                 own index has a build for CUDA"
             ));
         }
         let toolkits =

@@ -4,9 +4,15 @@
 
 mod code_ranges;
 mod dll_patch;
+mod executable_stack;
 mod gpu_split;
+mod holes;
 mod in_place;
+mod parts;
+mod rewrite;
 mod sequence;
+mod strip;
+mod unused_gpu_code;
 
 pub use dll_patch::Patched;
 pub use in_place::patch_in_place;

@@ -4,18 +4,20 @@ use anyhow::Result;
 use boincpack_analysis::Analysis;
 use boincpack_cache::Builder;
 use boincpack_environment::Environment;
-use boincpack_recipe::PatchDlls;
+use boincpack_recipe::PackTable;
 use boincpack_target::CardRange;
 use boincpack_tree::Root;
 
-use crate::{Patched, code_ranges, dll_patch, gpu_split};
+use crate::{
+    Patched, code_ranges, dll_patch, executable_stack, gpu_split, holes, strip, unused_gpu_code,
+};
 
 /// Which edits a platform gets.
 pub struct TransformSettings<'a> {
     /// The platform's name, for progress.
     pub platform: &'a str,
-    /// Where CUDA DLLs are patched, if at all.
-    pub patch_dlls: PatchDlls,
+    /// The edits that the recipe asks for.
+    pub pack: &'a PackTable,
     /// The groups of cards to split GPU code for. If there are none, it stays whole.
     pub groups: Vec<CardRange>,
 }
@@ -35,16 +37,25 @@ pub fn transform(
     analysis: &Analysis,
     settings: &TransformSettings,
 ) -> Result<Transformed> {
-    let TransformSettings { platform, patch_dlls, ref groups } = *settings;
+    let TransformSettings { platform, pack, ref groups } = *settings;
     if !groups.is_empty() {
         let step = format!("Splitting the GPU code of {platform} for {} groups", groups.len());
         builder.reporter.step(&step, 0);
     }
+    let Environment { tree, app, excluded, .. } = &mut environment;
     let mut patched = Vec::new();
-    for (root, tree) in [(Root::Env, &mut environment.tree), (Root::App, &mut environment.app)] {
-        patched.extend(dll_patch::apply(tree, root, analysis, patch_dlls)?);
+    for (root, tree) in [(Root::Env, tree), (Root::App, app)] {
+        patched.extend(dll_patch::apply(tree, root, analysis, pack.patch_dlls)?);
+        if !pack.keep_executable_stack {
+            executable_stack::apply(tree, root, analysis, builder.reporter)?;
+        }
+        unused_gpu_code::apply(tree, root, analysis, excluded)?;
+        if pack.strip {
+            strip::apply(tree, root, analysis, excluded)?;
+        }
         code_ranges::apply(tree, root, analysis);
         gpu_split::apply(tree, root, analysis, groups)?;
+        holes::apply(tree, groups.len())?;
     }
     Ok(Transformed { environment, patched })
 }

@@ -1,6 +1,7 @@
 //! Where a file's bytes are on the builder. They are read in place and never changed.
 
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -81,6 +82,14 @@ impl Content {
         self.size
     }
 
+    /// The stretches that edits have made zeros of, in order.
+    pub fn holes(&self) -> Vec<Range<u64>> {
+        let Origin::Edited { sources, edit } = &self.origin else {
+            return Vec::new();
+        };
+        edit.holes(&Vec::from_iter(sources.iter().map(Self::holes)))
+    }
+
     /// Starts to read it. What is read is not checked against the hash.
     pub fn open(&self) -> io::Result<ContentReader<'_>> {
         let (inner, start): (Box<dyn ReadSeek>, u64) = match &self.origin {
@@ -116,6 +125,11 @@ impl Content {
     /// Fails if the source no longer has the bytes that were hashed.
     pub fn check(&self) -> Result<(), ContentError> {
         self.compare(Digest::of_reader(self.open()?)?)
+    }
+
+    /// Fails if this, which was made from `earlier` to have the same bytes, has others.
+    pub fn ensure_same_as(&self, earlier: &Self) -> Result<(), ContentError> {
+        earlier.compare(self.sha256)
     }
 
     fn compare(&self, found: Digest) -> Result<(), ContentError> {
@@ -245,6 +259,9 @@ mod tests {
         let moved = Edit(vec![Segment::kept(3..8), Segment::Zeros(1), Segment::kept(0..3)]);
         let result = Content::edited(&[patched.unwrap()], moved).unwrap();
         assert_eq!(result.to_vec().unwrap(), b"b4567\x0001a");
+        let shifted = Edit(vec![Segment::Zeros(2), Segment::kept(4..9)]);
+        let again = Content::edited(std::slice::from_ref(&result), shifted).unwrap();
+        assert_eq!(again.holes(), [0..2, 3..4]);
         std::fs::write(file.path(), "X123456789").unwrap();
         assert!(matches!(result.check(), Err(ContentError::SourceChanged(_))));
     }

@@ -55,6 +55,41 @@ impl Edit {
         Self(segments)
     }
 
+    /// The same edit, with each run of bytes that follow each other in a source as one segment.
+    pub fn joined(self) -> Self {
+        let mut segments: Vec<Segment> = Vec::new();
+        for segment in self.0 {
+            match (segments.last_mut(), segment) {
+                (
+                    Some(Segment::Kept { source: earlier, range: run }),
+                    Segment::Kept { source, range },
+                ) if *earlier == source && run.end == range.start => {
+                    run.end = range.end;
+                }
+                (_, segment) => segments.push(segment),
+            }
+        }
+        Self(segments)
+    }
+
+    /// Where the new file has holes, given those of each source.
+    pub(crate) fn holes(&self, of_sources: &[Vec<Range<u64>>]) -> Vec<Range<u64>> {
+        let (mut holes, mut position) = (Vec::new(), 0);
+        for segment in &self.0 {
+            match segment {
+                Segment::Literal(_) => {}
+                Segment::Zeros(len) => holes.push(position..position + len),
+                Segment::Kept { source, range } => {
+                    let moved = |offset: u64| position + offset - range.start;
+                    let kept = overlaps(&of_sources[*source], range);
+                    holes.extend(kept.map(|hole| moved(hole.start)..moved(hole.end)));
+                }
+            }
+            position += segment.size();
+        }
+        holes
+    }
+
     /// How a pack's listing describes the new file, given the extents that hold each source.
     pub fn extents(&self, of_sources: &[Vec<Extent>]) -> Vec<Extent> {
         let mut extents = Vec::new();
@@ -83,4 +118,11 @@ fn slices(extents: &[Extent], range: &Range<u64>) -> Vec<Extent> {
         start = end;
     }
     slices
+}
+
+/// The parts of `ranges`, which are in order and apart, that lie within `window`.
+pub fn overlaps(ranges: &[Range<u64>], window: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    let later = &ranges[ranges.partition_point(|range| range.end <= window.start)..];
+    let within = later.iter().take_while(|range| range.start < window.end);
+    within.map(|range| range.start.max(window.start)..range.end.min(window.end))
 }

@@ -16,7 +16,7 @@ mod tree;
 
 pub use blobs::BlobRange;
 pub use content::{Content, ContentError, ContentReader, Origin};
-pub use edit::{Edit, Segment};
+pub use edit::{Edit, Segment, overlaps};
 pub use host_path::{HostPath, Root};
 pub use host_view::{HostFile, HostView};
 pub use item::{Files, HostEdit, Item, TreeFile};

@@ -28,7 +28,8 @@ impl GroupSet {
     }
 }
 
-/// A GPU library whose every byte is stored once, for the groups that need it.
+/// A file whose every byte is stored once, for the groups that need it, and whose holes are not.
+/// A platform whose GPU code is not split has one group.
 pub struct SplitFile {
     /// Its bytes, by the groups that need them.
     pub parts: BTreeMap<GroupSet, TreeFile>,

@@ -1,6 +1,8 @@
 //! What a trial run found and measured in one cell.
 
 use boincpack_checks::Finding;
+use boincpack_release::LargeFile;
+use boincpack_target::ComputeCapability;
 use serde::Serialize;
 
 use std::collections::BTreeMap;
@@ -19,6 +21,12 @@ pub struct TrialReport {
     pub tasks: Vec<Usage>,
     /// Lines for the recipe.
     pub suggestion: String,
+    /// The environment's largest files that the job never read, if the builder's disk shows that.
+    pub unread: Option<Vec<LargeFile>>,
+    /// Whether the cell needs a GPU.
+    pub needs_gpu: bool,
+    /// The builder's own card, if the job was given it.
+    pub card: Option<ComputeCapability>,
 }
 
 /// What one task used.

@@ -1,7 +1,7 @@
 //! `bench`.
 
 use anyhow::{Context, Result};
-use boincpack_bench::{BenchOptions, Goal, Peer, Way, scaling};
+use boincpack_bench::{BenchOptions, Goal, Peer, Way, scaling, wheels};
 use boincpack_cache::{Builder, Cache};
 use boincpack_recipe::find_recipe;
 use boincpack_support::units::bytes;
@@ -27,6 +27,14 @@ pub fn run(flags: &flags::BenchFlags, terminal: &Terminal) -> Result<()> {
     if flags.scaling {
         let report = scaling::run(builder, &platforms, platform, &options)?;
         return terminal.print(&report, || tables(&report.ways, &report.targets));
+    }
+    if flags.wheels {
+        let report = wheels::run(builder, &recipe, platform, &options)?;
+        let [download, installed] = [report.wheels.download, report.wheels.installed].map(bytes);
+        return terminal.print(&report, || {
+            let tables = tables(&report.ways, &report.targets);
+            format!("The wheels are {download}, and unpack to {installed}.\n\n{tables}")
+        });
     }
     let report = boincpack_bench::run(builder, &recipe, platform, &options)?;
     let json = flags.work.join("bench.json");

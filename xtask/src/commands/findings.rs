@@ -6,9 +6,10 @@ use anyhow::Result;
 use boincpack_analysis::{CardSupport, Coverage};
 use boincpack_build::CheckReport;
 use boincpack_checks::FindingKind;
+use boincpack_recipe::literal_pattern;
 use boincpack_release::Manifest;
 use boincpack_support::units::bytes;
-use boincpack_trial::Usage;
+use boincpack_trial::{TrialReport, Usage};
 
 use crate::table::{lines, table};
 use crate::terminal::Terminal;
@@ -47,7 +48,11 @@ pub fn describe(report: &CheckReport, detail: Detail) -> String {
             details += &gpu_table(&verdict.gpu_code);
         }
         if let Some(trial) = report.trials.get(cell).filter(|trial| !trial.tasks.is_empty()) {
+            details.extend(
+                trial.card.map(|card| format!("The job was given this machine's {card} card.\n")),
+            );
             details += &(usage_table(&trial.tasks) + "For the recipe:\n" + &trial.suggestion);
+            details += &unread_files(trial);
         }
         details.extend(verdict.findings.iter().map(|finding| format!("{finding}\n")));
         text.extend(details.lines().map(|line| format!("  {line}\n")));
@@ -102,4 +107,25 @@ fn usage_table(tasks: &[Usage]) -> String {
         ]
     });
     table(["task", "time", "CPUs", "memory", "GPU memory", "slot"], 1, rows)
+}
+
+/// As lines for the recipe.
+fn unread_files(trial: &TrialReport) -> String {
+    let files = match &trial.unread {
+        None => return "The builder's disk does not show which files the job read.\n".to_owned(),
+        Some(files) if files.is_empty() => return String::new(),
+        Some(files) => files,
+    };
+    let mut text = "The largest files that this job never opened, to consider under [env]. Other inputs may need them.\n".to_owned();
+    if trial.needs_gpu && trial.card.is_none() {
+        text += "This run had no GPU, so it tells nothing about GPU libraries.\n";
+    } else if trial.needs_gpu {
+        text += "Other cards may need other GPU libraries.\n";
+    }
+    text += "exclude = [\n";
+    for file in files {
+        let pattern = serde_json::Value::from(literal_pattern(&file.path));
+        let _ = writeln!(text, "    {pattern},  # {}", bytes(file.size));
+    }
+    text + "]\n"
 }

@@ -12,6 +12,7 @@ use serde_json::json;
 
 use super::findings::{self, Detail};
 use super::summary;
+use crate::flags::PackEdit;
 use crate::table::table;
 use crate::terminal::Terminal;
 use crate::{flags, settings};
@@ -19,6 +20,14 @@ use crate::{flags, settings};
 pub fn release(flags: &flags::ReleaseFlags, terminal: &Terminal) -> Result<()> {
     let (mut recipe, platforms) = find_recipe(flags.selection.recipe.as_deref())?;
     recipe.pack.split_gpu_code |= flags.split_gpu_code;
+    for edit in &flags.without {
+        match edit {
+            PackEdit::SplitGpuCode => recipe.pack.split_gpu_code = false,
+            PackEdit::UnusedGpuCode => recipe.pack.unused_gpu_code.clear(),
+            PackEdit::Strip => recipe.pack.strip = false,
+            PackEdit::ClearExecutableStack => recipe.pack.keep_executable_stack = true,
+        }
+    }
     let selection = Selection::new(&recipe, &platforms, &flags.selection.platforms)?;
     let key = match settings::signing_key(flags.key.as_deref())? {
         _ if flags.unsigned || flags.dry_run => None,

@@ -152,6 +152,9 @@ pub struct ReleaseFlags {
     /// Split GPU code, whatever the recipe says
     #[arg(long)]
     pub split_gpu_code: bool,
+    /// Leave these edits out, whatever the recipe says
+    #[arg(long, value_delimiter = ',', value_name = "EDITS")]
+    pub without: Vec<PackEdit>,
     /// Compress lightly, for development
     #[arg(long)]
     pub quick: bool,
@@ -313,4 +316,16 @@ pub struct BenchFlags {
     /// Instead, compare made-up trees of 16,000 and 160,000 files
     #[arg(long, conflicts_with = "keep_packs")]
     pub scaling: bool,
+    /// Instead, compare a split release with the wheels that it is made of
+    #[arg(long, conflicts_with_all = ["scaling", "no_split"])]
+    pub wheels: bool,
+}
+
+/// An edit that a recipe's `[pack]` table decides on.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum PackEdit {
+    SplitGpuCode,
+    UnusedGpuCode,
+    Strip,
+    ClearExecutableStack,
 }

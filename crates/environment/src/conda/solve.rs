@@ -12,6 +12,7 @@ use rattler_solve::{SolverImpl, SolverTask, resolvo};
 
 use super::{CondaChannels, PackageLists};
 
+#[derive(Clone)]
 pub struct SolveRequest<'a> {
     pub channels: &'a CondaChannels,
     pub lists: &'a PackageLists,
@@ -20,6 +21,10 @@ pub struct SolveRequest<'a> {
     pub specs: Vec<String>,
     /// Packages to keep if the specs still allow them.
     pub earlier: &'a [CondaPin],
+    /// Bounds on packages, which ask for none of them.
+    pub constraints: Vec<String>,
+    /// Those of these packages that are built for CUDA get no other kind of build.
+    pub stay_on_gpu: &'a [CondaPin],
 }
 
 pub fn solve(builder: Builder, problem: &SolveRequest) -> Result<Vec<CondaPin>> {
@@ -40,12 +45,22 @@ pub fn solve(builder: Builder, problem: &SolveRequest) -> Result<Vec<CondaPin>> 
 
     let digest_of =
         |record: &RepoDataRecord| record.package_record.sha256.map(|h| Digest(h.into()));
-    let was_locked = |record: &&RepoDataRecord| {
-        problem.earlier.iter().any(|pin| Some(pin.sha256) == digest_of(record))
+    let records = || repodata.iter().flat_map(|subdir| subdir.iter());
+    let among = |pins: &[CondaPin]| {
+        let is_pinned = |record: &&_| pins.iter().any(|pin| Some(pin.sha256) == digest_of(record));
+        Vec::from_iter(records().filter(is_pinned))
     };
-    let mut task: SolverTask<_> = repodata.iter().map(|subdir| subdir.iter()).collect();
+    let on_gpu = among(problem.stay_on_gpu).into_iter().filter(|record| is_for_cuda(record));
+    let on_gpu = Vec::from_iter(on_gpu.map(|record| &record.package_record.name));
+    let is_allowed = |record: &&RepoDataRecord| {
+        !on_gpu.contains(&&record.package_record.name) || is_for_cuda(record)
+    };
+    let mut task: SolverTask<_> =
+        repodata.iter().map(|subdir| subdir.iter().filter(is_allowed)).collect();
     task.specs = specs;
-    task.locked_packages = repodata.iter().flat_map(|s| s.iter()).filter(was_locked).collect();
+    task.constraints =
+        problem.constraints.iter().map(|spec| parse_conda_spec(spec)).collect::<Result<_>>()?;
+    task.locked_packages = among(problem.earlier).into_iter().filter(is_allowed).collect();
     for (name, version) in problem.virtual_packages {
         task.virtual_packages.push(GenericVirtualPackage {
             name: name.parse()?,
@@ -81,4 +96,9 @@ pub fn solve(builder: Builder, problem: &SolveRequest) -> Result<Vec<CondaPin>> 
     }
     pins.sort_by(|a, b| a.name_and_version().cmp(&b.name_and_version()));
     Ok(pins)
+}
+
+fn is_for_cuda(record: &RepoDataRecord) -> bool {
+    let signs = ["__cuda", "cuda-version", "cudatoolkit", "pytorch-cuda"];
+    record.package_record.depends.iter().any(|spec| signs.iter().any(|sign| spec.starts_with(sign)))
 }

@@ -3,10 +3,12 @@
 mod fetch;
 mod indexes;
 mod layout;
+mod sizes;
 mod uv;
 mod zips;
 
 pub use fetch::packages;
 pub use indexes::Indexes;
+pub use sizes::WheelSizes;
 pub use uv::WheelResolver;
 pub use zips::stored_member;

@@ -64,14 +64,16 @@ struct Candidate {
 
 impl WheelResolver<'_> {
     /// Wheels for `requirements`, less what is `provided`. `earlier` versions stay if they can.
+    /// `bounds` limit the versions of packages, and ask for none of them.
     pub fn resolve(
         &self,
         requirements: &[Requirement],
         provided: &BTreeMap<String, Distribution>,
         earlier: &[WheelPin],
+        bounds: &[String],
     ) -> Result<Vec<WheelPin>> {
         let scratch = self.builder.cache.scratch()?;
-        let mut constraints = String::new();
+        let mut constraints = bounds.join("\n") + "\n";
         for (name, distribution) in provided {
             constraints += &format!("{name} @ {}\n", stand_in(scratch.path(), name, distribution)?);
         }

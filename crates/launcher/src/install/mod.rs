@@ -22,6 +22,7 @@ use boincpack_support::files::{attempt, tree_size, unless_missing};
 use boincpack_target::Os;
 
 use crate::{Error, sys};
+pub(crate) use lock::open_lock;
 use lock::{InstallLock, LockWaiter};
 use plan::InstallPlan;
 use progress::InstallProgress;

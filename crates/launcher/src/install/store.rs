@@ -56,6 +56,11 @@ impl InstallStore {
         self.folder.join("state").join(name)
     }
 
+    /// The folder of the code that its tasks have compiled. It goes with the rest of the state.
+    pub fn compiled_code(&self, name: &str) -> PathBuf {
+        self.state(name).join("compiled")
+    }
+
     fn lease_file(&self, name: &str) -> PathBuf {
         self.state(name).with_extension("lease")
     }
@@ -179,6 +184,7 @@ impl InstallStore {
             Err(error) if error.kind() == io::ErrorKind::StorageFull => remove(&root)?,
             moved => moved?,
         }
+        let _ = fs::rename(self.compiled_code(name), trash.join("boincpack-compiled"));
         remove(&self.state(name))?;
         remove(&self.lease_file(name))
     }

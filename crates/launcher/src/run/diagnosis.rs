@@ -10,6 +10,8 @@ use super::slot::Slot;
 use crate::sys::{self, Exit};
 
 const DISK_IS_FULL: &str = "the disk is full. Free some space";
+const NO_KERNEL: &str =
+    "the app has no code for this GPU. The project should narrow its plan class";
 /// Signs in a task's output or exit status, in lower case, and what they mean. The first fit wins.
 const KNOWN_CAUSES: [(&[&str], &str); 11] = [
     (
@@ -43,10 +45,7 @@ const KNOWN_CAUSES: [(&[&str], &str); 11] = [
         ],
         "the NVIDIA driver is too old. Install a current one",
     ),
-    (
-        &["no kernel image is available", "cudaerrornokernelimagefordevice"],
-        "the app has no code for this GPU. The project should narrow its plan class",
-    ),
+    (&["no kernel image is available", "nokernelimagefordevice", "no_binary_for_gpu"], NO_KERNEL),
     (
         &[
             "no cuda-capable device",
@@ -134,6 +133,17 @@ impl Failure {
     /// The disk may have room again by now, if the task removed what it was writing.
     pub fn ran_out_of_disk(&self) -> bool {
         self.known_cause() == Some(DISK_IS_FULL)
+    }
+
+    /// Its text, in an app that ships these libraries without their GPU code. A call into one need
+    /// not say so: cuSPARSE reports a failure to start, and cuFFT crashes.
+    pub fn describe(&self, emptied_libraries: Option<&String>) -> String {
+        match (emptied_libraries, self.known_cause()) {
+            (Some(libraries), None | Some(NO_KERNEL)) => format!(
+                "{self}\nboincpack: possible cause: [pack] unused_gpu_code has taken the GPU code from {libraries}, so a call into one fails"
+            ),
+            _ => self.to_string(),
+        }
     }
 
     fn known_cause(&self) -> Option<&'static str> {

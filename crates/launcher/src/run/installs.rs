@@ -6,6 +6,7 @@ use std::{fs, io};
 use boincpack_pack::Index;
 use boincpack_support::files::tree_size;
 
+use super::compiled_code::CompiledCode;
 use super::downloads;
 use super::log::log;
 use super::supervisor::Supervisor;
@@ -20,6 +21,7 @@ const LAST_TASK_FAILED: &str = "last-task-failed";
 pub struct Places {
     pub environment: PathBuf,
     pub app: PathBuf,
+    pub compiled_code: PathBuf,
 }
 
 pub struct Installs<'a> {
@@ -108,7 +110,7 @@ impl<'a> Installs<'a> {
             self.flushes.push(ready.flush);
         }
         let (app, environment) = (roots.remove(1), roots.remove(0));
-        Ok(Places { environment, app })
+        Ok(Places { environment, app, compiled_code: self.store.compiled_code(&self.names[0]) })
     }
 
     /// Both come first, so that making room for one never removes the other.
@@ -159,10 +161,9 @@ impl<'a> Installs<'a> {
         let has_failed_before = fs::remove_file(&marker).is_ok();
         if has_failed && !has_failed_before {
             let _ = fs::write(marker, "");
-        } else if has_failed && !self.caches.is_empty() {
-            log(
-                "two tasks in a row have failed; removing the caches that packages keep in the install",
-            );
+        } else if has_failed {
+            log("two tasks in a row have failed; removing the caches that packages keep");
+            CompiledCode::clear(&self.store.compiled_code(&self.names[0]));
             self.caches.iter().for_each(|cache| drop(crate::install::remove(cache)));
         }
     }

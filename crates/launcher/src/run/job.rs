@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use boincpack_boinc::job::{self, JobTask};
 use boincpack_boinc::slot::{FINISH_FILE, LOCK_FILE};
-use boincpack_pack::Index;
+use boincpack_pack::{Index, Job};
 use boincpack_support::files::attempt;
 use boincpack_target::Os;
 
@@ -184,7 +184,7 @@ impl Runner<'_> {
         let mut state = self.supervisor.state();
         state.progress.begin_alone(place);
         state.writes_progress_file =
-            task.fraction_done_filename.as_deref() == Some(boincpack_pack::Job::PROGRESS_FILE);
+            task.fraction_done_filename.as_deref() == Some(Job::PROGRESS_FILE);
         drop(state);
         let places = self.installs.make_ready(*step == JobStep::Install)?;
         let is_last = place + 1 == steps.len();
@@ -260,7 +260,8 @@ impl Runner<'_> {
         if !was_damaged || runs >= MOST_RUNS_AFTER_REPAIR {
             log(if was_damaged { "the install was damaged again" } else { "the install is whole" });
             self.installs.note_outcome(true);
-            return Err(Error::Failed(failure.to_string()));
+            let emptied = self.index.job.variables.get(Job::UNUSED_GPU_CODE_VARIABLE);
+            return Err(Error::Failed(failure.describe(emptied)));
         }
         supervisor.record(|milestones| milestones.runs_after_repair += 1)?;
         log("the install was damaged and is restored; running the task again");

@@ -2,6 +2,7 @@
 
 mod card;
 mod client;
+mod compiled_code;
 mod diagnosis;
 mod downloads;
 mod installs;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use boincpack_boinc::job::JobTask;
 use boincpack_pack::{Job, TaskCommand};
 
+use super::compiled_code::CompiledCode;
 use super::diagnosis::Failure;
 use super::installs::Places;
 use super::log::log;
@@ -49,7 +50,8 @@ impl TaskRun<'_> {
         let progress_file = own_progress_file.map(|name| WatchedFile::new(slot, name));
         let checkpoint_file =
             self.step.checkpoint_filename.as_deref().map(|name| WatchedFile::new(slot, name));
-        let mut command = task_env::command(self)?;
+        let compiled_code = CompiledCode::open(&self.places.compiled_code, slot.work("compiled"));
+        let mut command = task_env::command(self, &compiled_code)?;
         command.args(self.arguments);
         let program = command.get_program().to_owned();
         self.count_start()?;

@@ -7,6 +7,7 @@ use std::process::Command;
 
 use boincpack_support::files::attempt;
 
+use super::compiled_code::CompiledCode;
 use super::slot::WORK_FOLDER;
 use super::task::TaskRun;
 use crate::{Error, sys};
@@ -19,7 +20,7 @@ const INHERITED: &str = "LANG LC_* TZ USER LOGNAME HTTP_PROXY HTTPS_PROXY ALL_PR
 
 const THREAD_COUNTS: &str = "BOINCPACK_THREADS OMP_NUM_THREADS MKL_NUM_THREADS OPENBLAS_NUM_THREADS NUMEXPR_NUM_THREADS NUMBA_NUM_THREADS";
 
-pub fn command(run: &TaskRun) -> Result<Command, Error> {
+pub fn command(run: &TaskRun, compiled_code: &CompiledCode) -> Result<Command, Error> {
     let slot = &run.supervisor.slot;
     let (environment, app) = (&run.places.environment, &run.places.app);
     let slot_folder = sys::usable_path(&slot.folder(), 0);
@@ -41,7 +42,7 @@ pub fn command(run: &TaskRun) -> Result<Command, Error> {
     let temporary = sys::temporary_folder(&slot_folder, &format!("{WORK_FOLDER}/tmp"));
     command.envs(["HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"].map(|name| (name, &home)));
     command.envs(["TMPDIR", "TEMP", "TMP"].map(|name| (name, &temporary)));
-    command.env("CUDA_CACHE_PATH", home.join("cuda-cache"));
+    compiled_code.name_to(&mut command);
     // A task's own `pip install` goes to a user site in the slot, and bytecode goes nowhere.
     command.env("PYTHONUSERBASE", &home);
     command.envs(

@@ -9,6 +9,7 @@ use boincpack_cache::Builder;
 use boincpack_checks::python::Scripts;
 use boincpack_checks::{Finding, FindingKind};
 use boincpack_launcher::events::EVENTS_FILE;
+use boincpack_launcher::install::InstallStore;
 use boincpack_recipe::RECIPE_FILE;
 use boincpack_release::Manifest;
 use boincpack_support::files::unless_missing;
@@ -16,7 +17,7 @@ use boincpack_support::text::last_lines;
 use boincpack_target::Os;
 use boincpack_tree::Root;
 
-use super::judge;
+use super::{judge, unread};
 use crate::stand_in::{StandInHost, StandInSlot};
 use crate::trial::records::LauncherRecords;
 use crate::trial::usage::UsageSampler;
@@ -140,7 +141,10 @@ impl CellTrial<'_> {
         let mut sampler = UsageSampler::new(&slot.folder)?;
         let failure = self.watch(&slot, &mut sampler)?;
         let (log, tasks) = (slot.stderr(), sampler.finish());
-        let mut report = TrialReport { was_tried: true, ..TrialReport::default() };
+        let needs_gpu = self.offer.cell.needs.gpu.is_some();
+        // Wine passes no card on.
+        let card = scheduling::own_card().filter(|_| needs_gpu && host.wine.is_none());
+        let mut report = TrialReport { was_tried: true, needs_gpu, card, ..TrialReport::default() };
         let gap = log.lines().find(|line| line.contains("unimplemented function"));
         if let (Some(gap), Some(_), Os::Windows) = (gap, &failure, self.offer.cell.os) {
             let cause = format!("the trial run was cut short by a gap in Wine: {gap}");
@@ -160,6 +164,9 @@ impl CellTrial<'_> {
             report.findings.extend(judge::usage(self.manifest, &self.offer.cell, &tasks));
             report.suggestion = judge::suggestion(&tasks, is_shortened);
             report.tasks = tasks;
+            let [environment, _] = InstallStore::names(&self.offer.version.index);
+            report.unread =
+                unread::largest(&InstallStore::new(&host.project_dir()).root(&environment));
         }
         unless_missing(fs_err::remove_dir_all(&slot.folder))?;
         Ok(report)

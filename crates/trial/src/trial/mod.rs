@@ -3,6 +3,7 @@
 mod cell;
 mod judge;
 mod records;
+mod unread;
 mod usage;
 
 pub use cell::run_trials;

@@ -1,0 +1,151 @@
+//! The cells of a plan, and those of one platform together.
+
+use boincpack_analysis::Analysis;
+use boincpack_boinc::Version;
+use boincpack_boinc::server::PlanClass;
+use boincpack_environment::Environment;
+use boincpack_recipe::{MajorMinor, Platform, Recipe};
+use boincpack_release::{cell_name, version_folder};
+use boincpack_support::progress::Reporter;
+use boincpack_target::CardRange;
+use boincpack_transform::TransformSettings;
+use serde::Serialize;
+
+use crate::classes::Variant;
+use crate::{Plan, groups};
+
+/// One app version that will be built, unless its group turns out to need no version of its own.
+#[derive(Clone, Serialize)]
+pub struct PlannedCell<'a> {
+    #[serde(skip)]
+    pub(crate) platform_file: &'a Platform,
+    /// Its class in this channel, and in the other.
+    #[serde(skip)]
+    variants: [Variant; 2],
+    /// The platform's name.
+    pub platform: String,
+    /// Its tier of GPU memory, if the recipe has tiers.
+    pub tier: Option<String>,
+    /// Its group of cards, if GPU code is split.
+    pub group: Option<String>,
+    /// The name of its plan class.
+    pub plan_class: String,
+    /// Where the app version goes, within the output folder.
+    pub folder: String,
+    /// The files of the locked packages.
+    pub packages: Vec<String>,
+}
+
+impl<'a> PlannedCell<'a> {
+    /// A cell that has no folder yet.
+    pub(crate) fn new(
+        platform: &'a Platform,
+        variants: [Variant; 2],
+        packages: Vec<String>,
+    ) -> Self {
+        let [own, _] = &variants;
+        Self {
+            platform_file: platform,
+            platform: platform.name.clone(),
+            tier: own.tier.clone(),
+            group: own.group(),
+            plan_class: own.class().name,
+            folder: String::new(),
+            packages,
+            variants,
+        }
+    }
+
+    pub(crate) fn in_version(self, app: &str, version: Version) -> Self {
+        let boinc_platform = &self.platform_file.boinc_platform;
+        Self { folder: version_folder(app, version, boinc_platform, &self.plan_class), ..self }
+    }
+
+    /// Its name, such as `linux-cuda113/large/sm75`.
+    pub fn name(&self) -> String {
+        cell_name(&self.platform, &self.tier, &self.group)
+    }
+
+    /// The hosts that get it.
+    pub(crate) fn class(&self) -> PlanClass {
+        self.variants[0].class()
+    }
+
+    /// The name that its class has in the other channel.
+    pub(crate) fn other_channels_class(&self) -> String {
+        self.variants[1].class().name
+    }
+
+    /// The cards whose GPU code it holds, or `None` if that is not split.
+    pub(crate) fn split_cards(&self) -> Option<CardRange> {
+        self.variants[0].cards
+    }
+
+    fn for_cards(&self, cards: Option<CardRange>) -> Self {
+        let variants = self.variants.clone().map(|variant| Variant { cards, ..variant });
+        Self::new(self.platform_file, variants, self.packages.clone())
+    }
+}
+
+/// The cells of one platform, which differ only in their tier and group.
+pub struct PlannedPlatform<'a> {
+    pub platform: &'a Platform,
+    /// The version of CUDA that its packages are for.
+    pub toolkit: Option<MajorMinor>,
+    pub cells: Vec<PlannedCell<'a>>,
+}
+
+impl<'a> PlannedPlatform<'a> {
+    /// The groups that GPU code is split for, which every tier shares. Empty if it is not split.
+    pub fn groups(&self) -> Vec<CardRange> {
+        let first_tier = self.cells.iter().filter(|cell| cell.tier == self.cells[0].tier);
+        first_tier.filter_map(PlannedCell::split_cards).collect()
+    }
+
+    /// A class that admits the cards of all the cells.
+    pub fn whole_class(&self) -> &PlanClass {
+        &self.cells[0].variants[0].whole
+    }
+
+    /// The same platform, with only the groups that its GPU code calls for.
+    pub fn regrouped(
+        self,
+        plan: &Plan,
+        environment: &Environment,
+        analysis: &Analysis,
+        reporter: &dyn Reporter,
+    ) -> Self {
+        let files = environment.tree.files().chain(environment.app.files());
+        let installed_size = files.map(|(_, _, file)| file.content.size()).sum();
+        let (planned, name) = (self.groups(), &self.platform.name);
+        let groups = groups::worthwhile(&planned, &analysis.gpu_libraries, installed_size);
+        if groups == planned {
+            return self;
+        }
+        reporter.note(&match groups.len() {
+            0 => {
+                format!("The GPU code of {name} is not split, as that would spare next to nothing.")
+            }
+            count => format!(
+                "The {} groups of {name} become {count}, as some would get the same files.",
+                planned.len()
+            ),
+        });
+        let mut of_a_tier = Vec::from_iter(groups.into_iter().map(Some));
+        if of_a_tier.is_empty() {
+            of_a_tier.push(None);
+        }
+        let tiers = self.cells.chunk_by(|a, b| a.tier == b.tier);
+        let cells = tiers.flat_map(|tier| of_a_tier.iter().map(|cards| tier[0].for_cards(*cards)));
+        let cells = cells.map(|cell| cell.in_version(&plan.app, plan.version)).collect();
+        Self { cells, ..self }
+    }
+
+    pub fn transform_settings(&self, recipe: &'a Recipe) -> TransformSettings<'a> {
+        TransformSettings {
+            platform: &self.platform.name,
+            pack: &recipe.pack,
+            groups: self.groups(),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Whether CUDA's runtime and compilers suit the drivers and cards that a plan class admits.
+
+use boincpack_analysis::{GpuLibrary, Subject, toolkit_of};
+use boincpack_binaries::fatbin::Code;
+use boincpack_boinc::server::GpuNeeds;
+use boincpack_recipe::{MajorMinor, cuda};
+use boincpack_tree::{HostFile, HostPath};
+
+use crate::gpu::listed;
+use crate::{Finding, FindingKind};
+
+pub(crate) fn check(subject: &Subject, libraries: &[GpuLibrary], needs: &GpuNeeds) -> Vec<Finding> {
+    let driver = MajorMinor::of_cuda_version(needs.min_cuda_version);
+    let mut findings = newer_runtimes(subject, libraries, driver);
+    let mut compilers = Vec::from_iter(subject.host.files().filter_map(compiler_version));
+    compilers.sort_by_key(|(path, version)| (*version, path.name().len()));
+    compilers.dedup_by_key(|(_, version)| *version);
+    for (path, version) in compilers {
+        if version > driver {
+            findings.push(newer_compiler(subject, path, version, driver));
+        }
+        findings.extend(refused_cards(path, version, needs));
+    }
+    findings
+}
+
+fn newer_runtimes(subject: &Subject, libraries: &[GpuLibrary], driver: MajorMinor) -> Vec<Finding> {
+    let shared = subject.host.files().filter_map(|file| {
+        let version = runtime_version(file)?;
+        let is_relaxed = subject.recipe.resources.older_drivers;
+        Some((file.path, if is_relaxed { cuda::oldest_compatible(version) } else { version }))
+    });
+    // A runtime that is linked in shows only in the PTX, and runs on any driver of its major version.
+    let linked = libraries.iter().filter(|library| library.is_loaded).filter_map(|library| {
+        let entries = library.standard_containers().flat_map(|container| &container.entries);
+        let majors = entries.filter_map(|entry| match entry.code {
+            Code::Ptx { version } => Some(MajorMinor::of_cuda_version(toolkit_of(version)).0),
+            _ => None,
+        });
+        Some((&library.path, MajorMinor(majors.max()?, 0)))
+    });
+    let refuse = |(path, needed): (&HostPath, MajorMinor)| {
+        FindingKind::CudaRuntime.error(
+            path,
+            format!(
+                "it needs a driver for CUDA {needed}, and the class admits drivers for {driver}"
+            ),
+            format!("pin a build for CUDA {driver}, or use a platform for CUDA {needed}"),
+        )
+    };
+    shared.chain(linked).filter(|(_, needed)| *needed > driver).map(refuse).collect()
+}
+
+fn runtime_version(file: HostFile) -> Option<MajorMinor> {
+    let name = file.path.name();
+    let in_name = name.strip_prefix("libcudart.so.").filter(|version| version.contains('.'));
+    // Since CUDA 11, a DLL's name and a soname keep one number for a whole major version.
+    let is_runtime = name.starts_with("libcudart.so") || name.starts_with("cudart64_");
+    let is_packaged = is_runtime && file.owner.name.contains("cuda");
+    let version = in_name.or(is_packaged.then_some(&file.owner.version)).or_else(|| {
+        name.strip_prefix("libcudart.so.").or(name.strip_prefix("cudart64_")?.get(..2))
+    });
+    version?.parse().ok()
+}
+
+/// NVRTC's or NVVM's version, if this file shows one. Only NVRTC's built-ins name the minor version.
+fn compiler_version(file: HostFile<'_>) -> Option<(&HostPath, MajorMinor)> {
+    let (name, package) = (file.path.name(), &file.owner.name);
+    let is_compiler =
+        ["libnvrtc.so", "nvrtc64_", "libnvvm.so", "nvvm64_"].iter().any(|s| name.starts_with(s));
+    let version = if let Some(version) = name.strip_prefix("libnvrtc-builtins.so.") {
+        version.parse().ok()?
+    } else if let Some(rest) = name.strip_prefix("nvrtc-builtins64_") {
+        let number: u32 = rest.strip_suffix(".dll")?.parse().ok()?;
+        MajorMinor(number / 10, number % 10)
+    } else if is_compiler && ["cuda", "nvidia-"].iter().any(|start| package.starts_with(start)) {
+        file.owner.version.parse().ok()?
+    } else {
+        return None;
+    };
+    Some((file.path, version))
+}
+
+fn newer_compiler(
+    subject: &Subject,
+    path: &HostPath,
+    version: MajorMinor,
+    driver: MajorMinor,
+) -> Finding {
+    let cause = format!(
+        "this compiler writes PTX for CUDA {version}, which the class's drivers for {driver} refuse"
+    );
+    let fix = match subject.recipe.resources.older_drivers {
+        true => "drop [resources] older_drivers, unless the app compiles only to cubins",
+        false => {
+            "run `boincpack lock --upgrade`, which keeps to the platform's CUDA or raises the class's"
+        }
+    };
+    FindingKind::CudaRuntime.warning(path, cause, fix)
+}
+
+fn refused_cards(path: &HostPath, version: MajorMinor, needs: &GpuNeeds) -> Option<Finding> {
+    let cards = needs.cards.known_cards();
+    let refused = Vec::from_iter(cards.filter(|card| !cuda::compiles_for(version, *card)));
+    (!refused.is_empty()).then(|| {
+        FindingKind::GpuCompiler.warning(
+            path,
+            format!(
+                "the run-time compiler of CUDA {version} refuses compute capability {}, so compiling for such a card fails",
+                listed(&refused)
+            ),
+            "set min_compute_capability or max_compute_capability under [resources], or waive \
+             this if the app compiles nothing or asks for an older architecture",
+        )
+    })
+}

@@ -1,0 +1,88 @@
+//! The caches of the GPU driver and of other run-time compilers, which a host's tasks share.
+//!
+//! Each compiler guards its own files against a second task. We remove files only while no task
+//! uses any.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use boincpack_support::files::tree_size;
+
+use crate::install::{open_lock, remove};
+use crate::sys;
+
+/// The driver keeps to this limit by itself.
+const DRIVER_LIMIT: &str = "1073741824";
+/// The variable that names each of the other caches, and its folder.
+const OTHERS: [(&str, &str); 4] = [
+    ("CUPY_CACHE_DIR", "cupy"),
+    ("NUMBA_CACHE_DIR", "numba"),
+    ("OPENMM_CACHE_DIR", "openmm"),
+    ("TRITON_CACHE_DIR", "triton"),
+];
+/// One of those is emptied once it holds more than this.
+const LIMIT: u64 = 250_000_000;
+const LONGEST_PATH_WITHIN: usize = 160;
+
+/// Where one task keeps the code that it compiles.
+pub struct CompiledCode {
+    folder: PathBuf,
+    /// Keeps other tasks from removing anything.
+    _in_use: Option<fs::File>,
+}
+
+impl CompiledCode {
+    /// The caches in `shared`. If those cannot be had, the task compiles anew into `own`.
+    pub fn open(shared: &Path, own: PathBuf) -> Self {
+        match join_tasks(shared) {
+            Some(lock) => Self { folder: shared.to_owned(), _in_use: Some(lock) },
+            None => {
+                make_folders(&own);
+                Self { folder: own, _in_use: None }
+            }
+        }
+    }
+
+    /// Empties the caches in `shared`, unless a task is using them.
+    pub fn clear(shared: &Path) {
+        if let Ok(lock) = open_lock(&lock_file(shared))
+            && lock.try_lock().is_ok()
+        {
+            let _ = remove(shared);
+        }
+    }
+
+    pub fn name_to(&self, command: &mut Command) {
+        let folder = sys::usable_path(&self.folder, LONGEST_PATH_WITHIN);
+        command.env("CUDA_CACHE_PATH", folder.join("driver"));
+        command.env("CUDA_CACHE_MAXSIZE", DRIVER_LIMIT);
+        for (variable, name) in OTHERS {
+            command.env(variable, folder.join(name));
+        }
+    }
+}
+
+fn lock_file(shared: &Path) -> PathBuf {
+    shared.with_extension("lock")
+}
+
+/// A task stays away from a cache that is too large and in use. So the last of its users ends,
+/// and the next task can empty it.
+fn join_tasks(shared: &Path) -> Option<fs::File> {
+    let lock = open_lock(&lock_file(shared)).ok()?;
+    for (_, name) in OTHERS {
+        if tree_size(&shared.join(name)) > LIMIT {
+            lock.try_lock().ok()?;
+            remove(&shared.join(name)).ok()?;
+            lock.unlock().ok()?;
+        }
+    }
+    lock.try_lock_shared().ok()?;
+    make_folders(shared).then_some(lock)
+}
+
+/// OpenMM does not make its own.
+fn make_folders(folder: &Path) -> bool {
+    OTHERS.iter().all(|(_, name)| fs::create_dir_all(folder.join(name)).is_ok())
+}
