@@ -1,6 +1,11 @@
 //! Keeping a lock within its platform's CUDA, and the drivers that a class then asks for.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
 use boincpack_binaries::sample::{fat_binary, library_of};
+use boincpack_trial::http::Response;
 
 use super::emitting::class;
 use super::with_packages;
@@ -43,7 +48,7 @@ fn a_solve_keeps_to_the_platforms_cuda_and_to_builds_for_the_gpu() {
     assert_eq!(drivers(&sandbox, "Demobeta_linux_cuda12"), ["12080", "57026"]);
 
     sandbox.edit("r/recipe.toml", "cuda-nvrtc", "learner");
-    sandbox.ok("lock r --upgrade");
+    assert_has(&sandbox.run("lock r --upgrade").2, &["To keep to CUDA 12.8", "learner 1 (not 3)"]);
     assert_has(&sandbox.read("r/recipe.lock"), &["learner-1-0"]);
 }
 
@@ -60,7 +65,8 @@ fn a_recipe_that_asks_for_more_gets_it_with_a_newer_driver() {
     assert_eq!(drivers(&sandbox, "Demobeta_windows_cuda12"), ["12080", "57065"]);
 
     sandbox.add_tables("[plan_classes]\ncuda12 = \"cuda12\"");
-    sandbox.ok("release r --quick --platform windows-cuda12 --locked");
+    let notes = sandbox.run("release r --quick --platform windows-cuda12 --locked").2;
+    assert_has(&notes, &["windows-cuda12 shares its class"]);
     assert_eq!(drivers(&sandbox, "cuda12_beta"), ["12090", "57500"]);
 }
 
@@ -93,6 +99,10 @@ fn an_app_that_needs_no_ptx_admits_older_drivers() {
     sandbox.fails("check r", &["error [gpu-code]", "capability 7.5, 8.0, 8.6, 8.9, 9.0\n"]);
 
     let cubins = fat_binary(&["sm_75", "sm_80", "sm_90"], 8);
+    let mut with_zstd = cubins.clone();
+    with_zstd[16 + 41] |= 0x80;
+    sandbox.write("r/gpu.dat", library_of(&[&ptx[..], &with_zstd].concat()));
+    sandbox.fails("check r", &["capability 7.5\n", "drop older_drivers"]);
     sandbox.write("r/gpu.dat", library_of(&[ptx, cubins].concat()));
     assert!(!sandbox.ok("release r --quick").contains("[cuda-runtime]"));
     assert_eq!(drivers(&sandbox, "Demobeta_linux_cuda12"), ["12000", "52500"]);
@@ -145,7 +155,15 @@ fn wheels_keep_to_the_platforms_cuda_or_to_the_least_that_the_recipe_allows() {
     publish("nvidia_nccl_cu14", "2", "");
     publish("learner", "1", "Requires-Dist: nvidia-nccl-cu13\n");
     publish("learner", "2", "Requires-Dist: nvidia-nccl-cu14\n");
-    let server = serve(&index, |_| None);
+    publish("solver", "1", "");
+    publish("solver", "2", "Requires-Dist: nvidia-cuda-nvrtc>=13.2\n");
+    let is_down = Arc::new(AtomicBool::new(false));
+    let server = serve(&index, {
+        let is_down = is_down.clone();
+        move |path| {
+            (is_down.load(SeqCst) && path.contains("cuda-toolkit")).then(|| Response::new(500, ""))
+        }
+    });
     sandbox.variables.push(("UV_DEFAULT_INDEX", server.url()));
     for (compiler, expected) in [
         ("", ["nvrtc-13.0.1", "cufft-12.0.1", "learner-1", "format = 1"]),
@@ -157,4 +175,12 @@ fn wheels_keep_to_the_platforms_cuda_or_to_the_least_that_the_recipe_allows() {
         sandbox.ok("lock r --upgrade");
         assert_has(&sandbox.read("r/recipe.lock"), &expected);
     }
+    let env = "conda = [\"python=3.9\"]\nbytecode = false\npypi = [\"solver\"]";
+    sandbox.recipe(r#"["linux-cuda13"]"#, env, "python");
+    sandbox.ok("lock r --upgrade");
+    assert_has(&sandbox.read("r/recipe.lock"), &["solver-2", "cuda = \"13.2\""]);
+    // An index that is down is no reason to give up the limit.
+    is_down.store(true, SeqCst);
+    sandbox.variables.push(("UV_HTTP_RETRIES", "0".to_owned()));
+    sandbox.fails("lock r --upgrade", &["500"]);
 }

@@ -84,7 +84,11 @@ fn stack_of(sandbox: &Sandbox, library: &str) -> String {
 
 #[test]
 fn a_needless_executable_stack_is_cleared_unless_the_recipe_keeps_it() {
-    let sandbox = with_library("int answer(void) { return 42; }", "-z execstack");
+    let names_a_loader = r#"const char loader[] __attribute__((section(".interp"))) = "/lib64/ld-linux-x86-64.so.2";"#;
+    let sandbox = with_library(
+        &format!("{names_a_loader}\nint answer(void) {{ return 42; }}"),
+        "-z execstack",
+    );
     let (_, findings, notes) = sandbox.run("release r --quick");
     assert_has(&notes, &["Cleared the executable-stack flag of liba.so"]);
     assert!(!findings.contains("[executable-stack]"), "{findings}");

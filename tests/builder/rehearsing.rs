@@ -87,7 +87,7 @@ fn each_memory_tier_has_a_class_and_tells_its_tasks() {
 #[test]
 fn the_largest_files_that_a_job_never_opened_come_as_lines_that_exclude_them() {
     let sandbox = job("", "cat \"$BOINCPACK_ENV/share/read\" >/dev/null");
-    for (seed, name) in [(1, "read"), (2, "idle [1] \"b\"")] {
+    for (seed, name) in [(1, "read"), (2, "idle [1] \"b\""), (3, "source.py")] {
         sandbox.write(&format!("r/env/share/{name}"), noise(seed, 2_000_000));
     }
     let report = sandbox.ok("release r --quick");

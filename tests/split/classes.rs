@@ -127,6 +127,9 @@ fn groups_with_equal_files_are_one_class_and_a_needless_split_is_not_made() {
     let ranges = ["75_79", "80_89", "90_99", "100_119", "120_129", "130_up"];
     assert_eq!(classes(), ranges.map(|range| format!("large_sm{range}")));
 
+    let joined = boincpack_trial::Offer::open(&sandbox.path("dist"), "linux-cuda13/small/sm86");
+    assert_eq!(joined.unwrap().cell.name(), "linux-cuda13/small/sm80");
+
     unpack(&sandbox, "sm120", "e");
     let (split, embedded) = (std::fs::read(sandbox.path("e/gpu.dat")).unwrap(), 1024 + code.len());
     let mut expected = library[embedded..].to_vec();

@@ -162,15 +162,12 @@ pub fn libraries(
 
 /// NVIDIA's compiler leaves one tiny cubin, for its default card, in a library that has no kernel.
 fn holds_kernels(file: &TreeFile, containers: &[Container]) -> Result<bool> {
-    const LARGEST_EMPTY_CUBIN: u64 = 1024;
+    const LARGEST_READ: u64 = 4096;
     let mut entries = containers.iter().flat_map(|container| &container.entries);
     Ok(match (entries.next(), entries.next()) {
         (None, _) => false,
-        (Some(only), None) if only.code == Code::Cubin && only.size() <= LARGEST_EMPTY_CUBIN => {
-            let len = only.range.end - only.payload_start;
-            let payload = file.content.read_range(only.payload_start, len)?;
-            // LZ4 leaves the first bytes as they are.
-            !only.is_zstd && !payload.windows(4).any(|bytes| bytes == b"\x7fELF")
+        (Some(only), None) if only.size() <= LARGEST_READ => {
+            !only.is_empty_cubin(&file.content.read_range(only.range.start, only.size())?)
         }
         _ => true,
     })

@@ -31,9 +31,8 @@ pub(crate) fn requested<'a>(data: impl ReadRef<'a>) -> Option<ExecutableStack> {
     let (header, endian) = (elf::FileHeader64::<LittleEndian>::parse(data).ok()?, LittleEndian);
     let segments = header.program_headers(endian, data).ok()?;
     let dynamic = segments.iter().find_map(|segment| segment.dynamic(endian, data).ok()?)?;
-    // Only a program has these. It gets the stack that it asks for.
-    let is_program = segments.iter().any(|segment| segment.p_type(endian) == elf::PT_INTERP)
-        || dynamic.iter().any(|entry| entry.d_tag(endian) == elf::DT_DEBUG);
+    // Only a program has this, and it gets the stack that it asks for. A library may name a loader too.
+    let is_program = dynamic.iter().any(|entry| entry.d_tag(endian) == elf::DT_DEBUG);
     if is_program
         || header.e_type(endian) != elf::ET_DYN
         || header.e_machine(endian) != elf::EM_X86_64

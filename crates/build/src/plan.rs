@@ -116,10 +116,14 @@ impl<'a> Plan<'a> {
                 (planned.toolkit, own, &planned.whole_class().gpu)
                 && needs.min_cuda_version > own.as_cuda_version()
             {
-                notes.push(format!(
-                    "The packages of {name} need CUDA {toolkit}, not {own}, so its class asks for driver {} or later.",
-                    needs.min_driver_version / 100
-                ));
+                let why = match toolkit > own {
+                    true => format!("The packages of {name} need CUDA {toolkit}, not {own}"),
+                    false => {
+                        format!("{name} shares its class with a platform that needs a newer CUDA")
+                    }
+                };
+                let driver = needs.min_driver_version / 100;
+                notes.push(format!("{why}, so its class asks for driver {driver} or later."));
             }
         }
         notes

@@ -17,7 +17,8 @@ pub(crate) fn check(
     needs: &GpuNeeds,
 ) -> Result<Vec<Finding>> {
     let in_use = libraries.iter().filter(|library| library.is_main || library.is_loaded);
-    let mut findings = Vec::from_iter(in_use.filter_map(|library| unserved_cards(library, needs)));
+    let mut findings =
+        Vec::from_iter(in_use.filter_map(|library| unserved_cards(subject, library, needs)));
     if !libraries.is_empty() && needs.ram_mib.is_none() {
         let cause = "it states no GPU memory, so the smallest cards get work";
         findings.push(FindingKind::GpuMemory.warning(
@@ -37,18 +38,19 @@ pub(crate) fn check(
     Ok(findings)
 }
 
-fn unserved_cards(library: &GpuLibrary, needs: &GpuNeeds) -> Option<Finding> {
+fn unserved_cards(subject: &Subject, library: &GpuLibrary, needs: &GpuNeeds) -> Option<Finding> {
     let cards = library.coverage(needs).cards.into_iter();
     let unserved = cards.filter(|(_, support)| *support == CardSupport::None);
     let unserved = Vec::from_iter(unserved.map(|(card, _)| card));
     (!unserved.is_empty()).then(|| {
-        let is_sure = unserved.iter().any(|card| library.surely_lacks(needs, *card));
-        let finding = FindingKind::GpuCode.error(
-            &library.path,
-            format!("it holds nothing that runs on compute capability {}", listed(&unserved)),
-            "use another build, or set min_compute_capability or max_compute_capability under [resources]",
-        );
-        finding.fatal_if(library.is_main && is_sure)
+        let admits_older_drivers = subject.recipe.resources.older_drivers;
+        let mut fix = "use another build, or set min_compute_capability or max_compute_capability under [resources]".to_owned();
+        if admits_older_drivers {
+            fix += ". If it has PTX or zstd for that card, drop older_drivers there";
+        }
+        let cause = format!("it holds nothing that runs on compute capability {}", listed(&unserved));
+        let is_sure = admits_older_drivers || unserved.iter().any(|card| library.surely_lacks(needs, *card));
+        FindingKind::GpuCode.error(&library.path, cause, fix).fatal_if(library.is_main && is_sure)
     })
 }
 

@@ -91,10 +91,11 @@ fn newer_compiler(
         "this compiler writes PTX for CUDA {version}, which the class's drivers for {driver} refuse"
     );
     let fix = match subject.recipe.resources.older_drivers {
-        true => "drop [resources] older_drivers, unless the app compiles only to cubins",
-        false => {
-            "run `boincpack lock --upgrade`, which keeps to the platform's CUDA or raises the class's"
-        }
+        true => "drop [resources] older_drivers, unless the app compiles only to cubins".to_owned(),
+        false => format!(
+            "if it is a locked package of its own, run `boincpack lock --upgrade`; otherwise use a \
+             build for CUDA {driver}, or a platform file with __cuda = \"{version}\""
+        ),
     };
     FindingKind::CudaRuntime.warning(path, cause, fix)
 }

@@ -7,6 +7,7 @@ use boincpack_cache::Builder;
 use boincpack_recipe::{CondaPin, MajorMinor, Requirement, WheelPin};
 
 use crate::conda::{self, SolveRequest};
+use crate::no_solution::if_solvable;
 use crate::python::Distribution;
 use crate::wheel::WheelResolver;
 
@@ -41,13 +42,18 @@ pub fn solve_conda(
     let Some(wanted) = wanted.filter(|wanted| cuda_of(&newest, &[]) > Some(*wanted)) else {
         return Ok(newest);
     };
-    let limited = limits_from(wanted).find_map(|limit| {
+    for limit in limits_from(wanted) {
         let constraints = CONDA_TOOLKIT.map(|name| format!("{name} <{}", next(limit))).to_vec();
         // Otherwise the newest build for the CPU would win over an older one for the GPU.
         let request = SolveRequest { constraints, stay_on_gpu: &newest, ..request.clone() };
-        conda::solve(builder, &request).ok()
-    });
-    Ok(limited.unwrap_or(newest))
+        if let Some(limited) = if_solvable(conda::solve(builder, &request))? {
+            let [newest, kept] =
+                [&newest, &limited].map(|pins| pins.iter().map(CondaPin::name_and_version));
+            note_held_back(builder, limit, newest.collect(), kept);
+            return Ok(limited);
+        }
+    }
+    Ok(newest)
 }
 
 /// The same for wheels.
@@ -59,19 +65,45 @@ pub fn resolve_wheels(
     wanted: Option<MajorMinor>,
 ) -> Result<Vec<WheelPin>> {
     let newest = resolver.resolve(requirements, provided, earlier, &[])?;
-    let has_cuda = newest.iter().any(|pin| pin.name.starts_with("nvidia-"));
-    let Some(wanted) = wanted.filter(|_| has_cuda) else {
+    let has_cuda = |pins: &[WheelPin]| pins.iter().any(|pin| pin.name.starts_with("nvidia-"));
+    let Some(wanted) = wanted.filter(|_| has_cuda(&newest)) else {
         return Ok(newest);
     };
-    let within = |bounds: &[String]| resolver.resolve(requirements, provided, earlier, bounds).ok();
-    let limited = limits_from(wanted).find_map(|limit| {
+    for limit in limits_from(wanted) {
         let toolkit = toolkit_bounds(limit, &newest);
-        let libraries = library_bounds(resolver, limit);
+        let with_libraries = [toolkit.clone(), library_bounds(resolver, limit)?].concat();
         // A library that the recipe asks for by version runs on any driver of its major version.
-        let all = (!libraries.is_empty()).then(|| [toolkit.clone(), libraries].concat());
-        all.and_then(|all| within(&all)).or_else(|| within(&toolkit))
+        let mut attempts = vec![with_libraries, toolkit];
+        attempts.dedup();
+        for bounds in attempts {
+            let limited = if_solvable(resolver.resolve(requirements, provided, earlier, &bounds))?;
+            // A release from before a package used CUDA meets any bound.
+            if let Some(limited) = limited.filter(|pins| has_cuda(pins)) {
+                let [newest, kept] = [&newest, &limited]
+                    .map(|pins| pins.iter().map(|pin| (pin.name.as_str(), pin.version.as_str())));
+                note_held_back(resolver.builder, limit, newest.collect(), kept);
+                return Ok(limited);
+            }
+        }
+    }
+    Ok(newest)
+}
+
+/// Names each package that the limit has given another version. Both lists hold names and versions.
+fn note_held_back<'a>(
+    builder: Builder,
+    limit: MajorMinor,
+    newest: BTreeMap<&str, &str>,
+    kept: impl Iterator<Item = (&'a str, &'a str)>,
+) {
+    let held = kept.filter_map(|(name, version)| {
+        let newest = newest.get(name).filter(|newest| **newest != version)?;
+        Some(format!("{name} {version} (not {newest})"))
     });
-    Ok(limited.unwrap_or(newest))
+    let held = Vec::from_iter(held).join(", ");
+    if !held.is_empty() {
+        builder.reporter.note(&format!("To keep to CUDA {limit}, the lock takes {held}."));
+    }
 }
 
 /// The newest version of CUDA that these packages are for.
@@ -109,10 +141,11 @@ fn toolkit_bounds(limit: MajorMinor, found: &[WheelPin]) -> Vec<String> {
 
 /// cuBLAS, cuFFT and the others have numbers of their own. NVIDIA's `cuda-toolkit` package lists
 /// those of each release, where the indexes have it.
-fn library_bounds(resolver: &WheelResolver, limit: MajorMinor) -> Vec<String> {
+fn library_bounds(resolver: &WheelResolver, limit: MajorMinor) -> Result<Vec<String>> {
     let libraries = "cublas,cufft,curand,cusolver,cusparse,npp,nvjpeg";
     let release = Requirement(format!("cuda-toolkit[{libraries}]=={limit}.*"));
-    let pins = resolver.resolve(&[release], &BTreeMap::new(), &[], &[]).unwrap_or_default();
+    let pins = if_solvable(resolver.resolve(&[release], &BTreeMap::new(), &[], &[]))?;
     let is_library = |pin: &&WheelPin| !WHEEL_TOOLKIT.contains(&split_major(&pin.name).0);
-    pins.iter().filter(is_library).map(|pin| format!("{}<={}", pin.name, pin.version)).collect()
+    let libraries = pins.iter().flatten().filter(is_library);
+    Ok(libraries.map(|pin| format!("{}<={}", pin.name, pin.version)).collect())
 }

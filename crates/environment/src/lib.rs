@@ -14,6 +14,7 @@ mod folder;
 mod links;
 mod local_sources;
 mod merge;
+mod no_solution;
 mod package;
 mod python;
 mod resolve;

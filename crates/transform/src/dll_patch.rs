@@ -17,7 +17,7 @@ pub struct Patched {
     pub path: String,
     /// Its hash as its package has it.
     pub original_sha256: Digest,
-    /// Its hash on a host.
+    /// Its hash once patched, before any other edit.
     pub patched_sha256: Digest,
 }
 

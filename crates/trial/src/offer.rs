@@ -60,12 +60,7 @@ impl Offer {
     ) -> Result<Self> {
         let release = std::path::absolute(release)?;
         let manifest = Manifest::read(&release)?;
-        let wanted = format!("{}/", platform.to_lowercase());
-        let named: Vec<&Cell> = manifest
-            .cells
-            .iter()
-            .filter(|cell| (cell.name().to_lowercase() + "/").starts_with(&wanted))
-            .collect();
+        let named = cells_named(&manifest, &platform.to_lowercase());
         let known = || Vec::from_iter(manifest.cells.iter().map(Cell::name)).join(", ");
         ensure!(
             !named.is_empty(),
@@ -138,5 +133,24 @@ impl Offer {
             );
         }
         Ok(TrialWorkunit { inputs, arguments: Vec::new() })
+    }
+}
+
+/// The cells whose names start so. A group that was joined to another stands for the cell that
+/// has its first card.
+fn cells_named<'a>(manifest: &'a Manifest, name: &str) -> Vec<&'a Cell> {
+    let starting = |start: &str| {
+        let start = format!("{start}/");
+        let starts_so = |cell: &&Cell| (cell.name().to_lowercase() + "/").starts_with(&start);
+        Vec::from_iter(manifest.cells.iter().filter(starts_so))
+    };
+    let exact = starting(name);
+    let group = name.rsplit_once("/sm").and_then(|(start, card)| Some((start, card.parse().ok()?)));
+    match group {
+        Some((start, card)) if exact.is_empty() => Vec::from_iter(scheduling::best(
+            starting(start),
+            ComputeCapability::of_architecture(card),
+        )),
+        _ => exact,
     }
 }

@@ -126,6 +126,22 @@ impl CodeEntry {
         self.range.end - self.range.start
     }
 
+    /// Whether it is a cubin that is too small to hold a kernel. `bytes` are the entry's own.
+    pub fn is_empty_cubin(&self, bytes: &[u8]) -> bool {
+        /// The cubin of a kernel that stores one number has about 3 kB.
+        const LARGEST_EMPTY: u64 = 2048;
+        let field = |range: Range<usize>| bytes.get(range).map_or(0, super::scan::number);
+        let payload =
+            bytes.get((self.payload_start - self.range.start) as usize..).unwrap_or_default();
+        let (flags, size_when_expanded) = (field(40..48), field(56..64));
+        let cubin_size = match flags & (flag::LZ4 | flag::ZSTD) {
+            0 if payload.starts_with(b"\x7fELF") => payload.len() as u64,
+            0 => return false,
+            _ => size_when_expanded,
+        };
+        self.code == Code::Cubin && (1..=LARGEST_EMPTY).contains(&cubin_size)
+    }
+
     /// Whether `card` can run it, as it is or once it is compiled.
     pub fn runs_on(&self, card: Architecture) -> bool {
         let is_same_generation = generation(self.architecture) == generation(card);
@@ -199,4 +215,23 @@ pub(crate) fn entry_for_no_card() -> Vec<u8> {
     elf[flags] = ARCHITECTURE;
     elf[header_len] = 64;
     entry_bytes(kind::CUBIN, ARCHITECTURE.into(), 0, &elf)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cubin_is_empty_by_its_size_once_expanded() {
+        let is_empty = |bytes: &[u8]| {
+            let header = bytes[..SHORTEST_HEADER].try_into().unwrap();
+            CodeEntry::parse(header, 0..bytes.len() as u64).unwrap().is_empty_cubin(bytes)
+        };
+        assert!(is_empty(&entry_for_no_card()));
+        for (expanded, expected) in [(900u64, true), (3440, false)] {
+            let mut compressed = entry_bytes(kind::CUBIN, 86, flag::ZSTD, &[1; 400]);
+            compressed[56..64].copy_from_slice(&expanded.to_le_bytes());
+            assert_eq!(is_empty(&compressed), expected);
+        }
+    }
 }

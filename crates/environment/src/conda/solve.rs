@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use boincpack_cache::{Builder, download};
 use boincpack_pack::Digest;
 use boincpack_recipe::{CondaPin, parse_conda_spec};
@@ -11,6 +11,7 @@ use rattler_conda_types::{GenericVirtualPackage, MatchSpec, RepoDataRecord, Subd
 use rattler_solve::{SolverImpl, SolverTask, resolvo};
 
 use super::{CondaChannels, PackageLists};
+use crate::no_solution::NoSolution;
 
 #[derive(Clone)]
 pub struct SolveRequest<'a> {
@@ -68,7 +69,7 @@ pub fn solve(builder: Builder, problem: &SolveRequest) -> Result<Vec<CondaPin>> 
             build_string: "0".parse()?,
         });
     }
-    let solution = resolvo::Solver.solve(task).map_err(|error| anyhow!("{error}"));
+    let solution = resolvo::Solver.solve(task).map_err(|error| NoSolution(error.to_string()));
     let solution = solution.context(
         "no set of conda packages fits; loosen or remove the pin below, or add a channel",
     )?;

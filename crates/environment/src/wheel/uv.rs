@@ -16,6 +16,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::indexes::Indexes;
+use crate::no_solution::NoSolution;
 use crate::python::{Distribution, Python};
 use crate::tools::{self, Tool};
 use crate::wheel::stored_member;
@@ -98,11 +99,11 @@ impl WheelResolver<'_> {
                 |wheel: &Download| self.platform.wheel_tag.fit(&wheel.name, self.python.minor);
             let best = (wheels.into_iter().filter(|wheel| fit(wheel).is_some()))
                 .max_by_key(|wheel| (fit(wheel), wheel.name.clone()))
-                .with_context(|| {
-                    format!(
+                .ok_or_else(|| {
+                    NoSolution(format!(
                         "{name} {version} has no wheel for {}; pick another version",
                         self.platform.name
-                    )
+                    ))
                 })?;
             let sha256 = match best.sha256 {
                 Some(sha256) => sha256,
@@ -165,7 +166,13 @@ impl WheelResolver<'_> {
         indexes.name_to(&mut uv);
         let output = uv.output().context("cannot start uv")?;
         if !output.status.success() {
-            bail!("{}", last_lines(&output.stderr, 30));
+            let words = last_lines(&output.stderr, 30);
+            return Err(
+                match String::from_utf8_lossy(&output.stderr).contains("No solution found") {
+                    true => NoSolution(words).into(),
+                    false => anyhow!(words),
+                },
+            );
         }
         let resolution: Resolution = toml_file::read(&output_file)?;
         let candidates =

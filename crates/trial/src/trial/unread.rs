@@ -20,7 +20,7 @@ pub fn largest(install: &Path) -> Option<Vec<LargeFile>> {
         let size = metadata.len().min(512 * metadata.blocks());
         if has_been_read(&metadata) {
             shows_reads = true;
-        } else if size >= SMALLEST_LISTED {
+        } else if size >= SMALLEST_LISTED && !is_python_module(entry.path()) {
             let path = entry.path().strip_prefix(install).ok()?.display().to_string();
             unread.push(LargeFile { path, size });
         }
@@ -33,4 +33,9 @@ pub fn largest(install: &Path) -> Option<Vec<LargeFile>> {
 /// Even with `relatime`, Linux notes the first read or mapping after a file was written.
 fn has_been_read(file: &Metadata) -> bool {
     (file.atime(), file.atime_nsec()) > (file.mtime(), file.mtime_nsec())
+}
+
+/// Importing one reads its source or its bytecode, and needs both to be there.
+fn is_python_module(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "py" || extension == "pyc")
 }
