@@ -99,3 +99,23 @@ fn a_channels_entry_with_endless_brackets_is_refused() {
     let package = Package::new("noarch", "data", "1").depends(&[&spec]);
     with_packages(LINUX, "\"data\"", vec![package]).fails("lock r", &["data-1-0", "32 deep"]);
 }
+
+#[test]
+fn a_requirement_for_amd64_reaches_windows() {
+    let sandbox = Sandbox::new();
+    let needs = "Requires-Dist: library<2; platform_machine == 'AMD64'\n\
+                 Requires-Dist: absent; platform_machine == 'ARM64' or os_name == 'posix'\n\
+                 Requires-Dist: pyyaml\n";
+    for (name, version, needs) in
+        [("toolkit", "1", needs), ("library", "1", ""), ("library", "2", "")]
+    {
+        publish_wheel(&sandbox.path("r/wheels"), name, version, "py3-none-any", needs, &[]);
+    }
+    let env = "conda = [\"python=3.9\", \"pyyaml\"]\nbytecode = false\npypi = [\"toolkit\"]\n\
+               indexes = [\"wheels/toolkit\", \"wheels/library\"]";
+    sandbox.recipe(super::WINDOWS, env, "python");
+    let lock = sandbox.json("lock r");
+    let wheels = lock["platforms"]["windows-cuda113"]["pypi"].as_array().unwrap().iter();
+    let wheels = Vec::from_iter(wheels.map(|wheel| wheel["file"].as_str().unwrap()));
+    assert_eq!(wheels, ["library-1-py3-none-any.whl", "toolkit-1-py3-none-any.whl"]);
+}

@@ -10,13 +10,15 @@ use boincpack_cache::Builder;
 use boincpack_cache::download::{self, Download};
 use boincpack_pack::Digest;
 use boincpack_recipe::{Platform, Requirement, WheelPin, toml_file};
+use boincpack_support::files::unless_missing;
 use boincpack_support::text::last_lines;
+use boincpack_target::Os;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use url::Url;
 
 use super::indexes::Indexes;
-use crate::no_solution::NoSolution;
+use crate::no_solution::{NoSolution, if_solvable};
 use crate::python::{Distribution, Python};
 use crate::tools::{self, Tool};
 use crate::wheel::stored_member;
@@ -63,6 +65,13 @@ struct Candidate {
     wheels: Vec<Download>,
 }
 
+/// What uv holds requirements' markers against.
+enum Markers {
+    /// Its own idea of the platform. It then takes only versions that have a wheel for it.
+    OfPlatform,
+    OfWindows,
+}
+
 impl WheelResolver<'_> {
     /// Wheels for `requirements`, less what is `provided`. `earlier` versions stay if they can.
     /// `bounds` limit the versions of packages, and ask for none of them.
@@ -78,11 +87,8 @@ impl WheelResolver<'_> {
         for (name, distribution) in provided {
             constraints += &format!("{name} @ {}\n", stand_in(scratch.path(), name, distribution)?);
         }
-        fs_err::write(scratch.path().join("provided.txt"), constraints)?;
         let wanted: Vec<String> = requirements.iter().map(Requirement::to_string).collect();
-        let found = self
-            .compile(scratch.path(), &wanted, earlier, &["--constraints", "provided.txt"])
-            .with_context(|| {
+        let found = self.find(scratch.path(), &wanted, &constraints, earlier).with_context(|| {
                 format!(
                     "no set of wheels fits Python {} on {}. Only wheels are used, as nothing is \
                  compiled: pick a version that has one, or another Python, or take the package from conda",
@@ -114,13 +120,46 @@ impl WheelResolver<'_> {
         Ok(pins)
     }
 
+    /// uv takes Windows' `platform_machine` to be `x86_64`, where Python says `AMD64`. So it passes
+    /// over requirements such as those by which `cuda-toolkit` brings its libraries, and a second
+    /// solve with the true markers has to find them.
+    fn find(
+        &self,
+        folder: &Path,
+        wanted: &[String],
+        constraints: &str,
+        earlier: &[WheelPin],
+    ) -> Result<Vec<Candidate>> {
+        let solve = |wanted: &[String], constraints: &str, markers| {
+            fs_err::write(folder.join("constraints.txt"), constraints)?;
+            self.compile(folder, wanted, earlier, markers, &["--constraints", "constraints.txt"])
+        };
+        let found = solve(wanted, constraints, Markers::OfPlatform)?;
+        if self.platform.os != Os::Windows {
+            return Ok(found);
+        }
+        let versioned = found.iter().filter(|package| !package.version.is_empty());
+        let held =
+            String::from_iter(versioned.map(|package| package.exactly() + "\n")) + constraints;
+        let with_true_markers = if_solvable(solve(wanted, &held, Markers::OfWindows))?;
+        let is_new = |package: &&Candidate| found.iter().all(|known| known.name != package.name);
+        let missed = Vec::from_iter(
+            with_true_markers.iter().flatten().filter(is_new).map(Candidate::exactly),
+        );
+        if missed.is_empty() {
+            return Ok(found);
+        }
+        let completed = solve(&[wanted, &missed].concat(), &held, Markers::OfPlatform);
+        Ok(if_solvable(completed)?.unwrap_or(found))
+    }
+
     /// Finds locked wheels in today's indexes, as a lock holds no address.
     pub fn locate(&self, pins: &[&WheelPin]) -> Result<Vec<Download>> {
         let scratch = self.builder.cache.scratch()?;
         let exact: Vec<String> =
             pins.iter().map(|pin| format!("{}=={}", pin.name, pin.version)).collect();
         let found = self
-            .compile(scratch.path(), &exact, &[], &["--no-deps"])
+            .compile(scratch.path(), &exact, &[], Markers::OfPlatform, &["--no-deps"])
             .context("cannot find the locked wheels; check the network and the indexes")?;
         let mut offered: BTreeMap<String, Download> = (found.into_iter().flat_map(|c| c.wheels))
             .map(|wheel| (wheel.name.clone(), wheel))
@@ -137,6 +176,7 @@ impl WheelResolver<'_> {
         folder: &Path,
         requirements: &[String],
         earlier: &[WheelPin],
+        markers: Markers,
         options: &[&str],
     ) -> Result<Vec<Candidate>> {
         let tool = tools::install(self.builder, Tool::Uv)?;
@@ -148,8 +188,9 @@ impl WheelResolver<'_> {
             preferred += &format!("[[packages]]\nname = \"{name}\"\nversion = \"{version}\"\n");
         }
         let output_file = folder.join("pylock.toml");
-        if !earlier.is_empty() {
-            fs_err::write(&output_file, preferred)?;
+        match earlier {
+            [] => unless_missing(fs_err::remove_file(&output_file))?,
+            _ => fs_err::write(&output_file, preferred)?,
         }
 
         let mut uv = Command::new(tool.program("uv"));
@@ -157,11 +198,19 @@ impl WheelResolver<'_> {
             .args(["pip", "compile", "requirements.in", "--output-file", "pylock.toml"])
             .args(["--only-binary", ":all:", "--no-python-downloads", "--quiet"])
             .args(["--color", "never", "--python-version", &self.python_version])
-            .args(["--python-platform", &self.platform.wheel_tag.uv_name()])
             .args(options)
             .arg("--python")
             .arg(tool.program("python"))
             .env("UV_CACHE_DIR", self.builder.cache.root().join("uv"));
+        match markers {
+            Markers::OfPlatform => {
+                uv.args(["--python-platform", &self.platform.wheel_tag.uv_name()])
+            }
+            Markers::OfWindows => {
+                fs_err::write(folder.join("pyproject.toml"), self.windows_settings())?;
+                uv.arg("--universal")
+            }
+        };
         let indexes = Indexes::new(self.indexes, self.recipe_folder)?;
         indexes.name_to(&mut uv);
         let output = uv.output().context("cannot start uv")?;
@@ -181,6 +230,27 @@ impl WheelResolver<'_> {
                 Ok(Candidate { name, version, wheels: wheels.collect::<Result<_>>()? })
             });
         candidates.collect()
+    }
+
+    /// Narrows uv's solve for every system to the one that hosts have.
+    fn windows_settings(&self) -> String {
+        let markers = [
+            ("os_name", "nt"),
+            ("sys_platform", "win32"),
+            ("platform_machine", "AMD64"),
+            ("implementation_name", "cpython"),
+            ("platform_python_implementation", "CPython"),
+            ("python_version", &format!("3.{}", self.python.minor)),
+        ];
+        let markers = markers.map(|(name, value)| format!("{name} == '{value}'")).join(" and ");
+        format!("[tool.uv]\nenvironments = [\"{markers}\"]\n")
+    }
+}
+
+impl Candidate {
+    /// The requirement of this very version.
+    fn exactly(&self) -> String {
+        format!("{}=={}", self.name, self.version)
     }
 }
 
