@@ -10,7 +10,7 @@ SIDE = 16
 WIDTH = 32
 
 
-class Classifier(nn.Module):
+class Classifier(nn.Module):  # type: ignore[misc]  # The linters go without PyTorch.
     def __init__(self) -> None:
         super().__init__()
         self.convolutions = nn.Sequential(

@@ -1,6 +1,7 @@
 """Learns to tell the direction of stripes. One input gives the same bits in every run on a card."""
 
 import json
+import math
 import os
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,16 +25,23 @@ class Config(NamedTuple):
 
 def load_config() -> Config:
     try:
-        config = Config(**json.loads(Path(CONFIG_FILE).read_bytes()))
+        given = Config(**json.loads(Path(CONFIG_FILE).read_bytes()))
     except (OSError, TypeError, ValueError) as error:
         raise SystemExit(f"{CONFIG_FILE}: {error}") from None
-    for name, kind in Config.__annotations__.items():
-        value = getattr(config, name)
-        if type(value) is not kind:
-            raise SystemExit(f"{CONFIG_FILE}: {name} is {value!r}; write a {kind.__name__}")
-        if name not in ("seed", "allow_cpu") and value <= 0:
-            raise SystemExit(f"{CONFIG_FILE}: {name} is {value!r}; write a number above 0")
-    return config
+    return Config(*(checked(name, value) for name, value in given._asdict().items()))
+
+
+def checked(name: str, value: Any) -> Any:
+    kind = Config.__annotations__[name]
+    if kind is bool:
+        is_valid, wanted = type(value) is bool, "true or false"
+    else:
+        is_number = type(value) in (int, float) and 0 <= value < math.inf and kind(value) == value
+        is_valid = is_number and (value > 0 or name == "seed")
+        wanted = "a whole number above 0" if kind is int else "a number above 0"
+    if not is_valid:
+        raise SystemExit(f"{CONFIG_FILE}: {name} is {value!r}; write {wanted}")
+    return kind(value)
 
 
 def save(state: dict[str, Any], name: str) -> None:
