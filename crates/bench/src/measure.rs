@@ -90,7 +90,8 @@ pub struct StartTimes {
     /// Until the launcher starts the task.
     pub launcher_seconds: f64,
     pub first_line_seconds: f64,
-    pub peak_memory: u64,
+    /// Unknown if, on a busy machine, the launcher ended before we could read it.
+    pub peak_memory: Option<u64>,
 }
 
 /// Runs the launcher to its end, and times its lines.
@@ -98,14 +99,13 @@ pub fn start(launcher: &mut Command) -> Result<StartTimes> {
     let started = Instant::now();
     let mut child = launcher.stderr(Stdio::piped()).spawn().context("cannot start the launcher")?;
     let mut start =
-        StartTimes { launcher_seconds: f64::NAN, first_line_seconds: f64::NAN, peak_memory: 0 };
+        StartTimes { launcher_seconds: f64::NAN, first_line_seconds: f64::NAN, peak_memory: None };
     let mut log = String::new();
     for line in BufReader::new(child.stderr.take().expect("piped")).lines() {
         let (line, seconds) = (line?, started.elapsed().as_secs_f64());
         if line.starts_with("boincpack: starting task") {
             start.launcher_seconds = seconds;
-            let peak = boincpack_support::process::peak_memory(child.id());
-            start.peak_memory = peak.context("the launcher ended before its memory was read")?;
+            start.peak_memory = boincpack_support::process::peak_memory(child.id());
         } else if !line.starts_with("boincpack:") {
             start.first_line_seconds = start.first_line_seconds.min(seconds);
         }

@@ -253,7 +253,7 @@ impl<'a> Bench<'a> {
             later_start_seconds: later[WARM_STARTS / 2],
             disk_for_one_task: shared + slot,
             disk_for_four_tasks: shared + 4 * slot,
-            peak_memory: Some(first.peak_memory),
+            peak_memory: first.peak_memory,
         })
     }
 

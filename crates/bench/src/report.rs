@@ -191,8 +191,9 @@ impl BenchReport {
             ]);
         }
         targets.push(Goal::builder_memory(builder_peak_memory));
-        let launcher = same.peak_memory.max(shipped.peak_memory).unwrap_or(0);
-        targets.push(Goal::at_most("launcher's peak memory", launcher as f64 / 1e6, 400.0, " MB"));
+        let launcher = same.peak_memory.max(shipped.peak_memory);
+        let launcher = launcher.map_or(f64::NAN, |peak| peak as f64 / 1e6);
+        targets.push(Goal::at_most("launcher's peak memory", launcher, 400.0, " MB"));
         let ways = ours.into_iter().chain(peers).collect();
         Self {
             app: recipe.app.name.to_string(),
