@@ -13,4 +13,5 @@ mod project;
 mod python_checks;
 mod real_client;
 mod real_packages;
+mod real_server;
 mod split;

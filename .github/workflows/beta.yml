@@ -25,6 +25,7 @@ jobs:
         with: { persist-credentials: false }
       - uses: actions/download-artifact@v4
         with: { name: tool, path: target/ci }
+      - run: ci/make-room
       - run: mkdir target/ci/tool && tar -xzf target/ci/boincpack-linux-x86_64.tar.gz -C target/ci/tool
       - uses: actions/download-artifact@v4
         with:
@@ -35,6 +36,7 @@ jobs:
           RECIPE: ${{ matrix.recipe }}
           BOINCPACK_KEY: ${{ secrets.BOINCPACK_KEY }}
           BOINCPACK_PROJECT: ${{ vars.BOINCPACK_PROJECT }}
+          BOINCPACK_EXEC: ${{ vars.BOINCPACK_EXEC }}
           SSH_KEY: ${{ secrets.SSH_KEY }}
           SSH_KNOWN_HOSTS: ${{ vars.SSH_KNOWN_HOSTS }}
       - if: ${{ !cancelled() }}
@@ -43,3 +45,4 @@ jobs:
           name: beta ${{ matrix.recipe }}
           path: target/ci/beta/${{ matrix.recipe }}
           compression-level: 0
+          retention-days: 14

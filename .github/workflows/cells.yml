@@ -34,11 +34,12 @@ jobs:
           echo "matrix=$matrix" >>"$GITHUB_OUTPUT"
           echo "recipes=$(jq -c '[.include[].recipe] | unique' <<<"$matrix")" >>"$GITHUB_OUTPUT"
       - uses: actions/upload-artifact@v4
-        with: { name: recipes, path: recipes }
+        with: { name: recipes, path: recipes, retention-days: 3 }
 
   cell:
     needs: plan
-    runs-on: ubuntu-24.04
+    # Pull requests never get the project's own machines, and packages' code never gets the signing one.
+    runs-on: ${{ github.event_name != 'pull_request' && vars.BOINCPACK_LARGE_RUNNER != vars.BOINCPACK_RUNNER && vars.BOINCPACK_LARGE_RUNNER || 'ubuntu-24.04' }}
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
@@ -51,6 +52,7 @@ jobs:
       - uses: actions/download-artifact@v4
         with: { name: tool, path: target/ci }
       - run: mkdir target/ci/tool && tar -xzf target/ci/boincpack-linux-x86_64.tar.gz -C target/ci/tool
+      - run: ci/make-room
       - name: Take the locks as the plan left them
         uses: actions/download-artifact@v4
         with: { name: recipes, path: target/ci/recipes }

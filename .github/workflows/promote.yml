@@ -31,5 +31,6 @@ jobs:
           VERSION: ${{ inputs.version }}
           ALLOW: ${{ inputs.allow }}
           BOINCPACK_PROJECT: ${{ vars.BOINCPACK_PROJECT }}
+          BOINCPACK_EXEC: ${{ vars.BOINCPACK_EXEC }}
           SSH_KEY: ${{ secrets.SSH_KEY }}
           SSH_KNOWN_HOSTS: ${{ vars.SSH_KNOWN_HOSTS }}

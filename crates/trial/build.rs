@@ -17,6 +17,8 @@ fn main() {
     let mut cc = Command::new(env::var_os("CC").unwrap_or("cc".into()));
     cc.args(["-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", "-s", SOURCE, "-o"])
         .arg(library);
-    cc.args(["MAJOR", "MINOR", "CUDA_VERSION"].map(|name| format!("-D{name}={blank}")));
+    cc.args(
+        ["MAJOR", "MINOR", "CUDA_VERSION", "MEMORY_MIB"].map(|name| format!("-D{name}={blank}")),
+    );
     assert!(cc.status().is_ok_and(|status| status.success()), "{cc:?} failed");
 }

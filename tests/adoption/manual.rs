@@ -46,7 +46,7 @@ fn every_shell_example_runs() {
     sandbox.variables.push(("PROJECT", sandbox.path("p").display().to_string()));
     // What the reader's project does by itself: it holds the key, and its volunteers return results.
     let between = "\nif [ -d keys ]; then cp -r keys \"$PROJECT\"; fi
-        \"$PROJECT/sql\" 'INSERT INTO result (app_version_id, outcome) SELECT id, 1 FROM app_version'\n";
+        \"$PROJECT/sql\" 'INSERT INTO result (appid, app_version_id, outcome, validate_state) SELECT appid, id, 1, 1 FROM app_version'\n";
     let script =
         IN_ORDER.iter().flat_map(|page| blocks(page, "sh")).collect::<Vec<_>>().join(between);
     let log = output_of(sandbox.command("bash").args(["-exc", &script]));

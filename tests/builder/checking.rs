@@ -128,7 +128,12 @@ fn an_estimate_of_198_days_is_refused_and_settings_reach_the_template() {
     let sandbox = ready_folder(LINUX);
     sandbox.add_tables("[workunit]\nfpops_estimate = 1.711e19\ndeadline = \"5 days\"\ncredit = 500\n[resources]\nmemory = \"2 GB\"");
     sandbox.fails("release r --quick", &["[estimate]", "198.0 days"]);
-    sandbox.edit("r/recipe.toml", "1.711e19", "1e15");
+    sandbox.edit("r/recipe.toml", "1.711e19", "1e17");
+    assert_has(&sandbox.ok("release r --quick"), &["warning [estimate]", "50 GFLOPS", "23.4 days"]);
+    sandbox.edit("r/recipe.toml", "fpops_estimate = 1e17", "# none");
+    assert_has(&sandbox.ok("release r --quick"), &["warning [estimate]", "neither", "29 minutes"]);
+    sandbox.edit("r/recipe.toml", "# none", "fpops_estimate = 1e15");
+    assert!(!sandbox.ok("release r --quick").contains("[estimate]"));
     assert_has(
         &sandbox.ok("release r --quick"),
         &[

@@ -32,15 +32,17 @@ fn plan_classes_state_what_each_cell_needs() {
         "min_driver_version",
         "max_nvidia_compcap",
         "min_libc_version",
+        "max_cuda_version",
+        "min_os_version",
         "projected_flops_scale",
     ];
     assert_eq!(
         class(&sandbox, "Demobeta_linux_cuda102", tags),
-        ["3", "4096", "10020", "44033", "705", "217", "1"]
+        ["3", "3686", "10020", "44033", "705", "217", "11029", "", ""]
     );
     assert_eq!(
         class(&sandbox, "Demobeta_windows_cuda113", tags),
-        ["3", "4096", "11030", "46589", "", "", "1.3"]
+        ["3", "3686", "11030", "44122", "", "", "", "1000000000", ""]
     );
 
     sandbox.edit("r/recipe.toml", "[env]", "[plan_classes]\ncuda113 = \"cuda1131\"\n[env]");
@@ -72,18 +74,17 @@ fn job_and_templates_follow_the_recipe() {
         steps.iter().map(|step| (step.command_line.as_str(), step.weight)).collect();
     assert_eq!(steps, [("--boincpack-install", 0.5), ("--boincpack-task work", 50.0)]);
 
-    // The slot, and the download and install rounded up.
     assert_has(
         &sandbox.read("dist/templates/Demobeta_in"),
-        &["<open_name>in&amp;.txt<", "<copy_file/>", "<rsc_disk_bound>252000000<"],
+        &["<open_name>in&amp;.txt<", "<copy_file/>", "<rsc_disk_bound>2000000<"],
     );
     assert_has(
         &sandbox.read("dist/templates/Demobeta_out"),
         &["<OUTFILE_0/>", "<open_name>out.bin<"],
     );
-    sandbox.edit("r/recipe.toml", "slot_disk", "disk");
+    sandbox.edit("r/recipe.toml", "slot_disk = \"2 MB", "disk = \"3 MB");
     sandbox.ok("release r --quick");
-    assert_has(&sandbox.read("dist/templates/Demobeta_in"), &["<rsc_disk_bound>2000000<"]);
+    assert_has(&sandbox.read("dist/templates/Demobeta_in"), &["<rsc_disk_bound>3000000<"]);
 }
 
 #[test]

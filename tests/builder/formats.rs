@@ -1,6 +1,7 @@
 //! Data stored by earlier versions still opens. The fixtures are never made again: a new format
 //! version gets a folder of its own.
 
+use boincpack_boinc::server::plan_class_spec;
 use boincpack_launcher::install::{Depth, Install, InstallHost};
 use boincpack_recipe::{Lock, MajorMinor};
 use boincpack_release::{Manifest, VersionDir};
@@ -58,6 +59,17 @@ fn a_lock_with_a_newer_cuda_and_a_manifest_with_newer_findings_open() {
     let manifest = Manifest::parse("release.json", &text(fixtures.join("release.json"))).unwrap();
     let kinds = manifest.cells[0].checks.findings.iter().map(|finding| finding.kind.name());
     assert!(kinds.eq(["executable-stack", "gpu-compiler"]) && manifest.format == 2);
+}
+
+#[test]
+fn a_manifest_with_twins_and_tiers_opens_and_gives_the_same_classes() {
+    let read = |name: &str| {
+        std::fs::read_to_string(workspace().join("tests/fixtures/format-2/divided").join(name))
+            .unwrap()
+    };
+    let manifest = Manifest::parse("release.json", &read("release.json")).unwrap();
+    assert_eq!(serde_json::to_string_pretty(&manifest).unwrap() + "\n", read("release.json"));
+    assert_eq!(plan_class_spec(&manifest.classes()), read("plan_class_spec.xml"));
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod editing;
 mod emitting;
 mod faults;
 mod formats;
+mod hosts;
 mod interrupting;
 mod keeping;
 mod locking;

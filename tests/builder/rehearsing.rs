@@ -62,26 +62,26 @@ fn work_that_needs_3_gb_is_kept_from_2_gb_cards() {
     let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
     sandbox.variables.push(("PATH", path));
     sandbox
-        .fails("release r --quick", &["error [gpu-memory]", "used 3.04 GB", "hosts with 2.00 GB"]);
+        .fails("release r --quick", &["error [gpu-memory]", "used 3.04 GB", "hosts with 1.93 GB"]);
     sandbox.edit("r/recipe.toml", "2 GB", "4 GiB");
     sandbox.ok("release r --quick");
-    assert_eq!(class(&sandbox, "Demobeta_linux_cuda113", ["min_gpu_ram_mb"]), ["4096"]);
+    assert_eq!(class(&sandbox, "Demobeta_linux_cuda113", ["min_gpu_ram_mb"]), ["3686"]);
 }
 
 #[test]
-fn each_memory_tier_has_a_class_and_tells_its_tasks() {
-    let tiers = "[resources]\ngpu_tiers = { small = \"2 GiB\", large = \"8 GiB\" }";
-    let sandbox = job(tiers, "echo tier $BOINCPACK_GPU_TIER");
+fn each_memory_tier_has_a_trial_and_the_launcher_tells_a_task_its_own() {
+    let tiers = "[resources]\ngpu_tiers = { small = \"2 GiB\", large = \"24 GiB\" }";
+    let sandbox = job(tiers, "test $BOINCPACK_GPU_TIER = small");
+    sandbox.fails("release r --quick", &["checks failed on linux-cuda113/large;"]);
+    sandbox.write("r/env/bin/tool", "#!/bin/sh\necho tier $BOINCPACK_GPU_TIER\n");
     sandbox.ok("release r --quick");
-    let needs = |tier| {
-        class(
-            &sandbox,
-            &format!("Demobeta_linux_cuda113_{tier}"),
-            ["min_gpu_ram_mb", "projected_flops_scale"],
-        )
-    };
-    assert_eq!([needs("small"), needs("large")], [["2048", "1"], ["8192", "1.3"]]);
+    assert_eq!(sandbox.manifest("dist").cells.len(), 1);
+    assert_eq!(class(&sandbox, "Demobeta_linux_cuda113_small", ["min_gpu_ram_mb"]), ["1843"]);
+    if boincpack_trial::scheduling::own_card().is_some() {
+        skip!("the client would report this machine's card");
+    }
     assert_has(&sandbox.ok("try dist --platform linux-cuda113/small"), &["tier small"]);
+    assert_has(&sandbox.ok("try dist"), &["tier large"]);
 }
 
 #[test]

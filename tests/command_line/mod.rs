@@ -8,7 +8,7 @@ use crate::builder::ready_folder;
 use crate::project::start_database_for;
 use crate::support::{BOTH_SYSTEMS, NO_TRIAL, Sandbox, assert_has, flip_a_byte};
 
-const COMMANDS: &str = "init release lock check lint keygen sign verify matrix merge publish promote \
+const COMMANDS: &str = "init release lock check lint keygen sign verify hosts matrix merge publish promote \
     rollback retire status try unpack patch diff bench launchers clean schema completions";
 
 /// What differs from run to run, and what stands for it.
@@ -25,9 +25,13 @@ struct Transcript {
 }
 
 impl Transcript {
-    /// With made-up launchers, so that no size or hash follows the compiler.
     fn of_two_platforms() -> Self {
-        let mut sandbox = ready_folder(BOTH_SYSTEMS);
+        Self::of_platforms(BOTH_SYSTEMS)
+    }
+
+    /// With made-up launchers, so that no size or hash follows the compiler.
+    fn of_platforms(platforms: &str) -> Self {
+        let mut sandbox = ready_folder(platforms);
         sandbox.write("launchers/boincpack-launcher", "\x7fELF");
         sandbox.write("launchers/boincpack-launcher.exe", "MZ");
         sandbox.variables.push(("BOINCPACK_LAUNCHERS", "launchers".to_owned()));
@@ -88,6 +92,20 @@ fn building() {
         "clean",
     ]);
     transcript.assert_is("building", &[(r"Freed .*;", "Freed [SIZE];")]);
+}
+
+#[test]
+fn hosts() {
+    let platforms =
+        r#"["linux-cuda102", "linux-cuda113", "linux-cuda12", "windows-cuda102", "windows-cpu"]"#;
+    let mut transcript = Transcript::of_platforms(platforms);
+    transcript
+        .sandbox
+        .add_tables("[resources]\ncpus = 2\ngpu_tiers = { small = \"4 GiB\", large = \"8 GiB\" }");
+    transcript.sandbox.ok("release r --quick --unsigned");
+    transcript.run(&["hosts", "hosts r"]);
+    transcript.text += &transcript.sandbox.read("dist/announcement.txt");
+    transcript.assert_is("hosts", &[]);
 }
 
 #[test]
@@ -173,7 +191,7 @@ fn failures() {
     transcript.sandbox.ok("release r --quick");
     flip_a_byte(&transcript.sandbox.largest_pack("dist", 0));
     transcript.run(&["verify dist"]);
-    transcript.sandbox.edit("dist/release.json", "\"format\": 1", "\"format\": 99");
+    transcript.sandbox.edit("dist/release.json", "\"format\": 2", "\"format\": 99");
     transcript.sandbox.edit("r/recipe.lock", "format = 1", "format = 99");
     transcript.run(&["verify dist", "lock r"]);
     transcript.assert_is("failures", &[]);

@@ -28,7 +28,7 @@ fn a_short_allowance_postpones_for_a_day_and_then_fails(os: Os) {
     };
     let slot = short_slot(0);
     let notice = assert_postpones(&slot, &mut slot.start().unwrap());
-    assert_has(&notice, &["needs 92.", "MB", "computing preferences"]);
+    assert_has(&notice, &["needs 93.", "MB", "computing preferences"]);
     assert!(!machine.root().exists());
     for _ in 1..72 {
         let_the_delay_pass(&slot);

@@ -66,7 +66,10 @@ fn each_harm_to_a_project_is_refused_until_it_is_mended_or_allowed() {
         sql(&sandbox, mend);
     }
     sql(&sandbox, "UPDATE app SET name = 'x' WHERE id = 2");
-    sandbox.fails("publish dist --project p", &["no app Demobeta", "bin/xadd", "beta=1"]);
+    sandbox.fails(
+        "publish dist --project p",
+        &["no app Demobeta", "bin/xadd", "beta=1", "<cmd>batch_collect_assimilator --app Demobeta"],
+    );
     sql(&sandbox, "UPDATE app SET name = 'Demobeta' WHERE id = 2");
     sandbox.ok("publish dist --project p");
     assert_eq!(sql(&sandbox, "SELECT name FROM app WHERE fraction_done_exact"), "Demobeta");
@@ -121,11 +124,11 @@ fn a_beta_is_promoted_once_each_cell_has_succeeded_and_passes_a_hotfix() {
         sandbox.ok("publish dist --project p");
     }
     let results =
-        "INSERT INTO result (app_version_id, outcome, exit_status, validate_state) VALUES";
+        "INSERT INTO result (appid, app_version_id, outcome, exit_status, validate_state) VALUES";
     sql(
         &sandbox,
         &format!(
-            "{results} (1, 3, 195, 0), (1, 3, 195, 0), (1, 1, 0, 2), (2, 1, 0, 1), (-1, 1, 0, 1)"
+            "{results} (2, 1, 3, 195, 0), (2, 1, 3, 195, 0), (2, 1, 1, 0, 2), (2, 2, 1, 0, 1), (2, -1, 1, 0, 1)"
         ),
     );
     let windows = &sandbox.json("status --project p --app Demobeta")["versions"][0];
@@ -136,7 +139,14 @@ fn a_beta_is_promoted_once_each_cell_has_succeeded_and_passes_a_hotfix() {
     let promote = "promote --app Demo --project p --out stable";
     sandbox.fails(promote, &["no successful result on windows-cuda113;", "--allow untested"]);
 
-    sql(&sandbox, &format!("{results} (1, 1, 0, 0)"));
+    sql(&sandbox, &format!("{results} (2, 1, 1, 0, 0)"));
+    let windows = &sandbox.json("status --project p --app Demobeta")["versions"][0];
+    assert_eq!(
+        ["successes", "unvalidated", "invalid"].map(|key| windows[key].as_u64()),
+        [0, 1, 1].map(Some)
+    );
+    sandbox.fails(promote, &["check that a validator runs for Demobeta"]);
+    sql(&sandbox, "UPDATE result SET validate_state = 1 WHERE outcome = 1 AND validate_state = 0");
     sandbox.ok(promote);
     sandbox.fails("publish stable --project p", &["Demo has reached 4.05"]);
     assert_eq!(sandbox.json(&format!("{promote} --version auto"))["version"], "4.06");
@@ -163,7 +173,7 @@ fn a_stopped_publication_loosens_no_class_and_is_never_left_in_service() {
     sandbox.edit("p/bin/update_versions", "set -eu", "exit 0");
     build(&sandbox, "two", "--version 4.05");
     sandbox.fails("publish dist --project p --retire", &["did not add every cell"]);
-    assert!(!sandbox.read("p/plan_class_spec.xml").contains("2048"));
+    assert!(!sandbox.read("p/plan_class_spec.xml").contains("1843"));
 
     sandbox.edit("p/bin/update_versions", "exit 0", "set -eu");
     build(&sandbox, "three", "--version 4.06 --platform linux-cuda113");
@@ -173,7 +183,7 @@ fn a_stopped_publication_loosens_no_class_and_is_never_left_in_service() {
     );
     sandbox.ok("publish dist --project p --retire --allow last-version");
     assert_eq!(live(&sandbox), ["4.06 linux offered"]);
-    assert_has(&sandbox.read("p/plan_class_spec.xml"), &["2048"]);
+    assert_has(&sandbox.read("p/plan_class_spec.xml"), &["1843"]);
 }
 
 #[test]
@@ -194,4 +204,79 @@ fn promotion_takes_no_withdrawn_or_outdated_beta() {
     );
     sandbox.ok("retire --project p --app Demobeta --version 4.05");
     sandbox.fails(promote, &["Demobeta 4.05 was withdrawn"]);
+}
+
+#[test]
+fn the_feeder_never_has_too_many_apps_or_versions_to_load() {
+    let sandbox = recipe_and_project();
+    let _database = start_database(&sandbox);
+    build(&sandbox, "one", "");
+    sql(
+        &sandbox,
+        "INSERT INTO app (name) SELECT seq FROM seq_3_to_10; UPDATE app SET name = 'x' WHERE id = 2",
+    );
+    sandbox.fails("publish dist --project p", &["no app Demobeta", "would load 11 apps"]);
+    sql(&sandbox, "INSERT INTO app (name, beta) VALUES ('Demobeta', 1)");
+    sandbox.fails("publish dist --project p", &["would load 11 apps", "--allow too-many-apps"]);
+    sql(&sandbox, "UPDATE app SET deprecated = 1 WHERE name = 'x'");
+    sandbox.ok("publish dist --project p");
+
+    // With 98 loaded, one of two new classes fits beside the old ones.
+    sql(&sandbox, &format!("{ADD_VERSIONS} SELECT 1, 1, 100, seq FROM seq_1_to_96"));
+    sandbox.add_tables("[plan_classes]\ncuda113 = \"cuda_new\"");
+    build(&sandbox, "two", "--version 4.05");
+    sandbox.fails("publish dist --project p --allow stale-classes", &["load 100 versions"]);
+    let note_count = "./sql 'SELECT COUNT(*) FROM app_version WHERE NOT deprecated' >peak; touch";
+    sandbox.edit("p/bin/update_versions", "touch", note_count);
+    let publication = sandbox.json("publish dist --project p --retire");
+    assert!(super::steps(&publication).contains(&"make_room"));
+    assert_eq!(sandbox.read("p/peak"), "99\n");
+    assert_eq!(live(&sandbox), ["4.05 windows offered", "4.05 linux offered"]);
+
+    std::fs::remove_file(sandbox.path("p/reread_db")).unwrap();
+    sql(&sandbox, "UPDATE app SET deprecated = 0");
+    assert_has(&sandbox.run("retire --project p").2, &["the feeder was not told", "11 apps"]);
+    assert!(!sandbox.path("p/reread_db").exists());
+}
+
+#[test]
+fn a_command_of_the_users_reaches_a_project_that_has_no_sshd() {
+    let mut sandbox = recipe_and_project();
+    let _database = start_database(&sandbox);
+    build(&sandbox, "one", "");
+    // As in a container, the project's path means nothing outside, and input passes only with -i.
+    let exec = "#!/bin/sh\n[ \"$1\" = -i ] || exec </dev/null\nshift 2; cd inside; exec \"$@\"\n";
+    sandbox.write_script("exec", exec);
+    std::fs::create_dir(sandbox.path("inside")).unwrap();
+    std::os::unix::fs::symlink("../p", sandbox.path("inside/project")).unwrap();
+    sandbox.variables.push(("BOINCPACK_EXEC", "./exec -t 'my server'".to_owned()));
+    sandbox.fails("publish dist --project project", &["BOINCPACK_EXEC", "give -i"]);
+    sandbox.variables.push(("BOINCPACK_EXEC", "./exec -i 'my server'".to_owned()));
+    sandbox.ok("publish dist --project project");
+    sandbox.ok("promote --app Demo --project project --out stable --allow untested");
+    sandbox.ok("verify stable");
+}
+
+#[test]
+fn status_reads_only_an_apps_newest_results() {
+    let sandbox = recipe_and_project();
+    let _database = start_database(&sandbox);
+    sql(
+        &sandbox,
+        &format!(
+            "{ADD_VERSIONS} VALUES (1, 1, 100, ''), (2, 1, 100, '');
+             INSERT INTO result (appid, app_version_id, outcome, validate_state) VALUES (2, 2, 1, 1), (1, 1, 3, 0);
+             INSERT INTO result (appid, app_version_id, outcome, validate_state) SELECT 1, 1, 1, 1 FROM seq_1_to_100000;
+             SET GLOBAL userstat = 1"
+        ),
+    );
+    let counts = |app: &str| {
+        let line = &sandbox.json(&format!("status --project p --app {app}"))["versions"][0];
+        ["successes", "failures"].map(|key| line[key].as_u64().unwrap())
+    };
+    assert_eq!(counts("Demobeta"), [1, 0]);
+    let rows_read =
+        "SELECT rows_read FROM information_schema.table_statistics WHERE table_name = 'result'";
+    assert!(sql(&sandbox, rows_read).parse::<u64>().unwrap() < 10);
+    assert_eq!(counts("Demo"), [100_000, 0]);
 }

@@ -11,7 +11,7 @@ use crate::builder::ready_folder;
 use crate::support::{BOTH_SYSTEMS, Sandbox, output_of, wait_until, workspace};
 
 /// A server that a test started, and ends.
-pub struct Server(Child);
+pub struct Server(pub Child);
 
 impl Drop for Server {
     fn drop(&mut self) {

@@ -1,7 +1,9 @@
 //! Which version a card gets, and what the launcher does on another.
 
+use boincpack_binaries::sample::{fat_binary, library_of};
 use boincpack_boinc::slot::TEMPORARY_EXIT_FILE;
 use boincpack_environment::tools::{self, Tool};
+use boincpack_support::files::sum_over_files;
 use boincpack_trial::stand_in::StandInHost;
 use boincpack_trial::{Offer, TrialWorkunit};
 
@@ -77,6 +79,7 @@ fn a_wrong_card_waits_ever_longer_and_a_silent_driver_stops_nothing() {
                 "-DMAJOR=6",
                 "-DMINOR=1",
                 "-DCUDA_VERSION=0",
+                "-DMEMORY_MIB=0",
                 "-o",
             ];
             output_of(sandbox.command(compiler).args(flags).arg(slot.folder.join(driver)));
@@ -115,4 +118,32 @@ fn the_linux_probe_asks_for_no_glibc_version() {
     let probe = std::fs::File::open(slot.folder.join("boincpack-work/card-probe")).unwrap();
     let linking = boincpack_binaries::Binary::read(probe).unwrap().unwrap().linking.unwrap();
     assert_eq!((linking.needed, linking.glibc), (vec!["libdl.so.2".to_owned()], None));
+}
+
+#[test]
+fn holes_need_no_room_and_the_release_foresees_the_blocks_that_an_install_takes() {
+    let sandbox = split_recipe(r#"["linux-cuda113"]"#);
+    let code = fat_binary(&["sm_35", "sm_50", "sm_60", "sm_75", "compute_80"], 8_000_000);
+    sandbox.write("r/env/gpu.dat", library_of(&code));
+    sandbox.ok("release r --quick");
+    let offer = Offer::open(&sandbox.path("dist"), "linux-cuda113/sm75").unwrap();
+    let host = StandInHost { data_dir: sandbox.path("host"), wine: None };
+    host.download(&offer).unwrap();
+    let run_within = |mebibytes: f64| {
+        let mut slot = host.slot(0, &offer, &TrialWorkunit::default()).unwrap();
+        slot.init_overrides =
+            format!("<disk_max_used_gb>{}</disk_max_used_gb>", mebibytes / 1024.0);
+        let mut task = slot.start().unwrap();
+        wait_until("the task ends", || task.poll().unwrap().is_some());
+        slot.postponement()
+    };
+    assert_has(&run_within(6.0).unwrap(), &["needs 8.0 MB"]);
+    std::fs::File::create(sandbox.path("host/sparse")).unwrap().set_len(1 << 30).unwrap();
+    assert_eq!(run_within(20.0), None);
+
+    let blocks =
+        |_: &_, file: &std::fs::Metadata| 512 * std::os::unix::fs::MetadataExt::blocks(file);
+    let used = sum_over_files(&host.project_dir().join("boincpack"), blocks);
+    assert!(used.abs_diff(offer.cell.allocated_size.unwrap()) < 100_000, "{used}");
+    assert!(offer.cell.installed_size > 4 * used);
 }

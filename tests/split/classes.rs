@@ -76,11 +76,12 @@ fn groups_widen_to_fit_boincs_limit_or_as_the_recipe_says() {
     sandbox.add_tables(
         "[resources]\ngpu_tiers = { small = \"2 GB\", medium = \"4 GB\", large = \"8 GB\" }",
     );
-    assert_has(&sandbox.run("release r --dry-run").2, &["wider than usual, to make 36 versions"]);
+    assert_has(&sandbox.run("release r --dry-run").2, &["wider than usual, to make 12 versions"]);
     sandbox.edit("r/recipe.toml", "[pack]", "[pack]\ngpu_groups = [\"8.0\"]");
-    assert_eq!(plan()["versions"], 18);
-    sandbox.edit("r/recipe.toml", "\"8.0\"", "\"5.0\", \"6.0\", \"7.0\", \"7.5\"");
-    sandbox.fails("release r --quick", &["[boinc-limit]", "60 versions"]);
+    assert_eq!(plan()["versions"], 6);
+    let starts = Vec::from_iter((50..63).map(|card| format!("\"{}.{}\"", card / 10, card % 10)));
+    sandbox.edit("r/recipe.toml", "\"8.0\"", &starts.join(", "));
+    sandbox.fails("release r --quick", &["[boinc-limit]", "56 versions"]);
 }
 
 #[test]
@@ -118,17 +119,16 @@ fn groups_with_equal_files_are_one_class_and_a_needless_split_is_not_made() {
     assert_has(&sandbox.run("release r --quick").2, &["8 groups of linux-cuda13 become 6"]);
     sandbox.ok("verify dist");
     let classes = || {
-        let cells =
-            sandbox.manifest("dist").cells.into_iter().filter(|cell| cell.name().contains("large"));
+        let cells = sandbox.manifest("dist").cells.into_iter();
         Vec::from_iter(
             cells.map(|cell| cell.other_channels_class.replace("Demo_linux_cuda13_", "")),
         )
     };
     let ranges = ["75_79", "80_89", "90_99", "100_119", "120_129", "130_up"];
-    assert_eq!(classes(), ranges.map(|range| format!("large_sm{range}")));
+    assert_eq!(classes(), ranges.map(|range| format!("small_sm{range}")));
 
     let joined = boincpack_trial::Offer::open(&sandbox.path("dist"), "linux-cuda13/small/sm86");
-    assert_eq!(joined.unwrap().cell.name(), "linux-cuda13/small/sm80");
+    assert_eq!(joined.unwrap().name(), "linux-cuda13/small/sm80");
 
     unpack(&sandbox, "sm120", "e");
     let (split, embedded) = (std::fs::read(sandbox.path("e/gpu.dat")).unwrap(), 1024 + code.len());
@@ -142,5 +142,5 @@ fn groups_with_equal_files_are_one_class_and_a_needless_split_is_not_made() {
         &sandbox.run("release r --quick").2,
         &["is not split, as that would spare next to nothing"],
     );
-    assert_eq!(classes(), ["large"]);
+    assert_eq!(classes(), ["small"]);
 }

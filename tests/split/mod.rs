@@ -12,7 +12,7 @@ use crate::support::Sandbox;
 const ENTRY: usize = 300_000;
 
 /// A recipe that splits one library of two containers.
-fn split_recipe(platforms: &str) -> Sandbox {
+pub fn split_recipe(platforms: &str) -> Sandbox {
     let sandbox = ready_folder(platforms);
     let names =
         ["sm_35", "sm_50", "sm_60", "sm_61", "sm_70", "sm_75", "sm_80", "sm_86", "compute_86"];

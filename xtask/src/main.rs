@@ -46,6 +46,7 @@ fn run(command: Command, terminal: &Terminal) -> anyhow::Result<()> {
         Command::Lock(flags) => release::lock(&flags, terminal),
         Command::Check(flags) => check::check(&flags, terminal),
         Command::Lint(flags) => check::lint(&flags, terminal),
+        Command::Hosts(flags) => inspect::hosts(&flags, terminal),
         Command::Matrix(flags) => channels::matrix(&flags, terminal),
         Command::Merge(flags) => channels::merge(&flags, terminal),
         Command::Promote(flags) => channels::promote(&flags, terminal),

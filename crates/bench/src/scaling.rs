@@ -57,7 +57,9 @@ pub fn run(
         growth("packing, CPU time", |way| way.packing.map_or(f64::NAN, |cost| cost.cpu_seconds)),
         growth("first start", |way| way.first_start_seconds),
         growth("later starts", |way| way.later_start_seconds),
-        growth("launcher's peak memory", |way| way.peak_memory.map_or(f64::NAN, |peak| peak as f64)),
+        growth("launcher's peak memory", |way| {
+            way.peak_memory.map_or(f64::NAN, |peak| peak as f64)
+        }),
         Goal::at_most("builder's peak memory", builder_memory[1] / builder_memory[0], IN_STEP, "x"),
     ];
     Ok(Scaling { ways, targets })

@@ -20,6 +20,8 @@ pub struct InitData {
     pub client_pid: Option<u32>,
     /// The GPU that the task is to use.
     pub gpu_device_num: Option<u32>,
+    /// The memory of the host's best NVIDIA card in bytes, as the scheduler is told it.
+    pub gpu_memory: Option<f64>,
     /// The CPUs that the client has reserved.
     pub ncpus: Option<f64>,
     /// The CPU seconds that the task had used at its last checkpoint.
@@ -59,6 +61,7 @@ impl InitData {
             plan_class: text("plan_class"),
             client_pid: data.number("client_pid").filter(|pid| *pid != 0),
             gpu_device_num: data.number("gpu_device_num"),
+            gpu_memory: amount("totalGlobalMem"),
             ncpus: amount("ncpus"),
             wu_cpu_time: amount("wu_cpu_time").unwrap_or(0.0),
             comm_obj_name: text("comm_obj_name"),

@@ -1,8 +1,6 @@
 //! The files that a project's server reads: `version.xml` and plan classes.
 
-use boincpack_target::CardRange;
-use serde::{Deserialize, Serialize};
-
+pub use crate::plan_class::{GpuNeeds, Host, HostCard, PlanClass, Shortfall, plan_class_spec};
 pub use crate::templates::{Limits, Templates};
 use crate::xml::{Element, Writer};
 
@@ -12,6 +10,8 @@ pub const VERSION_FILE: &str = "version.xml";
 pub const PLAN_CLASS_FILE: &str = "plan_class_spec.xml";
 /// A project's feeder exits once it has loaded this many app versions.
 pub const MOST_LOADED_VERSIONS: usize = 100;
+/// It also exits if it meets more apps than this that are not deprecated.
+pub const MOST_LOADED_APPS: usize = 10;
 /// From 6.0 the client shares a mapped file; from 7.5 it adds no `--device` argument.
 pub const API_VERSION: &str = "7.17.0";
 
@@ -57,35 +57,6 @@ pub fn parse_version_xml(xml: &[u8]) -> Result<Vec<VersionFile>, String> {
     }
 }
 
-/// Which hosts get an app version, and what they reserve for it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PlanClass {
-    /// Its name.
-    pub name: String,
-    /// The CPUs that a task reserves.
-    pub cpus: f64,
-    /// `None` for a class that needs no GPU.
-    pub gpu: Option<GpuNeeds>,
-    /// 2.17 is 217. Windows hosts count as 0, so their classes must not set it.
-    pub min_libc_version: Option<u32>,
-    /// Of the classes that fit a host, the scheduler prefers the highest.
-    pub rank: f64,
-}
-
-/// What a plan class asks of a host's GPU and driver.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct GpuNeeds {
-    /// The cards that it admits.
-    #[serde(flatten)]
-    pub cards: CardRange,
-    /// 11.3 is 11030.
-    pub min_cuda_version: u32,
-    /// 465.19 is 46519.
-    pub min_driver_version: u32,
-    /// The least memory, in MiB.
-    pub ram_mib: Option<u64>,
-}
-
 /// A volunteer's `app_config.xml` that runs two of the app's tasks on each GPU.
 pub fn two_tasks_per_gpu(app: &str, cpus: f64) -> String {
     Writer::document("app_config", |config| {
@@ -96,30 +67,5 @@ pub fn two_tasks_per_gpu(app: &str, cpus: f64) -> String {
                 xml.value("gpu_usage", 0.5).value("cpu_usage", cpus);
             });
         });
-    })
-}
-
-/// The text of a `plan_class_spec.xml` that holds these classes.
-pub fn plan_class_spec(classes: &[PlanClass]) -> String {
-    Writer::document("plan_classes", |spec| {
-        for class in classes {
-            spec.element("plan_class", |xml| {
-                xml.value("name", &class.name);
-                if let Some(gpu) = &class.gpu {
-                    xml.value("gpu_type", "nvidia")
-                        .flag("cuda", true)
-                        .value("min_nvidia_compcap", gpu.cards.lowest.number())
-                        .optional("max_nvidia_compcap", gpu.cards.highest.map(|c| c.number()))
-                        .value("min_cuda_version", gpu.min_cuda_version)
-                        .value("min_driver_version", gpu.min_driver_version)
-                        .optional("min_gpu_ram_mb", gpu.ram_mib)
-                        .optional("gpu_ram_used_mb", gpu.ram_mib);
-                }
-                xml.value("avg_ncpus", class.cpus)
-                    .optional("min_ncpus", (class.cpus > 1.0).then(|| class.cpus.ceil()))
-                    .optional("min_libc_version", class.min_libc_version)
-                    .value("projected_flops_scale", class.rank);
-            });
-        }
     })
 }

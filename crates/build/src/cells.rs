@@ -7,7 +7,8 @@ use boincpack_cache::Builder;
 use boincpack_environment::Environment;
 use boincpack_pack::{Index, Job, TreeRef};
 use boincpack_packer::{CachedPack, find_or_write};
-use boincpack_release::{Cell, SharedFiles};
+use boincpack_recipe::Tier;
+use boincpack_release::{Cell, SharedFiles, VersionDir};
 use boincpack_transform::Transformed;
 use boincpack_tree::{GroupSet, tree_path};
 
@@ -60,18 +61,21 @@ pub fn emit(
     let locked = plan.lock().platform.get(&platform.name);
     let packages = [inventory::packages(tree, locked), inventory::packages(app, locked)].concat();
     let largest_files = largest_files(tree);
+    let tiers = platform.gpu.as_ref().map_or(Vec::new(), |_| plan.recipe.resources.tiers());
 
     builder.reporter.step(&format!("Writing {}", platform.name), 0);
     let (mut cells, mut shared) = (Vec::new(), SharedFiles::default());
     for cell in &prepared.planned.cells {
-        let contents = contents_of(cell, prepared, packed);
+        let contents = contents_of(cell, &tiers, prepared, packed);
         let (index, folder) = (&contents.index, tree_path(&cell.folder)?);
         let (files, version_xml) =
             emit::version(&folder.under(staging), plan.recipe, &contents, &mut shared)?;
         let app_packs_size: u64 = index.app.packs.iter().map(|pack| pack.size).sum();
         cells.push(Cell {
             platform: cell.platform.clone(),
-            tier: cell.tier.clone(),
+            tier: None,
+            tiers: tiers.clone(),
+            twin: None,
             group: cell.group.clone(),
             split_saving: prepared.split_saving,
             os: platform.os,
@@ -79,6 +83,8 @@ pub fn emit(
             plan_class: cell.plan_class.clone(),
             other_channels_class: cell.other_channels_class(),
             needs: prepared.class_of(cell),
+            undivided: None,
+            allocated_size: Some(VersionDir::open(&folder.under(staging))?.allocated_size()?),
             folder,
             download_size: files.values().map(|file| file.size).sum(),
             installed_size: index.environment.installed_size() + index.app.installed_size(),
@@ -99,6 +105,7 @@ pub fn emit(
 
 fn contents_of<'a>(
     cell: &PlannedCell,
+    tiers: &[Tier],
     prepared: &PreparedPlatform,
     packed: &'a PackedPlatform,
 ) -> VersionContents<'a> {
@@ -111,7 +118,10 @@ fn contents_of<'a>(
     };
     let (environment, app) = (shipped(&packed.environment), shipped(&packed.app));
     let mut job = Job { cards: cell.split_cards(), ..prepared.job.clone() };
-    job.variables.extend(cell.tier.clone().map(|tier| (Job::TIER_VARIABLE.to_owned(), tier)));
+    if !tiers.is_empty() {
+        let tiers = tiers.iter().map(|tier| format!("{}={}", tier.name, tier.ram.reported_mib));
+        job.variables.insert(Job::TIERS_VARIABLE.to_owned(), Vec::from_iter(tiers).join(" "));
+    }
     let index = Index::new(prepared.planned.platform.os, tree_of(&environment), tree_of(&app), job);
     VersionContents { launcher: &packed.launcher, index, packs: [environment, app].concat() }
 }

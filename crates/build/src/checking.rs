@@ -27,12 +27,8 @@ pub fn run(
         findings.extend(optional_checks(builder, subject, analysis, class)?);
         let longer_app_name = Channel::Beta.app(&recipe.app.name.0);
         let workunit = recipe.workunit.templates(&recipe.resources);
-        findings.extend(limits::of_release(
-            &longer_app_name,
-            plan.versions,
-            &workunit,
-            class.gpu.is_some(),
-        ));
+        findings.extend(limits::of_release(&longer_app_name, plan.versions, &workunit));
+        findings.extend(limits::of_time(&workunit.limits, class));
     }
     Ok(findings)
 }

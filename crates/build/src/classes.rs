@@ -8,7 +8,8 @@ use boincpack_boinc::server::{GpuNeeds, PlanClass};
 use boincpack_boinc::{check_plan_class, without_misread_words};
 use boincpack_recipe::{ClassNames, Lock, MajorMinor, Platform, Recipe, cuda};
 use boincpack_release::Channel;
-use boincpack_target::{CardRange, ComputeCapability};
+use boincpack_release::division::{self, Claim};
+use boincpack_target::{CardRange, ComputeCapability, Os};
 
 use crate::groups;
 
@@ -32,7 +33,6 @@ const MOST_SPLIT_VERSIONS: usize = 40;
 /// One of a platform's classes.
 #[derive(Clone)]
 pub struct Variant {
-    pub tier: Option<String>,
     /// The class of all its platform's cards.
     pub whole: PlanClass,
     /// The cards that it is for, if GPU code is split.
@@ -59,7 +59,7 @@ impl Variant {
 }
 
 pub struct Classes {
-    /// Each platform's, by tier and then by group, the lowest first.
+    /// Each platform's, by group, the lowest first.
     pub by_platform: BTreeMap<String, Vec<Variant>>,
     /// Whether GPU groups are wider than usual, to fit BOINC's limit.
     pub is_widened: bool,
@@ -76,22 +76,33 @@ impl Classes {
         let with_starts = |starts: usize| {
             let variants = |platform: &&Platform| {
                 let usual = groups::usual_starts(toolkit(platform, lock), starts);
-                let tiers = in_tiers(recipe, &whole[&platform.name]).into_iter();
-                let variants = tiers.flat_map(|tier| in_groups(recipe, tier, &usual));
-                (platform.name.clone(), variants.collect())
+                (platform.name.clone(), in_groups(recipe, &whole[&platform.name], &usual))
             };
             let by_platform = platforms.iter().map(variants).collect();
             Self { by_platform, is_widened: false }
         };
         let mut finest_first = (1..=groups::FINEST).rev().map(with_starts);
         let mut classes = finest_first
-            .find(|classes| classes.count() <= MOST_SPLIT_VERSIONS)
+            .find(|classes| classes.fit_their_share(recipe, platforms))
             .unwrap_or(with_starts(1));
         classes.is_widened = classes.count() < with_starts(groups::FINEST).count();
         for class in classes.by_platform.values().flatten().map(Variant::class) {
             check_plan_class(&class.name, class.gpu.is_some()).map_err(anyhow::Error::msg)?;
         }
         Ok(classes)
+    }
+
+    fn fit_their_share(&self, recipe: &Recipe, platforms: &[&Platform]) -> bool {
+        let claims = platforms.iter().flat_map(|platform| {
+            self.by_platform[&platform.name].iter().map(|own| Claim::of(platform, own.class()))
+        });
+        let with_twins = division::shares(&Vec::from_iter(claims)).concat().len();
+        // Format 1 has a version for each tier. Counting those still keeps a recipe's groups, and so its classes' names.
+        let tiers = |variant: &Variant| {
+            variant.whole.gpu.as_ref().map_or(1, |_| recipe.resources.gpu_tiers.len().max(1))
+        };
+        let with_tiers: usize = self.by_platform.values().flatten().map(tiers).sum();
+        with_twins.max(with_tiers) <= MOST_SPLIT_VERSIONS
     }
 
     pub fn count(&self) -> usize {
@@ -140,38 +151,26 @@ fn in_platforms(
     Ok(platforms.iter().map(own).collect())
 }
 
-fn in_groups(recipe: &Recipe, tier: Variant, usual_starts: &[ComputeCapability]) -> Vec<Variant> {
-    let Some(needs) = tier.whole.gpu.as_ref().filter(|_| recipe.pack.split_gpu_code) else {
-        return vec![tier];
+fn in_groups(
+    recipe: &Recipe,
+    class: &PlanClass,
+    usual_starts: &[ComputeCapability],
+) -> Vec<Variant> {
+    let whole = with_tier_in_name(recipe, class.clone());
+    let Some(needs) = class.gpu.as_ref().filter(|_| recipe.pack.split_gpu_code) else {
+        return vec![Variant { whole, cards: None }];
     };
     let starts = recipe.pack.gpu_groups.clone().map_or(usual_starts.to_vec(), Vec::from_iter);
     let groups = groups::divide(needs.cards, starts).into_iter();
-    groups.map(|cards| Variant { cards: Some(cards), ..tier.clone() }).collect()
+    groups.map(|cards| Variant { whole: whole.clone(), cards: Some(cards) }).collect()
 }
 
-/// A class can set no upper limit on memory, so a card gets its largest tier by rank.
-fn in_tiers(recipe: &Recipe, class: &PlanClass) -> Vec<Variant> {
-    /// More than the noise in the scheduler's choice.
-    const RANK_STEP: f64 = 1.3;
-    let tiers = recipe.resources.tiers();
-    let Some(gpu) = class.gpu.as_ref().filter(|_| !tiers.is_empty()) else {
-        return vec![Variant { tier: None, whole: class.clone(), cards: None }];
-    };
-    let tier = |(place, (tier, size)): (usize, &(&str, u64))| {
-        let rank = class.rank / RANK_STEP.powi((tiers.len() - 1 - place) as i32);
-        let class = PlanClass {
-            name: format!("{}_{tier}", class.name),
-            gpu: Some(GpuNeeds { ram_mib: Some(mebibytes(*size)), ..gpu.clone() }),
-            rank: (rank * 1e6).round() / 1e6,
-            ..class.clone()
-        };
-        Variant { tier: Some(tier.to_string()), whole: class, cards: None }
-    };
-    tiers.iter().enumerate().map(tier).collect()
-}
-
-fn mebibytes(size: u64) -> u64 {
-    size.div_ceil(1 << 20)
+/// A class can set no upper limit on memory, so that of the smallest tier serves all the tiers.
+fn with_tier_in_name(recipe: &Recipe, class: PlanClass) -> PlanClass {
+    match recipe.resources.tiers().first().filter(|_| class.gpu.is_some()) {
+        Some(smallest) => PlanClass { name: format!("{}_{}", class.name, smallest.name), ..class },
+        None => class,
+    }
 }
 
 /// The version of CUDA that a platform's packages are for, if it needs a GPU.
@@ -187,7 +186,7 @@ fn class(
     toolkit: Option<MajorMinor>,
     name: String,
 ) -> PlanClass {
-    let resources = &recipe.resources;
+    let (resources, ram) = (&recipe.resources, recipe.resources.least_gpu_ram());
     let needs = platform.gpu.as_ref().zip(toolkit).map(|(gpu, toolkit)| {
         let cuda = if resources.older_drivers { cuda::oldest_compatible(toolkit) } else { toolkit };
         let driver = match Some(cuda).cmp(&platform.cuda()) {
@@ -199,7 +198,10 @@ fn class(
             cards: gpu.cards().overlap(resources.cards()),
             min_cuda_version: cuda.as_cuda_version(),
             min_driver_version: driver.in_hundreds(),
-            ram_mib: resources.gpu_ram.map(|size| mebibytes(size.0)),
+            max_cuda_version: None,
+            max_driver_version: None,
+            ram_mib: ram.map(|ram| ram.mib),
+            reported_ram_mib: ram.map(|ram| ram.reported_mib),
         }
     });
     PlanClass {
@@ -207,7 +209,9 @@ fn class(
         cpus: resources.cpus.0,
         gpu: needs,
         min_libc_version: platform.virtual_version("__glibc").map(MajorMinor::in_hundreds),
+        needs_windows_10: platform.os == Os::Windows,
         rank: platform.rank.0,
+        ..PlanClass::default()
     }
 }
 
@@ -221,7 +225,11 @@ fn shared(mut first: PlanClass, mut second: PlanClass) -> Result<PlanClass> {
         other.min_driver_version = one.min_driver_version;
         other.min_cuda_version = one.min_cuda_version;
     }
-    (first.min_libc_version, second.min_libc_version) = (None, None);
+    for class in [&mut first, &mut second] {
+        class.min_libc_version = None;
+        class.needs_windows_10 = true;
+        class.is_for_both_systems = true;
+    }
     ensure!(
         first == second,
         "platforms for different GPUs share the plan class `{}`; give each its own",
@@ -249,13 +257,13 @@ mod tests {
     }
 
     #[test]
-    fn each_tier_has_each_group_and_a_larger_tier_ranks_higher() {
+    fn each_group_has_one_class_for_all_tiers_under_the_name_of_the_smallest() {
         let tables = "[resources]\ngpu_tiers = { small = '2 GiB', large = '8 GiB' }\n\
                       [pack]\nsplit_gpu_code = true\ngpu_groups = ['7.5']";
         let classes = classes(tables).unwrap();
         let names = classes.iter().map(|class| class.name.trim_start_matches("A_linux_cuda113_"));
-        assert!(names.eq(["small_sm35_74", "small_sm75_up", "large_sm35_74", "large_sm75_up"]));
-        assert!(classes[0].rank < classes[2].rank);
+        assert!(names.eq(["small_sm35_74", "small_sm75_up"]));
+        assert_eq!(classes[0].gpu.as_ref().unwrap().least_ram_mib(), Some(1843));
     }
 
     #[test]

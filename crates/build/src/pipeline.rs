@@ -60,7 +60,7 @@ fn run_stages(builder: Builder, plan: &Plan, options: &BuildOptions) -> Result<O
             stage.run("emit", || cells::emit(builder, plan, &platform, &packed, &staging))?,
         );
     }
-    let unlabelled = plan.manifest(cells, options.checks);
+    let unlabelled = plan.manifest(&cells, options.checks);
     let label = options.numbering.label(&unlabelled, plan.channel)?;
     let mut manifest = label.put_on_folder(&unlabelled, &staging)?;
 

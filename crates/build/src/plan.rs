@@ -10,14 +10,12 @@ use boincpack_environment::{LockUpdate, Locking, ensure_lock};
 use boincpack_project::{Numbering, WantedVersion};
 use boincpack_recipe::{Lock, Platform, Recipe, Selection};
 use boincpack_release::project_files::Samples;
-use boincpack_release::{Cell, Channel, Manifest, SignedWith, TrialSettings};
+use boincpack_release::{Cell, Channel, Manifest, SignedWith, TrialSettings, division};
 use serde::Serialize;
 
 use crate::classes::{Classes, toolkit};
 use crate::planned::{PlannedCell, PlannedPlatform};
 
-/// So that a small change leaves the templates, and a project's `create_work` line, as they are.
-const DISK_BOUND_STEP: u64 = 250_000_000;
 const USUAL_TRIAL_SECONDS: f64 = 600.0;
 
 /// What will be built, from which packages.
@@ -35,11 +33,11 @@ pub struct Plan<'a> {
     pub channel: Channel,
     /// The number. An automatic one stands at the recipe's own until the content is known.
     pub version: Version,
-    /// The cells, by platform, then by tier and group.
+    /// The cells, by platform, then by group. Twins come later, once the release has all its cells.
     pub cells: Vec<PlannedCell<'a>>,
     /// The findings that the recipe lets pass.
     pub waivers: Waivers,
-    /// The most app versions that the recipe has, built now or not.
+    /// The most cells that the recipe has, built now or not, without twins.
     pub versions: usize,
     /// Whether GPU groups are wider than usual, to fit BOINC's limit on versions.
     pub is_widened: bool,
@@ -152,17 +150,11 @@ impl<'a> Plan<'a> {
             .collect()
     }
 
-    /// The manifest of these finished cells, before they are labelled and signed.
-    pub(crate) fn manifest(&self, cells: Vec<Cell>, checked: bool) -> Manifest {
+    /// The manifest of these finished cells with the hosts divided among them, before they are labelled and signed.
+    pub(crate) fn manifest(&self, cells: &[Cell], checked: bool) -> Manifest {
         let (recipe, check) = (self.recipe, &self.recipe.check);
-        let mut workunit = recipe.workunit.templates(&recipe.resources);
-        if recipe.resources.disk.is_none() {
-            // The scheduler foresees neither the download nor the install, so the bound has to.
-            let sizes = cells.iter().map(|cell| cell.download_size + cell.installed_size);
-            workunit.disk_bound += sizes.max().unwrap_or(0).next_multiple_of(DISK_BOUND_STEP);
-        }
         Manifest {
-            format: Manifest::lowest_format(&cells),
+            format: Manifest::FORMAT,
             app: self.app.clone(),
             channel: self.channel,
             version: self.version,
@@ -181,8 +173,8 @@ impl<'a> Plan<'a> {
                     .map_or(recipe.resources.slot_disk(), |size| size.0),
             },
             patch_dlls: recipe.pack.patch_dlls,
-            workunit,
-            cells,
+            workunit: recipe.workunit.templates(&recipe.resources),
+            cells: division::divide(cells),
             files: BTreeMap::new(),
         }
     }

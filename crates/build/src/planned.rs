@@ -24,7 +24,7 @@ pub struct PlannedCell<'a> {
     variants: [Variant; 2],
     /// The platform's name.
     pub platform: String,
-    /// Its tier of GPU memory, if the recipe has tiers.
+    /// Always `None`, as one cell serves every tier of GPU memory.
     pub tier: Option<String>,
     /// Its group of cards, if GPU code is split.
     pub group: Option<String>,
@@ -47,7 +47,7 @@ impl<'a> PlannedCell<'a> {
         Self {
             platform_file: platform,
             platform: platform.name.clone(),
-            tier: own.tier.clone(),
+            tier: None,
             group: own.group(),
             plan_class: own.class().name,
             folder: String::new(),
@@ -61,12 +61,12 @@ impl<'a> PlannedCell<'a> {
         Self { folder: version_folder(app, version, boinc_platform, &self.plan_class), ..self }
     }
 
-    /// Its name, such as `linux-cuda113/large/sm75`.
+    /// Its name, such as `linux-cuda113/sm75`.
     pub fn name(&self) -> String {
         cell_name(&self.platform, &self.tier, &self.group)
     }
 
-    /// The hosts that get it.
+    /// The hosts that can run it.
     pub(crate) fn class(&self) -> PlanClass {
         self.variants[0].class()
     }
@@ -87,7 +87,7 @@ impl<'a> PlannedCell<'a> {
     }
 }
 
-/// The cells of one platform, which differ only in their tier and group.
+/// The cells of one platform, which differ only in their group.
 pub struct PlannedPlatform<'a> {
     pub platform: &'a Platform,
     /// The version of CUDA that its packages are for.
@@ -96,10 +96,9 @@ pub struct PlannedPlatform<'a> {
 }
 
 impl<'a> PlannedPlatform<'a> {
-    /// The groups that GPU code is split for, which every tier shares. Empty if it is not split.
+    /// The groups that GPU code is split for. Empty if it is not split.
     pub fn groups(&self) -> Vec<CardRange> {
-        let first_tier = self.cells.iter().filter(|cell| cell.tier == self.cells[0].tier);
-        first_tier.filter_map(PlannedCell::split_cards).collect()
+        self.cells.iter().filter_map(PlannedCell::split_cards).collect()
     }
 
     /// A class that admits the cards of all the cells.
@@ -131,12 +130,9 @@ impl<'a> PlannedPlatform<'a> {
                 planned.len()
             ),
         });
-        let mut of_a_tier = Vec::from_iter(groups.into_iter().map(Some));
-        if of_a_tier.is_empty() {
-            of_a_tier.push(None);
-        }
-        let tiers = self.cells.chunk_by(|a, b| a.tier == b.tier);
-        let cells = tiers.flat_map(|tier| of_a_tier.iter().map(|cards| tier[0].for_cards(*cards)));
+        let unsplit = groups.is_empty().then_some(None);
+        let cells =
+            groups.into_iter().map(Some).chain(unsplit).map(|cards| self.cells[0].for_cards(cards));
         let cells = cells.map(|cell| cell.in_version(&plan.app, plan.version)).collect();
         Self { cells, ..self }
     }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
-use boincpack_release::{Manifest, Verdict};
+use boincpack_checks::Finding;
+use boincpack_release::{Manifest, Verdict, hosts};
 use boincpack_trial::TrialReports;
 use serde::Serialize;
 
@@ -14,28 +15,34 @@ pub struct CheckReport {
     pub cells: BTreeMap<String, Verdict>,
     /// What each trial measured.
     pub trials: TrialReports,
+    /// What is wrong with the way in which the cells divide the hosts.
+    pub hosts: Vec<Finding>,
 }
 
 impl CheckReport {
     /// The static findings that `release` holds, with those of its trials added.
     pub(crate) fn of_trials(release: &Manifest, trials: TrialReports) -> Self {
         let mut cells = BTreeMap::new();
-        for cell in &release.cells {
-            let mut verdict = cell.checks.clone();
-            if let Some(trial) = trials.get(&cell.name()) {
-                verdict.findings.extend(trial.findings.iter().cloned());
-                verdict.was_tried = trial.was_tried;
+        for cell in release.original_cells() {
+            cells.insert(cell.name(), cell.checks.clone());
+            // A cell with tiers has a trial, and so a verdict, for each.
+            for name in cell.names_by_tier() {
+                if let Some(trial) = trials.get(&name) {
+                    let mut verdict = Verdict { was_tried: trial.was_tried, ..cell.checks.clone() };
+                    verdict.findings.extend(trial.findings.iter().cloned());
+                    cells.insert(name, verdict);
+                }
             }
-            cells.insert(cell.name(), verdict);
         }
-        Self { cells, trials }
+        Self { cells, trials, hosts: hosts::findings(release) }
     }
 
     /// What a trial measures differs from run to run, so a release records only that there was one.
     pub(crate) fn mark_tried_cells(&self, release: &mut Manifest) {
         for cell in &mut release.cells {
-            cell.checks.was_tried =
-                self.trials.get(&cell.name()).is_some_and(|trial| trial.was_tried);
+            let was_tried =
+                |name: &String| self.trials.get(name).is_some_and(|trial| trial.was_tried);
+            cell.checks.was_tried = cell.names_by_tier().iter().all(was_tried);
         }
     }
 

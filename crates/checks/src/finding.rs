@@ -84,6 +84,14 @@ kinds! {
     ExecutableStack "executable-stack",
     /// The compiler that runs on hosts refuses a card that gets work.
     GpuCompiler "gpu-compiler",
+    /// A host fits several classes, and would download each.
+    ClassOverlap "class-overlap",
+    /// A card gets no work, though an older one does.
+    ClassHole "class-hole",
+    /// No host gets a cell.
+    ClassUnused "class-unused",
+    /// A host with a card also downloads the CPU platform.
+    SecondDownload "second-download",
 }
 
 /// How much a finding weighs.

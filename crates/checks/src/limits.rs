@@ -1,6 +1,6 @@
 //! What BOINC's server cannot hold, and workunit settings that contradict each other.
 
-use boincpack_boinc::server::{MOST_LOADED_VERSIONS, Templates};
+use boincpack_boinc::server::{Limits, MOST_LOADED_VERSIONS, PlanClass, Templates};
 use boincpack_recipe::RECIPE_FILE;
 
 use crate::{Finding, FindingKind};
@@ -14,6 +14,13 @@ const LONGEST_TEMPLATE_PATH: usize = 63;
 /// The speeds of a modest card and of one core, in operations a second.
 const USUAL_GPU_SPEED: f64 = 1e12;
 const USUAL_CORE_SPEED: f64 = 5e9;
+/// Until a host has results, the scheduler takes a task to run at the speed of the cores that it
+/// reserves, and counts any card as ten more. This is a usual result of the client's benchmark.
+const BENCHMARKED_CORE_SPEED: f64 = 4.5e9;
+const CORES_FOR_A_CARD: f64 = 10.0;
+/// What `create_work` assumes.
+const BOINCS_FPOPS_BOUND: f64 = 8.64e13;
+const DAY: f64 = 86_400.0;
 
 /// Judges the number of files in one app version.
 pub fn of_version(files: usize) -> Option<Finding> {
@@ -29,12 +36,7 @@ pub fn of_version(files: usize) -> Option<Finding> {
 }
 
 /// `app` is the beta channel's name, which is the longer.
-pub fn of_release(
-    app: &str,
-    versions: usize,
-    workunit: &Templates,
-    uses_gpu: bool,
-) -> Vec<Finding> {
+pub fn of_release(app: &str, versions: usize, workunit: &Templates) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut refuse = |kind: FindingKind, cause: String, fix: &str| {
         findings.push(kind.error(RECIPE_FILE, cause, fix))
@@ -46,7 +48,7 @@ pub fn of_release(
                 "both channels would have {versions} versions each, and a project's feeder exits \
                  at {MOST_LOADED_VERSIONS}"
             ),
-            "use fewer platforms, memory tiers or GPU groups",
+            "use fewer platforms or GPU groups",
         );
     }
     let template = format!("templates/{app}_out_00.00");
@@ -70,19 +72,39 @@ pub fn of_release(
             );
         }
     }
-    let limits = &workunit.limits;
-    let speed = if uses_gpu { USUAL_GPU_SPEED } else { USUAL_CORE_SPEED };
-    let seconds = limits.fpops_estimate.unwrap_or(0.0) / speed;
-    let deadline = limits.deadline_seconds.unwrap_or(7 * 86_400) as f64;
-    if seconds > deadline {
-        let [days, allowed] = [seconds, deadline].map(|seconds| seconds / 86_400.0);
-        refuse(
-            FindingKind::Estimate,
-            format!(
-                "by fpops_estimate a usual host needs {days:.1} days, and the deadline is {allowed:.1}"
-            ),
-            "lower it to a task's seconds times its host's FLOPS; for credit, set [workunit] credit",
-        );
-    }
     findings
+}
+
+/// Judges the estimate of work and the deadline, for the hosts of `class`.
+pub fn of_time(limits: &Limits, class: &PlanClass) -> Option<Finding> {
+    let (usual_speed, cores) = match class.gpu {
+        Some(_) => (USUAL_GPU_SPEED, class.cpus + CORES_FOR_A_CARD),
+        None => (USUAL_CORE_SPEED, class.cpus),
+    };
+    let first_speed = cores * BENCHMARKED_CORE_SPEED;
+    if limits.fpops_estimate.or(limits.fpops_bound).is_none() {
+        let cause = format!(
+            "[workunit] has neither fpops_estimate nor fpops_bound, so BOINC aborts a new host's tasks after some {:.0} minutes",
+            BOINCS_FPOPS_BOUND / first_speed / 60.0
+        );
+        let fix = "set fpops_estimate to a task's seconds times its host's FLOPS";
+        return Some(FindingKind::Estimate.warning(RECIPE_FILE, cause, fix));
+    }
+    let allowed = limits.deadline_seconds.map_or(7.0, |seconds| seconds as f64 / DAY);
+    let [usual_days, first_days] =
+        [usual_speed, first_speed].map(|speed| limits.fpops_estimate.unwrap_or(0.0) / speed / DAY);
+    if usual_days > allowed {
+        let cause = format!(
+            "by fpops_estimate a usual host needs {usual_days:.1} days, and the deadline is {allowed:.1}"
+        );
+        let fix = "lower it to a task's seconds times its host's FLOPS; for credit, set [workunit] credit";
+        return Some(FindingKind::Estimate.error(RECIPE_FILE, cause, fix));
+    }
+    (first_days > allowed).then(|| {
+        let cause = format!(
+            "the scheduler starts a host at about {:.0} GFLOPS, so it expects a first task to take {first_days:.1} days, and the deadline is {allowed:.1}",
+            first_speed / 1e9
+        );
+        FindingKind::Estimate.warning(RECIPE_FILE, cause, "lower fpops_estimate, or lengthen the deadline")
+    })
 }

@@ -108,6 +108,9 @@ impl Job {
     pub const PROGRESS_FILE: &str = "boincpack-progress";
     /// Tells a task its GPU memory tier.
     pub const TIER_VARIABLE: &str = "BOINCPACK_GPU_TIER";
+    /// Lists the tiers, the smallest first, with the MiB that a card must report for each:
+    /// `small=1843 large=7424`. The launcher picks from it.
+    pub const TIERS_VARIABLE: &str = "BOINCPACK_GPU_TIERS";
     /// Names the libraries that ship without their GPU code, if any do.
     pub const UNUSED_GPU_CODE_VARIABLE: &str = "BOINCPACK_UNUSED_GPU_CODE";
 

@@ -23,7 +23,7 @@ pub use format::FORMATS;
 pub use index::{Index, Job, PackRef, TaskCommand, TreeRef};
 pub use listing::{
     Blob, Entry, EntryKind, Extent, Frame, ListedFile, Listing, MAX_BLOB, MAX_LISTING, Span,
-    TAR_BLOCK,
+    TAR_BLOCK, allocated_size,
 };
 pub use path::TreePath;
 pub use placement::RelocatedFile;

@@ -1,5 +1,6 @@
 //! The file list that each pack carries.
 
+use boincpack_target::Os;
 use serde::{Deserialize, Serialize};
 
 use crate::relocate::Relocations;
@@ -179,6 +180,24 @@ impl Extent {
 
 pub(crate) fn total_len(extents: &[Extent]) -> u64 {
     extents.iter().fold(0, |sum, extent| sum.saturating_add(extent.size()))
+}
+
+/// The disk that a file of these extents takes on `os`: every block that is not all hole.
+pub fn allocated_size(extents: &[Extent], os: Os) -> u64 {
+    let is_hole = |extent: &Extent| matches!(extent, Extent::Hole(_));
+    // NTFS gives a sparse file its space in larger steps.
+    let block = if os == Os::Windows && extents.iter().any(is_hole) { 64 << 10 } else { 4 << 10 };
+    let (mut position, mut counted_up_to, mut size) = (0, 0, 0);
+    for extent in extents {
+        let end = position + extent.size();
+        if !is_hole(extent) {
+            let first_block = (position / block * block).max(counted_up_to);
+            counted_up_to = end.next_multiple_of(block);
+            size += counted_up_to - first_block;
+        }
+        position = end;
+    }
+    size
 }
 
 /// Puts literal bytes in the place of `len` bytes at each offset, and drops all from `end` on.

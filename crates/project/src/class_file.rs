@@ -30,18 +30,24 @@ impl ClassFile {
     }
 }
 
+/// An upper bound on the driver or C library only leaves hosts to another class, which may have no
+/// version yet, so of those the looser holds.
 fn stricter(old: &PlanClass, new: &PlanClass) -> PlanClass {
+    let looser = |old: Option<u32>, new: Option<u32>| Some(old?.max(new?));
     let gpu = old.gpu.as_ref().zip(new.gpu.as_ref()).map(|(old, new)| GpuNeeds {
         cards: old.cards.overlap(new.cards),
         min_cuda_version: old.min_cuda_version.max(new.min_cuda_version),
+        max_cuda_version: looser(old.max_cuda_version, new.max_cuda_version),
         min_driver_version: old.min_driver_version.max(new.min_driver_version),
+        max_driver_version: looser(old.max_driver_version, new.max_driver_version),
         ram_mib: old.ram_mib.max(new.ram_mib),
+        reported_ram_mib: old.least_ram_mib().max(new.least_ram_mib()),
     });
-    let min_libc_version = old.min_libc_version.max(new.min_libc_version);
     PlanClass {
         cpus: old.cpus.max(new.cpus),
         gpu: gpu.or(new.gpu.clone()),
-        min_libc_version,
+        min_libc_version: old.min_libc_version.max(new.min_libc_version),
+        max_libc_version: looser(old.max_libc_version, new.max_libc_version),
         ..new.clone()
     }
 }
@@ -108,9 +114,7 @@ mod tests {
 
     #[test]
     fn others_classes_and_comments_stay_byte_for_byte() {
-        let class = |cpus| {
-            [PlanClass { name: "ours".into(), cpus, gpu: None, min_libc_version: None, rank: 1.0 }]
-        };
+        let class = |cpus| [PlanClass { name: "ours".into(), cpus, ..PlanClass::default() }];
         let start: &[u8] = b"<plan_classes>\r\n<!-- caf\xe9 <plan_class><name>ours</name></plan_class> </plan_classes> -->\r\n\
             <plan_class><name>theirs</name></plan_class>\r\n";
         let once = merge(Some(&[start, b"</plan_classes>\r\n"].concat()), &class(1.0)).unwrap();

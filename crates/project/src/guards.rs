@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use anyhow::{Result, bail, ensure};
-use boincpack_boinc::server::MOST_LOADED_VERSIONS;
 use boincpack_boinc::xml::{Element, escape};
 use boincpack_release::{Channel, Manifest};
 
 use crate::class_file::ClassFile;
 use crate::database::Parameter::{Number, Text};
+use crate::setup::how_to_register;
 use crate::{AppVersion, Project, class_file};
 
 /// Something that is refused unless `--allow` names it.
@@ -25,16 +25,18 @@ pub enum Risk {
     QueuedWorkunits,
     /// Every volunteer would get a beta release.
     PublicBeta,
-    /// A cell of the beta release has no successful result.
+    /// A cell of the beta release has no valid result.
     Untested,
     /// A cell would be left with no version.
     LastVersion,
     /// The stable app would go back to older content.
     Downgrade,
+    /// The feeder would load more apps than it can.
+    TooManyApps,
 }
 
 impl Risk {
-    const ALL: [(Self, &str); 8] = [
+    const ALL: [(Self, &str); 9] = [
         (Self::LostClass, "lost-class"),
         (Self::TooManyVersions, "too-many-versions"),
         (Self::StaleClasses, "stale-classes"),
@@ -43,6 +45,7 @@ impl Risk {
         (Self::Untested, "untested"),
         (Self::LastVersion, "last-version"),
         (Self::Downgrade, "downgrade"),
+        (Self::TooManyApps, "too-many-apps"),
     ];
 
     /// Its name after `--allow`.
@@ -66,15 +69,6 @@ pub(crate) fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-pub(crate) fn how_to_register(release: &Manifest) -> String {
-    let (app, beta) = (&release.app, u8::from(release.channel == Channel::Beta));
-    format!(
-        "To register {app}, add this to project.xml and run bin/xadd:\n  \
-         <app><name>{app}</name><user_friendly_name>{app}</user_friendly_name></app>\n\
-         Then, in the project's database:\n  UPDATE app SET beta={beta}, fraction_done_exact=1 WHERE name='{app}';"
-    )
-}
-
 /// A project's state once a release is in it.
 pub(crate) struct Forecast<'a> {
     pub release: &'a Manifest,
@@ -84,7 +78,7 @@ pub(crate) struct Forecast<'a> {
 
 impl Forecast<'_> {
     pub fn risks(&self) -> impl Iterator<Item = (Risk, String)> {
-        [self.lost_classes(), self.too_many(), self.stale()].into_iter().flatten()
+        [self.lost_classes(), self.stale()].into_iter().flatten()
     }
 
     pub fn lost_classes(&self) -> Option<(Risk, String)> {
@@ -114,15 +108,6 @@ impl Forecast<'_> {
         };
         (!lost.is_empty())
             .then(|| (Risk::LostClass, format!("{lost} would lose their plan class, as {cause}")))
-    }
-
-    fn too_many(&self) -> Option<(Risk, String)> {
-        let loaded =
-            self.versions.iter().filter(|offered| offered.is_loaded(self.versions)).count();
-        let cause = format!(
-            "the feeder would load {loaded} versions, and exits at {MOST_LOADED_VERSIONS}; retire some first"
-        );
-        (loaded >= MOST_LOADED_VERSIONS).then_some((Risk::TooManyVersions, cause))
     }
 
     fn stale(&self) -> Option<(Risk, String)> {
@@ -156,15 +141,17 @@ impl Project<'_> {
     }
 
     pub(crate) fn risks_in_database(&self, release: &Manifest) -> Result<Vec<(Risk, String)>> {
-        let mut risks = Vec::new();
+        let mut risks = Vec::from_iter(self.too_many_apps(0)?);
         let app = self
             .query("SELECT id, beta, deprecated FROM app WHERE name = ?", &[Text(&release.app)])?;
         // update_versions stops at an unknown app's folder, for every other app too.
         let Some(app) = app.first() else {
+            let no_room = self.too_many_apps(1)?.map(|(_, cause)| format!("With it, {cause}."));
+            let advice = [no_room, Some(how_to_register(release)), self.missing_daemons(release)?];
             bail!(
                 "the project has no app {} yet, so nothing was changed. {}",
                 release.app,
-                how_to_register(release)
+                Vec::from_iter(advice.into_iter().flatten()).join("\n")
             );
         };
         ensure!(

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use boincpack_boinc::server::{PLAN_CLASS_FILE, VERSION_FILE};
@@ -9,9 +10,9 @@ use boincpack_pack::Digest;
 use boincpack_release::{MANIFEST_FILE, Manifest, PUBLIC_KEY_FILE, VersionDir};
 
 use crate::database::Parameter::Text;
-use crate::guards::how_to_register;
 use crate::offered::add_cells;
 use crate::records::record_folder;
+use crate::setup::how_to_register;
 use crate::shell::ProjectLock;
 use crate::{Project, PublishStep};
 
@@ -36,6 +37,8 @@ const APPEAR: &str = r#"sync -f "$new"; mkdir -p "${target%/*}"; mv -T "$new" "$
 /// It adds one cell at a time, so it runs in a session of its own, which outlives ours.
 const UPDATE_VERSIONS: &str = r#"log=boincpack/update_versions.log
     setsid -w bin/update_versions --noconfirm </dev/null >$log 2>&1 || { cat $log >&2; exit 1; }; cat $log"#;
+
+const LONGEST_RELOAD: Duration = Duration::from_secs(2);
 
 impl Project<'_> {
     pub(crate) fn make(
@@ -78,6 +81,13 @@ impl Project<'_> {
                 .query("UPDATE app SET fraction_done_exact = 1 WHERE name = ?", &[Text(app)])
                 .map(drop),
             PublishStep::UpdateVersions => self.update_versions(lock, release),
+            PublishStep::MakeRoom { versions } => {
+                self.deprecate(lock, versions)?;
+                // The feeder reads one app and system at a time. A reload that has counted these
+                // must end before it can meet the new ones too.
+                std::thread::sleep(LONGEST_RELOAD);
+                Ok(())
+            }
             PublishStep::Retire { versions } => self.deprecate(lock, versions),
         }
     }

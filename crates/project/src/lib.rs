@@ -1,9 +1,10 @@
-//! A BOINC project's folder and database, on this machine or over SSH.
+//! A BOINC project's folder and database, on this machine, over SSH or in a container.
 //!
 //! Every change is planned as data first, is made under a lock, and can be made twice.
 
 mod class_file;
 mod database;
+mod feeder;
 mod guards;
 mod install;
 mod missing;
@@ -16,6 +17,7 @@ mod publish;
 mod records;
 mod reissue;
 mod retire;
+mod setup;
 mod shell;
 mod status;
 mod survey;
@@ -27,4 +29,4 @@ pub use plan::{Publication, PublishStep};
 pub use project::Project;
 pub use reissue::{BetaSource, merge, promote, reissue_earlier};
 pub use retire::Retirement;
-pub use status::{VersionState, VersionStatus};
+pub use status::{RESULTS_COUNTED, VersionState, VersionStatus};

@@ -11,8 +11,10 @@ use boincpack_release::{Manifest, diff};
 use serde::Serialize;
 
 use crate::class_file::{self, ClassFile};
-use crate::guards::{Forecast, how_to_register};
+use crate::feeder::{RetiringOrder, too_many_versions};
+use crate::guards::Forecast;
 use crate::offered::add_cells;
+use crate::setup::how_to_register;
 use crate::survey::Survey;
 use crate::{AppVersion, Project, Risk};
 
@@ -55,6 +57,11 @@ pub enum PublishStep {
     Version,
     /// Have clients estimate time from progress.
     ExactProgress,
+    /// Deprecate older versions early, as the feeder cannot load them beside the new ones.
+    MakeRoom {
+        /// Those versions.
+        versions: Vec<AppVersion>,
+    },
     /// Run the project's `update_versions`.
     UpdateVersions,
     /// Deprecate older versions.
@@ -109,7 +116,8 @@ impl Project<'_> {
             survey.records.iter().rfind(|(other, number)| other == app && number < version);
         let previous = earlier.map_or(Ok(None), |(_, number)| self.record(app, *number))?;
         let classes = self.class_file(release, previous.as_ref())?;
-        let (is_in_database, retired) = self.guard(release, &survey, &classes, retires, allowed)?;
+        let (is_in_database, RetiringOrder { first, last }) =
+            self.guard(release, &survey, &classes, retires, allowed)?;
         let registration = self.registration(is_in_database)?;
         ensure!(
             !retires || matches!(registration, Registration::Done | Registration::Ours),
@@ -131,11 +139,12 @@ impl Project<'_> {
         steps.extend((!is_in_folders).then_some(PublishStep::Version));
         steps
             .extend((self.has_database() && !is_in_database).then_some(PublishStep::ExactProgress));
+        steps.extend((!first.is_empty()).then_some(PublishStep::MakeRoom { versions: first }));
         if registration == Registration::Ours {
             steps.push(PublishStep::UpdateVersions);
             steps.extend(class_step(Some(first_classes), &classes.after));
         }
-        steps.extend((!retired.is_empty()).then_some(PublishStep::Retire { versions: retired }));
+        steps.extend((!last.is_empty()).then_some(PublishStep::Retire { versions: last }));
 
         let mut advice = Vec::new();
         if !self.has_database() && !survey.in_folders.iter().any(|offered| offered.app == *app) {
@@ -193,13 +202,13 @@ impl Project<'_> {
         classes: &ClassFile,
         retires: bool,
         allowed: &[Risk],
-    ) -> Result<(bool, Vec<AppVersion>)> {
+    ) -> Result<(bool, RetiringOrder)> {
         let in_folders = &survey.in_folders;
         if !self.has_database() && !retires {
             let lost = Forecast { release, versions: in_folders, classes }.lost_classes();
             return self
                 .refuse(Vec::from_iter(lost), &[Risk::LostClass])
-                .map(|()| (false, Vec::new()));
+                .map(|()| (false, RetiringOrder::default()));
         }
         let mut risks = self.risks_in_database(release)?;
         let mut versions = survey.in_database.clone();
@@ -215,10 +224,12 @@ impl Project<'_> {
             let own: Vec<AppVersion> =
                 versions.iter().filter(|offered| offered.app == release.app).cloned().collect();
             retired = self.plan_retirement(&own, None, Some(release), allowed)?.retired;
-            versions.retain(|offered| !retired.contains(offered));
         }
-        risks.extend(Forecast { release, versions: &versions, classes }.risks());
-        self.refuse(risks, allowed).map(|()| (is_in_database, retired))
+        let order = RetiringOrder::of(&versions, retired);
+        let [peak, end] = [order.at_the_peak(&versions), order.at_the_end(&versions)];
+        risks.extend(too_many_versions(&end).or(too_many_versions(&peak)));
+        risks.extend(Forecast { release, versions: &end, classes }.risks());
+        self.refuse(risks, allowed).map(|()| (is_in_database, order))
     }
 
     fn check_number(&self, release: &Manifest, survey: &Survey) -> Result<()> {

@@ -8,6 +8,7 @@ use boincpack_support::decoding::decode_lossy;
 use boincpack_support::progress::Reporter;
 
 use crate::database::{Database, Parameter, Row};
+use crate::setup::Daemons;
 use crate::shell::Shell;
 
 /// An open project.
@@ -18,6 +19,7 @@ pub struct Project<'a> {
     pub key: PublicKey,
     pub(crate) shell: Shell,
     pub(crate) download_dir: String,
+    pub(crate) daemons: Daemons,
     pub(crate) reporter: &'a dyn Reporter,
     /// Or why there is none.
     database: Result<Database, String>,
@@ -27,8 +29,10 @@ impl<'a> Project<'a> {
     /// `place` is a folder, or `[user@]host:folder`.
     pub fn open(place: &str, reporter: &'a dyn Reporter) -> Result<Self> {
         let shell = Shell::new(place);
-        let config =
-            shell.read("config.xml").with_context(|| format!("cannot open the project {place}"))?;
+        let config = shell
+            .ensure_input_arrives()
+            .and_then(|()| shell.read("config.xml"))
+            .with_context(|| format!("cannot open the project {place}"))?;
         let config = without_comments(decode_lossy(&config.unwrap_or_default()).as_bytes());
         let config = Element(&config);
         let folder = |name, usual: &str| {
@@ -47,7 +51,8 @@ impl<'a> Project<'a> {
                 probe.map(|_| database).map_err(|error| format!("{error:#}"))
             });
         let download_dir = folder("download_dir", "download");
-        Ok(Self { place: place.to_owned(), key, shell, download_dir, reporter, database })
+        let daemons = Daemons::of(config);
+        Ok(Self { place: place.to_owned(), key, shell, download_dir, daemons, reporter, database })
     }
 
     /// Whether its database can be read.

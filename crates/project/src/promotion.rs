@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use boincpack_release::{Channel, Manifest};
 
 use crate::guards::listed;
-use crate::{AppVersion, Project, Risk, VersionState};
+use crate::{AppVersion, Project, Risk, VersionState, VersionStatus};
 
 impl Project<'_> {
     /// Fails if promoting `beta` runs a risk that is not `allowed`.
@@ -17,22 +17,37 @@ impl Project<'_> {
         );
         let lines = self.status(Some(&beta.app))?;
         let (mut untested, mut is_retired) = (Vec::new(), false);
-        for cell in &beta.cells {
-            let line = lines.iter().find(|line| line.version.is_same(&AppVersion::of(beta, cell)));
-            let [successes, failures] = line
-                .map_or([None; 2], |line| [line.successes, line.failures])
-                .map(Option::unwrap_or_default);
-            self.reporter
-                .note(&format!("{}: {successes} successes, {failures} failures", cell.name()));
-            untested.extend((successes == 0).then(|| cell.name()));
-            is_retired |= line.is_some_and(|line| line.state == VersionState::Retired);
+        let mut is_any_unvalidated = false;
+        for original in beta.original_cells() {
+            // Twins have the same files, so a result in any of their classes speaks for all.
+            let cells = beta.cells.iter().filter(|cell| cell.original_name() == original.name());
+            let versions = Vec::from_iter(cells.map(|cell| AppVersion::of(beta, cell)));
+            let own = || {
+                lines.iter().filter(|line| versions.iter().any(|own| own.is_same(&line.version)))
+            };
+            let sum =
+                |count: fn(&VersionStatus) -> Option<u64>| own().filter_map(count).sum::<u64>();
+            let (successes, unvalidated) =
+                (sum(|line| line.successes), sum(|line| line.unvalidated));
+            self.reporter.note(&format!(
+                "{}: {successes} successes, {} failures, {unvalidated} not validated",
+                original.name(),
+                sum(|line| line.failures)
+            ));
+            if successes == 0 && !original.needs.admits_no_host() {
+                untested.push(original.name());
+                is_any_unvalidated |= unvalidated > 0;
+            }
+            is_retired |= own().any(|line| line.state == VersionState::Retired);
         }
         let mut risks = Vec::new();
         if !untested.is_empty() {
-            risks.push((
-                Risk::Untested,
-                format!("{title} has no successful result on {}; wait for one", listed(untested)),
-            ));
+            let fix = match is_any_unvalidated {
+                true => format!("check that a validator runs for {}", beta.app),
+                false => "wait for one".to_owned(),
+            };
+            let cause = format!("{title} has no successful result on {}; {fix}", listed(untested));
+            risks.push((Risk::Untested, cause));
         }
         if is_retired && lines.iter().all(|line| line.version.version <= beta.version) {
             risks.push((

@@ -30,6 +30,9 @@ impl Project<'_> {
         }
         let lock = (!is_dry_run).then(|| self.shell.lock(self.reporter)).transpose()?;
         let publication = self.plan(folder, &release, allowed, retires)?;
+        if let Some(lacking) = self.missing_daemons(&release)? {
+            self.reporter.note(&format!("warning: {lacking}"));
+        }
         if let Some(lock) = lock {
             let made = publication
                 .steps
@@ -40,7 +43,7 @@ impl Project<'_> {
             )?;
             // Also with nothing to retire, as the last run may have ended just before this.
             if retires {
-                self.have_database_reread(&lock)?;
+                self.have_database_reread(&lock, allowed)?;
             }
         }
         Ok(publication)

@@ -41,7 +41,7 @@ impl Project<'_> {
         let retirement = self.plan_retirement(&versions, version, None, allowed)?;
         if let Some(lock) = lock {
             self.deprecate(&lock, &retirement.retired)?;
-            self.have_database_reread(&lock)?;
+            self.have_database_reread(&lock, allowed)?;
         }
         Ok(retirement)
     }
@@ -115,10 +115,5 @@ impl Project<'_> {
             )?;
         }
         Ok(())
-    }
-
-    /// Until then, the feeder goes on offering what it has loaded.
-    pub(crate) fn have_database_reread(&self, lock: &ProjectLock) -> Result<()> {
-        self.shell.change(lock, "touch reread_db", &[], |_| Ok(())).map(drop)
     }
 }

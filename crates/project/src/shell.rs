@@ -9,6 +9,8 @@ use boincpack_support::progress::Reporter;
 use boincpack_support::text::last_lines;
 
 const SSH_VARIABLE: &str = "BOINCPACK_SSH";
+/// A command that runs its further arguments where the project is, such as `docker exec -i NAME`.
+const EXEC_VARIABLE: &str = "BOINCPACK_EXEC";
 
 #[derive(Debug, PartialEq)]
 pub struct Shell {
@@ -44,19 +46,18 @@ impl Shell {
     }
 
     pub fn local_root(&self) -> Option<&str> {
-        self.host.is_none().then_some(&self.root)
+        (self.host.is_none() && text_variable(EXEC_VARIABLE).is_none()).then_some(&self.root)
     }
 
     pub fn command(&self, script: &str, arguments: &[&str]) -> Result<Command> {
         let script = format!("set -eu; CDPATH= cd -- \"$1\"; shift\n{script}");
         let words = [&["sh", "-c", &script, "sh", &self.root], arguments].concat();
-        let mut line: Vec<String> = words.iter().map(ToString::to_string).collect();
+        let mut line = command_in(EXEC_VARIABLE)?.unwrap_or_default();
+        line.extend(words.iter().map(ToString::to_string));
         if let Some(host) = &self.host {
-            let ssh = shlex::split(&text_variable(SSH_VARIABLE).unwrap_or("ssh".to_owned()));
-            line = ssh
-                .filter(|words| !words.is_empty())
-                .with_context(|| format!("{SSH_VARIABLE} is not a command line"))?;
-            line.extend(["--".to_owned(), host.clone(), shlex::try_join(words)?]);
+            let remote = shlex::try_join(line.iter().map(String::as_str))?;
+            line = command_in(SSH_VARIABLE)?.unwrap_or(vec!["ssh".to_owned()]);
+            line.extend(["--".to_owned(), host.clone(), remote]);
         }
         let mut command = Command::new(&line[0]);
         command.args(&line[1..]);
@@ -76,6 +77,18 @@ impl Shell {
             output.with_context(|| format!("cannot run {}", command.get_program().display()))?;
         ensure!(output.status.success(), "{} ({})", last_lines(&output.stderr, 10), output.status);
         Ok(output.stdout)
+    }
+
+    /// Fails unless a script gets its input, which `docker exec` without `-i` drops.
+    pub fn ensure_input_arrives(&self) -> Result<()> {
+        if text_variable(EXEC_VARIABLE).is_some() {
+            let echoed = self.feed("cat", &[], |stdin| stdin.write_all(b"a\n"))?;
+            ensure!(
+                echoed == b"a\n",
+                "{EXEC_VARIABLE} does not pass input and output on unchanged; for docker exec, give -i and no -t"
+            );
+        }
+        Ok(())
     }
 
     pub fn text(&self, script: &str, arguments: &[&str]) -> Result<String> {
@@ -124,6 +137,15 @@ impl Shell {
         );
         Ok(lock)
     }
+}
+
+/// The words of the command line in `variable`, if that is set.
+fn command_in(variable: &str) -> Result<Option<Vec<String>>> {
+    let words = |line: String| {
+        let words = shlex::split(&line).filter(|words| !words.is_empty());
+        words.with_context(|| format!("{variable} is not a command line; check its quotes"))
+    };
+    text_variable(variable).map(words).transpose()
 }
 
 #[cfg(test)]

@@ -1,11 +1,29 @@
 //! What a project offers, and how its results have gone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::database::Parameter::{Number, Text};
 use crate::{AppVersion, Project};
+
+/// How many of each app's newest finished results are counted. A project's table may hold millions.
+pub const RESULTS_COUNTED: u64 = 100_000;
+
+/// BOINC's index on the app and the server's state leads straight to these, the newest first.
+const RESULTS: &str = "SELECT app_version_id, outcome, validate_state, exit_status, COUNT(*)
+    FROM (SELECT app_version_id, outcome, validate_state, exit_status FROM result
+          WHERE appid = (SELECT id FROM app WHERE name = ?) AND server_state = 5
+          ORDER BY id DESC LIMIT ?) newest
+    GROUP BY 1, 2, 3, 4";
+
+// A finished result's `outcome`, and its `validate_state`.
+const RETURNED: u32 = 1;
+const CLIENT_ERROR: u32 = 3;
+const UNREADABLE: u32 = 6;
+const VALID: u32 = 1;
+const INVALID: u32 = 2;
 
 /// Whether a version is still sent.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -29,10 +47,15 @@ pub struct VersionStatus {
     pub version: AppVersion,
     /// Whether it is still sent.
     pub state: VersionState,
-    /// This and the next are absent without a database.
+    /// How many of its results the validator has accepted. This and the other counts are absent
+    /// without a database.
     pub successes: Option<u64>,
-    /// How many of its results failed.
+    /// How many came back without an error, and have no verdict from the validator.
+    pub unvalidated: Option<u64>,
+    /// How many failed, on the host or at the validator.
     pub failures: Option<u64>,
+    /// How many of those the validator rejected.
+    pub invalid: Option<u64>,
     /// How many failures had each exit code.
     pub exit_codes: BTreeMap<i64, u64>,
 }
@@ -61,7 +84,9 @@ impl Project<'_> {
                 version: offered.clone(),
                 state,
                 successes: none_yet,
+                unvalidated: none_yet,
                 failures: none_yet,
+                invalid: none_yet,
                 exit_codes: BTreeMap::new(),
             }
         };
@@ -73,23 +98,31 @@ impl Project<'_> {
         if !self.has_database() {
             return Ok(lines);
         }
-        // Of results that are over: outcome 1 is success, 3 a client's error and 6 unreadable
-        // output. State 2 is the validator's no.
-        let results = "SELECT app_version_id, outcome = 1 AND validate_state <> 2, exit_status, COUNT(*)
-                       FROM result WHERE server_state = 5 AND outcome IN (1, 3, 6) GROUP BY 1, 2, 3";
-        for row in self.query(results, &[])? {
-            let (id, count): (i64, u64) = (row.number(0)?, row.number(3)?);
-            let Some(line) = lines.iter_mut().find(|line| u64::try_from(id) == Ok(line.version.id))
-            else {
-                continue;
-            };
-            if row.text(1) == "1" {
-                *line.successes.get_or_insert(0) += count;
-            } else {
-                *line.failures.get_or_insert(0) += count;
-                *line.exit_codes.entry(row.number(2)?).or_default() += count;
+        for app in BTreeSet::from_iter(lines.iter().map(|line| line.version.app.clone())) {
+            for row in self.query(RESULTS, &[Text(&app), Number(RESULTS_COUNTED)])? {
+                // An anonymous platform's results have a negative number here.
+                let id = u64::try_from(row.number::<i64>(0)?);
+                if let Some(line) = lines.iter_mut().find(|line| id == Ok(line.version.id)) {
+                    line.add(row.number(1)?, row.number(2)?, row.number(3)?, row.number(4)?);
+                }
             }
         }
         Ok(lines)
+    }
+}
+
+impl VersionStatus {
+    fn add(&mut self, outcome: u32, validate_state: u32, exit_code: i64, count: u64) {
+        let add_to = |total: &mut Option<u64>| *total.get_or_insert(0) += count;
+        match (outcome, validate_state) {
+            (RETURNED, VALID) => return add_to(&mut self.successes),
+            (RETURNED, INVALID) | (UNREADABLE, _) => add_to(&mut self.invalid),
+            (RETURNED, _) => return add_to(&mut self.unvalidated),
+            (CLIENT_ERROR, _) => {}
+            // It was never sent, or never came back.
+            _ => return,
+        }
+        add_to(&mut self.failures);
+        *self.exit_codes.entry(exit_code).or_default() += count;
     }
 }

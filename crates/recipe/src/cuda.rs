@@ -5,7 +5,10 @@ use boincpack_target::{CardRange, ComputeCapability};
 use crate::MajorMinor;
 
 /// The first series of drivers for each version. Linux and Windows share these numbers.
-const DRIVERS: [(MajorMinor, u32); 20] = [
+const DRIVERS: [(MajorMinor, u32); 23] = [
+    (MajorMinor(10, 0), 410),
+    (MajorMinor(10, 1), 418),
+    (MajorMinor(10, 2), 440),
     (MajorMinor(11, 0), 450),
     (MajorMinor(11, 1), 455),
     (MajorMinor(11, 2), 460),
@@ -28,6 +31,14 @@ const DRIVERS: [(MajorMinor, u32); 20] = [
     (MajorMinor(13, 1), 590),
 ];
 
+/// The driver that came with a toolkit: that for Windows, whose number is the higher.
+const TOOLKIT_DRIVERS: [(MajorMinor, MajorMinor); 4] = [
+    (MajorMinor(10, 2), MajorMinor(441, 22)),
+    (MajorMinor(11, 3), MajorMinor(465, 89)),
+    (MajorMinor(12, 8), MajorMinor(570, 65)),
+    (MajorMinor(13, 0), MajorMinor(580, 88)),
+];
+
 /// The first version whose drivers read GPU code that is compressed with zstd.
 pub const FIRST_WITH_ZSTD: MajorMinor = MajorMinor(12, 4);
 
@@ -36,6 +47,17 @@ pub const FIRST_WITH_ZSTD: MajorMinor = MajorMinor(12, 4);
 pub fn first_driver(cuda: MajorMinor) -> MajorMinor {
     let known = DRIVERS.iter().rfind(|(version, _)| *version <= cuda);
     MajorMinor(known.map_or(0, |(_, series)| *series), 0)
+}
+
+/// The newest version that `driver` is known to have.
+pub fn of_driver(driver: MajorMinor) -> Option<MajorMinor> {
+    DRIVERS.iter().rfind(|(_, series)| *series <= driver.0).map(|(version, _)| *version)
+}
+
+/// Whether to ask for `driver` says no more than to ask for `cuda`.
+pub fn implies_driver(cuda: MajorMinor, driver: MajorMinor) -> bool {
+    let with_toolkit = TOOLKIT_DRIVERS.iter().find(|(version, _)| *version == cuda);
+    driver <= with_toolkit.map_or(first_driver(cuda), |(_, driver)| *driver)
 }
 
 /// The oldest version whose drivers run the machine code of `cuda`. Before 11, none older did.

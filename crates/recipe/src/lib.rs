@@ -28,4 +28,4 @@ pub use recipe::{
 pub use selection::Selection;
 pub use values::*;
 pub use wheel_tags::{WheelFit, WheelPlatform};
-pub use work::{Resources, Workunit};
+pub use work::{GpuRam, Resources, Tier, Workunit};

@@ -16,6 +16,11 @@ impl MajorMinor {
         100 * self.0 + self.1.min(99)
     }
 
+    /// The driver's or glibc's version that a plan class writes so.
+    pub fn of_hundreds(number: u32) -> Self {
+        Self(number / 100, number % 100)
+    }
+
     /// As plan classes write CUDA's version: 11.3 is 11030.
     pub fn as_cuda_version(self) -> u32 {
         1000 * self.0 + 10 * self.1

@@ -42,7 +42,7 @@ pub struct Platform {
     #[serde(deserialize_with = "quoted")]
     #[schemars(with = "String")]
     pub wheel_tag: WheelPlatform,
-    /// Of the platforms that fit a host, the scheduler prefers the highest.
+    /// Of the platforms that can run on a host, the one with the highest rank gets it.
     #[serde(default)]
     pub rank: Positive,
     /// What the conda solver may assume of hosts, such as `__glibc` and `__cuda`.

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use boincpack_boinc::server::{Limits, Templates};
 use boincpack_target::{CardRange, ComputeCapability};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::toml_file::optional_quoted;
 use crate::{Bytes, Inside, Name, Positive, Seconds, SlotFile};
@@ -67,8 +67,39 @@ pub struct Resources {
     pub older_drivers: bool,
     /// What one task writes in its slot.
     pub slot_disk: Option<Bytes>,
-    /// The whole disk bound, instead of slot plus download plus install.
+    /// The whole disk bound, instead of `slot_disk`.
     pub disk: Option<Bytes>,
+}
+
+/// A size of card for which the app has settings of its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tier {
+    /// Its name.
+    pub name: String,
+    /// The least memory of its cards.
+    pub ram: GpuRam,
+}
+
+/// A least size of GPU memory.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GpuRam {
+    /// In MiB, as the recipe gives it.
+    pub mib: u64,
+    /// What a card must report to count as that large.
+    pub reported_mib: u64,
+}
+
+impl GpuRam {
+    /// Whole gigabytes are the size that a card is sold as, of which it reports a little less.
+    fn of(bytes: u64) -> Self {
+        /// Less than the step from one size of card to the next.
+        const MOST_UNREPORTED_MIB: u64 = 768;
+        let mib = bytes.div_ceil(1 << 20);
+        let unit = [1 << 30, 1_000_000_000].into_iter().find(|unit| bytes.is_multiple_of(*unit));
+        let sold_as = unit.map(|unit| bytes / unit * 1024);
+        let least = sold_as.map_or(mib, |size| size - size.div_ceil(10).min(MOST_UNREPORTED_MIB));
+        Self { mib, reported_mib: least.min(mib) }
+    }
 }
 
 impl Workunit {
@@ -145,12 +176,19 @@ impl Resources {
         CardRange { lowest, highest: self.max_compute_capability }
     }
 
-    /// The tiers and their sizes, the smallest first.
-    pub fn tiers(&self) -> Vec<(&str, u64)> {
-        let mut tiers: Vec<_> =
-            self.gpu_tiers.iter().map(|(name, size)| (name.0.as_str(), size.0)).collect();
-        tiers.sort_by_key(|(_, size)| *size);
+    /// The tiers, the smallest first.
+    pub fn tiers(&self) -> Vec<Tier> {
+        let tier =
+            |(name, size): (&Name, &Bytes)| Tier { name: name.0.clone(), ram: GpuRam::of(size.0) };
+        let mut tiers = Vec::from_iter(self.gpu_tiers.iter().map(tier));
+        tiers.sort_by_key(|tier| tier.ram.mib);
         tiers
+    }
+
+    /// The least GPU memory with which a host gets work.
+    pub fn least_gpu_ram(&self) -> Option<GpuRam> {
+        let sizes = self.gpu_ram.iter().chain(self.gpu_tiers.values());
+        sizes.map(|size| size.0).min().map(GpuRam::of)
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -159,9 +197,25 @@ impl Resources {
             "[resources] has both gpu_ram and gpu_tiers; keep one"
         );
         ensure!(
-            self.tiers().is_sorted_by(|a, b| a.1 < b.1),
+            BTreeSet::from_iter(self.gpu_tiers.values().map(|size| size.0)).len()
+                == self.gpu_tiers.len(),
             "two of [resources] gpu_tiers have one size; remove one"
         );
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whole_gigabytes_admit_the_cards_sold_so_and_no_smaller_ones() {
+        let reported = |bytes| GpuRam::of(bytes).reported_mib;
+        assert_eq!([4 << 30, 4_000_000_000, 4096 << 20].map(reported), [3686; 3]);
+        assert_eq!(reported(4_100_000_000), 3911);
+        for gibibytes in 1..=96 {
+            assert!(reported(gibibytes << 30) > (gibibytes - 1) * 1024);
+        }
     }
 }

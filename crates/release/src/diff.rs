@@ -39,8 +39,13 @@ pub struct PackageChange {
 pub fn between(old: &Manifest, new: &Manifest) -> Vec<CellDiff> {
     let cell_names: BTreeSet<String> = old.cells.iter().chain(&new.cells).map(Cell::name).collect();
     let diff = |cell_name: &String| {
-        let [old, new] =
-            [old, new].map(|manifest| manifest.cells.iter().find(|cell| cell.name() == *cell_name));
+        let named = |cell: &&Cell| cell.name() == *cell_name;
+        let new = new.cells.iter().find(named);
+        // A new twin's hosts had its original, and those of a cell with tiers had one of them.
+        let is_alike = |cell: &&Cell| {
+            new.is_some_and(|new| (&new.platform, &new.group) == (&cell.platform, &cell.group))
+        };
+        let old = old.cells.iter().find(named).or(old.cells.iter().find(is_alike));
         let is_held = |name: &String| old.is_some_and(|old| old.files.contains_key(name));
         let files = new.iter().flat_map(|new| &new.files);
         let sizes: Vec<u64> =

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use boincpack_boinc::Version;
 use boincpack_pack::TreePath;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::{Channel, Manifest, diff};
+use crate::shared_files::link_files;
+use crate::{Channel, Manifest, NamedClass, diff};
 
 /// The channel and number to give a release.
 pub struct Label {
@@ -69,6 +70,9 @@ impl Label {
             if self.channel != release.channel {
                 std::mem::swap(&mut cell.plan_class, &mut cell.other_channels_class);
                 cell.needs.name.clone_from(&cell.plan_class);
+                if let Some(NamedClass { class, other_name }) = &mut cell.undivided {
+                    std::mem::swap(&mut class.name, other_name);
+                }
             }
             cell.folder = TreePath::new(labelled.folder_of(&cell)).map_err(anyhow::Error::msg)?;
             let update = updates.iter().find(|update| update.cell == cell.name());
@@ -78,12 +82,20 @@ impl Label {
         Ok(labelled)
     }
 
-    /// Like [`Self::put_on`], and moves the cells' folders within `folder` to fit.
+    /// Like [`Self::put_on`], and moves the cells' folders within `folder` to fit. A twin,
+    /// which follows its original, gets that one's files.
     pub fn put_on_folder(&self, release: &Manifest, folder: &Path) -> Result<Manifest> {
         let labelled = self.put_on(release)?;
+        let mut original = PathBuf::new();
         for (old, new) in release.cells.iter().zip(&labelled.cells) {
-            fs_err::create_dir_all(folder.join(new.folder.parent().unwrap_or_default()))?;
-            fs_err::rename(old.folder.under(folder), new.folder.under(folder))?;
+            let target = new.folder.under(folder);
+            if new.twin.is_some() {
+                link_files(&original, &target)?;
+            } else {
+                fs_err::create_dir_all(folder.join(new.folder.parent().unwrap_or_default()))?;
+                fs_err::rename(old.folder.under(folder), &target)?;
+                original = target;
+            }
         }
         Ok(labelled)
     }

@@ -6,6 +6,8 @@ mod channel;
 mod consistency;
 mod describe;
 pub mod diff;
+pub mod division;
+pub mod hosts;
 pub mod keys;
 mod label;
 mod manifest;
@@ -22,7 +24,7 @@ mod version_dir;
 pub use channel::Channel;
 pub use label::{History, Label};
 pub use manifest::{
-    Archive, Cell, LargeFile, MANIFEST_FILE, Manifest, PUBLIC_KEY_FILE, PackageSummary,
+    Archive, Cell, LargeFile, MANIFEST_FILE, Manifest, NamedClass, PUBLIC_KEY_FILE, PackageSummary,
     ShippedFile, SignedWith, TrialSettings, cell_name, version_folder,
 };
 pub use output::Output;

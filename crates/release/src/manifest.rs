@@ -7,10 +7,10 @@ use anyhow::{Context, Result, ensure};
 use boincpack_analysis::ImportPath;
 use boincpack_boinc::server::{PlanClass, Templates};
 use boincpack_boinc::{Version, check_name};
-use boincpack_checks::{FindingKind, Waivers};
+use boincpack_checks::Waivers;
 use boincpack_environment::Excluded;
 use boincpack_pack::{Digest, TreePath};
-use boincpack_recipe::PatchDlls;
+use boincpack_recipe::{PatchDlls, Tier};
 use boincpack_support::decoding::read_text;
 use boincpack_support::files::write_atomic;
 use boincpack_support::formats::FormatRange;
@@ -76,7 +76,7 @@ pub struct Manifest {
     pub patch_dlls: PatchDlls,
     /// The files and limits of its workunits.
     pub workunit: Templates,
-    /// Its app versions, by platform, then by tier and group.
+    /// Its app versions, by platform, then by group.
     pub cells: Vec<Cell>,
     /// Plan classes, templates and sample inputs, by path.
     pub files: BTreeMap<TreePath, Digest>,
@@ -107,15 +107,21 @@ pub struct TrialSettings {
     pub slot_disk: u64,
 }
 
-/// A cell: one app version of a release, for one platform, memory tier and group of cards.
+/// A cell: one app version of a release, for one platform and group of cards.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cell {
     /// The platform's name.
     pub platform: String,
-    /// Its tier of GPU memory, if the recipe has tiers.
+    /// Its one tier of GPU memory. Only format 1 has a cell for each tier.
     pub tier: Option<String>,
+    /// The tiers among which its launcher chooses, the smallest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tiers: Vec<Tier>,
     /// The cards whose GPU code it holds, if that is split: `sm75` starts at 7.5.
     pub group: Option<String>,
+    /// If it repeats another cell's files in a further class, a word for the hosts of that class.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub twin: Option<String>,
     /// The system that it is for.
     pub os: Os,
     /// BOINC's name for that system.
@@ -126,12 +132,18 @@ pub struct Cell {
     pub other_channels_class: String,
     /// The hosts that get it.
     pub needs: PlanClass,
+    /// The class that it would have if the release had no other platform.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undivided: Option<NamedClass>,
     /// Where it lies in the release.
     pub folder: TreePath,
     /// What a new volunteer downloads, in bytes.
     pub download_size: u64,
     /// What that unpacks to, in bytes.
     pub installed_size: u64,
+    /// The disk that the install takes, in whole blocks and without holes. Format 1 lacks it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allocated_size: Option<u64>,
     /// What a volunteer who has the previous release downloads.
     pub update_size: Option<u64>,
     /// What a volunteer downloads if all of the app's own files change.
@@ -156,10 +168,44 @@ pub struct Cell {
     pub checks: Verdict,
 }
 
+/// A plan class, with its name in each channel.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NamedClass {
+    /// The class, under its name in this channel.
+    pub class: PlanClass,
+    /// Its name in the other channel.
+    pub other_name: String,
+}
+
 impl Cell {
-    /// Unique in a release, and the same in both channels: `linux-cuda113`, `linux-cuda113/large/sm75`.
+    /// Unique in a release, and the same in both channels: `linux-cuda113/sm75/oldlibc`.
     pub fn name(&self) -> String {
+        self.twin.iter().fold(self.original_name(), |name, twin| format!("{name}/{twin}"))
+    }
+
+    /// Its name, or for a twin that of the cell whose files it repeats.
+    pub fn original_name(&self) -> String {
         cell_name(&self.platform, &self.tier, &self.group)
+    }
+
+    /// The names by which to try it: one for each tier, such as `linux-cuda113/large/sm75`.
+    pub fn names_by_tier(&self) -> Vec<String> {
+        let in_tier =
+            |tier: &Tier| cell_name(&self.platform, &Some(tier.name.clone()), &self.group);
+        match self.tiers.is_empty() {
+            true => vec![self.original_name()],
+            false => self.tiers.iter().map(in_tier).collect(),
+        }
+    }
+
+    /// All the hosts that its files can run on, whether or not they get it.
+    pub fn runs_on(&self) -> &PlanClass {
+        self.undivided.as_ref().map_or(&self.needs, |undivided| &undivided.class)
+    }
+
+    /// The disk that its download and install take together, as a client counts it.
+    pub fn disk_size(&self) -> u64 {
+        self.download_size + self.allocated_size.unwrap_or(self.installed_size)
     }
 
     /// The kind of machine that it is for. `release.json` has no field for any other processor.
@@ -169,7 +215,7 @@ impl Cell {
 
     /// The cards whose GPU code it holds, or `None` if that is not split.
     pub fn split_cards(&self) -> Option<CardRange> {
-        self.group.as_ref().and(self.needs.gpu.as_ref()).map(|gpu| gpu.cards)
+        self.group.as_ref().and(self.runs_on().gpu.as_ref()).map(|gpu| gpu.cards)
     }
 }
 
@@ -228,12 +274,8 @@ pub struct LargeFile {
 }
 
 impl Manifest {
-    /// The lowest format that holds a release of these cells. The second adds kinds of finding.
-    pub fn lowest_format(cells: &[Cell]) -> u32 {
-        const FIRST_KIND_OF_FORMAT_2: FindingKind = FindingKind::PrivateKey;
-        let mut findings = cells.iter().flat_map(|cell| &cell.checks.findings);
-        if findings.any(|finding| finding.kind >= FIRST_KIND_OF_FORMAT_2) { 2 } else { 1 }
-    }
+    /// The format of a new release.
+    pub const FORMAT: u32 = MANIFEST_FORMATS.newest;
 
     /// Whether `folder` holds a release.
     pub fn is_in(folder: &Path) -> bool {
@@ -271,10 +313,16 @@ impl Manifest {
         for cell in &self.cells {
             let names =
                 [&self.app, &cell.boinc_platform, &cell.plan_class, &cell.other_channels_class];
+            let undivided =
+                cell.undivided.iter().flat_map(|own| [&own.class.name, &own.other_name]);
             names
                 .into_iter()
+                .chain(undivided)
                 .chain(cell.files.keys())
                 .try_for_each(|name| check_name(name, 191))?;
+            if !self.original_cells().any(|other| other.original_name() == cell.original_name()) {
+                return Err(format!("{} repeats no other cell", cell.name()));
+            }
             if cell.folder.as_str() != self.folder_of(cell) || cell.needs.name != cell.plan_class {
                 return Err(format!("{} does not fit the app, version and class", cell.folder));
             }
@@ -311,6 +359,11 @@ impl Manifest {
     /// The cells of each platform in turn.
     pub fn cells_by_platform(&self) -> impl Iterator<Item = &[Cell]> {
         self.cells.chunk_by(|a, b| a.platform == b.platform)
+    }
+
+    /// The cells that are no twins.
+    pub fn original_cells(&self) -> impl Iterator<Item = &Cell> {
+        self.cells.iter().filter(|cell| cell.twin.is_none())
     }
 
     /// Each plan class once, in order of name.

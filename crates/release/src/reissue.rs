@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::manifest::{Manifest, PUBLIC_KEY_FILE, SignedWith};
 use crate::output::Output;
-use crate::{Label, SharedFiles, VersionDir, project_files, verify};
+use crate::{Label, SharedFiles, VersionDir, division, project_files, verify};
 
 /// The cells of one or more releases, checked, and still in their own folders.
 pub struct JoinedRelease {
@@ -52,10 +52,18 @@ impl JoinedRelease {
             {
                 bail!("two of the releases hold {}; name only one", cell.platform);
             }
-            sources.extend(part.cells.iter().map(|cell| (cell.name(), cell.folder.under(folder))));
+            sources.extend(
+                part.original_cells().map(|cell| (cell.original_name(), cell.folder.under(folder))),
+            );
+            joined.format = joined.format.max(part.format);
             joined.cells.extend(part.cells);
         }
         joined.cells.sort_by(|a, b| a.platform.cmp(&b.platform));
+        // A release that is only renumbered keeps its classes. So does format 1, whose cells for
+        // tiers no bound can divide.
+        if folders.len() > 1 && joined.cells.iter().all(|cell| cell.needs.is_divided) {
+            joined.cells = division::divide(&joined.cells);
+        }
         Ok(Self { manifest: joined, first_folder: first.clone(), sources })
     }
 
@@ -67,7 +75,7 @@ impl JoinedRelease {
         let (staging, mut shared) = (output.staging(), SharedFiles::default());
         reporter.step("Copying", manifest.cells.iter().map(|cell| cell.download_size).sum());
         for cell in &manifest.cells {
-            let (from, to) = (&sources[&cell.name()], cell.folder.under(&staging));
+            let (from, to) = (&sources[&cell.original_name()], cell.folder.under(&staging));
             let is_signed = manifest.signed_with != SignedWith::Nothing;
             let signatures =
                 cell.files.keys().filter(|_| is_signed).map(|name| format!("{name}.sig"));
@@ -96,7 +104,7 @@ impl JoinedRelease {
 fn what_parts_share(folder: &Path, part: &Manifest) -> Result<[(&'static str, Value); 6]> {
     let is_signed = part.signed_with != SignedWith::Nothing;
     let key = is_signed.then(|| Digest::of_file(&folder.join(PUBLIC_KEY_FILE))).transpose()?;
-    // The disk bound is that of the largest cell.
+    // In format 1, the disk bound is that of the largest cell.
     let workunit = boincpack_boinc::server::Templates { disk_bound: 0, ..part.workunit.clone() };
     let settings = (
         workunit,

@@ -21,3 +21,15 @@ impl SharedFiles {
         Ok(())
     }
 }
+
+/// Makes the folder `to`, with the files of `from`.
+pub(crate) fn link_files(from: &Path, to: &Path) -> Result<()> {
+    fs_err::create_dir_all(to)?;
+    for entry in fs_err::read_dir(from)? {
+        let name = entry?.file_name();
+        if std::fs::hard_link(from.join(&name), to.join(&name)).is_err() {
+            fs_err::copy(from.join(&name), to.join(&name))?;
+        }
+    }
+    Ok(())
+}

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Context, Result, anyhow, ensure};
 use boincpack_boinc::server::{VERSION_FILE, VersionFile, parse_version_xml};
 use boincpack_launcher::install::{Depth, Install, InstallHost};
-use boincpack_pack::{Contents, Index, Job, TreeRef};
+use boincpack_pack::{Contents, Entry, Index, Job, TreeRef, allocated_size};
 use boincpack_support::progress::Reporter;
 use boincpack_tree::{HostPath, Root};
 
@@ -96,6 +96,17 @@ impl VersionDir {
                 .extend(self.contents(tree)?.entries().map(|entry| root.of_tree_path(&entry.path)));
         }
         Ok(paths)
+    }
+
+    /// The disk that both trees take on a usual file system.
+    pub fn allocated_size(&self) -> Result<u64> {
+        let mut size = 0;
+        for tree in [&self.index.environment, &self.index.app] {
+            let contents = self.contents(tree)?;
+            let files = contents.entries().filter_map(Entry::file);
+            size += files.map(|file| allocated_size(&file.extents, self.index.os)).sum::<u64>();
+        }
+        Ok(size)
     }
 
     fn contents(&self, tree: &TreeRef) -> Result<Contents> {

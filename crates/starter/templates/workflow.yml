@@ -2,6 +2,7 @@
 # Commit recipe.lock first. Then set, in the repository's settings:
 #   variable BOINCPACK_ARCHIVE   the URL of a boincpack release archive
 #   variables BOINCPACK_PROJECT and SSH_KNOWN_HOSTS   user@host:folder, and that host's key
+#   variable BOINCPACK_EXEC, if the project is in a container   such as docker exec -i NAME
 #   environment beta, with the secrets BOINCPACK_KEY and SSH_KEY, for main only
 #   environment stable, with the secret SSH_KEY and a required reviewer
 name: boincpack
@@ -44,6 +45,7 @@ jobs:
     steps:
       - *checkout
       - *install
+      - run: .boincpack/tool/ci/make-room
       - uses: actions/cache@v4
         with:
           path: ~/.cache/boincpack
@@ -59,6 +61,7 @@ jobs:
           name: cell-${{ matrix.platform }}
           path: .boincpack/cells
           include-hidden-files: true
+          retention-days: 3
 
   beta:
     if: github.event_name == 'push'
@@ -73,10 +76,11 @@ jobs:
         env:
           BOINCPACK_KEY: ${{ secrets.BOINCPACK_KEY }}
           BOINCPACK_PROJECT: ${{ vars.BOINCPACK_PROJECT }}
+          BOINCPACK_EXEC: ${{ vars.BOINCPACK_EXEC }}
           SSH_KEY: ${{ secrets.SSH_KEY }}
           SSH_KNOWN_HOSTS: ${{ vars.SSH_KNOWN_HOSTS }}
       - uses: actions/upload-artifact@v4
-        with: { name: beta, path: .boincpack/beta, include-hidden-files: true }
+        with: { name: beta, path: .boincpack/beta, include-hidden-files: true, retention-days: 14 }
 
   promote:
     if: github.event_name == 'workflow_dispatch'
@@ -87,5 +91,6 @@ jobs:
       - run: .boincpack/tool/ci/promote APP_NAME
         env:
           BOINCPACK_PROJECT: ${{ vars.BOINCPACK_PROJECT }}
+          BOINCPACK_EXEC: ${{ vars.BOINCPACK_EXEC }}
           SSH_KEY: ${{ secrets.SSH_KEY }}
           SSH_KNOWN_HOSTS: ${{ vars.SSH_KNOWN_HOSTS }}

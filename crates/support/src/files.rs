@@ -151,13 +151,18 @@ pub fn symlink(target: &str, link: &Path) -> io::Result<()> {
     Err(io::Error::other(format!("Windows cannot hold the link {} -> {target}", link.display())))
 }
 
-/// The bytes in all files under `path`, counted as BOINC does: links are not followed.
+/// The bytes in all files under `path`, as BOINC counts a slot: links are not followed.
 pub fn tree_size(path: &Path) -> u64 {
+    sum_over_files(path, |_, metadata| metadata.len())
+}
+
+/// The sum of what `size` says of each plain file under `path`.
+pub fn sum_over_files(path: &Path, size: fn(&Path, &std::fs::Metadata) -> u64) -> u64 {
     let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
     entries
         .map(|entry| match entry.metadata() {
-            Ok(metadata) if metadata.is_dir() => tree_size(&entry.path()),
-            Ok(metadata) if metadata.is_file() => metadata.len(),
+            Ok(metadata) if metadata.is_dir() => sum_over_files(&entry.path(), size),
+            Ok(metadata) if metadata.is_file() => size(&entry.path(), &metadata),
             _ => 0,
         })
         .sum()

@@ -47,6 +47,12 @@ pub struct ClientTask {
 impl RealClient {
     /// Makes a data directory under `folder` and starts the client there.
     pub fn start(folder: &Path, project: &LoopbackProject, card: Option<Card>) -> Result<Self> {
+        Self::start_for_port(folder, project.port, card)
+    }
+
+    /// The same for any project that answers at this port of loopback, and acts as its proxy.
+    pub fn start_for_port(folder: &Path, port: u16, card: Option<Card>) -> Result<Self> {
+        let url = format!("http://127.0.0.1:{port}/");
         ensure!(
             crate::is_installed("boinc"),
             "the BOINC client is not installed; on Debian or Ubuntu, install boinc-client"
@@ -54,7 +60,7 @@ impl RealClient {
         let (data_dir, helpers) = (folder.join("data"), folder.join("helpers"));
         fs_err::create_dir_all(&data_dir)?;
         fs_err::create_dir_all(&helpers)?;
-        configure(&data_dir, project)?;
+        configure(&data_dir, &url, port)?;
         // Newer clients start a test container whatever their settings say, which needs the network.
         for name in ["docker", "podman"] {
             write_program(&helpers.join(name), |file| file.write_all(b"#!/bin/sh\nexit 1\n"))?;
@@ -63,7 +69,7 @@ impl RealClient {
             // CUDA's own runtime asks for libcuda.so.1, so tasks never see this one.
             fs_err::write(helpers.join("libcuda.so"), stub_driver(card))?;
         }
-        let mut client = Self { data_dir, url: project.url.clone(), helpers, process: None };
+        let mut client = Self { data_dir, url, helpers, process: None };
         client.launch()?;
         Ok(client)
     }
@@ -221,17 +227,18 @@ impl Drop for RealClient {
     }
 }
 
-fn stub_driver(Card { capability, cuda_version }: Card) -> Vec<u8> {
+fn stub_driver(Card { capability, cuda_version, ram_mib }: Card) -> Vec<u8> {
     const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcuda.so"));
-    let numbers = [capability.major, capability.minor, cuda_version].map(u32::to_ne_bytes);
-    replace(LIBRARY, b"cardcardcard", numbers.as_flattened())
+    let numbers =
+        [capability.major, capability.minor, cuda_version, ram_mib as u32].map(u32::to_ne_bytes);
+    replace(LIBRARY, b"cardcardcardcard", numbers.as_flattened())
 }
 
-fn configure(data_dir: &Path, project: &LoopbackProject) -> Result<()> {
+fn configure(data_dir: &Path, url: &str, port: u16) -> Result<()> {
     let account = Writer::document("account", |xml| {
-        xml.value("master_url", &project.url).value("authenticator", ACCOUNT_KEY);
+        xml.value("master_url", url).value("authenticator", ACCOUNT_KEY);
     });
-    fs_err::write(data_dir.join(format!("account_127.0.0.1_{}.xml", project.port)), account)?;
+    fs_err::write(data_dir.join(format!("account_127.0.0.1_{port}.xml")), account)?;
     let config = Writer::document("cc_config", |xml| {
         xml.element("options", |options| {
             for name in [
@@ -249,7 +256,7 @@ fn configure(data_dir: &Path, project: &LoopbackProject) -> Result<()> {
                 proxy
                     .flag("use_http_proxy", true)
                     .value("http_server_name", "127.0.0.1")
-                    .value("http_server_port", project.port);
+                    .value("http_server_port", port);
             });
         });
     });

@@ -8,7 +8,7 @@ pub mod client;
 #[cfg(unix)]
 pub mod http;
 #[cfg(unix)]
-mod isolation;
+pub mod isolation;
 #[cfg(unix)]
 mod offer;
 #[cfg(unix)]

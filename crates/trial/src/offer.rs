@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use boincpack_boinc::server::{PLAN_CLASS_FILE, Templates};
+use boincpack_boinc::server::{Host, PLAN_CLASS_FILE, Templates};
 use boincpack_boinc::xml::Element;
-use boincpack_release::{Cell, Manifest, VersionDir, own_public_key};
+use boincpack_recipe::Tier;
+use boincpack_release::{Cell, Manifest, VersionDir, hosts, own_public_key};
 use boincpack_target::ComputeCapability;
 
 use crate::scheduling;
+
+/// What a stub card has, unless a tier says otherwise.
+const USUAL_RAM_MIB: u64 = 16 << 10;
 
 /// One cell of a release, ready to be sent to a host.
 pub struct Offer {
@@ -29,12 +33,15 @@ pub struct Offer {
     pub cpus: f64,
     /// The host's card, if the cell's plan class asks for one.
     pub card: Option<Card>,
+    /// The tier that its card has, if the launcher is to choose one.
+    pub tier: Option<Tier>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Card {
     pub capability: ComputeCapability,
     pub cuda_version: u32,
+    pub ram_mib: u64,
 }
 
 /// The inputs and command line of one task.
@@ -60,7 +67,8 @@ impl Offer {
     ) -> Result<Self> {
         let release = std::path::absolute(release)?;
         let manifest = Manifest::read(&release)?;
-        let named = cells_named(&manifest, &platform.to_lowercase());
+        let (name, tier) = without_tier(&manifest, &platform.to_lowercase());
+        let named = cells_named(&manifest, &name);
         let known = || Vec::from_iter(manifest.cells.iter().map(Cell::name)).join(", ");
         ensure!(
             !named.is_empty(),
@@ -70,8 +78,13 @@ impl Offer {
         );
         let capability = card.unwrap_or_else(|| scheduling::likely_card(named.clone()));
         let cell = match named[..] {
-            [only] if only.group.is_some() => Some(only),
-            _ => scheduling::best(named, capability),
+            [only] if only.twin.is_some() => Some(only),
+            [first, ref twins @ ..]
+                if first.group.is_some() && twins.iter().all(|cell| cell.twin.is_some()) =>
+            {
+                Some(first)
+            }
+            _ => hosts::best_that_runs(named, &Host::up_to_date(capability)),
         };
         let cell = cell.with_context(|| {
             format!("no class of {platform} admits compute capability {capability}")
@@ -87,8 +100,13 @@ impl Offer {
             .children("plan_class")
             .find(|class| class.text("name").as_ref() == Some(&cell.plan_class));
         let class = class.ok_or_else(|| damaged(PLAN_CLASS_FILE))?;
-        let card =
-            class.number("min_cuda_version").map(|cuda_version| Card { capability, cuda_version });
+        let tier = tier.or(cell.tiers.last()).cloned();
+        let ram_mib = tier.as_ref().map_or(USUAL_RAM_MIB, |tier| tier.ram.reported_mib);
+        let card = class.number("min_cuda_version").map(|cuda_version| Card {
+            capability,
+            cuda_version,
+            ram_mib,
+        });
         Ok(Self {
             version_number: manifest.version.number(),
             version: VersionDir::open(&cell.folder.under(&release))?,
@@ -98,7 +116,14 @@ impl Offer {
             release,
             templates,
             card,
+            tier,
         })
+    }
+
+    /// The cell's name, with the tier in it if there is one.
+    pub fn name(&self) -> String {
+        let place = self.cell.tiers.iter().position(|tier| Some(tier) == self.tier.as_ref());
+        place.map_or(self.cell.name(), |place| self.cell.names_by_tier().swap_remove(place))
     }
 
     /// The text of the key that signed the release.
@@ -136,6 +161,18 @@ impl Offer {
     }
 }
 
+/// `name` without the tier that follows its platform, and that tier.
+fn without_tier<'a>(manifest: &'a Manifest, name: &str) -> (String, Option<&'a Tier>) {
+    let mut parts = Vec::from_iter(name.split('/'));
+    let own = manifest.cells.iter().filter(|cell| cell.platform.to_lowercase() == parts[0]);
+    let mut tiers = own.flat_map(|cell| &cell.tiers);
+    let tier = tiers.find(|tier| parts.get(1) == Some(&tier.name.to_lowercase().as_str()));
+    if tier.is_some() {
+        parts.remove(1);
+    }
+    (parts.join("/"), tier)
+}
+
 /// The cells whose names start so. A group that was joined to another stands for the cell that
 /// has its first card.
 fn cells_named<'a>(manifest: &'a Manifest, name: &str) -> Vec<&'a Cell> {
@@ -147,10 +184,10 @@ fn cells_named<'a>(manifest: &'a Manifest, name: &str) -> Vec<&'a Cell> {
     let exact = starting(name);
     let group = name.rsplit_once("/sm").and_then(|(start, card)| Some((start, card.parse().ok()?)));
     match group {
-        Some((start, card)) if exact.is_empty() => Vec::from_iter(scheduling::best(
-            starting(start),
-            ComputeCapability::of_architecture(card),
-        )),
+        Some((start, card)) if exact.is_empty() => {
+            let host = Host::up_to_date(ComputeCapability::of_architecture(card));
+            Vec::from_iter(hosts::best_that_runs(starting(start), &host))
+        }
         _ => exact,
     }
 }

@@ -1,4 +1,4 @@
-//! Which cell a host gets, by the rules of BOINC's scheduler.
+//! The card that a trial's host has.
 
 use std::process::Command;
 
@@ -16,21 +16,10 @@ pub fn own_card() -> Option<ComputeCapability> {
     String::from_utf8_lossy(&output.stdout).lines().filter_map(|line| line.parse().ok()).max()
 }
 
-/// Of the cells whose class admits `card`, the one that ranks highest.
-pub fn best<'a>(
-    cells: impl IntoIterator<Item = &'a Cell>,
-    card: ComputeCapability,
-) -> Option<&'a Cell> {
-    let feasible = cells
-        .into_iter()
-        .filter(|cell| cell.needs.gpu.as_ref().is_none_or(|gpu| gpu.cards.contains(card)));
-    feasible.max_by(|a, b| a.needs.rank.total_cmp(&b.needs.rank))
-}
-
 /// A card that one of `cells` admits: as near as may be to this machine's own, or to a usual one.
 pub fn likely_card<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> ComputeCapability {
     let wanted = own_card().unwrap_or(USUAL_CARD);
-    let ranges = cells.into_iter().filter_map(|cell| cell.needs.gpu.as_ref());
+    let ranges = cells.into_iter().filter_map(|cell| cell.runs_on().gpu.as_ref());
     let nearest = ranges.map(|gpu| gpu.cards.nearest_to(wanted));
     nearest.min_by_key(|card| card.number().abs_diff(wanted.number())).unwrap_or(wanted)
 }

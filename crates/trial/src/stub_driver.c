@@ -1,11 +1,11 @@
 /* Just enough of the CUDA driver's interface for a BOINC client to find one card.
-   MAJOR, MINOR and CUDA_VERSION are given when it is compiled. It computes nothing. */
+   MAJOR, MINOR, CUDA_VERSION and MEMORY_MIB are given when it is compiled. It computes nothing. */
 #include <stddef.h>
 
-#define MEMORY ((size_t)16 << 30)
+#define MEMORY ((size_t)card.memory_mib << 20)
 
 /* In one place, where they can be rewritten in the finished library. */
-static volatile struct { int major, minor, cuda_version; } card = {MAJOR, MINOR, CUDA_VERSION};
+static volatile struct { int major, minor, cuda_version, memory_mib; } card = {MAJOR, MINOR, CUDA_VERSION, MEMORY_MIB};
 
 int cuInit(unsigned flags) { return 0; }
 int cuDriverGetVersion(int *version) { *version = card.cuda_version; return 0; }

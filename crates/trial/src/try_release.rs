@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use boincpack_boinc::server::Host;
 use boincpack_cache::Builder;
-use boincpack_release::Manifest;
+use boincpack_release::{Manifest, hosts};
 use boincpack_target::ComputeCapability;
 
-use crate::{Offer, TrialWorkunit, TryOutcome, TryRun, scheduling};
+use crate::{Offer, TrialWorkunit, TryOutcome, TryRun};
 
 /// What to try, and how.
 pub struct TryRequest<'a> {
@@ -57,7 +58,8 @@ fn all_platforms(request: &TryRequest) -> Result<Vec<String>> {
     let chosen = cells.iter().filter(|cell| {
         let rivals = cells.iter().filter(|rival| rival.boinc_platform == cell.boinc_platform);
         request.card.is_none_or(|card| {
-            scheduling::best(rivals, card).is_some_and(|best| best.folder == cell.folder)
+            hosts::best(rivals, &Host::up_to_date(card))
+                .is_some_and(|best| best.folder == cell.folder)
         })
     });
     let mut platforms: Vec<String> = chosen.map(|cell| cell.platform.clone()).collect();

@@ -72,7 +72,7 @@ impl TryRun<'_> {
             self.builder.reporter,
         )?;
         let started = Instant::now();
-        let mut outcome = TryOutcome { cell: self.offer.cell.name(), ..TryOutcome::default() };
+        let mut outcome = TryOutcome { cell: self.offer.name(), ..TryOutcome::default() };
         let outputs = match self.offer.cell.os {
             Os::Linux => self.under_client(started, &mut outcome)?,
             Os::Windows => self.in_wine(started, &mut outcome)?,

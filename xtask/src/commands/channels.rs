@@ -6,9 +6,10 @@ use anyhow::Result;
 use boincpack_build::ci_matrix;
 use boincpack_cache::Cache;
 use boincpack_project::BetaSource;
+use boincpack_release::hosts;
 use serde_json::json;
 
-use super::summary;
+use super::{findings, summary};
 use crate::flags;
 use crate::terminal::Terminal;
 
@@ -20,7 +21,10 @@ pub fn matrix(flags: &flags::MatrixFlags, terminal: &Terminal) -> Result<()> {
 pub fn merge(flags: &flags::MergeFlags, terminal: &Terminal) -> Result<()> {
     let manifest =
         boincpack_project::merge(&flags.dirs, &flags.numbering.open(terminal)?, &flags.out)?;
-    terminal.print(&manifest, || summary::of_cells(&manifest, "is in", &flags.out))
+    terminal.print(&manifest, || {
+        findings::of_hosts(&hosts::findings(&manifest))
+            + &summary::of_cells(&manifest, "is in", &flags.out)
+    })
 }
 
 pub fn promote(flags: &flags::PromoteFlags, terminal: &Terminal) -> Result<()> {

@@ -5,9 +5,9 @@ use std::fmt::Write;
 use anyhow::Result;
 use boincpack_analysis::{CardSupport, Coverage};
 use boincpack_build::CheckReport;
-use boincpack_checks::FindingKind;
+use boincpack_checks::{Finding, FindingKind};
 use boincpack_recipe::literal_pattern;
-use boincpack_release::Manifest;
+use boincpack_release::{Manifest, hosts};
 use boincpack_support::units::bytes;
 use boincpack_trial::{TrialReport, Usage};
 
@@ -58,7 +58,12 @@ pub fn describe(report: &CheckReport, detail: Detail) -> String {
         text.extend(details.lines().map(|line| format!("  {line}\n")));
         text += "\n";
     }
-    text
+    text + &of_hosts(&report.hosts)
+}
+
+/// The findings about a release's cells together.
+pub fn of_hosts(findings: &[Finding]) -> String {
+    findings.iter().map(|finding| format!("hosts: {finding}\n\n")).collect()
 }
 
 /// What a release reports even with the checks off.
@@ -69,7 +74,7 @@ pub fn of_unchecked(release: &Manifest) -> String {
             let _ = writeln!(text, "{}: {finding}\n", cell.platform);
         }
     }
-    text
+    text + &of_hosts(&hosts::findings(release))
 }
 
 fn gpu_table(libraries: &[Coverage]) -> String {

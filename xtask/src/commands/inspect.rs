@@ -4,13 +4,27 @@ use std::fmt::Write;
 
 use anyhow::{Result, ensure};
 use boincpack_release::diff::{self, CellDiff, PackageChange};
-use boincpack_release::{check_if_present, check_version};
+use boincpack_release::hosts::{self, HostKind};
+use boincpack_release::{Manifest, check_if_present, check_version};
 use boincpack_support::progress::Reporter;
 use boincpack_support::units::bytes;
 use serde_json::json;
 
+use super::findings;
 use crate::flags;
+use crate::table::table;
 use crate::terminal::Terminal;
+
+pub fn hosts(flags: &flags::HostsFlags, terminal: &Terminal) -> Result<()> {
+    let release = Manifest::read(&flags.dir)?;
+    let (kinds, notes, found) =
+        (hosts::kinds(&release), hosts::notes(&release), hosts::findings(&release));
+    terminal.print(&json!({ "hosts": kinds, "notes": notes, "findings": found }), || {
+        let notes: String = notes.iter().map(|note| format!("{note}\n")).collect();
+        let table = table(HostKind::HEADING, 6, kinds.iter().map(HostKind::columns));
+        format!("{table}\n{notes}{}", findings::of_hosts(&found))
+    })
+}
 
 pub fn unpack(flags: &flags::UnpackFlags, terminal: &Terminal) -> Result<()> {
     let version = check_version(&flags.version_dir, terminal)?;

@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 use boincpack_cache::Cache;
 use boincpack_project::{
-    AppVersion, Project, Publication, PublishStep, VersionState, VersionStatus, reissue_earlier,
+    AppVersion, Project, Publication, PublishStep, RESULTS_COUNTED, VersionState, VersionStatus,
+    reissue_earlier,
 };
 use boincpack_support::units::bytes;
 use serde_json::json;
@@ -54,7 +55,7 @@ fn describe(publication: &Publication, change: &ChangeFlags) -> String {
             PublishStep::Version => format!("add apps/{app}/{version}"),
             PublishStep::ExactProgress => "turn on estimates that follow progress".to_owned(),
             PublishStep::UpdateVersions => "run bin/update_versions".to_owned(),
-            PublishStep::Retire { versions } => {
+            PublishStep::MakeRoom { versions } | PublishStep::Retire { versions } => {
                 Vec::from_iter(versions.iter().map(|one| format!("retire {one}"))).join("\n  ")
             }
         })
@@ -103,33 +104,34 @@ pub fn retire(flags: &flags::RetireFlags, terminal: &Terminal) -> Result<()> {
 
 pub fn status(flags: &flags::StatusFlags, terminal: &Terminal) -> Result<()> {
     let lines = Project::open(&flags.project, terminal)?.status(flags.app.as_deref())?;
-    let row =
-        |VersionStatus { version, state, successes, failures, exit_codes }: &VersionStatus| {
-            let AppVersion { app, version, boinc_platform, plan_class, .. } = version.clone();
-            let [successes, failures] = [successes, failures]
-                .map(|count| count.map_or("-".to_owned(), |count| count.to_string()));
-            let codes =
-                Vec::from_iter(exit_codes.iter().map(|(code, count)| format!("{code} x{count}")))
-                    .join(", ");
-            let state = if *state == VersionState::Stale {
-                "STALE".to_owned()
-            } else {
-                format!("{state:?}").to_lowercase()
-            };
-            [
-                app,
-                version.to_string(),
-                boinc_platform,
-                plan_class,
-                state,
-                successes,
-                failures,
-                codes,
-            ]
+    let counts =
+        |line: &VersionStatus| [line.successes, line.unvalidated, line.failures, line.invalid];
+    let row = |line: &VersionStatus| {
+        let AppVersion { app, version, boinc_platform, plan_class, .. } = line.version.clone();
+        let [successes, unvalidated, failures, invalid] =
+            counts(line).map(|count| count.map_or("-".to_owned(), |count| count.to_string()));
+        let codes = line.exit_codes.iter().map(|(code, count)| format!("{code} x{count}"));
+        let state = match line.state {
+            VersionState::Stale => "STALE".to_owned(),
+            other => format!("{other:?}").to_lowercase(),
         };
-    terminal.print(&json!({ "versions": lines }), || {
+        let (version, codes) = (version.to_string(), Vec::from_iter(codes).join(", "));
+        [
+            app,
+            version,
+            boinc_platform,
+            plan_class,
+            state,
+            successes,
+            unvalidated,
+            failures,
+            invalid,
+            codes,
+        ]
+    };
+    terminal.print(&json!({ "versions": lines, "results_counted": RESULTS_COUNTED }), || {
         let shown = lines.iter().filter(|line| {
-            line.state != VersionState::Retired || line.successes.max(line.failures) > Some(0)
+            line.state != VersionState::Retired || counts(line).iter().any(|count| *count > Some(0))
         });
         let heading = [
             "app",
@@ -138,7 +140,9 @@ pub fn status(flags: &flags::StatusFlags, terminal: &Terminal) -> Result<()> {
             "plan class",
             "state",
             "successes",
+            "not validated",
             "failures",
+            "of them invalid",
             "exit codes",
         ];
         let has_stale = lines.iter().any(|line| line.state == VersionState::Stale);

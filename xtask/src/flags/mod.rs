@@ -65,6 +65,8 @@ pub enum Command {
     Sign(SignFlags),
     /// Check every hash and signature of a release
     Verify(VerifyFlags),
+    /// Show which class each kind of host gets, and who gets nothing
+    Hosts(HostsFlags),
     /// Print each recipe's cells as JSON, for a CI matrix
     Matrix(MatrixFlags),
     /// Join cells that were built apart into one release
@@ -161,6 +163,13 @@ pub struct ReleaseFlags {
     /// Print the plan, and write neither lock nor output
     #[arg(long)]
     pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct HostsFlags {
+    /// A release's folder
+    #[arg(default_value = "dist")]
+    pub dir: PathBuf,
 }
 
 #[derive(Args)]

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use boincpack_pack::{Digest, Index, TreeRef};
-use boincpack_support::files::{attempt, tree_size, unless_missing};
+use boincpack_support::files::{attempt, unless_missing};
 
 use super::lock::open_lock;
 use super::record::Markers;
@@ -144,7 +144,7 @@ impl InstallStore {
             else {
                 return false;
             };
-            freed += tree_size(&self.root(&idle[oldest]));
+            freed += crate::sys::disk_use(&self.root(&idle[oldest]));
             doomed.push(idle.remove(oldest));
         }
         doomed.iter().filter(|name| self.discard(name, host)).count() > 0

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-use boincpack_support::files::tree_size;
+use boincpack_pack::allocated_size;
 use boincpack_support::units::bytes;
 
 use super::frames::{self, Destination, FrameJob};
@@ -13,10 +13,10 @@ use super::plan::InstallPlan;
 use super::progress::{HASHING_THREADS, InstallProgress, filter_in_parallel};
 use super::reuse::Donors;
 use super::{Install, staged_name, survey, swap_in};
-use crate::Error;
+use crate::{Error, sys};
 
-/// What a file wastes of its last block, on average.
-const SLACK_PER_FILE: u64 = 2048;
+/// What a folder takes of the disk. A client does not count it.
+const FOLDER_SIZE: u64 = 4096;
 
 impl Install<'_> {
     pub(super) fn unpack(
@@ -26,9 +26,9 @@ impl Install<'_> {
         progress: &InstallProgress,
     ) -> Result<(), Error> {
         let donors = Donors::read(&self.donors);
-        let left = plan.size().saturating_sub(tree_size(plan.root));
-        let slack = plan.files.len() as u64 * SLACK_PER_FILE;
-        self.check_room(left + slack, left, progress.host)?;
+        let sizes = plan.files.iter().map(|file| allocated_size(&file.placed.extents, self.os));
+        let left = sizes.sum::<u64>().saturating_sub(sys::disk_use(plan.root));
+        self.check_room(left + plan.folders.len() as u64 * FOLDER_SIZE, left, progress.host)?;
 
         progress.host.log(&format!(
             "installing {} into {}",

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use boincpack_pack::Index;
-use boincpack_support::files::tree_size;
 
 use super::compiled_code::CompiledCode;
 use super::downloads;
@@ -205,6 +204,6 @@ impl InstallHost for TaskHost<'_> {
         let limits = self.supervisor.slot.init.disk_limits;
         let projects = self.project_dir.parent().filter(|folder| folder.ends_with("projects"));
         let data_dir = projects.and_then(Path::parent).unwrap_or(self.project_dir);
-        (limits != Default::default()).then(|| limits.room(total, free, tree_size(data_dir)))
+        (limits != Default::default()).then(|| limits.room(total, free, sys::disk_use(data_dir)))
     }
 }

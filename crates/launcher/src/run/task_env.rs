@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 use std::process::Command;
 
+use boincpack_pack::Job;
 use boincpack_support::files::attempt;
 
 use super::compiled_code::CompiledCode;
@@ -63,6 +64,9 @@ pub fn command(run: &TaskRun, compiled_code: &CompiledCode) -> Result<Command, E
 
     let variables = || run.job.variables.iter().chain(&run.task.variables);
     command.envs(variables().map(|(name, value)| (name, expand(value))));
+    if let Some((_, tiers)) = variables().find(|(name, _)| *name == Job::TIERS_VARIABLE) {
+        command.env(Job::TIER_VARIABLE, tier_for(tiers, slot.init.gpu_memory.unwrap_or(0.0)));
+    }
     // These two add to the host's lists, which may be what leads to the GPU driver.
     let added_to = |list: &str| -> Vec<PathBuf> {
         let value = variables().rfind(|(name, _)| name.eq_ignore_ascii_case(list));
@@ -87,6 +91,17 @@ pub fn command(run: &TaskRun, compiled_code: &CompiledCode) -> Result<Command, E
         );
     }
     Ok(command)
+}
+
+/// The largest of `tiers` that a card with so many bytes fits, or else the smallest.
+fn tier_for(tiers: &str, memory: f64) -> &str {
+    let (mebibytes, mut chosen) = (memory as u64 >> 20, "");
+    for (name, least) in tiers.split(' ').filter_map(|tier| tier.split_once('=')) {
+        if chosen.is_empty() || least.parse().is_ok_and(|least: u64| least <= mebibytes) {
+            chosen = name;
+        }
+    }
+    chosen
 }
 
 fn is_inherited(name: &OsStr) -> bool {
@@ -159,6 +174,13 @@ mod tests {
     fn only_whole_folder_names_are_filled_in_and_only_once() {
         let folders = [("$APP", &"/data/$ENV".into()), ("$ENV", &"/e".into())];
         assert_eq!(expand("--x=$APP/a:$ENV $APPLE $5", &folders), "--x=/data/$ENV/a:/e $APPLE $5");
+    }
+
+    #[test]
+    fn a_card_gets_the_largest_tier_that_it_fits_and_an_unknown_one_the_smallest() {
+        let tier =
+            |mebibytes: u32| tier_for("s=1843 m=3686 l=7424", f64::from(mebibytes) * 1_048_576.0);
+        assert_eq!([0, 3685, 3686, 7423, 24_000].map(tier), ["s", "s", "m", "m", "l"]);
     }
 
     #[test]

@@ -10,6 +10,11 @@ mod windows;
 #[cfg(windows)]
 pub use windows::*;
 
+/// The disk that the files under `path` take, as a client counts it: holes are free.
+pub fn disk_use(path: &std::path::Path) -> u64 {
+    boincpack_support::files::sum_over_files(path, allocated_size)
+}
+
 /// How a task's own program ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {

@@ -6,6 +6,9 @@ use boincpack_target::Os;
 
 use crate::{Cell, Channel, Manifest};
 
+/// The driver's cache, and the launcher's limit on each of four others.
+const MOST_COMPILED_CODE: u64 = (1 << 30) + 4 * 250_000_000;
+
 pub fn of(release: &Manifest) -> String {
     let Manifest { app, version, .. } = release;
     let audience = match release.channel {
@@ -14,17 +17,39 @@ pub fn of(release: &Manifest) -> String {
         }
         Channel::Stable => "",
     };
-    let cells: String = release.cells.iter().map(|cell| describe(release, cell)).collect();
+    let cells: String = release.original_cells().map(|cell| describe(release, cell)).collect();
+    let has_cells_with = |gpu| release.cells.iter().any(|cell| cell.needs.gpu.is_some() == gpu);
+    let mut notes = String::new();
+    if has_cells_with(true) {
+        notes += &format!(
+            " Code that your card's driver or the app compiles may add up to {}.",
+            bytes(MOST_COMPILED_CODE)
+        );
+    }
+    if has_cells_with(true) && has_cells_with(false) {
+        notes += "\n\nA computer with an NVIDIA card also gets the CPU version, which is a second download. \
+                  To avoid that, turn off \"Use CPU\" in your project preferences.";
+    }
     format!(
         "{app} {version} is out.{audience}\n\nIt is downloaded and unpacked once, and all tasks share that copy. \
-         Each task may write {} more.\n{cells}",
-        bytes(release.trial.slot_disk)
+         \"Disk\" is what BOINC must be allowed to use for it with one task at a time. Each further task needs {}, \
+         and an update needs room for both versions until the older one's tasks are done.{notes}\n{cells}",
+        bytes(release.workunit.disk_bound)
     )
 }
 
+/// The scheduler sends a task only if the disk bound is free, with the app already there.
+fn disk_for_one_task(release: &Manifest, cell: &Cell) -> u64 {
+    /// For the launcher's records and the client's own files.
+    const BESIDES: u64 = 50_000_000;
+    /// Sizes are shown no finer, and rounding must not take any away.
+    const STEP: u64 = 10_000_000;
+    (cell.disk_size() + release.workunit.disk_bound + BESIDES).next_multiple_of(STEP)
+}
+
 fn describe(release: &Manifest, cell: &Cell) -> String {
-    let system = match (cell.os, cell.needs.min_libc_version) {
-        (Os::Windows, _) => "Windows".to_owned(),
+    let system = match (cell.os, cell.runs_on().min_libc_version) {
+        (Os::Windows, _) => "Windows 10 or later".to_owned(),
         (Os::Linux, None) => "Linux".to_owned(),
         (Os::Linux, Some(glibc)) => {
             format!("Linux with glibc {}.{} or newer", glibc / 100, glibc % 100)
@@ -38,9 +63,9 @@ fn describe(release: &Manifest, cell: &Cell) -> String {
         "\n{system} ({})\n  Download: {}{update}\n  Disk: {}\n  CPUs: {}\n{}",
         cell.name(),
         bytes(cell.download_size),
-        bytes(cell.download_size + cell.installed_size),
+        bytes(disk_for_one_task(release, cell)),
         cell.needs.cpus,
-        cell.needs.gpu.as_ref().map_or(String::new(), card)
+        cell.runs_on().gpu.as_ref().map_or(String::new(), card)
     )
 }
 

@@ -1,8 +1,10 @@
 //! One page that shows a release. It loads nothing and runs nothing.
 
 use boincpack_boinc::xml::escape;
+use boincpack_checks::Finding;
 use boincpack_support::units::bytes;
 
+use crate::hosts::{self, HostKind};
 use crate::{Cell, Manifest};
 
 const PACKAGES_DRAWN: usize = 15;
@@ -11,7 +13,7 @@ pub fn of(release: &Manifest) -> String {
     let title = escape(&format!("{} {} ({})", release.app, release.version, release.channel));
     let update =
         release.previous.map_or("Update".to_owned(), |version| format!("Update from {version}"));
-    let cells = release.cells.iter().map(|cell| {
+    let cells = release.original_cells().map(|cell| {
         [
             cell.name(),
             bytes(cell.download_size),
@@ -27,14 +29,33 @@ pub fn of(release: &Manifest) -> String {
     );
     let waivers = release.waivers.0.iter().map(|(name, reason)| [name.clone(), reason.clone()]);
     let waivers = table("Waivers", ["Finding", "Reason"], waivers);
+    let hosts = hosts_section(release);
     let platforms = release.cells_by_platform();
     let sections: String = platforms.map(|cells| section(release, cells)).collect();
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width\">\n<title>{title}</title>\n\
-         <style>\n{}</style>\n<h1>{title}</h1>\n{cells}{waivers}{sections}</html>\n",
+         <style>\n{}</style>\n<h1>{title}</h1>\n{cells}{hosts}{waivers}{sections}</html>\n",
         include_str!("report.css")
     )
+}
+
+fn hosts_section(release: &Manifest) -> String {
+    let kinds = hosts::kinds(release);
+    let kinds = table("Hosts", HostKind::HEADING, kinds.iter().map(HostKind::columns));
+    let notes = hosts::notes(release).into_iter().map(|note| format!("<p>{}</p>\n", escape(&note)));
+    kinds + &notes.collect::<String>() + &findings_table(&hosts::findings(release))
+}
+
+fn findings_table(findings: &[Finding]) -> String {
+    let rows = findings.iter().map(|finding| {
+        [
+            finding.severity.to_string(),
+            finding.kind.name().to_owned(),
+            format!("{}: {}", finding.file, finding.cause),
+        ]
+    });
+    table("Findings", ["Level", "Name", "Cause"], rows)
 }
 
 /// A platform's cells hold the same packages.
@@ -45,13 +66,6 @@ fn section(release: &Manifest, cells: &[Cell]) -> String {
         (true, false) => "The static checks passed. The job had no trial run.",
         (true, true) => "The static checks and the trial run passed.",
     };
-    let findings = cell.checks.findings.iter().map(|finding| {
-        [
-            finding.severity.to_string(),
-            finding.kind.name().to_owned(),
-            format!("{}: {}", finding.file, finding.cause),
-        ]
-    });
     let patched = cell.patched.iter().map(|file| {
         [file.path.clone(), file.original_sha256.short(16), file.patched_sha256.short(16)]
     });
@@ -59,7 +73,7 @@ fn section(release: &Manifest, cells: &[Cell]) -> String {
         "<h2>{}</h2>\n<p>Plan class <code>{}</code>. {checks}</p>\n{}{}<h3>Installed size by package</h3>\n{}",
         escape(&cell.platform),
         escape(&Vec::from_iter(cells.iter().map(|cell| cell.plan_class.as_str())).join(", ")),
-        table("Findings", ["Level", "Name", "Cause"], findings),
+        findings_table(&cell.checks.findings),
         table("Patched DLLs", ["File", "SHA-256 before", "SHA-256 after"], patched),
         bars(cell)
     )

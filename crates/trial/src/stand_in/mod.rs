@@ -99,6 +99,7 @@ impl StandInHost {
             .value("authenticator", ACCOUNT_KEY);
         xml.value("ncpus", offer.cpus)
             .value("gpu_device_num", if offer.card.is_some() { 0 } else { -1 });
+        xml.optional("totalGlobalMem", offer.card.map(|card| card.ram_mib << 20));
         Ok(StandInSlot {
             main_program: from_slot
                 .join(offer.version.main_program().file_name().unwrap_or_default()),

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use boincpack_boinc::server::Host;
 use boincpack_cache::Builder;
 use boincpack_checks::python::Scripts;
 use boincpack_checks::{Finding, FindingKind};
 use boincpack_launcher::events::EVENTS_FILE;
 use boincpack_launcher::install::InstallStore;
 use boincpack_recipe::RECIPE_FILE;
-use boincpack_release::Manifest;
+use boincpack_release::{Cell, Manifest, hosts};
 use boincpack_support::files::unless_missing;
 use boincpack_support::text::last_lines;
 use boincpack_target::Os;
@@ -38,12 +39,9 @@ pub fn run_trials(
         // A platform's tiers share one install.
         let host = builder.cache.scratch()?;
         // Of its groups, only the builder's own could run on the builder's card.
-        let card = scheduling::likely_card(cells);
-        for name in cells
-            .iter()
-            .filter(|cell| scheduling::best([*cell], card).is_some())
-            .map(|cell| cell.name())
-        {
+        let likely_host = Host::up_to_date(scheduling::likely_card(cells));
+        let runnable = cells.iter().filter_map(|cell| hosts::best_that_runs([cell], &likely_host));
+        for name in runnable.flat_map(Cell::names_by_tier) {
             let trial = CellTrial {
                 builder,
                 manifest: &manifest,
@@ -99,7 +97,7 @@ impl CellTrial<'_> {
                 findings.push(skipped("Wine is not installed", "install wine and wine64"));
             }
             _ if scheduling::own_card()
-                .is_some_and(|card| scheduling::best([&self.offer.cell], card).is_none()) =>
+                .is_some_and(|card| !self.offer.cell.runs_on().admits(&Host::up_to_date(card))) =>
             {
                 findings.push(skipped(
                     "the builder's card is not one for this cell",
@@ -132,7 +130,7 @@ impl CellTrial<'_> {
     }
 
     fn run_job(&self, host: StandInHost, workunit: TrialWorkunit) -> Result<TrialReport> {
-        self.builder.reporter.step(&format!("Trying {}", self.offer.cell.name()), 0);
+        self.builder.reporter.step(&format!("Trying {}", self.offer.name()), 0);
         host.download(&self.offer)?;
         let workunit =
             TrialWorkunit { arguments: self.manifest.trial.arguments.clone(), ..workunit };
@@ -161,7 +159,12 @@ impl CellTrial<'_> {
             let is_shortened = self.manifest.trial.is_shortened
                 || LauncherRecords::of(&slot).has_reached_time_limit;
             report.findings = judge::outputs(self.manifest, &slot.folder);
-            report.findings.extend(judge::usage(self.manifest, &self.offer.cell, &tasks));
+            report.findings.extend(judge::usage(
+                self.manifest,
+                &self.offer.cell,
+                self.offer.tier.as_ref(),
+                &tasks,
+            ));
             report.suggestion = judge::suggestion(&tasks, is_shortened);
             report.tasks = tasks;
             let [environment, _] = InstallStore::names(&self.offer.version.index);

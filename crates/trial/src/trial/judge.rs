@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use boincpack_checks::{Finding, FindingKind};
-use boincpack_recipe::RECIPE_FILE;
+use boincpack_recipe::{RECIPE_FILE, Tier};
 use boincpack_release::{Cell, Manifest};
 use boincpack_support::units::bytes;
 
@@ -28,10 +28,17 @@ pub fn outputs(manifest: &Manifest, slot: &Path) -> Vec<Finding> {
     manifest.workunit.outputs.iter().filter_map(judge).collect()
 }
 
-pub fn usage(manifest: &Manifest, cell: &Cell, tasks: &[Usage]) -> Vec<Finding> {
+pub fn usage(
+    manifest: &Manifest,
+    cell: &Cell,
+    tier: Option<&Tier>,
+    tasks: &[Usage],
+) -> Vec<Finding> {
     let total: f64 = tasks.iter().map(|task| task.seconds).sum();
     let (cpus, memory) = (cell.needs.cpus, manifest.workunit.limits.memory_bound);
-    let gpu_memory = cell.needs.gpu.as_ref().and_then(|gpu| gpu.ram_mib).map(|size| size << 20);
+    let of_class = cell.needs.gpu.as_ref().and_then(|gpu| gpu.ram_mib.zip(gpu.least_ram_mib()));
+    let sizes = tier.map(|tier| (tier.ram.mib, tier.ram.reported_mib)).or(of_class);
+    let (gpu_memory, least_gpu_memory) = sizes.map(|(own, least)| (own << 20, least << 20)).unzip();
     let mut findings = Vec::new();
     for usage in tasks {
         let task = &usage.task;
@@ -43,18 +50,25 @@ pub fn usage(manifest: &Manifest, cell: &Cell, tasks: &[Usage]) -> Vec<Finding> 
             );
             findings.push(FindingKind::Cpus.error(RECIPE_FILE, cause, fix));
         }
-        for (kind, key, used, declared, assumed) in [
-            (FindingKind::Memory, "memory", usage.peak_memory, memory, BOINCS_MEMORY_BOUND),
-            (FindingKind::GpuMemory, "gpu_ram", usage.peak_gpu_memory.unwrap_or(0), gpu_memory, 0),
+        let (gpu_used, slot_disk) = (usage.peak_gpu_memory.unwrap_or(0), manifest.trial.slot_disk);
+        // `stated` is the least that a host has. Only to pass what the recipe declares is an error.
+        for (kind, key, used, declared, stated) in [
             (
-                FindingKind::SlotDisk,
-                "slot_disk",
-                usage.peak_slot_size,
-                Some(manifest.trial.slot_disk),
-                0,
+                FindingKind::Memory,
+                "memory",
+                usage.peak_memory,
+                memory,
+                memory.unwrap_or(BOINCS_MEMORY_BOUND),
             ),
+            (
+                FindingKind::GpuMemory,
+                "gpu_ram",
+                gpu_used,
+                gpu_memory,
+                least_gpu_memory.unwrap_or(0),
+            ),
+            (FindingKind::SlotDisk, "slot_disk", usage.peak_slot_size, Some(slot_disk), slot_disk),
         ] {
-            let stated = declared.unwrap_or(assumed);
             if used > stated {
                 let cause = format!(
                     "task `{task}` used {}, and hosts with {} get it",
@@ -62,7 +76,10 @@ pub fn usage(manifest: &Manifest, cell: &Cell, tasks: &[Usage]) -> Vec<Finding> 
                     bytes(stated)
                 );
                 let fix = format!("set [resources] {key} = {}", with_margin(used));
-                findings.push(kind.error(RECIPE_FILE, cause, fix).fatal_if(declared.is_some()));
+                findings.push(
+                    kind.error(RECIPE_FILE, cause, fix)
+                        .fatal_if(declared.is_some_and(|most| used > most)),
+                );
             }
         }
         if usage.longest_stall > SHORTEST_STALL.max(total / 2.0) {
@@ -126,7 +143,7 @@ mod tests {
         manifest.cells[0].needs.cpus = 1.0;
         let mut judge = |memory_bound, task: Usage| {
             manifest.workunit.limits.memory_bound = memory_bound;
-            let findings = usage(&manifest, &manifest.cells[0], &[task]);
+            let findings = usage(&manifest, &manifest.cells[0], None, &[task]);
             Vec::from_iter(findings.iter().map(|finding| (finding.kind, finding.is_error())))
         };
         assert_eq!(judge(None, task(10.0, 1.4, 400_000_000)), []);

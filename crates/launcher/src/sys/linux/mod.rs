@@ -76,6 +76,10 @@ pub fn file_facts(path: &Path) -> io::Result<FileFacts> {
     })
 }
 
+pub fn allocated_size(_: &Path, file: &fs::Metadata) -> u64 {
+    file.blocks() * 512
+}
+
 pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, fs::Permissions::from_mode(mode))
 }

@@ -17,8 +17,8 @@ use windows_sys::Win32::Globalization::{CP_ACP, MultiByteToWideChar};
 use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, FILE_ATTRIBUTE_DIRECTORY, FILE_ATTRIBUTE_READONLY,
     FILE_ATTRIBUTE_REPARSE_POINT, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT,
-    GetDiskFreeSpaceExW, GetFileAttributesExW, GetFileExInfoStandard, GetFileInformationByHandle,
-    GetShortPathNameW, WIN32_FILE_ATTRIBUTE_DATA,
+    GetCompressedFileSizeW, GetDiskFreeSpaceExW, GetFileAttributesExW, GetFileExInfoStandard,
+    GetFileInformationByHandle, GetShortPathNameW, INVALID_FILE_SIZE, WIN32_FILE_ATTRIBUTE_DATA,
 };
 use windows_sys::Win32::System::Diagnostics::Debug::{
     SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX, SetErrorMode,
@@ -134,6 +134,15 @@ pub fn write_at(file: &fs::File, mut bytes: &[u8], mut offset: u64) -> io::Resul
         }
     }
     Ok(())
+}
+
+pub fn allocated_size(path: &Path, file: &fs::Metadata) -> u64 {
+    let mut high = 0;
+    // SAFETY: the name ends in NUL, and the pointer is to a live integer.
+    match unsafe { GetCompressedFileSizeW(wide(path).as_ptr(), &mut high) } {
+        INVALID_FILE_SIZE => file.len(),
+        low => u64::from(high) << 32 | u64::from(low),
+    }
 }
 
 /// On a file system without sparse files, holes are simply zeros.

@@ -1,0 +1,117 @@
+//! What an app needs in a project besides its versions, and the lines that provide it.
+
+use anyhow::Result;
+use boincpack_boinc::xml::{Element, escape};
+use boincpack_release::{Channel, Manifest};
+
+use crate::Project;
+
+/// A daemon without which an app's results are never done.
+struct Role {
+    name: &'static str,
+    /// What its program's name holds.
+    sign: &'static str,
+    /// BOINC's own program for the role, by today's name and then by earlier ones.
+    samples: &'static [&'static str],
+}
+
+const ROLES: [Role; 2] = [
+    Role { name: "validator", sign: "valid", samples: &["sample_trivial_validator"] },
+    Role {
+        name: "assimilator",
+        sign: "assim",
+        samples: &["batch_collect_assimilator", "sample_assimilator"],
+    },
+];
+
+pub(crate) fn how_to_register(release: &Manifest) -> String {
+    let (app, beta) = (&release.app, u8::from(release.channel == Channel::Beta));
+    format!(
+        "To register {app}, add this to project.xml and run bin/xadd:\n  \
+         <app><name>{app}</name><user_friendly_name>{app}</user_friendly_name></app>\n\
+         Then, in the project's database:\n  UPDATE app SET beta={beta}, fraction_done_exact=1 WHERE name='{app}';"
+    )
+}
+
+/// The command lines of the daemons that a project's `config.xml` starts.
+pub(crate) struct Daemons(Vec<String>);
+
+impl Daemons {
+    pub fn of(config: Element) -> Self {
+        let enabled = config.children("daemon").filter(|daemon| !daemon.flag("disabled"));
+        Self(enabled.filter_map(|daemon| daemon.text("cmd")).collect())
+    }
+
+    /// The words of the command that has this role for `app`, and the place of the app's name.
+    fn find(&self, role: &Role, app: &str) -> Option<(Vec<&str>, usize)> {
+        self.0.iter().find_map(|command| {
+            let words = Vec::from_iter(command.split_whitespace());
+            let names_app = |pair: &[&str]| ["--app", "-app"].contains(&pair[0]) && pair[1] == app;
+            let flag = words.windows(2).position(names_app)?;
+            let has_role = words[..flag].iter().any(|word| word.to_lowercase().contains(role.sign));
+            has_role.then_some((words, flag + 1))
+        })
+    }
+
+    /// The lines that `config.xml` lacks for the app of `release`, if any. They follow the other
+    /// channel's daemons where it has them. `programs` are those in the project's `bin`.
+    pub fn how_to_complete(&self, release: &Manifest, programs: &[&str]) -> Option<String> {
+        let (app, twin) = (release.app.as_str(), release.channel.other().app(release.name()));
+        let missing = Vec::from_iter(ROLES.iter().filter(|role| self.find(role, app).is_none()));
+        let lines = missing.iter().map(|role| {
+            let installed = role.samples.iter().find(|sample| programs.contains(sample));
+            let sample = (vec![*installed.unwrap_or(&role.samples[0]), "--app", app], 2);
+            let (mut words, place) = self.find(role, &twin).unwrap_or(sample);
+            words[place] = app;
+            if role.name == "validator" && release.workunit.limits.credit.is_some() && !words.contains(&"--credit_from_wu") {
+                words.push("--credit_from_wu");
+            }
+            // Without files of its own, a second daemon of one program does not start.
+            format!(
+                "\n  <daemon><cmd>{}</cmd><output>{app}_{name}.log</output><pid_file>{app}_{name}.pid</pid_file></daemon>",
+                escape(&words.join(" ")),
+                name = role.name
+            )
+        });
+        let names = Vec::from_iter(missing.iter().map(|role| role.name)).join(" and no ");
+        (!missing.is_empty()).then(|| {
+            format!(
+                "config.xml starts no {names} for {app}, so its workunits would never be done. \
+                 Add this under <daemons>, and run bin/start:{}",
+                lines.collect::<String>()
+            )
+        })
+    }
+}
+
+impl Project<'_> {
+    /// What to add to `config.xml`, if the app of `release` lacks a daemon.
+    pub(crate) fn missing_daemons(&self, release: &Manifest) -> Result<Option<String>> {
+        let programs = self.shell.text("[ ! -d bin ] || ls bin", &[])?;
+        Ok(self.daemons.how_to_complete(release, &Vec::from_iter(programs.lines())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_daemon_follows_the_other_channels_and_a_disabled_one_does_not_count() {
+        let json = include_str!("../../../tests/fixtures/format-1/release/release.json");
+        let release = Manifest::parse("release.json", json).unwrap();
+        let (app, twin) = (&release.app, release.channel.other().app(release.name()));
+        let lacking = |daemons: &str| {
+            Daemons::of(Element(daemons.as_bytes()))
+                .how_to_complete(&release, &["sample_assimilator"])
+        };
+        let theirs = format!(
+            "<daemon><cmd>my_validator -d 2 -app {twin}</cmd></daemon>
+             <daemon><cmd>sample_assimilator --app {app}</cmd><disabled>1</disabled></daemon>"
+        );
+        let lines = lacking(&theirs).unwrap();
+        assert!(lines.contains(&format!("<cmd>my_validator -d 2 -app {app}</cmd>")), "{lines}");
+        assert!(lines.contains(&format!("<cmd>sample_assimilator --app {app}</cmd>")), "{lines}");
+        assert_eq!(lacking(&lines), None);
+    }
+}

@@ -1,0 +1,31 @@
+//! Which cell each kind of host gets, by the rules of BOINC's scheduler.
+
+mod findings;
+mod kinds;
+mod traits;
+
+use boincpack_boinc::server::Host;
+
+pub use findings::findings;
+pub use kinds::{HostKind, kinds, notes};
+
+use crate::Cell;
+
+/// The cell that `host` should get, of `cells` for its system.
+pub fn best<'a>(cells: impl IntoIterator<Item = &'a Cell>, host: &Host) -> Option<&'a Cell> {
+    highest_ranked(cells.into_iter().filter(|cell| cell.needs.admits(host)))
+}
+
+/// Like [`best`], but among all whose files can run on `host`, whether or not it gets them.
+pub fn best_that_runs<'a>(
+    cells: impl IntoIterator<Item = &'a Cell>,
+    host: &Host,
+) -> Option<&'a Cell> {
+    let originals = cells.into_iter().filter(|cell| cell.twin.is_none());
+    highest_ranked(originals.filter(|cell| cell.runs_on().admits(host)))
+}
+
+fn highest_ranked<'a>(cells: impl Iterator<Item = &'a Cell>) -> Option<&'a Cell> {
+    let order = |cell: &Cell| (cell.needs.rank, cell.needs.gpu.is_some());
+    cells.reduce(|best, cell| if order(cell) >= order(best) { cell } else { best })
+}

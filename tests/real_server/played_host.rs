@@ -1,0 +1,111 @@
+//! A host that only asks the scheduler for work, in a client's words.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use boincpack_boinc::server::Host;
+use boincpack_boinc::xml::{Element, Writer};
+use boincpack_target::Os;
+use boincpack_trial::client::ACCOUNT_KEY;
+
+use super::project::RealProject;
+
+/// A project's default lets a host ask for work every six seconds.
+const PAUSE: Duration = Duration::from_secs(7);
+
+pub struct PlayedHost {
+    pub os: Os,
+    pub host: Host,
+    /// The class of each task that it has got.
+    pub classes: Vec<String>,
+    /// Every file that it was told to download.
+    pub files: BTreeSet<String>,
+    id: u64,
+    requests: u32,
+    last_request: Option<Instant>,
+}
+
+impl PlayedHost {
+    pub fn new(os: Os, host: Host) -> Self {
+        let (classes, files) = Default::default();
+        Self { os, host, classes, files, id: 0, requests: 0, last_request: None }
+    }
+
+    /// Asks for one task. `number` tells it from other hosts of the same account.
+    pub fn ask(&mut self, project: &RealProject, number: usize) {
+        std::thread::sleep(
+            self.last_request.map_or(Duration::ZERO, |last| PAUSE.saturating_sub(last.elapsed())),
+        );
+        let reply = project.ask_scheduler(&self.request(number));
+        (self.requests, self.last_request) = (self.requests + 1, Some(Instant::now()));
+        let reply = Element(&reply);
+        self.id = reply.number("hostid").unwrap_or(self.id);
+        assert_ne!(self.id, 0, "{}", String::from_utf8_lossy(reply.0));
+        self.classes.extend(reply.children("result").map(|task| task.text("plan_class").unwrap()));
+        for version in reply.children("app_version") {
+            self.files
+                .extend(version.children("file_ref").filter_map(|file| file.text("file_name")));
+        }
+    }
+
+    fn request(&self, number: usize) -> String {
+        let libc = self.host.libc_version;
+        let (platform, os_name, os_version) = match self.os {
+            Os::Windows if self.host.is_old_windows => (
+                "windows_x86_64",
+                "Microsoft Windows 8.1",
+                "Core x64 Edition, (06.03.9600.00)".to_owned(),
+            ),
+            Os::Windows => (
+                "windows_x86_64",
+                "Microsoft Windows 10",
+                "Core x64 Edition, (10.00.19045.00)".to_owned(),
+            ),
+            Os::Linux if libc == 0 => ("x86_64-pc-linux-gnu", "Linux", "4.9.0-8-amd64".to_owned()),
+            Os::Linux => (
+                "x86_64-pc-linux-gnu",
+                "Linux Debian",
+                format!("Debian [6.1.0-9-amd64|libc {}.{}]", libc / 100, libc % 100),
+            ),
+        };
+        Writer::document("scheduler_request", |xml| {
+            xml.value("authenticator", ACCOUNT_KEY)
+                .value("hostid", self.id)
+                .value("rpc_seqno", self.requests);
+            xml.value("core_client_major_version", 8)
+                .value("core_client_minor_version", 0)
+                .value("core_client_release", 4);
+            xml.value("platform_name", platform).value("client_cap_plan_class", 1);
+            xml.value("work_req_seconds", 1)
+                .value("cpu_req_secs", 1)
+                .value("resource_share_fraction", 1);
+            xml.element("time_stats", |xml| {
+                xml.value("on_frac", 1).value("active_frac", 1).value("gpu_active_frac", 1);
+            });
+            xml.element("host_info", |xml| {
+                xml.value("host_cpid", format!("{number:032x}"))
+                    .value("domain_name", format!("host{number}"));
+                xml.value("os_name", os_name).value("os_version", &os_version);
+                xml.value("p_ncpus", 8).value("p_fpops", 4.5e9).value("p_iops", 9e9);
+                xml.value("m_nbytes", 32e9)
+                    .value("m_swap", 8e9)
+                    .value("d_total", 1e12)
+                    .value("d_free", 5e11);
+            });
+            if let Some(card) = self.host.card {
+                xml.element("coprocs", |xml| {
+                    xml.element("coproc_cuda", |xml| {
+                        xml.value("count", 1).value("name", "Played card").value("have_cuda", 1);
+                        xml.value("req_secs", 1).value("peak_flops", 8e12);
+                        xml.value("cudaVersion", card.cuda_version)
+                            .value("drvVersion", card.driver_version);
+                        xml.value("totalGlobalMem", card.ram_mib << 20)
+                            .value("available_ram", card.ram_mib << 20);
+                        xml.value("major", card.capability.major)
+                            .value("minor", card.capability.minor);
+                    });
+                });
+            }
+        })
+    }
+}
