@@ -36,6 +36,7 @@ jobs:
           RECIPE: ${{ matrix.recipe }}
           BOINCPACK_KEY: ${{ secrets.BOINCPACK_KEY }}
           BOINCPACK_PROJECT: ${{ vars.BOINCPACK_PROJECT }}
+          ALLOW: ${{ vars.BOINCPACK_ALLOW }}
           BOINCPACK_EXEC: ${{ vars.BOINCPACK_EXEC }}
           SSH_KEY: ${{ secrets.SSH_KEY }}
           SSH_KNOWN_HOSTS: ${{ vars.SSH_KNOWN_HOSTS }}

@@ -280,3 +280,34 @@ fn status_reads_only_an_apps_newest_results() {
     assert!(sql(&sandbox, rows_read).parse::<u64>().unwrap() < 10);
     assert_eq!(counts("Demo"), [100_000, 0]);
 }
+
+#[test]
+fn no_version_stays_in_service_in_a_class_that_was_narrowed_for_another() {
+    let sandbox = recipe_and_project();
+    let _database = start_database(&sandbox);
+    sandbox.add_tables("[plan_classes]\ncuda113 = \"cuda1131\"");
+    build(&sandbox, "one", "");
+    sandbox.ok("publish dist --project p");
+    sandbox.edit(
+        "r/recipe.toml",
+        "platforms = [",
+        "platforms = [\"linux-cuda12\", \"windows-cuda12\", ",
+    );
+    build(&sandbox, "two", "--version 4.05 --platform linux-cuda113 --platform linux-cuda12");
+    sandbox.fails(
+        "publish dist --project p --allow stale-classes",
+        &["4.04 windows_x86_64__cuda1131_beta would lose the hosts", "--allow lost-class"],
+    );
+
+    build(&sandbox, "two", "--version 4.05");
+    sandbox.ok("publish dist --project p");
+    let definition = |folder: &str| {
+        let xml = sandbox.read(&format!("{folder}/plan_class_spec.xml"));
+        let mut classes =
+            xml.split("<plan_class>").filter_map(|rest| rest.split_once("</plan_class>"));
+        classes.find(|(class, _)| class.contains(">cuda1131_beta<")).unwrap().0.to_owned()
+    };
+    assert_has(&definition("p"), &["<max_cuda_version>12079<"]);
+    sandbox.ok("retire --project p --app Demobeta --version 4.05 --allow last-version");
+    assert_eq!(definition("p"), definition("p/boincpack/releases/Demobeta/4.04"));
+}

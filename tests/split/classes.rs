@@ -85,6 +85,18 @@ fn groups_widen_to_fit_boincs_limit_or_as_the_recipe_says() {
 }
 
 #[test]
+fn twins_widen_groups_only_where_both_channels_would_not_fit_a_project() {
+    let versions_and_twins = |fourth: &str| {
+        let platforms = ["linux-cuda113", "linux-cuda12", "windows-cuda113", fourth];
+        let plan = split_recipe(&format!("{platforms:?}")).json("release r --dry-run");
+        ["versions", "twins"].map(|key| plan[key].as_u64().unwrap())
+    };
+    assert_eq!(versions_and_twins("linux-cuda102"), [36, 8]);
+    // Its 40 versions would need 10 twins.
+    assert_eq!(versions_and_twins("windows-cuda12"), [36, 9]);
+}
+
+#[test]
 fn an_unknown_container_stays_whole_and_a_split_dll_is_still_patched() {
     let sandbox = split_recipe(r#"["windows-cuda113"]"#);
     let mut unknown = fat_binary(&["sm_60", "sm_75"], 16);

@@ -146,6 +146,13 @@ impl PlanClass {
         tests.into_iter().filter(|(_, passes)| !passes).map(|(shortfall, _)| shortfall).min()
     }
 
+    /// Whether it has an upper bound on the driver or the C library.
+    pub fn leaves_hosts_to_others(&self) -> bool {
+        let on_driver =
+            self.gpu.as_ref().and_then(|gpu| gpu.max_cuda_version.or(gpu.max_driver_version));
+        on_driver.or(self.max_libc_version).is_some()
+    }
+
     /// Whether its bounds contradict each other, so that no host gets it.
     pub fn admits_no_host(&self) -> bool {
         let is_below = |most: Option<u32>, least| most.is_some_and(|most| most < least);

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, bail, ensure};
-use boincpack_boinc::server::{GpuNeeds, PlanClass};
+use boincpack_boinc::server::{GpuNeeds, MOST_LOADED_VERSIONS, PlanClass};
 use boincpack_boinc::{check_plan_class, without_misread_words};
 use boincpack_recipe::{ClassNames, Lock, MajorMinor, Platform, Recipe, cuda};
 use boincpack_release::Channel;
@@ -83,7 +83,10 @@ impl Classes {
         };
         let mut finest_first = (1..=groups::FINEST).rev().map(with_starts);
         let mut classes = finest_first
-            .find(|classes| classes.fit_their_share(recipe, platforms))
+            .find(|classes| {
+                let in_both_channels = 2 * (classes.count() + classes.twins(platforms));
+                classes.fit_their_share(recipe) && in_both_channels < MOST_LOADED_VERSIONS
+            })
             .unwrap_or(with_starts(1));
         classes.is_widened = classes.count() < with_starts(groups::FINEST).count();
         for class in classes.by_platform.values().flatten().map(Variant::class) {
@@ -92,17 +95,20 @@ impl Classes {
         Ok(classes)
     }
 
-    fn fit_their_share(&self, recipe: &Recipe, platforms: &[&Platform]) -> bool {
+    fn fit_their_share(&self, recipe: &Recipe) -> bool {
+        // Format 1 has a version for each tier. To count those still keeps a recipe's groups,
+        // and so the names of its classes.
+        let tiers = recipe.resources.gpu_tiers.len().max(1);
+        let versions = |variant: &Variant| if variant.whole.gpu.is_some() { tiers } else { 1 };
+        self.by_platform.values().flatten().map(versions).sum::<usize>() <= MOST_SPLIT_VERSIONS
+    }
+
+    /// How many more versions it takes to divide the hosts among `platforms`.
+    pub fn twins(&self, platforms: &[&Platform]) -> usize {
         let claims = platforms.iter().flat_map(|platform| {
             self.by_platform[&platform.name].iter().map(|own| Claim::of(platform, own.class()))
         });
-        let with_twins = division::shares(&Vec::from_iter(claims)).concat().len();
-        // Format 1 has a version for each tier. Counting those still keeps a recipe's groups, and so its classes' names.
-        let tiers = |variant: &Variant| {
-            variant.whole.gpu.as_ref().map_or(1, |_| recipe.resources.gpu_tiers.len().max(1))
-        };
-        let with_tiers: usize = self.by_platform.values().flatten().map(tiers).sum();
-        with_twins.max(with_tiers) <= MOST_SPLIT_VERSIONS
+        division::shares(&Vec::from_iter(claims)).iter().map(|classes| classes.len() - 1).sum()
     }
 
     pub fn count(&self) -> usize {

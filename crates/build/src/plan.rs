@@ -39,6 +39,8 @@ pub struct Plan<'a> {
     pub waivers: Waivers,
     /// The most cells that the recipe has, built now or not, without twins.
     pub versions: usize,
+    /// How many twins the cells that are built now will need, as far as that is known before.
+    pub twins: usize,
     /// Whether GPU groups are wider than usual, to fit BOINC's limit on versions.
     pub is_widened: bool,
 }
@@ -83,6 +85,7 @@ impl<'a> Plan<'a> {
             cells,
             waivers,
             versions,
+            twins: own.twins(&selection.wanted),
             is_widened,
         };
         Ok(plan.with_version(version))

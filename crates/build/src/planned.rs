@@ -24,7 +24,7 @@ pub struct PlannedCell<'a> {
     variants: [Variant; 2],
     /// The platform's name.
     pub platform: String,
-    /// Always `None`, as one cell serves every tier of GPU memory.
+    /// A field of `--dry-run`'s JSON. It is always null, as one cell serves every tier.
     pub tier: Option<String>,
     /// Its group of cards, if GPU code is split.
     pub group: Option<String>,
@@ -63,7 +63,7 @@ impl<'a> PlannedCell<'a> {
 
     /// Its name, such as `linux-cuda113/sm75`.
     pub fn name(&self) -> String {
-        cell_name(&self.platform, &self.tier, &self.group)
+        cell_name(&self.platform, &None, &self.group)
     }
 
     /// The hosts that can run it.

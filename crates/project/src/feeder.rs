@@ -80,9 +80,11 @@ impl Project<'_> {
     pub(crate) fn have_database_reread(&self, lock: &ProjectLock, allowed: &[Risk]) -> Result<()> {
         let risks = [self.too_many_apps(0)?, too_many_versions(&self.versions_in_database()?)];
         match risks.into_iter().flatten().find(|(risk, _)| !allowed.contains(risk)) {
-            Some((_, cause)) => {
-                self.reporter
-                    .note(&format!("warning: the feeder was not told of this, as {cause}"));
+            Some((risk, cause)) => {
+                self.reporter.note(&format!(
+                    "warning: the feeder was not told of this, as {cause} (or give --allow {})",
+                    risk.name()
+                ));
                 Ok(())
             }
             None => self.shell.change(lock, "touch reread_db", &[], |_| Ok(())).map(drop),

@@ -15,7 +15,7 @@ use crate::{AppVersion, Project, class_file};
 /// Something that is refused unless `--allow` names it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Risk {
-    /// Another app would lose its plan class.
+    /// Another app would lose its plan class, or an older version some of its hosts.
     LostClass,
     /// The feeder would load more versions than it can.
     TooManyVersions,
@@ -78,7 +78,7 @@ pub(crate) struct Forecast<'a> {
 
 impl Forecast<'_> {
     pub fn risks(&self) -> impl Iterator<Item = (Risk, String)> {
-        [self.lost_classes(), self.stale()].into_iter().flatten()
+        [self.lost_classes(), self.lost_hosts(), self.stale()].into_iter().flatten()
     }
 
     pub fn lost_classes(&self) -> Option<(Risk, String)> {
@@ -110,11 +110,35 @@ impl Forecast<'_> {
             .then(|| (Risk::LostClass, format!("{lost} would lose their plan class, as {cause}")))
     }
 
+    /// An older version stays in a class that two systems share, which this release divides.
+    fn lost_hosts(&self) -> Option<(Risk, String)> {
+        let is_narrowed = |name: &str| {
+            let definition = |xml| class_file::definition(xml, name);
+            self.classes.before.as_deref().and_then(definition) != definition(&self.classes.after)
+                && self
+                    .release
+                    .cells
+                    .iter()
+                    .any(|cell| cell.plan_class == name && cell.needs.leaves_hosts_to_others())
+        };
+        let narrowed = listed(self.still_sent().filter(|offered| is_narrowed(&offered.plan_class)));
+        (!narrowed.is_empty()).then(|| {
+            let fix = "build the platforms of both systems, or give each its own name under [plan_classes]";
+            (Risk::LostClass, format!("{narrowed} would lose the hosts that this release takes out of their class; {fix}"))
+        })
+    }
+
+    /// The app's older versions that the scheduler would go on sending.
+    fn still_sent(&self) -> impl Iterator<Item = &AppVersion> {
+        self.versions.iter().filter(|offered| {
+            offered.app == self.release.app
+                && offered.version < self.release.version
+                && offered.is_sent(self.versions)
+        })
+    }
+
     fn stale(&self) -> Option<(Risk, String)> {
-        let older = self.versions.iter().filter(|offered| {
-            offered.app == self.release.app && offered.version < self.release.version
-        });
-        let stale = listed(older.filter(|offered| offered.is_sent(self.versions)));
+        let stale = listed(self.still_sent());
         let fix = "add --retire, with --allow last-version if a cell is meant to end";
         (!stale.is_empty()).then(|| {
             (

@@ -58,14 +58,12 @@ impl Project<'_> {
                 );
                 self.put(lock, [&target, &sha256.to_string(), mode], fs_err::File::open(path)?)
             }
-            PublishStep::Template { path, bytes } => {
-                self.put(lock, [path, &Digest::of(bytes).to_string(), "664"], &bytes[..])
-            }
+            PublishStep::Template { path, bytes } => self.put_text(lock, path, bytes),
             PublishStep::PlanClasses { bytes, .. } => {
                 let keep = r#"[ ! -e "$1" ] || [ -e "$2" ] || cp "$1" "$2""#;
                 let copy = format!("{}/{PLAN_CLASS_FILE}.before", record_folder(app, *version));
                 self.shell.change(lock, keep, &[PLAN_CLASS_FILE, &copy], |_| Ok(()))?;
-                self.put(lock, [PLAN_CLASS_FILE, &Digest::of(bytes).to_string(), "664"], &bytes[..])
+                self.put_text(lock, PLAN_CLASS_FILE, bytes)
             }
             PublishStep::Record => {
                 let files = release
@@ -90,6 +88,10 @@ impl Project<'_> {
             }
             PublishStep::Retire { versions } => self.deprecate(lock, versions),
         }
+    }
+
+    pub(crate) fn put_text(&self, lock: &ProjectLock, path: &str, bytes: &[u8]) -> Result<()> {
+        self.put(lock, [path, &Digest::of(bytes).to_string(), "664"], bytes)
     }
 
     fn put(

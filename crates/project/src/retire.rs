@@ -2,11 +2,13 @@
 
 use std::collections::btree_map::{BTreeMap, Entry};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use boincpack_boinc::Version;
+use boincpack_boinc::server::PLAN_CLASS_FILE;
 use boincpack_release::{Cell, Manifest};
 use serde::Serialize;
 
+use crate::class_file::ClassFile;
 use crate::database::Parameter::Number;
 use crate::shell::ProjectLock;
 use crate::{AppVersion, Project, Risk};
@@ -41,6 +43,7 @@ impl Project<'_> {
         let retirement = self.plan_retirement(&versions, version, None, allowed)?;
         if let Some(lock) = lock {
             self.deprecate(&lock, &retirement.retired)?;
+            self.restore_classes(&lock, &retirement.retired)?;
             self.have_database_reread(&lock, allowed)?;
         }
         Ok(retirement)
@@ -96,6 +99,38 @@ impl Project<'_> {
             }
         }
         Ok(retirement)
+    }
+
+    /// Where an older version comes back into service, its class must again admit its own hosts.
+    fn restore_classes(&self, lock: &ProjectLock, retired: &[AppVersion]) -> Result<()> {
+        let versions = self.versions_in_database()?;
+        let mut classes = BTreeMap::new();
+        for gone in retired {
+            // Two systems may share the class, and the newer of their versions has defined it.
+            let sent = versions.iter().filter(|other| {
+                (&other.app, &other.plan_class) == (&gone.app, &gone.plan_class)
+                    && other.is_sent(&versions)
+            });
+            let heir = sent.map(|other| other.version).max().filter(|heir| *heir < gone.version);
+            if let Some(release) = heir.map_or(Ok(None), |heir| self.record(&gone.app, heir))? {
+                let own = release.classes().into_iter().find(|class| class.name == gone.plan_class);
+                classes.extend(own.map(|class| (class.name.clone(), class)));
+            }
+        }
+        if classes.is_empty() {
+            return Ok(());
+        }
+        let file = ClassFile::new(
+            self.shell.read(PLAN_CLASS_FILE)?,
+            &[],
+            &Vec::from_iter(classes.into_values()),
+        )
+        .with_context(|| {
+            format!(
+                "cannot restore the older classes in {PLAN_CLASS_FILE}; mend it, and use `rollback`"
+            )
+        })?;
+        if file.is_finished() { Ok(()) } else { self.put_text(lock, PLAN_CLASS_FILE, &file.after) }
     }
 
     /// One statement, so that either all go or none.

@@ -182,6 +182,14 @@ impl Resources {
             |(name, size): (&Name, &Bytes)| Tier { name: name.0.clone(), ram: GpuRam::of(size.0) };
         let mut tiers = Vec::from_iter(self.gpu_tiers.iter().map(tier));
         tiers.sort_by_key(|tier| tier.ram.mib);
+        // A tier takes no card that is only as large as the tier below.
+        let mut size_below = 0;
+        for Tier { ram, .. } in &mut tiers {
+            if ram.reported_mib <= size_below {
+                ram.reported_mib = ram.mib;
+            }
+            size_below = ram.mib;
+        }
         tiers
     }
 
@@ -208,6 +216,15 @@ impl Resources {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn close_tiers_keep_their_order() {
+        let text =
+            "gpu_tiers = { a = '4 GB', b = '4 GiB', c = '7.5 GiB', d = '8 GiB', e = '12 GiB' }";
+        let resources: Resources = crate::toml_file::parse("r".as_ref(), text).unwrap();
+        let least = resources.tiers().into_iter().map(|tier| tier.ram.reported_mib);
+        assert_eq!(Vec::from_iter(least), [3686, 4096, 7680, 8192, 11_520]);
+    }
 
     #[test]
     fn whole_gigabytes_admit_the_cards_sold_so_and_no_smaller_ones() {

@@ -14,8 +14,14 @@ pub fn of_plan(plan: &Plan, out: &Path) -> String {
     let rows = plan.cells.iter().map(|cell| {
         [cell.name(), out.join(&cell.folder).display().to_string(), cell.packages.len().to_string()]
     });
+    let twins = match plan.twins {
+        0 => String::new(),
+        count => {
+            format!("To divide the hosts, {count} more versions would repeat these cells' files.\n")
+        }
+    };
     format!(
-        "Would build {} {} ({})\n{}",
+        "Would build {} {} ({})\n{}{twins}",
         plan.app,
         plan.version,
         plan.channel,

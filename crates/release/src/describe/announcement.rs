@@ -17,7 +17,8 @@ pub fn of(release: &Manifest) -> String {
         }
         Channel::Stable => "",
     };
-    let cells: String = release.original_cells().map(|cell| describe(release, cell)).collect();
+    let sent = release.original_cells().filter(|cell| !cell.needs.admits_no_host());
+    let cells: String = sent.map(|cell| describe(release, cell)).collect();
     let has_cells_with = |gpu| release.cells.iter().any(|cell| cell.needs.gpu.is_some() == gpu);
     let mut notes = String::new();
     if has_cells_with(true) {

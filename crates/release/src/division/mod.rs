@@ -9,6 +9,8 @@ mod names;
 #[cfg(test)]
 mod properties;
 
+use std::cmp::Ordering;
+
 use boincpack_boinc::server::PlanClass;
 use boincpack_recipe::Platform;
 
@@ -57,11 +59,8 @@ pub fn shares(claims: &[Claim]) -> Vec<Vec<PlanClass>> {
         bounds::with_drivers_of(&claim.class, below)
     };
     let share = |claim: &Claim| {
-        let mut above = Vec::from_iter(claims.iter().filter(|other| claim.yields_to(other)));
-        // The nearest rival usually takes all that the others would, so the fewest classes result.
-        above.sort_by_key(|rival| above_count(rival, claims));
         let mut kept = vec![widened(claim)];
-        for groups in above.chunk_by(|a, b| a.platform == b.platform).rev() {
+        for groups in nearest_first(claim, claims).chunk_by(|a, b| a.platform == b.platform) {
             let rival = bounds::joined(groups.iter().map(|group| widened(group)));
             kept = kept.into_iter().flat_map(|class| bounds::without(class, &rival)).collect();
         }
@@ -73,9 +72,12 @@ pub fn shares(claims: &[Claim]) -> Vec<Vec<PlanClass>> {
     claims.iter().map(share).collect()
 }
 
-/// How many claims come before `claim`.
-fn above_count(claim: &Claim, claims: &[Claim]) -> usize {
-    claims.iter().filter(|other| claim.yields_to(other)).count()
+/// The claims that `claim` yields to. The nearest usually takes all that the others would, so
+/// this order leaves the fewest classes.
+fn nearest_first<'a, 'b>(claim: &Claim, claims: &'a [Claim<'b>]) -> Vec<&'a Claim<'b>> {
+    let mut above = Vec::from_iter(claims.iter().filter(|other| claim.yields_to(other)));
+    above.sort_by(|a, b| a.precedence().partial_cmp(&b.precedence()).unwrap_or(Ordering::Equal));
+    above
 }
 
 /// `cells` with the hosts divided among them, however they were divided before. Each keeps the
