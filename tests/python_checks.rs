@@ -34,6 +34,7 @@ fn a_version_without_yaml_is_refused_in_every_cell() {
     sandbox.write("r/app/main.py", main);
     // These cells take a GPU, so a sound app has code for one.
     sandbox.write("r/app/kernels.ptx", ".version 7.0");
+    sandbox.add_tables("[workunit]\nfpops_estimate = 1e13");
     let report = sandbox.ok("check r");
     assert!(!report.contains("warning ["), "{report}");
 }

@@ -14,7 +14,7 @@ fn with_no_client_the_launcher_runs_alone_and_waits_for_room(os: Os) {
     slot.has_client = false;
     slot.init_overrides = "<disk_max_used_gb>0.2</disk_max_used_gb>".into();
     let filler = machine.host.data_dir.join("filler");
-    fs::File::create(&filler).unwrap().set_len(200 << 20).unwrap();
+    fs::write(&filler, vec![1; 200 << 20]).unwrap();
     let mut task = slot.start().unwrap();
     while_running(&slot, &mut task, "it waits", |_| slot.stderr().contains("waiting for room"));
     fs::remove_file(filler).unwrap();
