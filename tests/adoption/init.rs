@@ -229,3 +229,11 @@ fn a_comment_may_be_in_latin_1_and_a_value_may_not() {
 fn in_latin_1(text: &str) -> Vec<u8> {
     text.bytes().map(|byte| if byte == b'?' { 0xe9 } else { byte }).collect()
 }
+
+#[test]
+fn a_project_file_that_is_not_read_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app/pixi.toml", "[dependencies]\nzstandard = \"*\"\n");
+    let (_, output, errors) = sandbox.run("init app");
+    assert_has(&(output + &errors), &["app/pixi.toml is not read"]);
+}

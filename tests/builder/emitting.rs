@@ -124,3 +124,16 @@ fn the_launchers_are_small_static_and_hold_no_build_path() {
             .contains("INTERP")
     );
 }
+
+#[test]
+fn the_first_of_msys2s_folders_is_searched_for_programs() {
+    let sandbox = ready_folder(r#"["windows-cpu"]"#);
+    std::fs::remove_file(sandbox.path("r/env/tool.exe")).unwrap();
+    for kind in ["mingw64", "ucrt64"] {
+        sandbox.write(&format!("r/env/Library/{kind}/bin/tool.exe"), "MZ");
+    }
+    sandbox.ok("release r --quick");
+    let job = VersionDir::open(&sandbox.path(&sandbox.cell("dist", 0))).unwrap().index.job;
+    assert_eq!(job.tasks[0].run, ["$ENV/Library/ucrt64/bin/tool.exe"]);
+    assert_eq!(job.path[1..3], ["$ENV/Library/ucrt64/bin", "$ENV/Library/mingw-w64/bin"]);
+}

@@ -68,8 +68,13 @@ fn downloads_retry_and_a_warm_cache_needs_no_server() {
 fn a_file_that_differs_from_the_lock_is_refused() {
     let sandbox = with_packages(LINUX, "\"data\"", vec![data("1")]);
     sandbox.ok("lock r");
-    sandbox.ok("clean");
     flip_a_byte(&sandbox.path("r/channel/noarch/data-1-0.conda"));
+    sandbox.fails(
+        "release r --quick",
+        &["noarch/data-1-0.conda", "not the file that the index lists"],
+    );
+    let server = serve(&sandbox.path("r"), |_| None);
+    sandbox.edit("r/recipe.toml", "./channel", &format!("{}channel", server.url()));
     sandbox.fails("release r --quick", &["noarch/data-1-0.conda", "SHA-256", "the lock says"]);
 }
 
@@ -89,4 +94,13 @@ fn a_damaged_cache_never_reaches_a_release() {
     }
     sandbox.ok("release r --quick --out after");
     assert_eq!(snapshot(&sandbox.path("before")), snapshot(&sandbox.path("after")));
+}
+
+#[test]
+fn a_lock_of_conda_packages_alone_fetches_none_but_python() {
+    let sandbox = with_packages(LINUX, "\"data\"", vec![data("1")]);
+    fs::remove_file(sandbox.path("r/channel/noarch/data-1-0.conda")).unwrap();
+    sandbox.ok("lock r");
+    assert_has(&sandbox.read("r/recipe.lock"), &["data-1-0.conda"]);
+    sandbox.fails("release r --quick", &["data-1-0.conda"]);
 }

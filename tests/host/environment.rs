@@ -95,3 +95,17 @@ fn no_start_under_wine_is_left_to_chance() {
         output_of(wine.arg("hostname").env("MALLOC_TOP_PAD_", "40000000"));
     }
 }
+
+#[test]
+fn the_temporary_folder_leaves_room_for_a_deep_socket() {
+    let sandbox = Sandbox::new();
+    sandbox.recipe(r#"["linux-cuda113"]"#, "from = \"env\"", "show");
+    sandbox
+        .write("r/env/bin/show", "#!/bin/sh\necho >\"$TMPDIR/mark\" && test ${#TMPDIR} -le 39\n");
+    sandbox.ok("release r --quick");
+    let (release, data_dir) = (sandbox.path("dist"), sandbox.path("d"));
+    let machine = Machine::at(sandbox, data_dir, &release, Os::Linux);
+    let slot = machine.slot(0);
+    succeeds(&slot);
+    assert!(slot.read("boincpack-work/tmp/mark").is_some());
+}

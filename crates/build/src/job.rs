@@ -9,11 +9,16 @@ use boincpack_target::Os;
 use boincpack_tree::{HostPath, Item, Root};
 
 /// The folders that conda's own activation puts in `PATH`, in its order.
-fn program_folders(os: Os) -> &'static [&'static str] {
+fn program_folders(environment: &Environment, os: Os) -> Vec<&'static str> {
+    /// Of MSYS2's kinds of build, only the first that the environment has counts.
+    const MSYS2: [&str; 3] = ["Library/ucrt64/bin", "Library/clang64/bin", "Library/mingw64/bin"];
     match os {
-        Os::Linux => &["bin"],
+        Os::Linux => vec!["bin"],
         Os::Windows => {
-            &["", "Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin"]
+            let msys2 = MSYS2.into_iter().find(|folder| environment.tree.has(folder));
+            let rest =
+                ["Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin"];
+            [""].into_iter().chain(msys2).chain(rest).collect()
         }
     }
 }
@@ -61,7 +66,9 @@ pub fn for_index(recipe: &Recipe, environment: &Environment, os: Os) -> Result<J
             expected_seconds: task.expected_duration.map(|duration| duration.0),
         })
     };
-    let folders = program_folders(os).iter().map(|folder| Root::Env.join(folder).to_string());
+    let folders = program_folders(environment, os)
+        .into_iter()
+        .map(|folder| Root::Env.join(folder).to_string());
     Ok(Job {
         tasks: recipe.tasks.iter().map(task).collect::<Result<_>>()?,
         path: folders.collect(),
@@ -88,11 +95,11 @@ fn normalised(word: &str) -> String {
 
 /// Finds the program now, so that no host ever searches its own `PATH` for it.
 fn program(written: &str, environment: &Environment, os: Os) -> Option<HostPath> {
-    let path = HostPath::parse(written);
+    let (path, searched) = (HostPath::parse(written), program_folders(environment, os));
     let (root, folders, name): (_, &[&str], _) = match &path {
         Some(HostPath { root, inside }) => (*root, &[""], inside.as_str()),
         None if written.contains('/') => (Root::Env, &[""], written),
-        None => (Root::Env, program_folders(os), written),
+        None => (Root::Env, &searched, written),
     };
     let tree = match root {
         Root::Env => &environment.tree,

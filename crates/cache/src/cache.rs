@@ -78,6 +78,11 @@ impl Scratch<'_> {
     pub fn path(&self) -> &Path {
         self.folder.path()
     }
+
+    /// Leaves the folder until the cache is next trimmed, and gives its path.
+    pub fn keep(self) -> PathBuf {
+        self.folder.keep()
+    }
 }
 
 impl Cache {

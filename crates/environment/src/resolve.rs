@@ -189,7 +189,13 @@ fn solve_packages(
         };
         conda = cuda_limit::solve_conda(*builder, problem, platform.cuda())?;
     }
-    let base = sources.base(&conda)?;
+    // Only wheels and an adopted environment need to see files. For a lock of conda packages
+    // alone, the one that holds Python is enough.
+    let is_python = |pin: &&CondaPin| pin.name_and_version().0 == "python";
+    let base = match env.pypi.is_empty() {
+        true => sources.base(&Vec::from_iter(conda.iter().filter(is_python).cloned()))?,
+        false => sources.base(&conda)?,
+    };
     let mut pypi = Vec::new();
     if !env.pypi.is_empty() {
         let wheels = sources.wheels(base.python.as_ref(), &conda)?;

@@ -23,6 +23,9 @@ use draft::Draft;
 const USUAL_PYTHON: &str = "3.10";
 const USUAL_SOURCES: [&str; 4] =
     ["environment.yml", "environment.yaml", "requirements.txt", "job.xml"];
+/// Other files in which a project may list its packages.
+const UNREAD_SOURCES: [&str; 6] =
+    ["pyproject.toml", "uv.lock", "pylock.toml", "pixi.toml", "pixi.lock", "conda-lock.yml"];
 
 /// What a first recipe is made from.
 pub struct InitRequest<'a> {
@@ -172,10 +175,10 @@ fn read_sources(request: &InitRequest) -> Result<Draft> {
     if draft.indexes.is_empty() {
         draft.notes.append(&mut draft.local_builds);
     }
-    let project = request.folder.join("pyproject.toml");
-    if sources.is_empty() && project.is_file() {
-        let advice = "list its dependencies under [env] pypi";
-        draft.notes.push(format!("{} is not read; {advice}", project.display()));
+    let unread = UNREAD_SOURCES.iter().map(|name| request.folder.join(name));
+    for path in unread.filter(|path| sources.is_empty() && path.is_file()) {
+        let advice = "list its dependencies under [env] conda and pypi";
+        draft.notes.push(format!("{} is not read; {advice}", path.display()));
     }
     Ok(draft)
 }

@@ -6,6 +6,7 @@ use boincpack_target::ComputeCapability;
 use serde::Serialize;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 /// The report of each cell that was considered, by its name.
 pub type TrialReports = BTreeMap<String, TrialReport>;
@@ -23,6 +24,9 @@ pub struct TrialReport {
     pub suggestion: String,
     /// The environment's largest files that the job never read, if the builder's disk shows that.
     pub unread: Option<Vec<LargeFile>>,
+    /// Where the slot of a job that failed now is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept_slot: Option<PathBuf>,
     /// Whether the cell needs a GPU.
     pub needs_gpu: bool,
     /// The builder's own card, if the job was given it.

@@ -55,6 +55,9 @@ pub fn describe(report: &CheckReport, detail: Detail) -> String {
             details += &unread_files(trial);
         }
         details.extend(verdict.findings.iter().map(|finding| format!("{finding}\n")));
+        if let Some(slot) = report.trials.get(cell).and_then(|trial| trial.kept_slot.as_ref()) {
+            let _ = writeln!(details, "The job's slot is kept in {}", slot.display());
+        }
         text.extend(details.lines().map(|line| format!("  {line}\n")));
         text += "\n";
     }

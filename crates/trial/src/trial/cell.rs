@@ -18,7 +18,7 @@ use boincpack_support::text::last_lines;
 use boincpack_target::Os;
 use boincpack_tree::Root;
 
-use super::{judge, unread};
+use super::{evidence, judge, unread};
 use crate::stand_in::{StandInHost, StandInSlot};
 use crate::trial::records::LauncherRecords;
 use crate::trial::usage::UsageSampler;
@@ -136,6 +136,7 @@ impl CellTrial<'_> {
             TrialWorkunit { arguments: self.manifest.trial.arguments.clone(), ..workunit };
         let slot = host.slot(0, &self.offer, &workunit)?;
         fs_err::write(slot.folder.join(EVENTS_FILE), "")?;
+        let files_before = evidence::files_in(&slot.folder);
         let mut sampler = UsageSampler::new(&slot.folder)?;
         let failure = self.watch(&slot, &mut sampler)?;
         let (log, tasks) = (slot.stderr(), sampler.finish());
@@ -153,7 +154,15 @@ impl CellTrial<'_> {
             ));
             report.was_tried = false;
         } else if let Some(JobFailure { cause, fix }) = failure {
-            let cause = format!("{cause}. Its log ends:\n{}", last_lines(log.as_bytes(), 25));
+            let written = evidence::what_was_written(
+                &slot.folder,
+                &files_before,
+                &self.manifest.workunit.outputs,
+            );
+            let written = written.map_or(String::new(), |sentence| sentence + " ");
+            let cause =
+                format!("{cause}. {written}Its log ends:\n{}", last_lines(log.as_bytes(), 25));
+            report.kept_slot = Some(evidence::keep(&slot.folder, self.builder.cache)?);
             report.findings.push(FindingKind::Trial.error(RECIPE_FILE, cause, fix));
         } else {
             let is_shortened = self.manifest.trial.is_shortened

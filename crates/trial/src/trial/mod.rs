@@ -1,6 +1,7 @@
 //! A release's trial run: the real job, through the real launcher, measured.
 
 mod cell;
+mod evidence;
 mod judge;
 mod records;
 mod unread;

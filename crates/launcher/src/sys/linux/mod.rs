@@ -187,12 +187,14 @@ pub fn usable_path(root: &Path, _longest: usize) -> PathBuf {
     }
 }
 
-/// A socket's path holds 108 bytes, and Python's workers make theirs in the temporary folder.
-/// So a deep slot is reached through our own working directory.
+/// A socket's path holds 107 bytes, and workers make theirs under the temporary folder. So all but
+/// the shallowest slots are reached through our own working directory.
 pub fn temporary_folder(slot: &Path, relative: &str) -> PathBuf {
+    /// Ray adds 68 bytes.
+    const LONGEST: usize = 107 - 68;
     let (direct, alias) = (
         slot.join(relative),
         PathBuf::from(format!("/proc/{}/cwd/{relative}", std::process::id())),
     );
-    if direct.as_os_str().len() > 64 && alias.is_dir() { alias } else { direct }
+    if direct.as_os_str().len() > LONGEST && alias.is_dir() { alias } else { direct }
 }

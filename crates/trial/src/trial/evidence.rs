@@ -1,0 +1,51 @@
+//! What a failed trial leaves for the engineer to look at.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use boincpack_cache::Cache;
+use walkdir::WalkDir;
+
+const MOST_LISTED: usize = 20;
+
+/// The files in a slot, without those of the client and the launcher.
+pub fn files_in(slot: &Path) -> BTreeSet<String> {
+    let is_own = |name: &str| {
+        name.starts_with("boinc_")
+            || name.starts_with("boincpack")
+            || ["stderr.txt", "init_data.xml"].contains(&name)
+    };
+    let entries =
+        WalkDir::new(slot).into_iter().flatten().filter(|entry| !entry.file_type().is_dir());
+    let paths = entries
+        .filter_map(|entry| Some(entry.path().strip_prefix(slot).ok()?.display().to_string()));
+    paths.filter(|path| !is_own(path)).collect()
+}
+
+/// If one of `outputs` is missing, a sentence that names the files which have come since `before`.
+pub fn what_was_written(
+    slot: &Path,
+    before: &BTreeSet<String>,
+    outputs: &[String],
+) -> Option<String> {
+    if outputs.iter().all(|name| slot.join(name).exists()) {
+        return None;
+    }
+    let after = files_in(slot);
+    let new = Vec::from_iter(after.difference(before).map(String::as_str));
+    Some(match new.len() {
+        0 => "It wrote no file.".to_owned(),
+        1..=MOST_LISTED => format!("It wrote {}.", new.join(", ")),
+        count => {
+            format!("It wrote {} and {} more.", new[..MOST_LISTED].join(", "), count - MOST_LISTED)
+        }
+    })
+}
+
+/// Moves a slot to where it stays until the cache is next trimmed, as after a good release.
+pub fn keep(slot: &Path, cache: &Cache) -> Result<PathBuf> {
+    let kept = cache.scratch()?.keep().join("slot");
+    fs_err::rename(slot, &kept)?;
+    Ok(kept)
+}
