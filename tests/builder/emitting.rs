@@ -137,3 +137,25 @@ fn the_first_of_msys2s_folders_is_searched_for_programs() {
     assert_eq!(job.tasks[0].run, ["$ENV/Library/ucrt64/bin/tool.exe"]);
     assert_eq!(job.path[1..3], ["$ENV/Library/ucrt64/bin", "$ENV/Library/mingw-w64/bin"]);
 }
+
+#[test]
+fn a_task_varies_by_platform_and_must_have_a_program_on_each() {
+    let sandbox = ready_folder(BOTH_SYSTEMS);
+    let varied = "variables = { A = \"all\", B = \"all\" }\nwhen.linux.run = [\"tool\", \"l\"]\n\
+                  [task.when.windows]\nrun = [\"tool\", \"w\"]\nweight = 7\nvariables.B = \"w\"";
+    sandbox.edit("r/recipe.toml", "run = [\"tool\"]", varied);
+    sandbox.ok("release r --quick");
+    let task = |cell: usize| {
+        let version = VersionDir::open(&sandbox.path(&sandbox.cell("dist", cell))).unwrap();
+        let file = version.files.iter().find(|file| file.logical_name == "job.xml").unwrap();
+        let steps = job::parse(&std::fs::read(version.folder.join(&file.physical_name)).unwrap());
+        let (task, weight) = (&version.index.job.tasks[0], steps.unwrap()[1].weight);
+        format!("{} {} {} {weight}", task.run[1], task.variables["A"], task.variables["B"])
+    };
+    assert_eq!([task(0), task(1)], ["l all all 1", "w all w 7"]);
+
+    sandbox.edit("r/recipe.toml", "when.linux.", "when.linus.");
+    sandbox.fails("release r --quick", &["`linus` selects no platform"]);
+    sandbox.edit("r/recipe.toml", "when.linus.", "when.cpu.");
+    sandbox.fails("release r --quick", &["task `work` has no `run` on linux-cuda113"]);
+}

@@ -7,7 +7,7 @@ use boincpack_cache::Builder;
 use boincpack_environment::Environment;
 use boincpack_pack::{Index, Job, TreeRef};
 use boincpack_packer::{CachedPack, find_or_write};
-use boincpack_recipe::Tier;
+use boincpack_recipe::{Task, Tier};
 use boincpack_release::{Cell, SharedFiles, VersionDir};
 use boincpack_transform::Transformed;
 use boincpack_tree::{GroupSet, tree_path};
@@ -60,13 +60,13 @@ pub fn emit(
         &prepared.transformed;
     let locked = plan.lock().platform.get(&platform.name);
     let packages = [inventory::packages(tree, locked), inventory::packages(app, locked)].concat();
-    let largest_files = largest_files(tree);
+    let (largest_files, tasks) = (largest_files(tree), plan.recipe.tasks_for(platform));
     let tiers = platform.gpu.as_ref().map_or(Vec::new(), |_| plan.recipe.resources.tiers());
 
     builder.reporter.step(&format!("Writing {}", platform.name), 0);
     let (mut cells, mut shared) = (Vec::new(), SharedFiles::default());
     for cell in &prepared.planned.cells {
-        let contents = contents_of(cell, &tiers, prepared, packed);
+        let contents = contents_of(cell, &tasks, &tiers, prepared, packed);
         let (index, folder) = (&contents.index, tree_path(&cell.folder)?);
         let (files, version_xml) =
             emit::version(&folder.under(staging), plan.recipe, &contents, &mut shared)?;
@@ -105,6 +105,7 @@ pub fn emit(
 
 fn contents_of<'a>(
     cell: &PlannedCell,
+    tasks: &[Task],
     tiers: &[Tier],
     prepared: &PreparedPlatform,
     packed: &'a PackedPlatform,
@@ -123,5 +124,6 @@ fn contents_of<'a>(
         job.variables.insert(Job::TIERS_VARIABLE.to_owned(), Vec::from_iter(tiers).join(" "));
     }
     let index = Index::new(prepared.planned.platform.os, tree_of(&environment), tree_of(&app), job);
-    VersionContents { launcher: &packed.launcher, index, packs: [environment, app].concat() }
+    let steps = crate::job::steps(tasks, index.os);
+    VersionContents { launcher: &packed.launcher, index, steps, packs: [environment, app].concat() }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use boincpack_boinc::job as job_xml;
+use boincpack_boinc::job::{self as job_xml, JobTask};
 use boincpack_boinc::server::{self, VersionFile};
 use boincpack_pack::{Digest, Index, Job};
 use boincpack_packer::CachedPack;
@@ -13,12 +13,11 @@ use boincpack_release::{SharedFiles, ShippedFile};
 use boincpack_support::files::set_mode;
 use boincpack_target::Os;
 
-use crate::job;
-
 /// What one app version ships, besides the files that are made for it here.
 pub struct VersionContents<'a> {
     pub launcher: &'a Path,
     pub index: Index,
+    pub steps: Vec<JobTask>,
     pub packs: Vec<&'a CachedPack>,
 }
 
@@ -26,7 +25,7 @@ pub struct VersionContents<'a> {
 pub fn version(
     folder: &Path,
     recipe: &Recipe,
-    VersionContents { launcher, index, packs }: &VersionContents,
+    VersionContents { launcher, index, steps, packs }: &VersionContents,
     shared: &mut SharedFiles,
 ) -> Result<(BTreeMap<String, ShippedFile>, Digest)> {
     fs_err::create_dir_all(folder)?;
@@ -44,12 +43,7 @@ pub fn version(
         writer.add_program(&bytes, os, &format!("boincpack-wrapper{}", os.exe_suffix()), true)?;
     }
     writer.add_program(&fs_err::read(launcher)?, os, &Job::launcher_name(os), wrapper.is_none())?;
-    writer.add(
-        job_xml::to_xml(&job::steps(recipe, os)).as_bytes(),
-        ".xml",
-        job_xml::LOGICAL_NAME,
-        false,
-    )?;
+    writer.add(job_xml::to_xml(steps).as_bytes(), ".xml", job_xml::LOGICAL_NAME, false)?;
     writer.add(&index.to_bytes(), Index::EXTENSION, Index::LOGICAL_NAME, false)?;
     for CachedPack { reference, path } in packs {
         let name = reference.file_name();

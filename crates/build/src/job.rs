@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use boincpack_boinc::job::JobTask;
 use boincpack_environment::Environment;
 use boincpack_pack::{Job, TaskCommand};
-use boincpack_recipe::{Recipe, SlotFile, Task};
+use boincpack_recipe::{Platform, Recipe, SlotFile, Task};
 use boincpack_target::Os;
 use boincpack_tree::{HostPath, Item, Root};
 
@@ -23,16 +23,16 @@ fn program_folders(environment: &Environment, os: Os) -> Vec<&'static str> {
     }
 }
 
-pub fn steps(recipe: &Recipe, os: Os) -> Vec<JobTask> {
+pub fn steps(tasks: &[Task], os: Os) -> Vec<JobTask> {
     let application = Job::launcher_name(os);
     let install = JobTask {
         application: application.clone(),
         command_line: Job::INSTALL_FLAG.to_owned(),
-        weight: recipe.tasks.iter().map(|task| task.weight.0).sum::<f64>() / 100.0,
+        weight: tasks.iter().map(|task| task.weight.0).sum::<f64>() / 100.0,
         fraction_done_filename: Some(Job::PROGRESS_FILE.to_owned()),
         ..JobTask::default()
     };
-    let tasks = recipe.tasks.iter().map(|task| JobTask {
+    let tasks = tasks.iter().map(|task| JobTask {
         application: application.clone(),
         command_line: format!("{} {}", Job::TASK_FLAG, task.name),
         weight: task.weight.0,
@@ -44,7 +44,8 @@ pub fn steps(recipe: &Recipe, os: Os) -> Vec<JobTask> {
     [install].into_iter().chain(tasks).collect()
 }
 
-pub fn for_index(recipe: &Recipe, environment: &Environment, os: Os) -> Result<Job> {
+pub fn for_index(recipe: &Recipe, environment: &Environment, platform: &Platform) -> Result<Job> {
+    let os = platform.os;
     let task = |task: &Task| {
         let mut run: Vec<String> = task.run.iter().map(|word| normalised(word)).collect();
         let program = program(&run[0], environment, os).with_context(|| {
@@ -70,7 +71,7 @@ pub fn for_index(recipe: &Recipe, environment: &Environment, os: Os) -> Result<J
         .into_iter()
         .map(|folder| Root::Env.join(folder).to_string());
     Ok(Job {
-        tasks: recipe.tasks.iter().map(task).collect::<Result<_>>()?,
+        tasks: recipe.tasks_for(platform).iter().map(task).collect::<Result<_>>()?,
         path: folders.collect(),
         variables: environment
             .variables

@@ -35,7 +35,7 @@ fn run_stages(builder: Builder, plan: &Plan, options: &BuildOptions) -> Result<O
         let stage = PlatformStages { builder, name: &planned.platform.name };
         let environment =
             stage.run("assemble", || assemble(builder, recipe, planned.platform, plan.lock()))?;
-        let job = stage.run("job", || job::for_index(recipe, &environment, planned.platform.os))?;
+        let job = stage.run("job", || job::for_index(recipe, &environment, planned.platform))?;
         let subject = Subject::new(recipe, planned.platform, &environment, &job);
         let analysis = stage.run("analyse", || Analysis::of(&subject, builder.reporter))?;
         let planned = planned.regrouped(plan, &environment, &analysis, builder.reporter);

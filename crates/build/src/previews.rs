@@ -63,7 +63,7 @@ pub fn foresee_version(builder: Builder, plan: &Plan, options: &BuildOptions) ->
 pub fn examine(builder: Builder, plan: &Plan, options: &BuildOptions) -> Result<()> {
     for planned in plan.platforms() {
         let environment = assemble(builder, plan.recipe, planned.platform, plan.lock())?;
-        let job = job::for_index(plan.recipe, &environment, planned.platform.os)?;
+        let job = job::for_index(plan.recipe, &environment, planned.platform)?;
         let subject = Subject::new(plan.recipe, planned.platform, &environment, &job);
         let analysis = Analysis::of(&subject, builder.reporter)?;
         checking::run(builder, plan, &planned, &subject, &analysis, options)?;

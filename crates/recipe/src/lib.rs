@@ -11,6 +11,7 @@ mod patterns;
 mod platform;
 mod recipe;
 mod selection;
+mod task;
 pub mod toml_file;
 mod values;
 mod wheel_tags;
@@ -22,10 +23,9 @@ pub use lock::{CondaPin, LOCK_FILE_NAME, Lock, Section, WheelPin};
 pub use major_minor::MajorMinor;
 pub use patterns::{literal_pattern, matcher};
 pub use platform::{Gpu, Platform, Platforms};
-pub use recipe::{
-    App, Check, ClassNames, PackTable, PatchDlls, RECIPE_FILE, Recipe, Task, Wrapper,
-};
+pub use recipe::{App, Check, ClassNames, PackTable, PatchDlls, RECIPE_FILE, Recipe, Wrapper};
 pub use selection::Selection;
+pub use task::{Task, TaskChanges};
 pub use values::*;
 pub use wheel_tags::{WheelFit, WheelPlatform};
 pub use work::{GpuRam, Resources, Tier, Workunit};

@@ -12,9 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::platform::{Platform, Platforms, selected};
 use crate::toml_file::{self, quoted};
-use crate::{
-    Env, Inside, Name, Pattern, Place, Positive, Resources, Seconds, SlotFile, Variable, Workunit,
-};
+use crate::{Env, Inside, Name, Pattern, Place, Resources, Seconds, Task, Workunit};
 
 /// A recipe's file name.
 pub const RECIPE_FILE: &str = "recipe.toml";
@@ -68,30 +66,6 @@ pub struct App {
     /// The app's own files and folders.
     #[serde(default)]
     pub files: Vec<Inside>,
-}
-
-/// One step of a job.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Task {
-    /// Its name.
-    pub name: Name,
-    /// The program, then its arguments.
-    pub run: Vec<String>,
-    /// Its share of the job's progress, against the other tasks' weights.
-    #[serde(default)]
-    pub weight: Positive,
-    /// The file in which it writes its progress, from 0 to 1.
-    pub fraction_done: Option<SlotFile>,
-    /// The file whose change means that it has checkpointed.
-    pub checkpoint: Option<SlotFile>,
-    /// How long it usually takes, if it writes no progress.
-    pub expected_duration: Option<Seconds>,
-    /// The time after which it is ended and counts as finished.
-    pub time_limit: Option<Seconds>,
-    /// Variables that it gets on top of the environment's.
-    #[serde(default)]
-    pub variables: BTreeMap<Variable, String>,
 }
 
 /// Settings for the checks and the trial run.
@@ -205,6 +179,11 @@ impl Recipe {
         Ok(if wanted.is_empty() { own } else { wanted }.into_values().collect())
     }
 
+    /// Its tasks as they run on `platform`.
+    pub fn tasks_for(&self, platform: &Platform) -> Vec<Task> {
+        self.tasks.iter().map(|task| task.for_platform(platform)).collect()
+    }
+
     /// Each input that has a sample, and that file.
     pub fn samples(&self) -> impl Iterator<Item = (&str, PathBuf)> {
         let folder =
@@ -241,7 +220,8 @@ impl Recipe {
             "[pack] gpu_groups has more groups than there are kinds of card; list at most 20"
         );
         let selectors: BTreeSet<String> = platforms.iter().flat_map(Platform::selectors).collect();
-        for selector in self.env.when.keys().chain(self.plan_classes.keys()) {
+        let in_tasks = self.tasks.iter().flat_map(|task| task.when.keys());
+        for selector in self.env.when.keys().chain(self.plan_classes.keys()).chain(in_tasks) {
             ensure!(
                 selectors.contains(&selector.to_lowercase()),
                 "`{selector}` selects no platform. {}",
@@ -250,6 +230,15 @@ impl Recipe {
         }
         for platform in self.platforms(platforms, &[])? {
             self.env.for_platform(platform)?;
+            for task in self.tasks_for(platform) {
+                ensure!(
+                    !task.run.is_empty(),
+                    "task `{}` has no `run` on {}; name its program",
+                    task.name,
+                    platform.name
+                );
+                self.check_progress_file(&task)?;
+            }
         }
         if let Some(sample) = &self.workunit.sample {
             ensure!(
@@ -258,30 +247,26 @@ impl Recipe {
             );
         }
         let mut names = BTreeSet::new();
-        for Task { name, run, .. } in &self.tasks {
+        for Task { name, .. } in &self.tasks {
             ensure!(names.insert(name), "two tasks are named `{name}`; rename one");
-            ensure!(!run.is_empty(), "task `{name}` has an empty `run`; name its program");
         }
-        self.check_progress_files()?;
         self.workunit.check()?;
         self.resources.check()
     }
 
     /// BOINC's wrapper deletes a task's progress file each time that it starts the task.
-    fn check_progress_files(&self) -> Result<()> {
-        if self.wrapper.linux.is_none() && self.wrapper.windows.is_none() {
+    fn check_progress_file(&self, task: &Task) -> Result<()> {
+        let has_wrapper = self.wrapper.linux.is_some() || self.wrapper.windows.is_some();
+        let Some(progress) = task.fraction_done.as_ref().filter(|_| has_wrapper) else {
             return Ok(());
-        }
-        for task in &self.tasks {
-            let Some(progress) = &task.fraction_done else { continue };
-            let mut precious = task.checkpoint.iter().chain(&self.workunit.inputs);
-            ensure!(
-                !precious.any(|file| file.0.eq_ignore_ascii_case(&progress.0)),
-                "task `{}` has `{progress}` as fraction_done, which BOINC's wrapper deletes, and it is \
-                 also a checkpoint or input; give the progress a file of its own",
-                task.name
-            );
-        }
+        };
+        let mut precious = task.checkpoint.iter().chain(&self.workunit.inputs);
+        ensure!(
+            !precious.any(|file| file.0.eq_ignore_ascii_case(&progress.0)),
+            "task `{}` has `{progress}` as fraction_done, which BOINC's wrapper deletes, and it is \
+             also a checkpoint or input; give the progress a file of its own",
+            task.name
+        );
         Ok(())
     }
 }

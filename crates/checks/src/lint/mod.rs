@@ -14,6 +14,10 @@ const MOST_FINDINGS: usize = 200;
 pub fn check(file: &str, bytes: &[u8]) -> Vec<Finding> {
     let text = decode_lossy(bytes);
     let tokens = tokens_by_line(&text);
+    if let Some(kind) = other_kind(&tokens) {
+        let cause = format!("it was not checked, as `lint` does not know files with <{kind}>");
+        return vec![FindingKind::Xml.warning(file, cause, "check it against BOINC's manual")];
+    }
     let mut linter = Linter { file, tokens: &tokens, open: Vec::new(), findings: Vec::new() };
     // PHP reads version.xml, and takes any encoding.
     let is_marked = matches!(bytes, [0xef, 0xbb, 0xbf, ..] | [0xfe | 0xff | 0, ..] | [_, 0, ..]);
@@ -27,6 +31,17 @@ pub fn check(file: &str, bytes: &[u8]) -> Vec<Finding> {
     linter.document();
     linter.findings.sort_by_key(|finding| finding.line);
     linter.findings
+}
+
+/// The tag that shows a file to be one of BOINC's for which we have no schema.
+fn other_kind<'a>(tokens: &[(u32, Token<'a>)]) -> Option<&'a str> {
+    let opens = |name| tokens.iter().any(|(_, token)| *token == Token::Open(name));
+    match tokens.first()?.1 {
+        Token::Open(root) if schema::OTHER_ROOTS.contains(&root) => Some(root),
+        // project_files.xml starts as a template may.
+        Token::Open("file_info") if opens("project_files") => Some("project_files"),
+        _ => None,
+    }
 }
 
 /// What BOINC's parser reads, with line numbers. It gets no further than a tag that does not end.
@@ -101,7 +116,7 @@ impl<'a> Linter<'a> {
             }
             _ => self.refuse(
                 self.tokens.first().map_or(1, |(line, _)| *line),
-                "it does not start as any of BOINC's files do",
+                "it does not start as any of the files that `lint` knows",
                 format!("start with one of <{}>", schema::ROOTS.join(">, <")),
             ),
         }
@@ -328,6 +343,20 @@ mod tests {
                 "{finding}"
             );
         }
+    }
+
+    #[test]
+    fn another_of_boincs_files_is_not_judged_and_a_misspelt_root_is() {
+        let severities =
+            |xml: &str| Vec::from_iter(check("f", xml.as_bytes()).iter().map(Finding::is_error));
+        assert_eq!(severities("<cc_config><options></options></cc_config>"), [false]);
+        assert_eq!(
+            severities(
+                "<file_info><md5_cksum>0</md5_cksum></file_info><project_files></project_files>"
+            ),
+            [false]
+        );
+        assert_eq!(severities("<app_confg></app_confg>"), [true]);
     }
 
     #[test]

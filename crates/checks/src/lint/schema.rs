@@ -20,6 +20,22 @@ use ValueKind::{Decimal, Flag, Integer, Text};
 pub const ROOTS: [&str; 6] =
     ["app_config", "job_desc", "version", "plan_classes", "input_template", "output_template"];
 
+/// The outer elements of BOINC's other files.
+pub const OTHER_ROOTS: [&str; 12] = [
+    "account",
+    "app_info",
+    "app_init_data",
+    "boinc",
+    "cc_config",
+    "client_state",
+    "boinc_db_dump_spec",
+    "global_preferences",
+    "gui_urls",
+    "nvc_config",
+    "project_files",
+    "vbox_job",
+];
+
 const ELEMENTS: &[ElementSchema] = &[
     ElementSchema {
         path: "app_config",
