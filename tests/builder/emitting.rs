@@ -159,3 +159,26 @@ fn a_task_varies_by_platform_and_must_have_a_program_on_each() {
     sandbox.edit("r/recipe.toml", "when.linus.", "when.cpu.");
     sandbox.fails("release r --quick", &["task `work` has no `run` on linux-cuda113"]);
 }
+
+#[test]
+fn sticky_inputs_and_a_quorum_reach_the_template_unless_they_contradict_it() {
+    let sandbox = ready_folder(LINUX);
+    sandbox
+        .add_tables("[workunit]\ninputs = [\"own\", \"table\"]\nsticky = [\"table\"]\nquorum = 4");
+    sandbox.ok("release r --quick");
+    sandbox.ok("lint dist/templates/Demobeta_in");
+    let read =
+        boincpack_trial::Offer::open(&sandbox.path("dist"), "linux-cuda113").unwrap().templates;
+    assert_eq!(read.limits, sandbox.manifest("dist").workunit.limits);
+    let limits = [read.limits.quorum, read.limits.replication, read.limits.max_success_results];
+    assert_eq!((read.sticky, limits), (vec!["table".to_owned()], [4, 4, 6].map(Some)));
+    let good = sandbox.read("r/recipe.toml");
+    for (from, to, fix) in [
+        ("= 4", "= 4\nreplication = 3", "raise replication"),
+        ("= 4", "= 4\nmax_total_results = 3", "raise max_success_results"),
+        ("[\"table\"]", "[\"other\"]", "list it under inputs"),
+    ] {
+        sandbox.write("r/recipe.toml", good.replace(from, to));
+        sandbox.fails("release r --quick", &[fix]);
+    }
+}

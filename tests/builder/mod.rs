@@ -21,6 +21,7 @@ mod patching;
 mod recipes;
 mod rehearsing;
 mod secrets;
+mod shell;
 mod signing;
 mod sources;
 mod tampering;

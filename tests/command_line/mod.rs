@@ -9,7 +9,7 @@ use crate::project::start_database_for;
 use crate::support::{BOTH_SYSTEMS, NO_TRIAL, Sandbox, assert_has, flip_a_byte};
 
 const COMMANDS: &str = "init release lock check lint keygen sign verify hosts matrix merge publish promote \
-    rollback retire status try unpack patch diff bench launchers clean schema completions";
+    rollback retire status try shell unpack patch diff bench launchers clean schema completions";
 
 /// What differs from run to run, and what stands for it.
 const UNSTEADY: [(&str, &str); 3] = [

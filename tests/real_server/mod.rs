@@ -202,6 +202,23 @@ fn a_real_client_with_just_the_announced_disk_gets_ten_tasks_in_a_row() {
 
 #[test]
 #[ignore = "needs a BOINC server"]
+fn boincs_own_tools_take_a_sticky_input_and_a_quorum_from_the_template() {
+    let sandbox = split_recipe(r#"["linux-cuda113"]"#);
+    sandbox.add_tables(
+        "[workunit]\ninputs = [\"table\"]\nsticky = [\"table\"]\nquorum = 2\nreplication = 3",
+    );
+    let Some(project) = RealProject::make(&sandbox) else { return };
+    sandbox.ok(RELEASE);
+    project.publish_and_start();
+    sandbox.write(project.run("bin/dir_hier_path shared").trim(), "numbers");
+    project.run("bin/create_work --appname Demobeta shared");
+    let workunit = project.sql("SELECT min_quorum, target_nresults, xml_doc FROM workunit");
+    assert_has(&workunit, &["2\t3\t", "<sticky/>", "<no_delete/>"]);
+    wait_until("three results are made", || project.sql("SELECT COUNT(*) FROM result") == "3");
+}
+
+#[test]
+#[ignore = "needs a BOINC server"]
 fn fifty_publications_near_the_limit_never_end_the_feeder() {
     let sandbox = split_recipe(r#"["linux-cuda113"]"#);
     sandbox.edit("r/recipe.toml", "[pack]", "[pack]\ngpu_groups = [\"6.0\", \"7.5\"]");

@@ -22,7 +22,7 @@ fn main() -> ExitCode {
     let outcome = settings::limit_threads(cli.threads).and_then(|()| run(cli.command, &terminal));
     terminal.finish_step();
     match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         Err(error) => {
             let causes: Vec<String> = error.chain().map(ToString::to_string).collect();
             let message = without_credentials(&causes.join("\n  because: "));
@@ -37,8 +37,8 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(command: Command, terminal: &Terminal) -> anyhow::Result<()> {
-    match command {
+fn run(command: Command, terminal: &Terminal) -> anyhow::Result<ExitCode> {
+    let outcome = match command {
         Command::Init(flags) => start::init(&flags, terminal),
         Command::Schema(flags) => start::schema(&flags, terminal),
         Command::Completions(flags) => start::completions(&flags, terminal),
@@ -59,6 +59,8 @@ fn run(command: Command, terminal: &Terminal) -> anyhow::Result<()> {
         Command::Verify(flags) => keys::verify(&flags, terminal),
         #[cfg(unix)]
         Command::Try(flags) => commands::trial::run(&flags, terminal),
+        #[cfg(unix)]
+        Command::Shell(flags) => return commands::shell::run(&flags, terminal),
         Command::Unpack(flags) => inspect::unpack(&flags, terminal),
         Command::Patch(flags) => inspect::patch(&flags, terminal),
         Command::Diff(flags) => inspect::diff(&flags, terminal),
@@ -68,5 +70,6 @@ fn run(command: Command, terminal: &Terminal) -> anyhow::Result<()> {
         Command::Clean(flags) => release::clean(&flags, terminal),
         Command::LintWindows => release::lint_windows(terminal),
         Command::PinTools => release::pin_tools(terminal),
-    }
+    };
+    outcome.map(|()| ExitCode::SUCCESS)
 }

@@ -9,6 +9,9 @@ use crate::xml::{Element, Writer};
 pub struct Templates {
     /// The inputs' names in the slot.
     pub inputs: Vec<String>,
+    /// Those inputs that hosts and the server keep, for other workunits to share.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sticky: Vec<String>,
     /// The outputs' names in the slot.
     pub outputs: Vec<String>,
     /// The most disk that a task may use, in bytes.
@@ -37,6 +40,12 @@ pub struct Limits {
     pub max_total_results: Option<u32>,
     /// How many successful results it may have without agreement.
     pub max_success_results: Option<u32>,
+    /// How many results must agree.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quorum: Option<u32>,
+    /// How many hosts get the workunit at first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replication: Option<u32>,
     /// Only `create_work` takes this one.
     pub credit: Option<f64>,
 }
@@ -45,9 +54,12 @@ impl Templates {
     /// The text of the input template.
     pub fn input_xml(&self) -> String {
         Writer::document("input_template", |template| {
-            for number in 0..self.inputs.len() {
+            for (number, name) in self.inputs.iter().enumerate() {
+                let is_sticky = self.sticky.contains(name);
                 template.element("file_info", |xml| {
-                    xml.value("number", number);
+                    xml.value("number", number)
+                        .flag("sticky", is_sticky)
+                        .flag("no_delete", is_sticky);
                 });
             }
             template.element("workunit", |workunit| {
@@ -65,6 +77,8 @@ impl Templates {
                     .optional("rsc_memory_bound", limits.memory_bound)
                     .value("rsc_disk_bound", self.disk_bound)
                     .optional("delay_bound", limits.deadline_seconds)
+                    .optional("min_quorum", limits.quorum)
+                    .optional("target_nresults", limits.replication)
                     .optional("max_error_results", limits.max_error_results)
                     .optional("max_total_results", limits.max_total_results)
                     .optional("max_success_results", limits.max_success_results);
@@ -113,7 +127,11 @@ impl Templates {
             Element(xml).children("file_ref").map(|file| file.text("open_name")).collect()
         };
         let input = Element(input_xml);
+        let inputs = names(input_xml)?;
+        let files = inputs.iter().zip(input.children("file_info"));
+        let sticky = files.filter(|(_, file)| file.flag("sticky")).map(|(name, _)| name.clone());
         Some(Self {
+            sticky: sticky.collect(),
             limits: Limits {
                 fpops_estimate: input.number("rsc_fpops_est"),
                 fpops_bound: input.number("rsc_fpops_bound"),
@@ -122,9 +140,11 @@ impl Templates {
                 max_error_results: input.number("max_error_results"),
                 max_total_results: input.number("max_total_results"),
                 max_success_results: input.number("max_success_results"),
+                quorum: input.number("min_quorum"),
+                replication: input.number("target_nresults"),
                 credit: None,
             },
-            inputs: names(input_xml)?,
+            inputs,
             outputs: names(output_xml)?,
             disk_bound: input.number::<f64>("rsc_disk_bound")? as u64,
             max_output_size: Element(output_xml).number::<f64>("max_nbytes").unwrap_or(0.0) as u64,

@@ -25,5 +25,5 @@ pub use options::BuildOptions;
 pub use pipeline::{Outcome, release};
 pub use plan::Plan;
 pub use planned::PlannedCell;
-pub use previews::{check_recipe, check_release, examine, foresee_version};
+pub use previews::{build_unchecked, check_recipe, check_release, examine, foresee_version};
 pub use report::CheckReport;

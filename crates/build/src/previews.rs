@@ -1,4 +1,4 @@
-//! The uses of the stages that leave no release behind: `check`, a dry run, and a benchmark.
+//! The uses of the stages that leave no release behind: `check`, `shell`, a dry run, and a benchmark.
 
 use std::path::{Path, PathBuf};
 
@@ -26,6 +26,15 @@ pub fn check_recipe(
     let options =
         BuildOptions { inputs, ..BuildOptions::unsigned(out.path(), &numbering, builder.cache) };
     release(builder, &plan, &options)
+}
+
+/// Builds a recipe into `out` quickly, with no checks, as one that fails them is to be looked into.
+pub fn build_unchecked(builder: Builder, selection: &Selection, out: &Path) -> Result<()> {
+    let numbering = Numbering::unchanged(builder.reporter);
+    let plan = Plan::new(builder, selection, Locking::AsNeeded, Channel::Beta, &numbering)?;
+    let options =
+        BuildOptions { checks: false, ..BuildOptions::unsigned(out, &numbering, builder.cache) };
+    release(builder, &plan, &options)?.report.ensure_passed()
 }
 
 /// Tries a finished release, with `inputs` in the place of some samples.

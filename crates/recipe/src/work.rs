@@ -21,6 +21,8 @@ const BOUND_OVER_ESTIMATE: f64 = 50.0;
 pub struct Workunit {
     /// The inputs' names in the slot.
     pub inputs: Vec<SlotFile>,
+    /// Those inputs that many workunits share, which a host then downloads once.
+    pub sticky: Vec<SlotFile>,
     /// The outputs' names in the slot.
     pub outputs: Vec<SlotFile>,
     /// The folder of sample inputs; `sample` by default.
@@ -35,6 +37,10 @@ pub struct Workunit {
     pub deadline: Option<Seconds>,
     /// The credit for one workunit.
     pub credit: Option<Positive>,
+    /// How many results must agree.
+    pub quorum: Option<NonZeroU32>,
+    /// How many hosts get a workunit at first; the quorum by default.
+    pub replication: Option<NonZeroU32>,
     /// How many failed results a workunit may have.
     pub max_error_results: Option<NonZeroU32>,
     /// How many results it may have in all.
@@ -109,6 +115,7 @@ impl Workunit {
         let [errors, successes, total] = self.result_limits().map(Some);
         Templates {
             inputs: names(&self.inputs),
+            sticky: names(&self.sticky),
             outputs: names(&self.outputs),
             disk_bound: resources.disk.map_or(resources.slot_disk(), |size| size.0),
             max_output_size: self.max_output_size.map_or(100_000_000, |size| size.0),
@@ -122,9 +129,15 @@ impl Workunit {
                 max_error_results: errors,
                 max_total_results: total,
                 max_success_results: successes,
+                quorum: self.quorum.map(NonZeroU32::get),
+                replication: self.replication().map(NonZeroU32::get),
                 credit: self.credit.map(|credit| credit.0),
             },
         }
+    }
+
+    fn replication(&self) -> Option<NonZeroU32> {
+        self.replication.or(self.quorum)
     }
 
     /// Errors, successes and all results. BOINC gives up once a count exceeds its limit, so by
@@ -132,8 +145,11 @@ impl Workunit {
     fn result_limits(&self) -> [u32; 3] {
         let total = self.max_total_results.map(NonZeroU32::get);
         let errors = self.max_error_results.map_or(1, NonZeroU32::get);
-        let successes =
-            self.max_success_results.map_or(total.map_or(3, |total| total.min(3)), NonZeroU32::get);
+        // Two more than are sent at first, to settle a disagreement.
+        let usual = self.replication().map_or(1, NonZeroU32::get).saturating_add(2);
+        let successes = self
+            .max_success_results
+            .map_or(total.map_or(usual, |total| total.min(usual)), NonZeroU32::get);
         [errors, successes, total.unwrap_or(errors.saturating_add(successes))]
     }
 
@@ -150,6 +166,20 @@ impl Workunit {
             errors.max(successes) <= total,
             "[workunit] allows more errors or successes than results; raise max_total_results"
         );
+        ensure!(
+            self.quorum <= self.replication(),
+            "[workunit] sends fewer results than its quorum needs; raise replication"
+        );
+        ensure!(
+            self.replication().is_none_or(|sent| sent.get() <= successes),
+            "[workunit] sends more results than it allows; raise max_success_results and max_total_results"
+        );
+        for file in &self.sticky {
+            ensure!(
+                self.inputs.iter().any(|input| input.0 == file.0),
+                "[workunit] sticky names `{file}`, which is no input; list it under inputs too"
+            );
+        }
         for size in self.fpops_estimate.iter().chain(&self.fpops_bound) {
             ensure!(
                 (1e6..1e24).contains(size),

@@ -19,6 +19,8 @@ mod report;
 #[cfg(unix)]
 pub mod scheduling;
 #[cfg(unix)]
+mod shell;
+#[cfg(unix)]
 pub mod stand_in;
 #[cfg(unix)]
 mod trial;
@@ -34,6 +36,8 @@ pub use offer::{Offer, TrialWorkunit};
 #[cfg(unix)]
 pub use programs::is_installed;
 pub use report::{TrialReport, TrialReports, Usage};
+#[cfg(unix)]
+pub use shell::{ShellRequest, open_shell};
 #[cfg(unix)]
 pub use trial::run_trials;
 #[cfg(unix)]

@@ -13,6 +13,7 @@ use boincpack_support::files::unless_missing;
 use boincpack_support::text::last_lines;
 
 const CLIENT_SOURCE: &str = include_str!("wine_client.c");
+const SHELL_SOURCE: &str = include_str!("wine_shell.c");
 const RANDOM_SOURCE: &str = include_str!("wine_random.c");
 
 /// A Wine prefix that is ready to run programs.
@@ -31,7 +32,7 @@ impl Wine {
             crate::is_installed("wine"),
             "Wine is not installed; on Debian or Ubuntu, install wine and wine64"
         );
-        let id = Digest::of_json(&[CLIENT_SOURCE, RANDOM_SOURCE]).short(12);
+        let id = Digest::of_json(&[CLIENT_SOURCE, RANDOM_SOURCE, SHELL_SOURCE]).short(12);
         let wine = Self {
             folder: builder.cache.root().join("tools").join(format!("wine-{id}")),
             _keep_alive: None,
@@ -69,6 +70,7 @@ impl Wine {
             CLIENT_SOURCE,
             &wine.client(),
         )?;
+        compile(&["-municode"], SHELL_SOURCE, &wine.shell_helper())?;
         let random = wine.folder.join("prefix/drive_c/windows/system32/bcryptprimitives.dll");
         if !random.exists() {
             compile(&["-shared"], RANDOM_SOURCE, &random)?;
@@ -87,6 +89,10 @@ impl Wine {
 
     pub(crate) fn client(&self) -> PathBuf {
         self.folder.join("wine_client.exe")
+    }
+
+    pub(crate) fn shell_helper(&self) -> PathBuf {
+        self.folder.join("wine_shell.exe")
     }
 
     /// A `wine` command for this prefix, to which a program is still to be added.

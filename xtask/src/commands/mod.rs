@@ -7,6 +7,8 @@ pub mod inspect;
 pub mod keys;
 pub mod project;
 pub mod release;
+#[cfg(unix)]
+pub mod shell;
 pub mod start;
 mod summary;
 #[cfg(unix)]

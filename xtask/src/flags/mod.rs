@@ -93,6 +93,12 @@ pub enum Command {
   boincpack try
   boincpack try dist --card 8.6 --input config.json=mine.json -- --seed 7")]
     Try(TryFlags),
+    /// Open a slot with the sample inputs and exactly a task's variables, under Wine for Windows
+    #[cfg(unix)]
+    #[command(after_help = "Examples:
+  boincpack shell
+  boincpack shell dist --platform windows-cpu -- python -c 'import numpy'")]
+    Shell(ShellFlags),
     /// Install one app version's environment, as a host would
     Unpack(UnpackFlags),
     /// Patch CUDA DLLs in place, so that they stop using up the page file
@@ -252,6 +258,25 @@ pub struct TryFlags {
     /// The workunit's command line
     #[arg(last = true)]
     pub arguments: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct ShellFlags {
+    /// A recipe's name or folder, or a release's folder
+    #[arg(value_name = "RECIPE|DIR")]
+    pub subject: Option<PathBuf>,
+    /// The platform or cell [default: Linux's of the highest rank]
+    #[arg(long, value_name = "NAME", value_hint = clap::ValueHint::Other)]
+    pub platform: Option<String>,
+    /// The task whose variables to take [default: the first]
+    #[arg(long, value_name = "NAME", value_hint = clap::ValueHint::Other)]
+    pub task: Option<String>,
+    /// An input in the place of its sample; may be repeated
+    #[arg(long = "input", value_name = "NAME=FILE", value_parser = parse_input)]
+    pub inputs: Vec<(String, PathBuf)>,
+    /// A program and its arguments [default: bash, or cmd for Windows]
+    #[arg(last = true)]
+    pub command: Vec<std::ffi::OsString>,
 }
 
 fn parse_input(text: &str) -> Result<(String, PathBuf), &'static str> {

@@ -34,7 +34,8 @@ pub struct StandInSlot {
     /// The slot's folder.
     pub folder: PathBuf,
     host: StandInHost,
-    main_program: PathBuf,
+    /// The way from the slot to the program that is started.
+    pub(crate) main_program: PathBuf,
     init_data: String,
     /// The task's command line.
     pub arguments: Vec<String>,
@@ -50,6 +51,11 @@ impl StandInHost {
     /// The project's folder in the data directory.
     pub fn project_dir(&self) -> PathBuf {
         self.data_dir.join("projects/stand-in")
+    }
+
+    /// The way from a slot to a file in the project's folder.
+    pub(crate) fn path_from_slot(name: impl AsRef<Path>) -> PathBuf {
+        Path::new("../../projects/stand-in").join(name)
     }
 
     /// Copies the files that the project directory lacks, and gives the bytes that this took.
@@ -81,11 +87,10 @@ impl StandInHost {
         let folder = self.data_dir.join(format!("slots/{number}"));
         unless_missing(fs_err::remove_dir_all(&folder))?;
         fs_err::create_dir_all(&folder)?;
-        let from_slot = Path::new("../../projects/stand-in");
         for file in &offer.version.files {
             fs_err::write(
                 folder.join(&file.logical_name),
-                slot::link_to(&from_slot.join(&file.physical_name)),
+                slot::link_to(&Self::path_from_slot(&file.physical_name)),
             )?;
         }
         for (name, path) in &workunit.inputs {
@@ -101,8 +106,9 @@ impl StandInHost {
             .value("gpu_device_num", if offer.card.is_some() { 0 } else { -1 });
         xml.optional("totalGlobalMem", offer.card.map(|card| card.ram_mib << 20));
         Ok(StandInSlot {
-            main_program: from_slot
-                .join(offer.version.main_program().file_name().unwrap_or_default()),
+            main_program: Self::path_from_slot(
+                offer.version.main_program().file_name().unwrap_or_default(),
+            ),
             folder,
             host: self.clone(),
             init_data: xml.into_text(),

@@ -1,0 +1,69 @@
+//! `shell`, on both systems.
+
+use std::collections::BTreeSet;
+use std::process::Stdio;
+
+use super::ready_folder;
+use crate::support::{BOINCPACK, BOTH_SYSTEMS, NO_TRIAL, Sandbox, assert_has};
+
+fn two_tasks() -> Sandbox {
+    let mut sandbox = ready_folder(BOTH_SYSTEMS);
+    sandbox.add_tables(
+        "[[task]]\nname = \"second\"\nrun = [\"tool\"]\nvariables.OWN = \"two words é\"\n[workunit]\ninputs = [\"in\"]",
+    );
+    sandbox.write("r/sample/in", "the sample");
+    sandbox.variables.push(("PYTHONPATH", "/poison".to_owned()));
+    sandbox
+}
+
+#[test]
+fn a_command_gets_the_slot_and_exactly_the_variables_of_a_task() {
+    let sandbox = two_tasks();
+    let shell = |flags: &str, script: &str| {
+        let mut command = sandbox.command(BOINCPACK);
+        let output = command
+            .arg("shell")
+            .args(flags.split(' '))
+            .args(["--", "sh", "-c", script])
+            .output()
+            .unwrap();
+        (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+    };
+    let script = "cat in; tool; echo $OWN >$TMPDIR/own; cat $TMPDIR/own; exit 7";
+    assert_eq!(shell("r --task second", script), (7, "the samplehello\ntwo words é\n".to_owned()));
+    assert!(!sandbox.path("r/recipe.lock").exists());
+
+    // The trial shows which variables a real task has.
+    let names = "tr '\\0' '\\n' </proc/$$/environ | cut -d= -f1";
+    sandbox.write(
+        "r/env/bin/tool",
+        format!("#!/bin/sh\n[ -n \"$OWN\" ] || {names} >{}\n", sandbox.path("of-first").display()),
+    );
+    sandbox.edit("r/recipe.toml", NO_TRIAL, "");
+    sandbox.ok("release r --quick --platform linux-cuda113");
+    let set = |text: String| BTreeSet::from_iter(text.lines().map(str::to_owned));
+    assert_eq!(set(shell("dist", names).1), set(sandbox.read("of-first")));
+    sandbox.fails("shell dist --task third", &["no task third; it has: work, second"]);
+    sandbox.fails("shell dist -- missing", &["cannot start missing"]);
+}
+
+#[test]
+fn a_windows_cell_opens_under_wine() {
+    needs!(boincpack_trial::is_installed("wine"), "Wine");
+    let mut sandbox = two_tasks();
+    // The user's cache has Wine's prefix and the compiler.
+    sandbox.variables.retain(|(name, _)| *name != "BOINCPACK_CACHE");
+    let script = "type in >OUT & set >>OUT & exit 7"
+        .replace("OUT", &boincpack_trial::wine::Wine::path(&sandbox.path("out")));
+    let mut command = sandbox.command(BOINCPACK);
+    command
+        .args("shell r --platform windows-cuda113 --task second -- cmd /c".split(' '))
+        .args(script.split(' '));
+    // Wine's server would hold a pipe open.
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    assert_eq!(command.status().unwrap().code(), Some(7));
+    let written =
+        String::from_utf8_lossy(&std::fs::read(sandbox.path("out")).unwrap()).into_owned();
+    assert_has(&written, &["the sample", "OWN=two words", "BOINCPACK_ENV=Z:", "boincpack-work"]);
+    assert!(!written.contains("poison"));
+}
