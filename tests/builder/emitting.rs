@@ -174,6 +174,7 @@ fn sticky_inputs_and_a_quorum_reach_the_template_unless_they_contradict_it() {
     assert_eq!((read.sticky, limits), (vec!["table".to_owned()], [4, 4, 6].map(Some)));
     let good = sandbox.read("r/recipe.toml");
     for (from, to, fix) in [
+        ("quorum = 4", "quorum = 4000000000", "more results than BOINC can count"),
         ("= 4", "= 4\nreplication = 3", "raise replication"),
         ("= 4", "= 4\nmax_total_results = 3", "raise max_success_results"),
         ("[\"table\"]", "[\"other\"]", "list it under inputs"),

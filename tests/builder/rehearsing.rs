@@ -122,11 +122,11 @@ fn a_builder_with_a_card_tries_that_cards_group_on_it() {
 fn a_failed_trial_names_what_was_written_and_keeps_its_slot_until_a_good_release() {
     let sandbox = job(
         "[workunit]\ninputs = [\"in\"]\noutputs = [\"out\"]",
-        "mkdir results; echo 7 >results/out",
+        "mkdir results; echo 7 >results/out; touch ~/lost",
     );
     sandbox.write("r/sample/in", "");
     let (_, report, _) = sandbox.run("release r --quick");
-    assert_has(&report, &["It wrote results/out. "]);
+    assert_has(&report, &["It wrote $HOME/lost, results/out. "]);
     let slot =
         report.lines().find_map(|line| line.strip_prefix("  The job's slot is kept in ")).unwrap();
     assert_eq!(sandbox.read(&format!("{slot}/results/out")), "7\n");

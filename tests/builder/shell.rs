@@ -1,10 +1,11 @@
 //! `shell`, on both systems.
 
 use std::collections::BTreeSet;
+use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
 use super::ready_folder;
-use crate::support::{BOINCPACK, BOTH_SYSTEMS, NO_TRIAL, Sandbox, assert_has};
+use crate::support::{BOINCPACK, BOTH_SYSTEMS, NO_TRIAL, Sandbox, assert_has, wait_until};
 
 fn two_tasks() -> Sandbox {
     let mut sandbox = ready_folder(BOTH_SYSTEMS);
@@ -66,4 +67,26 @@ fn a_windows_cell_opens_under_wine() {
         String::from_utf8_lossy(&std::fs::read(sandbox.path("out")).unwrap()).into_owned();
     assert_has(&written, &["the sample", "OWN=two words", "BOINCPACK_ENV=Z:", "boincpack-work"]);
     assert!(!written.contains("poison"));
+}
+
+#[test]
+fn a_signal_is_left_to_the_command_and_nothing_stays_behind() {
+    let sandbox = two_tasks();
+    std::fs::remove_file(sandbox.path("r/sample/in")).unwrap();
+    let script = r#"trap 'touch "$TMPDIR/mark" "$0/interrupted"' INT; trap 'exit 9' TERM
+        touch "$0/ready"; while :; do sleep 0.1; done"#;
+    let mut command = sandbox.command(BOINCPACK);
+    command.args(["shell", "r", "--", "sh", "-c", script]).arg(&sandbox.root);
+    let shell = command.process_group(0).stderr(Stdio::piped()).spawn().unwrap();
+    // SAFETY: takes no pointer, and the process and its group are those of our own child.
+    let send = |to: i32, signal| unsafe { libc::kill(to, signal) };
+    wait_until("the command runs", || sandbox.path("ready").exists());
+    send(-(shell.id() as i32), libc::SIGINT);
+    wait_until("the command has seen Ctrl-C", || sandbox.path("interrupted").exists());
+    send(shell.id() as i32, libc::SIGTERM);
+    let output = shell.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(9));
+    let errors = String::from_utf8(output.stderr).unwrap();
+    assert!(errors.contains("the slot lacks in") && !errors.contains("touch:"), "{errors}");
+    assert_eq!(std::fs::read_dir(sandbox.path("cache/v1/scratch")).unwrap().count(), 0);
 }

@@ -163,6 +163,10 @@ impl Workunit {
         }
         let [errors, successes, total] = self.result_limits();
         ensure!(
+            self.replication().is_none() || i32::try_from(total).is_ok(),
+            "[workunit] would have more results than BOINC can count; lower quorum and replication"
+        );
+        ensure!(
             errors.max(successes) <= total,
             "[workunit] allows more errors or successes than results; raise max_total_results"
         );

@@ -6,6 +6,8 @@
 #[cfg(unix)]
 pub mod client;
 #[cfg(unix)]
+mod foreground;
+#[cfg(unix)]
 pub mod http;
 #[cfg(unix)]
 pub mod isolation;
@@ -37,7 +39,7 @@ pub use offer::{Offer, TrialWorkunit};
 pub use programs::is_installed;
 pub use report::{TrialReport, TrialReports, Usage};
 #[cfg(unix)]
-pub use shell::{ShellRequest, open_shell};
+pub use shell::{OpenShell, ShellRequest, open_shell};
 #[cfg(unix)]
 pub use trial::run_trials;
 #[cfg(unix)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use boincpack_boinc::server::{Host, PLAN_CLASS_FILE, Templates};
 use boincpack_boinc::xml::Element;
 use boincpack_recipe::Tier;
@@ -69,13 +69,9 @@ impl Offer {
         let manifest = Manifest::read(&release)?;
         let (name, tier) = without_tier(&manifest, &platform.to_lowercase());
         let named = cells_named(&manifest, &name);
-        let known = || Vec::from_iter(manifest.cells.iter().map(Cell::name)).join(", ");
-        ensure!(
-            !named.is_empty(),
-            "{} has no cell {platform}; it has {}",
-            release.display(),
-            known()
-        );
+        let known =
+            || Vec::from_iter(manifest.original_cells().flat_map(Cell::names_by_tier)).join(", ");
+        ensure!(!named.is_empty(), "{} has no cell {platform}; it has {}", manifest.app, known());
         let capability = card.unwrap_or_else(|| scheduling::likely_card(named.clone()));
         let cell = match named[..] {
             [only] if only.twin.is_some() => Some(only),
@@ -140,24 +136,39 @@ impl Offer {
 
     /// A workunit of the release's sample inputs, with `given` in the place of some.
     pub fn workunit(&self, given: &[(String, PathBuf)]) -> Result<TrialWorkunit> {
+        let (workunit, lacking) = self.partial_workunit(given)?;
+        if let Some(name) = lacking.first() {
+            bail!(
+                "{} does not exist. Give --input {name}=FILE, or put {name} in the recipe's sample folder",
+                self.sample(name).display()
+            );
+        }
+        Ok(workunit)
+    }
+
+    /// The same without the inputs that have no sample, and the names of those.
+    pub(crate) fn partial_workunit(
+        &self,
+        given: &[(String, PathBuf)],
+    ) -> Result<(TrialWorkunit, Vec<String>)> {
         let names = &self.templates.inputs;
-        let sample =
-            |name: &String| (name.clone(), self.release.join(Manifest::SAMPLE_FOLDER).join(name));
-        let inputs: BTreeMap<_, _> =
-            names.iter().map(sample).chain(given.iter().cloned()).collect();
-        for (name, path) in &inputs {
+        for (name, path) in given {
             ensure!(
                 names.contains(name),
                 "the app has no input {name}; it has: {}",
                 names.join(", ")
             );
-            ensure!(
-                path.is_file(),
-                "{} does not exist. Give --input {name}=FILE, or put {name} in the recipe's sample folder",
-                path.display()
-            );
+            ensure!(path.is_file(), "{} does not exist. Give --input {name}=FILE", path.display());
         }
-        Ok(TrialWorkunit { inputs, arguments: Vec::new() })
+        let samples = names.iter().map(|name| (name.clone(), self.sample(name)));
+        let mut inputs: BTreeMap<_, _> = samples.chain(given.iter().cloned()).collect();
+        let lacking =
+            inputs.extract_if(.., |_, path| !path.is_file()).map(|(name, _)| name).collect();
+        Ok((TrialWorkunit { inputs, arguments: Vec::new() }, lacking))
+    }
+
+    fn sample(&self, name: &str) -> PathBuf {
+        self.release.join(Manifest::SAMPLE_FOLDER).join(name)
     }
 }
 

@@ -13,15 +13,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use boincpack_boinc::job::{self, JobTask};
 use boincpack_boinc::slot::link_to;
-use boincpack_cache::Builder;
+use boincpack_cache::{Builder, Scratch};
 use boincpack_pack::{Index, Job, TaskCommand};
 use boincpack_release::{Manifest, check_cells};
 use boincpack_support::text::last_lines;
 use boincpack_target::Os;
 
-use crate::Offer;
-use crate::stand_in::{StandInHost, StandInSlot};
+use crate::stand_in::{RunningTask, StandInHost, StandInSlot};
 use crate::wine::Wine;
+use crate::{Offer, foreground};
 
 /// In the slot. `wine_shell.c` has the same name.
 const VARIABLES_FILE: &str = "boincpack-variables";
@@ -42,8 +42,27 @@ pub struct ShellRequest<'a> {
     pub command: &'a [OsString],
 }
 
-/// Gives the command's exit status. The slot goes when that has ended.
-pub fn open_shell(builder: Builder, request: &ShellRequest) -> Result<i32> {
+/// A slot that is ready for the user's command. It is removed when this is dropped.
+pub struct OpenShell<'a> {
+    command: Command,
+    _launcher: RunningTask,
+    _host: StandInHost,
+    /// Last, so that nothing runs in it when it goes.
+    _data_dir: Scratch<'a>,
+}
+
+impl OpenShell<'_> {
+    /// Runs the command, and gives its exit status.
+    pub fn run(mut self) -> Result<i32> {
+        let status = foreground::run(&mut self.command).with_context(|| {
+            format!("cannot start {}; check its name", self.command.get_program().display())
+        })?;
+        Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
+    }
+}
+
+/// Installs the cell, and sets a slot up.
+pub fn open_shell<'a>(builder: Builder<'a>, request: &ShellRequest) -> Result<OpenShell<'a>> {
     let manifest = Manifest::read(request.release)?;
     let order = |cell: &&boincpack_release::Cell| (cell.os == Os::Linux, cell.needs.rank);
     let usual = manifest
@@ -59,7 +78,14 @@ pub fn open_shell(builder: Builder, request: &ShellRequest) -> Result<i32> {
     let wine = (offer.cell.os == Os::Windows).then(|| Wine::prepare(builder)).transpose()?;
     let host = StandInHost { data_dir: scratch.path().to_owned(), wine };
     host.download(&offer)?;
-    let mut slot = host.slot(0, &offer, &offer.workunit(request.inputs)?)?;
+    let (workunit, lacking) = offer.partial_workunit(request.inputs)?;
+    for name in lacking {
+        builder.reporter.note(&format!(
+            "warning: the slot lacks {name}, which has no sample; give --input {name}=FILE"
+        ));
+    }
+    let mut slot = host.slot(0, &offer, &workunit)?;
+    slot.has_own_process_group = true;
     let task = replace_job(&host, &mut slot, &offer, request.task)?;
 
     builder.reporter.step(&format!("Installing {}", offer.name()), 0);
@@ -81,11 +107,8 @@ pub fn open_shell(builder: Builder, request: &ShellRequest) -> Result<i32> {
         None => with_saved_variables(&slot, request.command)?,
         Some(wine) => in_wine(wine, request.command),
     };
-    let status = command.current_dir(&slot.folder).status();
-    let status = status.with_context(|| {
-        format!("cannot start {}; check its name", command.get_program().display())
-    })?;
-    Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
+    command.current_dir(&slot.folder);
+    Ok(OpenShell { command, _launcher: launcher, _host: host, _data_dir: scratch })
 }
 
 /// Has the launcher run the stand-in alone, with the variables of `task`. Gives that task's name.

@@ -37,5 +37,8 @@ pub fn run(flags: &flags::ShellFlags, terminal: &Terminal) -> Result<ExitCode> {
         inputs: &flags.inputs,
         command: &flags.command,
     };
-    Ok(ExitCode::from(u8::try_from(open_shell(builder, &request)?).unwrap_or(1)))
+    let shell = open_shell(builder, &request)?;
+    // A progress bar would draw over the prompt.
+    terminal.finish_step();
+    Ok(ExitCode::from(u8::try_from(shell.run()?).unwrap_or(1)))
 }

@@ -3,8 +3,9 @@
 mod task;
 
 use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 
 use anyhow::{Context, Result};
@@ -45,6 +46,8 @@ pub struct StandInSlot {
     pub variables: Vec<(String, String)>,
     /// Without this there is no shared memory, and `init_data.xml` holds only the project directory.
     pub has_client: bool,
+    /// With this, Ctrl-C at the terminal does not reach the task.
+    pub(crate) has_own_process_group: bool,
 }
 
 impl StandInHost {
@@ -116,6 +119,7 @@ impl StandInHost {
             init_overrides: String::new(),
             variables: Vec::new(),
             has_client: true,
+            has_own_process_group: false,
         })
     }
 }
@@ -180,9 +184,16 @@ impl StandInSlot {
         Ok(fs_err::write(self.folder.join(init_data::FILE_NAME), xml + "</app_init_data>\n")?)
     }
 
+    fn spawn(&self, command: &mut Command) -> std::io::Result<Child> {
+        if self.has_own_process_group {
+            command.process_group(0);
+        }
+        command.spawn()
+    }
+
     fn start_natively(&self) -> Result<TaskProcess> {
         // A process that does nothing but be the client, and that ends when we do.
-        let client = Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
+        let client = self.spawn(Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::null()))?;
         self.write_init_data(
             &self.host.project_dir().display().to_string(),
             &client.id().to_string(),
@@ -198,11 +209,8 @@ impl StandInSlot {
             .args(&self.arguments)
             .current_dir(&self.folder)
             .envs(self.variables.clone());
-        let task = command
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(stderr.into_file())
-            .spawn()?;
+        let task = self
+            .spawn(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr.into_file()))?;
         Ok(TaskProcess::Native { client, task })
     }
 
@@ -222,7 +230,7 @@ impl StandInSlot {
             .current_dir(&self.folder)
             .envs(self.variables.clone());
         let mut client =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+            self.spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()))?;
         let lines = BufReader::new(client.stdout.take().expect("piped")).lines();
         let (sender, output) = mpsc::channel();
         std::thread::spawn(move || {

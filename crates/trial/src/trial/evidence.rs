@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use boincpack_boinc::slot::is_reserved;
 use boincpack_cache::Cache;
 use walkdir::WalkDir;
 
@@ -11,16 +12,22 @@ const MOST_LISTED: usize = 20;
 
 /// The files in a slot, without those of the client and the launcher.
 pub fn files_in(slot: &Path) -> BTreeSet<String> {
-    let is_own = |name: &str| {
-        name.starts_with("boinc_")
-            || name.starts_with("boincpack")
-            || ["stderr.txt", "init_data.xml"].contains(&name)
-    };
     let entries =
         WalkDir::new(slot).into_iter().flatten().filter(|entry| !entry.file_type().is_dir());
     let paths = entries
         .filter_map(|entry| Some(entry.path().strip_prefix(slot).ok()?.display().to_string()));
-    paths.filter(|path| !is_own(path)).collect()
+    paths.filter_map(as_the_task_knows_it).collect()
+}
+
+/// `None` for a file of the client's or the launcher's.
+fn as_the_task_knows_it(path: String) -> Option<String> {
+    let Some(within) = path.strip_prefix("boincpack-work/") else {
+        return (!is_reserved(&path)).then_some(path);
+    };
+    let (folder, name) = within.split_once('/')?;
+    let (_, variable) =
+        [("home", "$HOME"), ("tmp", "$TMPDIR")].into_iter().find(|(own, _)| *own == folder)?;
+    Some(format!("{variable}/{name}"))
 }
 
 /// If one of `outputs` is missing, a sentence that names the files which have come since `before`.
