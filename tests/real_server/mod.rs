@@ -220,7 +220,8 @@ fn boincs_own_tools_take_a_sticky_input_and_a_quorum_from_the_template() {
 #[test]
 #[ignore = "needs a BOINC server"]
 fn fifty_publications_near_the_limit_never_end_the_feeder() {
-    let sandbox = split_recipe(r#"["linux-cuda113"]"#);
+    // With their twins, these have 13 versions.
+    let sandbox = recipe(LINUX_PLATFORMS);
     sandbox.edit("r/recipe.toml", "[pack]", "[pack]\ngpu_groups = [\"6.0\", \"7.5\"]");
     let Some(project) = RealProject::make(&sandbox) else { return };
     sandbox.ok(RELEASE);
@@ -231,7 +232,7 @@ fn fifty_publications_near_the_limit_never_end_the_feeder() {
              SELECT id, 1, 100, seq, '' FROM app, {numbers} WHERE name = 'Demo'"
         ))
     };
-    add_versions("seq_1_to_96");
+    add_versions("seq_1_to_86");
     // This feeder reloads without pause, so it meets every state that the database passes through.
     let mut feeder = project.command("bin/feeder --sleep_interval 0.01");
     let mut feeder = Server(feeder.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
@@ -239,7 +240,7 @@ fn fifty_publications_near_the_limit_never_end_the_feeder() {
     std::thread::scope(|threads| {
         let publications = threads.spawn(|| {
             // Each release has other classes than the one before.
-            let groups = ["\"6.0\", \"7.5\"", "\"6.1\", \"8.0\""];
+            let groups = ["\"6.0\", \"7.5\"", "\"6.1\", \"7.0\""];
             for round in 0..50 {
                 sandbox.edit("r/recipe.toml", groups[round % 2], groups[1 - round % 2]);
                 sandbox.ok(RELEASE);
@@ -256,10 +257,10 @@ fn fifty_publications_near_the_limit_never_end_the_feeder() {
         }
     });
     assert_eq!(feeder.0.try_wait().unwrap(), None);
-    assert_eq!(project.sql("SELECT COUNT(*), SUM(deprecated) FROM app_version"), "249\t150");
+    assert_eq!(project.sql("SELECT COUNT(*), SUM(deprecated) FROM app_version"), "749\t650");
 
     // One more is too many, so the test above could have failed.
-    add_versions("seq_97_to_97");
+    add_versions("seq_87_to_87");
     sandbox.write("p/reread_db", "");
     wait_until("the feeder exits", || feeder.0.try_wait().unwrap().is_some());
 }
