@@ -12,4 +12,4 @@ pub mod slot;
 mod templates;
 pub mod xml;
 
-pub use names::{Version, check_name, check_plan_class, without_misread_words};
+pub use names::{LONGEST_PLAN_CLASS, Version, check_name, check_plan_class, without_misread_words};

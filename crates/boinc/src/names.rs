@@ -115,9 +115,12 @@ pub fn without_misread_words(name: &str, uses_cuda: bool) -> String {
     })
 }
 
+/// The most characters in a plan class's name.
+pub const LONGEST_PLAN_CLASS: usize = 63;
+
 /// Refuses a name that would make clients mistake the class's hardware.
 pub fn check_plan_class(name: &str, uses_cuda: bool) -> Result<(), String> {
-    check_name(name, 63)?;
+    check_name(name, LONGEST_PLAN_CLASS)?;
     let mut misread = ["__"].iter().chain(misread_words(uses_cuda));
     if let Some(word) = misread.find(|word| name.contains(**word)) {
         return Err(format!(

@@ -4,8 +4,9 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, bail, ensure};
-use boincpack_boinc::server::{GpuNeeds, MOST_LOADED_VERSIONS, PlanClass};
+use boincpack_boinc::server::{GpuNeeds, PlanClass};
 use boincpack_boinc::{check_plan_class, without_misread_words};
+use boincpack_checks::limits::both_channels_fit;
 use boincpack_recipe::{ClassNames, Lock, MajorMinor, Platform, Recipe, cuda};
 use boincpack_release::Channel;
 use boincpack_release::division::{self, Claim};
@@ -84,8 +85,8 @@ impl Classes {
         let mut finest_first = (1..=groups::FINEST).rev().map(with_starts);
         let mut classes = finest_first
             .find(|classes| {
-                let in_both_channels = 2 * (classes.count() + classes.twins(platforms));
-                classes.fit_their_share(recipe) && in_both_channels < MOST_LOADED_VERSIONS
+                classes.fit_their_share(recipe)
+                    && both_channels_fit(classes.count() + classes.twins(platforms))
             })
             .unwrap_or(with_starts(1));
         classes.is_widened = classes.count() < with_starts(groups::FINEST).count();

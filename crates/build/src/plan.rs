@@ -66,10 +66,10 @@ impl<'a> Plan<'a> {
         let other = Classes::of(recipe, listed, lock, channel.other()).with_context(in_recipe)?;
         let mut cells = Vec::new();
         for platform in &selection.wanted {
-            let twins =
+            let pairs =
                 own.by_platform[&platform.name].iter().zip(&other.by_platform[&platform.name]);
-            cells.extend(twins.map(|(variant, twin)| {
-                let variants = [variant.clone(), twin.clone()];
+            cells.extend(pairs.map(|(variant, in_other_channel)| {
+                let variants = [variant.clone(), in_other_channel.clone()];
                 PlannedCell::new(platform, variants, locked_files(lock, platform))
             }));
         }

@@ -22,6 +22,11 @@ const CORES_FOR_A_CARD: f64 = 10.0;
 const BOINCS_FPOPS_BOUND: f64 = 8.64e13;
 const DAY: f64 = 86_400.0;
 
+/// Whether a feeder can load this many versions in each channel.
+pub fn both_channels_fit(versions: usize) -> bool {
+    2 * versions < MOST_LOADED_VERSIONS
+}
+
 /// Judges the number of files in one app version.
 pub fn of_version(files: usize) -> Option<Finding> {
     (files > MOST_FILES).then(|| {
@@ -41,7 +46,7 @@ pub fn of_release(app: &str, versions: usize, workunit: &Templates) -> Vec<Findi
     let mut refuse = |kind: FindingKind, cause: String, fix: &str| {
         findings.push(kind.error(RECIPE_FILE, cause, fix))
     };
-    if 2 * versions >= MOST_LOADED_VERSIONS {
+    if !both_channels_fit(versions) {
         refuse(
             FindingKind::BoincLimit,
             format!(

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use anyhow::{Result, bail, ensure};
 use boincpack_boinc::xml::{Element, escape};
 use boincpack_release::{Channel, Manifest};
+use boincpack_support::text::listed;
 
 use crate::class_file::ClassFile;
 use crate::database::Parameter::{Number, Text};
@@ -63,10 +64,6 @@ impl FromStr for Risk {
             .map(|(risk, _)| *risk)
             .ok_or_else(|| format!("use one of {}", Self::ALL.map(|(_, name)| name).join(", ")))
     }
-}
-
-pub(crate) fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 /// A project's state once a release is in it.

@@ -234,14 +234,14 @@ impl Project<'_> {
 
     fn check_number(&self, release: &Manifest, survey: &Survey) -> Result<()> {
         let advice = "take the next free number with --version auto --project, in `release`, `merge` or `promote`";
-        let twin = release.channel.other().app(release.name());
+        let other_app = release.channel.other().app(release.name());
         for (app, number) in survey.taken().iter().rev() {
             let own = release.version;
             ensure!(
                 *app != release.app || *number <= own,
                 "{app} has reached {number}, so {own} would never be sent; {advice}"
             );
-            if [&release.app, &twin].contains(&app) && *number == own {
+            if [&release.app, &other_app].contains(&app) && *number == own {
                 let is_same = self
                     .record(app, own)?
                     .is_some_and(|record| record.content() == release.content());

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, ensure};
 use boincpack_release::{Channel, Manifest};
+use boincpack_support::text::listed;
 
-use crate::guards::listed;
 use crate::{AppVersion, Project, Risk, VersionState, VersionStatus};
 
 impl Project<'_> {

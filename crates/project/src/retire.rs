@@ -104,7 +104,7 @@ impl Project<'_> {
     /// Where an older version comes back into service, its class must again admit its own hosts.
     fn restore_classes(&self, lock: &ProjectLock, retired: &[AppVersion]) -> Result<()> {
         let versions = self.versions_in_database()?;
-        let mut classes = BTreeMap::new();
+        let mut names_by_heir: BTreeMap<_, Vec<&String>> = BTreeMap::new();
         for gone in retired {
             // Two systems may share the class, and the newer of their versions has defined it.
             let sent = versions.iter().filter(|other| {
@@ -112,10 +112,14 @@ impl Project<'_> {
                     && other.is_sent(&versions)
             });
             let heir = sent.map(|other| other.version).max().filter(|heir| *heir < gone.version);
-            if let Some(release) = heir.map_or(Ok(None), |heir| self.record(&gone.app, heir))? {
-                let own = release.classes().into_iter().find(|class| class.name == gone.plan_class);
-                classes.extend(own.map(|class| (class.name.clone(), class)));
+            if let Some(heir) = heir {
+                names_by_heir.entry((&gone.app, heir)).or_default().push(&gone.plan_class);
             }
+        }
+        let mut classes = Vec::new();
+        for ((app, heir), names) in names_by_heir {
+            let defined = self.record(app, heir)?.map_or(Vec::new(), |release| release.classes());
+            classes.extend(defined.into_iter().filter(|class| names.contains(&&class.name)));
         }
         if classes.is_empty() {
             return Ok(());
@@ -123,7 +127,7 @@ impl Project<'_> {
         let file = ClassFile::new(
             self.shell.read(PLAN_CLASS_FILE)?,
             &[],
-            &Vec::from_iter(classes.into_values()),
+            &classes,
         )
         .with_context(|| {
             format!(

@@ -53,15 +53,19 @@ impl Daemons {
         })
     }
 
+    fn missing(&self, app: &str) -> Vec<&'static Role> {
+        ROLES.iter().filter(|role| self.find(role, app).is_none()).collect()
+    }
+
     /// The lines that `config.xml` lacks for the app of `release`, if any. They follow the other
     /// channel's daemons where it has them. `programs` are those in the project's `bin`.
     pub fn how_to_complete(&self, release: &Manifest, programs: &[&str]) -> Option<String> {
-        let (app, twin) = (release.app.as_str(), release.channel.other().app(release.name()));
-        let missing = Vec::from_iter(ROLES.iter().filter(|role| self.find(role, app).is_none()));
+        let (app, other_app) = (release.app.as_str(), release.channel.other().app(release.name()));
+        let missing = self.missing(app);
         let lines = missing.iter().map(|role| {
             let installed = role.samples.iter().find(|sample| programs.contains(sample));
             let sample = (vec![*installed.unwrap_or(&role.samples[0]), "--app", app], 2);
-            let (mut words, place) = self.find(role, &twin).unwrap_or(sample);
+            let (mut words, place) = self.find(role, &other_app).unwrap_or(sample);
             words[place] = app;
             if role.name == "validator" && release.workunit.limits.credit.is_some() && !words.contains(&"--credit_from_wu") {
                 words.push("--credit_from_wu");
@@ -87,6 +91,9 @@ impl Daemons {
 impl Project<'_> {
     /// What to add to `config.xml`, if the app of `release` lacks a daemon.
     pub(crate) fn missing_daemons(&self, release: &Manifest) -> Result<Option<String>> {
+        if self.daemons.missing(&release.app).is_empty() {
+            return Ok(None);
+        }
         let programs = self.shell.text("[ ! -d bin ] || ls bin", &[])?;
         Ok(self.daemons.how_to_complete(release, &Vec::from_iter(programs.lines())))
     }
@@ -100,13 +107,13 @@ mod tests {
     fn a_missing_daemon_follows_the_other_channels_and_a_disabled_one_does_not_count() {
         let json = include_str!("../../../tests/fixtures/format-1/release/release.json");
         let release = Manifest::parse("release.json", json).unwrap();
-        let (app, twin) = (&release.app, release.channel.other().app(release.name()));
+        let (app, other_app) = (&release.app, release.channel.other().app(release.name()));
         let lacking = |daemons: &str| {
             Daemons::of(Element(daemons.as_bytes()))
                 .how_to_complete(&release, &["sample_assimilator"])
         };
         let theirs = format!(
-            "<daemon><cmd>my_validator -d 2 -app {twin}</cmd></daemon>
+            "<daemon><cmd>my_validator -d 2 -app {other_app}</cmd></daemon>
              <daemon><cmd>sample_assimilator --app {app}</cmd><disabled>1</disabled></daemon>"
         );
         let lines = lacking(&theirs).unwrap();

@@ -49,6 +49,11 @@ pub fn without_credentials(message: &str) -> String {
     pieces.next().unwrap_or_default().to_owned() + &pieces.map(hide).collect::<String>()
 }
 
+/// The items with commas between.
+pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+    Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(", ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,7 +5,6 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -19,7 +18,7 @@ use boincpack_release::{Manifest, check_cells};
 use boincpack_support::text::last_lines;
 use boincpack_target::Os;
 
-use crate::stand_in::{RunningTask, StandInHost, StandInSlot};
+use crate::stand_in::{RunningTask, StandInHost, StandInSlot, exit_code};
 use crate::wine::Wine;
 use crate::{Offer, foreground};
 
@@ -57,7 +56,7 @@ impl OpenShell<'_> {
         let status = foreground::run(&mut self.command).with_context(|| {
             format!("cannot start {}; check its name", self.command.get_program().display())
         })?;
-        Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
+        Ok(exit_code(status))
     }
 }
 

@@ -1,13 +1,12 @@
 //! Naming a cell's classes. The first keeps the name that it had alone, as a client drops an old
 //! version's files only when a new one comes in the same class.
 
+use boincpack_boinc::LONGEST_PLAN_CLASS;
 use boincpack_boinc::server::PlanClass;
 use boincpack_pack::Digest;
 use boincpack_target::Os;
 
 use crate::{Cell, NamedClass};
-
-const LONGEST_NAME: usize = 63;
 
 /// For each of a cell's classes but the first, a word that tells it from the others.
 pub fn twins(classes: &[PlanClass]) -> Vec<Option<String>> {
@@ -57,13 +56,13 @@ fn with_words(start: &str, words: &[&str]) -> String {
     }
     // BOINC cuts a class's name short at `__`.
     let whole = format!("{}{end}", start.trim_end_matches('_'));
-    if whole.len() <= LONGEST_NAME {
+    if whole.len() <= LONGEST_PLAN_CLASS {
         return whole;
     }
     // The cut may take the word by which clients know a GPU class.
     let hardware = if start.contains("cuda") || start.contains("nvidia") { "cuda" } else { "" };
     let end = format!("{hardware}{}{end}", Digest::of(start.as_bytes()).short(6));
-    format!("{}{end}", &start[..LONGEST_NAME - end.len()])
+    format!("{}{end}", &start[..LONGEST_PLAN_CLASS - end.len()])
 }
 
 #[cfg(test)]

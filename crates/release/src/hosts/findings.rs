@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use boincpack_boinc::server::{Host, MOST_LOADED_VERSIONS};
+use boincpack_checks::limits::both_channels_fit;
 use boincpack_checks::{Finding, FindingKind};
 use boincpack_recipe::{MajorMinor, RECIPE_FILE};
+use boincpack_support::text::listed;
 use boincpack_support::units::bytes;
 use boincpack_target::ComputeCapability;
 
@@ -23,10 +25,6 @@ pub fn findings(release: &Manifest) -> Vec<Finding> {
     findings.extend(unused_cells(release));
     findings.extend(too_many_twins(release));
     release.waivers.apply(findings)
-}
-
-fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
-    Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(", ")
 }
 
 fn overlaps(release: &Manifest) -> Vec<Finding> {
@@ -107,8 +105,7 @@ fn unused_cells(release: &Manifest) -> Option<Finding> {
 
 /// Too many cells without the twins are an error of the static checks.
 fn too_many_twins(release: &Manifest) -> Option<Finding> {
-    let fit = |versions: usize| 2 * versions < MOST_LOADED_VERSIONS;
-    (fit(release.original_cells().count()) && !fit(release.cells.len())).then(|| {
+    (both_channels_fit(release.original_cells().count()) && !both_channels_fit(release.cells.len())).then(|| {
         let cause = format!(
             "dividing the hosts takes {} versions in each channel, and a project's feeder exits at {MOST_LOADED_VERSIONS}",
             release.cells.len()

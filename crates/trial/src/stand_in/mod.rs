@@ -19,6 +19,7 @@ use crate::client::ACCOUNT_KEY;
 use crate::wine::Wine;
 use crate::{Offer, TrialWorkunit};
 pub use task::RunningTask;
+pub(crate) use task::exit_code;
 use task::{TaskProcess, read_number};
 
 /// A data directory with one project in it.

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
-use std::process::Child;
+use std::process::{Child, ExitStatus};
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
@@ -12,6 +12,11 @@ use boincpack_boinc::shared_memory::{MessageChannel, SharedMemory, TaskStatus};
 /// Wine's own processes may keep the helper's pipe open after it has gone, so the wait is bounded.
 pub(super) fn read_number(output: &Receiver<String>) -> Option<i32> {
     output.recv_timeout(Duration::from_secs(120)).ok()?.trim().parse().ok()
+}
+
+/// As in a shell, death by a signal counts as 128 plus its number.
+pub(crate) fn exit_code(status: ExitStatus) -> i32 {
+    status.code().unwrap_or(128 + status.signal().unwrap_or(0))
 }
 
 pub(super) enum TaskProcess {
@@ -55,9 +60,7 @@ impl RunningTask {
     pub fn poll(&mut self) -> Result<Option<i32>> {
         if self.exit.is_none() {
             self.exit = match &mut self.process {
-                TaskProcess::Native { task, .. } => task
-                    .try_wait()?
-                    .map(|status| status.code().unwrap_or(128 + status.signal().unwrap_or(0))),
+                TaskProcess::Native { task, .. } => task.try_wait()?.map(exit_code),
                 TaskProcess::InWine { client, output } => {
                     client.try_wait()?.map(|_| read_number(output).unwrap_or(-1))
                 }
