@@ -171,3 +171,39 @@ fn cuda_13s_cublas_and_cudnn_are_split_in_full_on_both_systems() {
         assert_cuobjdump_agrees(&whole, &split, platform, &libraries, &groups);
     }
 }
+
+#[test]
+#[ignore = "it downloads 1 GB; run ci/full-size"]
+fn openmm_returns_its_frames_under_the_real_client_and_under_wine() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("release openmm --locked --quick");
+    for platform in ["linux-cuda12", "windows-cuda12"] {
+        let outcome = &sandbox
+            .json(&format!("try dist --platform {platform} --keep kept --timeout 10min"))["cells"]
+            [0];
+        assert_has(outcome["stderr"].as_str().unwrap(), &["running on "]);
+        let archive =
+            std::fs::read(sandbox.path(&format!("kept/{platform}/outputs/results.zip"))).unwrap();
+        assert_eq!(crate::host::jobs::members(&archive).len(), 20);
+    }
+}
+
+#[test]
+#[ignore = "it downloads 1 GB; run ci/full-size"]
+fn science_apps_ship_from_one_line_and_the_edit_that_lock_prints() {
+    for (requirement, module) in
+        [("atom-openmm", "atom_openmm"), ("gpu4pyscf-cuda12x", "geometric")]
+    {
+        let sandbox = Sandbox::new();
+        sandbox.write("app/requirements.txt", requirement);
+        sandbox.ok("init app");
+        let refusal = sandbox.run("lock app").2;
+        let line =
+            refusal.lines().map(str::trim).find(|line| line.starts_with("build = ")).unwrap();
+        sandbox.edit("app/recipe.toml", "[env]\n", &format!("[env]\n{line}\n"));
+        sandbox.ok("release app --quick");
+        assert!(sandbox.manifest("dist").checked && sandbox.manifest("dist").waivers.0.is_empty());
+        let python = ["shell", "dist", "--", "python", "-c", &format!("import {module}")];
+        crate::support::output_of(sandbox.command(crate::support::BOINCPACK).args(python));
+    }
+}

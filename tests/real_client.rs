@@ -8,7 +8,7 @@ use boincpack_trial::client::{ACCOUNT_KEY, RealClient};
 use boincpack_trial::project::{LoopbackProject, TaskReport};
 use boincpack_trial::{Offer, TrialWorkunit};
 
-use crate::host::{SHELL, probe, script};
+use crate::host::{SHELL, jobs, probe, script};
 use crate::real_packages::XGBOOST;
 use crate::support::{Sandbox, assert_has, flip_a_byte, wait_until};
 
@@ -226,4 +226,24 @@ fn the_client_outlives_a_scripts_kill_0_and_reports_all_of_its_log() {
     let name = volunteer.get(&offer, &shell_line(line));
     assert_has(&volunteer.finish(&name).stderr, &["\\0end\nboincpack: finished"]);
     volunteer.client.ensure_running().unwrap();
+}
+
+#[test]
+fn a_program_with_boincs_api_finishes_and_is_followed() {
+    needs!(Path::new("/usr/include/boinc/boinc_api.h").exists(), "libboinc-app-dev");
+    let sandbox = jobs::with_real_api();
+    let outcome = &sandbox.json("try dist --keep kept")["cells"][0];
+    assert_eq!(sandbox.read("kept/linux-cuda113/outputs/result"), "10 with a client");
+    assert_has(outcome["stderr"].as_str().unwrap(), &["called boinc_finish(0)"]);
+}
+
+#[test]
+fn an_archive_is_uploaded_and_an_optional_output_is_not_missed() {
+    let (sandbox, offer) =
+        (Sandbox::new(), Offer::open(&jobs::WITH_ARCHIVES, "linux-cuda113").unwrap());
+    let mut volunteer = Volunteer::new(&sandbox, &offer);
+    let name = volunteer.get(&offer, &offer.workunit(&[]).unwrap());
+    volunteer.finish(&name);
+    let uploads = &volunteer.project.ledger().uploads;
+    assert_eq!((jobs::members(&uploads[&format!("{name}_0")]).len(), uploads.len()), (2, 1));
 }

@@ -9,8 +9,8 @@ use boincpack_environment::tools::{self, Tool};
 use crate::split::real::assert_cuobjdump_agrees;
 use crate::support::channel::{publish_wheel, serve};
 use crate::support::{
-    BOTH_SYSTEMS, LITTLE_OF_PYTHON, Sandbox, WINE, assert_has, builder, output_of, snapshot,
-    workspace,
+    BOINCPACK, BOTH_SYSTEMS, LITTLE_OF_PYTHON, Sandbox, WINE, assert_has, builder, output_of,
+    snapshot, workspace,
 };
 
 /// All four cells of our own recipe.
@@ -295,4 +295,18 @@ fn our_locks_are_fresh() {
             .unwrap()
             .contains("cpu_py")
     );
+}
+
+#[test]
+fn pip_installs_into_a_venv_in_the_slot() {
+    let sandbox = Sandbox::new();
+    sandbox.recipe(r#"["linux-cpu"]"#, "conda = [\"python=3.9\"]\nbytecode = false", "python");
+    sandbox.ok("release r --quick");
+    publish_wheel(&sandbox.root, "own", "1", "py3-none-any", "", &[("own.py", "")]);
+    let line = "python -m venv v && v/bin/pip install --no-index \"$0\" && v/bin/python -c 'import own; print(own)'";
+    let wheel = sandbox.path("own/own-1-py3-none-any.whl");
+    let said = output_of(
+        sandbox.command(BOINCPACK).args(["shell", "dist", "--", "sh", "-c", line]).arg(wheel),
+    );
+    assert_has(&said, &["/v/lib/python3.9/site-packages/own.py"]);
 }

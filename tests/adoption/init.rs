@@ -28,19 +28,21 @@ torch==1.12.1+cu113 \\
 --prefer-binary
 ";
 
-fn recipe(sandbox: &Sandbox) -> toml::Table {
+pub const WAYS_TO_SAVE: [fn(&str) -> Vec<u8>; 2] =
+    [|text| text.as_bytes().to_vec(), as_windows_saves];
+
+fn as_windows_saves(text: &str) -> Vec<u8> {
+    let text = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+pub fn recipe(sandbox: &Sandbox) -> toml::Table {
     sandbox.ok("matrix app");
     sandbox.read("app/recipe.toml").parse().unwrap()
 }
 
 #[test]
 fn an_environment_and_its_requirements_become_one_recipe_however_they_were_saved() {
-    let as_windows_saves = |text: &str| {
-        format!("\u{feff}{}", text.replace('\n', "\r\n"))
-            .encode_utf16()
-            .flat_map(u16::to_le_bytes)
-            .collect()
-    };
     let expected = toml::toml! {
         channels = ["pytorch", "conda-forge"]
         conda = ["python=3.10", "numpy=1.21.2", "pytorch=1.12.1=*cuda*", "cudatoolkit=11.3", "pip"]
@@ -49,9 +51,7 @@ fn an_environment_and_its_requirements_become_one_recipe_however_they_were_saved
         variables = { SCALE = "3.10" }
         when = { linux = { conda = ["nccl"] } }
     };
-    for save in
-        [|text: &str| text.as_bytes().to_vec(), as_windows_saves] as [fn(&str) -> Vec<u8>; 2]
-    {
+    for save in WAYS_TO_SAVE {
         let sandbox = Sandbox::new();
         sandbox.write("app/environment.yml", save(ENVIRONMENT));
         sandbox.write("app/more/requirements.txt", save(REQUIREMENTS));
@@ -75,10 +75,15 @@ fn an_environment_and_its_requirements_become_one_recipe_however_they_were_saved
 fn a_line_that_cannot_be_kept_is_named_and_nothing_is_written() {
     let sandbox = Sandbox::new();
     for (file, text, cause) in [
-        ("r.txt", "numpy\n-e .", "line 2: an editable install"),
-        ("r.txt", "git+https://code.example/a.git#egg=a", "line 1: a URL or path"),
+        ("r.txt", "numpy\n--frobnicate", "line 2: `--frobnicate` is no option"),
+        (
+            "r.txt",
+            "hg+https://code.example/a#egg=a",
+            "line 1: `hg+https://code.example/a#egg=a` is in a kind",
+        ),
+        ("r.txt", "git+https://me:secret@code.example/a", "line 1: this address holds credentials"),
         ("r.txt", "\nnumpy=1.2", "line 2: `numpy=1.2` is not a requirement"),
-        ("r.txt", "-f https://wheels.example/whl/torch_stable.html", "line 1: this is no folder"),
+        ("r.txt", "-f wheels", "line 1: wheels is no folder"),
         (
             "r.txt",
             "-i https://me:secret@wheels.example/simple",
@@ -96,12 +101,6 @@ fn a_line_that_cannot_be_kept_is_named_and_nothing_is_written() {
         ),
         ("r.txt", "torch==2.9.0+cu140", "line 1: no platform of ours is for CUDA 14.0"),
         ("r.txt", "torch==2.0.1+rocm5.4.2", "line 1: no platform of ours is for ROCm"),
-        ("r.txt", "torch==2.1.0 -i https://wheels.example/cu121", "line 1: an option follows"),
-        (
-            "r.txt",
-            "#\n# $ conda create --name <env> --file <this file>\na=1=0",
-            "line 2: this is a list of conda",
-        ),
         ("e.yml", &"[".repeat(200), "line 1: this is nested"),
     ] {
         sandbox.write(file, text);
@@ -121,6 +120,10 @@ fn the_platforms_follow_the_packages() {
         ),
         ("environment.yml", "dependencies: [pytorch=1.12.1=py3.8_cuda10.2_cudnn7_0]", "cuda102"),
         ("requirements.txt", "torch", "cuda12"),
+        ("requirements.txt", "torch\nfaiss-cpu", "cuda12"),
+        ("requirements.txt", "torch==2.1.0 -i https://wheels.example/cu121", "cuda12"),
+        ("environment.yml", "dependencies: [openmm]", "cuda12"),
+        ("environment.yml", "dependencies: [scipy]", "cpu"),
         ("requirements.txt", "torch>=1.8", "cuda12"),
         ("requirements.txt", "torch>=1.8,<2", "cuda102"),
         ("requirements.txt", "torch\n-i https://wheels.example/whl/cpu", "cpu"),
@@ -231,9 +234,80 @@ fn in_latin_1(text: &str) -> Vec<u8> {
 }
 
 #[test]
-fn a_project_file_that_is_not_read_is_named() {
+fn every_spelling_of_pips_is_kept() {
     let sandbox = Sandbox::new();
-    sandbox.write("app/pixi.toml", "[dependencies]\nzstandard = \"*\"\n");
-    let (_, output, errors) = sandbox.run("init app");
-    assert_has(&(output + &errors), &["app/pixi.toml is not read"]);
+    let lines = "-e .\n--editable lib[gpu]\n-e git+ssh://git@code.example/a.git@v1#egg=a\n.\\\\dist\\\\b-1-py3-none-any.whl\n\
+                 c @ https://files.example/c.zip ; os_name == 'nt'\nd (>=1) --hash sha256:00 --config-settings x=y\n\
+                 --pre --no-binary=d,E -f https://files.example/links.html\n-c limits.txt\n";
+    sandbox.write("app/needs/any.name", lines.replace("\\\\", "\\"));
+    sandbox.write("app/needs/limits.txt", "d<3\n");
+    assert_has(
+        &sandbox.ok("init app --from app/needs/any.name"),
+        &["line 6: --config-settings x=y is left out"],
+    );
+    let expected = toml::toml! {
+        channels = ["conda-forge"]
+        conda = ["python=3.13"]
+        pypi = [
+            "./needs", "./needs/lib[gpu]", "git+ssh://git@code.example/a.git@v1#egg=a", "./needs/dist/b-1-py3-none-any.whl",
+            "c @ https://files.example/c.zip ; os_name == 'nt'", "d (>=1)"
+        ]
+        build = ["d", "e"]
+        constraints = ["d<3"]
+        prereleases = true
+        find_links = ["https://files.example/links.html"]
+    };
+    assert_eq!(recipe(&sandbox)["env"].as_table(), Some(&expected));
+}
+
+#[test]
+fn every_spelling_of_condas_is_kept() {
+    let sandbox = Sandbox::new();
+    let text = "description: a lab\nshared: &shared [six]\nplatforms: [linux-64]\ndependencies:\n- python >=3.11,<3.13\n- *shared\n\
+                - lab/label/dev/linux-64::a[version='>=1.2']\n- https://conda.example/own/linux-64/b-1.0-h1_0.conda#00\n- c 1.0|2.0\n";
+    sandbox.write("app/environment.yml", text);
+    assert_has(&sandbox.ok("init app"), &["`description` is left out"]);
+    let expected = toml::toml! {
+        channels = ["lab/label/dev", "https://conda.example/own", "conda-forge"]
+        conda = ["python >=3.11,<3.13", "six", "a[version='>=1.2']", "c 1.0|2.0"]
+        pypi = []
+        when = { linux = { conda = ["b ==1.0 h1_0"] } }
+    };
+    assert_eq!(recipe(&sandbox)["env"].as_table(), Some(&expected));
+    assert_eq!(recipe(&sandbox)["app"]["platforms"], toml::Value::from(vec!["linux-cpu"]));
+}
+
+#[test]
+fn a_job_for_each_system_becomes_one_that_varies() {
+    let sandbox = Sandbox::new();
+    let task = |program, line, more| {
+        format!(
+            "<task><application>{program}</application><command_line>{line}</command_line>{more}</task>"
+        )
+    };
+    let streams = "<stdin_filename>in</stdin_filename><stdout_filename>log</stdout_filename>";
+    let linux = task("/bin/bash", "run.sh", streams) + &task("bin/python", "tidy.py", "");
+    sandbox.write("app/job_a.xml", format!("<job_desc>{linux}</job_desc>"));
+    let windows = task("C:/Windows/system32/cmd.exe", "/c run.bat", streams);
+    sandbox.write("app/job_b.xml", format!("<job_desc>{windows}</job_desc>"));
+    sandbox.ok("init app");
+    let expected = toml::toml! {
+        [[task]]
+        name = "task1"
+        weight = 1
+        stdin = "in"
+        stdout = "log"
+        when = { linux = { run = ["bash", "run.sh"] }, windows = { run = ["cmd", "/c", "run.bat"] } }
+
+        [[task]]
+        name = "task2"
+        when = { linux = { run = ["python", "tidy.py"], weight = 1 }, windows = { skip = true } }
+    };
+    let recipe = recipe(&sandbox);
+    assert_eq!(recipe["task"], expected["task"]);
+    assert_eq!(recipe["env"]["when"]["linux"]["conda"], toml::Value::from(vec!["bash"]));
+    assert_eq!(
+        recipe["workunit"]["inputs"],
+        toml::Value::from(vec!["in", "run.bat", "run.sh", "tidy.py"])
+    );
 }

@@ -2,3 +2,4 @@
 
 mod init;
 mod manual;
+mod project_files;

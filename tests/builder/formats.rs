@@ -3,6 +3,7 @@
 
 use boincpack_boinc::server::plan_class_spec;
 use boincpack_launcher::install::{Depth, Install, InstallHost};
+use boincpack_pack::Index;
 use boincpack_recipe::{Lock, MajorMinor};
 use boincpack_release::{Manifest, VersionDir};
 
@@ -59,6 +60,17 @@ fn a_lock_with_a_newer_cuda_and_a_manifest_with_newer_findings_open() {
     let manifest = Manifest::parse("release.json", &text(fixtures.join("release.json"))).unwrap();
     let kinds = manifest.cells[0].checks.findings.iter().map(|finding| finding.kind.name());
     assert!(kinds.eq(["executable-stack", "gpu-compiler"]) && manifest.format == 2);
+}
+
+#[test]
+fn a_lock_with_built_wheels_and_an_index_with_archives_and_streams_open() {
+    let fixtures = workspace().join("tests/fixtures/format-2/built");
+    let bytes = |name| std::fs::read(fixtures.join(name)).unwrap();
+    let lock = Lock::read(&fixtures.join("recipe.lock")).unwrap();
+    assert_eq!(lock.to_text().unwrap().into_bytes(), bytes("recipe.lock"));
+    let Index { os, environment, app, job, .. } = Index::read(&fixtures.join("job.index")).unwrap();
+    assert!(job.tasks[1].boinc_api && job.archives["all.zip"] == ["out", "*.csv"]);
+    assert_eq!(Index::new(os, environment, app, job).to_bytes(), bytes("job.index"));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod adopting;
 mod assembling;
+mod building;
 mod checking;
 mod compilers;
 mod cuda;
@@ -25,6 +26,7 @@ mod shell;
 mod signing;
 mod sources;
 mod tampering;
+mod trusting;
 
 use crate::support::Sandbox;
 use crate::support::channel::Package;

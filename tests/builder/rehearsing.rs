@@ -134,3 +134,20 @@ fn a_failed_trial_names_what_was_written_and_keeps_its_slot_until_a_good_release
     sandbox.ok("release r --quick");
     assert!(!sandbox.path(slot).exists());
 }
+
+#[test]
+fn a_program_of_the_builders_is_named_and_one_that_every_host_has_is_not() {
+    let sandbox = super::ready_folder(r#"["linux-cpu"]"#);
+    sandbox.edit("r/recipe.toml", crate::support::NO_TRIAL, "");
+    sandbox.write("r/env/bin/xz", "#!/bin/sh\n");
+    let run = |lines: &str| {
+        sandbox.write(
+            "r/env/bin/tool",
+            format!("#!/bin/sh\nset -e\necho a | sed s/a/b/ | cat >b\nxz b\n{lines}"),
+        );
+        sandbox.ok("check r")
+    };
+    assert!(!run("").contains("host-program"));
+    let lines = "test \"$(echo a b | awk '{print $2}')\" = b\nsleep 2 | /usr/bin/xargs";
+    assert_has(&run(lines), &["warning [host-program]", "the builder's own awk, ", "xargs"]);
+}

@@ -24,6 +24,7 @@ mod downloads;
 mod environment;
 mod failures;
 mod installing;
+pub mod jobs;
 mod kills;
 mod progress;
 mod repairing;

@@ -60,6 +60,12 @@ impl Package {
         self
     }
 
+    /// Sets one more field of its record.
+    pub fn stating(mut self, key: &str, value: &str) -> Self {
+        self.index[key] = json!(value);
+        self
+    }
+
     pub fn file(mut self, path: &str, bytes: impl AsRef<[u8]>) -> Self {
         add_to_tar(&mut self.payload, path, bytes.as_ref());
         self

@@ -93,7 +93,7 @@ impl<'a> Bench<'a> {
             unless_missing(fs_err::remove_dir_all(folder))?;
         }
         let mut recipe = stand_in(recipe, platform, &scratch.join("recipe"))?;
-        recipe.tasks = vec![recipe.tasks[0].for_platform(platform)];
+        recipe.tasks = vec![recipe.tasks_for(platform).remove(0)];
         let run = &mut recipe.tasks[0].run;
         let probe: &[&str] = if run[0].starts_with("python") {
             &["-c", "print('first line')"]

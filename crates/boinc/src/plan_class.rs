@@ -24,6 +24,9 @@ pub struct PlanClass {
     /// Hosts with a newer C library are left to another class.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_libc_version: Option<u32>,
+    /// What the processor must have, such as `avx2`. [`Host`] is taken to have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_feature: Option<String>,
     /// Whether it keeps out Windows 8.1 and older, on which the launcher cannot start.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub needs_windows_10: bool,
@@ -210,6 +213,7 @@ pub fn plan_class_spec(classes: &[PlanClass]) -> String {
                 // A scale also enters the scheduler's estimates of time, so only a hint has one.
                 xml.value("avg_ncpus", class.cpus)
                     .optional("min_ncpus", (class.cpus > 1.0).then(|| class.cpus.ceil()))
+                    .optional("cpu_feature", class.cpu_feature.as_ref())
                     .optional("min_libc_version", class.min_libc_version)
                     .optional("min_os_version", class.min_os_version())
                     .optional("os_regex", class.os_regex())

@@ -14,6 +14,9 @@ pub struct Templates {
     pub sticky: Vec<String>,
     /// The outputs' names in the slot.
     pub outputs: Vec<String>,
+    /// Those outputs that a task may end without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub optional: Vec<String>,
     /// The most disk that a task may use, in bytes.
     pub disk_bound: u64,
     /// The largest output that is uploaded, in bytes.
@@ -103,7 +106,8 @@ impl Templates {
                     result.element("file_ref", |xml| {
                         xml.markup(format_args!("<file_name><OUTFILE_{number}/></file_name>"))
                             .value("open_name", name)
-                            .flag("copy_file", true);
+                            .flag("copy_file", true)
+                            .flag("optional", self.optional.contains(name));
                     });
                 }
             });
@@ -130,7 +134,10 @@ impl Templates {
         let inputs = names(input_xml)?;
         let files = inputs.iter().zip(input.children("file_info"));
         let sticky = files.filter(|(_, file)| file.flag("sticky")).map(|(name, _)| name.clone());
+        let optional =
+            Element(output_xml).children("file_ref").filter(|file| file.flag("optional"));
         Some(Self {
+            optional: optional.filter_map(|file| file.text("open_name")).collect(),
             sticky: sticky.collect(),
             limits: Limits {
                 fpops_estimate: input.number("rsc_fpops_est"),

@@ -216,6 +216,7 @@ fn class(
         cpus: resources.cpus.0,
         gpu: needs,
         min_libc_version: platform.virtual_version("__glibc").map(MajorMinor::in_hundreds),
+        cpu_feature: platform.processor_level().1.map(str::to_owned),
         needs_windows_10: platform.os == Os::Windows,
         rank: platform.rank.0,
         ..PlanClass::default()

@@ -48,14 +48,14 @@ pub fn for_index(recipe: &Recipe, environment: &Environment, platform: &Platform
     let os = platform.os;
     let task = |task: &Task| {
         let mut run: Vec<String> = task.run.iter().map(|word| normalised(word)).collect();
-        let program = program(&run[0], environment, os).with_context(|| {
+        let own = program(&run[0], environment, os).map(|path| path.to_string());
+        run[0] = own.or_else(|| system_program(&run[0], os)).with_context(|| {
             format!(
                 "{}: task `{}` runs `{}`, which is not among the programs of the environment or \
                  the app. Add the package that has it, or give a path that starts with $APP/ or $ENV/",
                 recipe.path().display(), task.name, task.run[0]
             )
         })?;
-        run[0] = program.to_string();
         Ok(TaskCommand {
             name: task.name.to_string(),
             run,
@@ -65,6 +65,9 @@ pub fn for_index(recipe: &Recipe, environment: &Environment, platform: &Platform
                 .map(|(name, value)| (name.to_string(), normalised(value)))
                 .collect(),
             expected_seconds: task.expected_duration.map(|duration| duration.0),
+            stdin: task.stdin.as_ref().map(SlotFile::to_tree_path),
+            stdout: task.stdout.as_ref().map(SlotFile::to_tree_path),
+            boinc_api: task.boinc_api,
         })
     };
     let folders = program_folders(environment, os)
@@ -82,6 +85,10 @@ pub fn for_index(recipe: &Recipe, environment: &Environment, platform: &Platform
         cpus: recipe.resources.cpus.0,
         inputs: recipe.workunit.inputs.iter().map(SlotFile::to_tree_path).collect(),
         outputs: recipe.workunit.outputs.iter().map(SlotFile::to_tree_path).collect(),
+        optional: recipe.workunit.optional.iter().map(SlotFile::to_tree_path).collect(),
+        archives: (recipe.workunit.archives.iter())
+            .map(|(name, members)| (name.0.clone(), members.iter().map(|m| m.0.clone()).collect()))
+            .collect(),
     })
 }
 
@@ -92,6 +99,12 @@ fn normalised(word: &str) -> String {
     });
     let with_slashes = word.replace('\\', "/");
     if HostPath::parse(&with_slashes).is_some() { with_slashes } else { word }
+}
+
+/// Windows' command interpreter is the one program that every host has and no package does.
+fn system_program(written: &str, os: Os) -> Option<String> {
+    let is_cmd = ["cmd", "cmd.exe"].iter().any(|name| name.eq_ignore_ascii_case(written));
+    (is_cmd && os == Os::Windows).then(|| "cmd.exe".to_owned())
 }
 
 /// Finds the program now, so that no host ever searches its own `PATH` for it.

@@ -168,6 +168,9 @@ impl CargoBuild {
                 "-Crelocation-model=static",
                 "-Cforce-unwind-tables=no",
                 "-Clink-arg=-Wl,--no-eh-frame-hdr",
+                // This call brings in all of `scanf`, and serves only to name a stack overflow.
+                // Rust takes any result but 0, such as a process id, as a failure, and goes on.
+                "-Clink-arg=-Wl,--undefined=getpid,--defsym=pthread_getattr_np=getpid",
             ],
             Os::Windows => &["-Clink-arg=-Wl,--no-insert-timestamp"],
         };

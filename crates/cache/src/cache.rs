@@ -22,18 +22,22 @@ pub enum Area {
     Unpacked,
     /// Compiled Python.
     Bytecode,
+    /// Which wheel among the downloads each source has given.
+    Builds,
     /// Finished packs.
     Packs,
 }
 
 impl Area {
-    const ALL: [Self; 4] = [Self::Downloads, Self::Unpacked, Self::Bytecode, Self::Packs];
+    const ALL: [Self; 5] =
+        [Self::Downloads, Self::Unpacked, Self::Bytecode, Self::Builds, Self::Packs];
 
     fn name(self) -> &'static str {
         match self {
             Self::Downloads => "downloads",
             Self::Unpacked => "unpacked",
             Self::Bytecode => "bytecode",
+            Self::Builds => "builds",
             Self::Packs => "packs",
         }
     }

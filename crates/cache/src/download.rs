@@ -62,6 +62,14 @@ pub fn cached(cache: &Cache, sha256: Digest) -> Result<Option<PathBuf>> {
     cache.evict(Area::Downloads, sha256).map(|()| None)
 }
 
+/// Keeps a file that `fill` writes as if it had been downloaded, and gives its hash.
+pub fn add(cache: &Cache, fill: impl FnOnce(fs_err::File) -> Result<()>) -> Result<Digest> {
+    let folder = cache.scratch()?;
+    fill(fs_err::File::create(folder.path().join(FILE))?)?;
+    let sha256 = Digest::of_file(&folder.path().join(FILE))?;
+    cache.put(Area::Downloads, sha256, folder).map(|_| sha256)
+}
+
 /// Downloads each file and gives their hashes, in order.
 pub fn fetch_all(builder: Builder, downloads: &[Download]) -> Result<Vec<Digest>> {
     let name = match downloads {

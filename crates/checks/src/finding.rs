@@ -92,6 +92,8 @@ kinds! {
     ClassUnused "class-unused",
     /// A host with a card also downloads the CPU platform.
     SecondDownload "second-download",
+    /// A task runs a program of the builder's, which a host may lack.
+    HostProgram "host-program",
 }
 
 /// How much a finding weighs.

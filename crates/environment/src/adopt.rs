@@ -14,7 +14,7 @@ use serde::Deserialize;
 use crate::conda::PathRecord;
 use crate::folder::{self, LinkHandling};
 use crate::package::{Package, read_member, text_relocations};
-use crate::python::{Python, strip_prefix_ignoring_case};
+use crate::python::{Python, checked_site_packages, strip_prefix_ignoring_case};
 
 /// conda-pack's list of the files that it left a placeholder in.
 const CONDA_PACK_SCRIPTS: [&str; 2] = ["bin/conda-unpack", "Scripts/conda-unpack-script.py"];
@@ -31,6 +31,7 @@ struct CondaRecord {
     name: String,
     version: String,
     license: Option<String>,
+    python_site_packages_path: Option<String>,
     #[serde(default)]
     files: Vec<String>,
     #[serde(default)]
@@ -54,14 +55,18 @@ pub fn adopt(builder: Builder, source: &Path, os: Os) -> Result<Adopted> {
         (without_wrapping_folder(files)?, Some(sha256))
     };
     folder::mark_programs(&mut files)?;
-    let python = Python::find(os, files.keys());
+    let records = install_records(&files)?;
+    let stated = records.iter().find(|record| record.name == "python");
+    let site_packages = checked_site_packages(
+        stated.and_then(|python| python.python_site_packages_path.as_deref()),
+    )?;
+    let python = Python::among(os, files.keys(), site_packages.clone());
     let other_os = if os == Os::Linux { Os::Windows } else { Os::Linux };
     ensure!(
-        python.is_some() || Python::find(other_os, files.keys()).is_none(),
+        python.is_some() || Python::among(other_os, files.keys(), None).is_none(),
         "it is a {other_os} environment; give each system its own, under [env.when.{os}]"
     );
 
-    let records = install_records(&files)?;
     let mut old_prefixes: Vec<String> = recorded_prefix(&files)?.into_iter().collect();
     if source.is_dir() {
         old_prefixes.push(fs_err::canonicalize(source)?.to_string_lossy().replace('\\', "/"));
@@ -77,7 +82,10 @@ pub fn adopt(builder: Builder, source: &Path, os: Os) -> Result<Adopted> {
             .unwrap_or_else(|| loose_owner(&path, python.as_ref()));
         packages.entry(owner).or_default().insert(path, item);
     }
-    let packages = packages.into_iter().map(|(owner, files)| Package::new(owner, files));
+    let packages = packages.into_iter().map(|(owner, files)| Package {
+        site_packages: site_packages.clone(),
+        ..Package::new(owner, files)
+    });
     Ok(Adopted { packages: packages.collect(), sha256 })
 }
 

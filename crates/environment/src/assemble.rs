@@ -17,7 +17,7 @@ use crate::folder::{self, LinkHandling};
 use crate::merge::Merger;
 use crate::package::Package;
 use crate::sources::{Base, Sources};
-use crate::{Python, commands, run_time_compilers, tools, wheel};
+use crate::{Python, commands, pip_settings, run_time_compilers, tools, wheel};
 
 /// One platform's files, and what was learnt in putting them together.
 pub struct Environment {
@@ -52,12 +52,17 @@ pub fn assemble(
     let Base { mut packages, python, .. } = sources.base(&section.conda)?;
     if !section.pypi.is_empty() {
         packages.extend(wheel::packages(
-            &sources.wheels(python.as_ref(), &section.conda)?,
+            &sources.wheels_of(python.as_ref(), section, lock)?,
             &section.pypi,
         )?);
     }
+    let mut variables = BTreeMap::new();
     if let Some(python) = &python {
         commands::write_all(builder, python, &mut packages)?;
+        match pip_settings::package(python, &packages)? {
+            Some(settings) => packages.push(settings),
+            None => drop(variables.insert("PIP_USER".to_owned(), "1".to_owned())),
+        }
     }
     builder.reporter.step(&format!("Assembling {}", platform.name), 0);
     for package in &mut packages {
@@ -75,20 +80,17 @@ pub fn assemble(
     let mut builder_python = None;
 
     if let (Some(python), Some(tool)) = (&python, &section.bytecode) {
-        let subdir = tools::builder_subdir()?;
-        let pins = lock.tool.get(tool).and_then(|by_subdir| by_subdir.get(subdir));
-        let pins =
-            pins.with_context(|| format!("the lock has no {tool} for {subdir}; lock again"))?;
-        let tool = tools::install_pinned(builder, &sources.channels, pins)?;
+        let tool = tools::install_locked(builder, &sources.channels, lock, tool)?;
         let compiler = BytecodeCompiler { builder, python, tool: &tool };
-        compiler.add_to(&mut tree, &format!("{}/", python.stdlib))?;
-        compiler.add_to(&mut app, "")?;
+        compiler
+            .add_to(&mut tree, &[format!("{}/", python.stdlib), python.site_packages() + "/"])?;
+        compiler.add_to(&mut app, &[String::new()])?;
         builder_python = Some(tool.program("python"));
     }
 
     let activation::Activation { variables: activated, not_honoured } =
         activation::read(&tree, platform.os)?;
-    let mut variables = run_time_compilers::variables(&tree);
+    variables.extend(run_time_compilers::variables(&tree));
     variables.extend(activated);
     variables.extend(
         sources.env.variables.iter().map(|(name, value)| (name.to_string(), value.clone())),

@@ -37,12 +37,13 @@ pub fn leave_out_foreign(files: &mut Files) {
 }
 
 impl BytecodeCompiler<'_> {
-    /// Compiles the sources under `folder`, each package in a process of its own, so that its
+    /// Compiles the sources under `folders`, each package in a process of its own, so that its
     /// bytes depend on no other. A relocated source gets none: it would hold the placeholder.
-    pub fn add_to(&self, tree: &mut Tree, folder: &str) -> Result<()> {
+    pub fn add_to(&self, tree: &mut Tree, folders: &[String]) -> Result<()> {
         let mut by_owner: BTreeMap<Arc<Owner>, SourceFiles> = BTreeMap::new();
         for (path, owner, file) in tree.files() {
-            let is_source = path.as_str().starts_with(folder) && path.as_str().ends_with(".py");
+            let is_source = folders.iter().any(|folder| path.as_str().starts_with(folder))
+                && path.as_str().ends_with(".py");
             if is_source && file.relocations.is_none() {
                 by_owner.entry(owner.clone()).or_default().push((path, &file.content));
             }

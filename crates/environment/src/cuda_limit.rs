@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use boincpack_cache::Builder;
-use boincpack_recipe::{CondaPin, MajorMinor, Requirement, WheelPin};
+use boincpack_recipe::{CondaPin, MajorMinor, WheelPin};
 
 use crate::conda::{self, SolveRequest};
 use crate::no_solution::if_solvable;
-use crate::python::Distribution;
-use crate::wheel::WheelResolver;
+use crate::wheel::{WheelRequest, WheelResolver, explain_failure};
 
 /// The conda packages that are numbered as CUDA is. Every library's package depends on one.
 const CONDA_TOOLKIT: [&str; 7] = [
@@ -56,18 +55,18 @@ pub fn solve_conda(
     Ok(newest)
 }
 
-/// The same for wheels.
+/// The same for wheels. It also gives the bounds that this took.
 pub fn resolve_wheels(
     resolver: &WheelResolver,
-    requirements: &[Requirement],
-    provided: &BTreeMap<String, Distribution>,
-    earlier: &[WheelPin],
+    request: &WheelRequest,
     wanted: Option<MajorMinor>,
-) -> Result<Vec<WheelPin>> {
-    let newest = resolver.resolve(requirements, provided, earlier, &[])?;
+) -> Result<(Vec<WheelPin>, Vec<String>)> {
+    let newest = resolver
+        .resolve(request, &[])
+        .map_err(|error| explain_failure(resolver, request, error))?;
     let has_cuda = |pins: &[WheelPin]| pins.iter().any(|pin| pin.name.starts_with("nvidia-"));
     let Some(wanted) = wanted.filter(|_| has_cuda(&newest)) else {
-        return Ok(newest);
+        return Ok((newest, Vec::new()));
     };
     for limit in limits_from(wanted) {
         let toolkit = toolkit_bounds(limit, &newest);
@@ -76,17 +75,17 @@ pub fn resolve_wheels(
         let mut attempts = vec![with_libraries, toolkit];
         attempts.dedup();
         for bounds in attempts {
-            let limited = if_solvable(resolver.resolve(requirements, provided, earlier, &bounds))?;
+            let limited = if_solvable(resolver.resolve(request, &bounds))?;
             // A release from before a package used CUDA meets any bound.
             if let Some(limited) = limited.filter(|pins| has_cuda(pins)) {
                 let [newest, kept] = [&newest, &limited]
                     .map(|pins| pins.iter().map(|pin| (pin.name.as_str(), pin.version.as_str())));
                 note_held_back(resolver.builder, limit, newest.collect(), kept);
-                return Ok(limited);
+                return Ok((limited, bounds));
             }
         }
     }
-    Ok(newest)
+    Ok((newest, Vec::new()))
 }
 
 /// Names each package that the limit has given another version. Both lists hold names and versions.
@@ -143,9 +142,9 @@ fn toolkit_bounds(limit: MajorMinor, found: &[WheelPin]) -> Vec<String> {
 /// those of each release, where the indexes have it.
 fn library_bounds(resolver: &WheelResolver, limit: MajorMinor) -> Result<Vec<String>> {
     let libraries = "cublas,cufft,curand,cusolver,cusparse,npp,nvjpeg";
-    let release = Requirement(format!("cuda-toolkit[{libraries}]=={limit}.*"));
-    let pins = if_solvable(resolver.resolve(&[release], &BTreeMap::new(), &[], &[]))?;
-    let is_library = |pin: &&WheelPin| !WHEEL_TOOLKIT.contains(&split_major(&pin.name).0);
-    let libraries = pins.iter().flatten().filter(is_library);
-    Ok(libraries.map(|pin| format!("{}<={}", pin.name, pin.version)).collect())
+    let release =
+        if_solvable(resolver.versions_for(format!("cuda-toolkit[{libraries}]=={limit}.*")))?;
+    let libraries =
+        release.iter().flatten().filter(|(name, _)| !WHEEL_TOOLKIT.contains(&split_major(name).0));
+    Ok(libraries.map(|(name, version)| format!("{name}<={version}")).collect())
 }

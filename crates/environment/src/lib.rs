@@ -1,6 +1,7 @@
 //! Solves, fetches and assembles an environment for any target.
 //!
-//! Never runs a package's code, and never looks at the builder's OS to decide what a tree holds.
+//! Runs a package's code only to build one that the recipe names, and never
+//! looks at the builder's OS to decide what a tree holds.
 
 mod adopt;
 mod assemble;
@@ -16,9 +17,11 @@ mod local_sources;
 mod merge;
 mod no_solution;
 mod package;
+mod pip_settings;
 mod python;
 mod resolve;
 mod run_time_compilers;
+mod solving;
 mod sources;
 pub mod tools;
 mod wheel;
@@ -27,4 +30,4 @@ pub use assemble::{Environment, assemble};
 pub use exclusions::Excluded;
 pub use python::{Python, metadata_field};
 pub use resolve::{LockUpdate, Locking, ensure_lock};
-pub use wheel::WheelSizes;
+pub use wheel::{WheelSizes, export_project_lock};

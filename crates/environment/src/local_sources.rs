@@ -5,13 +5,13 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use boincpack_pack::Digest;
-use boincpack_recipe::{CondaPin, Section, WheelPin};
+use boincpack_recipe::{CondaPin, Lock, Requirement, Section, WheelOrigin, WheelPin};
 use boincpack_tree::normalise_name;
 
 use crate::sources::Sources;
-use crate::wheel::Indexes;
+use crate::wheel::{DirectSource, Indexes};
 
 /// The locked files whose bytes differ from those of the local file of that name.
 pub fn rebuilt(sources: &Sources, section: &Section) -> Result<Vec<PathBuf>> {
@@ -24,16 +24,63 @@ pub fn rebuilt(sources: &Sources, section: &Section) -> Result<Vec<PathBuf>> {
         }
     }
     for pin in &section.pypi {
-        // Several folders may have a wheel of this name, and any one of them will do.
-        let mut files = wheels_of(sources, pin);
-        files.retain(|path| path.ends_with(&pin.file));
+        let (mut files, locked) = match &pin.origin {
+            None => (in_folders(sources, pin, &pin.file), pin.sha256),
+            Some(WheelOrigin::Index { file, sha256 }) => (in_folders(sources, pin, file), *sha256),
+            Some(WheelOrigin::Archive { sha256, .. }) => (named_path(sources, pin), *sha256),
+            Some(WheelOrigin::Wheel { .. }) => (named_path(sources, pin), pin.sha256),
+            Some(WheelOrigin::Git { .. } | WheelOrigin::Folder { .. }) => continue,
+        };
+        // Several folders may have a file of this name, and any one of them will do.
+        files.retain(|file| file.is_file());
         let hashes: Vec<Digest> =
             files.iter().map(|file| hash(sources, file)).collect::<Result<_>>()?;
-        if !hashes.contains(&pin.sha256) {
+        if !hashes.contains(&locked) {
             rebuilt.extend(files.into_iter().next());
         }
     }
     Ok(rebuilt)
+}
+
+/// A folder of source that would now give another wheel than the locked one.
+pub fn changed_folder(sources: &Sources, section: &Section, lock: &Lock) -> Result<Option<String>> {
+    for pin in &section.pypi {
+        let (Some(WheelOrigin::Folder { place, files }), Some(source)) =
+            (&pin.origin, source_of(sources, pin))
+        else {
+            continue;
+        };
+        let now = source
+            .read_folder(sources.builder.cache)
+            .with_context(|| format!("cannot read {place}"))?
+            .fingerprint;
+        if now == *files {
+            continue;
+        }
+        // The folder may hold much that the wheel does not, such as the recipe itself.
+        let python = sources.python(&section.conda)?;
+        let origin = Some(WheelOrigin::Folder { place: place.clone(), files: now });
+        let built = source.pin(
+            &sources.wheels_of(python.as_ref(), section, lock)?,
+            &[WheelPin { origin, ..pin.clone() }],
+        );
+        if !built.is_ok_and(|built| built.sha256 == pin.sha256) {
+            return Ok(Some(place.clone()));
+        }
+    }
+    Ok(None)
+}
+
+fn source_of(sources: &Sources, pin: &WheelPin) -> Option<DirectSource> {
+    let direct = sources.env.pypi.iter().filter_map(Requirement::as_direct);
+    direct
+        .map(|direct| DirectSource::new(direct, &sources.recipe.folder))
+        .find(|source| source.is_origin_of(pin))
+}
+
+/// The file on the builder by which the recipe names the pin's package, if it does.
+fn named_path(sources: &Sources, pin: &WheelPin) -> Vec<PathBuf> {
+    Vec::from_iter(source_of(sources, pin).and_then(|source| source.local_path()))
 }
 
 /// A locked file that a local folder lacks, though it is where such files come from.
@@ -41,7 +88,8 @@ pub fn replaced(sources: &Sources, section: &Section) -> Option<String> {
     let is_gone = |pin: &&CondaPin| conda_file(sources, pin).is_some_and(|file| !file.is_file());
     let has_successor = |pin: &&WheelPin| {
         let wheels = wheels_of(sources, pin);
-        !wheels.is_empty() && !wheels.iter().any(|path| path.ends_with(&pin.file))
+        let is_indexed = pin.origin.as_ref().is_none_or(|origin| origin.place().is_none());
+        is_indexed && !wheels.is_empty() && !wheels.iter().any(|path| path.ends_with(&pin.file))
     };
     let conda = section.conda.iter().find(is_gone).map(|pin| pin.file.clone());
     conda.or_else(|| section.pypi.iter().find(has_successor).map(|pin| pin.file.clone()))
@@ -72,11 +120,19 @@ fn conda_file(sources: &Sources, pin: &CondaPin) -> Option<PathBuf> {
     url.to_file_path().ok().filter(|file| file.parent().is_some_and(Path::is_dir))
 }
 
+fn local_folders(sources: &Sources, pin: &WheelPin) -> Vec<PathBuf> {
+    // With a warm cache, a release needs no index, nor the variables that name one.
+    Indexes::new(&sources.env, &sources.recipe.folder).unwrap_or_default().local_folders(&pin.name)
+}
+
+/// Where a file of the pin's package would lie, in each local folder.
+fn in_folders(sources: &Sources, pin: &WheelPin, file: &str) -> Vec<PathBuf> {
+    local_folders(sources, pin).iter().map(|folder| folder.join(file)).collect()
+}
+
 /// Every local wheel of the pin's package.
 fn wheels_of(sources: &Sources, pin: &WheelPin) -> Vec<PathBuf> {
-    // With a warm cache, a release needs no index, nor the variables that name one.
-    let indexes = Indexes::new(&sources.env.indexes, &sources.recipe.folder).unwrap_or_default();
-    let folders = indexes.local_folders(&pin.name);
+    let folders = local_folders(sources, pin);
     let entries = folders.iter().flat_map(std::fs::read_dir).flatten().flatten();
     let is_its_wheel = |name: &str| {
         let package = name.split('-').next().unwrap_or_default();

@@ -15,12 +15,13 @@ pub struct Package {
     pub owner: Owner,
     pub files: Files,
     pub entry_points: Vec<EntryPoint>,
+    /// The folder of Python's packages, if this is Python and it names one.
+    pub site_packages: Option<String>,
 }
 
 impl Package {
     pub fn new(owner: Owner, files: Files) -> Self {
-        let entry_points = Vec::new();
-        Self { owner, files, entry_points }
+        Self { owner, files, entry_points: Vec::new(), site_packages: None }
     }
 }
 

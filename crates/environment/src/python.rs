@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use boincpack_pack::TreePath;
+use boincpack_recipe::WheelPython;
 use boincpack_target::Os;
-use boincpack_tree::normalise_name;
+use boincpack_tree::{normalise_name, tree_path};
 use serde::Serialize;
 
 use crate::package::{Package, read_member};
@@ -19,27 +20,52 @@ pub struct Python {
     pub minor: u32,
     /// The standard library's folder.
     pub stdlib: String,
+    /// Whether it is built without the global lock.
+    // A lock holds a fingerprint of the fields above, so later ones stay out of that.
+    #[serde(skip)]
+    pub is_free_threaded: bool,
+    #[serde(skip)]
+    site_packages: String,
 }
 
 impl Python {
-    pub(crate) fn find<'a>(os: Os, mut paths: impl Iterator<Item = &'a TreePath>) -> Option<Self> {
+    pub(crate) fn find(os: Os, packages: &[Package]) -> Option<Self> {
+        let stated = packages.iter().find_map(|package| package.site_packages.clone());
+        Self::among(os, packages.iter().flat_map(|package| package.files.keys()), stated)
+    }
+
+    /// `stated` is the folder of its packages, if its own record names one.
+    pub(crate) fn among<'a>(
+        os: Os,
+        mut paths: impl Iterator<Item = &'a TreePath>,
+        stated: Option<String>,
+    ) -> Option<Self> {
         paths.find_map(|path| {
             let path = path.as_str();
-            let (minor, stdlib) = match os {
+            let (version, stdlib) = match os {
                 Os::Windows => (path.strip_prefix("python3")?.strip_suffix(".dll")?, "Lib"),
                 Os::Linux => {
                     let stdlib = path.strip_suffix("/os.py")?;
                     (stdlib.strip_prefix("lib/python3.")?, stdlib)
                 }
             };
-            let minor = minor.trim_end_matches('t').parse().ok()?;
-            Some(Self { os, minor, stdlib: stdlib.to_owned() })
+            Some(Self {
+                os,
+                minor: version.trim_end_matches('t').parse().ok()?,
+                stdlib: stdlib.to_owned(),
+                is_free_threaded: version.ends_with('t'),
+                site_packages: stated.clone().unwrap_or(format!("{stdlib}/site-packages")),
+            })
         })
     }
 
     /// The folder of its packages.
     pub fn site_packages(&self) -> String {
-        format!("{}/site-packages", self.stdlib)
+        self.site_packages.clone()
+    }
+
+    pub(crate) fn for_wheels(&self) -> WheelPython {
+        WheelPython { minor: self.minor, is_free_threaded: self.is_free_threaded }
     }
 
     /// The folder of their commands.
@@ -79,6 +105,15 @@ impl Python {
         }
         Ok(found)
     }
+}
+
+/// The `python_site_packages_path` of conda's record of Python, as a path in a tree.
+pub(crate) fn checked_site_packages(stated: Option<&str>) -> Result<Option<String>> {
+    let path =
+        stated.map(|path| tree_path(path.replace('\\', "/").trim_end_matches('/'))).transpose();
+    let path =
+        path.context("Python's python_site_packages_path is no folder within its environment")?;
+    Ok(path.map(|path| path.to_string()))
 }
 
 pub(crate) fn strip_prefix_ignoring_case<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {

@@ -1,29 +1,32 @@
 //! Bringing a recipe's lock up to date, for the platforms asked for and no others.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, ensure};
 use boincpack_cache::Builder;
-use boincpack_pack::Digest;
-use boincpack_recipe::{
-    CondaPin, LOCK_FILE_NAME, Lock, MajorMinor, Platform, Recipe, Section, Selection, WheelPin,
-};
+use boincpack_recipe::{LOCK_FILE_NAME, Lock, Platform, Recipe, Section, Selection};
 use boincpack_support::progress::Reporter;
+use boincpack_support::spelling::suggest;
+use boincpack_support::text::listed;
+use boincpack_tree::normalise_name;
 
-use crate::conda::{PackageLists, SolveRequest, without_server};
+use crate::conda::PackageLists;
+use crate::solving::{inputs, solve};
 use crate::sources::Sources;
-use crate::{cuda_limit, local_sources, tools};
+use crate::{local_sources, tools};
 
 /// What may be done to a lock.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Locking {
+pub enum Locking<'a> {
     /// A stale lock is an error.
     Locked,
     /// Solve what is stale, and keep the versions that still fit.
     AsNeeded,
     /// Solve everything for the newest versions.
     Upgrade,
+    /// Take the newest versions of these packages, and keep the others' where they still fit.
+    UpgradeOnly(&'a [String]),
 }
 
 /// A lock that is up to date.
@@ -66,6 +69,8 @@ fn update(
     let on_disk = Lock::read(&path)?;
     let mut lock = on_disk.clone();
     let lists = PackageLists::default();
+    let upgraded = if let Locking::UpgradeOnly(names) = locking { names } else { &[] };
+    ensure_all_locked(&lock, platforms, upgraded).with_context(|| path.display().to_string())?;
     for platform in platforms {
         let sources = Sources::new(builder, recipe, platform)?;
         let earlier = lock.platform.remove(&platform.name).filter(|_| locking != Locking::Upgrade);
@@ -78,6 +83,11 @@ fn update(
             )
         };
         let section = match (staleness(&sources, earlier.as_ref(), &lock)?, earlier) {
+            (_, Some(before)) if let Some(rest) = without(&before, upgraded) => {
+                let solved = solve(&sources, &lists, Some(&rest), &mut lock)?;
+                builder.reporter.note(&describe_moves(&platform.name, &before, &solved));
+                solved
+            }
             (Some(reason), _) if locking == Locking::Locked => return Err(stale(&reason)),
             (None, Some(fresh)) => match local_sources::replaced(&sources, &fresh) {
                 None => fresh,
@@ -111,22 +121,10 @@ fn update(
     }
     let is_changed = lock != on_disk;
     if is_changed {
-        let used: BTreeSet<_> =
-            lock.platform.values().filter_map(|section| section.bytecode.clone()).collect();
+        let used: BTreeSet<_> = lock.platform.values().flat_map(Section::tools).cloned().collect();
         lock.tool.retain(|name, _| used.contains(name));
     }
     Ok(LockUpdate { lock, is_changed, path })
-}
-
-fn inputs(sources: &Sources) -> Digest {
-    let Sources { env, platform, channels, .. } = sources;
-    let indexes: Vec<String> = env.indexes.iter().map(|index| without_server(index)).collect();
-    Digest::of_json(&(
-        (&platform.conda_subdir, platform.wheel_tag, &platform.virtual_packages),
-        (channels.labels(), indexes),
-        (BTreeSet::from_iter(&env.conda), BTreeSet::from_iter(&env.pypi)),
-        env.bytecode.unwrap_or(true),
-    ))
 }
 
 fn staleness(sources: &Sources, section: Option<&Section>, lock: &Lock) -> Result<Option<String>> {
@@ -140,109 +138,56 @@ fn staleness(sources: &Sources, section: Option<&Section>, lock: &Lock) -> Resul
         Some("the recipe or platform asks for other packages now".to_owned())
     } else if sources.env.from.is_some() && sources.base(&[])?.fingerprint != section.from {
         Some("the environment named by `from` has changed".to_owned())
-    } else if section.bytecode.as_ref().is_some_and(lacks) {
+    } else if section.tools().any(lacks) {
         Some("it has no Python that runs on this builder".to_owned())
+    } else if let Some(file) = local_sources::rebuilt(sources, section)?.first() {
+        Some(format!("{} has been rebuilt", file.display()))
     } else {
-        let rebuilt = local_sources::rebuilt(sources, section)?;
-        rebuilt.first().map(|file| format!("{} has been rebuilt", file.display()))
+        local_sources::changed_folder(sources, section, lock)?
+            .map(|folder| format!("the package in {folder} has changed"))
     })
 }
 
-fn solve(
-    sources: &Sources,
-    lists: &PackageLists,
-    earlier: Option<&Section>,
-    lock: &mut Lock,
-) -> Result<Section> {
-    let (recipe, platform) = (sources.recipe.path(), &sources.platform.name);
-    let solved = solve_packages(sources, lists, earlier, lock).and_then(|section| {
-        match local_sources::rebuilt(sources, &section)?.first() {
-            Some(file) => bail!(
-                "{} is not the file that the index lists under that name; index its folder again, or give it a new version",
-                file.display()
-            ),
-            None => Ok(section),
-        }
-    });
-    solved.with_context(|| format!("cannot lock {} for {platform}", recipe.display()))
+/// `section` without the pins of these packages. `None` if it has none of them.
+fn without(section: &Section, names: &[String]) -> Option<Section> {
+    let is_kept =
+        |name: &str| names.iter().all(|named| normalise_name(named) != normalise_name(name));
+    let mut rest = section.clone();
+    rest.conda.retain(|pin| is_kept(pin.name_and_version().0));
+    rest.pypi.retain(|pin| is_kept(&pin.name));
+    (rest != *section).then_some(rest)
 }
 
-fn solve_packages(
-    sources: &Sources,
-    lists: &PackageLists,
-    earlier: Option<&Section>,
-    lock: &mut Lock,
-) -> Result<Section> {
-    let Sources { builder, platform, env, channels, .. } = sources;
-    let mut conda = Vec::new();
-    if !env.conda.is_empty() {
-        builder.reporter.step(&format!("Solving conda packages for {}", platform.name), 0);
-        let problem = SolveRequest {
-            channels,
-            lists,
-            subdir: &platform.conda_subdir,
-            virtual_packages: &platform.virtual_packages,
-            specs: env.conda.iter().map(ToString::to_string).collect(),
-            earlier: earlier.map_or(&[], |section| &section.conda),
-            constraints: Vec::new(),
-            stay_on_gpu: &[],
-        };
-        conda = cuda_limit::solve_conda(*builder, problem, platform.cuda())?;
-    }
-    // Only wheels and an adopted environment need to see files. For a lock of conda packages
-    // alone, the one that holds Python is enough.
-    let is_python = |pin: &&CondaPin| pin.name_and_version().0 == "python";
-    let base = match env.pypi.is_empty() {
-        true => sources.base(&Vec::from_iter(conda.iter().filter(is_python).cloned()))?,
-        false => sources.base(&conda)?,
-    };
-    let mut pypi = Vec::new();
-    if !env.pypi.is_empty() {
-        let wheels = sources.wheels(base.python.as_ref(), &conda)?;
-        let provided = wheels.python.distributions(&base.packages)?;
-        let earlier = earlier.map_or(&[][..], |section| &section.pypi);
-        let wanted = raised_cuda(platform, &conda, &[]).or(platform.cuda());
-        pypi = cuda_limit::resolve_wheels(&wheels, &env.pypi, &provided, earlier, wanted)?;
-    }
-    let cuda = raised_cuda(platform, &conda, &pypi);
-    // Hash-based bytecode came with Python 3.7.
-    let python = base.python.filter(|python| python.minor >= 7 && env.bytecode.unwrap_or(true));
-    let bytecode = python.map(|python| format!("python=3.{}", python.minor));
-    if let Some(spec) = &bytecode {
-        pin_compiler(sources, lists, spec, lock)?;
-    }
-    Ok(Section { inputs: inputs(sources), from: base.fingerprint, bytecode, cuda, conda, pypi })
-}
-
-/// The CUDA that these packages need, if it is a later one of the platform's major version.
-/// Another major version needs another platform, as the checks will say.
-fn raised_cuda(platform: &Platform, conda: &[CondaPin], wheels: &[WheelPin]) -> Option<MajorMinor> {
-    let own = platform.cuda()?;
-    cuda_limit::cuda_of(conda, wheels).filter(|needed| needed.0 == own.0 && *needed > own)
-}
-
-/// Pins Python for this builder and, where the channels have it, for the other usual ones, so
-/// that one lock serves Linux and Windows builders.
-fn pin_compiler(
-    sources: &Sources,
-    lists: &PackageLists,
-    spec: &str,
-    lock: &mut Lock,
-) -> Result<()> {
-    let own = tools::builder_subdir()?;
-    let pinned = lock.tool.entry(spec.to_owned()).or_default();
-    for subdir in [own, "linux-64", "win-64"] {
-        if pinned.contains_key(subdir) {
-            continue;
-        }
-        let specs = [spec.to_owned()];
-        match tools::solve_for_builder(sources.builder, &sources.channels, lists, subdir, &specs) {
-            Ok(pins) => drop(pinned.insert(subdir.to_owned(), pins)),
-            Err(error) if subdir == own => return Err(error.context(format!(
-                "compiling bytecode needs {spec} for {own}; add a channel that has it, or set `bytecode = false` under [env]"
-            ))),
-            Err(_) => {}
-        }
+fn ensure_all_locked(lock: &Lock, platforms: &[&Platform], names: &[String]) -> Result<()> {
+    let sections = platforms.iter().filter_map(|platform| lock.platform.get(&platform.name));
+    let locked = BTreeSet::from_iter(
+        sections.flat_map(Section::versions).map(|(name, _)| normalise_name(name)),
+    );
+    for name in names {
+        ensure!(
+            locked.contains(&normalise_name(name)),
+            "`{name}` is neither a recipe's folder nor a package in the lock. {}",
+            suggest(name, locked.iter().map(String::as_str))
+        );
     }
     Ok(())
+}
+
+/// Says what an upgrade of some packages has moved.
+fn describe_moves(platform: &str, before: &Section, after: &Section) -> String {
+    let earlier = BTreeMap::from_iter(before.versions());
+    let moves = after.versions().filter_map(|(name, version)| match earlier.get(name) {
+        Some(old) if *old == version => None,
+        Some(old) => Some(format!("{name} from {old} to {version}")),
+        None => Some(format!("{name} {version}, which is new")),
+    });
+    match listed(moves) {
+        _ if before == after => {
+            format!("On {platform}, nothing newer fits the recipe and the other locked versions.")
+        }
+        moves if moves.is_empty() => {
+            format!("On {platform}, the upgrade takes a newer build or commit of the same version.")
+        }
+        moves => format!("On {platform}, the upgrade moves {moves}."),
+    }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use boincpack_cache::Builder;
 use boincpack_pack::Digest;
-use boincpack_recipe::{CondaPin, Env, Platform, Recipe};
+use boincpack_recipe::{CondaPin, Env, Lock, Platform, Recipe, Section};
 
 use crate::conda::{self, CondaChannels};
 use crate::package::Package;
@@ -35,25 +35,40 @@ impl<'a> Sources<'a> {
 
     pub fn base(&self, pins: &[CondaPin]) -> Result<Base> {
         let os = self.platform.os;
-        let find_python =
-            |packages: &[Package]| Python::find(os, packages.iter().flat_map(|p| p.files.keys()));
         let Some(source) = self.recipe.adopted(self.platform)? else {
             let packages = conda::packages(self.builder, &self.channels, pins, os)?;
-            return Ok(Base { python: find_python(&packages), packages, fingerprint: None });
+            return Ok(Base { python: Python::find(os, &packages), packages, fingerprint: None });
         };
         let adopt::Adopted { packages, sha256 } = adopt::adopt(self.builder, &source, os)
             .with_context(|| format!("cannot adopt {}", source.display()))?;
-        let python = find_python(&packages);
+        let python = Python::find(os, &packages);
         let installed =
             python.as_ref().map(|python| python.distributions(&packages)).transpose()?;
         let fingerprint = Some(sha256.unwrap_or(Digest::of_json(&(&python, installed))));
         Ok(Base { packages, python, fingerprint })
     }
 
+    /// The environment's Python, for which no other package is fetched.
+    pub fn python(&self, pins: &[CondaPin]) -> Result<Option<Python>> {
+        Ok(self.base(&only_python(pins))?.python)
+    }
+
+    /// The resolver for a section that is locked already.
+    pub fn wheels_of<'b>(
+        &'b self,
+        python: Option<&'b Python>,
+        section: &'b Section,
+        lock: &'b Lock,
+    ) -> Result<wheel::WheelResolver<'b>> {
+        self.wheels(python, &section.conda, lock, section.builder.as_deref())
+    }
+
     pub fn wheels<'b>(
         &'b self,
         python: Option<&'b Python>,
         pins: &[CondaPin],
+        lock: &'b Lock,
+        builder_python: Option<&'b str>,
     ) -> Result<wheel::WheelResolver<'b>> {
         let python = python
             .context("`pypi` needs Python in the environment; add `python` to [env] conda")?;
@@ -61,11 +76,20 @@ impl<'a> Sources<'a> {
         Ok(wheel::WheelResolver {
             builder: self.builder,
             platform: self.platform,
+            wheel_tag: self.platform.wheel_tag,
             python,
             python_version: exact
                 .map_or(format!("3.{}", python.minor), |(_, version)| version.to_owned()),
-            indexes: &self.env.indexes,
+            env: &self.env,
             recipe_folder: &self.recipe.folder,
+            channels: &self.channels,
+            lock,
+            builder_python,
+            tools: Default::default(),
         })
     }
+}
+
+pub(crate) fn only_python(pins: &[CondaPin]) -> Vec<CondaPin> {
+    pins.iter().filter(|pin| pin.name_and_version().0 == "python").cloned().collect()
 }

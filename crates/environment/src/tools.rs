@@ -110,6 +110,7 @@ pub(crate) fn solve_for_builder(
         lists,
         subdir,
         virtual_packages: &virtual_packages,
+        processor: "x86_64",
         specs: specs.to_vec(),
         earlier: &[],
         constraints: Vec::new(),
@@ -140,7 +141,20 @@ pub fn install(builder: Builder, tool: Tool) -> Result<InstalledTool> {
     install_pinned(builder, &CondaChannels::conda_forge(), &tool.pins(builder)?)
 }
 
-pub(crate) fn install_pinned(
+/// Installs the tool that `lock` pins under this name.
+pub(crate) fn install_locked(
+    builder: Builder,
+    channels: &CondaChannels,
+    lock: &Lock,
+    tool: &str,
+) -> Result<InstalledTool> {
+    let subdir = builder_subdir()?;
+    let pins = lock.tool.get(tool).and_then(|by_subdir| by_subdir.get(subdir));
+    let pins = pins.with_context(|| format!("the lock has no {tool} for {subdir}; lock again"))?;
+    install_pinned(builder, channels, pins)
+}
+
+fn install_pinned(
     builder: Builder,
     channels: &CondaChannels,
     pins: &[CondaPin],

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use crate::PackError;
 
-/// The versions of packs and indexes that this code reads.
+/// The versions of packs that this code reads.
 pub const FORMATS: FormatRange = FormatRange { oldest: 1, newest: 1 };
 
 /// Parses a JSON document of ours, and blames the version first if that is not `known`.

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use boincpack_support::formats::FormatRange;
 use boincpack_target::{CardRange, ComputeCapability, Os};
 use serde::{Deserialize, Serialize};
 
 use crate::format::parse_versioned;
-use crate::{Digest, FORMATS, PackError, Span, TreePath};
+use crate::{Digest, PackError, Span, TreePath};
+
+const INDEX_FORMATS: FormatRange = FormatRange { oldest: 1, newest: 2 };
 
 /// The one file from which the launcher learns what to install and run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,6 +66,12 @@ pub struct Job {
     pub inputs: Vec<TreePath>,
     /// Its outputs.
     pub outputs: Vec<TreePath>,
+    /// Those outputs that a job may end without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub optional: Vec<TreePath>,
+    /// Those outputs that the launcher makes, each with patterns for the files that it holds.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub archives: BTreeMap<String, Vec<String>>,
     /// The cards that it serves, if its GPU code is split.
     #[serde(default, skip_serializing_if = "Option::is_none", with = "as_architectures")]
     pub cards: Option<CardRange>,
@@ -80,6 +89,15 @@ pub struct TaskCommand {
     pub variables: BTreeMap<String, String>,
     /// How long it usually takes, for a task that reports no progress.
     pub expected_seconds: Option<f64>,
+    /// The file in the slot that is its standard input.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stdin: Option<TreePath>,
+    /// The file in the slot to which its standard output is added.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stdout: Option<TreePath>,
+    /// Whether its program talks to the client itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub boinc_api: bool,
 }
 
 /// An index writes the cards from 7.5 to 7.9 as `[75, 79]`.
@@ -126,9 +144,13 @@ impl Index {
     /// How an index's file name ends.
     pub const EXTENSION: &str = ".index";
 
-    /// An index in the lowest format that holds it. A feature that needs a later one is tested for here.
+    /// An index in the lowest format that holds it.
     pub fn new(os: Os, environment: TreeRef, app: TreeRef, job: Job) -> Self {
-        Self { format: FORMATS.oldest, os, environment, app, job }
+        let is_plain =
+            |task: &TaskCommand| task.stdin.is_none() && task.stdout.is_none() && !task.boinc_api;
+        let fits_first =
+            job.optional.is_empty() && job.archives.is_empty() && job.tasks.iter().all(is_plain);
+        Self { format: if fits_first { 1 } else { 2 }, os, environment, app, job }
     }
 
     /// Reads an index file.
@@ -138,7 +160,7 @@ impl Index {
 
     /// Parses an index. `file` names it in errors.
     pub fn parse(file: &str, json: &[u8]) -> Result<Self, PackError> {
-        parse_versioned(file, json, FORMATS)
+        parse_versioned(file, json, INDEX_FORMATS)
     }
 
     /// The bytes of its file.

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::platform::{Platform, selected};
-use crate::{CondaSpec, Pattern, Place, Requirement, Variable};
+use crate::{CondaSpec, PackageName, Pattern, Place, Requirement, Variable};
 
 /// The conda channel of a recipe that names none.
 pub const DEFAULT_CHANNEL: &str = "conda-forge";
@@ -20,10 +20,18 @@ pub struct Env {
     pub channels: Vec<String>,
     /// Conda packages.
     pub conda: Vec<CondaSpec>,
-    /// Python packages that come as wheels.
+    /// Python packages: from an index, a git repository, a URL or a folder.
     pub pypi: Vec<Requirement>,
+    /// Packages of an index that may be built from source, which runs their code on the builder.
+    pub build: Vec<PackageName>,
+    /// Limits on the versions of Python packages, which ask for none of them.
+    pub constraints: Vec<Requirement>,
+    /// Whether a Python package's pre-release counts as any other.
+    pub prereleases: Option<bool>,
     /// Wheel indexes or folders, searched before the default index.
     pub indexes: Vec<String>,
+    /// Pages of links to wheels, whose versions are added to the indexes'.
+    pub find_links: Vec<String>,
     /// A ready folder or archive, instead of `conda`.
     pub from: Option<Place>,
     /// Paths that do not ship.
@@ -55,6 +63,10 @@ impl Env {
             env.channels.extend(more.channels);
             env.conda.extend(more.conda);
             env.pypi.extend(more.pypi);
+            env.build.extend(more.build);
+            env.constraints.extend(more.constraints);
+            env.prereleases = more.prereleases.or(env.prereleases);
+            env.find_links.extend(more.find_links);
             env.indexes.extend(more.indexes);
             env.exclude.extend(more.exclude);
             env.keep.extend(more.keep);
@@ -68,13 +80,17 @@ impl Env {
             env.channels.push(DEFAULT_CHANNEL.to_owned());
         }
         ensure!(
+            env.constraints.iter().all(|limit| limit.as_direct().is_none()),
+            "[env] constraints holds a path or URL; list that under `pypi`"
+        );
+        ensure!(
             env.from.is_none() || env.conda.is_empty(),
             "{} has both `from` and `conda`; a ready environment takes only `pypi` additions",
             platform.name
         );
         ensure!(
             env.from.is_some() || !env.conda.is_empty(),
-            "{} has no environment; add `conda = [\"python=3.9\"]` or `from` under [env]",
+            "{} has no environment; add `conda = [\"python=3.13\"]` or `from` under [env]",
             platform.name
         );
         Ok(env)

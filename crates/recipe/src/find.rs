@@ -16,6 +16,17 @@ pub fn platforms_for(recipe_folder: &Path) -> Result<Platforms> {
 
 /// With no name, the recipe in this folder, or else our sample.
 pub fn find_recipe(named: Option<&Path>) -> Result<(Recipe, Platforms)> {
+    let folder = folder_of(named)?;
+    let platforms = platforms_for(&folder)?;
+    Ok((Recipe::load(&folder, &platforms)?, platforms))
+}
+
+/// Whether a command would find a recipe by this name.
+pub fn is_recipe(name: &Path) -> bool {
+    folder_of(Some(name)).is_ok()
+}
+
+fn folder_of(named: Option<&Path>) -> Result<PathBuf> {
     let has_recipe = |folder: &PathBuf| folder.join(RECIPE_FILE).is_file();
     let ours = std::env::var_os(CHECKOUT_VARIABLE)
         .map(|xtask| Path::new(&xtask).with_file_name("recipes"));
@@ -32,15 +43,13 @@ pub fn find_recipe(named: Option<&Path>) -> Result<(Recipe, Platforms)> {
         Some(name) => (name.to_owned(), in_recipes(name)),
     };
     let found = [folder.clone()].into_iter().chain(others).find(has_recipe);
-    let folder = found.with_context(|| {
+    found.with_context(|| {
         format!(
             "there is no {} in {}; name a recipe's folder, or make one with `init`",
             RECIPE_FILE,
             folder.display()
         )
-    })?;
-    let platforms = platforms_for(&folder)?;
-    Ok((Recipe::load(&folder, &platforms)?, platforms))
+    })
 }
 
 /// This folder if it is a recipe's, or else the names of those under `recipes/`.

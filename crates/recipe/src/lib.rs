@@ -3,6 +3,7 @@
 //! Never uses the network.
 
 pub mod cuda;
+mod direct;
 mod env;
 mod find;
 mod lock;
@@ -17,9 +18,10 @@ mod values;
 mod wheel_tags;
 mod work;
 
+pub use direct::{DirectKind, DirectRequirement};
 pub use env::{DEFAULT_CHANNEL, Env};
-pub use find::{find_all_recipes, find_recipe, platforms_for};
-pub use lock::{CondaPin, LOCK_FILE_NAME, Lock, Section, WheelPin};
+pub use find::{find_all_recipes, find_recipe, is_recipe, platforms_for};
+pub use lock::{CondaPin, LOCK_FILE_NAME, Lock, Section, WheelOrigin, WheelPin};
 pub use major_minor::MajorMinor;
 pub use patterns::{literal_pattern, matcher};
 pub use platform::{Gpu, Platform, Platforms};
@@ -27,5 +29,5 @@ pub use recipe::{App, Check, ClassNames, PackTable, PatchDlls, RECIPE_FILE, Reci
 pub use selection::Selection;
 pub use task::{Task, TaskChanges};
 pub use values::*;
-pub use wheel_tags::{WheelFit, WheelPlatform};
+pub use wheel_tags::{WheelFit, WheelPlatform, WheelPython};
 pub use work::{GpuRam, Resources, Tier, Workunit};

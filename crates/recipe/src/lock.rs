@@ -39,6 +39,9 @@ pub struct Section {
     pub from: Option<Digest>,
     /// The tool that compiles this platform's bytecode.
     pub bytecode: Option<String>,
+    /// The tool that builds its packages from source, or resolves those of a free-threaded Python.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub builder: Option<String>,
     /// The version of CUDA that its packages need, if that is newer than the platform's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cuda: Option<MajorMinor>,
@@ -76,6 +79,77 @@ pub struct WheelPin {
     pub file: String,
     /// Its hash.
     pub sha256: Digest,
+    /// The exact packages that built it, if it was built here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub built_with: Vec<String>,
+    /// Where it comes from, unless an index has the wheel itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<WheelOrigin>,
+}
+
+/// What a wheel is made from. Each `place` is the recipe's, without its server.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
+pub enum WheelOrigin {
+    /// An archive of source in an index.
+    Index {
+        /// Its name.
+        file: String,
+        /// Its hash.
+        sha256: Digest,
+    },
+    /// An archive of source at a URL or path.
+    Archive {
+        /// Where it is.
+        place: String,
+        /// Its hash.
+        sha256: Digest,
+    },
+    /// A git repository.
+    Git {
+        /// Where it is, with the revision that was asked for.
+        place: String,
+        /// The commit that this was.
+        commit: String,
+    },
+    /// A folder on the builder.
+    Folder {
+        /// Where it is.
+        place: String,
+        /// A fingerprint of its files.
+        files: Digest,
+    },
+    /// The wheel itself, at a URL or path.
+    Wheel {
+        /// Where it is.
+        place: String,
+    },
+}
+
+impl WheelOrigin {
+    /// The place that the recipe gives, if it gives one.
+    pub fn place(&self) -> Option<&str> {
+        match self {
+            Self::Index { .. } => None,
+            Self::Archive { place, .. }
+            | Self::Git { place, .. }
+            | Self::Folder { place, .. }
+            | Self::Wheel { place } => Some(place),
+        }
+    }
+}
+
+impl Section {
+    /// The tools that it needs on the builder.
+    pub fn tools(&self) -> impl Iterator<Item = &String> {
+        self.bytecode.iter().chain(&self.builder)
+    }
+
+    /// The name and version of each package, conda's first.
+    pub fn versions(&self) -> impl Iterator<Item = (&str, &str)> {
+        let wheels = self.pypi.iter().map(|pin| (pin.name.as_str(), pin.version.as_str()));
+        self.conda.iter().map(CondaPin::name_and_version).chain(wheels)
+    }
 }
 
 impl CondaPin {
@@ -120,7 +194,12 @@ impl Lock {
 
     /// The lowest format that holds this lock.
     fn lowest_format(&self) -> u32 {
-        if self.platform.values().any(|section| section.cuda.is_some()) { 2 } else { 1 }
+        let fits_first = |section: &Section| {
+            section.cuda.is_none()
+                && section.builder.is_none()
+                && section.pypi.iter().all(|pin| pin.origin.is_none())
+        };
+        if self.platform.values().all(fits_first) { 1 } else { 2 }
     }
 
     /// The text of its file.

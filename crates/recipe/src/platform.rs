@@ -18,6 +18,14 @@ use crate::{MajorMinor, Positive, WheelPlatform};
 const FOREIGN_WORDS: &str = "aarch android apple arm darwin e2k freebsd i386 i586 i686 ia64 intelx86 loong macos mips \
     openbsd osx powerpc ppc riscv s390 solaris sparc";
 
+/// The values of `__archspec`, each with the feature by which BOINC knows such a processor.
+const PROCESSOR_LEVELS: [(&str, Option<&str>); 4] = [
+    ("x86_64", None),
+    ("x86_64_v2", Some("sse4_2")),
+    ("x86_64_v3", Some("avx2")),
+    ("x86_64_v4", Some("avx512f")),
+];
+
 /// An operating system and a GPU toolkit that a recipe can be built for.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -112,8 +120,14 @@ impl Platform {
             self.os
         );
         for (name, version) in &self.virtual_packages {
-            let parsed = version.parse::<MajorMinor>();
-            parsed.map_err(|error| anyhow!("virtual package {name}: {error}"))?;
+            match version.parse::<MajorMinor>() {
+                Ok(_) => {}
+                Err(_) if name == "__archspec" => ensure!(
+                    version == self.processor_level().0,
+                    "__archspec is `{version}`; write x86_64, x86_64_v2, x86_64_v3 or x86_64_v4"
+                ),
+                Err(error) => bail!("virtual package {name}: {error}"),
+            }
         }
         if let Some(gpu) = &self.gpu {
             ensure!(
@@ -153,6 +167,15 @@ impl Platform {
     /// The version of one of its virtual packages.
     pub fn virtual_version(&self, package: &str) -> Option<MajorMinor> {
         self.virtual_packages.get(package)?.parse().ok()
+    }
+
+    /// conda's name for the least processor that its hosts have, and the feature that BOINC must ask for.
+    pub fn processor_level(&self) -> (&'static str, Option<&'static str>) {
+        let stated = self.virtual_packages.get("__archspec").map(String::as_str);
+        PROCESSOR_LEVELS
+            .into_iter()
+            .find(|(name, _)| Some(*name) == stated)
+            .unwrap_or(PROCESSOR_LEVELS[0])
     }
 
     /// The version of CUDA that all its hosts' drivers have, if it needs a GPU.

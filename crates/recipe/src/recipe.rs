@@ -181,7 +181,11 @@ impl Recipe {
 
     /// Its tasks as they run on `platform`.
     pub fn tasks_for(&self, platform: &Platform) -> Vec<Task> {
-        self.tasks.iter().map(|task| task.for_platform(platform)).collect()
+        self.tasks
+            .iter()
+            .map(|task| task.for_platform(platform))
+            .filter(|task| !task.skip)
+            .collect()
     }
 
     /// Each input that has a sample, and that file.
@@ -228,16 +232,14 @@ impl Recipe {
                 suggest(selector, selectors.iter().map(String::as_str))
             );
         }
+        let has_wrapper = self.wrapper.linux.is_some() || self.wrapper.windows.is_some();
         for platform in self.platforms(platforms, &[])? {
             self.env.for_platform(platform)?;
-            for task in self.tasks_for(platform) {
-                ensure!(
-                    !task.run.is_empty(),
-                    "task `{}` has no `run` on {}; name its program",
-                    task.name,
-                    platform.name
-                );
-                self.check_progress_file(&task)?;
+            let tasks = self.tasks_for(platform);
+            ensure!(!tasks.is_empty(), "every task is skipped on {}; give it one", platform.name);
+            for (number, task) in (1..).zip(&tasks) {
+                task.check(&self.workunit, number == tasks.len(), has_wrapper)
+                    .with_context(|| format!("task `{}` on {}", task.name, platform.name))?;
             }
         }
         if let Some(sample) = &self.workunit.sample {
@@ -252,21 +254,5 @@ impl Recipe {
         }
         self.workunit.check()?;
         self.resources.check()
-    }
-
-    /// BOINC's wrapper deletes a task's progress file each time that it starts the task.
-    fn check_progress_file(&self, task: &Task) -> Result<()> {
-        let has_wrapper = self.wrapper.linux.is_some() || self.wrapper.windows.is_some();
-        let Some(progress) = task.fraction_done.as_ref().filter(|_| has_wrapper) else {
-            return Ok(());
-        };
-        let mut precious = task.checkpoint.iter().chain(&self.workunit.inputs);
-        ensure!(
-            !precious.any(|file| file.0.eq_ignore_ascii_case(&progress.0)),
-            "task `{}` has `{progress}` as fraction_done, which BOINC's wrapper deletes, and it is \
-             also a checkpoint or input; give the progress a file of its own",
-            task.name
-        );
-        Ok(())
     }
 }

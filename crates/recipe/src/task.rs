@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::platform::{Platform, selected};
-use crate::{Name, Positive, Seconds, SlotFile, Variable};
+use crate::{Name, Positive, Seconds, SlotFile, Variable, Workunit};
 
 /// One step of a job.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -28,9 +29,19 @@ pub struct Task {
     pub expected_duration: Option<Seconds>,
     /// The time after which it is ended and counts as finished.
     pub time_limit: Option<Seconds>,
+    /// The file that is its standard input.
+    pub stdin: Option<SlotFile>,
+    /// The file to which its standard output is added, in the place of the log.
+    pub stdout: Option<SlotFile>,
+    /// Whether its program is linked with BOINC's API, and so talks to the client itself.
+    #[serde(default)]
+    pub boinc_api: bool,
     /// Variables that it gets on top of the environment's.
     #[serde(default)]
     pub variables: BTreeMap<Variable, String>,
+    /// Whether it is left out, which makes sense under `when`.
+    #[serde(default)]
+    pub skip: bool,
     /// Changes for the platforms that a selector names.
     #[serde(default)]
     pub when: BTreeMap<String, TaskChanges>,
@@ -52,6 +63,14 @@ pub struct TaskChanges {
     pub expected_duration: Option<Seconds>,
     /// The time after which it is ended and counts as finished.
     pub time_limit: Option<Seconds>,
+    /// The file that is its standard input.
+    pub stdin: Option<SlotFile>,
+    /// The file to which its standard output is added.
+    pub stdout: Option<SlotFile>,
+    /// Whether its program talks to the client itself.
+    pub boinc_api: Option<bool>,
+    /// Whether it is left out.
+    pub skip: Option<bool>,
     /// More variables.
     pub variables: BTreeMap<Variable, String>,
 }
@@ -67,8 +86,63 @@ impl Task {
             task.checkpoint = changes.checkpoint.or(task.checkpoint);
             task.expected_duration = changes.expected_duration.or(task.expected_duration);
             task.time_limit = changes.time_limit.or(task.time_limit);
+            task.stdin = changes.stdin.or(task.stdin);
+            task.stdout = changes.stdout.or(task.stdout);
+            task.boinc_api = changes.boinc_api.unwrap_or(task.boinc_api);
+            task.skip = changes.skip.unwrap_or(task.skip);
             task.variables.extend(changes.variables);
         }
         task
+    }
+
+    /// Checks it as it runs on one platform.
+    pub(crate) fn check(
+        &self,
+        workunit: &Workunit,
+        is_last: bool,
+        has_wrapper: bool,
+    ) -> Result<()> {
+        ensure!(!self.run.is_empty(), "it has no `run`; name its program");
+        if let Some(stdout) = &self.stdout {
+            let mut others =
+                self.stdin.iter().chain(&workunit.inputs).chain(workunit.archives.keys());
+            ensure!(
+                !others.any(|file| file.is_same_as(stdout)),
+                "its stdout is `{stdout}`, which is also an input or an archive; give it a file of its own"
+            );
+        }
+        if self.boinc_api {
+            ensure!(is_last, "it has boinc_api, so its end is the job's; make it the last task");
+            ensure!(!has_wrapper, "it has boinc_api, and so needs no wrapper; remove [wrapper]");
+            ensure!(
+                self.fraction_done.is_none()
+                    && self.checkpoint.is_none()
+                    && self.expected_duration.is_none()
+                    && self.time_limit.is_none(),
+                "it has boinc_api, so the launcher does not follow it; \
+                 remove fraction_done, checkpoint, expected_duration and time_limit"
+            );
+        }
+        match has_wrapper {
+            true => self.check_under_wrapper(workunit, is_last),
+            false => Ok(()),
+        }
+    }
+
+    fn check_under_wrapper(&self, workunit: &Workunit, is_last: bool) -> Result<()> {
+        ensure!(
+            !is_last || self.time_limit.is_none() || workunit.archives.is_empty(),
+            "at its time_limit BOINC's wrapper ends the job before any archive is made; \
+             remove the limit, or add a last task"
+        );
+        if let Some(progress) = &self.fraction_done {
+            let mut precious = self.checkpoint.iter().chain(&workunit.inputs);
+            ensure!(
+                !precious.any(|file| file.is_same_as(progress)),
+                "it has `{progress}` as fraction_done, which BOINC's wrapper deletes, and it is \
+                 also a checkpoint or input; give the progress a file of its own"
+            );
+        }
+        Ok(())
     }
 }

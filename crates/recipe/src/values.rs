@@ -10,6 +10,7 @@ use rattler_conda_types::{MatchSpec, ParseStrictness};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::DirectRequirement;
 use crate::toml_file::Quoted;
 
 /// Declares a string type that `$check` admits and normalises.
@@ -83,6 +84,22 @@ checked_text!(
 );
 
 checked_text!(
+    /// A file or folder in the task's working directory, or a pattern with `*`, `**` or `?`.
+    SlotPattern,
+    |pattern| {
+        let pattern = pattern.replace('\\', "/");
+        let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
+        if pattern.contains(['[', '{']) {
+            return Err(format!("`{pattern}` has brackets; use `*`, `**` and `?`, or list each name"));
+        }
+        match pattern.split('/').any(|part| ["", ".", ".."].contains(&part)) {
+            true => Err(format!("`{pattern}` is not a path within the slot; write one like results/*.csv")),
+            false => Ok(pattern.to_owned()),
+        }
+    }
+);
+
+checked_text!(
     /// A pattern for paths in the environment.
     Pattern,
     |pattern| {
@@ -100,20 +117,25 @@ checked_text!(
 );
 
 checked_text!(
-    /// A Python requirement, such as `numpy<2`.
+    /// A Python requirement, such as `numpy<2`, `./mylib` or `name @ git+URL@REV`.
     Requirement,
     |text| {
-        let name_and_version = text.split(';').next().unwrap_or_default();
-        let is_plain = text.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && !name_and_version.contains(['@', '/', '\\'])
-            && !text.contains('\n');
-        match is_plain {
+        let is_named = text.starts_with(|c: char| c.is_ascii_alphanumeric());
+        match !text.contains('\n') && (DirectRequirement::parse(text)?.is_some() || is_named) {
             true => Ok(text.to_owned()),
             false => Err(format!(
-                "`{text}` is not a package name with optional versions; \
-                 for a wheel file, list its folder or index under `indexes`"
+                "`{text}` is not a package name with optional versions, nor a path or a URL"
             )),
         }
+    }
+);
+
+checked_text!(
+    /// The name of a Python package.
+    PackageName,
+    |name| match name.parse::<pep508_rs::PackageName>() {
+        Ok(name) if !name.as_ref().is_empty() => Ok(name.to_string()),
+        _ => Err(format!("`{name}` is not a package's name; its versions belong under `pypi`")),
     }
 );
 
@@ -126,7 +148,19 @@ checked_text!(
     }
 );
 
+impl Requirement {
+    /// Its parts, if it says where the package is instead of leaving that to the indexes.
+    pub fn as_direct(&self) -> Option<DirectRequirement> {
+        DirectRequirement::parse(&self.0).ok().flatten()
+    }
+}
+
 impl SlotFile {
+    /// Whether the two are one file on some host, as Windows ignores case.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        self.0.eq_ignore_ascii_case(&other.0)
+    }
+
     /// The same name as a path.
     pub fn to_tree_path(&self) -> TreePath {
         TreePath::new(&self.0).expect("checked when it was read")

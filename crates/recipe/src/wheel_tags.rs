@@ -18,6 +18,15 @@ pub enum WheelPlatform {
     },
 }
 
+/// The CPython that a wheel must suit.
+#[derive(Clone, Copy)]
+pub struct WheelPython {
+    /// The 9 of 3.9.
+    pub minor: u32,
+    /// Whether it is built without the global lock, and so loads only modules that are too.
+    pub is_free_threaded: bool,
+}
+
 /// How well a wheel suits a target. The greater is the better, and the platform counts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct WheelFit {
@@ -73,13 +82,12 @@ impl WheelPlatform {
         Some(Self::Manylinux { glibc_minor })
     }
 
-    /// How well a wheel suits CPython 3.`python_minor` here. `None` if it cannot run.
-    pub fn fit(self, file_name: &str, python_minor: u32) -> Option<WheelFit> {
+    /// How well a wheel suits `own` here. `None` if it cannot run.
+    pub fn fit(self, file_name: &str, own: WheelPython) -> Option<WheelFit> {
         let mut fields = file_name.strip_suffix(".whl")?.rsplit('-');
         let (platforms, abis, pythons) = (fields.next()?, fields.next()?, fields.next()?);
-        let minor = u8::try_from(python_minor).ok()?;
         let python_fits = tags(pythons)
-            .flat_map(|python| tags(abis).filter_map(move |abi| python_fit(python, abi, minor)));
+            .flat_map(|python| tags(abis).filter_map(move |abi| python_fit(python, abi, own)));
         let platform_fits = tags(platforms).filter_map(|tag| self.platform_fit(&tag));
         Some(WheelFit { platform: platform_fits.max()?, python: python_fits.max()? })
     }
@@ -106,19 +114,22 @@ fn tags<Tag: FromStr>(field: &str) -> impl Iterator<Item = Tag> {
     field.split('.').filter_map(|tag| tag.parse().ok())
 }
 
-fn python_fit(python: LanguageTag, abi: AbiTag, own_minor: u8) -> Option<PythonFit> {
+fn python_fit(python: LanguageTag, abi: AbiTag, own: WheelPython) -> Option<PythonFit> {
+    let own_minor = u8::try_from(own.minor).ok()?;
     let is_own = python == LanguageTag::CPython { python_version: (3, own_minor) };
     match (python, abi) {
         (LanguageTag::CPython { python_version: (3, minor) }, AbiTag::Abi3) => {
-            (minor <= own_minor).then_some(PythonFit::StableAbi(minor))
+            (minor <= own_minor && !own.is_free_threaded).then_some(PythonFit::StableAbi(minor))
         }
         (LanguageTag::Python { major: 3, minor }, AbiTag::None) => {
             (minor <= Some(own_minor)).then_some(PythonFit::AnyPython(minor.unwrap_or(0)))
         }
         (_, AbiTag::None) => is_own.then_some(PythonFit::OwnCPython),
         (_, AbiTag::CPython { python_version, variant }) => {
-            let is_usual_build = variant.difference(CPythonAbiVariants::Pymalloc).is_empty();
-            (is_own && python_version == (3, own_minor) && is_usual_build)
+            let mut own_variant = CPythonAbiVariants::empty();
+            own_variant.set(CPythonAbiVariants::Freethreading, own.is_free_threaded);
+            let is_own_variant = variant.difference(CPythonAbiVariants::Pymalloc) == own_variant;
+            (is_own && python_version == (3, own_minor) && is_own_variant)
                 .then_some(PythonFit::OwnAbi)
         }
         _ => None,
@@ -130,9 +141,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_free_threaded_python_takes_only_its_own_modules() {
+        let python = WheelPython { minor: 14, is_free_threaded: true };
+        let fits = |tags| {
+            WheelPlatform::Windows.fit(&format!("a-1-{tags}-win_amd64.whl"), python).is_some()
+        };
+        assert_eq!(
+            ["cp314-cp314t", "py3-none", "cp314-cp314", "cp39-abi3"].map(fits),
+            [true, true, false, false]
+        );
+    }
+
+    #[test]
     fn the_most_specific_wheel_that_can_run_wins() {
         let linux: WheelPlatform = "manylinux_2_17_x86_64".parse().unwrap();
-        let fit = |tags: &str| linux.fit(&format!("a-1.0-{tags}.whl"), 9);
+        let python = WheelPython { minor: 9, is_free_threaded: false };
+        let fit = |tags: &str| linux.fit(&format!("a-1.0-{tags}.whl"), python);
         let worst_first = [
             "py2.py3-none-any",
             "cp39-cp39-manylinux1_x86_64",

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::toml_file::optional_quoted;
-use crate::{Bytes, Inside, Name, Positive, Seconds, SlotFile};
+use crate::{Bytes, Inside, Name, Positive, Seconds, SlotFile, SlotPattern};
 
 /// Slow hosts, and those that share a GPU, must not be cut off.
 const BOUND_OVER_ESTIMATE: f64 = 50.0;
@@ -25,6 +25,10 @@ pub struct Workunit {
     pub sticky: Vec<SlotFile>,
     /// The outputs' names in the slot.
     pub outputs: Vec<SlotFile>,
+    /// Those outputs that a job may end without.
+    pub optional: Vec<SlotFile>,
+    /// Those outputs that the launcher makes as zip files, each of the files and folders listed.
+    pub archives: BTreeMap<SlotFile, Vec<SlotPattern>>,
     /// The folder of sample inputs; `sample` by default.
     pub sample: Option<Inside>,
     /// The largest output that is uploaded.
@@ -117,6 +121,7 @@ impl Workunit {
             inputs: names(&self.inputs),
             sticky: names(&self.sticky),
             outputs: names(&self.outputs),
+            optional: names(&self.optional),
             disk_bound: resources.disk.map_or(resources.slot_disk(), |size| size.0),
             max_output_size: self.max_output_size.map_or(100_000_000, |size| size.0),
             limits: Limits {
@@ -182,6 +187,19 @@ impl Workunit {
             ensure!(
                 self.inputs.iter().any(|input| input.0 == file.0),
                 "[workunit] sticky names `{file}`, which is no input; list it under inputs too"
+            );
+        }
+        let optional = self.optional.iter().map(|file| ("optional", file));
+        for (key, file) in optional.chain(self.archives.keys().map(|file| ("archives", file))) {
+            ensure!(
+                self.outputs.contains(file),
+                "[workunit] {key} names `{file}`, which is no output; list it under outputs too"
+            );
+        }
+        for (file, members) in &self.archives {
+            ensure!(
+                file.0.to_lowercase().ends_with(".zip") && !members.is_empty(),
+                "[workunit] archives has `{file}`; give it a name that ends in .zip, and list what it holds"
             );
         }
         for size in self.fpops_estimate.iter().chain(&self.fpops_bound) {

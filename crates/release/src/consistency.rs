@@ -57,6 +57,7 @@ pub fn of_cell(manifest: &Manifest, cell: &Cell, version: &VersionDir) -> Vec<St
         ("group", cell.split_cards() == job.cards),
         ("inputs", are_named(&job.inputs, &manifest.workunit.inputs)),
         ("outputs", are_named(&job.outputs, &manifest.workunit.outputs)),
+        ("optional", are_named(&job.optional, &manifest.workunit.optional)),
     ];
     let wrong = agreements.into_iter().filter(|(_, agrees)| !agrees);
     wrong.map(|(field, _)| format!("`{field}` of {}", cell.name())).collect()

@@ -1,78 +1,22 @@
-//! conda's `environment.yml`, written by hand or exported.
+//! conda's `environment.yml`, written by hand or exported, and the output of `conda list --export`.
 
 use std::path::Path;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, ensure};
 use boincpack_recipe::CondaSpec;
 use boincpack_support::decoding::{before_hash_signs, read_commented_text};
-use yaml_rust2::parser::{Event, Parser};
+use boincpack_target::Os;
 
-use crate::draft::{Draft, SourceLine};
-use crate::requirements;
+use crate::conda_locks::{LockedConda, channel_name, system_of};
+use crate::draft::{Draft, SourceLine, add_once};
+use crate::requirements::{self, Inclusion};
+use crate::yaml::{YamlValue, values};
 
-const DEEPEST: usize = 16;
 /// What an export lists for its own system or channel alone. The solver adds what each platform needs.
 const SYSTEM_PACKAGES: &str = "_libgcc_mutex _openmp_mutex keyutils ld_impl_linux-64 libedit libgcc libgcc-ng libgfortran \
     libgfortran-ng libgfortran5 libgomp libnsl libstdcxx libstdcxx-ng libuuid libxcrypt ncurses numpy-base \
     readline \
     ucrt vc vc14_runtime vcomp14 vs2015_runtime wincertstore";
-
-/// A value as it is written, so that 3.10 stays 3.10, with the keys that lead to it.
-struct YamlValue {
-    keys: Vec<String>,
-    text: String,
-    line: usize,
-    /// That of the last key.
-    key_line: usize,
-}
-
-enum Level {
-    List,
-    /// With the key whose value comes next, and its line.
-    Map(Option<(String, usize)>),
-}
-
-fn values(path: &Path, text: &str) -> Result<Vec<YamlValue>> {
-    let (mut parser, mut levels, mut values) = (Parser::new_from_str(text), Vec::new(), Vec::new());
-    loop {
-        let unreadable = |error: yaml_rust2::ScanError| {
-            anyhow!(
-                "{}: this is not YAML ({}); check its indenting and quotes",
-                SourceLine(path, error.marker().line()),
-                error.info()
-            )
-        };
-        let (event, marker) = parser.next_token().map_err(unreadable)?;
-        let place = SourceLine(path, marker.line());
-        ensure!(
-            levels.len() <= DEEPEST,
-            "{place}: this is nested more than {DEEPEST} deep; check that it is the right file"
-        );
-        match (event, levels.last_mut()) {
-            (Event::StreamEnd, _) => return Ok(values),
-            (Event::Alias(_), _) => bail!("{place}: aliases are not read; write the value out"),
-            (Event::SequenceStart(..), _) => levels.push(Level::List),
-            (Event::MappingStart(..), _) => levels.push(Level::Map(None)),
-            (Event::Scalar(text, ..), Some(Level::Map(key @ None))) => *key = Some((text, place.1)),
-            (event @ (Event::Scalar(..) | Event::SequenceEnd | Event::MappingEnd), _) => {
-                if let Event::Scalar(text, ..) = event {
-                    let keys = levels.iter().filter_map(|level| {
-                        if let Level::Map(key) = level { key.clone() } else { None }
-                    });
-                    let (keys, lines): (Vec<_>, Vec<_>) = keys.unzip();
-                    let key_line = lines.last().copied().unwrap_or(place.1);
-                    values.push(YamlValue { keys, text, line: place.1, key_line });
-                } else {
-                    levels.pop();
-                }
-                if let Some(Level::Map(key)) = levels.last_mut() {
-                    *key = None;
-                }
-            }
-            _ => {}
-        }
-    }
-}
 
 pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
     let keys_and_values = |text: &str| match values(path, text) {
@@ -84,6 +28,8 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
     let selector_at = |line: usize| {
         lines.get(line - 1)?.split_once('#')?.1.trim().strip_prefix('[')?.split(']').next()
     };
+    let has_dependencies =
+        values.iter().any(|value| value.keys.first().is_some_and(|key| key == "dependencies"));
     for YamlValue { keys, text, line, key_line } in &values {
         let (place, at_key) = (SourceLine(path, *line), SourceLine(path, *key_line));
         let (selector, is_empty) = (selector_at(*line), ["", "~"].contains(&text.as_str()));
@@ -114,13 +60,18 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
                     place,
                     "pip takes no selector; write a marker, as in ; sys_platform == 'linux'",
                 ),
-            ["dependencies", "pip"] => requirements::add_line(place, text, draft, 0),
+            ["dependencies", "pip"] => {
+                requirements::add_line(place, text, draft, Inclusion::default())
+            }
             ["dependencies", key] if key.starts_with("sel(") => {
                 add_package(place, text, key[4..].strip_suffix(')'), draft)
             }
-            ["platforms" | "category"] => {
-                draft.note(place, format!("`{text}` is left out; set [app] platforms instead"))
-            }
+            ["platforms"] => draft.hints.systems.extend(system_of(text)),
+            // conda passes over a key that it does not know.
+            [key, ..] if key != "dependencies" && has_dependencies => draft.note(
+                SourceLine(path, 0),
+                format!("`{key}` is left out, as it is no part of an environment file"),
+            ),
             _ => draft.refuse(
                 at_key,
                 format!(
@@ -135,45 +86,77 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
         add_channel("conda-forge".to_owned(), draft);
     }
     ensure!(
-        values.iter().any(|value| value.keys.first().is_some_and(|key| key == "dependencies"))
-            || !draft.faults.is_empty(),
+        has_dependencies || !draft.faults.is_empty(),
         "{} lists no dependencies; check that it is the right file",
         path.display()
     );
     Ok(())
 }
 
+/// Each line is `name=version=build`, and pip's packages have the build `pypi_0`.
+pub fn read_export(path: &Path, draft: &mut Draft) -> Result<()> {
+    let text = read_commented_text(path, before_hash_signs)?;
+    for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+        let place = SourceLine(path, number);
+        match line.strip_suffix("=pypi_0") {
+            _ if line.is_empty() || line.starts_with('#') => {}
+            Some(pin) => {
+                requirements::add_requirement(place, &pin.replacen('=', "==", 1), None, draft)
+            }
+            None => add_spec(place, line, None, draft),
+        }
+    }
+    Ok(())
+}
+
 pub fn package_name(spec: &str) -> &str {
+    let spec = spec.rsplit("::").next().unwrap_or_default();
     spec.split(['=', '<', '>', '!', '~', ' ', '[']).next().unwrap_or_default()
 }
 
 fn add_channel(channel: String, draft: &mut Draft) {
-    if !draft.channels.contains(&channel) {
-        draft.channels.push(channel);
-    }
+    add_once(&mut draft.channels, channel_name(&channel));
 }
 
 fn add_package(place: SourceLine, text: &str, selector: Option<&str>, draft: &mut Draft) {
-    let system = match selector {
-        None | Some("not osx") => "",
-        Some("linux" | "linux64" | "unix" | "not win") => "linux",
-        Some("win" | "win64") => "windows",
-        Some("osx") => return draft.note(place, "this is for macOS, and is left out"),
+    let system = match selector.map(str::trim) {
+        None | Some("not osx" | "x86_64" | "x86") => None,
+        Some("linux" | "linux64" | "unix" | "not win") => Some(Os::Linux),
+        Some("win" | "win64" | "not linux" | "not unix") => Some(Os::Windows),
+        Some("osx" | "arm64" | "aarch64" | "ppc64le") => {
+            return draft.note(place, "this is for another kind of machine, and is left out");
+        }
         Some(other) => {
             return draft
                 .refuse(place, format!("the selector `{other}` is not known; use linux or win"));
         }
     };
+    add_spec(place, text, system, draft);
+}
+
+/// With no `system`, it is for both.
+pub fn add_spec(place: SourceLine, text: &str, system: Option<Os>, draft: &mut Draft) {
+    if text.contains("://") && !text.contains("::") {
+        if let Some(LockedConda { channel, subdir, spec, .. }) = LockedConda::at(place, text, draft)
+        {
+            add_channel(channel, draft);
+            draft.packages_for(system_of(&subdir).or(system)).conda.push(spec);
+        }
+        return;
+    }
     let (channel, mut spec) = text.rsplit_once("::").unwrap_or(("", text));
+    let channel = ["/linux-64", "/win-64", "/noarch"]
+        .iter()
+        .fold(channel, |channel, subdir| channel.trim_end_matches(subdir));
     if let Some(channel) = draft
         .address(place, channel)
-        .filter(|channel| !["", "defaults"].contains(&channel.as_str()))
+        .filter(|channel| !["", "defaults", "pkgs/main"].contains(&channel.as_str()))
     {
         draft.note(place, format!("{channel} is added to the channels, whose order decides where each package comes from"));
         add_channel(channel, draft);
     }
     let name = package_name(spec);
-    if selector.is_none() && SYSTEM_PACKAGES.split(' ').any(|system| system == name) {
+    if system.is_none() && SYSTEM_PACKAGES.split(' ').any(|system| system == name) {
         return draft
             .note(place, format!("{name} is left out, as the solver adds it where it is needed"));
     }
@@ -181,7 +164,8 @@ fn add_package(place: SourceLine, text: &str, selector: Option<&str>, draft: &mu
     let (version, build) = version.split_once(['=', ' ']).unwrap_or((version, ""));
     match name {
         "cudatoolkit" | "pytorch-cuda" | "cuda-version" | "cuda-toolkit" | "cuda" => {
-            draft.call_for(place, version)
+            draft.call_for(place, version);
+            draft.call_for_conda_package(place, "cuda-toolkit");
         }
         "cpuonly" | "pytorch-cpu" => draft.call_for(place, "cpu"),
         "pytorch" | "pytorch-gpu" => {
@@ -190,18 +174,21 @@ fn add_package(place: SourceLine, text: &str, selector: Option<&str>, draft: &mu
         }
         // Only a main package's CPU build speaks for the whole app.
         _ if build.contains("cuda") || ["tensorflow", "jaxlib"].contains(&name) => {
-            draft.call_for_build(place, build)
+            draft.call_for_build(place, build);
+            draft.call_for_conda_package(place, name);
         }
-        _ => {}
+        _ => draft.call_for_conda_package(place, name),
     }
     // A build that names a variant, such as `mkl`, has no number at its end.
-    if build.ends_with(|c: char| c.is_ascii_digit()) && !spec.contains(['<', '>', '!', '*', ',']) {
+    if build.ends_with(|c: char| c.is_ascii_digit())
+        && !spec.contains(['<', '>', '!', '*', ',', '|', '['])
+    {
         draft
             .note(place, format!("the build `{build}` is left out, as it is for one system alone"));
         spec = &spec[..spec.len() - build.len() - 1];
     }
     match CondaSpec::try_from(spec.to_owned()) {
-        Ok(spec) => draft.conda.entry(system).or_default().push(spec.0),
+        Ok(spec) => add_once(&mut draft.packages_for(system).conda, spec.0),
         Err(error) => draft.refuse(place, error),
     }
 }

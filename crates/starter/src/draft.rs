@@ -1,12 +1,15 @@
 //! What the sources come to, before it is written as a recipe.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use boincpack_recipe::Variable;
+use boincpack_support::text::without_credentials;
+use boincpack_target::Os;
 
+use crate::python_version::PythonChoice;
 use crate::toolkit::Hints;
 
 #[derive(Default)]
@@ -14,52 +17,82 @@ pub struct Draft {
     /// The recipe's, in full.
     pub folder: PathBuf,
     pub channels: Vec<String>,
-    /// By the system that they are for, or by "" for both.
-    pub conda: BTreeMap<&'static str, Vec<String>>,
-    pub pypi: Vec<String>,
+    /// By the system that they are for, or by `None` for both.
+    pub packages: BTreeMap<Option<Os>, Packages>,
+    pub constraints: Vec<String>,
+    pub takes_prereleases: bool,
     pub indexes: Vec<String>,
+    pub find_links: Vec<String>,
     /// Notes on pins such as `+cu113`, which are due if there is no index.
     pub local_builds: Vec<String>,
     pub archive: Option<String>,
     pub variables: BTreeMap<String, String>,
-    pub tasks: Vec<DraftTask>,
+    pub jobs: Vec<DraftJob>,
     pub hints: Hints,
-    /// The Python that a requirements file was compiled for.
-    pub python: Option<String>,
+    pub python: PythonChoice,
     pub notes: Vec<String>,
     pub faults: Vec<String>,
 }
 
 #[derive(Default)]
+pub struct Packages {
+    pub conda: Vec<String>,
+    pub pypi: Vec<String>,
+    pub build: BTreeSet<String>,
+}
+
+/// The tasks of one `job.xml`.
+pub struct DraftJob {
+    pub system: Os,
+    pub tasks: Vec<DraftTask>,
+}
+
+#[derive(Clone, Default)]
 pub struct DraftTask {
     pub run: Vec<String>,
     pub variables: BTreeMap<String, String>,
     pub weight: f64,
-    pub fraction_done: Option<String>,
-    pub checkpoint: Option<String>,
-    pub time_limit: Option<f64>,
+    /// Its other keys in a recipe, whose values are all text.
+    pub settings: BTreeMap<&'static str, String>,
 }
 
-/// A file and a line in it.
+/// Adds an item to a list that lacks it.
+pub fn add_once(list: &mut Vec<String>, item: String) {
+    if !list.contains(&item) {
+        list.push(item);
+    }
+}
+
+/// A file and a line in it, or 0 where the line is not known.
 #[derive(Clone, Copy)]
 pub struct SourceLine<'a>(pub &'a Path, pub usize);
 
 impl fmt::Display for SourceLine<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, line {}", self.0.display(), self.1)
+        match self.1 {
+            0 => write!(f, "{}", self.0.display()),
+            line => write!(f, "{}, line {line}", self.0.display()),
+        }
     }
 }
 
 impl Draft {
     pub fn note(&mut self, place: SourceLine, text: impl fmt::Display) {
-        self.notes.push(format!("{place}: {text}"));
+        add_once(&mut self.notes, format!("{place}: {text}"));
     }
 
     pub fn refuse(&mut self, place: SourceLine, text: impl fmt::Display) {
-        let fault = format!("{place}: {text}");
-        if !self.faults.contains(&fault) {
-            self.faults.push(fault);
-        }
+        add_once(&mut self.faults, format!("{place}: {text}"));
+    }
+
+    pub fn packages_for(&mut self, system: Option<Os>) -> &mut Packages {
+        self.packages.entry(system).or_default()
+    }
+
+    /// Whether the project in the recipe's own folder is one of the packages.
+    pub fn ships_own_folder(&self) -> bool {
+        let mut all = self.packages.values().flat_map(|packages| &packages.pypi);
+        all.any(|line| line.split(['[', ';']).next().is_some_and(|place| place.trim() == "."))
     }
 
     /// Whether a task may set this variable. If not, a note says so.
@@ -87,8 +120,9 @@ impl Draft {
 
     /// An address for the recipe, unless it holds a secret.
     pub fn address(&mut self, place: SourceLine, text: &str) -> Option<String> {
-        let is_secret =
-            boincpack_support::text::without_credentials(text) != text && !text.contains("${");
+        // Over SSH, a user's name is no secret.
+        let public = text.replace("ssh://git@", "ssh://");
+        let is_secret = without_credentials(&public) != public && !text.contains("${");
         if is_secret {
             self.refuse(place, "this address holds credentials, and recipes are committed; write ${NAME} in their place");
         }
@@ -104,5 +138,17 @@ impl Draft {
             .find_map(|(steps, start)| Some((steps, path.strip_prefix(start).ok()?)));
         let (steps, rest) = shared.unwrap_or((0, &path));
         Ok(format!("{}{}", "../".repeat(steps), rest.display()).replace('\\', "/"))
+    }
+
+    /// A path that a source gives from its own folder, in the form that a requirement has.
+    pub fn package_path(&self, place: SourceLine, written: &str) -> Result<String> {
+        let folder = place.0.parent().unwrap_or(Path::new(""));
+        let path =
+            self.path_from_recipe(&Path::new(".").join(folder).join(written.replace('\\', "/")))?;
+        Ok(match path.trim_end_matches('/') {
+            "" => ".".to_owned(),
+            path if path.starts_with("..") || Path::new(path).is_absolute() => path.to_owned(),
+            path => format!("./{path}"),
+        })
     }
 }

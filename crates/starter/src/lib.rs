@@ -1,31 +1,34 @@
 //! Writes a first recipe, from the files that a project already has.
 //!
-//! Never overwrites, never uses the network, and never drops a line without saying so.
+//! Never overwrites, never drops a line without saying so, and fetches nothing but uv, for its lock.
 
 mod conda_file;
+mod conda_locks;
 mod draft;
 mod old_job;
+mod pixi;
+mod pyproject;
+mod python_locks;
+mod python_version;
 mod recipe_text;
 mod requirements;
+mod sources;
 mod toolkit;
+mod yaml;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use boincpack_boinc::check_name;
 use boincpack_recipe::{Platform, Platforms, RECIPE_FILE};
 use boincpack_support::files::write_durable;
 use boincpack_support::interrupts::uninterrupted;
+use boincpack_support::progress::Reporter;
+use boincpack_target::Os;
 use serde::Serialize;
 
 use draft::Draft;
-
-const USUAL_PYTHON: &str = "3.10";
-const USUAL_SOURCES: [&str; 4] =
-    ["environment.yml", "environment.yaml", "requirements.txt", "job.xml"];
-/// Other files in which a project may list its packages.
-const UNREAD_SOURCES: [&str; 6] =
-    ["pyproject.toml", "uv.lock", "pylock.toml", "pixi.toml", "pixi.lock", "conda-lock.yml"];
 
 /// What a first recipe is made from.
 pub struct InitRequest<'a> {
@@ -51,14 +54,14 @@ pub struct Started {
 }
 
 /// Writes a recipe, a sample app and a CI workflow.
-pub fn init(request: &InitRequest, known: &Platforms) -> Result<Started> {
+pub fn init(request: &InitRequest, known: &Platforms, reporter: &dyn Reporter) -> Result<Started> {
     let folder = request.folder;
     ensure!(
         !folder.join(RECIPE_FILE).exists(),
         "{} exists, and init overwrites nothing; name another folder",
         folder.join(RECIPE_FILE).display()
     );
-    let mut draft = read_sources(request)?;
+    let mut draft = sources::read_all(request, reporter)?;
     let name = request.name.map_or_else(|| name_of(folder), |name| Ok(name.to_owned()))?;
     check_name(&name, 30)
         .map_err(anyhow::Error::msg)
@@ -76,14 +79,17 @@ pub fn init(request: &InitRequest, known: &Platforms) -> Result<Started> {
         named.iter().map(|name| known.named(name)).collect::<Result<_>>()?;
     let platforms: Vec<String> = chosen.iter().map(|platform| platform.name.clone()).collect();
     ensure!(
-        draft.archive.is_none() || draft.conda.is_empty(),
+        draft.archive.is_none()
+            || draft.packages.values().all(|packages| packages.conda.is_empty()),
         "an archive takes no conda packages; give one or the other"
     );
     ensure!(
         draft.archive.is_none() || chosen.iter().all(|platform| platform.os == chosen[0].os),
         "an archive is for one system; say which, as in --platform linux-cuda113"
     );
-    add_python(&mut draft);
+    if draft.archive.is_none() {
+        add_interpreters(&mut draft, &chosen);
+    }
     draft.notes.push(describe(&chosen));
     if draft.folder.ancestors().skip(1).any(|above| above.join(".git").exists())
         && !folder.join(".git").exists()
@@ -91,16 +97,19 @@ pub fn init(request: &InitRequest, known: &Platforms) -> Result<Started> {
         draft.notes.push("GitHub reads workflows only at a repository's root; move ours there, and name this folder in it".to_owned());
     }
 
+    // setuptools would take a folder named `app` for a part of the project's own package.
+    let scripts = if draft.ships_own_folder() { "scripts" } else { "app" };
+    let sample_script = format!("{scripts}/main.py");
     let mut files = vec![
-        (RECIPE_FILE, recipe_text::of(&draft, &name, &platforms)),
+        (RECIPE_FILE, recipe_text::of(&draft, &name, &platforms, scripts)),
         (".gitignore", "/dist/\n/next/\n/stable/\n/keys/\n/.boincpack/\n__pycache__/\n".to_owned()),
         (
             ".github/workflows/boincpack.yml",
             include_str!("../templates/workflow.yml").replace("APP_NAME", &name),
         ),
     ];
-    if draft.tasks.is_empty() {
-        files.push(("app/main.py", include_str!("../templates/main.py").to_owned()));
+    if draft.jobs.is_empty() {
+        files.push((&sample_script, include_str!("../templates/main.py").to_owned()));
         files.push(("sample/config.json", "{ \"steps\": 20, \"points\": 100000 }\n".to_owned()));
     }
     // The recipe comes last, so that an init which was cut short can be run again.
@@ -122,14 +131,35 @@ pub fn init(request: &InitRequest, known: &Platforms) -> Result<Started> {
     Ok(started)
 }
 
-fn add_python(draft: &mut Draft) {
-    let mut specs = draft.conda.values().flatten();
-    if draft.archive.is_some() || specs.any(|spec| conda_file::package_name(spec) == "python") {
-        return;
+/// Adds Python, and the shell of a job that runs one, for each system that lists none.
+fn add_interpreters(draft: &mut Draft, platforms: &[&Platform]) {
+    let lists = |draft: &Draft, system: Os, name: &str| {
+        let tables = [None, Some(system)].into_iter().filter_map(|key| draft.packages.get(&key));
+        tables
+            .flat_map(|packages| &packages.conda)
+            .any(|spec| conda_file::package_name(spec) == name)
+    };
+    let systems = BTreeSet::from_iter(platforms.iter().map(|platform| platform.os));
+    let lacking = Vec::from_iter(systems.iter().filter(|system| !lists(draft, **system, "python")));
+    if let Some(system) = lacking.first() {
+        let is_for_old_cuda =
+            platforms.iter().filter_map(|platform| platform.cuda()).any(|cuda| cuda.0 < 12);
+        let spec = format!("python={}", draft.python.choose(is_for_old_cuda));
+        draft
+            .notes
+            .push(format!("the recipe has {spec}; change that if your packages need another"));
+        draft
+            .packages_for((lacking.len() < systems.len()).then_some(**system))
+            .conda
+            .insert(0, spec);
     }
-    let spec = format!("python={}", draft.python.as_deref().unwrap_or(USUAL_PYTHON));
-    draft.notes.push(format!("the recipe has {spec}; change that if your packages need another"));
-    draft.conda.entry("").or_default().insert(0, spec);
+    let mut tasks =
+        draft.jobs.iter().filter(|job| job.system == Os::Linux).flat_map(|job| &job.tasks);
+    if tasks.any(|task| ["bash", "sh"].contains(&task.run[0].as_str()))
+        && !lists(draft, Os::Linux, "bash")
+    {
+        draft.packages_for(Some(Os::Linux)).conda.push("bash".to_owned());
+    }
 }
 
 fn describe(platforms: &[&Platform]) -> String {
@@ -147,38 +177,4 @@ fn name_of(folder: &Path) -> Result<String> {
         name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()),
     )
     .join("_"))
-}
-
-fn read_sources(request: &InitRequest) -> Result<Draft> {
-    let usual =
-        USUAL_SOURCES.iter().map(|name| request.folder.join(name)).filter(|path| path.is_file());
-    let sources =
-        if request.sources.is_empty() { usual.collect() } else { request.sources.to_vec() };
-    let mut draft = Draft { folder: std::path::absolute(request.folder)?, ..Draft::default() };
-    for path in &sources {
-        match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
-            "yml" | "yaml" => conda_file::read(path, &mut draft)?,
-            "txt" | "in" => requirements::read(path, &mut draft)?,
-            "xml" => old_job::read(path, &mut draft)?,
-            "txz" | "xz" | "tgz" | "gz" | "zst" | "bz2" | "tar" | "zip"
-                if draft.archive.is_none() =>
-            {
-                fs_err::metadata(path)?;
-                draft.archive = Some(draft.path_from_recipe(path)?);
-            }
-            _ => bail!(
-                "cannot start from {}; give .yml, .txt and .xml files, and one archive at most",
-                path.display()
-            ),
-        }
-    }
-    if draft.indexes.is_empty() {
-        draft.notes.append(&mut draft.local_builds);
-    }
-    let unread = UNREAD_SOURCES.iter().map(|name| request.folder.join(name));
-    for path in unread.filter(|path| sources.is_empty() && path.is_file()) {
-        let advice = "list its dependencies under [env] conda and pypi";
-        draft.notes.push(format!("{} is not read; {advice}", path.display()));
-    }
-    Ok(draft)
 }

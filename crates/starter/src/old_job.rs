@@ -8,8 +8,9 @@ use boincpack_boinc::job::{self, JobTask};
 use boincpack_boinc::xml::{Element, tokens, without_comments};
 use boincpack_recipe::SlotFile;
 use boincpack_support::decoding::read_commented_text;
+use boincpack_target::Os;
 
-use crate::draft::{Draft, DraftTask, SourceLine};
+use crate::draft::{Draft, DraftJob, DraftTask, SourceLine};
 
 /// Programs that only set an environment up, which the launcher now does.
 const UNPACKERS: [&str; 7] = ["7z", "7za", "7zr", "tar", "unzip", "xz", "del"];
@@ -20,31 +21,53 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
     let xml = masked(&read_commented_text(path, masked)?).into_bytes();
     let tasks = job::parse(&xml)
         .map_err(|reason| anyhow!("{}: {reason}; run `lint` on it", path.display()))?;
-    for tag in
-        ["unzip_input", "zip_output"].into_iter().filter(|tag| Element(&xml).child(tag).is_some())
-    {
-        draft.notes.push(format!(
-            "{}: <{tag}> is left out; do that in a task, as with `python -m zipfile`",
-            path.display()
-        ));
+    for (tag, advice) in [
+        ("unzip_input", "do that in a task, as with `python -m zipfile`"),
+        ("zip_output", "name that zip file and its members under [workunit] archives"),
+    ] {
+        if Element(&xml).child(tag).is_some() {
+            draft.note(SourceLine(path, 0), format!("<{tag}> is left out; {advice}"));
+        }
     }
+    let (system, mut kept) = (system_of(path, &tasks), Vec::new());
     for (task, (place, element)) in tasks.into_iter().zip(Element(&xml).located("task")) {
         // Notes name the line of the first thing within the task.
         let first_within = tokens(&xml[place.clone()]).nth(1).map_or(0, |(at, _)| at.start);
         let before = &xml[..place.start + first_within];
-        add_task(
-            SourceLine(path, before.split(|byte| *byte == b'\n').count()),
-            task,
-            element,
-            draft,
-        );
+        let place = SourceLine(path, before.split(|byte| *byte == b'\n').count());
+        kept.extend(convert(place, task, element, kept.is_empty(), draft));
     }
     ensure!(
-        !draft.tasks.is_empty() || !draft.faults.is_empty(),
+        !kept.is_empty() || !draft.faults.is_empty(),
         "{} has no task but unpacking; add the one that does the work",
         path.display()
     );
+    match draft.jobs.iter_mut().find(|job| job.system == system) {
+        None => draft.jobs.push(DraftJob { system, tasks: kept }),
+        Some(earlier) => {
+            earlier.tasks.extend(kept);
+            let advice = "if it is for the other system, put `linux` or `windows` in its name";
+            draft.note(SourceLine(path, 0), format!("this job seems to be for {system} too, so its tasks follow the earlier one's; {advice}"));
+        }
+    }
     Ok(())
+}
+
+/// By the words in the file's name or its folder's, or else by its programs.
+fn system_of(path: &Path, tasks: &[JobTask]) -> Os {
+    let names = path.iter().rev().take(2).map(|name| name.to_string_lossy().to_lowercase());
+    let named = |word: &str| match word {
+        "linux" | "lin" => Some(Os::Linux),
+        "windows" | "win" => Some(Os::Windows),
+        _ => None,
+    };
+    let by_name =
+        names.into_iter().find_map(|name| name.split(|c: char| !c.is_alphabetic()).find_map(named));
+    let is_for_windows = |task: &JobTask| {
+        let line = format!("{} {}", task.application, task.command_line).to_lowercase();
+        line.contains(".exe") || line.contains(".bat") || program(&task.application) == "cmd"
+    };
+    by_name.unwrap_or(if tasks.iter().any(is_for_windows) { Os::Windows } else { Os::Linux })
 }
 
 /// Without its folder and `.exe`.
@@ -76,21 +99,31 @@ fn only_unpacks(run: &[String], is_first: bool) -> bool {
     !line.contains(['&', ';', '|']) && (is_first && is_unpacker || line.contains("conda-unpack"))
 }
 
-fn add_task(place: SourceLine, task: JobTask, element: Element, draft: &mut Draft) {
+/// `None` for a task that is left out.
+fn convert(
+    place: SourceLine,
+    task: JobTask,
+    element: Element,
+    is_first: bool,
+    draft: &mut Draft,
+) -> Option<DraftTask> {
     let in_slot = |text: &str| text.replace("$GPU_DEVICE_NUM", "0").replace("$PWD", "$SLOT");
     let Some(arguments) = words(&in_slot(&task.command_line)) else {
-        return draft.refuse(place, "a quote in this task's command line is not closed");
+        draft.refuse(place, "a quote in this task's command line is not closed");
+        return None;
     };
     let run: Vec<String> = [program(&task.application)].into_iter().chain(arguments).collect();
-    if only_unpacks(&run, draft.tasks.is_empty()) {
-        return draft.note(place, format!("`{}` is left out, as the launcher installs the environment. If it unpacks an input, put it back", run.join(" ")));
+    if only_unpacks(&run, is_first) {
+        draft.note(place, format!("`{}` is left out, as the launcher installs the environment. If it unpacks an input, put it back", run.join(" ")));
+        return None;
     }
     if element.flag("daemon") {
         let line = run.join(" ");
-        return draft.note(
+        draft.note(
             place,
             format!("the daemon `{line}` is left out, as tasks run in turn; have a task start it"),
         );
+        return None;
     }
     if !element.flag("append_cmdline_args") {
         draft.note(place, "this task will get the workunit's command line too, as every task does");
@@ -109,11 +142,11 @@ fn add_task(place: SourceLine, task: JobTask, element: Element, draft: &mut Draf
             );
         }
     }
-    for tag in ["exec_dir", "stdin_filename", "stdout_filename", "stderr_filename"] {
+    for tag in ["exec_dir", "stderr_filename"] {
         if element.child(tag).is_some() {
             draft.note(
                 place,
-                format!("<{tag}> is left out: tasks run in the slot, and write to the task's log"),
+                format!("<{tag}> is left out: tasks run in the slot, and their errors go to the task's log"),
             );
         }
     }
@@ -127,27 +160,19 @@ fn add_task(place: SourceLine, task: JobTask, element: Element, draft: &mut Draf
             variables.insert(name.to_owned(), in_slot(value));
         }
     }
-    for name in task.fraction_done_filename.iter().chain(&task.checkpoint_filename) {
-        SlotFile::try_from(name.clone())
-            .err()
-            .into_iter()
-            .for_each(|error| draft.refuse(place, error));
+    let mut settings =
+        BTreeMap::from_iter(task.time_limit.map(|limit| ("time_limit", format!("{limit} s"))));
+    for key in ["fraction_done", "checkpoint", "stdin", "stdout"] {
+        match element.text(&format!("{key}_filename")).map(SlotFile::try_from) {
+            Some(Ok(SlotFile(name))) => drop(settings.insert(key, name)),
+            Some(Err(error)) if key == "stdout" => {
+                draft.note(place, format!("<stdout_filename> is left out: {error}"))
+            }
+            Some(Err(error)) => draft.refuse(place, error),
+            None => {}
+        }
     }
-    let JobTask {
-        weight,
-        fraction_done_filename: fraction_done,
-        checkpoint_filename: checkpoint,
-        time_limit,
-        ..
-    } = task;
-    draft.tasks.push(DraftTask {
-        run,
-        variables,
-        weight: weight.max(0.001),
-        fraction_done,
-        checkpoint,
-        time_limit,
-    });
+    Some(DraftTask { run, variables, weight: task.weight.max(0.001), settings })
 }
 
 #[cfg(test)]

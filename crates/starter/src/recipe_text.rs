@@ -1,12 +1,16 @@
 //! A draft as a commented `recipe.toml`.
 
-use crate::draft::{Draft, DraftTask};
+use std::collections::BTreeSet;
+
+use boincpack_target::Os;
+
+use crate::draft::{Draft, DraftJob, DraftTask, Packages};
 
 const SAMPLE_TASK: &str = r#"
 # Tasks run in order, in the slot. $APP is where the app's files are installed.
 [[task]]
 name = "main"
-run = ["python", "$APP/app/main.py"]
+run = ["python", "$APP/SCRIPTS/main.py"]
 # A file in which the task writes a number from 0 to 1, and one that changes at each checkpoint.
 fraction_done = "progress"
 checkpoint = "checkpoint.json"
@@ -40,8 +44,15 @@ fn list(key: &str, items: &[String]) -> String {
     }
 }
 
-pub fn of(draft: &Draft, name: &str, platforms: &[String]) -> String {
-    let files = if draft.tasks.is_empty() { "files = [\"app\"]" } else { "# files = [\"app\"]" };
+/// The line for a key that needs none if its list is empty.
+fn list_if_any<'a>(key: &str, items: impl IntoIterator<Item = &'a String>) -> String {
+    let items = Vec::from_iter(items.into_iter().cloned());
+    if items.is_empty() { String::new() } else { list(key, &items) }
+}
+
+/// `scripts` is the folder of the sample app.
+pub fn of(draft: &Draft, name: &str, platforms: &[String], scripts: &str) -> String {
+    let files = format!("{}files = [\"{scripts}\"]", if draft.jobs.is_empty() { "" } else { "# " });
     format!(
         "[app]\n# The beta channel is a second BOINC app, {name}beta.\nname = \"{name}\"\n\
          # In quotes, with two minor digits.\nversion = \"1.00\"\n\
@@ -49,7 +60,11 @@ pub fn of(draft: &Draft, name: &str, platforms: &[String]) -> String {
          # Your own scripts and data, beside this file.\n{files}\n{}{}{LAST_TABLES}",
         list("platforms", platforms),
         environment(draft),
-        if draft.tasks.is_empty() { SAMPLE_TASK.to_owned() } else { old_tasks(&draft.tasks) }
+        if draft.jobs.is_empty() {
+            SAMPLE_TASK.replace("SCRIPTS", scripts)
+        } else {
+            old_tasks(&draft.jobs)
+        }
     )
 }
 
@@ -57,18 +72,29 @@ fn environment(draft: &Draft) -> String {
     let mut text =
         "\n# The first release pins all of this in recipe.lock. Commit that too.\n[env]\n"
             .to_owned();
-    let conda = draft.conda.get("").cloned().unwrap_or_default();
+    let none = Packages::default();
+    let Packages { conda, pypi, build } = draft.packages.get(&None).unwrap_or(&none);
     match &draft.archive {
         Some(archive) => text += &format!("from = {}\n", quoted(archive)),
         None if draft.channels.is_empty() => {
-            text += &format!("channels = [\"conda-forge\"]\n{}", list("conda", &conda))
+            text += &format!("channels = [\"conda-forge\"]\n{}", list("conda", conda))
         }
-        None => text += &(list("channels", &draft.channels) + &list("conda", &conda)),
+        None => text += &(list("channels", &draft.channels) + &list("conda", conda)),
     }
-    text += &format!("# Wheels, such as \"numpy<2\".\n{}", list("pypi", &draft.pypi));
-    text.extend((!draft.indexes.is_empty()).then(|| list("indexes", &draft.indexes)));
-    for (system, specs) in draft.conda.iter().filter(|(system, _)| !system.is_empty()) {
-        text += &format!("\n[env.when.{system}]\n{}", list("conda", specs));
+    text +=
+        &format!("# Python packages, such as \"numpy<2\" or \"./mylib\".\n{}", list("pypi", pypi));
+    text += &list_if_any("build", build);
+    text += &list_if_any("constraints", &draft.constraints);
+    text.extend(draft.takes_prereleases.then_some("prereleases = true\n"));
+    text += &list_if_any("indexes", &draft.indexes);
+    text += &list_if_any("find_links", &draft.find_links);
+    for (system, Packages { conda, pypi, build }) in &draft.packages {
+        let lists =
+            [list_if_any("conda", conda), list_if_any("pypi", pypi), list_if_any("build", build)]
+                .concat();
+        if let Some(system) = system.filter(|_| !lists.is_empty()) {
+            text += &format!("\n[env.when.{system}]\n{lists}");
+        }
     }
     text.extend((!draft.variables.is_empty()).then_some("\n[env.variables]\n"));
     text.extend(
@@ -80,36 +106,55 @@ fn environment(draft: &Draft) -> String {
     text
 }
 
-fn old_tasks(tasks: &[DraftTask]) -> String {
+/// A task's keys, a line each.
+fn task_lines(DraftTask { run, variables, weight, settings }: &DraftTask) -> Vec<String> {
+    let settings = settings.iter().map(|(key, value)| format!("{key} = {}\n", quoted(value)));
+    let variables =
+        variables.iter().map(|(name, value)| format!("variables.{name} = {}\n", quoted(value)));
+    [list("run", run), format!("weight = {weight}\n")]
+        .into_iter()
+        .chain(settings)
+        .chain(variables)
+        .collect()
+}
+
+/// The jobs' tasks are paired in order. What a pair shares stands once, and the rest under each system.
+fn old_tasks(jobs: &[DraftJob]) -> String {
     let mut text = String::new();
-    for (number, DraftTask { run, variables, weight, fraction_done, checkpoint, time_limit }) in
-        (1..).zip(tasks)
-    {
-        text += &format!(
-            "\n[[task]]\nname = \"task{number}\"\n{}weight = {weight}\n",
-            list("run", run)
-        );
-        for (key, value) in [
-            ("fraction_done", fraction_done.clone()),
-            ("checkpoint", checkpoint.clone()),
-            ("time_limit", time_limit.map(|limit| format!("{limit} s"))),
-        ] {
-            text.extend(value.map(|value| format!("{key} = {}\n", quoted(&value))));
+    for place in 0..jobs.iter().map(|job| job.tasks.len()).max().unwrap_or(0) {
+        let lines_of = |job: &DraftJob| {
+            job.tasks.get(place).map_or(vec!["skip = true\n".to_owned()], task_lines)
+        };
+        let by_system: Vec<(Os, Vec<String>)> =
+            jobs.iter().map(|job| (job.system, lines_of(job))).collect();
+        let is_shared = |line: &&String| by_system.iter().all(|(_, lines)| lines.contains(line));
+        text += &format!("\n[[task]]\nname = \"task{}\"\n", place + 1);
+        text.extend(by_system[0].1.iter().filter(is_shared).cloned());
+        for (system, lines) in &by_system {
+            text.extend(
+                lines
+                    .iter()
+                    .filter(|line| !is_shared(line))
+                    .map(|line| format!("when.{system}.{line}")),
+            );
         }
-        text.extend(
-            variables.iter().map(|(name, value)| format!("variables.{name} = {}\n", quoted(value))),
-        );
     }
-    let mut scripts: Vec<String> = tasks
-        .iter()
-        .flat_map(|task| &task.run[1..])
-        .filter(|word| word.ends_with(".py") && !word.contains('/'))
-        .cloned()
-        .collect();
-    scripts.sort();
-    scripts.dedup();
+    let tasks = || jobs.iter().flat_map(|job| &job.tasks);
+    let is_script = |word: &&String| {
+        [".py", ".sh", ".bat"].iter().any(|ending| word.ends_with(ending))
+            && !word.contains(['/', '\\', ' '])
+    };
+    let outputs = BTreeSet::from_iter(tasks().filter_map(|task| task.settings.get("stdout")));
+    let read = tasks()
+        .filter_map(|task| task.settings.get("stdin"))
+        .filter(|name| !outputs.contains(name));
+    let inputs =
+        BTreeSet::from_iter(tasks().flat_map(|task| &task.run[1..]).filter(is_script).chain(read));
+    let [inputs, outputs] =
+        [inputs, outputs].map(|names| Vec::from_iter(names.into_iter().cloned()));
     format!(
-        "{text}\n# List the names in your templates, and put one of each input in a folder named sample.\n[workunit]\n{}outputs = []\n",
-        list("inputs", &scripts)
+        "{text}\n# List the names in your templates, and put one of each input in a folder named sample.\n[workunit]\n{}{}",
+        list("inputs", &inputs),
+        list("outputs", &outputs)
     )
 }

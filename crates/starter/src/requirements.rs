@@ -3,47 +3,50 @@
 use std::path::Path;
 
 use anyhow::Result;
-use boincpack_recipe::Requirement;
+use boincpack_recipe::{DirectKind, DirectRequirement, PackageName};
 use boincpack_support::decoding::read_commented_text;
 use boincpack_support::text::check_expression_size;
+use boincpack_target::Os;
 
-use crate::draft::{Draft, SourceLine};
+use crate::draft::{Draft, SourceLine, add_once};
 
 const DEEPEST_INCLUDE: usize = 8;
-/// They change how pip works, and not what it installs.
-const IDLE_OPTIONS: [&str; 6] = [
-    "--trusted-host",
-    "--prefer-binary",
-    "--only-binary",
-    "--require-hashes",
-    "--no-cache-dir",
-    "--use-feature",
-];
+/// They change how pip works, and not which versions it takes.
+const IDLE_FLAGS: &str = "--prefer-binary --require-hashes --no-cache-dir --no-index --no-build-isolation --use-pep517 \
+    --no-use-pep517 --upgrade -U --force-reinstall --ignore-installed --user --quiet -q --verbose -v";
+const IDLE_OPTIONS: &str =
+    "--trusted-host --only-binary --use-feature --use-deprecated --timeout --retries";
+/// A recipe cannot say these, and what ships may differ without them.
+const LOST_OPTIONS: &str = "--config-settings -C --global-option --install-option --build-option";
 
 /// What a list that was frozen on Linux holds, and no other system can install.
 const ONLY_FOR_LINUX: [&str; 6] =
     ["triton", "nvidia-nccl", "nvidia-cufile", "nvidia-nvshmem", "nvidia-cusparselt", "uvloop"];
 
+/// What a file's lines are.
+#[derive(Clone, Copy, Default)]
+pub struct Inclusion {
+    /// How many files have included it.
+    depth: usize,
+    /// Whether they only limit versions.
+    is_constraints: bool,
+}
+
 pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
-    let before = draft.pypi.len();
-    read_within(path, draft, 0)?;
-    draft.notes.extend(
-        (draft.pypi.len() == before).then(|| format!("{} adds no package", path.display())),
-    );
+    let before = draft.packages_for(None).pypi.len();
+    read_within(path, draft, Inclusion::default())?;
+    if draft.packages_for(None).pypi.len() == before {
+        draft.notes.push(format!("{} adds no package", path.display()));
+    }
     Ok(())
 }
 
-fn read_within(path: &Path, draft: &mut Draft, depth: usize) -> Result<()> {
+fn read_within(path: &Path, draft: &mut Draft, inclusion: Inclusion) -> Result<()> {
     let text = read_commented_text(path, |text| text.lines().map(without_comment).collect())?;
     let (mut joined, mut first) = (String::new(), None);
     for (index, line) in text.lines().chain([""]).enumerate() {
-        if line.starts_with("# $ conda create --name") {
-            let advice = "this is a list of conda packages; give the output of `conda env export` as a .yml file";
-            draft.refuse(SourceLine(path, index + 1), advice);
-            break;
-        }
         if let Some(version) = compiled_for(line) {
-            draft.python.get_or_insert(version.to_owned());
+            draft.python.stated.get_or_insert(version.to_owned());
         }
         let start = *first.get_or_insert(index + 1);
         match without_comment(line).strip_suffix('\\') {
@@ -53,7 +56,7 @@ fn read_within(path: &Path, draft: &mut Draft, depth: usize) -> Result<()> {
                     SourceLine(path, start),
                     &(std::mem::take(&mut joined) + without_comment(line)),
                     draft,
-                    depth,
+                    inclusion,
                 );
                 first = None;
             }
@@ -76,68 +79,223 @@ fn without_comment(line: &str) -> &str {
         .trim_end()
 }
 
-/// `depth` counts the files that have included this one.
-pub fn add_line(place: SourceLine, line: &str, draft: &mut Draft, depth: usize) {
+/// A requirement, options, or both.
+pub fn add_line(place: SourceLine, line: &str, draft: &mut Draft, inclusion: Inclusion) {
     let line = line.trim();
-    if !line.starts_with('-') {
+    let starts_option = |at: &usize| *at == 0 || line[..*at].ends_with(char::is_whitespace);
+    let first_option = line.match_indices('-').map(|(at, _)| at).find(starts_option);
+    let (requirement, options) = line.split_at(first_option.unwrap_or(line.len()));
+    match requirement.trim() {
+        "" => {}
+        requirement if inclusion.is_constraints => add_constraint(place, requirement, draft),
+        requirement => add_requirement(place, requirement, None, draft),
+    }
+    // Its place may hold spaces, and a marker may follow.
+    if let Some(editable) =
+        ["--editable=", "--editable", "-e"].iter().find_map(|flag| options.strip_prefix(flag))
+    {
+        draft.note(
+            place,
+            "this is built and installed as any package is, as hosts have no source to edit",
+        );
+        let editable = editable.trim().trim_matches('"');
+        let is_place = DirectRequirement::parse(editable).is_ok_and(|direct| direct.is_some());
         return add_requirement(
             place,
-            line.split("--hash").next().unwrap_or_default().trim(),
+            &format!("{}{editable}", if is_place || editable.contains(':') { "" } else { "./" }),
+            None,
             draft,
         );
     }
-    let (option, value) = match line.starts_with("--") {
-        true => line.split_once([' ', '\t', '=']).unwrap_or((line, "")),
-        false => line.split_at_checked(2).unwrap_or((line, "")),
+    let Some(words) = shlex::split(&options.replace('\\', "/")) else {
+        return draft.refuse(place, "a quote on this line is not closed");
     };
-    let value = value.trim().trim_matches(['"', '\'']);
-    let beside = place.0.with_file_name(value.trim_start_matches("file:").replace('\\', "/"));
-    match option {
-        "-r" | "--requirement" if depth >= DEEPEST_INCLUDE || !draft.faults.is_empty() && depth > 0 => {
-            draft.refuse(place, format!("{value} is not read: files may include each other {DEEPEST_INCLUDE} deep, and without faults"));
-        }
-        "-r" | "--requirement" => {
-            if let Err(error) = read_within(&beside, draft, depth + 1) {
-                draft.refuse(place, error);
-            }
-        }
-        "-i" | "--index-url" | "--extra-index-url" => {
-            let index = draft.address(place, value);
-            draft.indexes.extend(index);
-            draft.call_for_build(place, value.trim_end_matches('/').rsplit('/').next().unwrap_or_default());
-        }
-        "-f" | "--find-links" if beside.is_dir() => draft.indexes.extend(draft.path_from_recipe(&beside)),
-        "-f" | "--find-links" => {
-            draft.refuse(place, "this is no folder, and a page of links cannot be locked; use --extra-index-url, which for PyTorch ends like /whl/cu113");
-        }
-        "-e" | "--editable" => draft.refuse(place, "an editable install stays on this machine; remove it, and ship that code under [app] files"),
-        "-c" | "--constraint" => draft.refuse(place, "recipes have no constraints; pin those versions here instead"),
-        _ if IDLE_OPTIONS.contains(&option) => draft.note(place, format!("{option} is left out, as it changes nothing here")),
-        _ => draft.refuse(place, format!("a recipe has no place for {option}; remove it. Only wheels are used")),
+    let mut words = words.iter().map(String::as_str);
+    while let Some(word) = words.next() {
+        let (option, joined) = match word.starts_with("--") {
+            true => word.split_once('=').unwrap_or((word, "")),
+            false => word.split_at_checked(2).unwrap_or((word, "")),
+        };
+        let value = || if joined.is_empty() { words.next().unwrap_or_default() } else { joined };
+        add_option(place, option, value, draft, inclusion);
     }
 }
 
-fn add_requirement(place: SourceLine, text: &str, draft: &mut Draft) {
-    if text.is_empty() {
-        return;
-    }
-    if let Err(error) = check_expression_size(text) {
-        return draft.refuse(place, error);
-    }
-    if text.split_whitespace().any(|word| word.starts_with('-')) {
-        return draft.refuse(place, "an option follows the package; put it on a line of its own");
-    }
-    let is_file = [".whl", ".tar.gz", ".zip"].iter().any(|ending| text.ends_with(ending));
-    if is_file || Requirement::try_from(text.to_owned()).is_err() {
-        return draft.refuse(place, "a URL or path cannot be locked; build a wheel, name its package here, and add its folder with --find-links");
-    }
-    let requirement = match text.parse::<pep508_rs::Requirement>() {
-        Ok(requirement) => requirement,
-        Err(error) => {
-            let cause = format!("`{text}` is not a requirement ({})", error.message);
-            return draft.refuse(place, cause + "; write it like numpy==1.26.4");
+/// `value` takes the option's value from the line.
+fn add_option<'a>(
+    place: SourceLine,
+    option: &str,
+    value: impl FnOnce() -> &'a str,
+    draft: &mut Draft,
+    inclusion: Inclusion,
+) {
+    let is_among = |options: &str| options.split_whitespace().any(|known| known == option);
+    match option {
+        "-r" | "--requirement" | "-c" | "--constraint" => {
+            let (value, is_constraints) =
+                (value(), inclusion.is_constraints || is_among("-c --constraint"));
+            let beside = place.0.with_file_name(value.trim_start_matches("file:"));
+            if value.starts_with("http") && value.contains("://") {
+                draft.refuse(
+                    place,
+                    "init fetches no list; save that file beside this one, and name it here",
+                );
+            } else if inclusion.depth >= DEEPEST_INCLUDE
+                || !draft.faults.is_empty() && inclusion.depth > 0
+            {
+                draft.refuse(place, format!("{value} is not read: files may include each other {DEEPEST_INCLUDE} deep, and without faults"));
+            } else if let Err(error) = read_within(
+                &beside,
+                draft,
+                Inclusion { depth: inclusion.depth + 1, is_constraints },
+            ) {
+                draft.refuse(place, error);
+            }
         }
+        "-i" | "--index-url" | "--extra-index-url" => add_index(place, value(), draft),
+        "-f" | "--find-links" => add_links(place, value(), draft),
+        "--pre" => draft.takes_prereleases = true,
+        "--no-binary" => {
+            for name in value().split(',') {
+                match name.starts_with(':') {
+                    true => draft.note(
+                        place,
+                        format!(
+                            "--no-binary {name} is left out; `lock` will say what must be built"
+                        ),
+                    ),
+                    false => add_built(place, name, None, draft),
+                }
+            }
+        }
+        // The lock has a hash of its own for each file.
+        "--hash" => drop(value()),
+        "--no-deps" => {
+            draft.note(place, "--no-deps is left out, so each package brings what it needs")
+        }
+        _ if is_among(LOST_OPTIONS) => draft.note(
+            place,
+            format!("{option} {} is left out; if the build needs it, supply a wheel", value()),
+        ),
+        _ if is_among(IDLE_FLAGS) || is_among(IDLE_OPTIONS) => {
+            is_among(IDLE_OPTIONS).then(value);
+            draft.note(place, format!("{option} is left out, as it changes nothing here"));
+        }
+        _ => draft
+            .refuse(place, format!("`{option}` is no option of a requirements file; remove it")),
+    }
+}
+
+pub fn add_index(place: SourceLine, address: &str, draft: &mut Draft) {
+    if let Some(index) = draft.address(place, address) {
+        add_once(&mut draft.indexes, index);
+    }
+    draft.call_for_build(
+        place,
+        address.trim_end_matches('/').rsplit('/').next().unwrap_or_default(),
+    );
+}
+
+/// A page or a folder of wheels.
+pub fn add_links(place: SourceLine, address: &str, draft: &mut Draft) {
+    let folder = place.0.with_file_name(address.trim_start_matches("file:"));
+    if folder.is_dir() {
+        draft.indexes.extend(draft.path_from_recipe(&folder));
+    } else if !address.contains("://") && !address.starts_with("${") {
+        draft.refuse(place, format!("{} is no folder; correct its path", folder.display()));
+    } else if let Some(page) = draft.address(place, address) {
+        add_once(&mut draft.find_links, page);
+    }
+}
+
+pub fn add_built(place: SourceLine, name: &str, system: Option<Os>, draft: &mut Draft) {
+    match PackageName::try_from(name.to_owned()) {
+        Ok(PackageName(name)) => {
+            draft.note(
+                place,
+                format!("{name} will be built from source, which runs its code on the builder"),
+            );
+            draft.packages_for(system).build.insert(name);
+        }
+        Err(error) => draft.refuse(place, error),
+    }
+}
+
+pub fn add_constraint(place: SourceLine, text: &str, draft: &mut Draft) {
+    if matches!(DirectRequirement::parse(text), Ok(Some(_))) {
+        draft.note(place, "a constraint that names a place is left out; if you need that package, list it under [env] pypi");
+    } else if parse(place, text, draft).is_some() {
+        add_once(&mut draft.constraints, text.to_owned());
+    }
+}
+
+/// `range` is a project's `requires-python`.
+pub fn allow_python(place: SourceLine, range: &str, draft: &mut Draft) {
+    match range.parse() {
+        Ok(range) => draft.python.allowed.push(range),
+        Err(_) => {
+            draft.refuse(place, format!("requires-python is `{range}`; write it like >=3.11"))
+        }
+    }
+}
+
+fn parse(place: SourceLine, text: &str, draft: &mut Draft) -> Option<pep508_rs::Requirement> {
+    let parsed = check_expression_size(text).and_then(|()| {
+        text.parse::<pep508_rs::Requirement>().map_err(|error| {
+            format!(
+                "`{text}` is not a requirement ({}); write it like numpy==1.26.4",
+                error.message
+            )
+        })
+    });
+    parsed.map_err(|cause| draft.refuse(place, cause)).ok()
+}
+
+/// With no `system`, it is for both.
+pub fn add_requirement(place: SourceLine, text: &str, system: Option<Os>, draft: &mut Draft) {
+    let line = match check_expression_size(text).and_then(|()| DirectRequirement::parse(text)) {
+        Err(error) => return draft.refuse(place, error),
+        Ok(Some(direct)) => direct_line(place, text, &direct, draft),
+        Ok(None) => indexed_line(place, text, system, draft),
     };
+    line.into_iter().for_each(|line| add_once(&mut draft.packages_for(system).pypi, line));
+}
+
+/// The requirement with its path, if it has one, taken from the recipe's folder.
+fn direct_line(
+    place: SourceLine,
+    text: &str,
+    direct: &DirectRequirement,
+    draft: &mut Draft,
+) -> Option<String> {
+    if direct.kind == DirectKind::Wheel {
+        let file = direct.place.rsplit('/').next().unwrap_or_default().replace("%2B", "+");
+        draft.call_for_build(place, file.split_once('+').unwrap_or_default().1);
+    }
+    if direct.is_url() || matches!(direct.kind, DirectKind::Git(_)) {
+        return draft.address(place, text);
+    }
+    let path = draft.package_path(place, direct.place.trim_start_matches("file:")).ok()?;
+    if !draft.folder.join(&path).exists() && !place.0.with_file_name(&direct.place).exists() {
+        draft.note(place, format!("{path} is not on this machine; put it there, or name a version of the package instead"));
+    }
+    let within = direct.subdirectory.as_ref().map_or(String::new(), |folder| format!("/{folder}"));
+    let marker =
+        direct.marker.try_to_string().map_or(String::new(), |marker| format!(" ; {marker}"));
+    Some(match direct.kind {
+        DirectKind::Folder => format!("{path}{within}{}{marker}", direct.extras),
+        _ if within.is_empty() => format!("{path}{}{marker}", direct.extras),
+        _ => format!("{path}#subdirectory={}{}{marker}", &within[1..], direct.extras),
+    })
+}
+
+fn indexed_line(
+    place: SourceLine,
+    text: &str,
+    system: Option<Os>,
+    draft: &mut Draft,
+) -> Option<String> {
+    let requirement = parse(place, text, draft)?;
     let name: &str = requirement.name.as_ref();
     let versions = requirement.version_or_url.as_ref().map(ToString::to_string).unwrap_or_default();
     if let Some((_, build)) = versions.split_once('+') {
@@ -146,26 +304,16 @@ fn add_requirement(place: SourceLine, text: &str, draft: &mut Draft) {
             "{place}: the default index has no +{build} builds; add the one that has under [env] indexes"
         ));
     }
-    if name == "torch" {
-        draft.call_for_pytorch(place, &versions);
-    }
-    // A name such as cupy-cuda12x gives only the major version.
-    for major in ["12", "13"] {
-        if ["-cu", "-cuda"].iter().any(|mark| name.contains(&format!("{mark}{major}"))) {
-            draft.call_for(place, major);
-        }
-    }
-    let mut text = text.to_owned();
-    if ONLY_FOR_LINUX.contains(&name.rsplit_once("-cu1").map_or(name, |(stem, _)| stem))
-        && !text.contains(';')
-    {
+    let extras = Vec::from_iter(requirement.extras.iter().map(ToString::to_string));
+    draft.call_for_python_package(place, name, &extras, &versions);
+    let is_only_for_linux =
+        ONLY_FOR_LINUX.contains(&name.rsplit_once("-cu1").map_or(name, |(stem, _)| stem));
+    if is_only_for_linux && !text.contains(';') && system.is_none() {
         draft
             .note(place, format!("{name} is kept for Linux alone, as it has no wheel for Windows"));
-        text += " ; sys_platform == 'linux'";
+        return Some(format!("{text} ; sys_platform == 'linux'"));
     }
-    if !draft.pypi.contains(&text) {
-        draft.pypi.push(text);
-    }
+    Some(text.to_owned())
 }
 
 #[cfg(test)]
@@ -175,7 +323,12 @@ mod tests {
     fn draft_of(lines: &[&str]) -> Draft {
         let mut draft = Draft::default();
         for (number, line) in (1..).zip(lines) {
-            add_line(SourceLine(Path::new("r.txt"), number), without_comment(line), &mut draft, 0);
+            add_line(
+                SourceLine(Path::new("r.txt"), number),
+                without_comment(line),
+                &mut draft,
+                Inclusion::default(),
+            );
         }
         draft
     }
@@ -184,13 +337,16 @@ mod tests {
     fn packages_keep_their_versions_and_lose_their_hashes_and_comments() {
         let draft =
             draft_of(&["numpy==1.26.4 --hash=sha256:00 # pinned", "", "triton", "numpy==1.26.4"]);
-        assert_eq!(draft.pypi, ["numpy==1.26.4", "triton ; sys_platform == 'linux'"]);
+        assert_eq!(
+            draft.packages[&None].pypi,
+            ["numpy==1.26.4", "triton ; sys_platform == 'linux'"]
+        );
         assert_eq!((draft.notes.len(), draft.faults.len()), (1, 0));
     }
 
     #[test]
     fn a_line_that_cannot_be_kept_is_a_fault_that_names_it() {
-        let draft = draft_of(&["fine", "-e .", "./local.whl", "numpy=1"]);
+        let draft = draft_of(&["fine", "--frobnicate", "hg+https://code.example/a", "numpy=1"]);
         let lines = draft.faults.iter().map(|fault| fault.split(':').next().unwrap());
         assert!(lines.eq(["r.txt, line 2", "r.txt, line 3", "r.txt, line 4"]));
     }
@@ -198,7 +354,14 @@ mod tests {
     #[test]
     fn the_packages_choose_the_platforms() {
         for (line, first) in [
-            ("numpy", "linux-cuda102"),
+            ("numpy", "linux-cpu"),
+            ("torch<2", "linux-cuda102"),
+            ("openmm[cuda12]", "linux-cuda12"),
+            ("jax[cuda13-local]", "linux-cuda13"),
+            ("tensorflow[and-cuda]", "linux-cuda12"),
+            ("tensorflow-cpu", "linux-cpu"),
+            ("cupy-cuda113", "linux-cuda113"),
+            ("xgboost", "linux-cuda12"),
             ("torch==1.12.1+cu113", "linux-cuda113"),
             ("torch", "linux-cuda12"),
             ("torch==2.1.0+cpu", "linux-cpu"),

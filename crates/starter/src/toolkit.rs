@@ -1,13 +1,32 @@
 //! Telling from a project's packages which platforms it needs.
 
+use std::collections::BTreeSet;
+
+use boincpack_target::Os;
+
 use crate::draft::{Draft, SourceLine};
+
+/// Their usual builds use a card, and their names do not say so.
+const GPU_WHEELS: [&str; 5] = ["xgboost", "cupy", "pycuda", "triton", "warp-lang"];
+const GPU_CONDA_PACKAGES: [&str; 6] =
+    ["openmm", "cupy", "pycuda", "jaxlib", "tensorflow", "xgboost"];
+/// Only such a package's build for the CPU speaks for the whole app.
+const FRAMEWORKS: [&str; 6] = ["tensorflow", "jax", "torch", "pytorch", "xgboost", "py-xgboost"];
+/// Their builds for CUDA are for Linux alone.
+const NO_CUDA_ON_WINDOWS: [&str; 6] = ["jax", "tensorflow", "gpu4pyscf", "cudf", "cuml", "cugraph"];
 
 #[derive(Default)]
 pub struct Hints {
+    /// The systems that the project is for. If it names none, both.
+    pub systems: BTreeSet<Os>,
     /// The tag of the platforms that a line calls for outright.
     toolkit: Option<&'static str>,
-    /// A line that asks for PyTorch 2 or for the newest, which count if no other line says more.
-    new_pytorch: Option<String>,
+    /// The note on a line that asks for a card and no version of CUDA. It counts if no other says more.
+    any_card: Option<String>,
+    /// Whether a line asks for PyTorch 1.
+    has_old_pytorch: bool,
+    /// The note on a line that Windows cannot serve.
+    not_on_windows: Option<String>,
     /// Lines that none of our platforms can serve.
     unserved: Vec<String>,
 }
@@ -61,9 +80,68 @@ impl Draft {
             let number = bound.trim_start_matches(['=', '<', '~']);
             number.starts_with("1.") || ["<2", "<2.0", "<2.0.0"].contains(&bound.as_str())
         });
+        self.hints.has_old_pytorch |= is_old;
         if !is_old {
-            self.hints.new_pytorch.get_or_insert(place.to_string());
+            self.hints.any_card.get_or_insert(format!(
+                "{place}: PyTorch 2 calls for the cuda12 platforms. On Windows, only PyTorch's \
+                 own index has a build for CUDA"
+            ));
         }
+    }
+
+    /// Reads a wheel's name and extras: `cupy-cuda12x`, `jax[cuda12]`, `tensorflow-cpu`.
+    pub fn call_for_python_package(
+        &mut self,
+        place: SourceLine,
+        name: &str,
+        extras: &[String],
+        versions: &str,
+    ) {
+        if name == "torch" {
+            self.call_for_pytorch(place, versions);
+        }
+        let words = name.split('-').skip(1).chain(extras.iter().flat_map(|extra| extra.split('-')));
+        let mut uses_card = GPU_WHEELS.contains(&name);
+        for word in words {
+            let version = word.strip_prefix("cuda").or(word.strip_prefix("cu"));
+            if version.is_some_and(|version| version.starts_with(|c: char| c.is_ascii_digit())) {
+                self.call_for_build(place, word);
+                uses_card = true;
+            } else if word == "cpu"
+                && name.split('-').next().is_some_and(|stem| FRAMEWORKS.contains(&stem))
+            {
+                self.call_for(place, "cpu");
+            }
+            uses_card |= ["cuda", "gpu"].contains(&word);
+        }
+        if uses_card {
+            self.call_for_any_card(place, name);
+        }
+        if uses_card
+            && name.split('-').next().is_some_and(|stem| NO_CUDA_ON_WINDOWS.contains(&stem))
+        {
+            let note =
+                format!("{place}: Windows is left out, as {name} has no build for CUDA there");
+            self.hints.not_on_windows.get_or_insert(note);
+        }
+    }
+
+    /// For a conda package whose version and build say nothing of CUDA.
+    pub fn call_for_conda_package(&mut self, place: SourceLine, name: &str) {
+        if name.strip_suffix("-cpu").is_some_and(|stem| FRAMEWORKS.contains(&stem)) {
+            self.call_for(place, "cpu");
+        } else if GPU_CONDA_PACKAGES.contains(&name)
+            || name.ends_with("-gpu")
+            || name.starts_with("cuda-")
+        {
+            self.call_for_any_card(place, name);
+        }
+    }
+
+    fn call_for_any_card(&mut self, place: SourceLine, name: &str) {
+        self.hints.any_card.get_or_insert(format!(
+            "{place}: {name} can use a card, so it calls for the cuda12 platforms"
+        ));
     }
 
     fn lacks_platform(&mut self, place: SourceLine, needed: &str) {
@@ -76,16 +154,25 @@ impl Draft {
     /// For a user who named none.
     pub fn choose_platforms(&mut self) -> Vec<String> {
         self.faults.append(&mut self.hints.unserved);
-        if let (None, Some(place)) = (self.hints.toolkit, &self.hints.new_pytorch) {
-            self.hints.toolkit = Some("cuda12");
-            self.notes.push(format!(
-                "{place}: PyTorch 2 calls for the cuda12 platforms. On Windows, only PyTorch's \
-                 own index has a build for CUDA"
-            ));
+        let toolkits = match (self.hints.toolkit, self.hints.any_card.take()) {
+            (Some(toolkit), _) => vec![toolkit],
+            (None, _) if self.hints.has_old_pytorch => vec!["cuda102", "cuda113"],
+            (None, Some(note)) => {
+                self.notes.push(note);
+                vec!["cuda12"]
+            }
+            (None, None) => {
+                self.notes.push("no package is known to need a GPU; if yours does, write cuda12 for cpu under [app] platforms".to_owned());
+                vec!["cpu"]
+            }
+        };
+        let mut systems = vec![Os::Linux, Os::Windows];
+        systems.retain(|os| self.hints.systems.is_empty() || self.hints.systems.contains(os));
+        if let (Some(note), 2) = (self.hints.not_on_windows.take(), systems.len()) {
+            self.notes.push(note);
+            systems = vec![Os::Linux];
         }
-        let toolkits =
-            self.hints.toolkit.map_or(vec!["cuda102", "cuda113"], |toolkit| vec![toolkit]);
         let names = |os| toolkits.iter().map(move |toolkit| format!("{os}-{toolkit}"));
-        ["linux", "windows"].into_iter().flat_map(names).collect()
+        systems.into_iter().flat_map(names).collect()
     }
 }

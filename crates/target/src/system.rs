@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub const ONLY_X86_64: &str = "boincpack has launchers only for Linux and Windows on x86-64";
 
 /// An operating system.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Os {
     /// Linux.

@@ -129,7 +129,7 @@ fn replace_job(
         Some(wine) => vec![Wine::path(&wine.shell_helper())],
     };
     let (name, launcher) = (own.name.clone(), Job::launcher_name(index.os));
-    index.job.tasks = vec![TaskCommand { run, ..own.clone() }];
+    index.job.tasks = vec![TaskCommand { run, stdin: None, stdout: None, ..own.clone() }];
     let step = |command_line: String| JobTask {
         application: launcher.clone(),
         command_line,

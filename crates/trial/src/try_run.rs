@@ -43,7 +43,7 @@ pub struct TryOutcome {
     pub cell: String,
     /// `boinc` for the real client, or `wine`.
     pub ran_under: &'static str,
-    /// Whether it finished and gave every output.
+    /// Whether it finished and gave every output that it must.
     pub succeeded: bool,
     /// Its exit status.
     pub exit_status: i32,
@@ -78,7 +78,7 @@ impl TryRun<'_> {
             Os::Windows => self.in_wine(started, &mut outcome)?,
         };
         for (name, bytes) in self.offer.templates.outputs.iter().zip(outputs) {
-            outcome.succeeded &= bytes.is_some();
+            outcome.succeeded &= bytes.is_some() || self.offer.templates.optional.contains(name);
             if let Some(bytes) = bytes {
                 let path = self.outputs.join(name.replace('/', "_"));
                 fs_err::create_dir_all(self.outputs)?;

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use boincpack_build::{BuildOptions, Outcome, Plan, foresee_version, launchers};
 use boincpack_cache::{Builder, Cache, Trimmed};
 use boincpack_environment::{LockUpdate, Locking, ensure_lock, tools};
-use boincpack_recipe::{Selection, find_recipe};
+use boincpack_recipe::{Selection, find_recipe, is_recipe};
 use boincpack_release::keys::SigningKey;
 use boincpack_support::progress::Reporter;
 use boincpack_support::units::bytes;
@@ -70,11 +70,22 @@ pub fn release(flags: &flags::ReleaseFlags, terminal: &Terminal) -> Result<()> {
 }
 
 pub fn lock(flags: &flags::LockFlags, terminal: &Terminal) -> Result<()> {
-    let (recipe, platforms) = find_recipe(flags.selection.recipe.as_deref())?;
+    let (mut named, mut packages) = (flags.selection.recipe.as_deref(), flags.upgrade.as_deref());
+    // `lock --upgrade NAME` names a recipe, if there is one of that name.
+    if let (None, Some([word])) = (named, packages)
+        && (word.contains(['/', '\\']) || is_recipe(word.as_ref()))
+    {
+        (named, packages) = (Some(word.as_ref()), Some(&[][..]));
+    }
+    let (recipe, platforms) = find_recipe(named)?;
     let selection = Selection::new(&recipe, &platforms, &flags.selection.platforms)?;
     let cache = Cache::open_default()?;
     let builder = Builder { cache: &cache, reporter: terminal };
-    let locking = if flags.upgrade { Locking::Upgrade } else { Locking::AsNeeded };
+    let locking = match packages {
+        None => Locking::AsNeeded,
+        Some([]) => Locking::Upgrade,
+        Some(names) => Locking::UpgradeOnly(names),
+    };
     let update = ensure_lock(builder, &selection, locking)?;
     update.save(terminal)?;
     let LockUpdate { lock, is_changed, .. } = update;

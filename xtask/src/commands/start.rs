@@ -14,6 +14,7 @@ pub fn init(flags: &flags::InitFlags, terminal: &Terminal) -> Result<()> {
     let started = boincpack_starter::init(
         &InitRequest { folder: dir, sources, name: name.as_deref(), platforms },
         &known,
+        terminal,
     )?;
     terminal.print(&started, || {
         let notes = started.notes.iter().map(|note| format!("note: {note}\n"));

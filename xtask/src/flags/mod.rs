@@ -182,9 +182,9 @@ pub struct HostsFlags {
 pub struct LockFlags {
     #[command(flatten)]
     pub selection: SelectionFlags,
-    /// Take the newest versions, instead of keeping those that still fit
-    #[arg(long)]
-    pub upgrade: bool,
+    /// Take the newest version of this package, or with none of all; may be repeated
+    #[arg(long, value_name = "PACKAGE", num_args = 0..=1, action = clap::ArgAction::Append)]
+    pub upgrade: Option<Vec<String>>,
 }
 
 #[derive(Args)]

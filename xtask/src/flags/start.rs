@@ -8,14 +8,14 @@ use clap::{Args, ValueEnum};
 pub struct InitFlags {
     /// The recipe's folder. Nothing in it is overwritten
     pub dir: PathBuf,
-    /// An environment.yml, requirements.txt, job.xml or archive to start from; may be repeated
-    /// [default: those of the first three that are in the folder]
+    /// A project file or lock of conda, pixi, uv or pip, a job.xml, or an archive to start from;
+    /// may be repeated [default: the usual ones that are in the folder]
     #[arg(long = "from", value_name = "FILE")]
     pub sources: Vec<PathBuf>,
     /// The BOINC app's name [default: the folder's]
     #[arg(long)]
     pub name: Option<String>,
-    /// A platform; may be repeated [default: those that the packages call for, or the CUDA 10.2 and 11.3 ones]
+    /// A platform; may be repeated [default: those that the packages call for]
     #[arg(long = "platform", value_name = "NAME", value_hint = clap::ValueHint::Other)]
     pub platforms: Vec<String>,
 }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use crate::entry_points::EntryPoint;
 use crate::package::{Package, read_member, text_relocations};
-use crate::python::Python;
+use crate::python::{Python, checked_site_packages};
 
 /// A line of `info/paths.json`, or of the same list in an installed environment.
 #[derive(Deserialize)]
@@ -51,26 +51,38 @@ impl PathRecord {
 }
 
 pub fn lay_out(pins: &[CondaPin], archives: Vec<Files>, os: Os) -> Result<Vec<Package>> {
-    let python = Python::find(os, archives.iter().flat_map(Files::keys));
-    (pins.par_iter().zip(archives))
-        .map(|(pin, files)| {
-            let (name, version) = pin.name_and_version();
-            let package = Package::new(Owner::new(Source::Conda, name, version), files);
+    let open = |(pin, files): (&CondaPin, Files)| {
+        let (name, version) = pin.name_and_version();
+        let mut package = Package::new(Owner::new(Source::Conda, name, version), files);
+        if name == "python" {
+            let index = json_member(&package, "info/index.json");
+            let index = index.with_context(|| format!("cannot install {}", pin.file))?;
+            package.site_packages =
+                checked_site_packages(index["python_site_packages_path"].as_str())?;
+        }
+        Ok(package)
+    };
+    let packages: Vec<Package> = pins.iter().zip(archives).map(open).collect::<Result<_>>()?;
+    let python = Python::find(os, &packages);
+    (pins.par_iter().zip(packages))
+        .map(|(pin, package)| {
             let laid_out = lay_out_one(package, os, python.as_ref());
             laid_out.with_context(|| format!("cannot install {}", pin.file))
         })
         .collect()
 }
 
+fn json_member(package: &Package, path: &str) -> Result<serde_json::Value> {
+    let text = read_member(&package.files, path)?.unwrap_or("null".to_owned());
+    serde_json::from_str(&text).with_context(|| format!("its {path} is damaged"))
+}
+
 fn lay_out_one(mut package: Package, os: Os, python: Option<&Python>) -> Result<Package> {
     for record in path_records(&package.files)? {
         record.mark(&mut package.files, os, None)?;
     }
-    let json = |path| -> Result<serde_json::Value> {
-        let text = read_member(&package.files, path)?.unwrap_or("null".to_owned());
-        serde_json::from_str(&text).with_context(|| format!("its {path} is damaged"))
-    };
-    let (index, link) = (json("info/index.json")?, json("info/link.json")?);
+    let index = json_member(&package, "info/index.json")?;
+    let link = json_member(&package, "info/link.json")?;
     package.owner.license = index["license"].as_str().map(str::to_owned);
     keep_licences(&mut package)?;
     package.files.retain(|path, item| {

@@ -19,6 +19,8 @@ pub struct SolveRequest<'a> {
     pub lists: &'a PackageLists,
     pub subdir: &'a str,
     pub virtual_packages: &'a BTreeMap<String, String>,
+    /// The least processor, as `__archspec` names it.
+    pub processor: &'a str,
     pub specs: Vec<String>,
     /// Packages to keep if the specs still allow them.
     pub earlier: &'a [CondaPin],
@@ -31,8 +33,16 @@ pub struct SolveRequest<'a> {
 pub fn solve(builder: Builder, problem: &SolveRequest) -> Result<Vec<CondaPin>> {
     let channels = problem.channels.resolve()?;
     let subdir: Subdir = problem.subdir.parse().context("check the platform's conda_subdir")?;
-    let specs = problem.specs.iter().map(|spec| parse_conda_spec(spec));
-    let specs: Vec<MatchSpec> = specs.collect::<Result<_>>()?;
+    let labels = problem.channels.labels();
+    // `channel::name` means the recipe's channel of that name, wherever that is today.
+    let parse = |text: &String| {
+        let named = text.split_once("::").and_then(|(channel, rest)| {
+            Some((labels.iter().position(|label| label == channel)?, rest))
+        });
+        let Some((place, rest)) = named else { return parse_conda_spec(text) };
+        Ok(MatchSpec { channel: Some(channels[place].clone().into()), ..parse_conda_spec(rest)? })
+    };
+    let specs: Vec<MatchSpec> = problem.specs.iter().map(parse).collect::<Result<_>>()?;
 
     let repodata = problem.lists.records(builder.cache, &channels, subdir, &specs)?;
     for record in repodata.iter().flat_map(|subdir| subdir.iter()) {
@@ -62,11 +72,13 @@ pub fn solve(builder: Builder, problem: &SolveRequest) -> Result<Vec<CondaPin>> 
     task.constraints =
         problem.constraints.iter().map(|spec| parse_conda_spec(spec)).collect::<Result<_>>()?;
     task.locked_packages = among(problem.earlier).into_iter().filter(is_allowed).collect();
-    for (name, version) in problem.virtual_packages {
+    let versioned = problem.virtual_packages.iter().filter(|(name, _)| *name != "__archspec");
+    let versioned = versioned.map(|(name, version)| (name.as_str(), version.as_str(), "0"));
+    for (name, version, build) in versioned.chain([("__archspec", "1", problem.processor)]) {
         task.virtual_packages.push(GenericVirtualPackage {
             name: name.parse()?,
             version: version.parse()?,
-            build_string: "0".parse()?,
+            build_string: build.parse()?,
         });
     }
     let solution = resolvo::Solver.solve(task).map_err(|error| NoSolution(error.to_string()));
@@ -74,7 +86,6 @@ pub fn solve(builder: Builder, problem: &SolveRequest) -> Result<Vec<CondaPin>> 
         "no set of conda packages fits; loosen or remove the pin below, or add a channel",
     )?;
 
-    let labels = problem.channels.labels();
     let mut pins = Vec::new();
     for record in solution.records {
         let (channel, file) = (channels.iter().zip(&labels))

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
+use boincpack_recipe::Env;
 use boincpack_support::process::text_variable;
 use boincpack_tree::normalise_name;
 use url::Url;
@@ -16,18 +17,20 @@ const DEFAULT_VARIABLES: [&str; 3] = ["UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_I
 #[derive(Default)]
 pub struct Indexes {
     folders: Vec<PathBuf>,
+    pages: Vec<String>,
     extra: Vec<String>,
     default: Option<String>,
 }
 
 impl Indexes {
-    pub fn new(in_recipe: &[String], recipe_folder: &Path) -> Result<Self> {
+    pub fn new(env: &Env, recipe_folder: &Path) -> Result<Self> {
         let default = DEFAULT_VARIABLES.into_iter().find_map(text_variable);
         let mut indexes = Self { default, ..Self::default() };
-        for index in in_recipe {
+        let pages = env.find_links.iter().map(|page| (page, true));
+        for (index, is_page) in env.indexes.iter().map(|index| (index, false)).chain(pages) {
             let index = expand_variables(index.trim())?;
             if index.contains("://") {
-                indexes.extra.push(index);
+                (if is_page { &mut indexes.pages } else { &mut indexes.extra }).push(index);
             } else {
                 let folder = recipe_folder.join(index.replace('\\', "/"));
                 indexes.folders.push(std::path::absolute(folder)?);
@@ -49,9 +52,11 @@ impl Indexes {
 
     /// URLs go in variables, where other users of the machine cannot read their passwords.
     pub fn name_to(&self, uv: &mut Command) {
-        for folder in &self.folders {
-            uv.arg("--find-links").arg(folder);
-        }
+        // uv reads the variable only if no folder is named beside it, and divides it at commas.
+        let as_url = |folder: &PathBuf| Some(super::uv::file_url(folder).ok()?.to_string());
+        let links = self.folders.iter().filter_map(as_url).chain(self.pages.iter().cloned());
+        let links = Vec::from_iter(links.map(|url| url.replace(',', "%2C")));
+        uv.envs((!links.is_empty()).then(|| ("UV_FIND_LINKS", links.join(","))));
         for name in EXTRA_VARIABLES.into_iter().chain(DEFAULT_VARIABLES) {
             uv.env_remove(name);
         }
@@ -68,7 +73,7 @@ impl Indexes {
         let shared_start = |index: &Url| {
             index.path().split('/').zip(wheel.path().split('/')).take_while(|(a, b)| a == b).count()
         };
-        let nearest = (self.extra.iter().chain(&self.default).filter_map(parse))
+        let nearest = (self.extra.iter().chain(&self.pages).chain(&self.default).filter_map(parse))
             .filter(|index| index.origin() == wheel.origin() && index.authority().contains('@'))
             .max_by_key(shared_start);
         if let Some(index) = nearest {

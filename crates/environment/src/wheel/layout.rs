@@ -10,12 +10,16 @@ use crate::entry_points::EntryPoint;
 use crate::package::{Package, generated, read_member};
 use crate::python::Python;
 
-pub fn lay_out(pin: &WheelPin, files: Files, python: &Python) -> Result<Package> {
-    let dist_info = (files.keys())
+/// The name of a wheel's folder of metadata.
+pub fn dist_info(files: &Files) -> Result<&str> {
+    (files.keys())
         .filter_map(|path| path.as_str().strip_suffix("/WHEEL"))
         .find(|folder| folder.ends_with(".dist-info") && !folder.contains('/'))
-        .context("it has no .dist-info/WHEEL, so it is not a wheel")?
-        .to_owned();
+        .context("it has no .dist-info/WHEEL, so it is not a wheel")
+}
+
+pub fn lay_out(pin: &WheelPin, files: Files, python: &Python) -> Result<Package> {
+    let dist_info = dist_info(&files)?.to_owned();
     let site_packages = python.site_packages();
     let mut package = Package::new(Owner::new(Source::Pypi, &pin.name, &pin.version), Files::new());
     let metadata = read_member(&files, &format!("{dist_info}/METADATA"))?;

@@ -1,14 +1,24 @@
-//! Wheels: choosing them with uv, and installing them without running Python.
+//! Wheels: choosing them with uv, building those that a recipe names, and installing them without
+//! running Python.
 
+mod building;
+mod direct;
+mod explanations;
 mod fetch;
+mod fitness;
 mod indexes;
 mod layout;
+mod resolver;
 mod sizes;
+mod source_trees;
 mod uv;
 mod zips;
 
+pub use direct::{DirectSource, label_of};
+pub use explanations::{explain_failure, fall_backs};
 pub use fetch::packages;
 pub use indexes::Indexes;
+pub use resolver::{WheelRequest, WheelResolver};
 pub use sizes::WheelSizes;
-pub use uv::WheelResolver;
+pub use uv::export_project_lock;
 pub use zips::stored_member;

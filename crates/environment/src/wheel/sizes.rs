@@ -29,7 +29,7 @@ impl WheelSizes {
         );
         let sources = Sources::new(builder, recipe, platform)?;
         let python = sources.base(&section.conda)?.python;
-        let resolver = sources.wheels(python.as_ref(), &section.conda)?;
+        let resolver = sources.wheels_of(python.as_ref(), section, lock)?;
         let size_of = |wheel: download::Download| {
             if wheel.size > 0 {
                 return Ok(wheel.size);
@@ -38,8 +38,14 @@ impl WheelSizes {
             let file = download::cached(builder.cache, sha256)?.context("a download has gone")?;
             Ok(fs_err::metadata(file)?.len())
         };
-        let wheels = resolver.locate(&Vec::from_iter(&section.pypi))?;
-        let download = wheels.into_iter().map(size_of).sum::<Result<u64>>()?;
+        let (indexed, others): (Vec<_>, Vec<_>) =
+            section.pypi.iter().partition(|pin| pin.origin.is_none());
+        let mut download =
+            resolver.locate(&indexed)?.into_iter().map(size_of).sum::<Result<u64>>()?;
+        for pin in others {
+            download +=
+                fs_err::metadata(resolver.cached(&super::fetch::restored(&resolver, pin)?)?)?.len();
+        }
         let packages = super::packages(&resolver, &section.pypi)?;
         let installed =
             packages.iter().flat_map(|package| package.files.values()).map(Item::size).sum();

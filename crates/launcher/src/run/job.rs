@@ -27,12 +27,11 @@ const LEAST_ROOM: u64 = 1 << 20;
 
 /// Runs the job to its end, through any trouble that passes.
 pub fn run(supervisor: &Supervisor, arguments: &[OsString]) -> Result<Ending, Error> {
-    let mut slot_lock = None;
     loop {
-        let mut try_once = || {
-            if supervisor.role == Role::Main && slot_lock.is_none() {
-                let lock = lock_slot(supervisor).map_err(|error| remedy(supervisor, error));
-                slot_lock = Some(lock?);
+        let try_once = || {
+            if supervisor.role == Role::Main && supervisor.state().slot_lock.is_none() {
+                let lock = lock_slot(supervisor).map_err(|error| remedy(supervisor, error))?;
+                supervisor.state().slot_lock = Some(lock);
             }
             trouble::reserve_room(supervisor);
             run_from_here(supervisor, arguments)

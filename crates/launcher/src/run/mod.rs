@@ -1,10 +1,12 @@
 //! Running a job in a slot: as BOINC's main program, alone, or as a task of the stock wrapper.
 
+mod archives;
 mod card;
 mod client;
 mod compiled_code;
 mod diagnosis;
 mod downloads;
+mod handover;
 mod installs;
 mod job;
 mod log;
@@ -26,6 +28,7 @@ use crate::sys;
 use log::log;
 use slot::Slot;
 use supervisor::{Ending, Supervisor};
+pub use task_env::is_passed_on;
 
 #[derive(Clone, PartialEq)]
 enum Role {

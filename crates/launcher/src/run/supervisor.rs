@@ -34,6 +34,8 @@ pub enum Ending {
         reason: String,
     },
     Quit,
+    /// A program that talks to the client itself has stopped short of its end.
+    Paused,
     Aborted,
     ClientGone,
     Signal(i32),
@@ -49,6 +51,12 @@ pub struct Supervisor {
 
 pub struct TaskState {
     client: Option<Client>,
+    /// Keeps a second copy of this task out of the slot.
+    pub slot_lock: Option<std::fs::File>,
+    /// Whether the task's own program is talking to the client, so that we must not.
+    pub is_handed_over: bool,
+    /// Our exit status if the job fails.
+    pub failure_status: i32,
     pub progress: Progress,
     pub tree: Option<ProcessTree>,
     pub output: Option<TaskOutput>,
@@ -90,6 +98,9 @@ impl Supervisor {
             suspended: false.into(),
             state: Mutex::new(TaskState {
                 client,
+                slot_lock: None,
+                is_handed_over: false,
+                failure_status: EXIT_CHILD_FAILED,
                 progress: Progress::load(&slot.work_folder()),
                 tree: None,
                 output: None,
@@ -148,7 +159,8 @@ impl Supervisor {
             if let Some(signal) = sys::pending_signal() {
                 self.end_with(state, Ending::Signal(signal));
             }
-            match state.client.as_mut().and_then(Client::poll) {
+            let is_ours = !state.is_handed_over;
+            match state.client.as_mut().filter(|_| is_ours).and_then(Client::poll) {
                 Some(ClientRequest::Quit) => self.end_with(state, Ending::Quit),
                 Some(ClientRequest::Abort) => self.end_with(state, Ending::Aborted),
                 Some(ClientRequest::Gone) => self.end_with(state, Ending::ClientGone),
@@ -179,7 +191,7 @@ impl Supervisor {
                 format!("{fraction_done:.6}\n").as_bytes(),
             );
         }
-        if state.client.is_none() {
+        if state.client.is_none() || state.is_handed_over {
             return;
         }
         state.measure_tree();
@@ -216,11 +228,12 @@ impl Supervisor {
         );
         let (outcome, code) = match &ending {
             Ending::Finished => ("finished".to_owned(), 0),
-            Ending::Failed(reason) => (format!("failed: {reason}"), EXIT_CHILD_FAILED),
+            Ending::Failed(reason) => (format!("failed: {reason}"), state.failure_status),
             Ending::Postponed { seconds, reason } => {
                 (format!("postponed for {seconds} s: {reason}"), 0)
             }
             Ending::Quit => ("quitting, as the client asked".to_owned(), 0),
+            Ending::Paused => ("quitting, as the task's program has".to_owned(), 0),
             Ending::Aborted => ("aborted by the client".to_owned(), EXIT_ABORTED),
             Ending::ClientGone => ("quitting, as the client is gone".to_owned(), 0),
             Ending::Signal(signal) => (format!("quitting on signal {signal}"), 0),

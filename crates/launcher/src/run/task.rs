@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use boincpack_boinc::job::JobTask;
 use boincpack_pack::{Job, TaskCommand};
+use boincpack_support::files::attempt;
 
 use super::compiled_code::CompiledCode;
 use super::diagnosis::Failure;
@@ -18,11 +19,11 @@ use super::progress::creep;
 use super::slot::Slot;
 use super::supervisor::{Supervisor, UNFINISHED_STARTS_FILE};
 use super::trouble::MOST_RESTARTS;
-use super::{Role, slot_files, task_env};
+use super::{Role, handover, slot_files, task_env};
 use crate::Error;
 use crate::error::passing_cause;
 use crate::events::Event;
-use crate::sys::{Exit, ProcessTree, Stamp, stamp};
+use crate::sys::{Exit, ProcessTree, Stamp, Streams, stamp};
 
 const POLL: Duration = Duration::from_millis(100);
 /// The most running time whose progress a power cut can take back.
@@ -54,15 +55,22 @@ impl TaskRun<'_> {
         let mut command = task_env::command(self, &compiled_code)?;
         command.args(self.arguments);
         let program = command.get_program().to_owned();
-        self.count_start()?;
-
         let (reader, writer) = io::pipe()?;
+        let streams = self.streams(writer)?;
+        // We see no progress of a program that reports to the client itself.
+        if !self.task.boinc_api {
+            self.count_start()?;
+        }
+
         let output = TaskOutput::forward(reader)?;
         log(&format!("starting task {name}"));
         Event::TaskStarted(name).record(&slot.folder());
         let mut state = supervisor.state_when_running();
         state.output = Some(output);
-        let spawned = ProcessTree::spawn(command, writer).map(|tree| state.tree = Some(tree));
+        if self.task.boinc_api {
+            handover::begin(&mut state);
+        }
+        let spawned = ProcessTree::spawn(command, streams).map(|tree| state.tree = Some(tree));
         drop(state);
         let exit = spawned.and_then(|()| self.follow(progress_file, checkpoint_file));
         let mut state = supervisor.state();
@@ -70,6 +78,9 @@ impl TaskRun<'_> {
         let last_output = state.output.take().map(TaskOutput::finish).unwrap_or_default();
         drop(state);
         self.forget_starts();
+        if self.task.boinc_api {
+            handover::end(supervisor, exit.as_ref().ok().copied());
+        }
         let failure = match exit {
             Ok(Exit::Code(0)) if !self.is_last => return Ok(None),
             Ok(Exit::Code(0)) => match slot_files::missing_output(slot, self.job)? {
@@ -85,6 +96,33 @@ impl TaskRun<'_> {
             std::thread::sleep(Duration::from_secs(1));
         }
         Ok(Some(failure))
+    }
+
+    /// What goes to no file of the task's goes to `log`.
+    fn streams(&self, log: io::PipeWriter) -> Result<Streams, Error> {
+        let slot = self.supervisor.slot.folder();
+        if let Some(input) = self.task.stdin.as_ref().filter(|name| !name.under(&slot).is_file()) {
+            return Err(Error::Failed(format!(
+                "task {} has {input} as its stdin, which is neither an input nor written by an earlier task",
+                self.task.name
+            )));
+        }
+        let output = match self.task.stdout.as_ref().map(|name| name.under(&slot)) {
+            // As with BOINC's wrapper, a task that resumes adds to what it wrote before.
+            Some(path) => attempt("write", &path, || {
+                fs::create_dir_all(path.parent().unwrap_or(&slot))?;
+                let mut file =
+                    fs::File::options().write(true).create(true).truncate(false).open(&path)?;
+                file.seek(SeekFrom::End(0)).map(|_| file)
+            })?
+            .into(),
+            None => log.try_clone()?.into(),
+        };
+        Ok(Streams {
+            input: self.task.stdin.as_ref().map(|name| name.under(&slot)),
+            output,
+            errors: log,
+        })
     }
 
     /// A kill that takes the launcher with the task leaves no record, and the client restarts it

@@ -44,11 +44,10 @@ pub fn command(run: &TaskRun, compiled_code: &CompiledCode) -> Result<Command, E
     command.envs(["HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"].map(|name| (name, &home)));
     command.envs(["TMPDIR", "TEMP", "TMP"].map(|name| (name, &temporary)));
     compiled_code.name_to(&mut command);
-    // A task's own `pip install` goes to a user site in the slot, and bytecode goes nowhere.
+    // The environment's settings send a task's own `pip install` to this user site.
     command.env("PYTHONUSERBASE", &home);
     command.envs(
-        ["PIP_USER", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "PYTHONUTF8"]
-            .map(|name| (name, "1")),
+        ["PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "PYTHONUTF8"].map(|name| (name, "1")),
     );
     command.envs([
         ("BOINCPACK_ENV", environment),
@@ -84,7 +83,8 @@ pub fn command(run: &TaskRun, compiled_code: &CompiledCode) -> Result<Command, E
     if !libraries.is_empty() {
         command.env("LD_LIBRARY_PATH", libraries);
     }
-    if let Some(device) = slot.init.gpu_device_num {
+    // BOINC's API tells its program the card's number among all cards.
+    if let Some(device) = slot.init.gpu_device_num.filter(|_| !run.task.boinc_api) {
         command.env(
             "CUDA_VISIBLE_DEVICES",
             visible_device(device, env::var("CUDA_VISIBLE_DEVICES").ok()),
@@ -133,15 +133,17 @@ fn expand(text: &str, folders: &[(&str, &PathBuf)]) -> OsString {
     expanded
 }
 
-/// The host's list, less relative folders and those of its own conda or virtual environments.
 fn host_folders(variable: &str) -> Vec<PathBuf> {
+    let folders = env::var_os(variable).unwrap_or_default();
+    env::split_paths(&folders).filter(|folder| is_passed_on(folder)).collect()
+}
+
+/// Whether a task gets this folder of the host's `PATH`. It gets none that is relative, or within a
+/// conda or virtual environment.
+pub fn is_passed_on(folder: &Path) -> bool {
     let is_environment =
         |folder: &Path| folder.join("conda-meta").is_dir() || folder.join("pyvenv.cfg").is_file();
-    let folders = env::var_os(variable).unwrap_or_default();
-    let folders = env::split_paths(&folders);
-    folders
-        .filter(|folder| folder.is_absolute() && !folder.ancestors().take(4).any(is_environment))
-        .collect()
+    folder.is_absolute() && !folder.ancestors().take(4).any(is_environment)
 }
 
 /// For a client that was started with no `PATH`.

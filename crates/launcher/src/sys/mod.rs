@@ -45,3 +45,11 @@ pub struct Memory {
 
 /// Only ever compared for change, so a clock that jumps back hides no checkpoint.
 pub type Stamp = (i128, u64);
+
+/// Where a task reads and writes.
+pub struct Streams {
+    /// A file to read. With none, its input is empty.
+    pub input: Option<std::path::PathBuf>,
+    pub output: std::process::Stdio,
+    pub errors: std::io::PipeWriter,
+}

@@ -32,10 +32,12 @@ impl<'a> Claim<'a> {
         Self { platform: &platform.name, boinc_platform: &platform.boinc_platform, class }
     }
 
-    /// No bound can keep a host with a card out of a CPU class.
+    /// No bound can keep a host with a card out of a CPU class, nor one with a newer processor
+    /// out of a class for older ones.
     fn competes_with(&self, other: &Self) -> bool {
         self.boinc_platform == other.boinc_platform
             && self.class.gpu.is_some() == other.class.gpu.is_some()
+            && self.class.cpu_feature == other.class.cpu_feature
     }
 
     /// Between equal ranks, the platform that asks more of a host is the newer, and wins.

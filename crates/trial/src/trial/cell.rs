@@ -18,6 +18,7 @@ use boincpack_support::text::last_lines;
 use boincpack_target::Os;
 use boincpack_tree::Root;
 
+use super::borrowed::BorrowedPrograms;
 use super::{evidence, judge, unread};
 use crate::stand_in::{StandInHost, StandInSlot};
 use crate::trial::records::LauncherRecords;
@@ -134,11 +135,19 @@ impl CellTrial<'_> {
         host.download(&self.offer)?;
         let workunit =
             TrialWorkunit { arguments: self.manifest.trial.arguments.clone(), ..workunit };
-        let slot = host.slot(0, &self.offer, &workunit)?;
+        let mut slot = host.slot(0, &self.offer, &workunit)?;
+        let stand_ins = self.builder.cache.scratch()?;
+        // Under Wine, a job cannot reach the builder's programs.
+        let borrowed =
+            host.wine.is_none().then(|| BorrowedPrograms::watch(stand_ins.path())).transpose()?;
+        if let Some(borrowed) = &borrowed {
+            slot.variables.push(("PATH".to_owned(), borrowed.path()?));
+        }
         fs_err::write(slot.folder.join(EVENTS_FILE), "")?;
         let files_before = evidence::files_in(&slot.folder);
         let mut sampler = UsageSampler::new(&slot.folder)?;
         let failure = self.watch(&slot, &mut sampler)?;
+        let borrowed = borrowed.and_then(|borrowed| borrowed.finding(&sampler.outside_programs));
         let (log, tasks) = (slot.stderr(), sampler.finish());
         let needs_gpu = self.offer.cell.needs.gpu.is_some();
         // Wine passes no card on.
@@ -174,6 +183,7 @@ impl CellTrial<'_> {
                 self.offer.tier.as_ref(),
                 &tasks,
             ));
+            report.findings.extend(borrowed);
             report.suggestion = judge::suggestion(&tasks, is_shortened);
             report.tasks = tasks;
             let [environment, _] = InstallStore::names(&self.offer.version.index);
@@ -213,7 +223,12 @@ impl CellTrial<'_> {
         Ok(match slot.postponement() {
             Some(reason) => Some(JobFailure {
                 cause: format!("the job was postponed: {reason}"),
-                fix: "mend that on the builder",
+                fix: match reason.contains("slot directory lock") {
+                    true => {
+                        "if the task's program is linked with BOINC's API, give it boinc_api = true"
+                    }
+                    false => "mend that on the builder",
+                },
             }),
             None if slot.has_succeeded(status) => None,
             None => Some(JobFailure {

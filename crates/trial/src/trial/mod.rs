@@ -1,5 +1,6 @@
 //! A release's trial run: the real job, through the real launcher, measured.
 
+mod borrowed;
 mod cell;
 mod evidence;
 mod judge;

@@ -1,6 +1,6 @@
 //! What each task uses, sampled from Linux's view of the processes in a slot.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
@@ -15,6 +15,8 @@ use crate::Usage;
 const TICKS_PER_SECOND: f64 = 100.0;
 
 pub struct UsageSampler {
+    /// The names of the system's programs that were seen running.
+    pub outside_programs: BTreeSet<String>,
     slot: PathBuf,
     tasks: Vec<Usage>,
     sampled: Instant,
@@ -65,6 +67,7 @@ fn numbered(folder: &Path) -> impl Iterator<Item = (u32, PathBuf)> + use<> {
 impl UsageSampler {
     pub fn new(slot: &Path) -> Result<Self> {
         Ok(Self {
+            outside_programs: BTreeSet::new(),
             slot: fs_err::canonicalize(slot)?,
             tasks: Vec::new(),
             sampled: Instant::now(),
@@ -98,6 +101,12 @@ impl UsageSampler {
         let Some(usage) = self.tasks.last_mut() else {
             return;
         };
+        let data_dir = self.slot.ancestors().nth(2).unwrap_or(&self.slot);
+        let programs =
+            processes.values().filter_map(|process| std::fs::read_link(process.join("exe")).ok());
+        let outside = programs.filter(|program| !program.starts_with(data_dir));
+        self.outside_programs
+            .extend(outside.filter_map(|program| Some(program.file_name()?.display().to_string())));
         usage.cpus = (usage.cpus * usage.seconds + cpu_seconds) / (usage.seconds + seconds);
         usage.seconds += seconds;
         let memory = processes.values().filter_map(|process| status_number(process, "VmRSS:"));

@@ -4,30 +4,25 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use boincpack_target::Os;
-use boincpack_tree::{Item, Tree};
+use boincpack_tree::{Item, Tree, TreeFile};
 
 use super::{batch, shell};
 use crate::conda::activation::Activation;
-use crate::conda::activation::session::{PREFIX, Session};
+use crate::conda::activation::session::{InstalledFiles, PREFIX, ScriptReader, Session};
 
 pub fn read(tree: &Tree, os: Os) -> Result<Activation> {
     let script_extension = match os {
         Os::Linux => ".sh",
         Os::Windows => ".bat",
     };
-    let exists = |path: &str| tree.has(path);
-    let mut session = Session::new(&exists, os);
+    let mut session = Session::new(tree, os);
     let mut plain_values = BTreeMap::new();
     for (path, node) in &tree.nodes {
         let (Item::File(file), Some(folder)) = (&node.item, path.parent()) else {
             continue;
         };
         if folder == "etc/conda/activate.d" && path.as_str().ends_with(script_extension) {
-            let mut script = String::from_utf8_lossy(&file.content.to_vec()?).into_owned();
-            if let Some(relocations) = &file.relocations {
-                script = script.replace(&relocations.placeholder, &PREFIX.to_string());
-            }
-            session.read_script(path.as_str(), &script, reader_for(os));
+            session.read_script(path.as_str(), &script_text(file)?, reader_for(os));
         } else if folder == "etc/conda/env_vars.d" {
             let values: BTreeMap<String, String> = serde_json::from_slice(&file.content.to_vec()?)
                 .with_context(|| format!("{path} is not a JSON object of strings; exclude it"))?;
@@ -41,7 +36,28 @@ pub fn read(tree: &Tree, os: Os) -> Result<Activation> {
     Ok(activation)
 }
 
-fn reader_for(os: Os) -> fn(&str, &mut Session) {
+fn script_text(file: &TreeFile) -> Result<String> {
+    let script = String::from_utf8_lossy(&file.content.to_vec()?).into_owned();
+    Ok(match &file.relocations {
+        Some(relocations) => script.replace(&relocations.placeholder, &PREFIX.to_string()),
+        None => script,
+    })
+}
+
+impl InstalledFiles for Tree {
+    fn has(&self, path: &str) -> bool {
+        Tree::has(self, path)
+    }
+
+    fn script(&self, path: &str) -> Option<String> {
+        match &self.nodes.get(path)?.item {
+            Item::File(file) => script_text(file).ok(),
+            _ => None,
+        }
+    }
+}
+
+fn reader_for(os: Os) -> ScriptReader {
     match os {
         Os::Linux => shell::read,
         Os::Windows => batch::read,
@@ -52,8 +68,26 @@ fn reader_for(os: Os) -> fn(&str, &mut Session) {
 mod tests {
     use super::*;
 
+    struct SampleFiles;
+
+    impl InstalledFiles for SampleFiles {
+        fn has(&self, path: &str) -> bool {
+            path == "share/data" || self.script(path).is_some()
+        }
+
+        fn script(&self, path: &str) -> Option<String> {
+            let text = match path {
+                "etc/more.sh" => "export MORE=yes\nreturn\nexport NEVER=1",
+                "etc/more.bat" => "set MORE=yes",
+                "etc/loop.sh" => ". $CONDA_PREFIX/etc/loop.sh; . $CONDA_PREFIX/etc/loop.sh",
+                _ => return None,
+            };
+            Some(text.to_owned())
+        }
+    }
+
     fn read(script: &str, os: Os) -> (Vec<String>, Vec<String>) {
-        let mut session = Session::new(&|path| path == "share/data", os);
+        let mut session = Session::new(&SampleFiles, os);
         session.read_script("s", script, reader_for(os));
         let activation = session.finish();
         let variables = activation.variables.iter().map(|(k, v)| format!("{k}={v}"));
@@ -75,10 +109,11 @@ mod tests {
             base=$CONDA_PREFIX/lib
             export PLUGINS=$base/plugins:${PLUGINS:-} # a comment
             export HOST=$(uname -m)
+            [ -f "$CONDA_PREFIX/etc/more.sh" ] && . "$CONDA_PREFIX/etc/more.sh"
         "#;
         let (variables, skipped) = read(script, Os::Linux);
-        assert_eq!(variables, ["DATA=$ENV/share/data", "PLUGINS=$ENV/lib/plugins"]);
-        assert_eq!(skipped, ["MODE", "HOST"]);
+        assert_eq!(variables, ["DATA=$ENV/share/data", "MORE=yes", "PLUGINS=$ENV/lib/plugins"]);
+        assert_eq!(skipped, ["HOST"]);
     }
 
     #[cfg(unix)]
@@ -101,6 +136,13 @@ mod tests {
             r#"export A="${B};a;""#,
             "export A=1; (export A=2; unset A)",
             "export A=",
+            "if true; then export A=1; fi",
+            r#"if [ -n "$B" ]; then export A=1; elif test ! -z "$C"; then export A=2; else export A=3; fi"#,
+            r#"B=b; if [ "$B" = a ] || [ "$B" != c ]; then export A=1; else export A=2; fi"#,
+            r#"export A=1; [ -n "$B" ] && export A=2"#,
+            "[ -n \"$B\" ] &&\n export A=1 || export A=2",
+            "if false; then if true; then export A=1; else export A=2; fi; else export A=3; fi",
+            r#"if ! [ "${B+x}" ]; then export A=1; fi 2>&1"#,
             "cat >/dev/null <<'END'\nexport A=text\nEND\nB=1; export A=$B",
         ] {
             let mut shell = std::process::Command::new("sh");
@@ -120,8 +162,12 @@ mod tests {
             "export A=${CONDA_PREFIX}_other",
             "export A=${B%/*}",
             "b=`date`; export A=$b",
-            "[ -n \"$B\" ] && export A=1",
-            "if true; then export A=1; fi",
+            "[ -z \"$OMP_NUM_THREADS\" ] && export A=1",
+            "if [ -d /usr/local/cuda ]; then export A=1; fi",
+            "if command -v gcc >/dev/null 2>&1; then export A=1; fi",
+            "if [[ -n $B && -n $C || -z $D ]]; then export A=1; fi",
+            "false | true && export A=1",
+            ". $CONDA_PREFIX/etc/loop.sh",
             "case $B in x) export A=1;; esac",
             ". other.sh",
             "export A+=2",
@@ -144,8 +190,9 @@ mod tests {
         };
         assert_eq!(counts("export A=1\nreturn 0\nexport B=1"), (1, 0));
         assert_eq!(counts("f() { return 1; }\nexport B=1"), (1, 0));
-        assert_eq!(counts("[ -n \"$C\" ] || return\nexport B=1"), (1, 1));
-        assert_eq!(counts("export A=1; if true; then unset A; fi"), (1, 1));
+        assert_eq!(counts("[ -n \"$C\" ] || return\nexport B=1"), (0, 0));
+        assert_eq!(counts("which c || return\nexport B=1"), (1, 1));
+        assert_eq!(counts("export A=1; if which c; then unset A; fi"), (1, 1));
     }
 
     #[test]
@@ -156,5 +203,28 @@ mod tests {
         let (variables, skipped) = read(script, Os::Windows);
         assert_eq!(variables, ["DATA=$ENV/share/data", "FAST=yes", "TEXT=$5 it's a%20b \\d # e"]);
         assert_eq!(skipped, ["ONE", "what `call` brings in"]);
+    }
+
+    #[test]
+    fn batch_conditions_are_followed() {
+        let script = r#"
+            rem a comment (
+            if defined A (
+                set B=1
+            ) else if not exist "%CONDA_PREFIX%\share\data" (
+                set B=2
+            ) else (
+                set B=3
+            )
+            if /i "%B%" == "3" (set "C=yes")
+            call "%CONDA_PREFIX%\etc\more.bat"
+            if errorlevel 1 set D=1
+            if not defined A goto :eof
+            set E=1
+        "#;
+        assert_eq!(
+            read(script, Os::Windows),
+            (["B=3", "C=yes", "MORE=yes"].map(String::from).to_vec(), vec!["D".to_owned()])
+        );
     }
 }

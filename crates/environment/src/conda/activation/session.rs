@@ -4,11 +4,29 @@ use std::collections::BTreeMap;
 
 use boincpack_target::Os;
 
+use super::conditions::Truth;
+
 /// Stands for the install folder while scripts are read. No script can spell it.
 pub const PREFIX: char = '\0';
 /// A task has these, with values that are known only on its host.
 const SET_ON_HOSTS: &str = "HOME PWD TMPDIR TEMP TMP USER USERNAME USERPROFILE APPDATA LOCALAPPDATA \
     SYSTEMROOT WINDIR PROGRAMFILES PROGRAMDATA CD";
+/// A task may have a variable whose name holds one of these, from its host or the launcher. A
+/// script may add to it, but we cannot tell how a test of it comes out.
+const MAY_BE_SET_ON_HOSTS: &str = "LANG LC_ PROXY _THREADS CUDA_ NVIDIA_ PYTHON _CACHE_DIR PROCESSOR BOINCPACK_ \
+    LD_LIBRARY_PATH OSTYPE _VERSION";
+/// How many other scripts one may bring in.
+const MOST_INCLUDED: usize = 32;
+
+/// Goes through a script, which runs if the last argument holds.
+pub type ScriptReader = fn(&str, &mut Session, Truth);
+
+/// The environment's files, by their paths within it.
+pub trait InstalledFiles {
+    fn has(&self, path: &str) -> bool;
+    /// With [`PREFIX`] for the install folder.
+    fn script(&self, path: &str) -> Option<String>;
+}
 
 /// Values hold `$ENV` for the install folder.
 #[derive(Default)]
@@ -26,19 +44,28 @@ pub struct ShellValue {
     pub needs_shell: bool,
     /// Whether it names a variable that a task starts without, as in `lib:$OLD`.
     pub has_gap: bool,
+    /// Whether a host may fill that gap.
+    pub varies: bool,
 }
 
 impl ShellValue {
+    /// Whether it is this text on every host.
+    pub fn is_certain(&self) -> bool {
+        !self.needs_shell && !self.varies
+    }
+
     pub fn append(&mut self, more: Self) {
         self.text += &more.text;
         self.needs_shell |= more.needs_shell;
         self.has_gap |= more.has_gap;
+        self.varies |= more.varies;
     }
 }
 
 /// What one shell would know after running the scripts in turn.
 pub struct Session<'a> {
-    exists: &'a dyn Fn(&str) -> bool,
+    files: &'a dyn InstalledFiles,
+    included: usize,
     list_separator: char,
     known: BTreeMap<String, ShellValue>,
     exported: BTreeMap<String, String>,
@@ -51,11 +78,12 @@ impl<'a> Session<'a> {
     /// A value longer than this is no setting, and doubling one again and again would fill memory.
     const LONGEST_VALUE: usize = 100_000;
 
-    pub fn new(exists: &'a dyn Fn(&str) -> bool, os: Os) -> Self {
+    pub fn new(files: &'a dyn InstalledFiles, os: Os) -> Self {
         let (known, exported) = Default::default();
         let list_separator = if os == Os::Windows { ';' } else { ':' };
         Self {
-            exists,
+            files,
+            included: 0,
             list_separator,
             known,
             exported,
@@ -65,10 +93,10 @@ impl<'a> Session<'a> {
     }
 
     /// Has `reader` go through the script named `file`, and notes what it could not follow.
-    pub fn read_script(&mut self, file: &str, script: &str, reader: fn(&str, &mut Session)) {
+    pub fn read_script(&mut self, file: &str, script: &str, reader: ScriptReader) {
         let before = self.exported.clone();
-        let script = script.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        reader(&script, self);
+        self.included = 0;
+        reader(&with_plain_lines(script), self, Truth::Yes);
         let mut skipped = std::mem::take(&mut self.skipped);
         // One branch of a condition may have set what another could not.
         let is_set_by_a_branch = |name: &String| {
@@ -83,7 +111,29 @@ impl<'a> Session<'a> {
         }
     }
 
-    pub fn finish(self) -> Activation {
+    /// Follows a line that runs the script at `path`, if the environment has that.
+    pub fn include(&mut self, command: &str, path: &ShellValue, runs: Truth, reader: ScriptReader) {
+        self.included += 1;
+        let is_followed = path.is_certain() && self.included <= MOST_INCLUDED;
+        match within_environment(&path.text)
+            .filter(|_| is_followed)
+            .and_then(|path| self.files.script(&path))
+        {
+            Some(script) => reader(&with_plain_lines(&script), self, runs),
+            None => self.skip_other_script(command),
+        }
+    }
+
+    /// Whether there is a file or folder at `path`. Only a host knows of those outside the environment.
+    pub fn exists(&self, path: &ShellValue) -> Truth {
+        let inside = within_environment(&path.text).filter(|_| path.is_certain());
+        inside.map_or(Truth::Unknown, |path| self.files.has(&path).into())
+    }
+
+    pub fn finish(mut self) -> Activation {
+        self.exported.retain(|name, _| {
+            !name.trim_start_matches('_').starts_with("CONDA") || !name.starts_with('_')
+        });
         Activation { variables: self.exported, not_honoured: self.not_honoured }
     }
 
@@ -97,11 +147,17 @@ impl<'a> Session<'a> {
             _ if SET_ON_HOSTS.split_whitespace().any(|set| set.eq_ignore_ascii_case(name)) => {
                 ShellValue { needs_shell: true, ..ShellValue::default() }
             }
-            _ => ShellValue { has_gap: true, ..ShellValue::default() },
+            _ => {
+                let is_usual =
+                    ["PATH", "OS", "TZ"].iter().any(|usual| usual.eq_ignore_ascii_case(name));
+                let varies = is_usual
+                    || MAY_BE_SET_ON_HOSTS.split_whitespace().any(|part| name.contains(part));
+                ShellValue { has_gap: true, varies, ..ShellValue::default() }
+            }
         }
     }
 
-    /// An assignment inside a condition counts if it names a file that the environment has, which
+    /// An assignment inside a condition that we cannot judge counts if it names a file that the environment has, which
     /// is what nearly all such conditions test.
     pub fn assign(
         &mut self,
@@ -147,10 +203,22 @@ impl<'a> Session<'a> {
     }
 
     fn names_a_file(&self, text: &str) -> bool {
-        let path = text.trim_start_matches("file://").trim_start_matches('/').replace('\\', "/");
-        let inside = path.strip_prefix(PREFIX).and_then(|rest| rest.strip_prefix('/'));
-        inside.is_some_and(|path| (self.exists)(path.trim_end_matches('/')))
+        let path = text.trim_start_matches("file://").trim_start_matches('/');
+        within_environment(path).is_some_and(|path| !path.is_empty() && self.files.has(&path))
     }
+}
+
+/// `None` for a path elsewhere, or one that holds a pattern or a step up.
+fn within_environment(path: &str) -> Option<String> {
+    let path = path.strip_prefix(PREFIX)?.replace('\\', "/");
+    let is_plain = (path.is_empty() || path.starts_with('/'))
+        && !path.contains(['*', '?'])
+        && !path.contains("..");
+    is_plain.then(|| path.trim_matches('/').to_owned())
+}
+
+fn with_plain_lines(script: &str) -> String {
+    script.trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
 /// Spells the install folder as `$ENV`. `None` if the launcher would then read the value wrongly.

@@ -1,68 +1,101 @@
-//! The assignments in a POSIX shell script.
+//! The assignments in a POSIX shell script, and the conditions around them.
 
-use crate::conda::activation::session::{Session, ShellValue, is_name, is_name_character};
+use super::conditions::{Blocks, Truth};
+use super::session::{Session, ShellValue, is_name};
+use super::shell_words::ShellReader;
 
-/// How deep `${A:-${B:-...}}` may go.
-const DEEPEST_DEFAULT: usize = 8;
-
-pub fn read(script: &str, session: &mut Session) {
-    let mut reader = ShellReader { rest: script };
-    let (mut depth, mut follows_a_test) = (0i32, false);
+pub fn read(script: &str, session: &mut Session, is_reached: Truth) {
+    let (mut reader, mut blocks) = (ShellReader { rest: script }, Blocks::default());
+    blocks.open(is_reached);
+    // Whether the last command succeeded, and the operator that followed it.
+    let (mut has_succeeded, mut operator) = (Truth::Yes, "");
     let (mut functions, mut subshells) = (0i32, 0u32);
     while !reader.rest.is_empty() {
         let (mut words, ending) = reader.command(session);
         // As in `A=(1 2)`.
-        if let (Some(array), Some('(')) = (words.last_mut(), ending) {
+        if let (Some(array), "(") = (words.last_mut(), ending) {
             array.needs_shell = true;
         }
-        let mut words = &words[..];
-        while let Some(change) = words.first().and_then(|word| nesting_change(&word.text)) {
-            depth += change;
-            functions += if matches!(&*words[0].text, "{" | "}") { change } else { 0 };
-            words = &words[1..];
+        let guard = |operator| match operator {
+            "&&" => has_succeeded,
+            "||" => !has_succeeded,
+            // Each part of a pipe runs apart, and so does a job in the background.
+            "|" | "&" => Truth::Unknown,
+            _ => Truth::Yes,
+        };
+        let (mut words, mut outcome) = (&words[..], None);
+        while let Some(first) = words.first() {
+            match first.text.as_str() {
+                "if" => blocks.open(guard(operator)),
+                "then" => blocks.branch(has_succeeded),
+                "elif" | "else" => blocks.otherwise(),
+                // We follow neither loops nor calls of functions.
+                "case" | "do" | "{" => blocks.open(guard(operator).min(Truth::Unknown)),
+                "fi" | "esac" | "done" | "}" => {
+                    blocks.close();
+                    outcome = Some(Truth::Unknown);
+                }
+                _ => break,
+            }
+            functions += i32::from(first.text == "{") - i32::from(first.text == "}");
+            (words, operator) = (&words[1..], "");
         }
-        let is_conditional = depth > 0 || follows_a_test;
+        let runs = blocks.runs().min(guard(operator));
         let returns = words.first().is_some_and(|word| word.text == "return") && functions == 0;
-        match returns {
+        match (returns, runs) {
+            _ if words.is_empty() => {}
             // What a subshell sets ends with it.
-            _ if subshells > 0 => {}
-            true if !is_conditional => return,
-            true => session.skipped.push("whether the script returns early".to_owned()),
-            false => run(words, is_conditional, session),
+            _ if subshells > 0 => outcome = Some(Truth::Unknown),
+            (_, Truth::No) => outcome = Some(Truth::Unknown),
+            (true, Truth::Yes) => return,
+            (true, _) => session.skipped.push("whether the script returns early".to_owned()),
+            (false, _) => outcome = Some(run(words, runs, session)),
         }
+        has_succeeded = match (outcome, operator) {
+            (None, _) => has_succeeded,
+            (Some(outcome), "&&") => has_succeeded.min(outcome),
+            (Some(outcome), "||") => has_succeeded.max(outcome),
+            (Some(_), "|") => Truth::Unknown,
+            (Some(outcome), _) => outcome,
+        };
         match ending {
-            Some('(') => subshells += 1,
-            Some(')') => subshells = subshells.saturating_sub(1),
+            "(" => subshells += 1,
+            ")" => subshells = subshells.saturating_sub(1),
             _ => {}
         }
-        follows_a_test = matches!(ending, Some('&' | '|')) || follows_a_test && words.is_empty();
+        // An operator at a line's end leads to the next line.
+        if !words.is_empty() || outcome.is_some() {
+            operator = ending;
+        }
     }
 }
 
-/// `None` unless `word` is one of the shell's own.
-fn nesting_change(word: &str) -> Option<i32> {
-    match word {
-        "if" | "case" | "do" | "{" => Some(1),
-        "fi" | "esac" | "done" | "}" => Some(-1),
-        "then" | "else" | "elif" => Some(0),
-        _ => None,
-    }
-}
-
-fn run(words: &[ShellValue], is_conditional: bool, session: &mut Session) {
+/// Gives whether the command succeeds.
+fn run(words: &[ShellValue], runs: Truth, session: &mut Session) -> Truth {
+    let is_conditional = runs != Truth::Yes;
     let texts = Vec::from_iter(words.iter().map(|word| word.text.as_str()));
     let (assignments, is_exported) = match texts[..] {
-        [command @ ("." | "source" | "eval"), ..] => return session.skip_other_script(command),
-        ["set", "-a", ..] | ["set", "-o", "allexport", ..] => {
-            return session.skip_other_script("set -a");
+        ["true" | ":", ..] => return Truth::Yes,
+        ["false", ..] => return Truth::No,
+        ["!", _, ..] if texts[1] != "!" => return !run(&words[1..], runs, session),
+        ["test", ..] => return test(&words[1..], session),
+        ["[", .., "]"] | ["[[", .., "]]"] => return test(&words[1..words.len() - 1], session),
+        [command @ ("." | "source"), _, ..] => {
+            session.include(command, &words[1], runs, read);
+            return Truth::Unknown;
+        }
+        ["eval", ..] | ["set", "-a", ..] | ["set", "-o", "allexport", ..] => {
+            session.skip_other_script(if texts[0] == "set" { "set -a" } else { "eval" });
+            return Truth::Unknown;
         }
         ["unset", ..] => {
-            return texts[1..].iter().for_each(|name| session.unset(name, is_conditional));
+            texts[1..].iter().for_each(|name| session.unset(name, is_conditional));
+            return Truth::Yes;
         }
         ["export", ..] => (&words[1..], true),
         ["declare" | "typeset", "-x", ..] => (&words[2..], true),
         _ if words.iter().all(|word| as_assignment(word).is_some()) => (words, false),
-        _ => return,
+        _ => return Truth::Unknown,
     };
     for word in assignments {
         match as_assignment(word) {
@@ -73,6 +106,26 @@ fn run(words: &[ShellValue], is_conditional: bool, session: &mut Session) {
             None => session.skip_other_script("export"),
         }
     }
+    // An assignment ends as the command within it does.
+    if words.iter().any(|word| word.needs_shell) { Truth::Unknown } else { Truth::Yes }
+}
+
+/// The arguments of `test`, in the forms that activation scripts use.
+fn test(words: &[ShellValue], session: &Session) -> Truth {
+    if !words.iter().all(ShellValue::is_certain) {
+        return Truth::Unknown;
+    }
+    // Within `[[`, these may be patterns.
+    let is_plain = |text: &str| !text.contains(['*', '?', '[']);
+    match Vec::from_iter(words.iter().map(|word| word.text.as_str()))[..] {
+        [left, "=" | "==", right] if is_plain(right) => (left == right).into(),
+        [left, "!=", right] if is_plain(right) => (left != right).into(),
+        ["!", next, ..] if next != "!" => !test(&words[1..], session),
+        [text] | ["-n", text] => (!text.is_empty()).into(),
+        ["-z", text] => text.is_empty().into(),
+        ["-d" | "-e" | "-f" | "-r" | "-x", _] => session.exists(&words[1]),
+        _ => Truth::Unknown,
+    }
 }
 
 fn as_assignment(word: &ShellValue) -> Option<(&str, ShellValue)> {
@@ -81,144 +134,4 @@ fn as_assignment(word: &ShellValue) -> Option<(&str, ShellValue)> {
     let name = before.strip_suffix('+').unwrap_or(before);
     let needs_shell = word.needs_shell || name != before;
     is_name(name).then(|| (name, ShellValue { text: text.to_owned(), needs_shell, ..*word }))
-}
-
-struct ShellReader<'a> {
-    rest: &'a str,
-}
-
-impl<'a> ShellReader<'a> {
-    fn next(&mut self) -> Option<char> {
-        let character = self.rest.chars().next()?;
-        self.rest = &self.rest[character.len_utf8()..];
-        Some(character)
-    }
-
-    /// Takes all up to the next `end`, and that too.
-    fn until(&mut self, end: &str) -> &'a str {
-        let (taken, rest) = self.rest.split_once(end).unwrap_or((self.rest, ""));
-        self.rest = rest;
-        taken
-    }
-
-    /// Takes all up to the bracket that closes the one just read, and that too.
-    fn until_closed(&mut self, open: char, close: char) -> &'a str {
-        let mut depth = 1;
-        let end = self.rest.find(|c| {
-            depth += i32::from(c == open) - i32::from(c == close);
-            depth == 0
-        });
-        let (taken, rest) =
-            end.map_or((self.rest, ""), |end| (&self.rest[..end], &self.rest[end + 1..]));
-        self.rest = rest;
-        taken
-    }
-
-    /// The words of the next command, and the character that ends it.
-    fn command(&mut self, session: &Session) -> (Vec<ShellValue>, Option<char>) {
-        let (mut words, mut end_of_text) = (Vec::new(), None);
-        loop {
-            self.rest = self.rest.trim_start_matches([' ', '\t']);
-            if self.rest.starts_with('#') {
-                self.rest = &self.rest[self.rest.find('\n').unwrap_or(self.rest.len())..];
-            }
-            if let Some(rest) = self.rest.strip_prefix("\\\n") {
-                self.rest = rest;
-            } else if let Some(rest) =
-                self.rest.strip_prefix("<<").filter(|rest| !rest.starts_with('<'))
-            {
-                self.rest = rest.trim_start_matches(['-', ' ']);
-                end_of_text = Some(self.word(session, ends_word, 0).text);
-            } else if self.rest.is_empty() || self.rest.starts_with(ends_word) {
-                // A here-document is text, and not commands.
-                while end_of_text
-                    .as_ref()
-                    .is_some_and(|end| !self.rest.is_empty() && self.until("\n").trim() != end)
-                {
-                }
-                return (words, if end_of_text.is_some() { None } else { self.next() });
-            } else {
-                words.push(self.word(session, ends_word, 0));
-            }
-        }
-    }
-
-    fn word(&mut self, session: &Session, is_end: fn(char) -> bool, depth: usize) -> ShellValue {
-        let (mut word, mut is_quoted) = (ShellValue::default(), false);
-        while (is_quoted || !self.rest.starts_with(is_end))
-            && let Some(character) = self.next()
-        {
-            match character {
-                '"' => is_quoted = !is_quoted,
-                '\'' if !is_quoted => word.text += self.until("'"),
-                '\\' if is_quoted && !self.rest.starts_with(['$', '`', '"', '\\', '\n']) => {
-                    word.text.push('\\')
-                }
-                '\\' => word.text.extend(self.next().filter(|escaped| *escaped != '\n')),
-                '`' => {
-                    self.until("`");
-                    word.needs_shell = true;
-                }
-                '~' if !is_quoted && word.text.ends_with(['=', ':']) => word.needs_shell = true,
-                '$' if !is_quoted && self.rest.starts_with('\'') => word.needs_shell = true,
-                '$' => word.append(self.expansion(session, depth)),
-                plain => word.text.push(plain),
-            }
-        }
-        word
-    }
-
-    /// What follows a `$`.
-    fn expansion(&mut self, session: &Session, depth: usize) -> ShellValue {
-        let needs_shell = ShellValue { needs_shell: true, ..ShellValue::default() };
-        match self.rest.chars().next() {
-            Some('(') => {
-                self.next();
-                self.until_closed('(', ')');
-                needs_shell
-            }
-            Some('{') => {
-                self.next();
-                braced(self.until_closed('{', '}'), session, depth).unwrap_or(needs_shell)
-            }
-            Some('0'..='9' | '@' | '*' | '#' | '?' | '$' | '!' | '-') => {
-                self.next();
-                needs_shell
-            }
-            Some(first) if is_name_character(first) => {
-                let (name, rest) = split_name(self.rest);
-                self.rest = rest;
-                session.value_of(name)
-            }
-            _ => ShellValue { text: "$".to_owned(), ..ShellValue::default() },
-        }
-    }
-}
-
-/// What stands within `${` and `}`. `None` for a form that we do not follow.
-fn braced(within: &str, session: &Session, depth: usize) -> Option<ShellValue> {
-    let (name, modifier) = split_name(within);
-    let value = session.value_of(name);
-    if modifier.is_empty() || value.needs_shell {
-        return is_name(name).then_some(value);
-    }
-    let (operator, other) = modifier.trim_start_matches(':').split_at_checked(1)?;
-    match (operator, value.text.is_empty()) {
-        ("-", false) | ("+", true) => Some(value),
-        // What a single quote means here depends on the quotes around the braces.
-        ("-" | "+", _) if depth < DEEPEST_DEFAULT && !other.contains('\'') => {
-            let mut other = ShellReader { rest: other }.word(session, |_| false, depth + 1);
-            other.has_gap |= other.text.is_empty();
-            Some(other)
-        }
-        _ => None,
-    }
-}
-
-fn split_name(text: &str) -> (&str, &str) {
-    text.split_at(text.find(|c| !is_name_character(c)).unwrap_or(text.len()))
-}
-
-fn ends_word(character: char) -> bool {
-    " \t\n;&|()".contains(character)
 }

@@ -5,18 +5,19 @@
 //! task's process group, so that a script's `kill 0` reaches neither the launcher nor the client.
 //! The group gets no session of its own, in which Linux would ignore the task's low priority.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus};
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use boincpack_support::files::patiently;
 
 use super::processes::{adopt_orphans, descendants_cpu_time, reap, signal_descendants};
-use crate::sys::Exit;
+use crate::sys::{Exit, Streams};
 
 const KEEPER_FLAG: &str = "--boincpack-keep";
 
@@ -53,21 +54,22 @@ pub struct ProcessTree {
 }
 
 impl ProcessTree {
-    /// `task` has a cleared environment. Its output and errors both go to `output`.
-    pub fn spawn(task: Command, output: io::PipeWriter) -> io::Result<Self> {
+    /// `task` has a cleared environment.
+    pub fn spawn(task: Command, streams: Streams) -> io::Result<Self> {
         adopt_orphans();
         let cpu_time_before = descendants_cpu_time();
         let (socket, keepers_end) = UnixStream::pair()?;
         let keeper = Command::new("/proc/self/exe")
             .process_group(0)
             .arg(KEEPER_FLAG)
+            .arg(streams.input.unwrap_or("/dev/null".into()))
             .arg(task.get_program())
             .args(task.get_args())
             .env_clear()
             .envs(task.get_envs().filter_map(|(name, value)| Some((name, value?))))
             .stdin(OwnedFd::from(keepers_end))
-            .stdout(output.try_clone()?)
-            .stderr(output)
+            .stdout(streams.output)
+            .stderr(streams.errors)
             .spawn()
             .map_err(|error| match error.kind() {
                 io::ErrorKind::NotFound => io::Error::other(
@@ -127,17 +129,17 @@ fn end_descendants() {
 
 /// Becomes the keeper, and never returns, if that is what the arguments ask for.
 pub fn run_helper_if_asked(arguments: &[OsString]) {
-    if let [flag, program, arguments @ ..] = arguments
+    if let [flag, input, program, arguments @ ..] = arguments
         && flag == KEEPER_FLAG
     {
-        let outcome = keep(Command::new(program).args(arguments));
+        let outcome = keep(Command::new(program).args(arguments), input);
         std::process::exit(outcome.is_err().into());
     }
 }
 
-fn keep(task: &mut Command) -> io::Result<()> {
+fn keep(task: &mut Command, input: &OsStr) -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let report = match run_to_end(task) {
+    let report = match run_to_end(task, input) {
         Ok(raw_status) => KeeperReport {
             start_error: 0,
             raw_status,
@@ -153,10 +155,11 @@ fn keep(task: &mut Command) -> io::Result<()> {
 }
 
 /// Gives the task's raw exit status.
-fn run_to_end(task: &mut Command) -> io::Result<i32> {
+fn run_to_end(task: &mut Command, input: &OsStr) -> io::Result<i32> {
     adopt_orphans();
     outlive_signals();
-    let task = patiently(|| task.stdin(Stdio::null()).spawn())?.id() as i32;
+    task.stdin(File::open(input)?);
+    let task = patiently(|| task.spawn())?.id() as i32;
     TASK.store(task, Ordering::Relaxed);
     std::thread::Builder::new().spawn(|| {
         let _ = io::stdin().read_to_end(&mut Vec::new());

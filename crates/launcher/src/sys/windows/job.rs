@@ -1,6 +1,7 @@
 //! Running a task in a job object, which Windows empties when our handle to it closes.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io;
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
@@ -23,7 +24,7 @@ use windows_sys::Win32::System::Threading::{
 };
 
 use super::{checked, ticks};
-use crate::sys::Exit;
+use crate::sys::{Exit, Streams};
 
 const TICKS_PER_SECOND: f64 = 1e7;
 const MOST_POLLS_FOR_STRAGGLERS: u32 = 300;
@@ -74,8 +75,8 @@ pub struct ProcessTree {
 }
 
 impl ProcessTree {
-    /// `task` has a cleared environment. Its output and errors both go to `output`.
-    pub fn spawn(mut task: Command, output: io::PipeWriter) -> io::Result<Self> {
+    /// `task` has a cleared environment.
+    pub fn spawn(mut task: Command, streams: Streams) -> io::Result<Self> {
         // SAFETY: both pointers may be null.
         let job = owned(unsafe { CreateJobObjectW(null(), null()) })?;
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
@@ -89,9 +90,9 @@ impl ProcessTree {
         // It starts suspended, so that it has no child before it is in the job. With a console
         // of its own, its Ctrl-C events reach no process outside the task.
         task.creation_flags(CREATE_SUSPENDED | CREATE_NO_WINDOW)
-            .stdin(Stdio::null())
-            .stdout(output.try_clone()?)
-            .stderr(output);
+            .stdin(streams.input.map(File::open).transpose()?.map_or(Stdio::null(), Stdio::from))
+            .stdout(streams.output)
+            .stderr(streams.errors);
         let mut task = patiently(|| task.spawn())?;
         // SAFETY: both handles are open.
         let assigned =

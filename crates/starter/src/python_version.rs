@@ -1,0 +1,65 @@
+//! Choosing the recipe's Python, where no source lists it as a conda package.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use pep508_rs::pep440_rs::{Version, VersionSpecifiers};
+
+/// Minor versions, the most wanted first. The very newest still lacks some wheels.
+const CHOICES: [u64; 8] = [13, 12, 14, 11, 10, 9, 8, 15];
+/// The last that the packages for CUDA 10.2 and 11.3 were built for.
+const LAST_FOR_OLD_CUDA: u64 = 10;
+
+#[derive(Default)]
+pub struct PythonChoice {
+    /// The version that a project names outright.
+    pub stated: Option<String>,
+    /// The versions that it allows.
+    pub allowed: Vec<VersionSpecifiers>,
+    /// For each locked package with compiled wheels, the minor versions that they are for.
+    compiled_for: BTreeMap<String, BTreeSet<u64>>,
+}
+
+impl PythonChoice {
+    pub fn note_wheel(&mut self, package: &str, address: &str) {
+        let abi = address.rsplit('-').nth(1).and_then(|abi| abi.strip_prefix("cp3"));
+        if let Some(minor) = abi.and_then(|minor| minor.trim_end_matches('m').parse().ok()) {
+            self.compiled_for.entry(package.to_owned()).or_default().insert(minor);
+        }
+    }
+
+    /// A version such as `3.13`.
+    pub fn choose(&self, is_for_old_cuda: bool) -> String {
+        let merit = |minor: &u64| {
+            // conda takes the latest patch release.
+            let allows = |range: &VersionSpecifiers| {
+                [0, 99].iter().any(|patch| range.contains(&Version::new([3, *minor, *patch])))
+            };
+            let with_wheels =
+                self.compiled_for.values().filter(|minors| minors.contains(minor)).count();
+            Reverse((
+                self.allowed.iter().all(allows),
+                with_wheels,
+                !is_for_old_cuda || *minor <= LAST_FOR_OLD_CUDA,
+            ))
+        };
+        let best = CHOICES.into_iter().min_by_key(merit).unwrap_or(CHOICES[0]);
+        self.stated.clone().unwrap_or(format!("3.{best}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_choice_keeps_to_what_a_project_allows_and_has_locked_wheels_for() {
+        let mut choice = PythonChoice::default();
+        assert_eq!([choice.choose(false), choice.choose(true)], ["3.13", "3.10"]);
+        choice.allowed.push(">=3.9,<3.13".parse().unwrap());
+        assert_eq!(choice.choose(false), "3.12");
+        choice.note_wheel("a", "a-1-cp311-cp311-win_amd64.whl");
+        choice.note_wheel("b", "b-1-cp39-abi3-win_amd64.whl");
+        assert_eq!(choice.choose(false), "3.11");
+    }
+}

@@ -1,0 +1,93 @@
+//! A YAML file's values as they are written, each with its line.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use yaml_rust2::parser::{Event, Parser};
+
+use crate::draft::SourceLine;
+
+const DEEPEST: usize = 16;
+/// Aliases of aliases could otherwise fill memory.
+const MOST_EVENTS: usize = 100_000;
+
+/// A value as it is written, so that 3.10 stays 3.10, with the keys that lead to it.
+pub struct YamlValue {
+    pub keys: Vec<String>,
+    pub text: String,
+    pub line: usize,
+    /// That of the last key.
+    pub key_line: usize,
+}
+
+enum Level {
+    List,
+    /// With the key whose value comes next, and its line.
+    Map(Option<(String, usize)>),
+}
+
+/// Each event with its line, and with every alias written out.
+fn events(path: &Path, text: &str) -> Result<Vec<(Event, usize)>> {
+    let (mut parser, mut events) = (Parser::new_from_str(text), Vec::new());
+    // Where each anchor's events lie, and the anchors and starts of the lists and maps that are open.
+    let (mut anchored, mut open) = (HashMap::new(), Vec::new());
+    loop {
+        let (event, marker) = parser.next_token().map_err(|error| {
+            let place = SourceLine(path, error.marker().line());
+            anyhow!("{place}: this is not YAML ({}); check its indenting and quotes", error.info())
+        })?;
+        let (place, start) = (SourceLine(path, marker.line()), events.len());
+        ensure!(
+            open.len() <= DEEPEST && start <= MOST_EVENTS,
+            "{place}: this is nested more than {DEEPEST} deep, or too long; check that it is the right file"
+        );
+        match event {
+            Event::StreamEnd => return Ok(events),
+            Event::Alias(anchor) => {
+                let range = anchored.get(&anchor).cloned();
+                events.extend_from_within(range.with_context(|| {
+                    format!("{place}: this alias is within its own anchor; write the value out")
+                })?);
+                continue;
+            }
+            Event::Scalar(_, _, anchor, _) => drop(anchored.insert(anchor, start..start + 1)),
+            Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
+                open.push((anchor, start))
+            }
+            Event::SequenceEnd | Event::MappingEnd => {
+                anchored.extend(open.pop().map(|(anchor, first)| (anchor, first..start + 1)))
+            }
+            _ => {}
+        }
+        events.push((event, place.1));
+    }
+}
+
+pub fn values(path: &Path, text: &str) -> Result<Vec<YamlValue>> {
+    let (mut levels, mut values) = (Vec::new(), Vec::new());
+    for (event, line) in events(path, text)? {
+        match (event, levels.last_mut()) {
+            (Event::SequenceStart(..), _) => levels.push(Level::List),
+            (Event::MappingStart(..), _) => levels.push(Level::Map(None)),
+            (Event::Scalar(text, ..), Some(Level::Map(key @ None))) => *key = Some((text, line)),
+            (event @ (Event::Scalar(..) | Event::SequenceEnd | Event::MappingEnd), _) => {
+                if let Event::Scalar(text, ..) = event {
+                    let keys = levels.iter().filter_map(|level| {
+                        if let Level::Map(key) = level { key.clone() } else { None }
+                    });
+                    let (keys, lines): (Vec<_>, Vec<_>) = keys.unzip();
+                    let key_line = lines.last().copied().unwrap_or(line);
+                    values.push(YamlValue { keys, text, line, key_line });
+                } else {
+                    levels.pop();
+                }
+                if let Some(Level::Map(key)) = levels.last_mut() {
+                    *key = None;
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(values)
+}

@@ -1,0 +1,2 @@
+@echo off
+waterbox config.json --into results

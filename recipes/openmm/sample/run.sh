@@ -1,0 +1,3 @@
+#!/bin/bash
+set -eu
+waterbox config.json --into results
