@@ -189,8 +189,8 @@ fn openmm_returns_its_frames_under_the_real_client_and_under_wine() {
 }
 
 #[test]
-#[ignore = "it downloads 1 GB; run ci/full-size"]
-fn science_apps_ship_from_one_line_and_the_edit_that_lock_prints() {
+#[ignore = "it downloads 3 GB; run ci/full-size"]
+fn science_apps_ship_from_one_line_and_the_edits_that_are_printed() {
     for (requirement, module) in
         [("atom-openmm", "atom_openmm"), ("gpu4pyscf-cuda12x", "geometric")]
     {
@@ -201,9 +201,31 @@ fn science_apps_ship_from_one_line_and_the_edit_that_lock_prints() {
         let line =
             refusal.lines().map(str::trim).find(|line| line.starts_with("build = ")).unwrap();
         sandbox.edit("app/recipe.toml", "[env]\n", &format!("[env]\n{line}\n"));
+        follow_the_errors(&sandbox);
         sandbox.ok("release app --quick");
         assert!(sandbox.manifest("dist").checked && sandbox.manifest("dist").waivers.0.is_empty());
         let python = ["shell", "dist", "--", "python", "-c", &format!("import {module}")];
         crate::support::output_of(sandbox.command(crate::support::BOINCPACK).args(python));
     }
+}
+
+/// Makes the first edit that each error of `check` offers.
+fn follow_the_errors(sandbox: &Sandbox) {
+    let report = sandbox.run("check app").1;
+    let mut recipe: toml::Table = sandbox.read("app/recipe.toml").parse().unwrap();
+    for (error, fix) in
+        report.lines().zip(report.lines().skip(1)).filter(|(line, _)| line.contains("error ["))
+    {
+        let value = toml::Value::from(fix.split('"').nth(1).expect(error));
+        if fix.contains("\" to [env] pypi") {
+            recipe["env"]["pypi"].as_array_mut().unwrap().push(value);
+        } else {
+            assert_has(fix, &["min_compute_capability = "]);
+            recipe["resources"]
+                .as_table_mut()
+                .unwrap()
+                .insert("min_compute_capability".to_owned(), value);
+        }
+    }
+    sandbox.write("app/recipe.toml", recipe.to_string());
 }

@@ -26,8 +26,12 @@ fn a_pyproject_keeps_its_sources_and_its_index_for_one_package() {
 requires-python = ">=3.10,<3.12"
 dependencies = ["torch>=2.7", "My_Lib[x]>=1 ; os_name == 'posix'", "tools"]
 
+[tool.uv]
+extra-index-url = ["https://wheels.example/lab"]
+override-dependencies = ["idna==2.0"]
+
 [tool.uv.sources]
-torch = [{ index = "own", marker = "sys_platform != 'darwin'" }]
+torch = [{ index = "own", marker = "sys_platform != 'darwin'" }, { git = "https://code.example/t", extra = "new" }]
 my-lib = { git = "https://code.example/lib", tag = "v1", subdirectory = "py" }
 tools = { path = "../tools", editable = true }
 
@@ -40,6 +44,8 @@ explicit = true
         channels = ["conda-forge"]
         conda = ["python=3.11"]
         pypi = ["torch>=2.7", "My_Lib[x] @ git+https://code.example/lib@v1#subdirectory=py ; (os_name == 'posix')", "../tools"]
+        overrides = ["idna==2.0"]
+        indexes = ["https://wheels.example/lab"]
         find_links = ["https://wheels.example/cu130/torch/"]
     };
     assert_gives("other.toml", text, &["linux-cuda13", "windows-cuda13"], env);
@@ -84,7 +90,7 @@ marker = "'test' in extras"
 fn a_pixi_manifest_gives_its_default_environment() {
     let text = r#"
 [workspace]
-channels = ["conda-forge", { channel = "lab", priority = -1 }]
+channels = [{ channel = "lab", priority = -1 }, "conda-forge"]
 platforms = ["linux-64", "osx-arm64"]
 
 [system-requirements]
@@ -101,6 +107,7 @@ own = { path = ".", editable = true }
 
 [target.linux-64.dependencies]
 nccl = "*"
+six = "<2"
 
 [target.osx-arm64.dependencies]
 mlx = "*"
@@ -120,10 +127,10 @@ DATA = "$CONDA_PREFIX/share"
 "#;
     let env = toml::toml! {
         channels = ["conda-forge", "lab"]
-        conda = ["a >=1.2 *mkl*", "python 3.12.*", "six", "c ==1"]
+        conda = ["a >=1.2 *mkl*", "python 3.12.*", "c ==1"]
         pypi = ["b[x]<3", "."]
         variables = { DATA = "$ENV/share" }
-        when = { linux = { conda = ["nccl"] } }
+        when = { linux = { conda = ["nccl", "six <2"] }, windows = { conda = ["six"] } }
     };
     assert_gives("old.toml", text, &["linux-cuda12"], env);
 }
@@ -224,6 +231,35 @@ fn a_project_of_the_real_uv_ships_its_locked_versions_and_itself() {
     let shipped = shipped_versions(&sandbox);
     assert_has(&shipped, &["idna 3.6,", "cowsay 5.0,", "own 0.1.0,", "python 3.12."]);
     assert!(!shipped.contains("iniconfig"));
+}
+
+#[test]
+fn a_flat_project_still_builds_beside_what_init_adds_and_keeps_its_tag_and_its_ignored_files_out() {
+    let sandbox = Sandbox::new();
+    let project = "[project]\nname = 'own'\ndynamic = ['version']\n[tool.setuptools_scm]\n\
+                   [build-system]\nrequires = ['setuptools', 'setuptools-scm']\nbuild-backend = 'setuptools.build_meta'\n";
+    sandbox.write("app/pyproject.toml", project);
+    sandbox.write("app/own/__init__.py", format!("# {:?}", sandbox.root));
+    sandbox.write("app/scripts/lib/pyproject.toml", "[project]\nname = 'other'\nversion = '1'\n[build-system]\nrequires = ['hatchling']\nbuild-backend = 'hatchling.build'\n");
+    sandbox.ok("init app --platform linux-cpu");
+    sandbox.write("app/scripts/lib/other/__init__.py", "");
+    sandbox.write("app/scripts/lib/other/local.env", "private");
+    sandbox.edit("app/.gitignore", "/dist/", "*.env\n/dist/");
+    sandbox.edit("app/recipe.toml", "[\".\"]", "[\".\", \"./scripts/lib\"]\nbytecode = false");
+    sandbox.write("app/recipe.lock", "format = 1\n");
+    for line in [
+        "init",
+        "add .",
+        "-c user.name=Test -c user.email=test@example.org commit -m first",
+        "tag v3.0",
+    ] {
+        output_of(sandbox.command("git").args(["-C", "app"]).args(line.split(' ')));
+    }
+    sandbox.ok("release app --quick --no-checks");
+    assert_has(&sandbox.read("app/recipe.lock"), &["own-3.0-py3-none-any.whl"]);
+    sandbox.ok(&format!("unpack {} --to e", sandbox.cell("dist", 0)));
+    let other = sandbox.path("e/lib/python3.13/site-packages/other");
+    assert!(other.join("__init__.py").exists() && !other.join("local.env").exists());
 }
 
 #[test]

@@ -184,6 +184,8 @@ fn a_url_is_locked_by_its_hash_and_a_mirror_serves_it() {
         assert_eq!(sandbox.json("lock r")["changed"], false);
         forget_wheel(&sandbox);
         assert_eq!(shipped(&sandbox, "e"), text);
+        sandbox.edit("r/recipe.toml", file, &format!("{file}?tag=2"));
+        sandbox.fails("release r --locked", &["is stale"]);
     }
 }
 

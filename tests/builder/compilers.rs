@@ -59,3 +59,28 @@ fn a_conda_python_looks_like_one_and_has_its_headers_for_triton() {
     assert_has(&sandbox.read("e/include/python3.9/Python.h"), &["Py_PYTHON_H"]);
     assert!(!sandbox.path("e/include/zlib.h").exists());
 }
+
+#[test]
+fn the_toolkits_wheels_can_be_found_by_plain_names_if_the_recipe_asks_for_them() {
+    let sandbox = Sandbox::new();
+    let env = "conda = ['python=3.9']\nbytecode = false\npypi = ['CUDA_Toolkit==0.1']\nindexes = ['cuda_toolkit']";
+    sandbox.recipe(
+        r#"["linux-cpu"]"#,
+        &format!("{env}\n{}", crate::support::LITTLE_OF_PYTHON),
+        "python",
+    );
+    let files = [("nvidia/cublas/lib/libcublas.so.12", "library")];
+    crate::support::channel::publish_wheel(
+        &sandbox.path("r"),
+        "cuda_toolkit",
+        "0.1",
+        "py3-none-any",
+        "",
+        &files,
+    );
+    super::release_and_unpack(&sandbox, "e");
+    assert_eq!(
+        ["so", "so.12"].map(|end| sandbox.read(&format!("e/lib/libcublas.{end}"))),
+        ["library"; 2]
+    );
+}

@@ -50,11 +50,14 @@ fn a_package_for_another_python_names_that_python() {
 }
 
 #[test]
-fn constraints_and_prereleases_bear_on_the_choice() {
+fn constraints_overrides_and_prereleases_bear_on_the_choice() {
     let wheels = ["1", "2", "3rc1"].map(|version| ("own", version, "py3-none-any", ""));
-    for (keys, expected) in
-        [("", "2"), ("constraints = ['own<2', 'absent<1']", "1"), ("prereleases = true", "3rc1")]
-    {
+    for (keys, expected) in [
+        ("", "2"),
+        ("constraints = ['own<2', 'absent<1']", "1"),
+        ("prereleases = true", "3rc1"),
+        ("overrides = ['own==1']", "1"),
+    ] {
         let sandbox = with_wheels("python=3.9", &format!("pypi = ['own']\n{keys}"), &wheels);
         assert_eq!(
             sandbox.json("lock r")["platforms"]["linux-cuda113"]["pypi"][0]["version"],

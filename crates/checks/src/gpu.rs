@@ -40,18 +40,41 @@ pub(crate) fn check(
 
 fn unserved_cards(subject: &Subject, library: &GpuLibrary, needs: &GpuNeeds) -> Option<Finding> {
     let cards = library.coverage(needs).cards.into_iter();
-    let unserved = cards.filter(|(_, support)| *support == CardSupport::None);
-    let unserved = Vec::from_iter(unserved.map(|(card, _)| card));
+    let (unserved, served): (Vec<_>, Vec<_>) =
+        cards.partition(|(_, support)| *support == CardSupport::None);
+    let [unserved, served] =
+        [unserved, served].map(|cards| Vec::from_iter(cards.into_iter().map(|(card, _)| card)));
     (!unserved.is_empty()).then(|| {
         let admits_older_drivers = subject.recipe.resources.older_drivers;
-        let mut fix = "use another build, or set min_compute_capability or max_compute_capability under [resources]".to_owned();
+        let mut fix =
+            format!("use another build, or set {} under [resources]", bounds(&served, &unserved));
         if admits_older_drivers {
             fix += ". If it has PTX or zstd for that card, drop older_drivers there";
         }
-        let cause = format!("it holds nothing that runs on compute capability {}", listed(&unserved));
-        let is_sure = admits_older_drivers || unserved.iter().any(|card| library.surely_lacks(needs, *card));
+        let cause =
+            format!("it holds nothing that runs on compute capability {}", listed(&unserved));
+        let is_sure =
+            admits_older_drivers || unserved.iter().any(|card| library.surely_lacks(needs, *card));
         FindingKind::GpuCode.error(&library.path, cause, fix).fatal_if(library.is_main && is_sure)
     })
+}
+
+/// The keys that keep the `unserved` cards out, with their values if bounds can do that. Both lists are in order.
+fn bounds(served: &[ComputeCapability], unserved: &[ComputeCapability]) -> String {
+    match served.first().zip(served.last()) {
+        Some((oldest, newest)) if !unserved.iter().any(|card| oldest < card && card < newest) => {
+            let least = unserved
+                .iter()
+                .any(|card| card < oldest)
+                .then(|| format!("min_compute_capability = \"{oldest}\""));
+            let most = unserved
+                .iter()
+                .any(|card| card > newest)
+                .then(|| format!("max_compute_capability = \"{newest}\""));
+            Vec::from_iter(least.into_iter().chain(most)).join(" and ")
+        }
+        _ => "min_compute_capability or max_compute_capability".to_owned(),
+    }
 }
 
 pub(crate) fn listed(cards: &[ComputeCapability]) -> String {

@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use boincpack_analysis::{Analysis, GlibcNeed, MissingLibrary, Subject, is_python_module};
 use boincpack_binaries::stack::ExecutableStack;
 use boincpack_boinc::server::PlanClass;
+use boincpack_recipe::literal_pattern;
 use boincpack_target::Os;
-use boincpack_tree::HostFile;
+use boincpack_tree::{HostFile, Root, Source};
 
-use crate::{Finding, FindingKind};
+use crate::{Finding, FindingKind, nvidia_packages};
 
 pub fn missing_libraries(subject: &Subject, analysis: &Analysis) -> Vec<Finding> {
     let (os, loaded) = (subject.platform.os, &analysis.loaded);
@@ -28,9 +29,17 @@ pub fn missing_libraries(subject: &Subject, analysis: &Analysis) -> Vec<Finding>
     // A package may load a library by its path first, and the loader then knows it by name.
     let is_preloaded = |missing: &MissingLibrary| {
         let owner = subject.host.open(&missing.start).map(|module| module.owner);
-        is_python_module(&missing.start, os)
-            && copies_elsewhere(missing)
-                .any(|copy| Some(copy.owner) == owner || loaded.reached.contains(copy.path))
+        // From version 14 on, CuPy has NVIDIA's `cuda-pathfinder` find them in any wheel.
+        let searches_wheels = owner.is_some_and(|owner| {
+            let major = owner.version.split('.').next().and_then(|major| major.parse().ok());
+            owner.name.starts_with("cupy") && major >= Some(14)
+        });
+        let is_found = |copy: &HostFile| {
+            Some(copy.owner) == owner
+                || loaded.reached.contains(copy.path)
+                || searches_wheels && copy.owner.source == Source::Pypi
+        };
+        is_python_module(&missing.start, os) && copies_elsewhere(missing).any(is_found)
     };
     let describe = |missing: &MissingLibrary| {
         let fix = match copies_elsewhere(missing).next() {
@@ -39,14 +48,28 @@ pub fn missing_libraries(subject: &Subject, analysis: &Analysis) -> Vec<Finding>
                 copy.path.folder(),
                 if os == Os::Linux { "LD_LIBRARY_PATH" } else { "PATH" }
             ),
-            None => "add the package that has it, keep it from an exclusion, or exclude this \
-                     file if the app never loads it"
-                .to_owned(),
+            None => way_to_supply(subject, missing),
         };
         let cause = format!("it needs {}, which a host's loader will not find", missing.library);
         FindingKind::MissingLibrary.error(&missing.needed_by, cause, fix)
     };
     loaded.missing.iter().filter(|missing| !is_preloaded(missing)).map(describe).collect()
+}
+
+fn way_to_supply(subject: &Subject, missing: &MissingLibrary) -> String {
+    let user = subject.host.open(&missing.needed_by).zip(subject.platform.cuda());
+    let known = user.and_then(|(file, cuda)| {
+        nvidia_packages::edit_that_adds(&missing.library, file.owner, cuda.0)
+    });
+    let supply =
+        known.unwrap_or("add the package that has it, or keep it from an exclusion".to_owned());
+    match missing.start.root {
+        Root::Env => {
+            let pattern = literal_pattern(&missing.start.inside);
+            format!("{supply}; or, if the app never loads it, add {pattern:?} to [env] exclude")
+        }
+        _ => supply,
+    }
 }
 
 /// Reports a need for a newer glibc that the class does not state, as one that Windows shares cannot.

@@ -17,7 +17,7 @@ use crate::folder::{self, LinkHandling};
 use crate::merge::Merger;
 use crate::package::Package;
 use crate::sources::{Base, Sources};
-use crate::{Python, commands, pip_settings, run_time_compilers, tools, wheel};
+use crate::{Python, commands, pip_settings, run_time_compilers, toolkit_links, tools, wheel};
 
 /// One platform's files, and what was learnt in putting them together.
 pub struct Environment {
@@ -72,8 +72,11 @@ pub fn assemble(
     merger.exclusions.needed_by_compilers =
         run_time_compilers::needed_files(&packages, &merger.exclusions, platform.os)?;
     let mut tree = merger.merge(packages)?;
-    if python.is_some() {
+    if let Some(python) = &python {
         run_time_compilers::mark_as_conda(&mut tree)?;
+        if platform.os == Os::Linux && toolkit_links::are_wanted(&sources.env) {
+            toolkit_links::add(&mut tree, python)?;
+        }
     }
     let mut excluded = merger.exclusions.tally;
     let mut app = app_tree(builder, recipe, platform.os, &mut excluded)?;

@@ -23,6 +23,7 @@ mod resolve;
 mod run_time_compilers;
 mod solving;
 mod sources;
+mod toolkit_links;
 pub mod tools;
 mod wheel;
 

@@ -33,6 +33,7 @@ pub fn inputs(sources: &Sources) -> Digest {
     let later_keys = (
         BTreeSet::from_iter(&env.build),
         BTreeSet::from_iter(&env.constraints),
+        BTreeSet::from_iter(&env.overrides),
         labels(&env.find_links),
         env.prereleases.unwrap_or(false),
     );

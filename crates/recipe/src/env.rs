@@ -26,6 +26,8 @@ pub struct Env {
     pub build: Vec<PackageName>,
     /// Limits on the versions of Python packages, which ask for none of them.
     pub constraints: Vec<Requirement>,
+    /// Requirements that take the place of every other on the same Python package.
+    pub overrides: Vec<Requirement>,
     /// Whether a Python package's pre-release counts as any other.
     pub prereleases: Option<bool>,
     /// Wheel indexes or folders, searched before the default index.
@@ -65,6 +67,7 @@ impl Env {
             env.pypi.extend(more.pypi);
             env.build.extend(more.build);
             env.constraints.extend(more.constraints);
+            env.overrides.extend(more.overrides);
             env.prereleases = more.prereleases.or(env.prereleases);
             env.find_links.extend(more.find_links);
             env.indexes.extend(more.indexes);
@@ -80,8 +83,8 @@ impl Env {
             env.channels.push(DEFAULT_CHANNEL.to_owned());
         }
         ensure!(
-            env.constraints.iter().all(|limit| limit.as_direct().is_none()),
-            "[env] constraints holds a path or URL; list that under `pypi`"
+            env.constraints.iter().chain(&env.overrides).all(|limit| limit.as_direct().is_none()),
+            "[env] constraints or overrides holds a path or URL; list that under `pypi`"
         );
         ensure!(
             env.from.is_none() || env.conda.is_empty(),

@@ -81,7 +81,7 @@ pub fn add_all(place: SourceLine, system: Os, packages: Vec<LockedConda>, draft:
         let is_named = counts.len() > 1 && !channel.contains("://");
         let spec = if is_named { format!("{channel}::{spec}") } else { spec.clone() };
         draft.packages_for(Some(system)).conda.push(spec);
-        if ["cuda-version", "cudatoolkit"].contains(&name.as_str()) {
+        if ["cuda-version", "cudatoolkit", "pytorch-cuda", "cuda-cudart"].contains(&name.as_str()) {
             draft.call_for(place, version);
         }
     }

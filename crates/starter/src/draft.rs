@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use boincpack_recipe::Variable;
-use boincpack_support::text::without_credentials;
 use boincpack_target::Os;
 
 use crate::python_version::PythonChoice;
@@ -20,6 +19,7 @@ pub struct Draft {
     /// By the system that they are for, or by `None` for both.
     pub packages: BTreeMap<Option<Os>, Packages>,
     pub constraints: Vec<String>,
+    pub overrides: Vec<String>,
     pub takes_prereleases: bool,
     pub indexes: Vec<String>,
     pub find_links: Vec<String>,
@@ -120,9 +120,7 @@ impl Draft {
 
     /// An address for the recipe, unless it holds a secret.
     pub fn address(&mut self, place: SourceLine, text: &str) -> Option<String> {
-        // Over SSH, a user's name is no secret.
-        let public = text.replace("ssh://git@", "ssh://");
-        let is_secret = without_credentials(&public) != public && !text.contains("${");
+        let is_secret = holds_secret(text);
         if is_secret {
             self.refuse(place, "this address holds credentials, and recipes are committed; write ${NAME} in their place");
         }
@@ -150,5 +148,53 @@ impl Draft {
             path if path.starts_with("..") || Path::new(path).is_absolute() => path.to_owned(),
             path => format!("./{path}"),
         })
+    }
+}
+
+/// Whether a URL spells out a password or token, where it might name a variable.
+fn holds_secret(text: &str) -> bool {
+    let Some((scheme, rest)) = text.split_once("://") else {
+        return false;
+    };
+    let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let user =
+        path.split('/').next().and_then(|server| server.rsplit_once('@')).map(|(user, _)| user);
+    // Over SSH a name alone is no secret, and elsewhere it may be a token.
+    let password = user.and_then(|user| {
+        user.split_once(':')
+            .map(|(_, password)| password)
+            .or((!scheme.ends_with("ssh")).then_some(user))
+    });
+    let token = path.split('/').skip_while(|part| *part != "t").nth(1);
+    let is_for_access = |pair: &&str| {
+        let key = pair.split('=').next().unwrap_or_default().to_lowercase();
+        ["token", "key", "sig", "auth", "pass", "secret"].iter().any(|word| key.contains(word))
+    };
+    password
+        .into_iter()
+        .chain(token)
+        .chain(query.split('&').filter(is_for_access))
+        .any(|part| !part.contains("${"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_is_spelt_out_is_a_secret() {
+        let secret = [
+            "https://a:b@x.example/c@${REV}",
+            "https://token@x.example",
+            "https://x.example/t/a/b",
+            "https://x.example/a?private_token=b",
+        ];
+        let open = [
+            "https://a:${B}@x.example",
+            "git+ssh://alice@x.example/a",
+            "https://x.example/a.zip?sha=v1",
+            "https://x.example/t/${A}/b",
+        ];
+        assert_eq!((secret.map(holds_secret), open.map(holds_secret)), ([true; 4], [false; 4]));
     }
 }

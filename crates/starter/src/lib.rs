@@ -7,6 +7,7 @@ mod conda_locks;
 mod draft;
 mod old_job;
 mod pixi;
+mod pixi_lock;
 mod pyproject;
 mod python_locks;
 mod python_version;
@@ -97,11 +98,13 @@ pub fn init(request: &InitRequest, known: &Platforms, reporter: &dyn Reporter) -
         draft.notes.push("GitHub reads workflows only at a repository's root; move ours there, and name this folder in it".to_owned());
     }
 
-    // setuptools would take a folder named `app` for a part of the project's own package.
-    let scripts = if draft.ships_own_folder() { "scripts" } else { "app" };
-    let sample_script = format!("{scripts}/main.py");
+    // setuptools would take a folder named `app` or `sample` for a part of the project's own package.
+    let folders @ [scripts, samples] =
+        if draft.ships_own_folder() { ["scripts", "scripts/sample"] } else { ["app", "sample"] };
+    let (sample_script, sample_input) =
+        (format!("{scripts}/main.py"), format!("{samples}/config.json"));
     let mut files = vec![
-        (RECIPE_FILE, recipe_text::of(&draft, &name, &platforms, scripts)),
+        (RECIPE_FILE, recipe_text::of(&draft, &name, &platforms, folders)),
         (".gitignore", "/dist/\n/next/\n/stable/\n/keys/\n/.boincpack/\n__pycache__/\n".to_owned()),
         (
             ".github/workflows/boincpack.yml",
@@ -110,7 +113,7 @@ pub fn init(request: &InitRequest, known: &Platforms, reporter: &dyn Reporter) -
     ];
     if draft.jobs.is_empty() {
         files.push((&sample_script, include_str!("../templates/main.py").to_owned()));
-        files.push(("sample/config.json", "{ \"steps\": 20, \"points\": 100000 }\n".to_owned()));
+        files.push((&sample_input, "{ \"steps\": 20, \"points\": 100000 }\n".to_owned()));
     }
     // The recipe comes last, so that an init which was cut short can be run again.
     files.rotate_left(1);
@@ -144,7 +147,7 @@ fn add_interpreters(draft: &mut Draft, platforms: &[&Platform]) {
     if let Some(system) = lacking.first() {
         let is_for_old_cuda =
             platforms.iter().filter_map(|platform| platform.cuda()).any(|cuda| cuda.0 < 12);
-        let spec = format!("python={}", draft.python.choose(is_for_old_cuda));
+        let spec = draft.python.choose(is_for_old_cuda);
         draft
             .notes
             .push(format!("the recipe has {spec}; change that if your packages need another"));

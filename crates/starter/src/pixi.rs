@@ -1,19 +1,17 @@
-//! pixi's manifest and lock, of which we take the default environment.
+//! pixi's manifest, of which we take the default environment.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 use boincpack_recipe::toml_file;
-use boincpack_support::decoding::{before_hash_signs, read_commented_text};
 use boincpack_target::Os;
-use rattler_lock::{LockFile, LockedPackage, PypiPackageData};
 use serde::Deserialize;
-use url::Url;
 
-use crate::conda_locks::{self, LockedConda, system_of};
+use crate::conda_locks::{self, system_of};
 use crate::draft::{Draft, SourceLine, add_once};
-use crate::pyproject::{PackageSource, PyProject, add_package_page};
+use crate::pyproject::{PackageSource, add_package_page};
 use crate::{conda_file, requirements};
 
 #[derive(Default, Deserialize)]
@@ -35,6 +33,7 @@ struct Feature {
     platforms: Vec<TextOr<PlatformTable>>,
     dependencies: BTreeMap<String, TextOr<CondaTable>>,
     pypi_dependencies: BTreeMap<String, TextOr<PypiTable>>,
+    constraints: toml::Table,
     pypi_options: PypiOptions,
     system_requirements: BTreeMap<String, toml::Value>,
     activation: Activation,
@@ -51,6 +50,8 @@ enum TextOr<Table> {
 #[derive(Deserialize)]
 struct ChannelTable {
     channel: String,
+    #[serde(default)]
+    priority: i32,
 }
 
 #[derive(Deserialize)]
@@ -84,6 +85,7 @@ struct PypiOptions {
     index_url: Option<String>,
     extra_index_urls: Vec<String>,
     find_links: Vec<BTreeMap<String, String>>,
+    dependency_overrides: BTreeMap<String, TextOr<PypiTable>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -100,38 +102,76 @@ enum EnvironmentEntry {
     Table {
         #[serde(default)]
         features: Vec<String>,
+        #[serde(default, rename = "no-default-feature")]
+        no_default_feature: bool,
     },
 }
 
+impl Feature {
+    /// The most general first, as `linux` sorts before `linux-64`.
+    fn targets(&self) -> impl Iterator<Item = (Os, &Self)> {
+        let unix = self.target.get("unix").map(|table| (Os::Linux, table));
+        unix.into_iter().chain(self.target.iter().filter_map(
+            |(target, table)| match target.as_str() {
+                "linux" => Some((Os::Linux, table)),
+                "win" => Some((Os::Windows, table)),
+                subdir => Some((system_of(subdir)?, table)),
+            },
+        ))
+    }
+
+    /// Each package of one kind with the system that it is for. A target's line replaces the general one.
+    fn by_system<'a, T>(
+        &'a self,
+        listed: fn(&'a Self) -> &'a BTreeMap<String, T>,
+    ) -> Vec<(Option<Os>, &'a String, &'a T)> {
+        let [linux, windows] = [Os::Linux, Os::Windows].map(|system| {
+            let own =
+                self.targets().filter(|(of, _)| *of == system).flat_map(|(_, table)| listed(table));
+            (system, BTreeMap::from_iter(own))
+        });
+        let mut packages = Vec::new();
+        for (name, wanted) in listed(self) {
+            match (linux.1.contains_key(name), windows.1.contains_key(name)) {
+                (false, false) => packages.push((None, name, wanted)),
+                (true, false) => packages.push((Some(Os::Windows), name, wanted)),
+                (false, true) => packages.push((Some(Os::Linux), name, wanted)),
+                (true, true) => {}
+            }
+        }
+        for (system, own) in [linux, windows] {
+            packages.extend(own.into_iter().map(|(name, wanted)| (Some(system), name, wanted)));
+        }
+        packages
+    }
+}
+
 impl Manifest {
-    /// The tables of the default environment, each with the system that it is for.
-    fn tables(&self) -> Vec<(Option<Os>, &Feature)> {
-        let named = match self.environments.get("default") {
-            Some(EnvironmentEntry::Features(features) | EnvironmentEntry::Table { features }) => {
-                &features[..]
+    /// The tables of the default environment, but for those of targets.
+    fn features(&self) -> Vec<&Feature> {
+        let (named, has_own) = match self.environments.get("default") {
+            Some(EnvironmentEntry::Features(features)) => (&features[..], true),
+            Some(EnvironmentEntry::Table { features, no_default_feature }) => {
+                (&features[..], !no_default_feature)
             }
-            None => &[],
+            None => (&[][..], true),
         };
-        let features = [&self.workspace, &self.own]
-            .into_iter()
-            .chain(named.iter().filter_map(|name| self.feature.get(name)));
+        let named = named.iter().filter_map(|name| self.feature.get(name));
+        [&self.workspace].into_iter().chain(has_own.then_some(&self.own)).chain(named).collect()
+    }
+
+    /// All its tables, each with the system that it is for.
+    fn tables(&self) -> Vec<(Option<Os>, &Feature)> {
         let mut tables = Vec::new();
-        for feature in features {
+        for feature in self.features() {
             tables.push((None, feature));
-            for (target, table) in &feature.target {
-                let system = match target.as_str() {
-                    "linux" | "unix" => Some(Os::Linux),
-                    "win" => Some(Os::Windows),
-                    subdir => system_of(subdir),
-                };
-                tables.extend(system.map(|system| (Some(system), table)));
-            }
+            tables.extend(feature.targets().map(|(system, table)| (Some(system), table)));
         }
         tables
     }
 
     /// What a lock does not hold: variables, and where Python's packages come from.
-    fn add_settings(&self, place: SourceLine, draft: &mut Draft) {
+    pub fn add_settings(&self, place: SourceLine, draft: &mut Draft) {
         for (system, table) in self.tables() {
             let options = &table.pypi_options;
             for index in options.extra_index_urls.iter().chain(&options.index_url) {
@@ -150,6 +190,9 @@ impl Manifest {
                 {
                     add_package_page(place, index, name, draft);
                 }
+            }
+            for (name, wanted) in &options.dependency_overrides {
+                requirements::add_override(place, &requirement(name, wanted), draft);
             }
             for (name, value) in &table.activation.env {
                 let value = ["${CONDA_PREFIX}", "$CONDA_PREFIX", "%CONDA_PREFIX%"]
@@ -175,21 +218,27 @@ impl Manifest {
 
     pub fn add_to(&self, place: SourceLine, draft: &mut Draft) {
         self.add_settings(place, draft);
-        for (system, table) in self.tables() {
-            for TextOr::Text(channel) | TextOr::Table(ChannelTable { channel }) in &table.channels {
-                if let Some(channel) = draft.address(place, channel) {
-                    add_once(&mut draft.channels, conda_locks::channel_name(&channel));
-                }
+        let channels = self.features().into_iter().flat_map(|feature| &feature.channels);
+        let mut channels = Vec::from_iter(channels.map(|channel| match channel {
+            TextOr::Text(channel) => (0, channel),
+            TextOr::Table(ChannelTable { channel, priority }) => (*priority, channel),
+        }));
+        channels.sort_by_key(|(priority, _)| Reverse(*priority));
+        for (_, channel) in channels {
+            if let Some(channel) = draft.address(place, channel) {
+                add_once(&mut draft.channels, conda_locks::channel_name(&channel));
             }
+        }
+        for feature in self.features() {
             for TextOr::Text(platform) | TextOr::Table(PlatformTable { platform }) in
-                &table.platforms
+                &feature.platforms
             {
                 draft.hints.systems.extend(system_of(platform));
             }
-            if let Some(cuda) = table.system_requirements.get("cuda") {
+            if let Some(cuda) = feature.system_requirements.get("cuda") {
                 draft.call_for(place, cuda.to_string().trim_matches(['"', '\'']));
             }
-            for (name, wanted) in &table.dependencies {
+            for (system, name, wanted) in feature.by_system(|table| &table.dependencies) {
                 match conda_spec(name, wanted) {
                     Some(spec) => conda_file::add_spec(place, &spec, system, draft),
                     None => draft.refuse(
@@ -198,9 +247,15 @@ impl Manifest {
                     ),
                 }
             }
-            for (name, wanted) in &table.pypi_dependencies {
+            for (system, name, wanted) in feature.by_system(|table| &table.pypi_dependencies) {
                 requirements::add_requirement(place, &requirement(name, wanted), system, draft);
             }
+        }
+        if self.tables().iter().any(|(_, table)| !table.constraints.is_empty()) {
+            draft.note(
+                place,
+                "[constraints] is left out; run `pixi lock`, and start from pixi.lock",
+            );
         }
     }
 }
@@ -238,82 +293,4 @@ fn requirement(name: &str, wanted: &TextOr<PypiTable>) -> String {
 pub fn read_manifest(path: &Path, draft: &mut Draft) -> Result<()> {
     toml_file::read::<Manifest>(path)?.add_to(SourceLine(path, 0), draft);
     Ok(())
-}
-
-pub fn read_lock(path: &Path, draft: &mut Draft) -> Result<()> {
-    let (text, place) = (read_commented_text(path, before_hash_signs)?, SourceLine(path, 0));
-    let lock = LockFile::from_str_with_base_directory(&text, None)
-        .map_err(|error| anyhow!("{place}: {error}; run `pixi lock` again"))?;
-    let environment = lock
-        .default_environment()
-        .with_context(|| format!("{place} has no default environment; run `pixi lock` again"))?;
-    for channel in environment.channels() {
-        if let Some(channel) = draft.address(place, &channel.url) {
-            add_once(&mut draft.channels, conda_locks::channel_name(&channel));
-        }
-    }
-    for (platform, packages) in environment.packages_by_platform() {
-        let subdir = platform.subdir();
-        let Some(system) = system_of(subdir.as_str())
-            .filter(|system| !draft.packages.contains_key(&Some(*system)))
-        else {
-            draft.note(place, format!("{} is left out", platform.name().as_str()));
-            continue;
-        };
-        let mut conda = Vec::new();
-        for package in packages {
-            match package {
-                LockedPackage::Conda(package) => {
-                    conda.extend(LockedConda::at(place, package.location().as_str(), draft))
-                }
-                LockedPackage::Pypi(package) => {
-                    add_locked_python_package(place, system, package, draft)
-                }
-            }
-        }
-        conda_locks::add_all(place, system, conda, draft);
-    }
-    conda_locks::ensure_any_system(place, draft);
-    let (own, shared) = (path.with_file_name("pixi.toml"), path.with_file_name("pyproject.toml"));
-    if own.is_file() {
-        toml_file::read::<Manifest>(&own)?.add_settings(SourceLine(&own, 0), draft);
-    } else if shared.is_file()
-        && let Some(manifest) = toml_file::read::<PyProject>(&shared)?.tool.pixi
-    {
-        manifest.add_settings(SourceLine(&shared, 0), draft);
-    }
-    Ok(())
-}
-
-fn add_locked_python_package(
-    place: SourceLine,
-    system: Os,
-    package: &PypiPackageData,
-    draft: &mut Draft,
-) {
-    let (name, location) = (package.name().as_ref(), package.location());
-    let written = location.given().unwrap_or(location.as_str());
-    let direct = match (Url::parse(written), package.version()) {
-        // As in git+URL?branch=main&subdirectory=lib#COMMIT.
-        (Ok(url), _) if url.scheme().starts_with("git+") => {
-            let within = url
-                .query_pairs()
-                .find(|(key, _)| key == "subdirectory")
-                .map(|(_, folder)| format!("#subdirectory={folder}"));
-            let commit = url.fragment().map(|commit| format!("@{commit}"));
-            let repository = written.split(['?', '#']).next().unwrap_or_default();
-            format!("{repository}{}{}", commit.unwrap_or_default(), within.unwrap_or_default())
-        }
-        (Ok(url), Some(version)) if url.scheme().starts_with("http") => {
-            return conda_locks::add_indexed(
-                place,
-                system,
-                (name, &version.to_string()),
-                written,
-                draft,
-            );
-        }
-        _ => written.trim_start_matches("direct+").to_owned(),
-    };
-    requirements::add_requirement(place, &format!("{name} @ {direct}"), Some(system), draft);
 }

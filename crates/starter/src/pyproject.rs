@@ -40,6 +40,11 @@ pub struct Tools {
 struct UvSettings {
     package: Option<bool>,
     index: Vec<UvIndex>,
+    index_url: Option<String>,
+    extra_index_url: Vec<String>,
+    find_links: Vec<String>,
+    no_index: bool,
+    prerelease: Option<String>,
     sources: BTreeMap<String, OneOrMore>,
     constraint_dependencies: Vec<String>,
     override_dependencies: Vec<String>,
@@ -52,6 +57,10 @@ struct UvIndex {
     /// Whether it serves only the packages that name it.
     #[serde(default)]
     explicit: bool,
+    /// Whether it is searched last.
+    #[serde(default)]
+    default: bool,
+    format: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -74,6 +83,9 @@ pub struct PackageSource {
     pub index: Option<String>,
     workspace: bool,
     marker: Option<String>,
+    /// It counts only for this extra or dependency group.
+    #[serde(alias = "group")]
+    extra: Option<String>,
 }
 
 impl PackageSource {
@@ -93,17 +105,19 @@ impl PackageSource {
 }
 
 impl OneOrMore {
-    fn all(&self) -> &[PackageSource] {
-        match self {
+    /// Those that count in an install with no extras.
+    fn usual(&self) -> impl Iterator<Item = &PackageSource> {
+        let all = match self {
             Self::More(sources) => sources,
             Self::One(source) => std::slice::from_ref(source),
-        }
+        };
+        all.iter().filter(|source| source.extra.is_none())
     }
 }
 
 pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
     let (file, place): (PyProject, _) = (toml_file::read(path)?, SourceLine(path, 0));
-    file.add_indexes(place, draft);
+    file.add_settings(place, draft);
     let no_project = Project::default();
     let (project, uv) = (file.project.as_ref().unwrap_or(&no_project), &file.tool.uv);
     if let Some(range) = &project.requires_python {
@@ -115,18 +129,20 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
     uv.constraint_dependencies
         .iter()
         .for_each(|line| requirements::add_constraint(place, line, draft));
-    if !uv.override_dependencies.is_empty() {
-        draft.note(
-            place,
-            "override-dependencies is left out; run `uv lock`, and start from uv.lock",
-        );
-    }
     if !project.optional_dependencies.is_empty() {
         let extras = boincpack_support::text::listed(project.optional_dependencies.keys());
         draft.note(place, format!("the extras {extras} are left out; add the packages of those that you need to [env] pypi"));
     }
     if let Some(manifest) = &file.tool.pixi {
         manifest.add_to(place, draft);
+        return Ok(());
+    }
+    if file.tool.poetry.as_ref().and_then(|poetry| poetry.get("package-mode")?.as_bool())
+        == Some(false)
+    {
+        if project.dependencies.is_empty() {
+            draft.refuse(place, "Poetry's own tables are not read; export a requirements file");
+        }
         return Ok(());
     }
     // Only a build can tell what these need.
@@ -143,20 +159,31 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
 
 impl PyProject {
     /// A lock is made with these too.
-    pub fn add_indexes(&self, place: SourceLine, draft: &mut Draft) {
+    pub fn add_settings(&self, place: SourceLine, draft: &mut Draft) {
         let uv = &self.tool.uv;
-        for index in &uv.index {
-            let names_it = |sources: &OneOrMore| {
-                sources
-                    .all()
-                    .iter()
-                    .any(|source| source.index.is_some() && source.index == index.name)
-            };
-            match index.explicit {
-                true => (uv.sources.iter().filter(|(_, sources)| names_it(sources)))
+        let (last, first): (Vec<_>, Vec<_>) = uv.index.iter().partition(|index| index.default);
+        for index in first.into_iter().chain(last) {
+            let names_it =
+                |source: &PackageSource| source.index.is_some() && source.index == index.name;
+            let users = uv.sources.iter().filter(|(_, sources)| sources.usual().any(names_it));
+            match (index.format.as_deref(), index.explicit) {
+                (Some("flat"), _) => requirements::add_links(place, &index.url, draft),
+                (_, true) => users
                     .for_each(|(package, _)| add_package_page(place, &index.url, package, draft)),
-                false => requirements::add_index(place, &index.url, draft),
+                (_, false) => requirements::add_index(place, &index.url, draft),
             }
+        }
+        uv.extra_index_url
+            .iter()
+            .chain(&uv.index_url)
+            .for_each(|url| requirements::add_index(place, url, draft));
+        uv.find_links.iter().for_each(|links| requirements::add_links(place, links, draft));
+        uv.override_dependencies
+            .iter()
+            .for_each(|line| requirements::add_override(place, line, draft));
+        draft.takes_prereleases |= uv.prerelease.as_deref() == Some("allow");
+        if uv.no_index {
+            draft.note(place, requirements::NO_INDEX);
         }
     }
 
@@ -174,7 +201,7 @@ impl PyProject {
             .sources
             .iter()
             .filter(|(name, _)| is_it(name))
-            .flat_map(|(_, sources)| sources.all());
+            .flat_map(|(_, sources)| sources.usual());
         let (wanted, own_marker) =
             line.split_once(';').map_or((line, None), |(wanted, marker)| (wanted, Some(marker)));
         let with_extras = &wanted[..wanted.find(']').map_or(name_end, |at| at + 1)];

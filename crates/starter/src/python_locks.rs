@@ -31,6 +31,9 @@ struct LockedPackage {
     version: Option<String>,
     marker: Option<String>,
     index: Option<String>,
+    /// uv's: an index's URL, or a folder of wheels.
+    #[serde(default)]
+    source: BTreeMap<String, String>,
     vcs: Option<LockedPlace>,
     directory: Option<LockedPlace>,
     archive: Option<LockedPlace>,
@@ -90,6 +93,11 @@ impl PythonLock {
                 .wheels
                 .iter()
                 .for_each(|wheel| draft.python.note_wheel(&package.name, wheel.address()));
+            if let Some(folder) =
+                package.source.get("registry").filter(|place| !place.contains("://"))
+            {
+                requirements::add_links(place, folder, draft);
+            }
             if package.sdist.is_some() && package.wheels.is_empty() {
                 requirements::add_built(place, &package.name, None, draft);
             }
@@ -106,7 +114,7 @@ pub fn read_uv_lock(path: &Path, draft: &mut Draft, reporter: &dyn Reporter) -> 
         "{} is read with its project's pyproject.toml; put that beside it",
         path.display()
     );
-    toml_file::read::<PyProject>(&beside)?.add_indexes(SourceLine(&beside, 0), draft);
+    toml_file::read::<PyProject>(&beside)?.add_settings(SourceLine(&beside, 0), draft);
     // A copy, so that neither an encoding nor a project in a folder above comes into it.
     let cache = Cache::open_default()?;
     let (builder, copy) = (Builder { cache: &cache, reporter }, cache.scratch()?);
@@ -120,7 +128,19 @@ pub fn read_uv_lock(path: &Path, draft: &mut Draft, reporter: &dyn Reporter) -> 
         requirements::add_requirement(place, line.trim_start_matches("-e "), None, draft);
     }
     lock.add_needs(place, draft);
-    draft.note(place, "the recipe has its versions, without its extras and dependency groups");
+    // The lock's own versions are to stand, whatever an override allows.
+    let pins = draft.packages_for(None).pypi.clone();
+    for line in &mut draft.overrides {
+        let name =
+            line.parse::<pep508_rs::Requirement>().map(|wanted| format!("{}==", wanted.name));
+        let locked = Vec::from_iter(
+            pins.iter().filter(|pin| name.as_ref().is_ok_and(|name| pin.starts_with(name))),
+        );
+        if let [only] = locked[..] {
+            line.clone_from(only);
+        }
+    }
+    draft.note(place, "the recipe has its versions, without its extras and dependency groups. If it takes any from an index that pyproject.toml does not name, list that under [env] indexes");
     Ok(())
 }
 

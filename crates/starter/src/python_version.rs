@@ -7,6 +7,7 @@ use pep508_rs::pep440_rs::{Version, VersionSpecifiers};
 
 /// Minor versions, the most wanted first. The very newest still lacks some wheels.
 const CHOICES: [u64; 8] = [13, 12, 14, 11, 10, 9, 8, 15];
+const LAST_PATCH: u64 = 99;
 /// The last that the packages for CUDA 10.2 and 11.3 were built for.
 const LAST_FOR_OLD_CUDA: u64 = 10;
 
@@ -28,23 +29,33 @@ impl PythonChoice {
         }
     }
 
-    /// A version such as `3.13`.
+    /// The patch releases of a minor version that the project allows.
+    fn patches(&self, minor: u64) -> Vec<u64> {
+        let allows = |patch: &u64| {
+            self.allowed.iter().all(|range| range.contains(&Version::new([3, minor, *patch])))
+        };
+        (0..=LAST_PATCH).filter(allows).collect()
+    }
+
+    /// A conda specification, such as `python=3.13`.
     pub fn choose(&self, is_for_old_cuda: bool) -> String {
         let merit = |minor: &u64| {
-            // conda takes the latest patch release.
-            let allows = |range: &VersionSpecifiers| {
-                [0, 99].iter().any(|patch| range.contains(&Version::new([3, *minor, *patch])))
-            };
             let with_wheels =
                 self.compiled_for.values().filter(|minors| minors.contains(minor)).count();
             Reverse((
-                self.allowed.iter().all(allows),
+                !self.patches(*minor).is_empty(),
                 with_wheels,
                 !is_for_old_cuda || *minor <= LAST_FOR_OLD_CUDA,
             ))
         };
-        let best = CHOICES.into_iter().min_by_key(merit).unwrap_or(CHOICES[0]);
-        self.stated.clone().unwrap_or(format!("3.{best}"))
+        let minor = CHOICES.into_iter().min_by_key(merit).unwrap_or(CHOICES[0]);
+        match (&self.stated, &self.patches(minor)[..]) {
+            (Some(version), _) => format!("python={version}"),
+            // conda takes the latest patch release.
+            (None, [] | [.., LAST_PATCH]) => format!("python=3.{minor}"),
+            (None, [only]) => format!("python=3.{minor}.{only}"),
+            (None, [first, .., last]) => format!("python >=3.{minor}.{first},<=3.{minor}.{last}"),
+        }
     }
 }
 
@@ -55,11 +66,13 @@ mod tests {
     #[test]
     fn the_choice_keeps_to_what_a_project_allows_and_has_locked_wheels_for() {
         let mut choice = PythonChoice::default();
-        assert_eq!([choice.choose(false), choice.choose(true)], ["3.13", "3.10"]);
+        assert_eq!([choice.choose(false), choice.choose(true)], ["python=3.13", "python=3.10"]);
         choice.allowed.push(">=3.9,<3.13".parse().unwrap());
-        assert_eq!(choice.choose(false), "3.12");
+        assert_eq!(choice.choose(false), "python=3.12");
         choice.note_wheel("a", "a-1-cp311-cp311-win_amd64.whl");
         choice.note_wheel("b", "b-1-cp39-abi3-win_amd64.whl");
-        assert_eq!(choice.choose(false), "3.11");
+        assert_eq!(choice.choose(false), "python=3.11");
+        choice.allowed.push(">=3.10.4,<3.10.10".parse().unwrap());
+        assert_eq!(choice.choose(false), "python >=3.10.4,<=3.10.9");
     }
 }

@@ -50,9 +50,21 @@ fn list_if_any<'a>(key: &str, items: impl IntoIterator<Item = &'a String>) -> St
     if items.is_empty() { String::new() } else { list(key, &items) }
 }
 
-/// `scripts` is the folder of the sample app.
-pub fn of(draft: &Draft, name: &str, platforms: &[String], scripts: &str) -> String {
-    let files = format!("{}files = [\"{scripts}\"]", if draft.jobs.is_empty() { "" } else { "# " });
+/// `scripts` and `samples` are the folders of the sample app and its input.
+pub fn of(
+    draft: &Draft,
+    name: &str,
+    platforms: &[String],
+    [scripts, samples]: [&str; 2],
+) -> String {
+    let tasks = match samples {
+        _ if !draft.jobs.is_empty() => old_tasks(&draft.jobs),
+        "sample" => SAMPLE_TASK.replace("SCRIPTS", scripts),
+        _ => SAMPLE_TASK.replace("SCRIPTS", scripts) + &format!("sample = {}\n", quoted(samples)),
+    };
+    let shipped =
+        if samples == "sample" { scripts.to_owned() } else { format!("{scripts}/main.py") };
+    let files = format!("{}files = [\"{shipped}\"]", if draft.jobs.is_empty() { "" } else { "# " });
     format!(
         "[app]\n# The beta channel is a second BOINC app, {name}beta.\nname = \"{name}\"\n\
          # In quotes, with two minor digits.\nversion = \"1.00\"\n\
@@ -60,11 +72,7 @@ pub fn of(draft: &Draft, name: &str, platforms: &[String], scripts: &str) -> Str
          # Your own scripts and data, beside this file.\n{files}\n{}{}{LAST_TABLES}",
         list("platforms", platforms),
         environment(draft),
-        if draft.jobs.is_empty() {
-            SAMPLE_TASK.replace("SCRIPTS", scripts)
-        } else {
-            old_tasks(&draft.jobs)
-        }
+        tasks
     )
 }
 
@@ -85,6 +93,7 @@ fn environment(draft: &Draft) -> String {
         &format!("# Python packages, such as \"numpy<2\" or \"./mylib\".\n{}", list("pypi", pypi));
     text += &list_if_any("build", build);
     text += &list_if_any("constraints", &draft.constraints);
+    text += &list_if_any("overrides", &draft.overrides);
     text.extend(draft.takes_prereleases.then_some("prereleases = true\n"));
     text += &list_if_any("indexes", &draft.indexes);
     text += &list_if_any("find_links", &draft.find_links);

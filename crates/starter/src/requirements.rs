@@ -12,12 +12,15 @@ use crate::draft::{Draft, SourceLine, add_once};
 
 const DEEPEST_INCLUDE: usize = 8;
 /// They change how pip works, and not which versions it takes.
-const IDLE_FLAGS: &str = "--prefer-binary --require-hashes --no-cache-dir --no-index --no-build-isolation --use-pep517 \
+const IDLE_FLAGS: &str = "--prefer-binary --require-hashes --no-cache-dir --no-build-isolation --use-pep517 \
     --no-use-pep517 --upgrade -U --force-reinstall --ignore-installed --user --quiet -q --verbose -v";
 const IDLE_OPTIONS: &str =
     "--trusted-host --only-binary --use-feature --use-deprecated --timeout --retries";
 /// A recipe cannot say these, and what ships may differ without them.
 const LOST_OPTIONS: &str = "--config-settings -C --global-option --install-option --build-option";
+
+pub const NO_INDEX: &str =
+    "the default index is searched too, after the recipe's own folders and indexes";
 
 /// What a list that was frozen on Linux holds, and no other system can install.
 const ONLY_FOR_LINUX: [&str; 6] =
@@ -170,6 +173,7 @@ fn add_option<'a>(
         }
         // The lock has a hash of its own for each file.
         "--hash" => drop(value()),
+        "--no-index" => draft.note(place, NO_INDEX),
         "--no-deps" => {
             draft.note(place, "--no-deps is left out, so each package brings what it needs")
         }
@@ -200,7 +204,10 @@ pub fn add_index(place: SourceLine, address: &str, draft: &mut Draft) {
 pub fn add_links(place: SourceLine, address: &str, draft: &mut Draft) {
     let folder = place.0.with_file_name(address.trim_start_matches("file:"));
     if folder.is_dir() {
-        draft.indexes.extend(draft.path_from_recipe(&folder));
+        draft
+            .path_from_recipe(&folder)
+            .into_iter()
+            .for_each(|path| add_once(&mut draft.indexes, path));
     } else if !address.contains("://") && !address.starts_with("${") {
         draft.refuse(place, format!("{} is no folder; correct its path", folder.display()));
     } else if let Some(page) = draft.address(place, address) {
@@ -226,6 +233,14 @@ pub fn add_constraint(place: SourceLine, text: &str, draft: &mut Draft) {
         draft.note(place, "a constraint that names a place is left out; if you need that package, list it under [env] pypi");
     } else if parse(place, text, draft).is_some() {
         add_once(&mut draft.constraints, text.to_owned());
+    }
+}
+
+pub fn add_override(place: SourceLine, text: &str, draft: &mut Draft) {
+    if matches!(DirectRequirement::parse(text), Ok(Some(_))) {
+        add_requirement(place, text, None, draft);
+    } else if parse(place, text, draft).is_some() {
+        add_once(&mut draft.overrides, text.to_owned());
     }
 }
 

@@ -8,7 +8,8 @@ use boincpack_support::progress::Reporter;
 
 use crate::draft::Draft;
 use crate::{
-    InitRequest, conda_file, conda_locks, old_job, pixi, pyproject, python_locks, requirements,
+    InitRequest, conda_file, conda_locks, old_job, pixi, pixi_lock, pyproject, python_locks,
+    requirements,
 };
 
 /// Of each list, the first that a folder has is read. A lock comes before what it was made from.
@@ -79,6 +80,11 @@ fn read(path: &Path, draft: &mut Draft, reporter: &dyn Reporter) -> Result<()> {
         return Ok(());
     }
     let text = decode_lossy(&read_limited(path)?);
+    ensure!(
+        !text.trim().is_empty() || !["toml", "lock"].contains(&ending.as_str()),
+        "{} is empty; write it again, or name another file with --from",
+        path.display()
+    );
     let has = |starts: &[&str]| {
         text.lines().any(|line| starts.iter().any(|start| line.starts_with(start)))
     };
@@ -93,7 +99,7 @@ fn read(path: &Path, draft: &mut Draft, reporter: &dyn Reporter) -> Result<()> {
         "xml" => old_job::read(path, draft),
         _ if has(&["@EXPLICIT"]) => conda_locks::read_explicit(path, draft),
         _ if has(&["# $ conda create --name"]) => conda_file::read_export(path, draft),
-        _ if has(&["environments:"]) => pixi::read_lock(path, draft),
+        _ if has(&["environments:"]) => pixi_lock::read(path, draft),
         _ if has(&["package:"]) && has(&["metadata:"]) => conda_locks::read_conda_lock(path, draft),
         "yml" | "yaml" => conda_file::read(path, draft),
         _ if has(&["dependencies:"]) => conda_file::read(path, draft),

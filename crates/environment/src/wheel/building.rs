@@ -19,6 +19,8 @@ use super::{WheelResolver, stored_member};
 /// The builder's choice of compilers counts. Its tuning, such as -march=native, must not reach volunteers.
 const COMPILERS: [&str; 3] = ["CC", "CXX", "FC"];
 const COMPILER_FLAGS: [&str; 3] = ["CFLAGS", "CXXFLAGS", "FFLAGS"];
+/// A build that takes its version from git heeds these, so later commits and tags change no locked wheel.
+const VERSION_VARIABLES: [&str; 2] = ["SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION"];
 /// 1980, the earliest time that a zip file holds.
 const FIXED_TIME: &str = "315532800";
 /// How uv's log starts the line that lists what it installs for a build.
@@ -33,22 +35,33 @@ struct BuildRecord {
     built_with: Vec<String>,
 }
 
+/// What to build, beyond its origin.
+#[derive(Default)]
+pub struct BuildDetails<'a> {
+    /// The folder of the source that holds the package.
+    pub within: Option<&'a str>,
+    /// Whatever else may decide its version, until a lock has pinned that.
+    pub history: String,
+}
+
 impl WheelResolver<'_> {
     /// The wheel of `origin`, which is then in the cache. If it has to be built, `lay_out` is given
-    /// an empty folder and says where the source is. `within` is a folder of that source.
+    /// an empty folder and says where the source is.
     pub(super) fn build(
         &self,
         origin: WheelOrigin,
         earlier: &[WheelPin],
-        within: Option<&str>,
+        BuildDetails { within, history }: BuildDetails,
         lay_out: impl FnOnce(&Path) -> Result<PathBuf>,
     ) -> Result<WheelPin> {
         let cache = self.builder.cache;
         let before = earlier.iter().find(|pin| pin.origin.as_ref() == Some(&origin));
-        let pinned = before.map_or(&[][..], |pin| &pin.built_with);
         let settings = (self.interpreter()?.id, COMPILERS.map(text_variable));
-        let key = |built_with: &[String]| Digest::of_json(&(&origin, &settings, built_with));
-        let record = match self.recall(key(pinned))? {
+        let key_of = |file: &str, built_with: &[String]| {
+            Digest::of_json(&(&origin, &settings, file, built_with))
+        };
+        let key = before.map_or(key_of(&history, &[]), |pin| key_of(&pin.file, &pin.built_with));
+        let record = match self.recall(key)? {
             Some(record) => record,
             None => {
                 let scratch = cache.scratch()?;
@@ -62,12 +75,12 @@ impl WheelResolver<'_> {
                     other => other.place().unwrap_or_default(),
                 };
                 self.builder.reporter.step(&format!("Building {label}"), 0);
-                let record = self.run_build(&source, scratch.path(), pinned)?;
-                for built_with in [pinned, &record.built_with] {
+                let record = self.run_build(&source, scratch.path(), before)?;
+                for key in [key, key_of(&record.file, &record.built_with)] {
                     let entry = cache.scratch()?;
                     write_sealed(&entry.path().join(RECORD), &serde_json::to_vec(&record)?)?;
-                    cache.evict(Area::Builds, key(built_with))?;
-                    cache.put(Area::Builds, key(built_with), entry)?;
+                    cache.evict(Area::Builds, key)?;
+                    cache.put(Area::Builds, key, entry)?;
                 }
                 record
             }
@@ -88,7 +101,7 @@ impl WheelResolver<'_> {
         else {
             bail!("the lock gives no archive for it; lock again");
         };
-        self.build(origin, earlier, within, |folder| {
+        self.build(origin, earlier, BuildDetails { within, ..BuildDetails::default() }, |folder| {
             let files =
                 boincpack_cache::fetch_and_unpack(self.builder, &[(&name, sha256)], |_| {
                     Ok(vec![locate()?])
@@ -108,7 +121,13 @@ impl WheelResolver<'_> {
         Ok(download::cached(self.builder.cache, record.sha256)?.map(|_| record))
     }
 
-    fn run_build(&self, source: &Path, scratch: &Path, pinned: &[String]) -> Result<BuildRecord> {
+    fn run_build(
+        &self,
+        source: &Path,
+        scratch: &Path,
+        locked: Option<&WheelPin>,
+    ) -> Result<BuildRecord> {
+        let pinned = locked.map_or(&[][..], |pin| &pin.built_with);
         ensure!(
             ["pyproject.toml", "setup.py"].iter().any(|name| source.join(name).is_file()),
             "it has neither pyproject.toml nor setup.py; name the package's own folder, or ship plain scripts under [app] files"
@@ -123,6 +142,7 @@ impl WheelResolver<'_> {
         uv.env("RUST_LOG", "uv_dispatch=debug")
             .env("SOURCE_DATE_EPOCH", FIXED_TIME)
             .env("PYTHONHASHSEED", "0");
+        uv.envs(locked.iter().flat_map(|pin| VERSION_VARIABLES.map(|name| (name, &pin.version))));
         for name in ["PYTHONPATH", "PYTHONHOME", "CPPFLAGS", "LDFLAGS"] {
             uv.env_remove(name);
         }

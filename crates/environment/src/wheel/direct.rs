@@ -11,6 +11,7 @@ use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder};
 use url::Url;
 
 use super::WheelResolver;
+use super::building::BuildDetails;
 use super::source_trees::{self, SourceFolder};
 use super::uv::{file_name, file_url};
 use crate::conda::{expand_variables, without_server};
@@ -34,6 +35,10 @@ pub fn label_of(requirement: &Requirement) -> String {
 
 fn place_label(requirement: &DirectRequirement) -> String {
     let mut label = without_server(&requirement.place);
+    // A query may choose the file, and may hold a token.
+    if let Some((_, query)) = requirement.place.split_once('?') {
+        label += &format!("?{}", Digest::of(query.as_bytes()).short(8));
+    }
     if let DirectKind::Git(Some(revision)) = &requirement.kind {
         label += &format!("@{revision}");
     }
@@ -84,6 +89,7 @@ impl DirectSource {
     pub fn pin(&self, resolver: &WheelResolver, earlier: &[WheelPin]) -> Result<WheelPin> {
         let before = earlier.iter().find(|pin| self.is_origin_of(pin));
         let (place, within) = (self.label.clone(), self.requirement.subdirectory.as_deref());
+        let details = BuildDetails { within, ..BuildDetails::default() };
         let pin = match (&self.requirement.kind, before.and_then(|pin| pin.origin.as_ref())) {
             (DirectKind::Wheel, _) => {
                 let wheel = self.fetch(resolver, before.map(|pin| pin.sha256))?;
@@ -109,7 +115,7 @@ impl DirectSource {
                 resolver.build_archive(origin, earlier, || Ok(archive), within)?
             }
             (DirectKind::Git(_), Some(origin @ WheelOrigin::Git { commit, .. })) => resolver
-                .build(origin.clone(), earlier, within, |folder| {
+                .build(origin.clone(), earlier, details, |folder| {
                     source_trees::check_out(&self.url()?, Some(commit), folder)
                         .map(|_| folder.to_owned())
                 })?,
@@ -118,12 +124,17 @@ impl DirectSource {
                 let commit =
                     source_trees::check_out(&self.url()?, revision.as_deref(), checkout.path())?;
                 let origin = WheelOrigin::Git { place, commit };
-                resolver.build(origin, earlier, within, |_| Ok(checkout.path().to_owned()))?
+                resolver.build(origin, earlier, details, |_| Ok(checkout.path().to_owned()))?
             }
             (DirectKind::Folder, _) => {
                 let source = self.read_folder(resolver.builder.cache)?;
                 let origin = WheelOrigin::Folder { place, files: source.fingerprint };
-                resolver.build(origin, earlier, within, |folder| source.copy_to(folder))?
+                resolver.build(
+                    origin,
+                    earlier,
+                    BuildDetails { history: source.history(), ..details },
+                    |folder| source.copy_to(folder),
+                )?
             }
         };
         let name = self.requirement.name.as_ref();

@@ -94,6 +94,7 @@ impl<'a> WheelResolver<'a> {
         let mut query = Query {
             requirements: indexed.map(Requirement::to_string).collect(),
             constraints: self.env.constraints.iter().map(Requirement::to_string).collect(),
+            overrides: self.env.overrides.iter().map(Requirement::to_string).collect(),
             earlier,
             ..Query::default()
         };
@@ -122,7 +123,7 @@ impl<'a> WheelResolver<'a> {
         // uv would take the wheel that we have built, and the URL that it was built from, for a conflict.
         let also_by_url =
             lines.iter().zip(&direct).filter(|(_, pin)| needed_by_url.contains(&pin.name));
-        query.overrides = also_by_url.map(|(line, _)| line.clone()).collect();
+        query.overrides.extend(also_by_url.map(|(line, _)| line.clone()));
         query.requirements.extend(lines);
         Ok(WheelRequest {
             query,

@@ -1,5 +1,6 @@
 //! Laying out a package's source for a build: a commit of a repository, an archive, or a folder.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -19,27 +20,22 @@ const LEFT_AT_TOP: [&str; 6] = ["build", "dist", ".boincpack", ".eggs", ".pixi",
 const MARKS_OF_NO_SOURCE: [&str; 5] =
     ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "release.fingerprint", "code_sign_private"];
 
+/// Runs git in `folder`, and gives what it prints.
+fn git_in(folder: &Path, arguments: &[&str]) -> Result<String> {
+    let mut git = Command::new("git");
+    // The same bytes on any builder, and no prompt that nobody sees.
+    git.args(["-c", "core.autocrlf=false", "-c", "core.eol=lf"]).env("GIT_TERMINAL_PROMPT", "0");
+    // A hook that has started us has set these for its own repository.
+    git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+    let output =
+        git.args(arguments).current_dir(folder).output().context("cannot start git; install it")?;
+    ensure!(output.status.success(), "{}", without_credentials(&last_lines(&output.stderr, 10)));
+    Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
+}
+
 /// Puts a revision, or else the default branch, into an empty folder. Gives its commit.
 pub fn check_out(url: &Url, revision: Option<&str>, folder: &Path) -> Result<String> {
-    let git = |arguments: &[&str]| {
-        let mut git = Command::new("git");
-        // The same bytes on any builder, and no prompt that nobody sees.
-        git.args(["-c", "core.autocrlf=false", "-c", "core.eol=lf"])
-            .env("GIT_TERMINAL_PROMPT", "0");
-        // A hook that has started us has set these for its own repository.
-        git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-        let output = git
-            .args(arguments)
-            .current_dir(folder)
-            .output()
-            .context("cannot start git; install it")?;
-        ensure!(
-            output.status.success(),
-            "{}",
-            without_credentials(&last_lines(&output.stderr, 10))
-        );
-        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
-    };
+    let git = |arguments: &[&str]| git_in(folder, arguments);
     // With its history, from which many packages take their version.
     git(&["clone", "--quiet", "--no-checkout", "--", url.as_str(), "."])
         .context("cannot clone it; check its address and your access")?;
@@ -121,23 +117,63 @@ impl SourceFolder {
                 files.push(path.to_owned());
             }
         }
+        // What git ignores may be left out of the wheel.
+        let ignored =
+            git_in(root, &["ls-files", "--others", "--ignored", "--exclude-standard", "-z"])
+                .unwrap_or_default();
+        let ignored = HashSet::<&str>::from_iter(ignored.split('\0'));
+        let hashes =
+            Vec::from_iter(hashes.iter().map(|file| (file, ignored.contains(file.0.as_str()))));
         Ok(Self { root: root.to_owned(), files, fingerprint: Digest::of_json(&hashes) })
     }
 
-    /// A build runs on a copy, so that it leaves nothing in the folder and finds nothing of an earlier one.
+    /// Where the folder stands in its repository's history, from which a build may take a version.
+    pub fn history(&self) -> String {
+        git_in(&self.root, &["describe", "--tags", "--always"]).unwrap_or_default()
+    }
+
+    /// A build runs on a copy, so that it leaves nothing in the folder and finds nothing of an
+    /// earlier one. Gives the copy's place within `folder`.
     pub fn copy_to(&self, folder: &Path) -> Result<PathBuf> {
+        let repository = git_in(&self.root, &["rev-parse", "--show-toplevel"]).ok();
+        let mut copy_root = folder.to_owned();
+        if let Some(top) = &repository {
+            copy_root.push(git_in(&self.root, &["rev-parse", "--show-prefix"])?);
+            git_in(folder, &["clone", "--quiet", "--shared", "--no-checkout", "--", top, "."])?;
+        }
         for file in &self.files {
-            let copy = folder.join(file);
+            let copy = copy_root.join(file);
             fs_err::create_dir_all(copy.parent().unwrap_or(folder))?;
             fs_err::copy(self.root.join(file), copy)?;
         }
-        // Many packages take their version from git.
-        let history = self.root.join(".git");
-        if history.is_dir() {
-            fs_err::write(folder.join(".git"), format!("gitdir: {}\n", history.display()))?;
+        if let Some(top) = repository {
+            imitate_work_tree(Path::new(&top), folder, &copy_root)?;
         }
-        Ok(folder.to_owned())
+        Ok(copy_root)
     }
+}
+
+/// Builds ask git which files are ignored, and whether any has changed. This has the clone at
+/// `copy`, which holds only `package`, answer as the repository at `top` would.
+fn imitate_work_tree(top: &Path, copy: &Path, package: &Path) -> Result<()> {
+    let own_file =
+        |name| git_in(top, &["rev-parse", "--git-path", name]).map(|path| top.join(path));
+    let mut copied = vec![
+        (own_file("index")?, copy.join(".git/index")),
+        (own_file("info/exclude")?, copy.join(".git/info/exclude")),
+    ];
+    for above in package.strip_prefix(copy)?.ancestors().skip(1) {
+        copied.push((top.join(above).join(".gitignore"), copy.join(above).join(".gitignore")));
+    }
+    for (from, to) in copied.into_iter().filter(|(from, _)| from.is_file()) {
+        fs_err::create_dir_all(to.parent().unwrap_or(copy))?;
+        fs_err::copy(from, to)?;
+    }
+    let absent = git_in(copy, &["ls-files", "--deleted", "-z"])?;
+    for names in Vec::from_iter(absent.split_terminator('\0')).chunks(200) {
+        git_in(copy, &[&["update-index", "--skip-worktree", "--"], names].concat())?;
+    }
+    Ok(())
 }
 
 fn is_source(entry: &DirEntry) -> bool {

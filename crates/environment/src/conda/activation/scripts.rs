@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use boincpack_target::Os;
 use boincpack_tree::{Item, Tree, TreeFile};
 
+use super::conditions::Truth;
 use super::{batch, shell};
 use crate::conda::activation::Activation;
 use crate::conda::activation::session::{InstalledFiles, PREFIX, ScriptReader, Session};
@@ -49,6 +50,14 @@ impl InstalledFiles for Tree {
         Tree::has(self, path)
     }
 
+    fn is_folder(&self, path: &str) -> Truth {
+        match self.nodes.get(path).map(|node| &node.item) {
+            Some(Item::Symlink(_)) => Truth::Unknown,
+            Some(Item::File(_)) => Truth::No,
+            _ => Tree::has(self, path).into(),
+        }
+    }
+
     fn script(&self, path: &str) -> Option<String> {
         match &self.nodes.get(path)?.item {
             Item::File(file) => script_text(file).ok(),
@@ -73,6 +82,10 @@ mod tests {
     impl InstalledFiles for SampleFiles {
         fn has(&self, path: &str) -> bool {
             path == "share/data" || self.script(path).is_some()
+        }
+
+        fn is_folder(&self, path: &str) -> Truth {
+            (path == "share/data").into()
         }
 
         fn script(&self, path: &str) -> Option<String> {
@@ -136,6 +149,8 @@ mod tests {
             r#"export A="${B};a;""#,
             "export A=1; (export A=2; unset A)",
             "export A=",
+            "readonly A=q; export A; unset -f A",
+            r#"B=""; export A=a${B-x}${B+y}${B:-z}"#,
             "if true; then export A=1; fi",
             r#"if [ -n "$B" ]; then export A=1; elif test ! -z "$C"; then export A=2; else export A=3; fi"#,
             r#"B=b; if [ "$B" = a ] || [ "$B" != c ]; then export A=1; else export A=2; fi"#,
@@ -170,6 +185,8 @@ mod tests {
             ". $CONDA_PREFIX/etc/loop.sh",
             "case $B in x) export A=1;; esac",
             ". other.sh",
+            "A=v; for i in 1; do A=w; done; export A",
+            ": ${A:=four}; export A",
             "export A+=2",
             "export A=(1 2)",
             "set -a; A=1",
@@ -189,6 +206,8 @@ mod tests {
             (variables.len(), skipped.len())
         };
         assert_eq!(counts("export A=1\nreturn 0\nexport B=1"), (1, 0));
+        assert_eq!(counts("export A=1; if [ $(uname) = Linux ]; then export A=2; fi"), (1, 1));
+        assert_eq!(counts("[ -f $CONDA_PREFIX/share/data ] && export A=1"), (0, 0));
         assert_eq!(counts("f() { return 1; }\nexport B=1"), (1, 0));
         assert_eq!(counts("[ -n \"$C\" ] || return\nexport B=1"), (0, 0));
         assert_eq!(counts("which c || return\nexport B=1"), (1, 1));

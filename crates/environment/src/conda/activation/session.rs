@@ -1,6 +1,6 @@
 //! What a shell would know after running activation scripts, as far as that can be told.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use boincpack_target::Os;
 
@@ -24,6 +24,8 @@ pub type ScriptReader = fn(&str, &mut Session, Truth);
 /// The environment's files, by their paths within it.
 pub trait InstalledFiles {
     fn has(&self, path: &str) -> bool;
+    /// Unknown for a link.
+    fn is_folder(&self, path: &str) -> Truth;
     /// With [`PREFIX`] for the install folder.
     fn script(&self, path: &str) -> Option<String>;
 }
@@ -66,6 +68,8 @@ impl ShellValue {
 pub struct Session<'a> {
     files: &'a dyn InstalledFiles,
     included: usize,
+    /// The variables that the current script has set under a condition that we cannot judge.
+    set_by_a_branch: BTreeSet<String>,
     list_separator: char,
     known: BTreeMap<String, ShellValue>,
     exported: BTreeMap<String, String>,
@@ -84,6 +88,7 @@ impl<'a> Session<'a> {
         Self {
             files,
             included: 0,
+            set_by_a_branch: BTreeSet::new(),
             list_separator,
             known,
             exported,
@@ -94,15 +99,12 @@ impl<'a> Session<'a> {
 
     /// Has `reader` go through the script named `file`, and notes what it could not follow.
     pub fn read_script(&mut self, file: &str, script: &str, reader: ScriptReader) {
-        let before = self.exported.clone();
         self.included = 0;
         reader(&with_plain_lines(script), self, Truth::Yes);
         let mut skipped = std::mem::take(&mut self.skipped);
         // One branch of a condition may have set what another could not.
-        let is_set_by_a_branch = |name: &String| {
-            self.exported.get(name) != before.get(name) && !self.value_of(name).needs_shell
-        };
-        skipped.retain(|name| !is_bookkeeping(name) && !is_set_by_a_branch(name));
+        let set_by_a_branch = std::mem::take(&mut self.set_by_a_branch);
+        skipped.retain(|name| !is_bookkeeping(name) && !set_by_a_branch.contains(name));
         for name in skipped {
             let entry = (file.to_owned(), name);
             if !self.not_honoured.contains(&entry) {
@@ -128,6 +130,11 @@ impl<'a> Session<'a> {
     pub fn exists(&self, path: &ShellValue) -> Truth {
         let inside = within_environment(&path.text).filter(|_| path.is_certain());
         inside.map_or(Truth::Unknown, |path| self.files.has(&path).into())
+    }
+
+    pub fn is_folder(&self, path: &ShellValue) -> Truth {
+        let inside = within_environment(&path.text).filter(|_| path.is_certain());
+        inside.map_or(Truth::Unknown, |path| self.files.is_folder(&path))
     }
 
     pub fn finish(mut self) -> Activation {
@@ -179,8 +186,12 @@ impl<'a> Session<'a> {
             Some(text) => drop(self.exported.insert(name.to_owned(), text)),
             None => self.skipped.push(name.to_owned()),
         }
-        let keeps_old_value = is_nothing || is_conditional && self.known.contains_key(name);
+        let keeps_old_value = is_nothing || is_conditional && self.set_by_a_branch.contains(name);
         if is_taken {
+            match is_conditional {
+                true => self.set_by_a_branch.insert(name.to_owned()),
+                false => self.set_by_a_branch.remove(name),
+            };
             self.known.insert(name.to_owned(), value);
         } else if !keeps_old_value {
             self.known

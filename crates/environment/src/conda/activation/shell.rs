@@ -75,7 +75,12 @@ fn run(words: &[ShellValue], runs: Truth, session: &mut Session) -> Truth {
     let is_conditional = runs != Truth::Yes;
     let texts = Vec::from_iter(words.iter().map(|word| word.text.as_str()));
     let (assignments, is_exported) = match texts[..] {
-        ["true" | ":", ..] => return Truth::Yes,
+        // As in `: ${A:=b}`.
+        [":", ..] if words.iter().any(|word| word.needs_shell) => {
+            session.skip_other_script(":");
+            return Truth::Yes;
+        }
+        ["true" | ":", ..] | ["unset", "-f", ..] => return Truth::Yes,
         ["false", ..] => return Truth::No,
         ["!", _, ..] if texts[1] != "!" => return !run(&words[1..], runs, session),
         ["test", ..] => return test(&words[1..], session),
@@ -94,6 +99,11 @@ fn run(words: &[ShellValue], runs: Truth, session: &mut Session) -> Truth {
         }
         ["export", ..] => (&words[1..], true),
         ["declare" | "typeset", "-x", ..] => (&words[2..], true),
+        ["readonly" | "local" | "declare" | "typeset", ..]
+            if words[1..].iter().all(|word| as_assignment(word).is_some()) =>
+        {
+            (&words[1..], false)
+        }
         _ if words.iter().all(|word| as_assignment(word).is_some()) => (words, false),
         _ => return Truth::Unknown,
     };
@@ -123,7 +133,9 @@ fn test(words: &[ShellValue], session: &Session) -> Truth {
         ["!", next, ..] if next != "!" => !test(&words[1..], session),
         [text] | ["-n", text] => (!text.is_empty()).into(),
         ["-z", text] => text.is_empty().into(),
-        ["-d" | "-e" | "-f" | "-r" | "-x", _] => session.exists(&words[1]),
+        ["-e" | "-r" | "-x", _] => session.exists(&words[1]),
+        ["-d", _] => session.is_folder(&words[1]),
+        ["-f", _] => session.exists(&words[1]).min(!session.is_folder(&words[1])),
         _ => Truth::Unknown,
     }
 }

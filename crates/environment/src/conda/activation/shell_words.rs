@@ -136,7 +136,9 @@ fn braced(within: &str, session: &Session, depth: usize) -> Option<ShellValue> {
         return is_name(name).then_some(value);
     }
     let (operator, other) = modifier.trim_start_matches(':').split_at_checked(1)?;
-    match (operator, value.text.is_empty()) {
+    // Without a colon, a variable that is set to nothing counts as set.
+    let is_lacking = value.text.is_empty() && (modifier.starts_with(':') || value.has_gap);
+    match (operator, is_lacking) {
         ("-", false) | ("+", true) => Some(value),
         // What a single quote means here depends on the quotes around the braces.
         ("-" | "+", _) if depth < DEEPEST_DEFAULT && !other.contains('\'') => {

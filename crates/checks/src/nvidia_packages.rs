@@ -1,0 +1,64 @@
+//! Which package has one of NVIDIA's libraries, for a finding to name.
+
+use boincpack_tree::{Owner, Source};
+
+/// A library, its conda package, and its extra of the `cuda-toolkit` wheel.
+const TOOLKIT: [(&str, &str, &str); 9] = [
+    ("cublas", "libcublas", "cublas"),
+    ("cublaslt", "libcublas", "cublas"),
+    ("cudart", "cuda-cudart", "cudart"),
+    ("cufft", "libcufft", "cufft"),
+    ("curand", "libcurand", "curand"),
+    ("cusolver", "libcusolver", "cusolver"),
+    ("cusparse", "libcusparse", "cusparse"),
+    ("nvjitlink", "libnvjitlink", "nvjitlink"),
+    ("nvrtc", "cuda-nvrtc", "nvrtc"),
+];
+/// A library outside the toolkit, its conda package, and its wheel without CUDA's number.
+const OTHERS: [(&str, &str, &str); 4] = [
+    ("cudnn", "cudnn", "nvidia-cudnn-cu"),
+    ("cutensor", "cutensor", "cutensor-cu"),
+    ("cutensormg", "cutensor", "cutensor-cu"),
+    ("nccl", "nccl", "nvidia-nccl-cu"),
+];
+/// CuPy links to few of these, and opens the others as it runs.
+const OPENED_BY_CUPY: &str = "cublas,cudart,cufft,curand,cusolver,cusparse,nvrtc";
+
+/// The edit that brings `library` to a package of the same kind as `user`, with this major version of CUDA.
+pub fn edit_that_adds(library: &str, user: &Owner, cuda: u32) -> Option<String> {
+    let name = library.to_lowercase();
+    let stem = name.trim_start_matches("lib").split(['.', '_']).next()?.trim_end_matches("64");
+    let find = |table: &[(&str, &'static str, &'static str)]| {
+        table.iter().find(|(known, ..)| *known == stem).map(|(_, conda, wheel)| (*conda, *wheel))
+    };
+    let (conda, wheel) = match find(&TOOLKIT) {
+        Some((conda, extra)) => {
+            let extras = if user.name.starts_with("cupy") { OPENED_BY_CUPY } else { extra };
+            (conda, format!("cuda-toolkit[{extras}]=={cuda}.*"))
+        }
+        None => find(&OTHERS).map(|(conda, wheel)| (conda, format!("{wheel}{cuda}")))?,
+    };
+    match user.source {
+        // Before CUDA 12, the toolkit is one conda package, and has no such wheel.
+        _ if cuda < 12 => None,
+        Source::Pypi => Some(format!("add \"{wheel}\" to [env] pypi")),
+        Source::Conda => Some(format!("add \"{conda}\" to [env] conda")),
+        Source::Files => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_library_of_either_system_gives_a_package_of_its_users_kind() {
+        let edit = |library, source| edit_that_adds(library, &Owner::new(source, "app", "1"), 12);
+        assert_eq!(
+            edit("cublasLt64_12.dll", Source::Pypi).unwrap(),
+            "add \"cuda-toolkit[cublas]==12.*\" to [env] pypi"
+        );
+        assert_eq!(edit("libnccl.so.2", Source::Conda).unwrap(), "add \"nccl\" to [env] conda");
+        assert_eq!(edit("libOpenCL.so.1", Source::Pypi), None);
+    }
+}

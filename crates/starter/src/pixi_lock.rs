@@ -1,0 +1,94 @@
+//! `pixi.lock`, of which we take the default environment.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+use boincpack_recipe::toml_file;
+use boincpack_support::decoding::{before_hash_signs, read_commented_text};
+use boincpack_target::Os;
+use rattler_lock::{LockFile, LockedPackage, PypiPackageData};
+use url::Url;
+
+use crate::conda_locks::{self, LockedConda, system_of};
+use crate::draft::{Draft, SourceLine, add_once};
+use crate::pixi::Manifest;
+use crate::pyproject::PyProject;
+use crate::requirements;
+
+pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
+    let (text, place) = (read_commented_text(path, before_hash_signs)?, SourceLine(path, 0));
+    let lock = LockFile::from_str_with_base_directory(&text, None)
+        .map_err(|error| anyhow!("{place}: {error}; run `pixi lock` again"))?;
+    let environment = lock
+        .default_environment()
+        .with_context(|| format!("{place} has no default environment; run `pixi lock` again"))?;
+    for channel in environment.channels() {
+        if let Some(channel) = draft.address(place, &channel.url) {
+            add_once(&mut draft.channels, conda_locks::channel_name(&channel));
+        }
+    }
+    for (platform, packages) in environment.packages_by_platform() {
+        let subdir = platform.subdir();
+        let Some(system) = system_of(subdir.as_str())
+            .filter(|system| !draft.packages.contains_key(&Some(*system)))
+        else {
+            draft.note(place, format!("{} is left out", platform.name().as_str()));
+            continue;
+        };
+        let mut conda = Vec::new();
+        for package in packages {
+            match package {
+                LockedPackage::Conda(package) => {
+                    conda.extend(LockedConda::at(place, package.location().as_str(), draft))
+                }
+                LockedPackage::Pypi(package) => {
+                    add_locked_python_package(place, system, package, draft)
+                }
+            }
+        }
+        conda_locks::add_all(place, system, conda, draft);
+    }
+    conda_locks::ensure_any_system(place, draft);
+    let (own, shared) = (path.with_file_name("pixi.toml"), path.with_file_name("pyproject.toml"));
+    if own.is_file() {
+        toml_file::read::<Manifest>(&own)?.add_settings(SourceLine(&own, 0), draft);
+    } else if shared.is_file()
+        && let Some(manifest) = toml_file::read::<PyProject>(&shared)?.tool.pixi
+    {
+        manifest.add_settings(SourceLine(&shared, 0), draft);
+    }
+    Ok(())
+}
+
+fn add_locked_python_package(
+    place: SourceLine,
+    system: Os,
+    package: &PypiPackageData,
+    draft: &mut Draft,
+) {
+    let (name, location) = (package.name().as_ref(), package.location());
+    let written = location.given().unwrap_or(location.as_str());
+    let direct = match (Url::parse(written), package.version()) {
+        // As in git+URL?branch=main&subdirectory=lib#COMMIT.
+        (Ok(url), _) if url.scheme().starts_with("git+") => {
+            let within = url
+                .query_pairs()
+                .find(|(key, _)| key == "subdirectory")
+                .map(|(_, folder)| format!("#subdirectory={folder}"));
+            let commit = url.fragment().map(|commit| format!("@{commit}"));
+            let repository = written.split(['?', '#']).next().unwrap_or_default();
+            format!("{repository}{}{}", commit.unwrap_or_default(), within.unwrap_or_default())
+        }
+        (Ok(url), Some(version)) if url.scheme().starts_with("http") => {
+            return conda_locks::add_indexed(
+                place,
+                system,
+                (name, &version.to_string()),
+                written,
+                draft,
+            );
+        }
+        _ => written.trim_start_matches("direct+").to_owned(),
+    };
+    requirements::add_requirement(place, &format!("{name} @ {direct}"), Some(system), draft);
+}
