@@ -157,7 +157,7 @@ fn a_task_varies_by_platform_and_must_have_a_program_on_each() {
     sandbox.edit("r/recipe.toml", "when.linux.", "when.linus.");
     sandbox.fails("release r --quick", &["`linus` selects no platform"]);
     sandbox.edit("r/recipe.toml", "when.linus.", "when.cpu.");
-    sandbox.fails("release r --quick", &["task `work` has no `run` on linux-cuda113"]);
+    sandbox.fails("release r --quick", &["task `work` on linux-cuda113", "it has no `run`"]);
 }
 
 #[test]

@@ -47,6 +47,6 @@ fn a_missing_output_is_named(os: Os) {
 fn an_unknown_format_is_refused(os: Os) {
     let machine = Machine::new(&CHECKED[0], os);
     let slot = machine.slot(0);
-    fs::write(slot.folder.join("boincpack.index"), r#"{"format": 2, "unheard_of": []}"#).unwrap();
-    assert_has(&fails(&slot), &["boincpack.index has format version 2"]);
+    fs::write(slot.folder.join("boincpack.index"), r#"{"format": 99, "unheard_of": []}"#).unwrap();
+    assert_has(&fails(&slot), &["boincpack.index has format version 99"]);
 }
