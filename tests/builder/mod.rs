@@ -2,6 +2,7 @@
 
 mod adopting;
 mod assembling;
+mod benchmarking;
 mod building;
 mod checking;
 mod compilers;
@@ -21,6 +22,7 @@ mod packing;
 mod patching;
 mod recipes;
 mod rehearsing;
+mod reusing;
 mod secrets;
 mod shell;
 mod signing;

@@ -15,6 +15,11 @@ use commands::{channels, check, inspect, keys, project, release, start};
 use flags::{Cli, Command};
 use terminal::Terminal;
 
+#[cfg(target_os = "linux")]
+#[global_allocator]
+static ALLOCATOR: boincpack_support::huge_pages::HugePages =
+    boincpack_support::huge_pages::HugePages;
+
 fn main() -> ExitCode {
     settings::prepare_environment();
     let cli = Cli::parse();

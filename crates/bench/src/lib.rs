@@ -1,10 +1,14 @@
 //! Measures a recipe against the usual ways of shipping it, on the same files, in one run.
 #![cfg(unix)]
 
+mod limits;
 mod measure;
+mod our_host;
 mod ours;
 mod peers;
 mod report;
+mod rounds;
+pub mod same_files;
 pub mod scaling;
 pub mod wheels;
 
@@ -16,8 +20,10 @@ use boincpack_packer::Compression;
 use boincpack_recipe::{Platform, Recipe};
 use boincpack_target::Os;
 
+pub use limits::Limits;
 pub use peers::Peer;
 pub use report::{BenchReport, Goal, Way};
+pub use rounds::Spread;
 
 /// What to measure, and where.
 pub struct BenchOptions<'a> {
@@ -31,6 +37,8 @@ pub struct BenchOptions<'a> {
     pub keep_packs: bool,
     /// Also measure a release with split GPU code, if there is any.
     pub splits: bool,
+    /// The Linux launcher of an earlier boincpack, to start the same files with.
+    pub earlier_launcher: Option<&'a Path>,
 }
 
 /// Measures one Linux platform of a recipe, our way and each peer's.
@@ -50,25 +58,12 @@ pub fn run(
     let updates = bench.updates(&shipped)?;
     let checks = bench.static_checks()?;
     let builder_peak_memory = measure::own_peak_memory().max(packing.own_peak_memory);
-    let starts = [
-        bench.starts(&whole, "boincpack, same files")?,
-        bench.starts(&shipped, "boincpack, as shipped")?,
-    ];
-
+    let same_files = same_files::measure(&bench, &whole, packing, Some(&shipped), &work, options)?;
     let split =
         if options.splits && shipped.has_gpu_code() { Some(bench.split(&shipped)?) } else { None };
-
-    let tree = bench.unpack(&whole)?;
-    let mut peers = vec![Peer::Txz];
-    peers.extend(options.peers.iter().filter(|peer| **peer != Peer::Txz));
-    let peers = peers.into_iter().map(|peer| peer.measure(builder, &tree, &work));
-    let peers = peers.collect::<Result<Vec<Way>>>()?;
     bench.clean_up()?;
 
-    let [mut same_files, as_shipped] = starts;
-    same_files.packing = Some(packing);
-    let ours = [same_files, as_shipped];
-    let mut report = BenchReport::new(recipe, platform, ours, peers, updates, builder_peak_memory);
+    let mut report = BenchReport::new(recipe, platform, same_files, updates, builder_peak_memory);
     report.targets.push(Goal::at_most("static checks", checks.seconds, 20.0, " s"));
     if let Some(split) = split {
         report.add_split(split);

@@ -75,6 +75,33 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// Reads a file or folder, so that it is in the page cache as a fresh download is.
+pub fn load_into_memory(path: &Path) -> Result<()> {
+    for entry in walkdir::WalkDir::new(path) {
+        let path = entry?.into_path();
+        if path.is_file() {
+            let mut file = BufReader::with_capacity(1 << 20, fs_err::File::open(path)?);
+            std::io::copy(&mut file, &mut std::io::sink())?;
+        }
+    }
+    Ok(())
+}
+
+/// The elapsed time of `work`.
+pub fn seconds<T>(work: impl FnOnce() -> Result<T>) -> Result<f64> {
+    Ok(timed(work)?.1.seconds)
+}
+
+/// The bytes of a file, or of those in a folder.
+pub fn size_of_files(path: &Path) -> Result<u64> {
+    let mut total = 0;
+    for entry in walkdir::WalkDir::new(path) {
+        let metadata = entry?.metadata()?;
+        total += if metadata.is_file() { metadata.len() } else { 0 };
+    }
+    Ok(total)
+}
+
 /// The blocks that a tree takes, with each file counted once.
 pub fn disk_use(path: &Path) -> Result<u64> {
     let mut seen = std::collections::HashSet::new();

@@ -1,13 +1,12 @@
-//! Our side: releases of a recipe and its variations, and starts of the real launcher.
+//! Our side: releases of a recipe and its variations.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result};
 use boincpack_build::{BuildOptions, Plan, examine, launchers};
-use boincpack_cache::{Builder, Cache};
-use boincpack_environment::{Locking, WheelSizes, assemble};
+use boincpack_cache::{Area, Builder, Cache};
+use boincpack_environment::{Locking, WheelFiles, assemble};
 use boincpack_pack::Digest;
 use boincpack_packer::Compression;
 use boincpack_project::Numbering;
@@ -16,19 +15,22 @@ use boincpack_release::keys::SigningKey;
 use boincpack_release::{Cell, Channel, Manifest, VersionDir, diff};
 use boincpack_support::files::{symlink, unless_missing};
 use boincpack_target::ComputeCapability;
-use boincpack_tree::{HostPath, Root};
+use boincpack_tree::{HostPath, Root, Source};
 
 use crate::BenchOptions;
-use crate::measure::{self, Cost, StartTimes, disk_use, kept_or_timed, timed};
+use crate::measure::{Cost, kept_or_timed, seconds, timed};
+use crate::our_host::OurWay;
 use crate::report::{SplitFigures, Updates, Way};
+use crate::rounds::{ROUNDS, Spread, in_turn};
 
 /// Two releases of one small, real package, which every Python from 3.7 on can install.
 const SMALL_UPGRADE: [&str; 2] = ["iniconfig==1.1.1", "iniconfig==2.0.0"];
 const SPLIT_CARDS: [u32; 3] = [75, 61, 86];
-const WARM_STARTS: usize = 5;
+/// A script that is added to the app, so that the user's own stay as they are.
+const CHANGING_SCRIPT: &str = "bench_change.py";
 
 pub struct Bench<'a> {
-    builder: Builder<'a>,
+    pub builder: Builder<'a>,
     /// The recipe as shipped, with a task that prints one line.
     recipe: Recipe,
     platform: &'a Platform,
@@ -37,17 +39,21 @@ pub struct Bench<'a> {
     numbering: Numbering<'a>,
     /// Apart from the user's cache, so that it can start empty.
     packs: Cache,
-    scratch: PathBuf,
+    pub scratch: PathBuf,
 }
 
 pub struct BenchRelease {
-    manifest: Manifest,
+    pub manifest: Manifest,
     /// The first cell.
-    version: VersionDir,
-    folder: PathBuf,
+    pub version: VersionDir,
+    pub folder: PathBuf,
 }
 
 impl BenchRelease {
+    pub fn download(&self) -> u64 {
+        self.manifest.cells[0].download_size
+    }
+
     pub fn has_gpu_code(&self) -> bool {
         self.manifest.cells[0].split_saving.is_some()
     }
@@ -76,6 +82,10 @@ pub struct Unpacked {
     pub id: Digest,
     /// The task that prints one line, with its program's path within the folder.
     pub probe: Vec<String>,
+    /// A folder with a link to each wheel. It is absent if there are none.
+    pub wheels: PathBuf,
+    /// A file that lists the other packages' paths, each with a NUL after it.
+    pub not_from_wheels: PathBuf,
 }
 
 impl<'a> Bench<'a> {
@@ -138,9 +148,14 @@ impl<'a> Bench<'a> {
 
     fn release(&self, recipe: &Recipe, name: &str) -> Result<BenchRelease> {
         let out = self.scratch.join(name);
-        let options = BuildOptions { checks: false, ..self.options(&out) };
-        let built = boincpack_build::release(self.builder, &self.plan(recipe)?, &options)?;
-        BenchRelease::open(built.manifest.context("the release was refused")?, out)
+        self.build(recipe, &BuildOptions { checks: false, ..self.options(&out) })
+    }
+
+    fn build(&self, recipe: &Recipe, options: &BuildOptions) -> Result<BenchRelease> {
+        let built = boincpack_build::release(self.builder, &self.plan(recipe)?, options)?;
+        built.report.ensure_passed()?;
+        let manifest = built.manifest.context("the release was refused")?;
+        BenchRelease::open(manifest, options.out.to_owned())
     }
 
     /// The recipe without the exclusions and edits by which it saves bytes.
@@ -152,19 +167,62 @@ impl<'a> Bench<'a> {
         recipe
     }
 
+    /// The recipe with all the files that the peers get.
+    fn whole(&self) -> Recipe {
+        let mut whole = self.unreduced();
+        whole.env.default_excludes = Some(false);
+        whole
+    }
+
     /// Times a release with nothing excluded and no pack cached. Like the peers, it starts from
     /// packages that are already fetched and compiled.
     pub fn pack_whole_from_cold(&self) -> Result<(BenchRelease, Cost)> {
-        let mut whole = self.unreduced();
-        whole.env.default_excludes = Some(false);
+        let whole = self.whole();
         let lock = self.plan(&whole)?.lock_update.lock;
         lock.write(&whole.folder.join(LOCK_FILE_NAME))?;
         assemble(self.builder, &whole, self.platform, &lock)?;
         launchers::find_or_build(self.builder, self.platform.target())?;
         let id = Digest::of_json(&(lock.platform.get(&self.platform.name), self.compression));
         let record = self.packs.root().join(format!("{}.json", id.short(16)));
+        self.builder.cache.evict_all(Area::Results)?;
         let cost = kept_or_timed(&record, || self.release(&whole, "whole").map(drop))?;
         Ok((self.release(&whole, "whole")?, cost))
+    }
+
+    /// Times `release --quick` of the same files, with its checks and trial, and gives its download.
+    pub fn quick_from_cold(&self) -> Result<(u64, Cost)> {
+        let folder = self.scratch.join("quick");
+        let (out, packs) = (folder.join("out"), &Cache::open(&folder.join("packs"))?);
+        let options = BuildOptions { compression: Compression::QUICK, packs, ..self.options(&out) };
+        self.builder.cache.evict_all(Area::Results)?;
+        let (built, cost) = timed(|| self.build(&self.whole(), &options))?;
+        fs_err::remove_dir_all(&folder)?;
+        Ok((built.download(), cost))
+    }
+
+    /// Times releases, with no checks, that differ from the one in their folder by one line of a
+    /// script. They are split and `--quick`, which makes for the most packs and the largest.
+    pub fn script_changes(&self) -> Result<(BenchRelease, Spread)> {
+        let mut recipe = self.with_changing_script();
+        recipe.pack.split_gpu_code = self.platform.gpu.is_some();
+        let (out, packs) =
+            (self.scratch.join("changing"), &Cache::open(&self.scratch.join("packs"))?);
+        let compression = Compression::QUICK;
+        let options = BuildOptions { compression, packs, checks: false, ..self.options(&out) };
+        let release = |round: usize| {
+            fs_err::write(recipe.folder.join(CHANGING_SCRIPT), format!("print({round})\n"))?;
+            self.build(&recipe, &options)
+        };
+        release(0)?;
+        let timings = (1..=ROUNDS).map(|round| seconds(|| release(round)));
+        let timings = Spread::of(timings.collect::<Result<Vec<f64>>>()?);
+        Ok((release(0)?, timings))
+    }
+
+    fn with_changing_script(&self) -> Recipe {
+        let mut recipe = self.recipe.clone();
+        recipe.app.files.push(Inside(CHANGING_SCRIPT.to_owned()));
+        recipe
     }
 
     pub fn release_as_shipped(&self) -> Result<BenchRelease> {
@@ -183,9 +241,9 @@ impl<'a> Bench<'a> {
         self.release(&recipe, "split-alone")
     }
 
-    pub fn wheel_sizes(&self) -> Result<WheelSizes> {
+    pub fn wheels(&self) -> Result<WheelFiles> {
         let lock = self.plan(&self.recipe)?.lock_update.lock;
-        WheelSizes::of(self.builder, &self.recipe, self.platform, &lock)
+        WheelFiles::of(self.builder, &self.recipe, self.platform, &lock)
     }
 
     pub fn split(&self, unsplit: &BenchRelease) -> Result<SplitFigures> {
@@ -210,9 +268,8 @@ impl<'a> Bench<'a> {
             diff::between(&old.manifest, &new.manifest)[0].download_size
         };
         // A new line of script, in the pack that holds the others.
-        let mut changed = self.recipe.clone();
-        fs_err::write(changed.folder.join("bench_change.py"), "print('changed')\n")?;
-        changed.app.files.push(Inside("bench_change.py".to_owned()));
+        let changed = self.with_changing_script();
+        fs_err::write(changed.folder.join(CHANGING_SCRIPT), "print('changed')\n")?;
         let (after_script, release_after_script) = timed(|| self.release(&changed, "update"))?;
 
         let has_python =
@@ -234,27 +291,8 @@ impl<'a> Bench<'a> {
     }
 
     pub fn starts(&self, built: &BenchRelease, name: &str) -> Result<Way> {
-        self.builder.reporter.step(&format!("Starting {name}"), 0);
-        let host = self.scratch.join("host");
-        let (first, _) = timed(|| start_task(&built.version, &host, 0))?;
-        let later = (1..=WARM_STARTS)
-            .map(|slot| Ok(start_task(&built.version, &host, slot)?.launcher_seconds));
-        let mut later = later.collect::<Result<Vec<f64>>>()?;
-        later.sort_by(f64::total_cmp);
-        let download = built.manifest.cells[0].download_size;
-        let (shared, slot) =
-            (download + disk_use(&host.join("project"))?, disk_use(&host.join("1"))?);
-        fs_err::remove_dir_all(host)?;
-        Ok(Way {
-            name: name.to_owned(),
-            download,
-            packing: None,
-            first_start_seconds: first.first_line_seconds,
-            later_start_seconds: later[WARM_STARTS / 2],
-            disk_for_one_task: shared + slot,
-            disk_for_four_tasks: shared + 4 * slot,
-            peak_memory: first.peak_memory,
-        })
+        let (way, host) = (OurWay::new(built, name), self.scratch.join("host"));
+        Ok(in_turn(&[&way], &host, self.builder.reporter, || Ok(()))?.remove(0))
     }
 
     pub fn unpack(&self, whole: &BenchRelease) -> Result<Unpacked> {
@@ -266,7 +304,26 @@ impl<'a> Bench<'a> {
             .map(|program| program.inside)
             .context("bench needs a first task whose program is in the environment")?;
         let contents = whole.manifest.cells[0].packages.iter().map(|package| package.contents);
-        Ok(Unpacked { folder, id: Digest::of_json(&Vec::from_iter(contents)), probe })
+        let id = Digest::of_json(&Vec::from_iter(contents));
+
+        let wheels = self.scratch.join("wheels");
+        for (name, path) in self.wheels()?.files {
+            fs_err::create_dir_all(&wheels)?;
+            symlink(&path.to_string_lossy(), &wheels.join(name))?;
+        }
+        let not_from_wheels = self.scratch.join("not-from-wheels");
+        fs_err::write(&not_from_wheels, self.paths_not_from_wheels(&folder)?)?;
+        Ok(Unpacked { folder, id, probe, wheels, not_from_wheels })
+    }
+
+    fn paths_not_from_wheels(&self, unpacked: &Path) -> Result<String> {
+        let whole = self.whole();
+        let lock = self.plan(&whole)?.lock_update.lock;
+        let nodes = assemble(self.builder, &whole, self.platform, &lock)?.tree.nodes;
+        let others = nodes.iter().filter(|(path, node)| {
+            node.owner.source != Source::Pypi && path.under(unpacked).symlink_metadata().is_ok()
+        });
+        Ok(others.map(|(path, _)| format!("{path}\0")).collect())
     }
 
     pub fn clean_up(self) -> Result<()> {
@@ -290,21 +347,4 @@ fn stand_in(recipe: &Recipe, platform: &Platform, folder: &Path) -> Result<Recip
         *place = original.join(&*place).display().to_string();
     }
     Ok(Recipe { folder: folder.to_owned(), env, ..recipe.clone() })
-}
-
-/// Runs a version's job with no client, in a new slot of the host at `host`.
-pub fn start_task(version: &VersionDir, host: &Path, slot: usize) -> Result<StartTimes> {
-    let (project, slot) = (host.join("project"), host.join(slot.to_string()));
-    fs_err::create_dir_all(&project)?;
-    fs_err::create_dir_all(&slot)?;
-    for file in &version.files {
-        let link = boincpack_boinc::slot::link_to(&version.folder.join(&file.physical_name));
-        fs_err::write(slot.join(&file.logical_name), link)?;
-    }
-    let init_data = format!(
-        "<app_init_data><project_dir>{}</project_dir></app_init_data>\n",
-        project.display()
-    );
-    fs_err::write(slot.join(boincpack_boinc::init_data::FILE_NAME), init_data)?;
-    measure::start(Command::new(version.main_program()).current_dir(slot))
 }

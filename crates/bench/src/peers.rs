@@ -1,8 +1,10 @@
-//! The usual ways of shipping an environment: one archive, unpacked in each task's slot.
+//! The usual ways of shipping an environment: archives that each task unpacks in its slot.
 
-use std::path::Path;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::str::FromStr;
+use std::time::Instant;
 
 use anyhow::Result;
 use boincpack_cache::Builder;
@@ -10,9 +12,12 @@ use boincpack_environment::tools::{self, Tool};
 use boincpack_support::files::unless_missing;
 use boincpack_support::process::prepended;
 
-use crate::measure::{disk_use, kept_or_timed, run, timed};
+use crate::measure::{
+    Cost, disk_use, kept_or_timed, load_into_memory, run, seconds, size_of_files,
+};
 use crate::ours::Unpacked;
 use crate::report::Way;
+use crate::rounds::Contender;
 
 /// A usual way of shipping an environment.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,6 +28,8 @@ pub enum Peer {
     Zstd,
     /// conda-pack's archive.
     CondaPack,
+    /// The wheels as they are, installed by uv, and all else in a tar file with zstd.
+    Uv,
 }
 
 impl FromStr for Peer {
@@ -33,16 +40,18 @@ impl FromStr for Peer {
             "txz" => Ok(Self::Txz),
             "zstd" => Ok(Self::Zstd),
             "conda-pack" => Ok(Self::CondaPack),
-            _ => Err("the peers are txz, zstd and conda-pack"),
+            "uv" => Ok(Self::Uv),
+            _ => Err("the peers are txz, zstd, conda-pack and uv"),
         }
     }
 }
 
-/// Shell lines, in which `$TREE`, `$ARCHIVE` and `$THREADS` are set. Unpacking runs in the slot.
+/// Shell lines, in which `$TREE`, `$ARCHIVE` and `$THREADS` are set. Packing also has `$WHEELS`, a
+/// folder, and `$NOT_FROM_WHEELS`, a list of paths. Unpacking runs in the slot.
 struct Method {
     name: &'static str,
     extension: &'static str,
-    tools: &'static [&'static str],
+    tools: &'static [Tool<'static>],
     pack: &'static str,
     unpack: &'static str,
 }
@@ -53,7 +62,7 @@ impl Peer {
             Self::Txz => Method {
                 name: "tar + xz -6, two 7za passes",
                 extension: "txz",
-                tools: &["xz", "7zip"],
+                tools: &[Tool::Named("xz"), Tool::Named("7zip")],
                 pack: r#"tar -C "$TREE" --sort=name -c . | xz -6 -T"$THREADS" > "$ARCHIVE""#,
                 // The last flag lets 7-Zip make the environment's links, which it otherwise refuses.
                 unpack: r#"7za x -mmt="$THREADS" "$ARCHIVE" && 7za x ./*.tar -snld20 && rm ./*.tar"#,
@@ -61,65 +70,110 @@ impl Peer {
             Self::Zstd => Method {
                 name: "tar + zstd -19",
                 extension: "tar.zst",
-                tools: &["zstd"],
+                tools: &[Tool::Named("zstd")],
                 pack: r#"tar -C "$TREE" --sort=name -c . | zstd -19 -T"$THREADS" > "$ARCHIVE""#,
                 unpack: r#"zstd -dc "$ARCHIVE" | tar -x"#,
             },
             Self::CondaPack => Method {
                 name: "conda-pack",
                 extension: "tar.gz",
-                tools: &["conda-pack"],
+                tools: &[Tool::Named("conda-pack")],
                 // It takes a folder for an environment only if that has a history.
                 pack: r#"install -D /dev/null "$TREE/conda-meta/history" && python -m conda_pack.cli --quiet --force \
-                    --prefix "$TREE" --output "$ARCHIVE" --n-threads "$THREADS" && rm -r "$TREE/conda-meta""#,
+                    --prefix "$TREE" --output "$ARCHIVE" --n-threads "$THREADS" && rm "$TREE/conda-meta/history""#,
                 unpack: r#"tar -xzf "$ARCHIVE" && if [ -x bin/python ]; then bin/python bin/conda-unpack; fi"#,
+            },
+            Self::Uv => Method {
+                name: "uv pip install",
+                extension: "wheels",
+                tools: &[Tool::Named("zstd"), Tool::Uv],
+                pack: r#"rm -rf "$ARCHIVE" && mkdir "$ARCHIVE" && { ln -L "$WHEELS"/* "$ARCHIVE" || cp -n "$WHEELS"/* "$ARCHIVE"; } &&
+                    tar -C "$TREE" --no-recursion --null -T "$NOT_FROM_WHEELS" -c | zstd -19 -T"$THREADS" > "$ARCHIVE/base.tar.zst""#,
+                // Its cache stands beside the slots, so that a later task only links files.
+                unpack: r#"zstd -dc "$ARCHIVE/base.tar.zst" | tar -x && uv pip install --quiet --no-config --offline \
+                    --no-index --no-deps --cache-dir ../uv-cache --python bin/python "$ARCHIVE"/*.whl"#,
             },
         }
     }
 
-    pub(crate) fn measure(self, builder: Builder, tree: &Unpacked, work: &Path) -> Result<Way> {
+    /// Makes its archive under `work`, unless a slow one is there from an earlier run.
+    pub(crate) fn pack(self, builder: Builder, tree: &Unpacked, work: &Path) -> Result<PackedPeer> {
         let method = self.method();
-        let threads = std::thread::available_parallelism()?;
+        let threads = std::thread::available_parallelism()?.get();
         let archive = work.join(format!("{}-{threads}.{}", tree.id.short(16), method.extension));
         let mut path = Vec::new();
         for tool in method.tools {
-            path.push(tools::install(builder, Tool::Named(tool))?.root.join("bin"));
+            path.push(tools::install(builder, *tool)?.root.join("bin"));
         }
-        let path = prepended("PATH", path)?;
-        let shell = |line: &str, folder: &Path| {
-            let mut bash = Command::new("bash");
-            bash.args(["-o", "pipefail", "-c", line]).current_dir(folder).env("PATH", &path);
-            run(bash
-                .env("TREE", &tree.folder)
-                .env("ARCHIVE", &archive)
-                .env("THREADS", threads.to_string()))
-        };
+        let shell = Shell { path: prepended("PATH", path)?, archive, threads };
 
-        let record = archive.with_added_extension("json");
-        if !archive.exists() {
+        let record = shell.archive.with_added_extension("json");
+        // A target stands against conda-pack's time, so that is taken in the same run as ours.
+        if !shell.archive.exists() || self == Self::CondaPack {
             unless_missing(fs_err::remove_file(&record))?;
         }
         builder.reporter.step(&format!("Packing with {}", method.name), 0);
-        let packing = kept_or_timed(&record, || shell(method.pack, work))?;
+        let mut pack = shell.command(method.pack, work);
+        pack.env("TREE", &tree.folder).env("WHEELS", &tree.wheels);
+        pack.env("NOT_FROM_WHEELS", &tree.not_from_wheels);
+        let packing = kept_or_timed(&record, || run(&mut pack))?;
+        Ok(PackedPeer { peer: self, shell, packing, probe: tree.probe.clone() })
+    }
+}
 
-        builder.reporter.step(&format!("Starting from {}", method.name), 0);
-        let slot = tree.folder.with_file_name("slot");
-        fs_err::create_dir_all(&slot)?;
-        let ((), unpacking) = timed(|| shell(method.unpack, &slot))?;
-        let started = std::time::Instant::now();
-        run(Command::new(slot.join(&tree.probe[0])).args(&tree.probe[1..]))?;
-        let first_start_seconds = unpacking.seconds + started.elapsed().as_secs_f64();
-        let download = fs_err::metadata(&archive)?.len();
-        let unpacked = disk_use(&slot)?;
-        fs_err::remove_dir_all(slot)?;
+struct Shell {
+    /// With the peer's tools first.
+    path: OsString,
+    archive: PathBuf,
+    threads: usize,
+}
+
+impl Shell {
+    fn command(&self, line: &str, folder: &Path) -> Command {
+        let mut bash = Command::new("bash");
+        bash.args(["-o", "pipefail", "-c", line]).current_dir(folder).env("PATH", &self.path);
+        bash.env("ARCHIVE", &self.archive).env("THREADS", self.threads.to_string());
+        bash
+    }
+}
+
+/// A peer whose archive is ready.
+pub(crate) struct PackedPeer {
+    peer: Peer,
+    shell: Shell,
+    packing: Cost,
+    probe: Vec<String>,
+}
+
+impl PackedPeer {
+    fn unpack_seconds(&self, slot: &Path) -> Result<f64> {
+        fs_err::create_dir_all(slot)?;
+        seconds(|| run(&mut self.shell.command(self.peer.method().unpack, slot)))
+    }
+}
+
+impl Contender for PackedPeer {
+    fn start(&self, host: &Path) -> Result<Way> {
+        load_into_memory(&self.shell.archive)?;
+        let slot = host.join("0");
+        let unpacking = self.unpack_seconds(&slot)?;
+        let started = Instant::now();
+        run(Command::new(slot.join(&self.probe[0])).args(&self.probe[1..]))?;
+        let first_start_seconds = unpacking + started.elapsed().as_secs_f64();
+        let (download, first_task) = (size_of_files(&self.shell.archive)?, disk_use(host)?);
+        let (later_start_seconds, later_task) = match self.peer {
+            Peer::Uv => (self.unpack_seconds(&host.join("1"))?, disk_use(host)? - first_task),
+            _ => (unpacking, first_task),
+        };
         Ok(Way {
-            name: method.name.to_owned(),
+            name: self.peer.method().name.to_owned(),
             download,
-            packing: Some(packing),
+            packing: Some(self.packing),
             first_start_seconds,
-            later_start_seconds: unpacking.seconds,
-            disk_for_one_task: download + unpacked,
-            disk_for_four_tasks: download + 4 * unpacked,
+            first_start_range: [first_start_seconds; 2],
+            later_start_seconds,
+            disk_for_one_task: download + first_task,
+            disk_for_four_tasks: download + first_task + 3 * later_task,
             peak_memory: None,
         })
     }

@@ -3,7 +3,9 @@
 use boincpack_recipe::{Platform, Recipe};
 use serde::Serialize;
 
+use crate::limits::Limits;
 use crate::measure::Cost;
+use crate::same_files::SameFiles;
 
 /// All that one benchmark has measured.
 #[derive(Serialize)]
@@ -14,6 +16,8 @@ pub struct BenchReport {
     pub platform: String,
     /// Our ways and the peers'.
     pub ways: Vec<Way>,
+    /// What no first start can beat.
+    pub limits: Limits,
     /// What a change costs.
     pub updates: Updates,
     /// Each goal, and whether it was met.
@@ -29,8 +33,10 @@ pub struct Way {
     pub download: u64,
     /// What making it cost, where that was measured.
     pub packing: Option<Cost>,
-    /// From downloaded to the task's first line.
+    /// From downloaded to the task's first line: the median.
     pub first_start_seconds: f64,
+    /// The shortest and the longest of those.
+    pub first_start_range: [f64; 2],
     /// From the second task's start to that of its program.
     pub later_start_seconds: f64,
     /// The bytes on a host's disk with one task running.
@@ -90,7 +96,7 @@ impl Goal {
         Self::at_most("builder's peak memory", peak as f64 / 1e6, 4000.0, " MB")
     }
 
-    fn faster(name: &str, measured: f64, bound: f64) -> Self {
+    pub(crate) fn faster(name: &str, measured: f64, bound: f64) -> Self {
         Self {
             name: name.to_owned(),
             unit: "x faster",
@@ -130,16 +136,16 @@ impl BenchReport {
         self.ways.splice(2..2, ways);
     }
 
-    /// The first peer is the `.txz` way, against which every ratio stands.
+    /// Adds the goals that stand against the `.txz` way. `ways` starts with the same files, those
+    /// as shipped, and that way.
     pub(crate) fn new(
         recipe: &Recipe,
         platform: &Platform,
-        ours: [Way; 2],
-        peers: Vec<Way>,
+        SameFiles { ways, limits, targets: against_all }: SameFiles,
         updates: Updates,
         builder_peak_memory: u64,
     ) -> Self {
-        let ([same, shipped], txz) = (&ours, &peers[0]);
+        let [same, shipped, txz] = [0, 1, 2].map(|place| &ways[place]);
         let ratio = |ours: u64, theirs: u64| ours as f64 / theirs as f64;
         let percent = |download| 100.0 * ratio(download, shipped.download);
         let mut targets = vec![
@@ -194,11 +200,12 @@ impl BenchReport {
         let launcher = same.peak_memory.max(shipped.peak_memory);
         let launcher = launcher.map_or(f64::NAN, |peak| peak as f64 / 1e6);
         targets.push(Goal::at_most("launcher's peak memory", launcher, 400.0, " MB"));
-        let ways = ours.into_iter().chain(peers).collect();
+        targets.splice(..0, against_all);
         Self {
             app: recipe.app.name.to_string(),
             platform: platform.name.clone(),
             ways,
+            limits,
             updates,
             targets,
         }

@@ -47,7 +47,8 @@ pub fn run(
     fs_err::create_dir_all(options.work)?;
     let bench =
         Bench::new(builder, recipe, platform, &fs_err::canonicalize(options.work)?, options)?;
-    let wheels = bench.wheel_sizes()?;
+    let wheels = bench.wheels()?.sizes;
+    ensure!(wheels.download > 0, "{} has no wheels on {}", recipe.path().display(), platform.name);
     let (alone, shipped) = (bench.release_split_alone()?, bench.release_split()?);
     let builder_peak_memory = measure::own_peak_memory();
 

@@ -3,6 +3,7 @@
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 
+use boincpack_support::files::ReadSeek;
 use object::read::{ReadCache, ReadRef};
 use object::{Architecture, Object, ObjectSection, SectionKind};
 
@@ -28,6 +29,11 @@ pub struct Binary {
 impl Binary {
     /// `None` for any other kind of file.
     pub fn read(mut file: impl Read + Seek) -> io::Result<Option<Self>> {
+        Self::read_dyn(&mut file)
+    }
+
+    /// Not generic, so that it is compiled here, with optimisation, and not in each caller.
+    fn read_dyn(file: &mut dyn ReadSeek) -> io::Result<Option<Self>> {
         let len = file.seek(SeekFrom::End(0))?;
         let headers = ReadCache::new(file);
         let (linking, dll_patch) =

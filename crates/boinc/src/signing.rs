@@ -40,6 +40,7 @@ pub struct PrivateKey(rsa::PrivateKey);
 pub struct PublicKey(rsa::PublicKey);
 
 /// A file's MD5 as lower-case hex, which is what BOINC signs.
+#[derive(Clone)]
 pub struct Md5Hex(pub String);
 
 impl Md5Hex {

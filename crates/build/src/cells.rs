@@ -3,14 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use boincpack_cache::Builder;
+use boincpack_boinc::signing::Md5Hex;
+use boincpack_cache::{Builder, Cache};
 use boincpack_environment::Environment;
 use boincpack_pack::{Index, Job, TreeRef};
 use boincpack_packer::{CachedPack, find_or_write};
 use boincpack_recipe::{Task, Tier};
-use boincpack_release::{Cell, SharedFiles, VersionDir};
+use boincpack_release::{Cell, Output, SharedFiles, VersionDir};
 use boincpack_transform::Transformed;
 use boincpack_tree::{GroupSet, tree_path};
+use rayon::prelude::*;
 
 use crate::emit::{self, VersionContents};
 use crate::inventory::{self, largest_files};
@@ -23,6 +25,25 @@ pub struct PackedPlatform {
     /// Each pack, with the groups of cards that get it.
     environment: Vec<(GroupSet, CachedPack)>,
     app: Vec<(GroupSet, CachedPack)>,
+}
+
+impl PackedPlatform {
+    fn packs(&self) -> Vec<&CachedPack> {
+        self.environment.iter().chain(&self.app).map(|(_, pack)| pack).collect()
+    }
+
+    /// The MD5 of each pack, by its name.
+    pub fn md5s(&self) -> impl Iterator<Item = (String, Md5Hex)> {
+        self.packs().into_iter().map(|pack| (pack.reference.file_name(), Md5Hex(pack.md5.clone())))
+    }
+
+    /// The packs that the release in `output` has whole, which need not be copied and flushed again.
+    fn already_in(&self, output: &Output) -> Vec<PathBuf> {
+        let whole_copy = |pack: &CachedPack| {
+            output.earlier_file(&pack.reference.file_name()).filter(|path| pack.is_at(path))
+        };
+        self.packs().into_par_iter().with_max_len(1).filter_map(whole_copy).collect()
+    }
 }
 
 pub fn pack(
@@ -47,13 +68,14 @@ pub fn pack(
     Ok(PackedPlatform { launcher, environment, app })
 }
 
-/// Writes each cell's folder under `staging`, and describes it for the manifest.
+/// Writes each cell's folder into the staging folder, and describes it for the manifest.
 pub fn emit(
     builder: Builder,
     plan: &Plan,
     prepared: &PreparedPlatform,
     packed: &PackedPlatform,
-    staging: &Path,
+    output: &Output,
+    shared: &mut SharedFiles,
 ) -> Result<Vec<Cell>> {
     let platform = prepared.planned.platform;
     let Transformed { environment: Environment { tree, app, excluded, .. }, patched } =
@@ -64,12 +86,13 @@ pub fn emit(
     let tiers = platform.gpu.as_ref().map_or(Vec::new(), |_| plan.recipe.resources.tiers());
 
     builder.reporter.step(&format!("Writing {}", platform.name), 0);
-    let (mut cells, mut shared) = (Vec::new(), SharedFiles::default());
+    packed.already_in(output).into_iter().for_each(|pack| shared.reuse(pack));
+    let (staging, mut cells) = (&output.staging(), Vec::new());
     for cell in &prepared.planned.cells {
         let contents = contents_of(cell, &tasks, &tiers, prepared, packed);
         let (index, folder) = (&contents.index, tree_path(&cell.folder)?);
         let (files, version_xml) =
-            emit::version(&folder.under(staging), plan.recipe, &contents, &mut shared)?;
+            emit::version(&folder.under(staging), plan.recipe, &contents, shared)?;
         let app_packs_size: u64 = index.app.packs.iter().map(|pack| pack.size).sum();
         cells.push(Cell {
             platform: cell.platform.clone(),
@@ -84,7 +107,7 @@ pub fn emit(
             other_channels_class: cell.other_channels_class(),
             needs: prepared.class_of(cell),
             undivided: None,
-            allocated_size: Some(VersionDir::open(&folder.under(staging))?.allocated_size()?),
+            allocated_size: Some(allocated_size(builder.cache, &folder.under(staging))?),
             folder,
             download_size: files.values().map(|file| file.size).sum(),
             installed_size: index.environment.installed_size() + index.app.installed_size(),
@@ -101,6 +124,15 @@ pub fn emit(
         });
     }
     Ok(cells)
+}
+
+/// The disk that a version's two trees take on a host. Reading their listings also checks them.
+fn allocated_size(cache: &Cache, folder: &Path) -> Result<u64> {
+    let version = VersionDir::open(folder)?;
+    let Index { os, environment, app, .. } = &version.index;
+    let of_tree =
+        |tree| cache.remembered(&("allocated size", os, tree), || version.allocated_size_of(tree));
+    Ok(of_tree(environment)? + of_tree(app)?)
 }
 
 fn contents_of<'a>(

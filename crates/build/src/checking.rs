@@ -21,7 +21,7 @@ pub fn run(
     options: &BuildOptions,
 ) -> Result<Vec<Finding>> {
     let (secret, is_split) = (options.key.map(SigningKey::secret), !planned.groups().is_empty());
-    let mut findings = required_checks(subject, analysis, secret.as_deref(), is_split)?;
+    let mut findings = required_checks(builder, subject, analysis, secret.as_deref(), is_split)?;
     if options.checks {
         let (recipe, class) = (plan.recipe, planned.whole_class());
         findings.extend(optional_checks(builder, subject, analysis, class)?);

@@ -45,7 +45,7 @@ pub fn version(
     writer.add_program(&fs_err::read(launcher)?, os, &Job::launcher_name(os), wrapper.is_none())?;
     writer.add(job_xml::to_xml(steps).as_bytes(), ".xml", job_xml::LOGICAL_NAME, false)?;
     writer.add(&index.to_bytes(), Index::EXTENSION, Index::LOGICAL_NAME, false)?;
-    for CachedPack { reference, path } in packs {
+    for CachedPack { reference, path, .. } in packs {
         let name = reference.file_name();
         shared.copy(path, &folder.join(&name))?;
         writer.list(

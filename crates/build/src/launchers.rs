@@ -257,12 +257,16 @@ impl CargoBuild {
     }
 }
 
-/// One Huffman decoder instead of two keeps the launcher small. It never compresses, and zstd's
-/// compressors are most of the time that its C code takes to build.
+/// One decoder of each kind instead of two keeps the launcher small, and the one for distant matches
+/// suits our window. It never compresses, and zstd's compressors are most of the time that its C
+/// code takes to build.
 fn zstd_flags() -> String {
     let compressors = ["DFAST", "GREEDY", "LAZY", "LAZY2", "BTLAZY2", "BTOPT", "BTULTRA"];
     let left_out = compressors.map(|name| format!("-DZSTD_EXCLUDE_{name}_BLOCK_COMPRESSOR"));
-    format!("-DHUF_FORCE_DECOMPRESS_X1 {}", left_out.join(" "))
+    format!(
+        "-DHUF_FORCE_DECOMPRESS_X1 -DZSTD_FORCE_DECOMPRESS_SEQUENCES_LONG {}",
+        left_out.join(" ")
+    )
 }
 
 fn rustc(arguments: &[&str]) -> Option<String> {

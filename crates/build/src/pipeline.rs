@@ -1,10 +1,12 @@
 //! The stages of a release, in order.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use boincpack_analysis::{Analysis, Subject};
 use boincpack_cache::Builder;
 use boincpack_environment::assemble;
-use boincpack_release::{Manifest, Output, Signer, project_files};
+use boincpack_release::{Manifest, Output, SharedFiles, Signer, project_files};
 use boincpack_transform::transform;
 use boincpack_trial::run_trials;
 
@@ -53,12 +55,13 @@ fn run_stages(builder: Builder, plan: &Plan, options: &BuildOptions) -> Result<O
     }
 
     let (staging, mut cells) = (output.staging(), Vec::new());
+    let (mut shared, mut md5s) = (SharedFiles::default(), BTreeMap::new());
     for platform in prepared {
         let stage = PlatformStages { builder, name: &platform.planned.platform.name };
         let packed = stage.run("pack", || cells::pack(builder, &platform, options))?;
-        cells.extend(
-            stage.run("emit", || cells::emit(builder, plan, &platform, &packed, &staging))?,
-        );
+        let emit = || cells::emit(builder, plan, &platform, &packed, &output, &mut shared);
+        cells.extend(stage.run("emit", emit)?);
+        md5s.extend(packed.md5s());
     }
     let unlabelled = plan.manifest(&cells, options.checks);
     let label = options.numbering.label(&unlabelled, plan.channel)?;
@@ -81,7 +84,7 @@ fn run_stages(builder: Builder, plan: &Plan, options: &BuildOptions) -> Result<O
     if let Some(key) = options.key {
         let signer = Signer { key: Some(key), published: None };
         builder.stage("sign", None, || {
-            signer.sign_staged(&staging, &mut manifest, builder.reporter)
+            signer.sign_staged(&staging, &mut manifest, &md5s, builder.reporter)
         })?;
     }
     builder.stage("commit", None, || output.commit(&manifest))?;

@@ -26,11 +26,13 @@ pub enum Area {
     Builds,
     /// Finished packs.
     Packs,
+    /// What was learnt by reading many bytes, such as the hash of an edited file.
+    Results,
 }
 
 impl Area {
-    const ALL: [Self; 5] =
-        [Self::Downloads, Self::Unpacked, Self::Bytecode, Self::Builds, Self::Packs];
+    const ALL: [Self; 6] =
+        [Self::Downloads, Self::Unpacked, Self::Bytecode, Self::Builds, Self::Packs, Self::Results];
 
     fn name(self) -> &'static str {
         match self {
@@ -39,6 +41,7 @@ impl Area {
             Self::Bytecode => "bytecode",
             Self::Builds => "builds",
             Self::Packs => "packs",
+            Self::Results => "results",
         }
     }
 }
@@ -170,6 +173,11 @@ impl Cache {
     /// Removes the entry for `key`.
     pub fn evict(&self, area: Area, key: Digest) -> Result<()> {
         self.remove(&self.path(area, key))
+    }
+
+    /// Removes every entry of an area.
+    pub fn evict_all(&self, area: Area) -> Result<()> {
+        self.remove(&self.root.join(area.name()))
     }
 
     /// Runs `work`, and again each time that it meets a damaged entry, which is then evicted.

@@ -8,6 +8,7 @@ mod cache;
 pub mod compression;
 pub mod download;
 mod known_files;
+mod results;
 pub mod seals;
 pub mod store;
 

@@ -3,13 +3,15 @@
 use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
 
 use crate::{Finding, FindingKind};
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 use base64::Engine;
 use boincpack_analysis::Subject;
 use boincpack_boinc::signing::PrivateKey;
+use boincpack_cache::Cache;
 use boincpack_cache::compression::decompressed;
+use boincpack_pack::Digest;
 use boincpack_pack::relocate::replace;
-use boincpack_tree::{Content, Root, Source};
+use boincpack_tree::{Content, Root, Source, Tree};
 use memchr::memmem;
 use percent_encoding::percent_decode;
 use rayon::prelude::*;
@@ -39,56 +41,75 @@ enum Key {
 
 /// Refuses a signing key wherever it is, and warns of any other private key among the app's own files.
 /// `secret` is a part of the key that signs this release.
-pub fn check(subject: &Subject, secret: Option<&[u8]>) -> Result<Vec<Finding>> {
+pub fn check(cache: &Cache, subject: &Subject, secret: Option<&[u8]>) -> Result<Vec<Finding>> {
     let Subject { recipe, environment, job, .. } = subject;
-    let of_environment = environment.tree.files().filter(|(path, owner, file)| {
-        let is_ours = path.as_str().contains("__pycache__/");
-        !is_ours
-            && (owner.source == Source::Files
-                || file.content.size() <= LARGEST_SEARCHED_IN_PACKAGES)
-    });
+    if let Some(path) = signing_key_in_packages(cache, &environment.tree, secret)? {
+        return Err(refusal(&path));
+    }
+    let of_app = environment.app.files();
     let mut files =
-        Vec::from_iter(of_environment.map(|(path, _, file)| {
-            (Root::Env.of_tree_path(path).to_string(), file.content.clone())
-        }));
-    let first_own = files.len();
-    files.extend(
-        environment.app.files().map(|(path, _, file)| {
+        Vec::from_iter(of_app.map(|(path, _, file)| {
             (Root::App.of_tree_path(path).to_string(), file.content.clone())
-        }),
-    );
+        }));
     for (_, path) in recipe.samples() {
         files.push((path.display().to_string(), Content::of_file(&path)?));
     }
     let settings = serde_json::to_vec(&(job, &recipe.check.arguments))?;
     files.push((recipe.path().display().to_string(), Content::of_bytes(&settings)));
 
-    let found = files.par_iter().enumerate().map(|(place, (_, content))| {
-        let largest_decoded =
-            if place < first_own { LARGEST_DECODED_IN_PACKAGES } else { LARGEST_DECODED };
-        let mut search = KeySearch::new(secret, largest_decoded);
-        search.in_file(BufReader::new(content.open()?), MOST_LAYERS).map(|()| search.found)
-    });
+    let found = files.par_iter().map(|(_, content)| key_in(content, secret, LARGEST_DECODED));
     let found: Vec<Option<Key>> = found.collect::<io::Result<_>>()?;
     let mut findings = Vec::new();
-    for (place, ((path, _), key)) in files.iter().zip(found).enumerate() {
+    for ((path, _), key) in files.iter().zip(found) {
         match key {
-            Some(Key::Signing) => {
-                bail!(
-                    "{path} is a private signing key or holds one, and would be shipped; move it away"
-                )
-            }
-            Some(Key::Other) if place >= first_own => {
-                findings.push(FindingKind::PrivateKey.warning(
-                    path,
-                    "it holds a private key, which every volunteer will be able to read",
-                    "move it out of the app's files, unless it is meant to be public",
-                ))
-            }
-            _ => {}
+            Some(Key::Signing) => return Err(refusal(path)),
+            Some(Key::Other) => findings.push(FindingKind::PrivateKey.warning(
+                path,
+                "it holds a private key, which every volunteer will be able to read",
+                "move it out of the app's files, unless it is meant to be public",
+            )),
+            None => {}
         }
     }
     Ok(findings)
+}
+
+fn refusal(path: &str) -> anyhow::Error {
+    anyhow!("{path} is a private signing key or holds one, and would be shipped; move it away")
+}
+
+/// The path of the first file that holds one.
+fn signing_key_in_packages(
+    cache: &Cache,
+    tree: &Tree,
+    secret: Option<&[u8]>,
+) -> Result<Option<String>> {
+    let searched = tree.files().filter(|(path, owner, file)| {
+        let is_ours = path.as_str().contains("__pycache__/");
+        !is_ours
+            && (owner.source == Source::Files
+                || file.content.size() <= LARGEST_SEARCHED_IN_PACKAGES)
+    });
+    let (paths, contents): (Vec<_>, Vec<_>) =
+        searched.map(|(path, _, file)| (path, &file.content)).unzip();
+    let first = cache.remembered(&("signing keys", secret.map(Digest::of), &contents), || {
+        let found = contents.par_iter().map(|content| {
+            content.check()?;
+            Ok(key_in(content, secret, LARGEST_DECODED_IN_PACKAGES)?)
+        });
+        let found: Vec<Option<Key>> = found.collect::<Result<_>>()?;
+        Ok(found.iter().position(|key| *key == Some(Key::Signing)))
+    })?;
+    Ok(first.map(|place| Root::Env.of_tree_path(paths[place]).to_string()))
+}
+
+fn key_in(
+    content: &Content,
+    secret: Option<&[u8]>,
+    largest_decoded: usize,
+) -> io::Result<Option<Key>> {
+    let mut search = KeySearch::new(secret, largest_decoded);
+    search.in_file(BufReader::new(content.open()?), MOST_LAYERS).map(|()| search.found)
 }
 
 /// A search through one file.

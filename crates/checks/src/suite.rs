@@ -10,12 +10,13 @@ use crate::{Finding, gpu, leftovers, native, python, secrets, tasks, toolkit};
 /// What is looked at even with `--no-checks`. A signing key among the files is an error outright,
 /// which no waiver can let pass. `secret` is a part of the key that signs this release.
 pub fn required_checks(
+    builder: Builder,
     subject: &Subject,
     analysis: &Analysis,
     secret: Option<&[u8]>,
     is_split: bool,
 ) -> Result<Vec<Finding>> {
-    let mut findings = secrets::check(subject, secret)?;
+    let mut findings = secrets::check(builder.cache, subject, secret)?;
     findings.extend(leftovers::not_carried_over(subject.environment));
     if is_split {
         findings.extend(gpu::left_whole(&analysis.gpu_libraries));

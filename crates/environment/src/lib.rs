@@ -31,4 +31,4 @@ pub use assemble::{Environment, assemble};
 pub use exclusions::Excluded;
 pub use python::{Python, metadata_field};
 pub use resolve::{LockUpdate, Locking, ensure_lock};
-pub use wheel::{WheelSizes, export_project_lock};
+pub use wheel::{WheelFiles, WheelSizes, export_project_lock};

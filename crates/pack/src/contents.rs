@@ -1,39 +1,32 @@
-//! Reading packs. Nothing is decoded before its hash is checked, and no list is trusted.
+//! Opening packs. No listing is read before its hash is checked, and none is trusted.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::Read;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use boincpack_support::files::attempt;
 use boincpack_target::Os;
 
+use crate::decoding::PackFile;
 use crate::format::parse_versioned;
 use crate::listing::{MAX_BLOB, MAX_LISTING, MAX_WINDOW_LOG, TAR_BLOCK};
 use crate::{
-    Blob, Digest, Entry, EntryKind, Extent, FORMATS, Frame, Listing, PackError, PackRef, Span,
-    TreeRef,
+    Digest, Entry, EntryKind, Extent, FORMATS, Frame, Listing, PackError, PackRef, Span, TreeRef,
 };
 
 /// All the packs of one tree, known to describe files that fit together inside it.
 pub struct Contents {
     /// The packs, in the index's order.
-    pub packs: Vec<Pack>,
+    pub packs: Vec<Arc<Pack>>,
 }
 
 /// One pack, whose listing has been read.
 pub struct Pack {
     /// What it holds.
     pub listing: Listing,
-    file: PackFile,
+    pub(crate) file: PackFile,
 }
-
-struct PackFile {
-    path: PathBuf,
-    name: String,
-}
-
-type Decoder = zstd::Decoder<'static, BufReader<io::Take<File>>>;
 
 impl Contents {
     /// `locate` turns a pack's file name into its path.
@@ -43,7 +36,11 @@ impl Contents {
         locate: &dyn Fn(&str) -> PathBuf,
     ) -> Result<Self, PackError> {
         let open = |pack: &PackRef| Pack::open(pack, locate(&pack.file_name()));
-        let packs = tree.packs.iter().map(open).collect::<Result<_, _>>()?;
+        Self::of_packs(tree.packs.iter().map(open).collect::<Result<_, _>>()?, os)
+    }
+
+    /// For a caller that opens a tree's packs in parallel, or shares them between trees.
+    pub fn of_packs(packs: Vec<Arc<Pack>>, os: Os) -> Result<Self, PackError> {
         let contents = Self { packs };
         contents.check(os)?;
         Ok(contents)
@@ -57,7 +54,7 @@ impl Contents {
     /// Every frame, with its pack.
     pub fn frames(&self) -> impl Iterator<Item = (&Pack, &Frame)> {
         let packs = self.packs.iter();
-        packs.flat_map(|pack| pack.listing.frames.iter().map(move |frame| (pack, frame)))
+        packs.flat_map(|pack| pack.listing.frames.iter().map(move |frame| (&**pack, frame)))
     }
 
     fn check(&self, os: Os) -> Result<(), PackError> {
@@ -79,6 +76,8 @@ struct EntryRules {
     links: HashSet<String>,
     files: HashSet<String>,
     seen: HashSet<String>,
+    /// A folder that has passed. Most entries are in the same one as the entry before.
+    last_parent: String,
 }
 
 impl EntryRules {
@@ -89,6 +88,7 @@ impl EntryRules {
             links: HashSet::new(),
             files: HashSet::new(),
             seen: HashSet::new(),
+            last_parent: String::new(),
         };
         for blob in contents.frames().flat_map(|(_, frame)| &frame.blobs) {
             let shortest = rules.blob_lengths.entry(blob.id).or_insert(blob.len);
@@ -120,11 +120,15 @@ impl EntryRules {
         if !self.seen.insert(self.identity(path.as_str())) {
             return refuse("is listed twice");
         }
-        if path.ancestors().any(|folder| {
-            self.links.contains(&folder.to_lowercase())
-                || self.files.contains(&self.identity(folder))
-        }) {
-            return refuse("lies under a link or a file");
+        let parent = path.parent().unwrap_or_default();
+        if parent != self.last_parent {
+            if path.ancestors().any(|folder| {
+                self.links.contains(&folder.to_lowercase())
+                    || self.files.contains(&self.identity(folder))
+            }) {
+                return refuse("lies under a link or a file");
+            }
+            self.last_parent = parent.to_owned();
         }
         match &entry.is {
             EntryKind::Folder => Ok(()),
@@ -160,7 +164,8 @@ impl EntryRules {
 }
 
 impl Pack {
-    fn open(reference: &PackRef, path: PathBuf) -> Result<Self, PackError> {
+    /// Reads the listing of the pack at `path`. Its entries are not checked until it is part of [`Contents`].
+    pub fn open(reference: &PackRef, path: PathBuf) -> Result<Arc<Self>, PackError> {
         const LARGEST_INSTALL: u64 = 1 << 42;
         let name = path.display().to_string();
         let size = attempt("read", &path, || path.metadata())?.len();
@@ -169,7 +174,7 @@ impl Pack {
             return Err(PackError::damaged(&name, reason));
         }
         let file = PackFile { path, name };
-        let listing = file.read_listing(&reference.listing)?;
+        let listing = read_listing(&file, &reference.listing)?;
         let listed = listing.installed_size();
         if listed != reference.installed_size || listed > LARGEST_INSTALL {
             let declared = reference.installed_size;
@@ -181,85 +186,23 @@ impl Pack {
         }) {
             return Err(PackError::invalid(&file.name, "a frame needs too much memory"));
         }
-        Ok(Self { listing, file })
+        Ok(Arc::new(Self { listing, file }))
     }
 
     /// Its path, for messages.
     pub fn name(&self) -> &str {
         &self.file.name
     }
-
-    /// Checks one of this pack's frames and starts to decode it.
-    pub fn read_frame<'a>(&'a self, frame: &'a Frame) -> Result<FrameReader<'a>, PackError> {
-        Ok(FrameReader {
-            name: &self.file.name,
-            decoder: self.file.decode(&frame.span, frame.window_log)?,
-            blobs: frame.blobs.iter(),
-            buffer: Vec::new(),
-        })
-    }
 }
 
-impl PackFile {
-    fn decode(&self, span: &Span, window_log: u32) -> Result<Decoder, PackError> {
-        let mut file = attempt("read", &self.path, || File::open(&self.path))?;
-        let sha256 = attempt("read", &self.path, || {
-            file.seek(SeekFrom::Start(span.offset))?;
-            Digest::of_reader((&mut file).take(span.len))
-        })?;
-        if sha256 != span.sha256 {
-            let reason = format!("the {} bytes at {} have the wrong hash", span.len, span.offset);
-            return Err(PackError::damaged(&self.name, reason));
-        }
-        file.seek(SeekFrom::Start(span.offset))?;
-        let mut decoder = zstd::Decoder::new(file.take(span.len))?.single_frame();
-        decoder.window_log_max(window_log.max(10))?;
-        Ok(decoder)
-    }
-
-    fn read_listing(&self, span: &Span) -> Result<Listing, PackError> {
-        let mut member = Vec::new();
-        let decoded =
-            (self.decode(span, MAX_WINDOW_LOG)?.take(MAX_LISTING)).read_to_end(&mut member);
-        decoded.map_err(|error| PackError::of_decoding(&self.name, error))?;
-        // JSON holds no NUL, and a tar member is padded with them.
-        let body = member.get(TAR_BLOCK as usize..).unwrap_or_default();
-        let json = &body[..memchr::memchr(0, body).unwrap_or(body.len())];
-        parse_versioned(&self.name, json, FORMATS)
-    }
-}
-
-/// Yields a frame's blobs in order, holding one at a time.
-pub struct FrameReader<'a> {
-    name: &'a str,
-    decoder: Decoder,
-    blobs: std::slice::Iter<'a, Blob>,
-    buffer: Vec<u8>,
-}
-
-impl<'a> FrameReader<'a> {
-    /// The next blob and its bytes, or `None` at the frame's end.
-    pub fn next_blob(&mut self) -> Result<Option<(&'a Blob, &[u8])>, PackError> {
-        let failed = |error| PackError::of_decoding(self.name, error);
-        let Some(blob) = self.blobs.next() else {
-            // Reading past the end is what makes zstd compare its checksum.
-            return match self.decoder.read(&mut [0]).map_err(failed)? {
-                0 => Ok(None),
-                _ => Err(PackError::invalid(self.name, "a frame is longer than listed")),
-            };
-        };
-        let member_len = (TAR_BLOCK + blob.len.next_multiple_of(TAR_BLOCK)) as usize;
-        if self.buffer.len() < member_len {
-            let reserved = self.buffer.try_reserve_exact(member_len - self.buffer.len());
-            reserved.map_err(|error| failed(error.into()))?;
-            self.buffer.resize(member_len, 0);
-        }
-        let member = &mut self.buffer[..member_len];
-        self.decoder.read_exact(member).map_err(failed)?;
-        let bytes = &mut member[TAR_BLOCK as usize..][..blob.len as usize];
-        if let Some(filter) = blob.filter {
-            filter.undo(bytes);
-        }
-        Ok(Some((blob, bytes)))
-    }
+fn read_listing(file: &PackFile, span: &Span) -> Result<Listing, PackError> {
+    file.check_hash(span)?;
+    let mut member = Vec::new();
+    let decoded =
+        file.decode(span, MAX_WINDOW_LOG, None)?.take(MAX_LISTING).read_to_end(&mut member);
+    decoded.map_err(|error| PackError::of_decoding(&file.name, error))?;
+    // JSON holds no NUL, and a tar member is padded with them.
+    let body = member.get(TAR_BLOCK as usize..).unwrap_or_default();
+    let json = &body[..memchr::memchr(0, body).unwrap_or(body.len())];
+    parse_versioned(&file.name, json, FORMATS)
 }

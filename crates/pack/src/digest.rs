@@ -5,11 +5,11 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// A SHA-256 hash.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Digest(#[serde(with = "hex")] pub [u8; 32]);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+pub struct Digest(#[serde(deserialize_with = "hex::deserialize")] pub [u8; 32]);
 
 impl Digest {
     /// The hash of these bytes.
@@ -21,9 +21,7 @@ impl Digest {
 
     /// The digest of a value's JSON form, for cache keys and fingerprints.
     pub fn of_json(value: &impl Serialize) -> Self {
-        let mut hasher = Hasher::default();
-        serde_json::to_writer(&mut hasher, value).expect("our values have string keys");
-        hasher.finish()
+        Self::of(&serde_json::to_vec(value).expect("our values have string keys"))
     }
 
     /// The hash of all that `reader` has.
@@ -41,6 +39,13 @@ impl Digest {
     /// The first `digits` hex digits, for file names.
     pub fn short(&self, digits: usize) -> String {
         self.to_string()[..digits].to_owned()
+    }
+}
+
+/// Through `Display`, which is compiled here, with optimisation, and not in each caller.
+impl Serialize for Digest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 

@@ -63,7 +63,7 @@ impl PackError {
         Self::Damaged { file: file.to_owned(), reason: reason.to_string() }
     }
 
-    /// A frame's hash is checked before it is decoded, so the fault is often the host's own.
+    /// Tells a fault of the host's own from damage to the pack.
     pub(crate) fn of_decoding(file: &str, error: io::Error) -> Self {
         use io::ErrorKind::OutOfMemory;
         // The text is all that the zstd crate gives of its error.

@@ -5,6 +5,7 @@
 #[cfg(feature = "builder")]
 mod audit;
 mod contents;
+mod decoding;
 mod digest;
 mod error;
 mod filter;
@@ -15,7 +16,10 @@ mod path;
 mod placement;
 pub mod relocate;
 
-pub use contents::{Contents, FrameReader, Pack};
+#[cfg(feature = "builder")]
+pub use audit::{Audit, SplitFiles};
+pub use contents::{Contents, Pack};
+pub use decoding::{FrameReader, Window};
 pub use digest::{Digest, Hasher};
 pub use error::PackError;
 pub use filter::Filter;

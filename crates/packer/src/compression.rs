@@ -11,7 +11,7 @@ pub struct Compression {
     pub level: i32,
     /// The base-2 logarithm of how far back a match may lie.
     pub window_log: u32,
-    /// A frame ends once it holds this many bytes.
+    /// A pack gets one frame for each stretch of this many bytes.
     pub frame_size: u64,
 }
 

@@ -54,24 +54,33 @@ pub fn plan_frames<'a>(
         );
     }
 
-    let mut plans: Vec<FramePlan> = Vec::new();
-    for (FileOrder { compressible, .. }, file) in ordered {
-        for range in file.blob_ranges() {
-            let blob = PlannedBlob { content: &file.content, range };
-            let member_len = TAR_BLOCK + range.len.next_multiple_of(TAR_BLOCK);
-            match plans.last_mut() {
-                Some(plan)
-                    if plan.compressible == compressible
-                        && plan.tar_len < compression.frame_size =>
-                {
-                    plan.tar_len += member_len;
-                    plan.blobs.push(blob);
-                }
-                _ => plans.push(FramePlan { blobs: vec![blob], compressible, tar_len: member_len }),
-            }
-        }
+    let mut plans = Vec::new();
+    for compressible in [false, true] {
+        let files = ordered.iter().filter(|(order, _)| order.compressible == compressible);
+        let blobs = files.flat_map(|(_, file)| {
+            let ranges = file.blob_ranges().into_iter();
+            ranges.map(|range| PlannedBlob { content: &file.content, range })
+        });
+        plans.extend(equal_frames(blobs.collect(), compressible, compression.frame_size));
     }
     Ok(plans)
+}
+
+/// As few frames as `frame_size` allows, of about one size, so that a host's cores end together.
+fn equal_frames(blobs: Vec<PlannedBlob>, compressible: bool, frame_size: u64) -> Vec<FramePlan> {
+    let member_len = |blob: &PlannedBlob| TAR_BLOCK + blob.range.len.next_multiple_of(TAR_BLOCK);
+    let total: u64 = blobs.iter().map(member_len).sum();
+    let share = total.div_ceil(total.div_ceil(frame_size).max(1));
+    let mut plans: Vec<FramePlan> = Vec::new();
+    for blob in blobs {
+        if plans.last().is_none_or(|plan| plan.tar_len >= share) {
+            plans.push(FramePlan { blobs: Vec::new(), compressible, tar_len: 0 });
+        }
+        let plan = plans.last_mut().expect("there is one by now");
+        plan.tar_len += member_len(&blob);
+        plan.blobs.push(blob);
+    }
+    plans
 }
 
 fn is_number(text: &str) -> bool {

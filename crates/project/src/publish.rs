@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use boincpack_release::{Manifest, SignedWith, own_public_key};
+use boincpack_release::{Manifest, SignedWith, SplitFiles, own_public_key};
 
 use crate::{Project, Publication, Risk};
 
@@ -60,6 +60,6 @@ impl Project<'_> {
         }
         let is_trusted = own_public_key(folder)? == self.key;
         ensure!(is_trusted, "{shown} is signed with another key than the project's; {advice}");
-        boincpack_release::verify(folder, Some(&self.key), self.reporter)
+        boincpack_release::verify(folder, Some(&self.key), SplitFiles::ByBlobs, self.reporter)
     }
 }

@@ -21,6 +21,7 @@ mod verdict;
 mod verify;
 mod version_dir;
 
+pub use boincpack_pack::SplitFiles;
 pub use channel::Channel;
 pub use label::{History, Label};
 pub use manifest::{

@@ -58,6 +58,12 @@ impl Output {
         self.replacement.staging()
     }
 
+    /// Where the release that is there now has a shipped file of this name, if it has one.
+    pub fn earlier_file(&self, name: &str) -> Option<PathBuf> {
+        let mut places = self.earlier.iter().map(|part| part.under(&self.folder.path).join(name));
+        places.find(|path| path.exists())
+    }
+
     fn ensure_ours(&self, part: &TreePath) -> Result<()> {
         let path = part.under(&self.folder.path);
         ensure!(

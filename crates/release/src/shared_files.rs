@@ -11,14 +11,42 @@ use anyhow::Result;
 pub struct SharedFiles(BTreeMap<OsString, PathBuf>);
 
 impl SharedFiles {
+    /// Lets the release link to `existing` in the place of a new copy of the file of that name.
+    pub fn reuse(&mut self, existing: PathBuf) {
+        self.0.entry(existing.file_name().unwrap_or_default().to_owned()).or_insert(existing);
+    }
+
     /// For a file that is named by its content.
     pub fn copy(&mut self, from: &Path, to: &Path) -> Result<()> {
         let first =
             self.0.entry(to.file_name().unwrap_or_default().to_owned()).or_insert(to.to_owned());
-        if !to.exists() && std::fs::hard_link(first, to).is_err() {
+        if !to.exists() && std::fs::hard_link(&*first, to).is_err() {
             fs_err::copy(from, to)?;
+            *first = to.to_owned();
         }
         Ok(())
+    }
+}
+
+/// Equal for the names of one file, as far as the system tells.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum FileIdentity {
+    #[cfg(unix)]
+    Inode {
+        device: u64,
+        inode: u64,
+    },
+    Path(PathBuf),
+}
+
+impl FileIdentity {
+    pub fn of(path: &Path) -> Self {
+        #[cfg(unix)]
+        if let Ok(found) = path.metadata() {
+            use std::os::unix::fs::MetadataExt;
+            return Self::Inode { device: found.dev(), inode: found.ino() };
+        }
+        Self::Path(path.to_owned())
     }
 }
 

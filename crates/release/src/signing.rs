@@ -43,7 +43,7 @@ impl Signer<'_> {
         })?;
         let (mut manifest, staging) = (Manifest::read(folder)?, replacement.staging());
         verify::check_bytes(folder, &manifest, &manifest.cells, reporter)?;
-        let mut placed = self.write(folder, &staging, &mut manifest, reporter)?;
+        let mut placed = self.write(folder, &staging, &mut manifest, &BTreeMap::new(), reporter)?;
         manifest.write(&staging)?;
         placed.push(own_path(manifest::MANIFEST_FILE));
         replacement.commit(&Moves { removed: Vec::new(), placed })?;
@@ -51,13 +51,15 @@ impl Signer<'_> {
     }
 
     /// Signs a release that is being put together in `folder`, and has no `release.json` yet.
+    /// The files that `known` has the MD5 of, by name, are not read.
     pub fn sign_staged(
         &self,
         folder: &Path,
         manifest: &mut Manifest,
+        known: &BTreeMap<String, Md5Hex>,
         reporter: &dyn Reporter,
     ) -> Result<()> {
-        self.write(folder, folder, manifest, reporter).map(drop)
+        self.write(folder, folder, manifest, known, reporter).map(drop)
     }
 
     /// Writes the signatures of the release in `folder`, and the public key, at their paths under
@@ -67,6 +69,7 @@ impl Signer<'_> {
         folder: &Path,
         to: &Path,
         manifest: &mut Manifest,
+        known: &BTreeMap<String, Md5Hex>,
         reporter: &dyn Reporter,
     ) -> Result<Vec<TreePath>> {
         let trusted = self.published.map(|published| published.key.clone());
@@ -84,7 +87,10 @@ impl Signer<'_> {
         }
         reporter.step("Signing", copies.keys().map(|(_, size)| size).sum());
         let signed = copies.par_iter().map(|((name, size), cells)| {
-            let md5 = Md5Hex::of_reader(fs_err::File::open(cells[0].under(folder).join(name))?)?;
+            let md5 = match known.get(*name) {
+                Some(md5) => md5.clone(),
+                None => Md5Hex::of_reader(fs_err::File::open(cells[0].under(folder).join(name))?)?,
+            };
             reporter.advance(*size);
             let paths = Vec::from_iter(cells.iter().map(|cell| format!("{cell}/{name}.sig")));
             let published = self.published.and_then(|published| published.signatures.get(*name));

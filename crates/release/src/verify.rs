@@ -1,11 +1,13 @@
 //! Checking a release from its files alone.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::server::VERSION_FILE;
 use boincpack_boinc::signing::{Md5Hex, PublicKey};
-use boincpack_pack::Digest;
+use boincpack_pack::{Audit, Contents, Digest, Pack, SplitFiles};
 use boincpack_support::files::is_executable;
 use boincpack_support::progress::Reporter;
 use rayon::prelude::*;
@@ -14,13 +16,15 @@ use walkdir::WalkDir;
 use crate::manifest::{
     self, Cell, FINGERPRINT_FILE, Manifest, PUBLIC_KEY_FILE, SignedWith, signature_path,
 };
+use crate::shared_files::FileIdentity;
 use crate::{VersionDir, consistency, keys};
 
-/// Checks every hash and signature, and that every file unpacks to the bytes that its pack lists.
+/// Checks every hash and signature, and that every pack unpacks to the bytes that it lists.
 /// `trusted` is the key to check against, in place of the release's own copy.
 pub fn verify(
     folder: &Path,
     trusted: Option<&PublicKey>,
+    split_files: SplitFiles,
     reporter: &dyn Reporter,
 ) -> Result<Manifest> {
     let manifest = Manifest::read(folder)?;
@@ -33,28 +37,53 @@ pub fn verify(
     );
     let own_key = own_public_key(folder)?;
     let key = trusted.unwrap_or(&own_key);
-    for cell in &manifest.cells {
-        let place = cell.folder.under(folder);
-        reporter
-            .step(&format!("Verifying {}", cell.name()), cell.download_size + cell.installed_size);
-        signatures(&place, cell, key, reporter)?;
-        let version = VersionDir::open(&place)?;
-        for file in version.programs() {
-            let is_marked = cfg!(windows) || is_executable(&fs_err::metadata(&file)?);
-            ensure!(
-                is_marked,
-                "{} has lost its execute bit, which BOINC passes on; restore it with chmod +x",
-                file.display()
-            );
-        }
-        version.check_contents(reporter)?;
+    check_signatures(folder, &manifest.cells, key, reporter)?;
+    let versions = manifest.cells.iter().map(|cell| VersionDir::open(&cell.folder.under(folder)));
+    let versions: Vec<VersionDir> = versions.collect::<Result<_>>()?;
+    for file in versions.iter().flat_map(VersionDir::programs) {
+        ensure!(
+            cfg!(windows) || is_executable(&fs_err::metadata(&file)?),
+            "{} has lost its execute bit, which BOINC passes on; restore it with chmod +x",
+            file.display()
+        );
     }
+    check_contents(&versions, split_files, reporter)?;
     ensure!(
         *key == own_key,
         "{} is not the key that signed the release; sign it again",
         folder.join(PUBLIC_KEY_FILE).display()
     );
     Ok(manifest)
+}
+
+/// Decodes each pack once. Its copies are known by now to have the same bytes.
+fn check_contents(
+    versions: &[VersionDir],
+    split_files: SplitFiles,
+    reporter: &dyn Reporter,
+) -> Result<()> {
+    let (mut trees, mut distinct) = (Vec::new(), BTreeMap::new());
+    for VersionDir { folder, index, .. } in versions {
+        for tree in [&index.environment, &index.app] {
+            trees.push((tree, index.os));
+            for pack in &tree.packs {
+                distinct.entry(Digest::of_json(pack)).or_insert((pack, folder));
+            }
+        }
+    }
+    let packs = distinct
+        .into_par_iter()
+        .map(|(id, (pack, folder))| Ok((id, Pack::open(pack, folder.join(pack.file_name()))?)));
+    let packs: BTreeMap<Digest, Arc<Pack>> = packs.collect::<Result<_>>()?;
+    let opened = trees.into_par_iter().map(|(tree, os)| {
+        let own = tree.packs.iter().map(|pack| packs[&Digest::of_json(pack)].clone());
+        Ok((tree, Contents::of_packs(own.collect(), os)?))
+    });
+    let opened: Vec<_> = opened.collect::<Result<_>>()?;
+    let mut audit = Audit::default();
+    opened.iter().for_each(|(tree, contents)| audit.add(tree, contents));
+    reporter.step("Checking the files within the packs", audit.size());
+    Ok(audit.run(split_files, &|bytes| reporter.advance(bytes))?)
 }
 
 /// What every command checks before it uses `cells` of a release: their hashes, what
@@ -69,9 +98,7 @@ pub fn check_cells(
     if manifest.signed_with == SignedWith::Nothing {
         return Ok(());
     }
-    let key = own_public_key(folder)?;
-    reporter.step("Checking signatures", cells.iter().map(|cell| cell.download_size).sum());
-    cells.iter().try_for_each(|cell| signatures(&cell.folder.under(folder), cell, &key, reporter))
+    check_signatures(folder, cells, &own_public_key(folder)?, reporter)
 }
 
 /// For a command that needs only `release.json`, which may have been kept without the rest.
@@ -191,31 +218,66 @@ fn wrong_hashes(
     cells: &[Cell],
     reporter: &dyn Reporter,
 ) -> Vec<String> {
+    let listed = |path, sha256, size| ListedHash { path, sha256, size };
     let mut expected = Vec::from_iter(
-        manifest.files.iter().map(|(path, sha256)| (path.under(folder), *sha256, None)),
+        manifest.files.iter().map(|(path, sha256)| listed(path.under(folder), *sha256, None)),
     );
     for cell in cells {
         let place = cell.folder.under(folder);
-        expected.push((place.join(VERSION_FILE), cell.version_xml, None));
+        expected.push(listed(place.join(VERSION_FILE), cell.version_xml, None));
+        let files = cell.files.iter();
         expected.extend(
-            cell.files.iter().map(|(name, file)| (place.join(name), file.sha256, Some(file.size))),
+            files.map(|(name, file)| listed(place.join(name), file.sha256, Some(file.size))),
         );
     }
-    let sizes = expected.iter().filter_map(|(_, _, size)| *size);
+    // Cells share most of their files through hard links, and such a file is read once.
+    let mut by_file: BTreeMap<FileIdentity, Vec<&ListedHash>> = BTreeMap::new();
+    for listed in &expected {
+        by_file.entry(FileIdentity::of(&listed.path)).or_default().push(listed);
+    }
+    let size_of = |names: &[&ListedHash]| names[0].size.unwrap_or(0);
+    let files = largest_first(by_file.into_values(), |names| size_of(names));
+    let sizes = files.iter().map(|names| size_of(names));
     reporter.step("Checking hashes", sizes.fold(0, u64::saturating_add));
-    let faults = expected.par_iter().filter_map(|(path, sha256, size)| {
+    let faults = files.into_iter().par_bridge().flat_map_iter(|names| {
+        let path = &names[0].path;
         let found =
             Digest::of_file(path).and_then(|found| Ok((found, fs_err::metadata(path)?.len())));
-        reporter.advance(size.unwrap_or(0));
-        let differing = match found {
-            Ok((found, _)) if found != *sha256 => "hash",
-            Ok((_, len)) if size.is_some_and(|size| size != len) => "size",
-            Ok(_) => return None,
-            Err(error) => return Some(error.to_string()),
-        };
-        Some(format!("{} does not have the {differing} that release.json lists", path.display()))
+        reporter.advance(size_of(&names));
+        names.into_iter().filter_map(move |listed| match &found {
+            Ok((sha256, size)) => listed.fault(*sha256, *size),
+            Err(error) => Some(error.to_string()),
+        })
     });
-    faults.collect()
+    let mut faults: Vec<String> = faults.collect();
+    faults.sort();
+    faults
+}
+
+/// What `release.json` says of one path.
+struct ListedHash {
+    path: PathBuf,
+    sha256: Digest,
+    size: Option<u64>,
+}
+
+impl ListedHash {
+    fn fault(&self, sha256: Digest, size: u64) -> Option<String> {
+        let differing = match self.size {
+            _ if sha256 != self.sha256 => "hash",
+            Some(listed) if listed != size => "size",
+            _ => return None,
+        };
+        let path = self.path.display();
+        Some(format!("{path} does not have the {differing} that release.json lists"))
+    }
+}
+
+/// The order in which threads end together.
+fn largest_first<T>(items: impl Iterator<Item = T>, size: impl Fn(&T) -> u64) -> Vec<T> {
+    let mut items = Vec::from_iter(items);
+    items.sort_by_key(|item| std::cmp::Reverse(size(item)));
+    items
 }
 
 /// The release's own copy of the key that signed it.
@@ -224,20 +286,36 @@ pub fn own_public_key(folder: &Path) -> Result<PublicKey> {
         .context("a client takes only signed files; run `sign` first")
 }
 
-fn signatures(place: &Path, cell: &Cell, key: &PublicKey, reporter: &dyn Reporter) -> Result<()> {
-    cell.files.par_iter().try_for_each(|(name, file)| {
-        let (path, advice) = (place.join(name), "sign the release again");
-        let signature = fs_err::read(signature_path(&path)).context(advice)?;
-        let is_accepted = key.accepts(
-            &Md5Hex::of_reader(fs_err::File::open(&path)?)?,
-            &String::from_utf8_lossy(&signature),
-        );
-        reporter.advance(file.size);
-        ensure!(
-            is_accepted,
-            "{} is not this key's signature of that file; {advice}",
-            signature_path(&path).display()
-        );
+/// For cells whose hashes have been checked, so that files with one hash are the same.
+fn check_signatures(
+    folder: &Path,
+    cells: &[Cell],
+    key: &PublicKey,
+    reporter: &dyn Reporter,
+) -> Result<()> {
+    let mut copies: BTreeMap<(Digest, u64), Vec<PathBuf>> = BTreeMap::new();
+    for cell in cells {
+        for (name, file) in &cell.files {
+            let path = cell.folder.under(folder).join(name);
+            copies.entry((file.sha256, file.size)).or_default().push(path);
+        }
+    }
+    reporter.step("Checking signatures", copies.keys().map(|(_, size)| size).sum());
+    let files = largest_first(copies.into_iter(), |((_, size), _)| *size);
+    files.into_iter().par_bridge().try_for_each(|((_, size), paths)| {
+        let md5 = Md5Hex::of_reader(fs_err::File::open(&paths[0])?)?;
+        reporter.advance(size);
+        let (advice, mut accepted) = ("sign the release again", None);
+        for path in paths.iter().map(|path| signature_path(path)) {
+            let signature = fs_err::read(&path).context(advice)?;
+            ensure!(
+                accepted.as_ref() == Some(&signature)
+                    || key.accepts(&md5, &String::from_utf8_lossy(&signature)),
+                "{} is not this key's signature of that file; {advice}",
+                path.display()
+            );
+            accepted = Some(signature);
+        }
         Ok(())
     })
 }

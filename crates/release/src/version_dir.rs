@@ -98,27 +98,16 @@ impl VersionDir {
         Ok(paths)
     }
 
-    /// The disk that both trees take on a usual file system.
-    pub fn allocated_size(&self) -> Result<u64> {
-        let mut size = 0;
-        for tree in [&self.index.environment, &self.index.app] {
-            let contents = self.contents(tree)?;
-            let files = contents.entries().filter_map(Entry::file);
-            size += files.map(|file| allocated_size(&file.extents, self.index.os)).sum::<u64>();
-        }
-        Ok(size)
+    /// The disk that one of the index's trees takes on a usual file system.
+    pub fn allocated_size_of(&self, tree: &TreeRef) -> Result<u64> {
+        let contents = self.contents(tree)?;
+        let files = contents.entries().filter_map(Entry::file);
+        Ok(files.map(|file| allocated_size(&file.extents, self.index.os)).sum())
     }
 
-    fn contents(&self, tree: &TreeRef) -> Result<Contents> {
+    /// Opens the packs of one of the index's trees.
+    pub fn contents(&self, tree: &TreeRef) -> Result<Contents> {
         Ok(Contents::open(tree, self.index.os, &|name| self.folder.join(name))?)
-    }
-
-    /// Decodes both trees and compares every file with its listed hash. Writes nothing.
-    pub(crate) fn check_contents(&self, reporter: &dyn Reporter) -> Result<()> {
-        for tree in [&self.index.environment, &self.index.app] {
-            self.contents(tree)?.check_files(&|bytes| reporter.advance(bytes))?;
-        }
-        Ok(())
     }
 }
 

@@ -4,6 +4,8 @@
 pub mod decoding;
 pub mod files;
 pub mod formats;
+#[cfg(target_os = "linux")]
+pub mod huge_pages;
 pub mod interrupts;
 pub mod process;
 pub mod progress;

@@ -5,10 +5,13 @@ use std::io;
 use anyhow::{Context, Result};
 use boincpack_analysis::Analysis;
 use boincpack_binaries::cuda_patch::{self, HeaderPatch, Patch};
+use boincpack_cache::Cache;
 use boincpack_pack::Digest;
 use boincpack_recipe::PatchDlls;
-use boincpack_tree::{Content, Edit, HostEdit, Item, Node, Root, Tree};
+use boincpack_tree::{Content, Edit, Item, Node, Root, Tree};
 use serde::{Deserialize, Serialize};
+
+use crate::editing::{edited, left_to_host};
 
 /// A DLL that was patched.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -22,6 +25,7 @@ pub struct Patched {
 }
 
 pub fn apply(
+    cache: &Cache,
     tree: &mut Tree,
     root: Root,
     analysis: &Analysis,
@@ -37,16 +41,18 @@ pub fn apply(
         else {
             continue;
         };
-        // The result gets a hash of its own, behind which damage to the original would hide.
-        file.content.check()?;
-        let headers = headers.with_context(|| {
-            format!("cannot patch {} of {owner}; exclude or replace it", path.inside)
+        let original_sha256 = file.content.sha256;
+        let edit = cache.remembered(&("DLL patch", original_sha256), || {
+            file.content.check()?;
+            let headers = headers.with_context(|| {
+                format!("cannot patch {} of {owner}; exclude or replace it", path.inside)
+            })?;
+            Ok(edit_for(headers, &file.content)?)
         })?;
-        let (edit, original_sha256) = (edit_for(headers, &file.content)?, file.content.sha256);
         let patched_sha256 = if when == PatchDlls::Host {
-            file.host_edits.insert(HostEdit::new(&file.content, edit)?).sha256
+            file.host_edits.insert(left_to_host(cache, &file.content, edit)?).sha256
         } else {
-            file.content = Content::edited(std::slice::from_ref(&file.content), edit)?;
+            file.content = edited(cache, &file.content, edit)?;
             file.content.sha256
         };
         let path = if root == Root::Env { path.inside.clone() } else { path.to_string() };

@@ -5,17 +5,24 @@ use boincpack_analysis::{Analysis, GpuLibrary};
 use boincpack_binaries::fatbin::Container;
 use boincpack_binaries::layout::LayoutPiece;
 use boincpack_binaries::split;
+use boincpack_cache::Cache;
 use boincpack_target::CardRange;
-use boincpack_tree::{Item, Node, Root, SplitFile, Tree, TreeFile};
+use boincpack_tree::{Content, Item, Node, Root, SplitFile, Tree, TreeFile};
 use rayon::prelude::*;
 
-use crate::parts::{Parts, around_holes};
+use crate::parts::{around_holes, divide};
 
-pub fn apply(tree: &mut Tree, root: Root, analysis: &Analysis, groups: &[CardRange]) -> Result<()> {
+pub fn apply(
+    cache: &Cache,
+    tree: &mut Tree,
+    root: Root,
+    analysis: &Analysis,
+    groups: &[CardRange],
+) -> Result<()> {
     let split_library = |library: &GpuLibrary| {
         let (path, Node { item, .. }) = tree.nodes.get_key_value(library.path.inside.as_str())?;
         let Item::File(file) = item else { return None };
-        let split = split_file(file, &library.containers, groups);
+        let split = split_file(cache, file, &library.containers, groups);
         Some(
             split
                 .map(|split| (path.clone(), split))
@@ -35,34 +42,35 @@ pub fn apply(tree: &mut Tree, root: Root, analysis: &Analysis, groups: &[CardRan
 }
 
 fn split_file(
+    cache: &Cache,
     file: &TreeFile,
     containers: &[Container],
     groups: &[CardRange],
 ) -> Result<SplitFile> {
-    file.content.check()?;
     let layout_for = |cards: &CardRange| {
         Ok(around_holes(file, split::layout(*cards, &mut file.content.open()?, containers)?))
     };
-    let layouts: Vec<Vec<LayoutPiece>> = groups.iter().map(layout_for).collect::<Result<_>>()?;
-    let parts = Parts::of(file, &layouts)?;
-    let installed = layouts.into_par_iter().zip(groups).with_max_len(1).map(|(layout, cards)| {
-        let installed = parts.put_together(file, layout)?;
-        let (mut before, mut after) = (file.content.open()?, installed.content.open()?);
+    let layouts: Result<Vec<Vec<LayoutPiece>>> = groups.iter().map(layout_for).collect();
+    if layouts.is_err() {
+        // Damage in the cache is no fault of the library's, and is mended.
+        file.content.check()?;
+    }
+    divide(cache, file, layouts?, ("split", groups), |group, installed: &Content| {
+        let (mut before, mut after) = (file.content.open()?, installed.open()?);
         // This is no finding, so that no waiver can let it pass.
-        if let Some(difference) = split::difference(*cards, &mut before, containers, &mut after)? {
-            bail!("once it is split, {difference}; set [pack] split_gpu_code = false");
+        match split::difference(groups[group], &mut before, containers, &mut after)? {
+            Some(difference) => {
+                bail!("once it is split, {difference}; set [pack] split_gpu_code = false")
+            }
+            None => Ok(()),
         }
-        drop(after);
-        Ok(Item::File(installed))
-    });
-    Ok(SplitFile { installed: installed.collect::<Result<_>>()?, parts: parts.files })
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use boincpack_binaries::fatbin;
     use boincpack_binaries::sample::{fat_binary, library_of};
-    use boincpack_tree::Content;
 
     use super::*;
 
@@ -71,12 +79,15 @@ mod tests {
         let bytes = library_of(&fat_binary(&["sm_35", "sm_75"], 5000));
         let file = TreeFile::plain(Content::of_bytes(&bytes), false);
         let turing = [CardRange::of_architectures(75, Some(75))];
-        let split = |containers: &[Container]| split_file(&file, containers, &turing).map(drop);
+        let root = tempfile::tempdir().unwrap();
+        let cache = Cache::open(root.path()).unwrap();
+        let split = |containers: &[Container]| split_file(&cache, &file, containers, &turing);
         let mut containers = fatbin::read(std::io::Cursor::new(&bytes)).unwrap();
-        split(&containers).unwrap();
+        let (fresh, remembered) = (split(&containers).unwrap(), split(&containers).unwrap());
+        assert!(fresh.parts == remembered.parts && fresh.installed == remembered.installed);
         // As if the two entries had been misread.
         containers[0].entries[0].architecture = 75;
         containers[0].entries[1].architecture = 35;
-        assert!(split(&containers).unwrap_err().to_string().contains("once it is split"));
+        assert!(split(&containers).err().unwrap().to_string().contains("once it is split"));
     }
 }

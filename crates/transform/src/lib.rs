@@ -1,9 +1,10 @@
 //! Every edit of the bytes that ship.
 //!
-//! A transform describes its result as an [`Edit`](boincpack_tree::Edit), and never writes to a package or the cache.
+//! A transform describes its result as an [`Edit`](boincpack_tree::Edit), and never changes a package's files.
 
 mod code_ranges;
 mod dll_patch;
+mod editing;
 mod executable_stack;
 mod gpu_split;
 mod holes;

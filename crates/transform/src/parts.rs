@@ -3,28 +3,71 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use boincpack_binaries::layout::LayoutPiece;
-use boincpack_pack::Extent;
-use boincpack_tree::{Content, Edit, GroupSet, HostEdit, Segment, TreeFile, overlaps};
+use boincpack_cache::Cache;
+use boincpack_pack::{Digest, Extent};
+use boincpack_tree::{
+    Content, Edit, GroupSet, HostEdit, Item, Segment, SplitFile, TreeFile, overlaps,
+};
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 /// A shorter hole may free no block of a disk, and costs a host one more write.
 const SHORTEST_HOLE: u64 = 8 << 10;
 
-/// A file's bytes, sorted by the groups that need them.
-pub struct Parts {
-    pub files: BTreeMap<GroupSet, TreeFile>,
-    /// The extents in which packs will store each part, in the order of `files`.
-    stored: Vec<Vec<Extent>>,
-    /// Where each range of the original has gone, by its start.
-    moved: BTreeMap<u64, Segment>,
+/// How a file is taken apart, and put together again for each group. Making it reads no byte.
+#[derive(Serialize)]
+struct Division<'a> {
+    original: &'a TreeFile,
+    parts: Vec<Part>,
+    /// For each group, an edit whose sources are the parts.
+    installed: Vec<Edit>,
 }
 
-impl Parts {
-    /// `layouts` has what each group keeps of `original`.
-    pub fn of(original: &TreeFile, layouts: &[Vec<LayoutPiece>]) -> Result<Self> {
-        let ranges = ranges_by_groups(layouts);
+/// The bytes of a file that the same groups need.
+#[derive(Serialize)]
+struct Part {
+    #[serde(skip)]
+    groups: GroupSet,
+    /// Its one source is the original.
+    edit: Edit,
+    code: Vec<Range<u64>>,
+}
+
+/// All that only reading a [`Division`]'s bytes can tell, in its order.
+#[derive(Serialize, Deserialize)]
+struct Hashes {
+    parts: Vec<Digest>,
+    /// The extents in which packs will store each part.
+    stored: Vec<Vec<Extent>>,
+    installed: Vec<InstalledHashes>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct InstalledHashes {
+    content: Digest,
+    after_host_edits: Option<Digest>,
+}
+
+/// Divides `original` into parts. `layouts` has what each group keeps of it. `judge` is given each
+/// group's number and file, unless the same files have passed for the same `purpose` before.
+pub fn divide(
+    cache: &Cache,
+    original: &TreeFile,
+    layouts: Vec<Vec<LayoutPiece>>,
+    purpose: impl Serialize,
+    judge: impl Fn(usize, &Content) -> Result<()> + Sync,
+) -> Result<SplitFile> {
+    let division = Division::new(original, layouts);
+    let hashes = cache.remembered(&(purpose, &division), || division.read(&judge))?;
+    Ok(division.into_files(hashes))
+}
+
+impl<'a> Division<'a> {
+    fn new(original: &'a TreeFile, layouts: Vec<Vec<LayoutPiece>>) -> Self {
+        let ranges = ranges_by_groups(&layouts);
+        // Where each range of the original goes, by its start.
         let mut moved = BTreeMap::new();
         for (source, ranges) in ranges.values().enumerate() {
             let mut offset = 0;
@@ -34,30 +77,67 @@ impl Parts {
                 offset = end;
             }
         }
-        let files =
-            ranges.par_iter().map(|(groups, ranges)| Ok((*groups, part_of(original, ranges)?)));
-        let files: BTreeMap<GroupSet, TreeFile> = files.collect::<Result<_>>()?;
-        let stored = Vec::from_iter(files.values()).into_par_iter().map(TreeFile::stored_extents);
-        Ok(Self { stored: stored.collect::<Result<_, _>>()?, files, moved })
+        let edit_of = |layout: Vec<LayoutPiece>| {
+            let segments = layout.into_iter().map(|piece| match piece {
+                LayoutPiece::Original(range) => moved[&range.start].clone(),
+                LayoutPiece::Literal(bytes) => Segment::Literal(bytes),
+                LayoutPiece::Zeros(len) => Segment::Zeros(len),
+            });
+            Edit(segments.collect()).joined()
+        };
+        let parts = ranges.iter().map(|(groups, ranges)| Part::of(original, *groups, ranges));
+        Self {
+            original,
+            parts: parts.collect(),
+            installed: layouts.into_iter().map(edit_of).collect(),
+        }
     }
 
-    /// One group's file. It is read from the parts, as a host will read it.
-    pub fn put_together(&self, original: &TreeFile, layout: Vec<LayoutPiece>) -> Result<TreeFile> {
-        let segments = layout.into_iter().map(|piece| match piece {
-            LayoutPiece::Original(range) => self.moved[&range.start].clone(),
-            LayoutPiece::Literal(bytes) => Segment::Literal(bytes),
-            LayoutPiece::Zeros(len) => Segment::Zeros(len),
+    fn read(&self, judge: &(impl Fn(usize, &Content) -> Result<()> + Sync)) -> Result<Hashes> {
+        // The results get hashes of their own, behind which damage to the original would hide.
+        self.original.content.check()?;
+        let original = std::slice::from_ref(&self.original.content);
+        let read_part = |part: &Part| {
+            let file = part.file(Content::edited(original, part.edit.clone())?);
+            Ok((file.stored_extents()?, file.content))
+        };
+        let (stored, parts): (Vec<Vec<Extent>>, Vec<Content>) =
+            self.parts.par_iter().with_max_len(1).map(read_part).collect::<Result<_>>()?;
+        let read_installed = |(group, edit): (usize, &Edit)| {
+            // Read through the very extents that ship, so that `verify` need check only the blobs.
+            let as_on_host = Edit::of_extents(&edit.extents(&stored), &stored);
+            let content = Content::edited(&parts, as_on_host.context("a part has gone")?)?;
+            judge(group, &content)?;
+            let after_host_edits =
+                self.original.host_edits.as_ref().map(|HostEdit { edit, .. }| {
+                    Content::edited(std::slice::from_ref(&content), edit.clone())
+                });
+            let after_host_edits = after_host_edits.transpose()?.map(|edited| edited.sha256);
+            Ok(InstalledHashes { content: content.sha256, after_host_edits })
+        };
+        let installed = self.installed.par_iter().enumerate().with_max_len(1);
+        let installed = installed.map(read_installed).collect::<Result<_>>()?;
+        Ok(Hashes { parts: parts.iter().map(|part| part.sha256).collect(), stored, installed })
+    }
+
+    fn into_files(self, hashes: Hashes) -> SplitFile {
+        let original = self.original;
+        let parts = self.parts.iter().zip(hashes.parts).map(|(part, sha256)| {
+            let sources = std::slice::from_ref(&original.content);
+            (part.groups, part.file(Content::edited_before(sources, part.edit.clone(), sha256)))
         });
-        let edit = Edit(segments.collect()).joined();
-        let extents = Some(edit.extents(&self.stored));
-        let sources = Vec::from_iter(self.files.values().map(|part| part.content.clone()));
-        let content = Content::edited(&sources, edit)?;
-        let host_edits = original
-            .host_edits
-            .clone()
-            .map(|HostEdit { edit, .. }| HostEdit::new(&content, edit))
-            .transpose()?;
-        Ok(TreeFile { content, extents, host_edits, ..original.clone() })
+        let parts = BTreeMap::from_iter(parts);
+        let sources = Vec::from_iter(parts.values().map(|part| part.content.clone()));
+        let installed = self.installed.into_iter().zip(hashes.installed).map(|(edit, hashed)| {
+            let host_edits = original.host_edits.clone().zip(hashed.after_host_edits);
+            Item::File(TreeFile {
+                extents: Some(edit.extents(&hashes.stored)),
+                content: Content::edited_before(&sources, edit, hashed.content),
+                host_edits: host_edits.map(|(earlier, sha256)| HostEdit { sha256, ..earlier }),
+                ..original.clone()
+            })
+        });
+        SplitFile { installed: installed.collect(), parts }
     }
 }
 
@@ -80,19 +160,24 @@ fn ranges_by_groups(layouts: &[Vec<LayoutPiece>]) -> BTreeMap<GroupSet, Vec<Rang
     ranges
 }
 
-/// These ranges of `file`, one after another.
-fn part_of(file: &TreeFile, ranges: &[Range<u64>]) -> Result<TreeFile> {
-    let (mut code, mut size) = (Vec::new(), 0);
-    for range in ranges {
-        let in_part = |offset: u64| size + offset - range.start;
-        let within =
-            file.code.iter().filter(|code| range.start <= code.start && code.end <= range.end);
-        code.extend(within.map(|code| in_part(code.start)..in_part(code.end)));
-        size += range.end - range.start;
+impl Part {
+    /// These ranges of `file`, one after another.
+    fn of(file: &TreeFile, groups: GroupSet, ranges: &[Range<u64>]) -> Self {
+        let (mut code, mut size) = (Vec::new(), 0);
+        for range in ranges {
+            let in_part = |offset: u64| size + offset - range.start;
+            let within =
+                file.code.iter().filter(|code| range.start <= code.start && code.end <= range.end);
+            code.extend(within.map(|code| in_part(code.start)..in_part(code.end)));
+            size += range.end - range.start;
+        }
+        let edit = Edit(ranges.iter().cloned().map(Segment::kept).collect()).joined();
+        Self { groups, edit, code }
     }
-    let edit = Edit(ranges.iter().cloned().map(Segment::kept).collect()).joined();
-    let content = Content::edited(std::slice::from_ref(&file.content), edit)?;
-    Ok(TreeFile { code, ..TreeFile::plain(content, false) })
+
+    fn file(&self, content: Content) -> TreeFile {
+        TreeFile { code: self.code.clone(), ..TreeFile::plain(content, false) }
+    }
 }
 
 /// `layout`, less the holes that earlier edits have left in `file`.

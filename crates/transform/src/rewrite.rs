@@ -2,20 +2,24 @@
 
 use anyhow::{Context, Result};
 use boincpack_binaries::layout::LayoutPiece;
+use boincpack_cache::Cache;
 use boincpack_environment::Excluded;
-use boincpack_tree::{Content, Edit, HostEdit, HostPath, Item, Root, Segment, Tree, TreeFile};
+use boincpack_tree::{Edit, HostEdit, HostPath, Item, Root, Segment, Tree, TreeFile};
 use rayon::prelude::*;
+
+use crate::editing::{edited, left_to_host};
 
 /// Rewrites each file for which `layout_of` gives a layout. Gives those files' paths, each with
 /// the bytes that it has lost.
 pub fn each_file(
+    cache: &Cache,
     tree: &mut Tree,
     root: Root,
     layout_of: impl Fn(&HostPath, &TreeFile) -> Result<Option<Vec<LayoutPiece>>> + Sync,
 ) -> Result<Vec<(HostPath, u64)>> {
     let rewrite_item = |path: HostPath, item: &mut Item| {
         let Item::File(file) = item else { return Ok(None) };
-        let lost = layout_of(&path, file)?.map(|layout| rewrite(file, layout)).transpose();
+        let lost = layout_of(&path, file)?.map(|layout| rewrite(cache, file, layout)).transpose();
         let lost = lost.with_context(|| format!("cannot edit {path}"))?;
         Ok(lost.map(|lost| (path, lost)))
     };
@@ -32,9 +36,7 @@ pub fn count<'a>(tally: &mut Excluded, rewritten: impl IntoIterator<Item = &'a (
     }
 }
 
-fn rewrite(file: &mut TreeFile, layout: Vec<LayoutPiece>) -> Result<u64> {
-    // The result gets a hash of its own, behind which damage to the original would hide.
-    file.content.check()?;
+fn rewrite(cache: &Cache, file: &mut TreeFile, layout: Vec<LayoutPiece>) -> Result<u64> {
     let (mut segments, mut in_place) = (Vec::new(), Vec::new());
     let (mut position, mut zeros) = (0, 0);
     for piece in layout {
@@ -61,9 +63,9 @@ fn rewrite(file: &mut TreeFile, layout: Vec<LayoutPiece>) -> Result<u64> {
     }
     file.relocations.take_if(|relocations| relocations.sites.is_empty());
     let lost = (file.content.size() + zeros).saturating_sub(position);
-    file.content = Content::edited(std::slice::from_ref(&file.content), Edit(segments))?;
+    file.content = edited(cache, &file.content, Edit(segments))?;
     if let Some(HostEdit { edit, .. }) = file.host_edits.take() {
-        file.host_edits = Some(HostEdit::new(&file.content, edit)?);
+        file.host_edits = Some(left_to_host(cache, &file.content, edit)?);
     }
     Ok(lost)
 }

@@ -43,19 +43,19 @@ pub fn transform(
         builder.reporter.step(&step, 0);
     }
     let Environment { tree, app, excluded, .. } = &mut environment;
-    let mut patched = Vec::new();
+    let (cache, mut patched) = (builder.cache, Vec::new());
     for (root, tree) in [(Root::Env, tree), (Root::App, app)] {
-        patched.extend(dll_patch::apply(tree, root, analysis, pack.patch_dlls)?);
+        patched.extend(dll_patch::apply(cache, tree, root, analysis, pack.patch_dlls)?);
         if !pack.keep_executable_stack {
-            executable_stack::apply(tree, root, analysis, builder.reporter)?;
+            executable_stack::apply(builder, tree, root, analysis)?;
         }
-        unused_gpu_code::apply(tree, root, analysis, excluded)?;
+        unused_gpu_code::apply(cache, tree, root, analysis, excluded)?;
         if pack.strip {
-            strip::apply(tree, root, analysis, excluded)?;
+            strip::apply(cache, tree, root, analysis, excluded)?;
         }
         code_ranges::apply(tree, root, analysis);
-        gpu_split::apply(tree, root, analysis, groups)?;
-        holes::apply(tree, groups.len())?;
+        gpu_split::apply(cache, tree, root, analysis, groups)?;
+        holes::apply(cache, tree, groups.len())?;
     }
     Ok(Transformed { environment, patched })
 }

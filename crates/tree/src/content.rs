@@ -72,9 +72,14 @@ impl Content {
 
     /// What `edit` makes of `sources`. The result is hashed, and is never written anywhere.
     pub fn edited(sources: &[Self], edit: Edit) -> io::Result<Self> {
-        let size = edit.0.iter().map(Segment::size).sum();
         let sha256 = Digest::of_reader(EditReader::new(sources, &edit)?)?;
-        Ok(Self::new(Origin::Edited { sources: sources.into(), edit: edit.into() }, size, sha256))
+        Ok(Self::edited_before(sources, edit, sha256))
+    }
+
+    /// As [`Self::edited`], where that has given this hash before.
+    pub fn edited_before(sources: &[Self], edit: Edit, sha256: Digest) -> Self {
+        let size = edit.0.iter().map(Segment::size).sum();
+        Self::new(Origin::Edited { sources: sources.into(), edit: edit.into() }, size, sha256)
     }
 
     /// Its length in bytes.

@@ -1,12 +1,13 @@
 //! The one way in which shipped bytes are changed: a list of what the new file is made of.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use boincpack_pack::Extent;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A stretch of an edited file.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Segment {
     /// Bytes that are taken as they are.
     Kept {
@@ -38,7 +39,7 @@ impl Segment {
 }
 
 /// A new file, as segments in order. [`Content::edited`](crate::Content::edited) applies it.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Edit(pub Vec<Segment>);
 
 impl Edit {
@@ -103,6 +104,30 @@ impl Edit {
             }
         }
         extents
+    }
+
+    /// The edit that reads `extents` as a host will, given the extents that hold each source.
+    /// `None` if one of them names a blob of no source.
+    pub fn of_extents(extents: &[Extent], of_sources: &[Vec<Extent>]) -> Option<Self> {
+        let mut blob_starts = HashMap::new();
+        for (source, stored) in of_sources.iter().enumerate() {
+            let mut start = 0;
+            for extent in stored {
+                if let Extent::Blob { id, .. } = extent {
+                    blob_starts.insert(id, (source, start));
+                }
+                start += extent.size();
+            }
+        }
+        let segments = extents.iter().map(|extent| match extent {
+            Extent::Literal(bytes) => Some(Segment::Literal(bytes.clone())),
+            Extent::Hole(len) => Some(Segment::Zeros(*len)),
+            Extent::Blob { id, offset, len } => {
+                let (source, start) = *blob_starts.get(id)?;
+                Some(Segment::Kept { source, range: start + offset..start + offset + len })
+            }
+        });
+        segments.collect::<Option<_>>().map(Self)
     }
 }
 

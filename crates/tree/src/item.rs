@@ -1,7 +1,6 @@
 //! What can stand at a path.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::ops::Range;
 
 use boincpack_pack::relocate::Relocations;
@@ -89,12 +88,4 @@ pub struct HostEdit {
     pub edit: Edit,
     /// The hash of the result.
     pub sha256: Digest,
-}
-
-impl HostEdit {
-    /// Works out what `edit` will make of `content`.
-    pub fn new(content: &Content, edit: Edit) -> io::Result<Self> {
-        let sha256 = Content::edited(std::slice::from_ref(content), edit.clone())?.sha256;
-        Ok(Self { edit, sha256 })
-    }
 }

@@ -1,7 +1,7 @@
 //! `bench`.
 
 use anyhow::{Context, Result};
-use boincpack_bench::{BenchOptions, Goal, Peer, Way, scaling, wheels};
+use boincpack_bench::{BenchOptions, Goal, Limits, Peer, Spread, Way, same_files, scaling, wheels};
 use boincpack_cache::{Builder, Cache};
 use boincpack_recipe::find_recipe;
 use boincpack_support::units::bytes;
@@ -23,6 +23,7 @@ pub fn run(flags: &flags::BenchFlags, terminal: &Terminal) -> Result<()> {
         compression: settings::compression(flags.quick),
         keep_packs: flags.keep_packs,
         splits: !flags.no_split,
+        earlier_launcher: flags.earlier_launcher.as_deref(),
     };
     if flags.scaling {
         let report = scaling::run(builder, &platforms, platform, &options)?;
@@ -36,15 +37,22 @@ pub fn run(flags: &flags::BenchFlags, terminal: &Terminal) -> Result<()> {
             format!("The wheels are {download}, and unpack to {installed}.\n\n{tables}")
         });
     }
+    if flags.same_files {
+        let report = same_files::run(builder, &recipe, platform, &options)?;
+        return terminal.print(&report, || {
+            format!("{}\n{}", tables(&report.ways, &report.targets), limits(&report.limits))
+        });
+    }
     let report = boincpack_bench::run(builder, &recipe, platform, &options)?;
     let json = flags.work.join("bench.json");
     fs_err::write(&json, serde_json::to_string_pretty(&report)?)?;
     terminal.print(&report, || {
         format!(
-            "{} on {}\n\n{}\nAs JSON: {}",
+            "{} on {}\n\n{}\n{}\nAs JSON: {}",
             report.app,
             report.platform,
             tables(&report.ways, &report.targets),
+            limits(&report.limits),
             json.display()
         )
     })
@@ -60,8 +68,9 @@ fn tables(ways: &[Way], targets: &[Goal]) -> String {
                 cost.cpu_seconds
             )
         });
-        let [first, later] = [way.first_start_seconds, way.later_start_seconds]
-            .map(|seconds| format!("{} s", figure(seconds)));
+        let first =
+            spread(Spread { median: way.first_start_seconds, range: way.first_start_range });
+        let later = format!("{} s", figure(way.later_start_seconds));
         [
             way.name.clone(),
             bytes(way.download),
@@ -91,6 +100,18 @@ fn tables(ways: &[Way], targets: &[Goal]) -> String {
         ),
         table(["", "measured", "target", ""], 1, targets.iter().map(target))
     )
+}
+
+fn limits(Limits { write, decompress }: &Limits) -> String {
+    format!(
+        "The limits: writing the files from memory takes {}, and decompressing our packs {}.",
+        spread(*write),
+        spread(*decompress)
+    )
+}
+
+fn spread(Spread { median, range: [least, most] }: Spread) -> String {
+    format!("{} s ({} to {})", figure(median), figure(least), figure(most))
 }
 
 /// Three significant digits.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use boincpack_project::Project;
-use boincpack_release::{Manifest, Signer, keys};
+use boincpack_release::{Manifest, Signer, SplitFiles, keys};
 use serde_json::json;
 
 use crate::terminal::Terminal;
@@ -33,7 +33,8 @@ pub fn sign(flags: &flags::SignFlags, terminal: &Terminal) -> Result<()> {
 
 pub fn verify(flags: &flags::VerifyFlags, terminal: &Terminal) -> Result<()> {
     let trusted = flags.key.as_deref().map(keys::read_public).transpose()?;
-    let manifest = boincpack_release::verify(&flags.dir, trusted.as_ref(), terminal)?;
+    let split_files = if flags.every_file { SplitFiles::Whole } else { SplitFiles::ByBlobs };
+    let manifest = boincpack_release::verify(&flags.dir, trusted.as_ref(), split_files, terminal)?;
     report("Verified", &manifest, &flags.dir, terminal)
 }
 

@@ -233,6 +233,9 @@ pub struct VerifyFlags {
     /// The public key to trust [default: the release's own copy]
     #[arg(long, value_name = "FILE")]
     pub key: Option<PathBuf>,
+    /// Also put each split library together for each cell, and hash it whole
+    #[arg(long)]
+    pub every_file: bool,
 }
 
 #[derive(Args)]
@@ -333,7 +336,7 @@ pub struct BenchFlags {
     #[arg(long, value_name = "NAME")]
     pub platform: Option<String>,
     /// The peers to measure. txz always is, as the targets stand against it
-    #[arg(long, value_delimiter = ',', default_value = "txz,zstd,conda-pack", value_parser = ["txz", "zstd", "conda-pack"])]
+    #[arg(long, value_delimiter = ',', default_value = "txz,zstd,conda-pack,uv", value_parser = ["txz", "zstd", "conda-pack", "uv"])]
     pub peers: Vec<String>,
     /// Where the peers' archives are kept between runs
     #[arg(long, default_value = "target/bench", value_name = "DIR")]
@@ -347,6 +350,12 @@ pub struct BenchFlags {
     /// Measure the quick preset
     #[arg(long)]
     pub quick: bool,
+    /// Also start the same files with this Linux launcher of an earlier boincpack
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["scaling", "wheels"])]
+    pub earlier_launcher: Option<PathBuf>,
+    /// Measure only how we stand against every peer on the same files
+    #[arg(long, conflicts_with_all = ["scaling", "wheels"])]
+    pub same_files: bool,
     /// Instead, compare made-up trees of 16,000 and 160,000 files
     #[arg(long, conflicts_with = "keep_packs")]
     pub scaling: bool,

@@ -1,14 +1,16 @@
 //! Writing files from packs, a frame at a time.
 //!
 //! Every write puts final bytes at their final offset and truncates nothing. So frames can run in
-//! any order, and doing one twice, even from two processes, changes nothing.
+//! any order, and doing one twice, even from two processes, changes nothing. A damaged frame may
+//! write wrong bytes before its checksum fails. It then never counts as finished, and is written again.
 
 use std::collections::HashMap;
 use std::fs;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
+use std::sync::Mutex;
 
-use boincpack_pack::{Contents, Digest, Extent, Frame, Pack};
+use boincpack_pack::{Contents, Digest, Extent, Frame, Pack, Window};
 use boincpack_support::files::attempt;
 
 use super::plan::PlannedFile;
@@ -40,7 +42,7 @@ pub struct FrameJob<'a> {
     pieces: Vec<FilePiece<'a>>,
 }
 
-/// The jobs that `targets` need, the largest first, so that threads end together.
+/// The jobs that `targets` need, the longest first, so that threads end together.
 pub fn jobs<'a>(contents: &'a Contents, targets: &'a [Destination<'a>]) -> Vec<FrameJob<'a>> {
     let mut jobs = Vec::new();
     let mut blobs: HashMap<Digest, (usize, usize)> = HashMap::new();
@@ -61,9 +63,7 @@ pub fn jobs<'a>(contents: &'a Contents, targets: &'a [Destination<'a>]) -> Vec<F
     }
     jobs.retain(|job| !job.pieces.is_empty());
     jobs.iter_mut().for_each(|job| job.pieces.sort_by_key(|piece| piece.blob));
-    jobs.sort_by_cached_key(|job| {
-        std::cmp::Reverse(job.size() + (job.pieces.len() as u64) * (32 << 10))
-    });
+    jobs.sort_by_cached_key(|job| std::cmp::Reverse(job.effort()));
     jobs
 }
 
@@ -82,7 +82,14 @@ pub fn write(
     let largest = jobs.iter().map(|job| job.frame.memory()).max().unwrap_or(1);
     let threads = MEMORY_BUDGET.saturating_sub(targets.len() as u64 * MEMORY_PER_FILE) / largest;
     let run_all = |threads| {
-        filter_in_parallel(jobs, threads, |job| finished(job, job.run(progress)?).map(|()| true))
+        let windows = Mutex::new(Vec::new());
+        let idle_windows = || windows.lock().expect("no panic while locked");
+        filter_in_parallel(jobs, threads, |job| {
+            let mut window = idle_windows().pop().unwrap_or_default();
+            let checksum = job.run(&mut window, progress)?;
+            idle_windows().push(window);
+            finished(job, checksum).map(|()| true)
+        })
     };
     let lacks_memory = |error: &io::Error| error.kind() == io::ErrorKind::OutOfMemory;
     match run_all(threads as usize) {
@@ -129,12 +136,21 @@ impl<'a> FrameJob<'a> {
         self.pieces.iter().map(|piece| piece.len as u64).sum()
     }
 
+    /// About how long it takes, in the time of writing one byte.
+    fn effort(&self) -> u64 {
+        const PER_COMPRESSED_BYTE: u64 = 4;
+        const PER_PIECE: u64 = 32 << 10;
+        self.size()
+            + self.frame.span.len * PER_COMPRESSED_BYTE
+            + self.pieces.len() as u64 * PER_PIECE
+    }
+
     pub fn targets(&self) -> impl Iterator<Item = &'a Destination<'a>> {
         self.pieces.iter().map(|piece| piece.target)
     }
 
-    fn run(&self, progress: &InstallProgress) -> Result<u32, Error> {
-        let mut reader = self.pack.read_frame(self.frame)?;
+    fn run(&self, window: &mut Window, progress: &InstallProgress) -> Result<u32, Error> {
+        let mut reader = self.pack.read_frame(self.frame, Some(window))?;
         let mut pieces = self.pieces.iter().peekable();
         let mut checksum = crc32fast::Hasher::new();
         let mut place = 0;

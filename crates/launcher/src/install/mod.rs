@@ -15,9 +15,10 @@ mod unpack;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use boincpack_pack::{Contents, TreeRef};
+use boincpack_pack::{Contents, Pack, TreeRef};
 use boincpack_support::files::{attempt, tree_size, unless_missing};
 use boincpack_target::Os;
 
@@ -25,7 +26,7 @@ use crate::{Error, sys};
 pub(crate) use lock::open_lock;
 use lock::{InstallLock, LockWaiter};
 use plan::InstallPlan;
-use progress::InstallProgress;
+use progress::{HASHING_THREADS, InstallProgress, filter_in_parallel};
 pub use record::Flush;
 use record::{InstallRecord, Markers};
 pub(crate) use removal::remove;
@@ -151,7 +152,7 @@ impl Install<'_> {
             return Ok(ready);
         }
         let prefix = self.prefix();
-        let contents = Contents::open(self.tree, self.os, self.locate)?;
+        let contents = self.open_packs()?;
         let plan = InstallPlan::new(&contents, &self.root, &prefix)?;
         let record = InstallRecord::of(&plan, prefix);
         let progress = InstallProgress::new(host, lock);
@@ -189,6 +190,15 @@ impl Install<'_> {
         let _ = fs::remove_dir_all(staging);
         host.progress(1.0);
         Ok(Ready { longest_path: record.longest_path(), repairs: self.repairs(), caches, flush })
+    }
+
+    fn open_packs(&self) -> Result<Contents, Error> {
+        let slots = Vec::from_iter(self.tree.packs.iter().map(|pack| (pack, OnceLock::new())));
+        filter_in_parallel(&slots, HASHING_THREADS, |(pack, slot)| {
+            Ok(slot.set(Pack::open(pack, (self.locate)(&pack.file_name()))?).is_ok())
+        })?;
+        let packs = slots.into_iter().filter_map(|(_, slot)| slot.into_inner());
+        Ok(Contents::of_packs(packs.collect(), self.os)?)
     }
 
     /// `counted` is the part of `needed` that stays, and so counts against BOINC's allowance.

@@ -35,7 +35,9 @@ impl<'a> InstallPlan<'a> {
             Self { contents, root, files: Vec::new(), links: Vec::new(), folders: BTreeSet::new() };
         for entry in contents.entries() {
             let path = &entry.path;
-            plan.folders.extend(path.ancestors());
+            if path.parent().is_some_and(|parent| !plan.folders.contains(parent)) {
+                plan.folders.extend(path.ancestors());
+            }
             match &entry.is {
                 EntryKind::File(file) => plan
                     .files

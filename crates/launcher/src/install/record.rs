@@ -6,7 +6,9 @@
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 use std::thread::JoinHandle;
+use std::time::Duration;
 use std::{fs, io};
 
 use boincpack_support::files::{attempt, unless_missing, write_atomic};
@@ -14,12 +16,14 @@ use boincpack_support::formats::FormatRange;
 
 use super::lock::open_lock;
 use super::plan::{InstallPlan, has_shape};
-use super::progress::InstallProgress;
+use super::progress::{HASHING_THREADS, InstallProgress, filter_in_parallel};
 use crate::{Error, sys};
 
 const HEADER: &str = "boincpack install ";
 const RECORD_FORMATS: FormatRange = FormatRange { oldest: 1, newest: 1 };
 const END: &str = "end\n";
+/// While a file system is flushed, even a small write waits. So the task gets this long to start.
+const HEAD_START: Duration = Duration::from_secs(1);
 
 pub struct InstallRecord {
     pub prefix: Vec<u8>,
@@ -103,13 +107,20 @@ impl InstallRecord {
 
     /// Whether every file is there at its size, and shares its bytes with no other.
     pub fn fits(&self, root: &Path) -> bool {
+        /// Fewer files are checked sooner than a thread is started.
+        const BATCH: usize = 512;
+        let fits = |entry: &FileRecord| match entry.kind {
+            "l" => root.join(entry.path).is_symlink(),
+            _ => sys::file_facts(&root.join(entry.path)).is_ok_and(|found| {
+                has_shape(&found, entry.size, entry.is_executable()) && found.names <= 1
+            }),
+        };
+        let files = Vec::from_iter(self.files());
+        let batches = Vec::from_iter(files.chunks(BATCH));
+        let has_misfit = |batch: &&[FileRecord]| Ok(!batch.iter().all(fits));
         root.is_dir()
-            && self.files().all(|entry| match entry.kind {
-                "l" => root.join(entry.path).is_symlink(),
-                _ => sys::file_facts(&root.join(entry.path)).is_ok_and(|found| {
-                    has_shape(&found, entry.size, entry.is_executable()) && found.names <= 1
-                }),
-            })
+            && filter_in_parallel(&batches, HASHING_THREADS, has_misfit)
+                .is_ok_and(|misfits| misfits.is_empty())
     }
 }
 
@@ -122,12 +133,22 @@ pub struct Markers {
 
 /// Puts an install on disk in the background.
 #[derive(Default)]
-pub struct Flush(Option<JoinHandle<io::Result<()>>>);
+pub struct Flush(Option<BackgroundFlush>);
+
+struct BackgroundFlush {
+    thread: JoinHandle<io::Result<()>>,
+    /// Dropping this ends the task's head start.
+    hold_back: mpsc::Sender<()>,
+}
 
 impl Flush {
     /// Without this the install stays whole, but the next start must verify it in full.
     pub fn wait(self) -> io::Result<()> {
-        self.0.map_or(Ok(()), |thread| thread.join().unwrap_or(Ok(())))
+        let Some(BackgroundFlush { thread, hold_back }) = self.0 else {
+            return Ok(());
+        };
+        drop(hold_back);
+        thread.join().unwrap_or(Ok(()))
     }
 }
 
@@ -190,16 +211,19 @@ impl Markers {
         // A waiter may be testing the lock just now.
         let vouches = sys::CAN_FLUSH_BESIDE_TASKS
             && (0..20).any(|round| {
-                std::thread::sleep(std::time::Duration::from_millis(round));
+                std::thread::sleep(Duration::from_millis(round));
                 writer.try_lock().is_ok()
             });
         if !vouches {
             flush(&|| progress.tick())?;
             return Ok(Flush::default());
         }
-        Ok(Flush(Some(std::thread::spawn(move || {
+        let (hold_back, released) = mpsc::channel();
+        let thread = std::thread::spawn(move || {
             let _vouching = writer;
+            let _ = released.recv_timeout(HEAD_START);
             flush(&|| Ok(()))
-        }))))
+        });
+        Ok(Flush(Some(BackgroundFlush { thread, hold_back })))
     }
 }

@@ -4,13 +4,13 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use boincpack_pack::{Contents, Digest, PackRef, TreePath, TreeRef};
+use boincpack_pack::{Contents, Digest, PackRef, SplitFiles, TreePath, TreeRef};
 use boincpack_packer::{Compression, PackInput, assemble_unchecked};
 use boincpack_target::Os;
 use boincpack_tree::{Content, Item, TreeFile};
 use serde_json::{Value, json};
 
-use super::{Depth, install, scratch};
+use super::{Depth, audit, install, scratch};
 
 const BLOB: &[u8] = b"0123456789";
 
@@ -148,8 +148,49 @@ fn a_file_can_join_holes_literals_and_another_packs_blobs() {
         fs::read(&path).unwrap() == expected
             && path.metadata().unwrap().blocks() * 512 < HOLE as u64
     );
-    Contents::open(&tree, Os::Linux, &|name| folder.path().join(name))
-        .unwrap()
-        .check_files(&|_| {})
-        .unwrap();
+    audit(folder.path(), &tree, SplitFiles::ByBlobs).unwrap();
+}
+
+#[test]
+fn an_audit_checks_loose_blobs_always_and_the_files_made_of_them_on_request() {
+    let folder = scratch();
+    let (_, frames, mut listing) = honest(folder.path());
+    let mut tree_with = |id: Digest, file_hash: Digest| {
+        listing["entries"] = json!([]);
+        listing["frames"][0]["blobs"][0]["id"] = json!(id);
+        let mut joined = file("joined", json!([{ "blob": { "id": id, "offset": 0, "len": 10 } }]));
+        joined["is"]["file"]["sha256"] = json!(file_hash);
+        let of_files = json!({ "format": 1, "frames": [], "entries": [joined] });
+        let packs =
+            [(&frames[..], &listing, 0), (&[], &of_files, 10)].map(|(frames, list, size)| {
+                assemble_unchecked(frames, list.to_string().as_bytes(), size, folder.path())
+                    .unwrap()
+            });
+        TreeRef { packs: packs.into() }
+    };
+    let verdicts = |tree: TreeRef| {
+        [SplitFiles::ByBlobs, SplitFiles::Whole]
+            .map(|split_files| audit(folder.path(), &tree, split_files).is_ok())
+    };
+    let (right, wrong) = (Digest::of(BLOB), Digest::of(b"other"));
+    assert_eq!(verdicts(tree_with(right, right)), [true, true]);
+    assert_eq!(verdicts(tree_with(wrong, right)), [false, false]);
+    assert_eq!(verdicts(tree_with(right, wrong)), [true, false]);
+}
+
+#[test]
+fn a_frame_with_no_checksum_is_held_against_its_hash() {
+    let folder = scratch();
+    let (pack, frames, mut listing) = honest(folder.path());
+    let unchecked = zstd::bulk::compress(&zstd::decode_all(&frames[..]).unwrap(), 1).unwrap();
+    listing["frames"][0]["span"]["len"] = json!(unchecked.len());
+    let mut install_with = |sha256: Digest| {
+        listing["frames"][0]["span"]["sha256"] = json!(sha256);
+        let listing = listing.to_string();
+        let forged =
+            assemble_unchecked(&unchecked, listing.as_bytes(), pack.installed_size, folder.path());
+        install(folder.path(), &TreeRef { packs: vec![forged.unwrap()] }, Os::Linux, Depth::Quick)
+    };
+    assert!(install_with(Digest::of(b"")).unwrap_err().to_string().contains("wrong hash"));
+    install_with(Digest::of(&unchecked)).unwrap();
 }

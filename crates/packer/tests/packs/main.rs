@@ -8,7 +8,7 @@ use std::path::Path;
 
 use boincpack_launcher::Error;
 use boincpack_launcher::install::{Depth, Install, InstallHost};
-use boincpack_pack::TreeRef;
+use boincpack_pack::{Audit, Contents, PackError, SplitFiles, TreeRef};
 use boincpack_target::Os;
 
 struct Quiet;
@@ -23,6 +23,13 @@ fn install(folder: &Path, tree: &TreeRef, os: Os, depth: Depth) -> Result<u64, E
         .ensure(depth, &Quiet)?;
     ready.flush.wait()?;
     Ok(ready.repairs)
+}
+
+fn audit(folder: &Path, tree: &TreeRef, split_files: SplitFiles) -> Result<(), PackError> {
+    let contents = Contents::open(tree, Os::Linux, &|name| folder.join(name))?;
+    let mut audit = Audit::default();
+    audit.add(tree, &contents);
+    audit.run(split_files, &|_| {})
 }
 
 /// In memory where there is such a place, as each install ends by flushing its file system.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use boincpack_pack::relocate::replace;
-use boincpack_pack::{Contents, Filter, TreePath, TreeRef};
+use boincpack_pack::{Contents, Digest, Filter, Frame, SplitFiles, TreePath, TreeRef};
 use boincpack_packer::{Compression, PackInput};
 use boincpack_support::files::is_executable;
 use boincpack_target::Os;
@@ -13,7 +13,7 @@ use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{Depth, install, scratch};
+use super::{Depth, audit, install, scratch};
 
 const PLACEHOLDER: &str = "/the/placeholder";
 
@@ -80,7 +80,7 @@ proptest! {
     fn what_is_packed_is_installed(files in files(), frame_size in 1..8000u64) {
         let folder = scratch();
         let (tree, root) = (pack(&files, frame_size, folder.path()), folder.path().join("deep/root"));
-        Contents::open(&tree, Os::Linux, &|name| folder.path().join(name)).unwrap().check_files(&|_| {}).unwrap();
+        audit(folder.path(), &tree, SplitFiles::ByBlobs).unwrap();
         assert_eq!(install(folder.path(), &tree, Os::Linux, Depth::Quick).unwrap(), 0);
         for (path, (bytes, executable, is_relocated, _)) in &files {
             let prefix = if *is_relocated { root.to_str().unwrap() } else { PLACEHOLDER };
@@ -108,14 +108,59 @@ proptest! {
     }
 
     #[test]
-    fn any_flipped_bit_in_a_pack_is_refused(bytes in bytes(), at: prop::sample::Index, bit in 0..8u8) {
+    fn no_flipped_bit_in_a_pack_reaches_an_install(bytes in bytes(), at: prop::sample::Index, bit in 0..8u8) {
         let folder = scratch();
-        let tree = pack(&BTreeMap::from([("f".to_owned(), (bytes, false, false, (0, 0)))]), 4000, folder.path());
+        let tree = pack(&BTreeMap::from([("f".to_owned(), (bytes.clone(), false, false, (0, 0)))]), 4000, folder.path());
         let path = folder.path().join(tree.packs[0].file_name());
-        let mut pack = fs::read(&path).unwrap();
-        *at.get_mut(&mut pack) ^= 1u8 << bit;
-        fs::write(&path, pack).unwrap();
-        let error = install(folder.path(), &tree, Os::Linux, Depth::Quick).unwrap_err().to_string();
-        assert!(error.contains(&format!("{} is damaged", path.display())), "{error}");
+        let whole = fs::read(&path).unwrap();
+        let mut damaged = whole.clone();
+        *at.get_mut(&mut damaged) ^= 1u8 << bit;
+        fs::write(&path, damaged).unwrap();
+        // A few of a frame's bits make no difference to what it decodes to.
+        if let Err(error) = install(folder.path(), &tree, Os::Linux, Depth::Quick) {
+            assert!(error.to_string().contains(&format!("{} is damaged", path.display())), "{error}");
+            fs::write(&path, whole).unwrap();
+            install(folder.path(), &tree, Os::Linux, Depth::Quick).unwrap();
+        }
+        assert_eq!(fs::read(folder.path().join("deep/root/f")).unwrap(), bytes);
+    }
+}
+
+#[test]
+fn wrong_bytes_from_a_damaged_frame_are_replaced_by_the_next_try() {
+    let folder = scratch();
+    // zstd stores noise as it is, so only the checksum at the frame's end can tell.
+    let noise = |seed: u32| (0..20_000).flat_map(move |n| Digest::of_json(&(seed, n)).0).collect();
+    let files = BTreeMap::from_iter(
+        [("a", 1), ("b", 2)]
+            .map(|(name, seed)| (name.to_owned(), (noise(seed), false, false, (0, 0)))),
+    );
+    let tree = pack(&files, 8 << 20, folder.path());
+    let (path, first) =
+        (folder.path().join(tree.packs[0].file_name()), folder.path().join("deep/root/a"));
+    let whole = fs::read(&path).unwrap();
+    let mut damaged = whole.clone();
+    damaged[200_000] ^= 1;
+    fs::write(&path, damaged).unwrap();
+    install(folder.path(), &tree, Os::Linux, Depth::Quick).unwrap_err();
+    let written = fs::read(&first).unwrap();
+    assert!(written.len() == files["a"].0.len() && written != files["a"].0);
+
+    fs::write(&path, whole).unwrap();
+    install(folder.path(), &tree, Os::Linux, Depth::Quick).unwrap();
+    assert!(fs::read(&first).unwrap() == files["a"].0);
+}
+
+#[test]
+fn a_packs_frames_are_of_about_one_size_and_have_their_hashes() {
+    let folder = scratch();
+    let file = |n: u8| (format!("f{n}"), (vec![n; 9728], false, false, (0, 0)));
+    // Four such files, with their tar headers, would fill a frame and leave one over.
+    let tree = pack(&BTreeMap::from_iter((0..5).map(file)), 40_960, folder.path());
+    let contents = Contents::open(&tree, Os::Linux, &|name| folder.path().join(name)).unwrap();
+    assert_eq!(Vec::from_iter(contents.frames().map(|(_, frame)| frame.blobs.len())), [3, 2]);
+    let bytes = fs::read(contents.packs[0].name()).unwrap();
+    for (_, Frame { span, .. }) in contents.frames() {
+        assert_eq!(Digest::of(&bytes[span.offset as usize..][..span.len as usize]), span.sha256);
     }
 }

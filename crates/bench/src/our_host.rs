@@ -1,0 +1,68 @@
+//! Starting the real launcher, as a host would.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::measure::{self, StartTimes, disk_use, load_into_memory, timed};
+use crate::ours::BenchRelease;
+use crate::report::Way;
+use crate::rounds::{Contender, Spread};
+
+const LATER_STARTS: usize = 5;
+
+/// A release's first cell, and the launcher that starts it.
+pub struct OurWay<'a> {
+    pub name: String,
+    pub release: &'a BenchRelease,
+    pub launcher: PathBuf,
+}
+
+impl<'a> OurWay<'a> {
+    pub fn new(release: &'a BenchRelease, name: &str) -> Self {
+        Self { name: name.to_owned(), release, launcher: release.version.main_program() }
+    }
+
+    /// Runs the job with no client, in a new slot.
+    fn start_task(&self, host: &Path, slot: usize) -> Result<StartTimes> {
+        let (project, slot) = (host.join("project"), host.join(slot.to_string()));
+        fs_err::create_dir_all(&project)?;
+        fs_err::create_dir_all(&slot)?;
+        let version = &self.release.version;
+        for file in &version.files {
+            let link = boincpack_boinc::slot::link_to(&version.folder.join(&file.physical_name));
+            fs_err::write(slot.join(&file.logical_name), link)?;
+        }
+        let init_data = format!(
+            "<app_init_data><project_dir>{}</project_dir></app_init_data>\n",
+            project.display()
+        );
+        fs_err::write(slot.join(boincpack_boinc::init_data::FILE_NAME), init_data)?;
+        measure::start(Command::new(&self.launcher).current_dir(slot))
+    }
+}
+
+impl Contender for OurWay<'_> {
+    fn start(&self, host: &Path) -> Result<Way> {
+        load_into_memory(&self.release.version.folder)?;
+        let (first, _) = timed(|| self.start_task(host, 0))?;
+        let later =
+            (1..=LATER_STARTS).map(|slot| Ok(self.start_task(host, slot)?.launcher_seconds));
+        let later = Spread::of(later.collect::<Result<Vec<f64>>>()?);
+        let download = self.release.download();
+        let (shared, slot) =
+            (download + disk_use(&host.join("project"))?, disk_use(&host.join("1"))?);
+        Ok(Way {
+            name: self.name.clone(),
+            download,
+            packing: None,
+            first_start_seconds: first.first_line_seconds,
+            first_start_range: [first.first_line_seconds; 2],
+            later_start_seconds: later.median,
+            disk_for_one_task: shared + slot,
+            disk_for_four_tasks: shared + 4 * slot,
+            peak_memory: first.peak_memory,
+        })
+    }
+}
