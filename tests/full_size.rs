@@ -117,7 +117,7 @@ fn a_current_python_and_xgboost_run_on_cuda_12_and_on_the_cpu() {
 #[ignore = "it downloads 4 GB; run ci/full-size"]
 fn todays_pytorch_is_split_in_full_and_resumes_under_the_real_client() {
     let sandbox = Sandbox::new();
-    let printed = sandbox.ok("release pytorch --locked --quick");
+    let printed = sandbox.ok("release pytorch --locked --quick --verbose");
     println!("{printed}");
     assert!(!printed.contains("[gpu-split]") && !printed.contains("[gpu-code]"));
     let offer = Offer::open(&sandbox.path("dist"), "linux-cuda12").unwrap();
@@ -159,7 +159,8 @@ fn cuda_13s_cublas_and_cudnn_are_split_in_full_on_both_systems() {
     let env = "conda = [\"python=3.12\"]\npypi = [\"nvidia-cublas\", \"nvidia-cudnn-cu13\"]";
     sandbox.recipe(r#"["linux-cuda13", "windows-cuda13"]"#, env, "python");
     sandbox.ok("release r --quick --no-checks --out whole");
-    let printed = sandbox.ok("release r --quick --no-checks --split-gpu-code --out split");
+    let printed =
+        sandbox.ok("release r --quick --verbose --no-checks --split-gpu-code --out split");
     println!("{printed}");
     assert!(!printed.contains("[gpu-split]"));
     for (platform, libraries) in [

@@ -83,6 +83,8 @@ fn a_line_that_cannot_be_kept_is_named_and_nothing_is_written() {
         ),
         ("r.txt", "git+https://me:secret@code.example/a", "line 1: this address holds credentials"),
         ("r.txt", "\nnumpy=1.2", "line 2: `numpy=1.2` is not a requirement"),
+        ("r.txt", "numpy\u{200b}==1.0", "line 1: this line holds an invisible character (U+200B)"),
+        ("e.yml", "dependencies:\n  -\u{a0}numpy", "line 2: this line holds a no-break space"),
         ("r.txt", "-f wheels", "line 1: wheels is no folder"),
         (
             "r.txt",

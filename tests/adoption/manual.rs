@@ -1,17 +1,37 @@
 //! The manual's examples, run as they are written, and the schemas beside it.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use crate::project::start_database_for;
-use crate::support::{BOINCPACK, Sandbox, assert_has, output_of, workspace};
+use crate::support::{BOINCPACK, Sandbox, assert_has, output_of, workspace, write};
 
-/// The contents of a page's fenced blocks in one language.
+/// The pages whose commands go on from one another, in the sample app.
+const SMALL_PAGES: [&str; 8] = [
+    "README.md",
+    "docs/checks.md",
+    "docs/projects.md",
+    "docs/failing-tasks.md",
+    "docs/hotfix.md",
+    "docs/smaller-download.md",
+    "docs/two-systems.md",
+    "docs/commands.md",
+];
+const TUTORIAL: &str = "docs/tutorial.md";
+
+fn text_of(page: &str) -> String {
+    fs::read_to_string(workspace().join(page)).unwrap()
+}
+
+/// A page's fenced blocks: the words after each fence, and the contents.
+fn fenced(page: &str) -> Vec<(String, String)> {
+    let text = text_of(page);
+    let blocks = text.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap());
+    blocks.map(|(words, body)| (words.to_owned(), body.to_owned())).collect()
+}
+
 fn blocks(page: &str, language: &str) -> Vec<String> {
-    let text = fs::read_to_string(workspace().join(page)).unwrap();
-    let fenced = text.split("```").skip(1).step_by(2);
-    fenced
-        .filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned()))
-        .collect()
+    fenced(page).into_iter().filter(|(words, _)| words == language).map(|(_, body)| body).collect()
 }
 
 fn pages() -> Vec<String> {
@@ -21,45 +41,149 @@ fn pages() -> Vec<String> {
     names
         .filter(|name| name.ends_with(".md"))
         .map(|name| format!("docs/{name}"))
-        .chain(["README.md".to_owned()])
+        .chain(["README.md", "CONTRIBUTING.md"].map(str::to_owned))
         .collect()
 }
 
+/// Someone who does as the manual says, and has a project.
+struct Reader {
+    sandbox: Sandbox,
+    folder: PathBuf,
+    /// All that the commands have printed.
+    log: String,
+}
+
+impl Reader {
+    fn new() -> Self {
+        let mut sandbox = Sandbox::new();
+        let tool = Path::new(BOINCPACK).parent().unwrap().display();
+        sandbox.variables.push(("PATH", format!("{tool}:{}", std::env::var("PATH").unwrap())));
+        sandbox.variables.push(("PROJECT", sandbox.path("p").display().to_string()));
+        Self { folder: sandbox.root.clone(), sandbox, log: String::new() }
+    }
+
+    /// `retype` may change each block of commands.
+    fn follow(&mut self, page: &str, retype: impl Fn(&str) -> String) {
+        for (words, body) in fenced(page) {
+            match words.split_once(' ').unwrap_or((&words, "")) {
+                ("sh", "") => self.run(&retype(&body)),
+                ("sh", "fails") => self.run(&format!("if {}; then exit 1; fi", body.trim())),
+                ("toml", "add") => self.add_to_recipe(&body),
+                (_, "") => {}
+                (_, mark) => write(&self.folder.join(mark.strip_prefix("file=").unwrap()), body),
+            }
+        }
+    }
+
+    fn run(&mut self, commands: &str) {
+        // What the project does by itself: it holds the key, and its volunteers return results.
+        let afterwards = "if [ -d keys ]; then cp -r keys \"$PROJECT\"; fi
+            \"$PROJECT/sql\" 'INSERT INTO result (appid, app_version_id, outcome, validate_state) SELECT appid, id, 1, 1 FROM app_version'";
+        let script = format!("exec 2>&1\n{commands}\n{afterwards}\npwd");
+        let mut bash = self.sandbox.command("bash");
+        let output = bash.current_dir(&self.folder).args(["-ec", &script]).output().unwrap();
+        let printed = String::from_utf8_lossy(&output.stdout);
+        assert!(output.status.success(), "{commands}\n{printed}");
+        let (printed, folder) =
+            printed.trim_end().rsplit_once('\n').unwrap_or(("", printed.trim()));
+        println!("$ {}\n{printed}\n", commands.trim_end());
+        self.log += printed;
+        self.folder = folder.into();
+    }
+
+    fn add_to_recipe(&self, addition: &str) {
+        let path = self.folder.join("recipe.toml");
+        let mut recipe: toml::Table = fs::read_to_string(&path).unwrap().parse().unwrap();
+        merge(&mut recipe, addition.parse().unwrap());
+        write(&path, recipe.to_string());
+    }
+}
+
+fn merge(table: &mut toml::Table, addition: toml::Table) {
+    for (key, value) in addition {
+        match (table.get_mut(&key), value) {
+            (Some(toml::Value::Table(inner)), toml::Value::Table(more)) => merge(inner, more),
+            (_, value) => drop(table.insert(key, value)),
+        }
+    }
+}
+
 #[test]
-fn every_shell_example_runs() {
-    const IN_ORDER: [&str; 5] = [
-        "README.md",
-        "docs/first-release.md",
-        "docs/checks.md",
-        "docs/projects.md",
-        "docs/commands.md",
-    ];
-    assert!(
-        pages()
-            .iter()
-            .all(|page| IN_ORDER.contains(&page.as_str()) || blocks(page, "sh").is_empty())
-    );
-    let mut sandbox = Sandbox::new();
-    let _database = start_database_for(&sandbox, "my_app");
-    let folder = std::path::Path::new(BOINCPACK).parent().unwrap().display();
-    sandbox.variables.push(("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap())));
-    sandbox.variables.push(("PROJECT", sandbox.path("p").display().to_string()));
-    // What the reader's project does by itself: it holds the key, and its volunteers return results.
-    let between = "\nif [ -d keys ]; then cp -r keys \"$PROJECT\"; fi
-        \"$PROJECT/sql\" 'INSERT INTO result (appid, app_version_id, outcome, validate_state) SELECT appid, id, 1, 1 FROM app_version'\n";
-    let script =
-        IN_ORDER.iter().flat_map(|page| blocks(page, "sh")).collect::<Vec<_>>().join(between);
-    let log = output_of(sandbox.command("bash").args(["-exc", &script]));
+fn every_small_example_runs() {
+    let is_followed = |page: &str| SMALL_PAGES.contains(&page) || page == TUTORIAL;
+    assert!(pages().iter().all(|page| is_followed(page) || blocks(page, "sh").is_empty()));
+    let mut reader = Reader::new();
+    let _database = start_database_for(&reader.sandbox, "my_app");
+    SMALL_PAGES.iter().for_each(|page| reader.follow(page, str::to_owned));
     assert_has(
-        &log,
+        &reader.log,
         &[
             "linux-cpu succeeded under boinc",
             "windows-cpu succeeded under wine",
             "pi is about 3.14",
             "Published my_app 1.00",
+            "Published my_app 1.02",
         ],
     );
-    assert_has(&sandbox.read("my-app/boincpack.bash"), &["--split-gpu-code"]);
+    let download = |out| reader.sandbox.manifest(&format!("my-app/{out}")).cells[0].download_size;
+    assert!(download("after") < download("before") * 19 / 20);
+    assert_has(&reader.sandbox.read("my-app/boincpack.bash"), &["--split-gpu-code"]);
+}
+
+#[test]
+#[ignore = "it downloads 4 GB; run ci/full-size"]
+fn the_tutorial_takes_a_pytorch_script_to_a_stable_version() {
+    let mut reader = Reader::new();
+    let _database = start_database_for(&reader.sandbox, "stripes");
+    // Full compression would take an hour, and the small examples cover it.
+    reader.follow(TUTORIAL, |commands| {
+        commands.replace("release --locked", "release --quick --locked")
+    });
+    assert_has(
+        &reader.log,
+        &[
+            "succeeded under boinc",
+            "Waived: gpu-compiler",
+            "Published stripesbeta 1.00",
+            "Published stripes 1.00",
+        ],
+    );
+}
+
+/// As GitHub makes one of a heading.
+fn anchor_of(heading: &str) -> String {
+    let kept = heading.chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+    kept.collect::<String>().trim().to_lowercase().replace(' ', "-")
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    for page in pages() {
+        let text = text_of(&page);
+        for link in text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let own = workspace().join(&page);
+            let path = if file.is_empty() { own } else { own.with_file_name(file) };
+            assert!(path.exists(), "{page} links to {link}");
+            let has_anchor = || {
+                let text = fs::read_to_string(&path).unwrap();
+                text.lines()
+                    .filter(|line| line.starts_with('#'))
+                    .any(|line| anchor_of(line) == anchor)
+            };
+            assert!(anchor.is_empty() || has_anchor(), "{page} links to {link}");
+        }
+    }
+}
+
+#[test]
+fn the_generated_pages_are_current() {
+    for name in ["command-line", "keys"] {
+        assert!(
+            Sandbox::new().ok(&format!("reference {name}")) == text_of(&format!("docs/{name}.md")),
+            "save the output of `reference {name}` as docs/{name}.md"
+        );
+    }
 }
 
 #[test]

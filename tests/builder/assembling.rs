@@ -117,7 +117,7 @@ fn exclusions_are_shown_and_can_be_overridden() {
         ["bin/tool", "include/b.h", "lib/a.so", "share/a/protein.pdb", "share/doc/a/LICENSE"]
     );
     crate::support::assert_has(
-        &sandbox.ok("release r --quick"),
+        &sandbox.ok("release r --quick --verbose"),
         &["headers 5 B", "static libraries 5 B", "tests 5 B"],
     );
 

@@ -135,7 +135,7 @@ fn an_estimate_of_198_days_is_refused_and_settings_reach_the_template() {
     sandbox.edit("r/recipe.toml", "# none", "fpops_estimate = 1e15");
     assert!(!sandbox.ok("release r --quick").contains("[estimate]"));
     assert_has(
-        &sandbox.ok("release r --quick"),
+        &sandbox.ok("release r --quick --verbose"),
         &[
             "fraction_done_exact=1",
             "bin/create_work --appname Demobeta --wu_template templates/Demobeta_in",

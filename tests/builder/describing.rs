@@ -28,8 +28,8 @@ fn text_from_a_recipe_stays_text_and_volunteers_learn_what_they_need() {
     sandbox.add_tables("[resources]\ngpu_ram = \"4 GiB\"");
     sandbox.ok("release r --quick");
     let report = sandbox.read("dist/report.html");
-    assert_has(&report, &["&lt;script&gt;a &amp;&amp; b", "had no trial run", "class=\"bar\""]);
-    assert!(!report.contains("<script") && !report.contains("://"));
+    assert_has(&report, &["&lt;script&gt;a &amp;&amp; b", "had no trial run", "bin/create_work"]);
+    assert!(!report.contains("<script>a") && !report.contains("://"));
     assert_has(
         &sandbox.read("dist/announcement.txt"),
         &["Download: ", "Disk: ", "Driver: 465.19", "GPU memory: 4096 MiB"],

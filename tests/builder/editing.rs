@@ -128,7 +128,7 @@ fn unused_gpu_code_is_neither_downloaded_nor_kept_on_disk() {
     sandbox.add_tables("[pack]\nunused_gpu_code = [\"**/libidle*\", \"**/libidel*\"]");
     for (flag, to) in [("", "whole"), (" --split-gpu-code", "split")] {
         assert_has(
-            &sandbox.ok(&format!("release r --quick{flag}")),
+            &sandbox.ok(&format!("release r --quick --verbose{flag}")),
             &["GPU code of **/libidle* 6.0 MB", "`GPU code of **/libidel*` left nothing out"],
         );
         sandbox.ok("verify dist");

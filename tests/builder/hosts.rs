@@ -65,7 +65,7 @@ fn a_rank_decides_and_what_bounds_cannot_divide_is_reported() {
     sandbox.write(file, std::fs::read(workspace().join("platforms/linux-cuda12.toml")).unwrap());
     sandbox.edit(file, "rank = 1.7", "rank = 1.1");
     assert_has(
-        &sandbox.ok("release r --quick"),
+        &sandbox.ok("release r --quick --verbose"),
         &["[class-unused]", "no host gets linux-cuda12", "[second-download]"],
     );
     assert_eq!(class(&sandbox, "Demobeta_linux_cuda113", ["max_cuda_version"]), [""]);

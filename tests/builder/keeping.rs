@@ -29,7 +29,7 @@ fn what_is_left_out_is_named_even_with_the_checks_off() {
         "__pycache__",
         "links to what is left out",
     ];
-    let said = sandbox.ok("release r --quick --no-checks");
+    let said = sandbox.ok("release r --quick --verbose --no-checks");
     assert_has(&said, &rules);
     assert_has(&said, &["[dangling-link] $ENV/dangling", "[activation-script]"]);
     release_and_unpack(&sandbox, "e");

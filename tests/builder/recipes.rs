@@ -18,6 +18,7 @@ fn a_bad_recipe_is_refused_with_the_place_and_the_fix() {
         ("\"Demo\"", "\"it's\"", &["line 2", "BOINC cannot use the name"]),
         ("[env]", "[plan_classes]\nlinux = \"cuda_dockers\"\n[env]", &["misread `docker`"]),
         ("linux-cuda113", "linux-cuda1133", &["Did you mean `linux-cuda113`?"]),
+        ("[env]", "[env]\npypi = [\"numpy=2.2\"]", &["line 11", "write `numpy==2.2`"]),
         ("run =", "weight = 0\nrun =", &["line 8", "out of range"]),
         ("run =", "checkpoint = \"../x\"\nrun =", &["line 8", "not a plain path"]),
         ("[\"tool\"]", "[\"python\"]", &["task `work` runs `python`"]),
@@ -125,8 +126,9 @@ fn every_path_may_have_backslashes() {
 fn an_exclusion_that_matches_nothing_is_shown() {
     let sandbox = ready_folder(LINUX);
     sandbox.edit("r/recipe.toml", "[env]", "[env]\nexclude = [\"tool.exe\", \"tool.eze\"]");
+    assert_has(&sandbox.ok("release r --quick --verbose"), &["tool.exe 2 B"]);
     let summary = sandbox.ok("release r --quick");
-    assert_has(&summary, &["tool.exe 2 B", "the exclusion `tool.eze` left nothing out"]);
+    assert_has(&summary, &["the exclusion `tool.eze` left nothing out"]);
     assert_eq!(summary.matches("left nothing out").count(), 1);
 }
 

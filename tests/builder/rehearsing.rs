@@ -32,7 +32,7 @@ fn a_crash_a_timeout_or_a_missing_output_fails_the_release() {
     assert!(!sandbox.path("dist").exists());
 
     sandbox.edit("r/recipe.toml", "[\"hang\"]\ntime_limit = \"1 s\"", "[\"work\"]");
-    assert_has(&sandbox.ok("release r --quick"), &["checks passed", "No weights"]);
+    assert_has(&sandbox.ok("release r --quick --verbose"), &["checks passed", "For the recipe"]);
     assert!(sandbox.manifest("dist").cells[0].checks.was_tried);
     sandbox.ok("release r --quick --out again");
     assert_eq!(snapshot(&sandbox.path("dist")), snapshot(&sandbox.path("again")));
@@ -44,8 +44,24 @@ fn a_task_must_reserve_the_cpus_that_it_uses() {
     let sandbox = job("[resources]\ncpus = 0.987", script);
     sandbox.fails("release r --quick", &["error [cpus]", "reserves 0.987", "warning [progress]"]);
     sandbox.edit("r/recipe.toml", "0.987", "6");
-    assert_has(&sandbox.ok("release r --quick"), &["weight = 100", "[resources]"]);
+    assert_has(&sandbox.ok("release r --quick --verbose"), &["[resources]", "memory = "]);
     assert_eq!(class(&sandbox, "Demobeta_linux_cuda113", ["avg_ncpus"]), ["6"]);
+}
+
+#[test]
+fn a_misnamed_checkpoint_or_input_is_named() {
+    let sandbox = job("[workunit]\ninputs = []", "echo 1 >progress; : >state.npz");
+    let keys = "fraction_done = \"progress\"\ncheckpoint = \"state.json\"\nrun =";
+    sandbox.edit("r/recipe.toml", "run =", keys);
+    let said = ["left no state.json, which is a task's `checkpoint`; it did write state.npz\n"];
+    assert_has(&sandbox.ok("check r"), &said);
+    sandbox.edit("r/recipe.toml", "state.json", "state.npz");
+    assert!(!sandbox.ok("check r").contains("[progress]"));
+    sandbox.edit("r/recipe.toml", "inputs = []", "inputs = [\"config.json\"]");
+    assert_has(
+        &sandbox.ok("check r"),
+        &["inputs names config.json, which the sample folder lacks"],
+    );
 }
 
 #[test]
@@ -90,7 +106,7 @@ fn the_largest_files_that_a_job_never_opened_come_as_lines_that_exclude_them() {
     for (seed, name) in [(1, "read"), (2, "idle [1] \"b\""), (3, "source.py")] {
         sandbox.write(&format!("r/env/share/{name}"), noise(seed, 2_000_000));
     }
-    let report = sandbox.ok("release r --quick");
+    let report = sandbox.ok("release r --quick --verbose");
     if report.contains("does not show which files") {
         skip!("this disk keeps no access times");
     }
@@ -100,7 +116,7 @@ fn the_largest_files_that_a_job_never_opened_come_as_lines_that_exclude_them() {
     let lines = &report[start..][..report[start..].find("\n  ]").unwrap() + 4];
     assert_eq!(lines.lines().count(), 3, "{lines}");
     sandbox.edit("r/recipe.toml", "[env]", &format!("[env]\n{lines}"));
-    assert!(!sandbox.ok("release r --quick").contains("exclude = ["));
+    assert!(!sandbox.ok("release r --quick --verbose").contains("exclude = ["));
     assert_eq!(sandbox.manifest("dist").cells[0].largest_files[0].path, "share/read");
 }
 
@@ -113,7 +129,7 @@ fn a_builder_with_a_card_tries_that_cards_group_on_it() {
     let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
     sandbox.variables.push(("PATH", path));
     assert_has(
-        &sandbox.ok("release r --quick"),
+        &sandbox.ok("release r --quick --verbose"),
         &["sm86: checks passed", "this machine's 8.6 card"],
     );
 }

@@ -1,7 +1,7 @@
 //! What a later release takes over from an earlier one, and that it takes over no damage.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use boincpack_binaries::sample::{fat_binary, library_of};
 
@@ -25,6 +25,11 @@ fn a_release_keeps_the_whole_packs_in_its_folder_and_replaces_a_damaged_one() {
     sandbox.ok("release r --quick");
     assert!(!is_the_held_file());
     assert_eq!(snapshot(&sandbox.path("dist")), first);
+
+    let usual = pack.metadata().unwrap().permissions();
+    fs::set_permissions(&pack, fs::Permissions::from_mode(0o400)).unwrap();
+    sandbox.ok("release r --quick");
+    assert_eq!(pack.metadata().unwrap().permissions(), usual);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! A lock says what it could not take, moves only what it is told to, and knows the target's Python.
 
+use super::conflicts::assert_explains;
 use super::{LINUX, release_and_unpack, with_packages};
 use crate::support::channel::{Package, publish_wheel};
 use crate::support::{Sandbox, assert_has};
@@ -36,7 +37,26 @@ fn a_wheel_that_glibc_holds_back_is_named_and_one_for_a_later_python_is_not() {
     assert_has(&log, &["gets own 1 and not 2, as that needs a newer glibc"]);
     assert!(!log.contains("gets other"), "{log}");
     sandbox.edit("r/recipe.toml", "[\"own\", \"other\"]\n[", "[\"own==2\"]\n[");
-    sandbox.fails("lock r", &["need a newer glibc than hosts of linux-cuda113"]);
+    let said =
+        ["`own==2` need a newer glibc than hosts of linux-cuda113", "They fit on linux-cuda12"];
+    assert_explains(&sandbox, &said, &[]);
+}
+
+#[test]
+fn wheels_in_conflict_are_named_and_so_is_one_that_no_index_has() {
+    let wheels = [
+        ("own", "1", "py3-none-any", "Requires-Dist: other>=2\n"),
+        ("other", "1", "py3-none-any", ""),
+        ("other", "2", "py3-none-any", ""),
+    ];
+    let sandbox = with_wheels("python=3.9", "pypi = [\"own\", \"other<2\"]", &wheels);
+    assert_explains(
+        &sandbox,
+        &["`own` and `other<2` cannot be installed together", "other>=2"],
+        &[],
+    );
+    sandbox.edit("r/recipe.toml", "other<2", "No_Such_Package_Of_Boincpack>1");
+    assert_explains(&sandbox, &["no index has `No_Such_Package_Of_Boincpack>1`"], &["`own`"]);
 }
 
 #[test]

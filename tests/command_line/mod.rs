@@ -1,5 +1,6 @@
 //! Snapshots of what each command prints. `INSTA_UPDATE=always` records them anew.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use boincpack_binaries::sample::{SampleDll, fat_binary, library_of};
@@ -13,7 +14,7 @@ const COMMANDS: &str = "init release lock check lint keygen sign verify hosts ma
 
 /// What differs from run to run, and what stands for it.
 const UNSTEADY: [(&str, &str); 3] = [
-    (r"(?m)^  [0-9.]+ [kMG]?B( of [0-9.]+ [kMG]?B)?\n", ""),
+    (r"(?m)^  .*: [0-9.]+ [kMG]?B of [0-9.]+ [kMG]?B\n", ""),
     (r"(?m)^  [0-9.]+%\n", ""),
     (r"boincpack-try-\w+", "boincpack-try-[NAME]"),
 ];
@@ -79,6 +80,7 @@ fn building() {
         "matrix r",
         "check r",
         "release r --quick",
+        "release r --quick --verbose --platform linux-cuda113 --out one",
         "release r --quick --version auto --previous dist --dry-run",
         "release r --quick --no-checks --unsigned --platform windows-cuda113 --out part --json",
         "verify dist",
@@ -91,7 +93,7 @@ fn building() {
         "diff dist next",
         "clean",
     ]);
-    transcript.assert_is("building", &[(r"Freed .*;", "Freed [SIZE];")]);
+    transcript.assert_is("building", &[(r"Freed .*;", "Freed [SIZE];"), (r"(?m)^stage=.*\n", "")]);
 }
 
 #[test]
@@ -142,6 +144,8 @@ fn publishing() {
     let mut transcript = Transcript::of_two_platforms();
     transcript.run(&["keygen p/keys", "keygen p/keys"]);
     let _database = start_database_for(&transcript.sandbox, "Demo");
+    // Parts merge only if they come from one lock.
+    transcript.sandbox.ok("lock r");
     transcript.run(&[
         "release r --quick --unsigned --platform linux-cuda113 --out a",
         "release r --quick --unsigned --platform windows-cuda113 --out b",
@@ -168,6 +172,7 @@ fn publishing() {
         "rollback --app Demobeta --to 9.99 --project p",
         "status --project nowhere",
     ]);
+    assert_has(&transcript.text, &["Published Demobeta 4.04", "Published Demobeta 4.06"]);
     transcript.assert_is("publishing", &[(r"(?m)^  because: .*cd.*nowhere.*$", "  because: [CD]")]);
 }
 
@@ -201,7 +206,18 @@ fn failures() {
 fn diagnostics() {
     let mut transcript = Transcript::of_two_platforms();
     let recipe = transcript.sandbox.read("r/recipe.toml");
-    for (from, to) in [("run = ", "rnu = "), ("\"4.04\"", "4.04"), ("\"env\"", "\"my\\env\\x\"")] {
+    for (from, to) in [
+        ("run = ", "rnu = "),
+        ("\"4.04\"", "4.04"),
+        ("\"env\"", "\"my\\env\\x\""),
+        ("run = ", "command = "),
+        ("run = ", "run =\u{a0}"),
+        ("\"work\"", "\u{201c}work\u{201d}"),
+        ("[app]", "```toml\n[app]"),
+        ("\"work\"", "\"it\u{2019}s\" x"),
+        ("run = ", "run\u{a0}= "),
+        ("run = ", "\u{a0}run = "),
+    ] {
         transcript.sandbox.write("r/recipe.toml", recipe.replace(from, to));
         transcript.run(&["lock r"]);
     }
@@ -229,10 +245,10 @@ fn trials() {
 }
 
 #[test]
-fn verbose_names_each_stage_with_its_cache_hits_and_changes_no_result() {
+fn verbose_names_each_stage_with_its_cache_hits_and_gives_the_details() {
     let sandbox = Transcript::of_two_platforms().sandbox;
     let line = "release r --quick --platform linux-cuda113";
-    let (_, first_result, first) = sandbox.run(&format!("{line} --verbose"));
+    let (_, details, first) = sandbox.run(&format!("{line} --verbose"));
     let stages = first.lines().filter_map(|line| line.strip_prefix("stage=")?.split(' ').next());
     assert_eq!(
         Vec::from_iter(stages).join(" "),
@@ -245,6 +261,30 @@ fn verbose_names_each_stage_with_its_cache_hits_and_changes_no_result() {
         let pack = errors.lines().find(|line| line.starts_with("stage=pack")).unwrap();
         assert_has(pack, &["platform=linux-cuda113", "seconds=", counts]);
     }
-    let (_, result, quiet) = sandbox.run(line);
-    assert!(result == first_result && !quiet.contains("stage="));
+    let (_, summary, quiet) = sandbox.run(line);
+    assert_has(&details, &["largest packages", "bin/create_work", "waived [trial]"]);
+    assert!(!summary.contains("create_work") && !quiet.contains("stage="));
+}
+
+#[test]
+fn a_release_of_four_cells_ends_on_one_screen_and_repeats_no_line() {
+    let platforms = r#"["linux-cuda102", "linux-cuda113", "windows-cuda102", "windows-cuda113"]"#;
+    let sandbox = Transcript::of_platforms(platforms).sandbox;
+    let (_, summary, progress) = sandbox.run("release r --quick");
+    assert!(summary.lines().count() <= 24, "{summary}");
+    assert_has(&summary, &["warning [estimate]", "windows-cuda102", "Next: boincpack try dist"]);
+    let lines =
+        Vec::from_iter(progress.lines().chain(summary.lines()).filter(|line| !line.is_empty()));
+    assert_eq!(lines.len(), BTreeSet::from_iter(&lines).len(), "{progress}{summary}");
+}
+
+#[test]
+fn check_packs_only_for_a_trial() {
+    let sandbox = Transcript::of_two_platforms().sandbox;
+    let has_packed = || sandbox.path("cache/v1/packs").exists();
+    assert_has(&sandbox.ok("check r"), &["windows-cuda113: checks passed", "warning [gpu-code]"]);
+    assert!(!has_packed());
+    sandbox.edit("r/recipe.toml", NO_TRIAL, "");
+    sandbox.run("check r --platform linux-cuda113");
+    assert!(has_packed());
 }

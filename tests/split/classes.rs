@@ -17,7 +17,7 @@ fn unpack(sandbox: &Sandbox, group: &str, to: &str) {
 #[test]
 fn every_card_has_one_class_and_gets_only_its_code() {
     let sandbox = split_recipe(r#"["linux-cuda102", "linux-cuda113"]"#);
-    assert_has(&sandbox.ok("release r --quick"), &["split_gpu_code spares each host"]);
+    assert_has(&sandbox.ok("release r --quick --verbose"), &["split_gpu_code spares each host"]);
     sandbox.ok("verify dist");
     sandbox.ok("lint dist/plan_class_spec.xml");
     let cells = sandbox.manifest("dist").cells;
@@ -64,7 +64,10 @@ fn every_card_has_one_class_and_gets_only_its_code() {
     );
 
     sandbox.edit("r/recipe.toml", "= true", "= false");
-    assert_has(&sandbox.ok("release r --quick"), &["split_gpu_code would spare each host"]);
+    assert_has(
+        &sandbox.ok("release r --quick --verbose"),
+        &["split_gpu_code would spare each host"],
+    );
 }
 
 #[test]

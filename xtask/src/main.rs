@@ -9,9 +9,9 @@ mod terminal;
 use std::process::ExitCode;
 
 use boincpack_support::text::without_credentials;
-use clap::Parser;
+use clap::FromArgMatches;
 
-use commands::{channels, check, inspect, keys, project, release, start};
+use commands::{channels, check, inspect, keys, project, reference, release, start};
 use flags::{Cli, Command};
 use terminal::Terminal;
 
@@ -22,7 +22,8 @@ static ALLOCATOR: boincpack_support::huge_pages::HugePages =
 
 fn main() -> ExitCode {
     settings::prepare_environment();
-    let cli = Cli::parse();
+    let cli = Cli::from_arg_matches(&flags::help::command().get_matches());
+    let cli = cli.unwrap_or_else(|error| error.exit());
     let terminal = Terminal::new(cli.json, cli.verbose);
     let outcome = settings::limit_threads(cli.threads).and_then(|()| run(cli.command, &terminal));
     terminal.finish_step();
@@ -73,6 +74,7 @@ fn run(command: Command, terminal: &Terminal) -> anyhow::Result<ExitCode> {
         Command::Bench(flags) => commands::bench::run(&flags, terminal),
         Command::Launchers(flags) => release::launchers(&flags, terminal),
         Command::Clean(flags) => release::clean(&flags, terminal),
+        Command::Reference { page } => reference::print(page, terminal),
         Command::LintWindows => release::lint_windows(terminal),
         Command::PinTools => release::pin_tools(terminal),
     };

@@ -1,6 +1,7 @@
 //! Progress on standard error, as bars on a terminal and plain lines elsewhere; results on
 //! standard output.
 
+use std::collections::HashSet;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -13,13 +14,18 @@ use serde::Serialize;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
+/// Without a terminal, a long step gets a line for each such part of its bytes, if that took long enough.
+const PLAIN_PARTS: u64 = 4;
 const PLAIN_LINE_EVERY: Duration = Duration::from_secs(15);
 
 pub struct Terminal {
     wants_json: bool,
     /// Bars are drawn on a terminal, unless lines of tracing would break them up.
     draws_bars: bool,
+    pub is_verbose: bool,
     step: Mutex<Option<CurrentStep>>,
+    /// The steps that have had their line.
+    named: Mutex<HashSet<String>>,
 }
 
 struct CurrentStep {
@@ -27,6 +33,7 @@ struct CurrentStep {
     /// Hidden when there is no terminal, where it only counts.
     bar: ProgressBar,
     last_line: Instant,
+    parts_shown: u64,
 }
 
 impl Terminal {
@@ -43,11 +50,15 @@ impl Terminal {
                 .init();
         }
         let draws_bars = std::io::stderr().is_terminal() && !is_verbose;
-        Self { wants_json, draws_bars, step: Mutex::new(None) }
+        Self { wants_json, draws_bars, is_verbose, step: Mutex::default(), named: Mutex::default() }
     }
 
     fn current(&self) -> MutexGuard<'_, Option<CurrentStep>> {
         self.step.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn is_new(&self, step: &str) -> bool {
+        self.named.lock().unwrap_or_else(PoisonError::into_inner).insert(step.to_owned())
     }
 
     pub fn finish_step(&self) {
@@ -55,7 +66,10 @@ impl Terminal {
             self.current().take().filter(|step| !step.bar.is_hidden())
         {
             bar.finish_and_clear();
-            eprintln!("{name} ({:.0} s)", bar.elapsed().as_secs_f64());
+            // A step that was over at once needs no line.
+            if bar.elapsed().as_secs() > 0 {
+                eprintln!("{name} ({:.0} s)", bar.elapsed().as_secs_f64());
+            }
         }
     }
 
@@ -89,25 +103,29 @@ impl Reporter for Terminal {
             .with_message(name.to_owned());
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(200));
-        } else {
+        } else if self.is_new(name) {
             eprintln!("{name}");
         }
-        *self.current() =
-            Some(CurrentStep { name: name.to_owned(), bar, last_line: Instant::now() });
+        *self.current() = Some(CurrentStep {
+            name: name.to_owned(),
+            bar,
+            last_line: Instant::now(),
+            parts_shown: 0,
+        });
     }
 
     fn advance(&self, count: u64) {
-        if let Some(CurrentStep { bar, last_line, .. }) = &mut *self.current() {
-            bar.inc(count);
-            if bar.is_hidden() && last_line.elapsed() >= PLAIN_LINE_EVERY {
-                let total = bar.length().filter(|total| *total > 0);
-                eprintln!(
-                    "  {}{}",
-                    bytes(bar.position()),
-                    total.map_or(String::new(), |total| format!(" of {}", bytes(total)))
-                );
-                *last_line = Instant::now();
-            }
+        let Some(CurrentStep { name, bar, last_line, parts_shown }) = &mut *self.current() else {
+            return;
+        };
+        bar.inc(count);
+        let (done, total) = (bar.position(), bar.length().unwrap_or(0));
+        let parts = done.saturating_mul(PLAIN_PARTS).checked_div(total).unwrap_or(0);
+        let is_due = (*parts_shown + 1..PLAIN_PARTS).contains(&parts)
+            && last_line.elapsed() >= PLAIN_LINE_EVERY;
+        if bar.is_hidden() && is_due {
+            eprintln!("  {name}: {} of {}", bytes(done), bytes(total));
+            (*last_line, *parts_shown) = (Instant::now(), parts);
         }
     }
 

@@ -9,27 +9,35 @@ use boincpack_environment::Environment;
 use boincpack_pack::{Index, Job, TreeRef};
 use boincpack_packer::{CachedPack, find_or_write};
 use boincpack_recipe::{Task, Tier};
-use boincpack_release::{Cell, Output, SharedFiles, VersionDir};
+use boincpack_release::{Cell, Output, PackageDownload, SharedFiles, VersionDir};
 use boincpack_transform::Transformed;
-use boincpack_tree::{GroupSet, tree_path};
+use boincpack_tree::{GroupSet, Root, tree_path};
 use rayon::prelude::*;
 
 use crate::emit::{self, VersionContents};
 use crate::inventory::{self, largest_files};
 use crate::prepared::PreparedPlatform;
-use crate::{BuildOptions, Plan, PlannedCell, launchers};
+use crate::{BuildOptions, Plan, PlannedCell, downloads, launchers};
 
 /// All that a platform's cells ship between them.
+#[derive(Default)]
 pub struct PackedPlatform {
-    launcher: PathBuf,
-    /// Each pack, with the groups of cards that get it.
-    environment: Vec<(GroupSet, CachedPack)>,
-    app: Vec<(GroupSet, CachedPack)>,
+    launcher: Vec<u8>,
+    packs: Vec<PlatformPack>,
+}
+
+struct PlatformPack {
+    /// The tree that it is a part of.
+    root: Root,
+    /// The groups of cards that get it.
+    groups: GroupSet,
+    cached: CachedPack,
+    downloads: Vec<PackageDownload>,
 }
 
 impl PackedPlatform {
     fn packs(&self) -> Vec<&CachedPack> {
-        self.environment.iter().chain(&self.app).map(|(_, pack)| pack).collect()
+        self.packs.iter().map(|pack| &pack.cached).collect()
     }
 
     /// The MD5 of each pack, by its name.
@@ -40,7 +48,9 @@ impl PackedPlatform {
     /// The packs that the release in `output` has whole, which need not be copied and flushed again.
     fn already_in(&self, output: &Output) -> Vec<PathBuf> {
         let whole_copy = |pack: &CachedPack| {
-            output.earlier_file(&pack.reference.file_name()).filter(|path| pack.is_at(path))
+            let mode = |path: &Path| path.metadata().ok().map(|found| found.permissions());
+            let earlier = output.earlier_file(&pack.reference.file_name());
+            earlier.filter(|path| mode(path) == mode(&pack.path) && pack.is_at(path))
         };
         self.packs().into_par_iter().with_max_len(1).filter_map(whole_copy).collect()
     }
@@ -51,11 +61,15 @@ pub fn pack(
     prepared: &PreparedPlatform,
     options: &BuildOptions,
 ) -> Result<PackedPlatform> {
+    if options.is_hollow {
+        return Ok(PackedPlatform::default());
+    }
     let platform = prepared.planned.platform;
-    let launcher = launchers::find_or_build(builder, platform.target())?;
-    let (of_environment, of_app) = (prepared.environment_packs(), prepared.app_packs());
-    let planned = of_environment.iter().chain(&of_app);
-    let inputs = Vec::from_iter(planned.clone().map(|pack| &pack.input));
+    let launcher = fs_err::read(launchers::find_or_build(builder, platform.target())?)?;
+    let of_environment = prepared.environment_packs().into_iter().map(|pack| (Root::Env, pack));
+    let of_app = prepared.app_packs().into_iter().map(|pack| (Root::App, pack));
+    let planned = Vec::from_iter(of_environment.chain(of_app));
+    let inputs = Vec::from_iter(planned.iter().map(|(_, pack)| &pack.input));
     let written = find_or_write(
         &inputs,
         options.compression,
@@ -63,9 +77,13 @@ pub fn pack(
         builder.reporter,
         &platform.name,
     )?;
-    let mut environment = Vec::from_iter(planned.map(|pack| pack.groups).zip(written));
-    let app = environment.split_off(of_environment.len());
-    Ok(PackedPlatform { launcher, environment, app })
+    let packs = planned.par_iter().zip(written).map(|((root, planned), cached)| PlatformPack {
+        root: *root,
+        groups: planned.groups,
+        downloads: downloads::of_pack(prepared, *root, &planned.input, &cached),
+        cached,
+    });
+    Ok(PackedPlatform { launcher, packs: packs.collect() })
 }
 
 /// Writes each cell's folder into the staging folder, and describes it for the manifest.
@@ -85,11 +103,15 @@ pub fn emit(
     let (largest_files, tasks) = (largest_files(tree), plan.recipe.tasks_for(platform));
     let tiers = platform.gpu.as_ref().map_or(Vec::new(), |_| plan.recipe.resources.tiers());
 
-    builder.reporter.step(&format!("Writing {}", platform.name), 0);
+    if !packed.packs.is_empty() {
+        builder.reporter.step(&format!("Writing {}", platform.name), 0);
+    }
     packed.already_in(output).into_iter().for_each(|pack| shared.reuse(pack));
     let (staging, mut cells) = (&output.staging(), Vec::new());
     for cell in &prepared.planned.cells {
-        let contents = contents_of(cell, &tasks, &tiers, prepared, packed);
+        let packs = packed.packs.iter().filter(|pack| prepared.ships(cell, pack.groups));
+        let packs = Vec::from_iter(packs);
+        let contents = contents_of(cell, &tasks, &tiers, prepared, &packed.launcher, &packs);
         let (index, folder) = (&contents.index, tree_path(&cell.folder)?);
         let (files, version_xml) =
             emit::version(&folder.under(staging), plan.recipe, &contents, shared)?;
@@ -118,6 +140,7 @@ pub fn emit(
             python: prepared.import_path.clone(),
             packages: packages.clone(),
             largest_files: largest_files.clone(),
+            download_by_package: downloads::of_cell(packs.iter().flat_map(|pack| &pack.downloads)),
             patched: patched.clone(),
             excluded: excluded.clone(),
             checks: prepared.verdict.clone(),
@@ -140,22 +163,25 @@ fn contents_of<'a>(
     tasks: &[Task],
     tiers: &[Tier],
     prepared: &PreparedPlatform,
-    packed: &'a PackedPlatform,
+    launcher: &'a [u8],
+    packs: &[&'a PlatformPack],
 ) -> VersionContents<'a> {
-    let shipped = |packs: &'a [(GroupSet, CachedPack)]| {
-        let own = packs.iter().filter(|(groups, _)| prepared.ships(cell, *groups));
-        Vec::from_iter(own.map(|(_, pack)| pack))
+    let tree_of = |root: Root| {
+        let own = packs.iter().filter(|pack| pack.root == root);
+        TreeRef { packs: own.map(|pack| pack.cached.reference.clone()).collect() }
     };
-    let tree_of = |packs: &[&CachedPack]| TreeRef {
-        packs: packs.iter().map(|pack| pack.reference.clone()).collect(),
-    };
-    let (environment, app) = (shipped(&packed.environment), shipped(&packed.app));
     let mut job = Job { cards: cell.split_cards(), ..prepared.job.clone() };
     if !tiers.is_empty() {
         let tiers = tiers.iter().map(|tier| format!("{}={}", tier.name, tier.ram.reported_mib));
         job.variables.insert(Job::TIERS_VARIABLE.to_owned(), Vec::from_iter(tiers).join(" "));
     }
-    let index = Index::new(prepared.planned.platform.os, tree_of(&environment), tree_of(&app), job);
+    let index =
+        Index::new(prepared.planned.platform.os, tree_of(Root::Env), tree_of(Root::App), job);
     let steps = crate::job::steps(tasks, index.os);
-    VersionContents { launcher: &packed.launcher, index, steps, packs: [environment, app].concat() }
+    VersionContents {
+        launcher,
+        index,
+        steps,
+        packs: packs.iter().map(|pack| &pack.cached).collect(),
+    }
 }

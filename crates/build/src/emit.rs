@@ -15,7 +15,7 @@ use boincpack_target::Os;
 
 /// What one app version ships, besides the files that are made for it here.
 pub struct VersionContents<'a> {
-    pub launcher: &'a Path,
+    pub launcher: &'a [u8],
     pub index: Index,
     pub steps: Vec<JobTask>,
     pub packs: Vec<&'a CachedPack>,
@@ -42,7 +42,7 @@ pub fn version(
         );
         writer.add_program(&bytes, os, &format!("boincpack-wrapper{}", os.exe_suffix()), true)?;
     }
-    writer.add_program(&fs_err::read(launcher)?, os, &Job::launcher_name(os), wrapper.is_none())?;
+    writer.add_program(launcher, os, &Job::launcher_name(os), wrapper.is_none())?;
     writer.add(job_xml::to_xml(steps).as_bytes(), ".xml", job_xml::LOGICAL_NAME, false)?;
     writer.add(&index.to_bytes(), Index::EXTENSION, Index::LOGICAL_NAME, false)?;
     for CachedPack { reference, path, .. } in packs {

@@ -5,6 +5,7 @@
 mod cells;
 mod checking;
 mod classes;
+mod downloads;
 mod emit;
 mod groups;
 mod guards;

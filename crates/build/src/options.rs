@@ -18,6 +18,8 @@ pub struct BuildOptions<'a> {
     pub compression: Compression,
     /// Whether the static checks and the trial are run.
     pub checks: bool,
+    /// Leaves the cells without packs and launcher, for a `check` that has no trial to run.
+    pub is_hollow: bool,
     /// Inputs for the trial in the place of their samples, by name.
     pub inputs: &'a [(String, PathBuf)],
     /// Settles the release's number once its content is known.
@@ -34,6 +36,7 @@ impl<'a> BuildOptions<'a> {
             key: None,
             compression: Compression::QUICK,
             checks: true,
+            is_hollow: false,
             inputs: &[],
             numbering,
             packs,

@@ -1,5 +1,7 @@
 //! One platform, checked and transformed, and ready to pack.
 
+use std::collections::BTreeMap;
+
 use boincpack_analysis::{Analysis, ImportPath};
 use boincpack_boinc::server::PlanClass;
 use boincpack_checks::Finding;
@@ -8,7 +10,7 @@ use boincpack_packer::{PlannedPack, divide_app, divide_environment};
 use boincpack_release::Verdict;
 use boincpack_target::CardRange;
 use boincpack_transform::Transformed;
-use boincpack_tree::GroupSet;
+use boincpack_tree::{GroupSet, HostPath};
 
 use crate::planned::PlannedPlatform;
 use crate::{PlannedCell, groups};
@@ -24,6 +26,8 @@ pub struct PreparedPlatform<'a> {
     pub import_path: Option<ImportPath>,
     /// The least and the most bytes that a split spares a host, or would.
     pub split_saving: Option<[u64; 2]>,
+    /// The same for each library, if GPU code is not split.
+    pub unsplit_savings: BTreeMap<HostPath, [u64; 2]>,
     /// The newest that anything loaded needs.
     glibc: Option<u32>,
     groups: Vec<CardRange>,
@@ -45,11 +49,16 @@ impl<'a> PreparedPlatform<'a> {
             job.variables.insert(Job::UNUSED_GPU_CODE_VARIABLE.to_owned(), emptied);
         }
         let (groups, needs) = (planned.groups(), planned.whole_class().gpu.clone());
-        let split_saving = needs.as_ref().and_then(|needs| {
-            let usual = groups::usual_starts(planned.toolkit, groups::FINEST);
-            let usual = groups::divide(needs.cards, usual);
-            groups::spared(if groups.is_empty() { &usual } else { &groups }, &gpu_libraries)
+        let usual = needs.as_ref().map_or(Vec::new(), |needs| {
+            groups::divide(needs.cards, groups::usual_starts(planned.toolkit, groups::FINEST))
         });
+        let split_saving =
+            groups::spared(if groups.is_empty() { &usual } else { &groups }, &gpu_libraries);
+        let unsplit = gpu_libraries.iter().filter(|_| groups.is_empty());
+        let unsplit_savings = unsplit.filter_map(|library| {
+            Some((library.path.clone(), groups::spared(&usual, std::slice::from_ref(library))?))
+        });
+        let unsplit_savings = unsplit_savings.collect();
         let gpu_code = needs
             .iter()
             .flat_map(|needs| gpu_libraries.iter().map(|library| library.coverage(needs)));
@@ -60,6 +69,7 @@ impl<'a> PreparedPlatform<'a> {
             verdict: Verdict { findings, gpu_code: gpu_code.collect(), was_tried: false },
             import_path,
             split_saving,
+            unsplit_savings,
             glibc: loaded.glibc.map(|need| need.version),
             groups,
         }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use boincpack_analysis::{Analysis, Subject};
 use boincpack_boinc::Version;
 use boincpack_cache::Builder;
+use boincpack_checks::FindingKind;
 use boincpack_environment::{Locking, assemble};
 use boincpack_project::Numbering;
 use boincpack_recipe::Selection;
@@ -23,8 +24,10 @@ pub fn check_recipe(
     let numbering = Numbering::unchanged(builder.reporter);
     let plan = Plan::new(builder, selection, Locking::AsNeeded, Channel::Beta, &numbering)?;
     let out = builder.cache.scratch()?;
-    let options =
-        BuildOptions { inputs, ..BuildOptions::unsigned(out.path(), &numbering, builder.cache) };
+    // Inputs that are given are tried even so.
+    let is_hollow = inputs.is_empty() && plan.waivers.covers_all(FindingKind::Trial);
+    let unsigned = BuildOptions::unsigned(out.path(), &numbering, builder.cache);
+    let options = BuildOptions { inputs, is_hollow, ..unsigned };
     release(builder, &plan, &options)
 }
 

@@ -12,7 +12,7 @@ use boincpack_recipe::{
 use boincpack_support::progress::Silent;
 use boincpack_support::text::listed;
 
-use crate::conda::{PackageLists, SolveRequest, without_server};
+use crate::conda::{PackageLists, SolveRequest, explain_failure, without_server};
 use crate::no_solution::if_solvable;
 use crate::sources::{Sources, only_python};
 use crate::{Python, cuda_limit, local_sources, tools, wheel};
@@ -136,7 +136,10 @@ fn solve_conda(
         constraints: Vec::new(),
         stay_on_gpu: &[],
     };
-    let pins = cuda_limit::solve_conda(*builder, request.clone(), platform.cuda())?;
+    let explain =
+        |error| explain_failure(*builder, &request, platform, &sources.recipe.folder, error);
+    let pins =
+        cuda_limit::solve_conda(*builder, request.clone(), platform.cuda()).map_err(explain)?;
     if let Some(glibc) = platform.virtual_version("__glibc") {
         let held = held_back_by_glibc(*builder, request, platform, &pins)?;
         if !held.is_empty() {

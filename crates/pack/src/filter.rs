@@ -35,60 +35,83 @@ const LEA: u8 = 0x8d;
 const ADDRESSING: u8 = 0xc7;
 const RIP_RELATIVE: u8 = 0x05;
 
+/// The places that are searched at once, with a bit for each.
+const BLOCK: usize = 64;
+/// The most bytes that an opcode and its operand take.
+const LONGEST: usize = 6;
+
 /// Opcodes are never rewritten and operands are never read as opcodes, so both directions visit
-/// the same places. Near operands wrap around within the near range, and far ones stay.
-fn rewrite_x86_operands(bytes: &mut [u8], origin: u32, shift: impl Fn(u32, u32) -> u32) {
+/// the same places.
+fn rewrite_x86_operands(bytes: &mut [u8], origin: u32, shift: impl Fn(u32, u32) -> u32 + Copy) {
+    let mut at = 0;
+    // By blocks, as a branch for each byte would take several times as long.
+    while let Some(block) = bytes[at..].first_chunk() {
+        let (start, mut opcodes) = (at, opcodes_in(block));
+        at += BLOCK;
+        while opcodes != 0 {
+            let place = start + opcodes.trailing_zeros() as usize;
+            let end = rewrite_operand(bytes, place, origin, shift);
+            opcodes &= u64::MAX.unbounded_shl((end - start) as u32);
+            at = at.max(end);
+        }
+    }
+    rewrite_by_bytes(bytes, at, origin, shift);
+}
+
+/// What the format lays down, from `at` on.
+fn rewrite_by_bytes(
+    bytes: &mut [u8],
+    mut at: usize,
+    origin: u32,
+    shift: impl Fn(u32, u32) -> u32 + Copy,
+) {
+    while let Some(&[opcode, next, ..]) = bytes[at..].first_chunk::<LONGEST>() {
+        let is_rip_relative = matches!(opcode, MOV | LEA) && next & ADDRESSING == RIP_RELATIVE;
+        at = match opcode == CALL || is_rip_relative {
+            true => rewrite_operand(bytes, at, origin, shift),
+            false => at + 1,
+        };
+    }
+}
+
+/// Gives the operand's end. A near operand wraps around within the near range, and a far one stays.
+#[inline(always)]
+fn rewrite_operand(
+    bytes: &mut [u8],
+    opcode_place: usize,
+    origin: u32,
+    shift: impl Fn(u32, u32) -> u32,
+) -> usize {
     /// An operand is near if it fits 28 signed bits.
     const SPARE_BITS: u32 = 4;
     let near = |value: u32| ((value << SPARE_BITS) as i32 >> SPARE_BITS) as u32;
-    let mut at = 0;
-    while let Some(start) = next_operand(bytes, at) {
-        at = start + 4;
-        let operand: &mut [u8; 4] = (&mut bytes[start..at]).try_into().expect("four bytes");
-        let value = u32::from_le_bytes(*operand);
-        if near(value) == value {
-            *operand = near(shift(value, origin.wrapping_add(at as u32))).to_le_bytes();
-        }
-    }
+    let end = opcode_place + LONGEST - usize::from(bytes[opcode_place] == CALL);
+    let operand: &mut [u8; 4] = (&mut bytes[end - 4..end]).try_into().expect("four bytes");
+    let value = u32::from_le_bytes(*operand);
+    let shifted = near(shift(value, origin.wrapping_add(end as u32)));
+    *operand = if near(value) == value { shifted } else { value }.to_le_bytes();
+    end
 }
 
-/// Where the operand of the first call or RIP-relative instruction from `at` on starts.
+/// A bit for each place in the block that looks like one of our opcodes. Tests eight at a time.
 #[inline(always)]
-fn next_operand(bytes: &[u8], mut at: usize) -> Option<usize> {
-    while let Some(nine) = bytes[at..].first_chunk::<9>() {
-        let plain = plain_bytes_among_eight(nine);
-        at += plain;
-        if plain < 8 {
-            break;
-        }
-    }
-    next_operand_by_bytes(bytes, at)
-}
-
-/// What the format lays down. An opcode in the last five bytes is not taken for one.
-#[inline(always)]
-fn next_operand_by_bytes(bytes: &[u8], from: usize) -> Option<usize> {
-    bytes[from..].windows(6).zip(from..).find_map(|(instruction, at)| match instruction[0] {
-        CALL => Some(at + 1),
-        MOV | LEA if instruction[1] & ADDRESSING == RIP_RELATIVE => Some(at + 2),
-        _ => None,
-    })
-}
-
-/// How many bytes come before the first opcode, from testing eight places at once.
-#[inline(always)]
-fn plain_bytes_among_eight(nine: &[u8; 9]) -> usize {
+fn opcodes_in(block: &[u8; BLOCK + LONGEST]) -> u64 {
+    /// Multiplying by this brings the top bit of each byte together in the top byte.
+    const GATHER: u64 = 0x0002_0408_1020_4081;
     let each = |byte: u8| u64::from_le_bytes([byte; 8]);
-    // Sets the top bit of the first byte that is zero, and of none before it.
-    let mark_zero = |word: u64| word.wrapping_sub(each(1)) & !word & each(0x80);
-    let [opcodes @ .., _] = *nine;
-    let [_, following @ ..] = *nine;
-    let (opcodes, following) = (u64::from_le_bytes(opcodes), u64::from_le_bytes(following));
-    let other_addressing = (following & each(ADDRESSING)) ^ each(RIP_RELATIVE);
-    let marks = mark_zero(opcodes ^ each(CALL))
-        | mark_zero((opcodes ^ each(MOV)) | other_addressing)
-        | mark_zero((opcodes ^ each(LEA)) | other_addressing);
-    marks.trailing_zeros() as usize / 8
+    let word_at = |place: usize| u64::from_le_bytes(*block[place..].first_chunk().expect("eight"));
+    // Sets the top bit of each byte that is not zero.
+    let mark_nonzero = |word: u64| ((word & each(0x7f)) + each(0x7f)) | word;
+    let mut bits = 0;
+    for eighth in 0..BLOCK / 8 {
+        let (opcodes, following) = (word_at(8 * eighth), word_at(8 * eighth + 1));
+        let other_addressing = (following & each(ADDRESSING)) ^ each(RIP_RELATIVE);
+        let plain = mark_nonzero(opcodes ^ each(CALL))
+            & mark_nonzero((opcodes ^ each(MOV)) | other_addressing)
+            & mark_nonzero((opcodes ^ each(LEA)) | other_addressing);
+        bits |= ((!plain & each(0x80)).wrapping_mul(GATHER) >> 56) << (8 * eighth);
+    }
+    bits
 }
 
 #[cfg(test)]
@@ -96,14 +119,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn testing_eight_places_at_once_finds_the_same_operands() {
-        let telling = [CALL, CALL + 1, MOV, MOV - 1, LEA, RIP_RELATIVE, 0x3d, 0x04, 0, 1, 0x90];
+    fn searching_by_blocks_rewrites_the_same_operands() {
+        let telling =
+            [CALL, CALL + 1, MOV, MOV - 1, LEA, RIP_RELATIVE, 0x3d, 0x04, 0, 0, 0xff, 0x68];
         let noise = (0..4000u32).flat_map(|seed| crate::Digest::of(&seed.to_le_bytes()).0);
         let bytes = Vec::from_iter(noise.map(|byte| telling[byte as usize % telling.len()]));
-        for stretch in bytes.chunks(40) {
-            for from in 0..=stretch.len() {
-                assert_eq!(next_operand(stretch, from), next_operand_by_bytes(stretch, from));
-            }
+        for stretch in (60..300).flat_map(|len| bytes.chunks(len).take(50)) {
+            let (mut by_blocks, mut by_bytes) = (stretch.to_vec(), stretch.to_vec());
+            Filter::X86 { origin: 0xe88b }.apply(&mut by_blocks);
+            rewrite_by_bytes(&mut by_bytes, 0, 0xe88b, u32::wrapping_add);
+            assert_eq!(by_blocks, by_bytes);
         }
     }
 }

@@ -12,7 +12,7 @@ use boincpack_support::progress::Reporter;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{Compression, PackInput};
+use crate::{Compression, PackInput, WrittenPack};
 
 const RECORD_FILE: &str = "pack.json";
 
@@ -21,6 +21,8 @@ const RECORD_FILE: &str = "pack.json";
 pub struct CachedPack {
     /// What an index says of it.
     pub reference: PackRef,
+    /// About how many of its bytes each of [`PackInput::stored_paths`] takes.
+    pub shares: Vec<u64>,
     /// What BOINC's signature covers.
     pub md5: String,
     /// Shows damage many times faster than a hash would.
@@ -97,10 +99,10 @@ fn write(
     advance: &(dyn Fn(u64) + Sync),
 ) -> Result<CachedPack> {
     let folder = cache.scratch()?;
-    let reference = input.write(compression, folder.path(), advance)?;
+    let WrittenPack { reference, shares } = input.write(compression, folder.path(), advance)?;
     let path = folder.path().join(reference.file_name());
     let Md5Hex(md5) = Md5Hex::of_reader(fs_err::File::open(&path)?)?;
-    let pack = CachedPack { reference, md5, crc32: crc32_of(&path)?, path };
+    let pack = CachedPack { reference, shares, md5, crc32: crc32_of(&path)?, path };
     write_sealed(&folder.path().join(RECORD_FILE), &serde_json::to_vec(&pack)?)?;
     let path = cache.put(Area::Packs, key, folder)?.join(pack.reference.file_name());
     Ok(CachedPack { path, ..pack })

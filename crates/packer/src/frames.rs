@@ -6,9 +6,11 @@ use std::path::Path;
 
 use boincpack_pack::{Blob, Digest, TAR_BLOCK, TreePath};
 use boincpack_tree::{BlobRange, Content, TreeFile};
+use zstd::stream::raw::{CParameter, Encoder};
 
 use crate::Compression;
 use crate::compression::MatchSearch;
+use crate::shares::MeteredEncoder;
 use crate::temporary::TemporaryFile;
 
 struct PlannedBlob<'a> {
@@ -26,6 +28,8 @@ pub struct CompressedFrame {
     pub bytes: TemporaryFile,
     pub window_log: u32,
     pub blobs: Vec<Blob>,
+    /// About how many of its bytes each blob has caused.
+    pub shares: Vec<u64>,
 }
 
 /// Where a file comes among a pack's files.
@@ -119,28 +123,31 @@ impl FramePlan<'_> {
         let bytes = TemporaryFile::new(folder)?;
         let window_log = compression.window_log.min(self.tar_len.next_power_of_two().ilog2());
         let level = if self.compressible { compression.level } else { 1 };
-        let mut encoder = zstd::Encoder::new(bytes.open()?, level)?;
-        encoder.include_checksum(true)?;
-        encoder.window_log(window_log)?;
-        encoder.long_distance_matching(true)?;
-        for parameter in search.parameters() {
+        let mut encoder = Encoder::new(level)?;
+        let for_every_frame = [
+            CParameter::ChecksumFlag(true),
+            CParameter::WindowLog(window_log),
+            CParameter::EnableLongDistanceMatching(true),
+        ];
+        for parameter in for_every_frame.iter().chain(search.parameters()) {
             encoder.set_parameter(*parameter)?;
         }
         encoder.set_pledged_src_size(Some(self.tar_len))?;
-        let mut blobs = Vec::new();
+        let (mut encoder, mut blobs) = (MeteredEncoder::new(encoder, bytes.open()?), Vec::new());
         for PlannedBlob { content, range } in &self.blobs {
             let mut data = content.read_range(range.offset, range.len)?;
             let id = Digest::of(&data);
             if let Some(filter) = range.filter {
                 filter.apply(&mut data);
             }
+            encoder.start_blob();
             // Equal names keep the headers nearly free; the listing says which blob is which.
             write_member(&mut encoder, "blob", &data)?;
             blobs.push(Blob { id, len: range.len, filter: range.filter });
             advance(range.len);
         }
-        encoder.finish()?;
-        Ok(CompressedFrame { bytes, window_log, blobs })
+        let shares = encoder.finish()?;
+        Ok(CompressedFrame { bytes, window_log, blobs, shares })
     }
 }
 

@@ -6,10 +6,11 @@ mod cached;
 mod compression;
 mod division;
 mod frames;
+mod shares;
 mod temporary;
 mod writer;
 
 pub use cached::{CachedPack, find_or_write};
 pub use compression::Compression;
 pub use division::{PlannedPack, divide_app, divide_environment};
-pub use writer::{PackInput, assemble_unchecked};
+pub use writer::{PackInput, WrittenPack, assemble_unchecked};

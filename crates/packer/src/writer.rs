@@ -18,7 +18,7 @@ use crate::frames::{compress_listing, plan_frames};
 use crate::temporary::TemporaryFile;
 
 /// Part of every cache key. Raise it when the same input comes to give other bytes.
-const WRITER_REVISION: u32 = 3;
+const WRITER_REVISION: u32 = 5;
 
 /// The entries of one pack, sorted by path.
 #[derive(Default)]
@@ -27,6 +27,14 @@ pub struct PackInput<'a> {
     pub entries: Vec<(&'a TreePath, &'a Item)>,
     /// Bytes that are stored for other packs' files. The path only decides their order.
     pub loose: Vec<(&'a TreePath, &'a TreeFile)>,
+}
+
+/// A pack that has just been written.
+pub struct WrittenPack {
+    /// What an index says of it.
+    pub reference: PackRef,
+    /// About how many of its bytes each of [`PackInput::stored_paths`] takes.
+    pub shares: Vec<u64>,
 }
 
 impl<'a> PackInput<'a> {
@@ -41,6 +49,11 @@ impl<'a> PackInput<'a> {
     /// The bytes that there are to compress.
     pub fn unique_size(&self) -> u64 {
         total_size(&self.unique_files())
+    }
+
+    /// The files whose bytes it holds. Of equal files, that is the first.
+    pub fn stored_paths(&self) -> Vec<&'a TreePath> {
+        self.unique_files().into_iter().map(|(path, _)| path).collect()
     }
 
     fn unique_files(&self) -> Vec<(&'a TreePath, &'a TreeFile)> {
@@ -61,7 +74,7 @@ impl<'a> PackInput<'a> {
         compression: Compression,
         folder: &Path,
         advance: &(dyn Fn(u64) + Sync),
-    ) -> Result<PackRef> {
+    ) -> Result<WrittenPack> {
         let files = self.unique_files();
         files.par_iter().try_for_each(|(_, file)| file.content.check())?;
         let plans = plan_frames(&files, compression)?;
@@ -73,8 +86,10 @@ impl<'a> PackInput<'a> {
         let mut pack = TemporaryFile::new(folder)?;
         let mut frames = Vec::new();
         let mut stored: HashMap<Digest, Vec<Extent>> = HashMap::new();
+        let mut shares: HashMap<Digest, u64> = HashMap::new();
         for (plan, frame) in plans.iter().zip(compressed) {
-            for (owner, blob) in plan.owners().zip(&frame.blobs) {
+            for ((owner, blob), share) in plan.owners().zip(&frame.blobs).zip(frame.shares) {
+                *shares.entry(owner).or_default() += share;
                 stored.entry(owner).or_default().push(Extent::Blob {
                     id: blob.id,
                     offset: 0,
@@ -101,7 +116,12 @@ impl<'a> PackInput<'a> {
         });
         let listing = Listing::new(frames, entries.collect());
         let json = serde_json::to_vec(&listing)?;
-        finish(pack, &json, listing.installed_size(), compression, search, folder)
+        let reference = finish(pack, &json, listing.installed_size(), compression, search, folder)?;
+        let share_of = |file: &TreeFile| shares.get(&file.content.sha256).copied().unwrap_or(0);
+        Ok(WrittenPack {
+            reference,
+            shares: files.iter().map(|(_, file)| share_of(file)).collect(),
+        })
     }
 }
 

@@ -136,7 +136,8 @@ impl Forecast<'_> {
 
     fn stale(&self) -> Option<(Risk, String)> {
         let stale = listed(self.still_sent());
-        let fix = "add --retire, with --allow last-version if a cell is meant to end";
+        let fix = "if a platform is missing, build the release with all of them. Otherwise give --retire, \
+                   with --allow last-version if a cell is meant to end";
         (!stale.is_empty()).then(|| {
             (
                 Risk::StaleClasses,

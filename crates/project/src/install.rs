@@ -51,7 +51,7 @@ impl Project<'_> {
         let Manifest { app, version, .. } = release;
         match step {
             PublishStep::Upload { name, size, source: (path, sha256), is_program } => {
-                self.reporter.step(&format!("Copying {name}"), *size);
+                self.reporter.step("Copying files to the project", *size);
                 let (target, mode) = (
                     format!("{}/{name}", self.download_dir),
                     if *is_program { "755" } else { "644" },

@@ -33,6 +33,12 @@ impl<'a> Project<'a> {
             .ensure_input_arrives()
             .and_then(|()| shell.read("config.xml"))
             .with_context(|| format!("cannot open the project {place}"))?;
+        let advice = match config {
+            Some(_) => {
+                "copy the public half of the project's code-signing key there; `keygen` makes a key"
+            }
+            None => "name a project's root folder",
+        };
         let config = without_comments(decode_lossy(&config.unwrap_or_default()).as_bytes());
         let config = Element(&config);
         let folder = |name, usual: &str| {
@@ -40,9 +46,7 @@ impl<'a> Project<'a> {
         };
 
         let path = format!("{}/{PUBLIC_KEY_FILE}", folder("key_dir", "keys"));
-        let key = shell
-            .read(&path)?
-            .with_context(|| format!("{place} has no {path}; name a project's root folder"))?;
+        let key = shell.read(&path)?.with_context(|| format!("{place} has no {path}; {advice}"))?;
         let key = PublicKey::parse(&decode_lossy(&key))
             .with_context(|| format!("cannot use {path} of {place}"))?;
         let database =

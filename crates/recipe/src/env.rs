@@ -16,39 +16,49 @@ pub const DEFAULT_CHANNEL: &str = "conda-forge";
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Env {
-    /// Conda channels, the most preferred first.
+    /// Conda channels, the most preferred first. Each is a name, a URL or a folder. The default is
+    /// `["conda-forge"]`.
     pub channels: Vec<String>,
-    /// Conda packages.
+    /// Conda packages, such as `python=3.13`. Write `channel::name` to take one from a certain one
+    /// of the `channels`.
     pub conda: Vec<CondaSpec>,
-    /// Python packages: from an index, a git repository, a URL or a folder.
+    /// Python packages: names with versions, folders, URLs or git repositories. What conda provides
+    /// is not installed again, and its version must suit the wheels.
     pub pypi: Vec<Requirement>,
     /// Packages of an index that may be built from source, which runs their code on the builder.
+    /// For all others, only wheels are used.
     pub build: Vec<PackageName>,
-    /// Limits on the versions of Python packages, which ask for none of them.
+    /// Limits on the versions of Python packages. A limit does not add its package.
     pub constraints: Vec<Requirement>,
-    /// Requirements that take the place of every other on the same Python package.
+    /// Requirements that take the place of every other on the same Python package. The
+    /// `unmet-requirement` check still reports what they overrule.
     pub overrides: Vec<Requirement>,
-    /// Whether a Python package's pre-release counts as any other.
+    /// With `true`, a Python package's pre-release counts as any other release.
     pub prereleases: Option<bool>,
-    /// Wheel indexes or folders, searched before the default index.
+    /// Wheel indexes or folders to search before the default index. A package comes from the first
+    /// that has it.
     pub indexes: Vec<String>,
-    /// Pages of links to wheels, whose versions are added to the indexes'.
+    /// Pages of links to wheels, whose versions are added to those of the indexes. An index's page
+    /// for one package is such a page.
     pub find_links: Vec<String>,
-    /// A ready folder or archive, instead of `conda`.
+    /// A ready environment, as a folder or an archive, to use instead of `conda`.
     pub from: Option<Place>,
-    /// Paths that do not ship.
+    /// Patterns for the paths to leave out.
     pub exclude: Vec<Pattern>,
-    /// Paths that ship even though an exclusion matches them.
+    /// Patterns for paths that ship even though an exclusion matches them. On Windows, a pattern
+    /// also saves the same path under `Library` from the default exclusions.
     pub keep: Vec<Pattern>,
-    /// Whether static libraries, headers and documentation are left out, as they are by default.
+    /// With `false`, static libraries, headers, documentation and build leftovers ship too.
     pub default_excludes: Option<bool>,
-    /// For paths that two packages own, the package whose file ships.
+    /// Picks the owner of a path that two packages hold with different bytes, as in `{ "pattern" =
+    /// "package" }`. If both have one name, write `conda:name` or `pypi:name`.
     pub prefer: BTreeMap<Pattern, String>,
-    /// Whether Python is compiled ahead of time, as it is by default.
+    /// With `false`, no `.pyc` files ship.
     pub bytecode: Option<bool>,
-    /// Variables that every task gets.
+    /// Environment variables for every task.
     pub variables: BTreeMap<Variable, String>,
-    /// Additions for the platforms that a selector names.
+    /// Additions for the platforms that a selector names, as in `[env.when.windows]`. It takes the
+    /// same keys.
     pub when: BTreeMap<String, Env>,
 }
 

@@ -35,31 +35,33 @@ pub struct Platform {
     pub name: String,
     #[serde(skip)]
     file: PathBuf,
-    /// The operating system.
+    /// The operating system: `linux` or `windows`, on x86-64.
     #[serde(deserialize_with = "served_system")]
     #[schemars(with = "String", extend("enum" = ["linux", "windows"]))]
     pub os: Os,
-    /// More names by which a recipe can select this platform.
+    /// More selectors by which a recipe can name this platform.
     #[serde(default)]
     pub tags: Vec<String>,
     /// BOINC's name for the system.
     pub boinc_platform: String,
-    /// conda's name for it.
+    /// Conda's name for the system.
     pub conda_subdir: String,
-    /// The newest kind of wheel that its hosts can run.
+    /// `win_amd64`, or the newest `manylinux` tag that hosts can run. Older tags follow from it.
     #[serde(deserialize_with = "quoted")]
     #[schemars(with = "String")]
     pub wheel_tag: WheelPlatform,
-    /// Of the platforms that can run on a host, the one with the highest rank gets it.
+    /// Of the platforms that can run on a host, the one with the highest rank gets it. The default
+    /// is 1.
     #[serde(default)]
     pub rank: Positive,
-    /// What the conda solver may assume of hosts, such as `__glibc` and `__cuda`.
+    /// What the conda solver may assume of hosts. `__cuda` and `__glibc` also become the least
+    /// versions that the plan class asks for.
     #[serde(default)]
     pub virtual_packages: BTreeMap<String, String>,
     /// Patterns for the libraries that every host has.
     #[serde(default)]
     pub system_libraries: Vec<String>,
-    /// What it asks of a GPU, if it needs one.
+    /// What the platform asks of a GPU. A CPU platform leaves it out.
     pub gpu: Option<Gpu>,
 }
 

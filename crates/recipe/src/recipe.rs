@@ -43,7 +43,9 @@ pub struct Recipe {
     /// How files are edited before they are packed.
     #[serde(default)]
     pub pack: PackTable,
-    /// Class names that the project already uses, by selector.
+    /// Names of plan classes that the project already uses, by selector, as in `cuda113 =
+    /// "cuda1131"`. The beta channel gets that name with `_beta` after it. To name both, write `{
+    /// stable = "...", beta = "..." }`.
     #[serde(default)]
     pub plan_classes: BTreeMap<String, ClassNames>,
     /// BOINC's stock wrapper, if that is to be the main program.
@@ -55,15 +57,17 @@ pub struct Recipe {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct App {
-    /// The app's name in BOINC.
+    /// The app's name in BOINC. The beta channel is a second app, whose name has `beta` after this.
     pub name: Name,
-    /// Its version, such as "4.04".
+    /// The version, in quotes and with two minor digits, such as `"4.10"`. BOINC would read 4.1 as
+    /// 4.01.
     #[serde(deserialize_with = "quoted")]
     #[schemars(with = "String")]
     pub version: Version,
-    /// The platforms to build for.
+    /// The platforms to build for, such as `linux-cuda12`.
     pub platforms: Vec<String>,
-    /// The app's own files and folders.
+    /// Your own files and folders, beside the recipe. A host has them under `$APP`, at the same
+    /// relative path. Links are followed.
     #[serde(default)]
     pub files: Vec<Inside>,
 }
@@ -72,17 +76,20 @@ pub struct App {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Check {
-    /// More modules that the environment must have.
+    /// More modules that every platform's environment must have.
     pub imports: Vec<String>,
-    /// The libraries that must serve every card, instead of the largest that the app loads.
+    /// Patterns for the libraries that must have code for every card. By default, that is the
+    /// largest one that the app loads.
     pub gpu_libraries: Vec<Pattern>,
     /// The workunit's command line in the trial run.
     pub arguments: Vec<String>,
-    /// How long the trial run may take.
+    /// How long the trial run may take. The default is 10 minutes.
     pub time_limit: Option<Seconds>,
-    /// Whether the trial is shorter than a real job. By default it is if it has arguments.
+    /// Whether the trial is shorter than a real job, and so suggests no weights. By default it is
+    /// if it has `arguments`.
     pub shortened: Option<bool>,
-    /// Reasons, by a finding's name.
+    /// The findings to let pass, each with your reason. A key is a finding's name, or `name:file`
+    /// for one file.
     pub waive: BTreeMap<String, String>,
 }
 
@@ -91,18 +98,21 @@ pub struct Check {
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Pack")]
 pub struct PackTable {
-    /// Where CUDA DLLs are patched.
+    /// Where CUDA DLLs are patched: `"build"`, which is the default, `"host"` or `"off"`.
     pub patch_dlls: PatchDlls,
-    /// Whether each group of cards gets only its own GPU code.
+    /// With `true`, each group of cards gets only its own GPU code.
     pub split_gpu_code: bool,
-    /// The compute capabilities at which a new group starts.
+    /// The compute capabilities at which a new group starts, if not the usual ones, as in `["6.0",
+    /// "8.0"]`.
     #[schemars(with = "Option<Vec<String>>")]
     pub gpu_groups: Option<BTreeSet<ComputeCapability>>,
-    /// Libraries that must load but are never called. They ship without their GPU code.
+    /// Patterns for libraries that must load but are never called. They ship without their GPU
+    /// code.
     pub unused_gpu_code: Vec<Pattern>,
-    /// Whether programs and libraries ship without their debug and symbol sections.
+    /// With `true`, programs and libraries ship without their debug and symbol sections.
     pub strip: bool,
-    /// Whether libraries keep a request for an executable stack that they do not seem to need.
+    /// With `true`, a library keeps its request for an executable stack even if it seems not to
+    /// need one.
     pub keep_executable_stack: bool,
 }
 
@@ -142,9 +152,9 @@ pub enum ClassNames {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Wrapper {
-    /// The wrapper for Linux.
+    /// The path of the wrapper for Linux.
     pub linux: Option<Place>,
-    /// The wrapper for Windows.
+    /// The path of the wrapper for Windows.
     pub windows: Option<Place>,
 }
 

@@ -13,36 +13,44 @@ use crate::{Name, Positive, Seconds, SlotFile, Variable, Workunit};
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Task {
-    /// Its name.
+    /// A name that no other task in the recipe has.
     pub name: Name,
-    /// The program, then its arguments. It may be left to `when`.
+    /// The program, then its arguments. The program is one in the environment, or a path that
+    /// starts with `$APP/` or `$ENV/`. On Windows it may also be `cmd`.
     #[serde(default)]
     pub run: Vec<String>,
-    /// Its share of the job's progress, against the other tasks' weights.
+    /// The task's share of the job's progress, against the other tasks' weights. The default is 1.
+    /// Installing gets a hundredth of their sum.
     #[serde(default)]
     pub weight: Positive,
-    /// The file in which it writes its progress, from 0 to 1.
+    /// A file in which the task writes its progress. The last number in it counts, and runs from 0
+    /// to 1.
     pub fraction_done: Option<SlotFile>,
-    /// The file whose change means that it has checkpointed.
+    /// A file whose every change is reported to BOINC as a checkpoint.
     pub checkpoint: Option<SlotFile>,
-    /// How long it usually takes, if it writes no progress.
+    /// How long the task usually takes, if it writes no progress. Its progress then creeps towards
+    /// the end over this time.
     pub expected_duration: Option<Seconds>,
-    /// The time after which it is ended and counts as finished.
+    /// The running time after which the task is ended. As with BOINC's wrapper, it then counts as
+    /// finished.
     pub time_limit: Option<Seconds>,
-    /// The file that is its standard input.
+    /// A file in the slot that is the task's standard input.
     pub stdin: Option<SlotFile>,
-    /// The file to which its standard output is added, in the place of the log.
+    /// A file in the slot that gets the task's standard output, in the place of the log. A task
+    /// that starts again adds to it.
     pub stdout: Option<SlotFile>,
-    /// Whether its program is linked with BOINC's API, and so talks to the client itself.
+    /// Set this to `true` if the program is linked with BOINC's API and talks to the client itself.
+    /// Only the last task can, and it takes none of the four keys for progress and time.
     #[serde(default)]
     pub boinc_api: bool,
-    /// Variables that it gets on top of the environment's.
+    /// Environment variables for this task, on top of those under `[env]`.
     #[serde(default)]
     pub variables: BTreeMap<Variable, String>,
-    /// Whether it is left out, which makes sense under `when`.
+    /// With `true`, the task is left out, as in `when.windows.skip = true`.
     #[serde(default)]
     pub skip: bool,
-    /// Changes for the platforms that a selector names.
+    /// Other values of any key but `name`, for the platforms that a selector names, as in
+    /// `when.windows.run`. Variables are added, and all else is replaced.
     #[serde(default)]
     pub when: BTreeMap<String, TaskChanges>,
 }

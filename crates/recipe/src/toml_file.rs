@@ -9,12 +9,14 @@ use std::str::FromStr;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anyhow::{Result, anyhow};
 use boincpack_support::decoding::{before_hash_signs, read_commented_text};
-use boincpack_support::spelling::suggest;
+use boincpack_support::spelling::{pasted_mark, suggest};
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer};
 
 /// An error shows no more of a line than this many bytes.
 const LONGEST_QUOTE: usize = 200;
+const BACKSLASH_HINT: &str =
+    "\n  Within \"\", a backslash starts an escape; write paths with / or within ''";
 
 /// Reads and parses a TOML file.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
@@ -39,15 +41,20 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
         let (number, line, marked) = line_around(text, span);
         let snippet = Snippet::source(line)
             .line_start(number)
-            .annotation(AnnotationKind::Primary.span(marked));
+            .annotation(AnnotationKind::Primary.span(marked.clone()));
         let shown = Renderer::plain()
             .term_width(2 * LONGEST_QUOTE)
             .render(&[Group::with_level(Level::ERROR).element(snippet)]);
-        let hint = match line.contains('\\') && line.contains('"') {
-            true => {
-                "\n  Within \"\", a backslash starts an escape; write paths with / or within ''"
-            }
-            false => "",
+        // Within a value or a comment, such a mark does no harm.
+        let suspect = match line.trim_start().starts_with('`') {
+            true => line,
+            false => &line[marked.start..line.ceil_char_boundary(marked.end + 1)],
+        };
+        let pasted = pasted_mark(suspect).filter(|_| text.parse::<toml::Table>().is_err());
+        let (message, hint) = match pasted {
+            Some(cause) => (cause, ""),
+            None if line.contains('\\') && line.contains('"') => (message, BACKSLASH_HINT),
+            None => (message, ""),
         };
         anyhow!("{}, line {number}: {message}\n{shown}{hint}", path.display())
     })

@@ -121,6 +121,11 @@ checked_text!(
     Requirement,
     |text| {
         let is_named = text.starts_with(|c: char| c.is_ascii_alphanumeric());
+        let operator = text.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "-_. ".contains(c));
+        if is_named && operator.starts_with('=') && !operator.starts_with("==") {
+            let meant = text.replacen('=', "==", 1);
+            return Err(format!("`{text}` is conda's way to pin; for a Python package, write `{meant}`"));
+        }
         match !text.contains('\n') && (DirectRequirement::parse(text)?.is_some() || is_named) {
             true => Ok(text.to_owned()),
             false => Err(format!(

@@ -19,37 +19,44 @@ const BOUND_OVER_ESTIMATE: f64 = 50.0;
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Workunit {
-    /// The inputs' names in the slot.
+    /// The names of the input files in the slot, in the order of the templates.
     pub inputs: Vec<SlotFile>,
-    /// Those inputs that many workunits share, which a host then downloads once.
+    /// Those inputs that many workunits share. Hosts and the server keep them, so give each
+    /// workunit the same staged file. Each task still gets a copy, which counts towards
+    /// `slot_disk`.
     pub sticky: Vec<SlotFile>,
-    /// The outputs' names in the slot.
+    /// The names of the output files in the slot, in the order of the templates.
     pub outputs: Vec<SlotFile>,
     /// Those outputs that a job may end without.
     pub optional: Vec<SlotFile>,
-    /// Those outputs that the launcher makes as zip files, each of the files and folders listed.
+    /// Those outputs that the launcher makes as zip files when the job ends, as in `{ "results.zip"
+    /// = ["results", "*.csv"] }`. Each entry is a file, a folder or a pattern.
     pub archives: BTreeMap<SlotFile, Vec<SlotPattern>>,
-    /// The folder of sample inputs; `sample` by default.
+    /// The folder of sample inputs, for the trial run and `try`. The default is `sample`.
     pub sample: Option<Inside>,
-    /// The largest output that is uploaded.
+    /// The largest size that each output may have. The default is 100 MB.
     pub max_output_size: Option<Bytes>,
-    /// The floating-point operations that a task is expected to take.
+    /// A job's size in floating-point operations, such as `1e15`. That is its seconds times its
+    /// host's FLOPS.
     pub fpops_estimate: Option<f64>,
-    /// The operations after which a task is aborted.
+    /// The operations after which the client aborts a job. The default is 50 times the estimate.
     pub fpops_bound: Option<f64>,
-    /// How long a host has to return a task.
+    /// How long a host has to return its result. BOINC's default is 7 days.
     pub deadline: Option<Seconds>,
-    /// The credit for one workunit.
+    /// A fixed credit for each workunit, for a validator that runs with `--credit_from_wu`.
     pub credit: Option<Positive>,
-    /// How many results must agree.
+    /// How many results must agree. Without it, the flags of `create_work` decide.
     pub quorum: Option<NonZeroU32>,
-    /// How many hosts get a workunit at first; the quorum by default.
+    /// How many hosts get a workunit at first. The default is the quorum.
     pub replication: Option<NonZeroU32>,
-    /// How many failed results a workunit may have.
+    /// How many failed results a workunit may have. The default is 1, so a bad workunit fails on
+    /// two hosts.
     pub max_error_results: Option<NonZeroU32>,
-    /// How many results it may have in all.
+    /// How many results a workunit may have in all. The default is the sum of the limits on failed
+    /// and successful ones.
     pub max_total_results: Option<NonZeroU32>,
-    /// How many successful results it may have without agreement.
+    /// How many successful results a workunit may have without agreement. The default is two more
+    /// than `replication`, or else 3.
     pub max_success_results: Option<NonZeroU32>,
 }
 
@@ -57,27 +64,31 @@ pub struct Workunit {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Resources {
-    /// The CPUs that it reserves.
+    /// The CPUs that BOINC reserves for a job. The default is 1.
     pub cpus: Positive,
-    /// The most memory that it uses.
+    /// The most memory that a job uses, and so the least that a host must have.
     pub memory: Option<Bytes>,
-    /// The least GPU memory.
+    /// The least GPU memory that a host must have. Whole gigabytes mean the size that a card is
+    /// sold as.
     pub gpu_ram: Option<Bytes>,
-    /// The least GPU memory of each tier, instead of `gpu_ram`.
+    /// Tiers of GPU memory, instead of `gpu_ram`, as in `{ small = "2 GiB", large = "8 GiB" }`. A
+    /// card gets the largest that it fits, and `BOINCPACK_GPU_TIER` tells the task which.
     pub gpu_tiers: BTreeMap<Name, Bytes>,
-    /// The oldest card that gets work.
+    /// The oldest card that gets work, as in `"5.0"`, if the platform admits older ones.
     #[serde(deserialize_with = "optional_quoted")]
     #[schemars(with = "Option<String>")]
     pub min_compute_capability: Option<ComputeCapability>,
-    /// The newest card that gets work.
+    /// The newest card that gets work, if the platform admits newer ones.
     #[serde(deserialize_with = "optional_quoted")]
     #[schemars(with = "Option<String>")]
     pub max_compute_capability: Option<ComputeCapability>,
-    /// Whether the app needs no PTX, so that any driver of CUDA's major version will do.
+    /// Set this to `true` if the app needs no PTX. Every driver of CUDA's major version then gets
+    /// work.
     pub older_drivers: bool,
-    /// What one task writes in its slot.
+    /// The most that one job's slot holds, with its inputs and outputs. The client aborts a job
+    /// that passes it. The default is 1 GB.
     pub slot_disk: Option<Bytes>,
-    /// The whole disk bound, instead of `slot_disk`.
+    /// The disk bound that BOINC is given, if that is not to be `slot_disk`.
     pub disk: Option<Bytes>,
 }
 

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use boincpack_boinc::server::PLAN_CLASS_FILE;
 use serde::Serialize;
 
-use crate::manifest::{Cell, FINGERPRINT_FILE, Manifest, PackageSummary};
+use crate::manifest::{Cell, Manifest, PackageSummary};
 
 /// How one cell differs between two releases.
 #[derive(Serialize)]
@@ -65,7 +66,8 @@ pub fn between(old: &Manifest, new: &Manifest) -> Vec<CellDiff> {
 /// The plan classes, templates and samples that differ, which the project must install anew.
 pub fn project_files(old: &Manifest, new: &Manifest) -> Vec<String> {
     let changed = new.files.iter().filter(|(path, sha256)| old.files.get(*path) != Some(sha256));
-    changed.map(|(path, _)| path.to_string()).filter(|path| path != FINGERPRINT_FILE).collect()
+    let is_for_the_server = |path: &String| path == PLAN_CLASS_FILE || path.contains('/');
+    changed.map(|(path, _)| path.to_string()).filter(is_for_the_server).collect()
 }
 
 fn package_changes(old: &Cell, new: &Cell) -> Vec<PackageChange> {

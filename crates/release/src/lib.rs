@@ -7,6 +7,7 @@ mod consistency;
 mod describe;
 pub mod diff;
 pub mod division;
+mod downloads;
 pub mod hosts;
 pub mod keys;
 mod label;
@@ -23,6 +24,7 @@ mod version_dir;
 
 pub use boincpack_pack::SplitFiles;
 pub use channel::Channel;
+pub use downloads::{FileDownload, PackageDownload};
 pub use label::{History, Label};
 pub use manifest::{
     Archive, Cell, LargeFile, MANIFEST_FILE, Manifest, NamedClass, PUBLIC_KEY_FILE, PackageSummary,

@@ -20,7 +20,7 @@ use boincpack_tree::Owner;
 use serde::{Deserialize, Serialize};
 
 use crate::replacement::Replacement;
-use crate::{Channel, Verdict};
+use crate::{Channel, PackageDownload, Verdict};
 
 /// The manifest's name in a release's folder.
 pub const MANIFEST_FILE: &str = "release.json";
@@ -160,6 +160,9 @@ pub struct Cell {
     pub packages: Vec<PackageSummary>,
     /// Its environment's largest files.
     pub largest_files: Vec<LargeFile>,
+    /// Where the bytes of its download go, the largest package first. Older releases lack it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub download_by_package: Vec<PackageDownload>,
     /// The DLLs that were patched.
     pub patched: Vec<Patched>,
     /// What each exclusion left out.
@@ -371,6 +374,15 @@ impl Manifest {
         let by_name: BTreeMap<_, _> =
             self.cells.iter().map(|cell| (&cell.plan_class, &cell.needs)).collect();
         by_name.into_values().cloned().collect()
+    }
+
+    /// The statement that makes time estimates follow the tasks' progress, and the line that makes a workunit.
+    pub fn workunit_commands(&self) -> [String; 2] {
+        let app = &self.app;
+        [
+            format!("UPDATE app SET fraction_done_exact=1 WHERE name='{app}';"),
+            self.workunit.create_work(app, &Self::template_paths(app)),
+        ]
     }
 
     /// The input and output templates, within the release's folder.

@@ -282,8 +282,13 @@ fn largest_first<T>(items: impl Iterator<Item = T>, size: impl Fn(&T) -> u64) ->
 
 /// The release's own copy of the key that signed it.
 pub fn own_public_key(folder: &Path) -> Result<PublicKey> {
-    keys::read_public(&folder.join(PUBLIC_KEY_FILE))
-        .context("a client takes only signed files; run `sign` first")
+    let path = folder.join(PUBLIC_KEY_FILE);
+    ensure!(
+        path.exists(),
+        "{} is not signed, and a client takes only signed files; run `sign` first",
+        folder.display()
+    );
+    keys::read_public(&path).context("sign the release again")
 }
 
 /// For cells whose hashes have been checked, so that files with one hash are the same.

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use boincpack_recipe::CondaSpec;
 use boincpack_support::decoding::{before_hash_signs, read_commented_text};
+use boincpack_support::spelling::pasted_mark;
 use boincpack_target::Os;
 
 use crate::conda_locks::{LockedConda, channel_name, system_of};
@@ -33,6 +34,14 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
     for YamlValue { keys, text, line, key_line } in &values {
         let (place, at_key) = (SourceLine(path, *line), SourceLine(path, *key_line));
         let (selector, is_empty) = (selector_at(*line), ["", "~"].contains(&text.as_str()));
+        // YAML takes such a mark for a part of the text beside it, even after a list's dash.
+        let is_free_text =
+            keys.first().is_none_or(|key| key != "dependencies" && key != "channels");
+        let written = if is_free_text { keys.concat() } else { keys.concat() + text.trim_end() };
+        if let Some(cause) = pasted_mark(&written) {
+            draft.refuse(place, cause);
+            continue;
+        }
         match Vec::from_iter(keys.iter().map(String::as_str))[..] {
             ["variables", name] => {
                 if draft.takes_variable(place, name) {

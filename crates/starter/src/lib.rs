@@ -105,7 +105,10 @@ pub fn init(request: &InitRequest, known: &Platforms, reporter: &dyn Reporter) -
         (format!("{scripts}/main.py"), format!("{samples}/config.json"));
     let mut files = vec![
         (RECIPE_FILE, recipe_text::of(&draft, &name, &platforms, folders)),
-        (".gitignore", "/dist/\n/next/\n/stable/\n/keys/\n/.boincpack/\n__pycache__/\n".to_owned()),
+        (
+            ".gitignore",
+            "/dist/\n/next/\n/hotfix/\n/stable/\n/keys/\n/.boincpack/\n__pycache__/\n".to_owned(),
+        ),
         (
             ".github/workflows/boincpack.yml",
             include_str!("../templates/workflow.yml").replace("APP_NAME", &name),

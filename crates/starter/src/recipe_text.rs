@@ -25,7 +25,7 @@ const LAST_TABLES: &str = r#"# A task's seconds times its host's FLOPS.
 fpops_estimate = 1e13
 deadline = "5 days"
 
-# What a host must have. Each release measures these, and prints lines to paste here.
+# What a host must have. `boincpack check` measures these, and prints lines to paste here.
 [resources]
 cpus = 1
 memory = "2 GB"

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use boincpack_recipe::{DirectKind, DirectRequirement, PackageName};
 use boincpack_support::decoding::read_commented_text;
+use boincpack_support::spelling::pasted_mark;
 use boincpack_support::text::check_expression_size;
 use boincpack_target::Os;
 
@@ -257,10 +258,10 @@ pub fn allow_python(place: SourceLine, range: &str, draft: &mut Draft) {
 fn parse(place: SourceLine, text: &str, draft: &mut Draft) -> Option<pep508_rs::Requirement> {
     let parsed = check_expression_size(text).and_then(|()| {
         text.parse::<pep508_rs::Requirement>().map_err(|error| {
-            format!(
+            pasted_mark(text).unwrap_or(format!(
                 "`{text}` is not a requirement ({}); write it like numpy==1.26.4",
                 error.message
-            )
+            ))
         })
     });
     parsed.map_err(|cause| draft.refuse(place, cause)).ok()

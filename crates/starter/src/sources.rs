@@ -85,6 +85,9 @@ fn read(path: &Path, draft: &mut Draft, reporter: &dyn Reporter) -> Result<()> {
         "{} is empty; write it again, or name another file with --from",
         path.display()
     );
+    if text.trim().is_empty() {
+        draft.notes.push(format!("{} is empty, so no package comes from it", path.display()));
+    }
     let has = |starts: &[&str]| {
         text.lines().any(|line| starts.iter().any(|start| line.starts_with(start)))
     };

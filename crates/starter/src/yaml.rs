@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use boincpack_support::decoding::before_hash_signs;
+use boincpack_support::spelling::pasted_mark;
 use yaml_rust2::parser::{Event, Parser};
 
 use crate::draft::SourceLine;
@@ -34,7 +36,19 @@ fn events(path: &Path, text: &str) -> Result<Vec<(Event, usize)>> {
     let (mut anchored, mut open) = (HashMap::new(), Vec::new());
     loop {
         let (event, marker) = parser.next_token().map_err(|error| {
-            let place = SourceLine(path, error.marker().line());
+            let line = error.marker().line();
+            // The parser may notice only in the next line.
+            let suspects = text
+                .lines()
+                .zip(1..)
+                .filter(|(_, number)| (line.saturating_sub(1)..=line).contains(number));
+            for (written, number) in suspects {
+                if let Some(cause) = pasted_mark(&before_hash_signs(written)) {
+                    let place = SourceLine(path, number);
+                    return anyhow!("{place}: this is not YAML ({}), and {cause}", error.info());
+                }
+            }
+            let place = SourceLine(path, line);
             anyhow!("{place}: this is not YAML ({}); check its indenting and quotes", error.info())
         })?;
         let (place, start) = (SourceLine(path, marker.line()), events.len());

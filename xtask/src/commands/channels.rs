@@ -38,5 +38,6 @@ pub fn promote(flags: &flags::PromoteFlags, terminal: &Terminal) -> Result<()> {
     let manifest =
         boincpack_project::promote(&source, &numbering, &flags.allow, scratch.path(), out)?;
     let verb = if flags.dry_run { "would be in" } else { "is in" };
-    terminal.print(&manifest, || summary::of_cells(&manifest, verb, &flags.out))
+    let next = out.map_or(String::new(), |out| summary::next_command(&manifest, out));
+    terminal.print(&manifest, || summary::of_cells(&manifest, verb, &flags.out) + &next)
 }

@@ -1,13 +1,15 @@
 //! Printing what the checks found and measured.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use anyhow::Result;
 use boincpack_analysis::{CardSupport, Coverage};
 use boincpack_build::CheckReport;
-use boincpack_checks::{Finding, FindingKind};
+use boincpack_checks::{Finding, FindingKind, Severity};
 use boincpack_recipe::literal_pattern;
-use boincpack_release::{Manifest, hosts};
+use boincpack_release::{Manifest, Verdict, hosts};
+use boincpack_support::text::listed;
 use boincpack_support::units::bytes;
 use boincpack_trial::{TrialReport, Usage};
 
@@ -27,57 +29,106 @@ pub fn print(report: &CheckReport, detail: Detail, terminal: &Terminal) -> Resul
     report.ensure_passed()
 }
 
+/// Each cell's verdict and measurements, and then the findings.
 pub fn describe(report: &CheckReport, detail: Detail) -> String {
     let mut text = String::new();
-    let platform = |cell: &str| cell.split('/').next().unwrap_or_default().to_owned();
-    let tried: Vec<String> = report.trials.keys().map(|cell| platform(cell)).collect();
-    // A platform's groups share their static findings, so the one that was tried speaks for all.
-    for (cell, verdict) in report
-        .cells
-        .iter()
-        .filter(|(cell, _)| report.trials.contains_key(*cell) || !tried.contains(&platform(cell)))
-    {
-        let errors = || verdict.findings.iter().filter(|finding| finding.is_error());
-        let _ = writeln!(
-            text,
-            "{cell}: {}",
-            if errors().count() == 0 { "checks passed" } else { "checks FAILED" }
-        );
+    for (cell, verdict) in speaking_cells(report) {
+        let outcome = if verdict.has_errors() { "checks FAILED" } else { "checks passed" };
+        let _ = writeln!(text, "{cell}: {outcome}");
         let mut details = String::new();
-        if detail == Detail::Full || errors().any(|finding| finding.kind == FindingKind::GpuCode) {
+        let mut errors = verdict.findings.iter().filter(|finding| finding.is_error());
+        if detail == Detail::Full || errors.any(|finding| finding.kind == FindingKind::GpuCode) {
             details += &gpu_table(&verdict.gpu_code);
         }
         if let Some(trial) = report.trials.get(cell).filter(|trial| !trial.tasks.is_empty()) {
             details.extend(
                 trial.card.map(|card| format!("The job was given this machine's {card} card.\n")),
             );
-            details += &(usage_table(&trial.tasks) + "For the recipe:\n" + &trial.suggestion);
+            details += &(usage_table(&trial.tasks)
+                + "For the recipe, in the place of its own values. A real job may need more than the sample did.\n"
+                + &trial.suggestion);
             details += &unread_files(trial);
         }
-        details.extend(verdict.findings.iter().map(|finding| format!("{finding}\n")));
         if let Some(slot) = report.trials.get(cell).and_then(|trial| trial.kept_slot.as_ref()) {
             let _ = writeln!(details, "The job's slot is kept in {}", slot.display());
         }
         text.extend(details.lines().map(|line| format!("  {line}\n")));
-        text += "\n";
+        text.extend((!details.is_empty()).then_some("\n"));
     }
-    text + &of_hosts(&report.hosts)
+    let findings = DistinctFindings::of_report(report);
+    format!("{}\n\n{}", text.trim_end(), findings.describe(usize::MAX))
+}
+
+/// A platform's groups share their static findings, so the one that was tried speaks for all.
+fn speaking_cells(report: &CheckReport) -> impl Iterator<Item = (&String, &Verdict)> {
+    let platform = |cell: &str| cell.split('/').next().unwrap_or_default().to_owned();
+    let tried: Vec<String> = report.trials.keys().map(|cell| platform(cell)).collect();
+    let cells = report.cells.iter();
+    cells.filter(move |(cell, _)| {
+        report.trials.contains_key(*cell) || !tried.contains(&platform(cell))
+    })
+}
+
+/// Each finding once, with where it was found, the errors first.
+pub struct DistinctFindings {
+    places: BTreeMap<Finding, Vec<String>>,
+    cell_count: usize,
+}
+
+impl DistinctFindings {
+    pub fn of_report(report: &CheckReport) -> Self {
+        Self::new(speaking_cells(report), &report.hosts)
+    }
+
+    /// What a release reports even with the checks off.
+    pub fn of_unchecked(release: &Manifest) -> Self {
+        let cells = release.cells_by_platform().map(|cells| (&cells[0].platform, &cells[0].checks));
+        Self::new(cells, &hosts::findings(release))
+    }
+
+    fn new<'a>(
+        cells: impl Iterator<Item = (&'a String, &'a Verdict)>,
+        of_hosts: &[Finding],
+    ) -> Self {
+        let (mut places, mut cell_count) = (BTreeMap::<_, Vec<_>>::new(), 0);
+        for (cell, verdict) in cells {
+            cell_count += 1;
+            for finding in &verdict.findings {
+                places.entry(finding.clone()).or_default().push(cell.clone());
+            }
+        }
+        places.extend(of_hosts.iter().map(|finding| (finding.clone(), Vec::new())));
+        Self { places, cell_count }
+    }
+
+    /// Takes out those that the recipe waives, and gives their names.
+    pub fn take_waived(&mut self) -> BTreeSet<&'static str> {
+        let waived = self.places.extract_if(.., |finding, _| finding.severity == Severity::Waived);
+        waived.map(|(finding, _)| finding.kind.name()).collect()
+    }
+
+    /// The first `most` of them. One that not every cell has says which do.
+    pub fn describe(&self, most: usize) -> String {
+        let mut text = String::new();
+        for (finding, cells) in self.places.iter().take(most) {
+            let _ = writeln!(text, "{finding}");
+            if (1..self.cell_count).contains(&cells.len()) {
+                let _ = writeln!(text, "    in: {}", listed(cells));
+            }
+        }
+        let others = BTreeSet::from_iter(self.places.keys().skip(most).map(|one| one.kind.name()));
+        if !others.is_empty() {
+            let (count, names) =
+                (self.places.len() - most, listed(others.iter().map(|name| format!("[{name}]"))));
+            let _ = writeln!(text, "and {count} more, which --verbose shows: {names}");
+        }
+        text
+    }
 }
 
 /// The findings about a release's cells together.
 pub fn of_hosts(findings: &[Finding]) -> String {
     findings.iter().map(|finding| format!("hosts: {finding}\n\n")).collect()
-}
-
-/// What a release reports even with the checks off.
-pub fn of_unchecked(release: &Manifest) -> String {
-    let mut text = String::new();
-    for cell in release.cells_by_platform().map(|cells| &cells[0]) {
-        for finding in &cell.checks.findings {
-            let _ = writeln!(text, "{}: {finding}\n", cell.platform);
-        }
-    }
-    text + &of_hosts(&hosts::findings(release))
 }
 
 fn gpu_table(libraries: &[Coverage]) -> String {

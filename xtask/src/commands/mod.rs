@@ -6,6 +6,7 @@ mod findings;
 pub mod inspect;
 pub mod keys;
 pub mod project;
+pub mod reference;
 pub mod release;
 #[cfg(unix)]
 pub mod shell;

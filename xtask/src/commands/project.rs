@@ -53,7 +53,9 @@ fn describe(publication: &Publication, change: &ChangeFlags) -> String {
                 format!("write the plan classes {}", changed.join(", "))
             }
             PublishStep::Version => format!("add apps/{app}/{version}"),
-            PublishStep::ExactProgress => "turn on estimates that follow progress".to_owned(),
+            PublishStep::ExactProgress => {
+                "have clients estimate the time left from a task's progress".to_owned()
+            }
             PublishStep::UpdateVersions => "run bin/update_versions".to_owned(),
             PublishStep::MakeRoom { versions } | PublishStep::Retire { versions } => {
                 Vec::from_iter(versions.iter().map(|one| format!("retire {one}"))).join("\n  ")

@@ -60,13 +60,8 @@ pub fn release(flags: &flags::ReleaseFlags, terminal: &Terminal) -> Result<()> {
     if let Err(error) = cache.trim(cache_limit) {
         terminal.note(&format!("warning: cannot trim the cache: {error:#}"));
     }
-    terminal.print(&manifest, || {
-        let findings = match manifest.checked {
-            true => findings::describe(&report, Detail::Brief),
-            false => findings::of_unchecked(&manifest),
-        };
-        findings + &summary::of_release(&manifest, &flags.out)
-    })
+    let describe = if terminal.is_verbose { summary::details } else { summary::of_release };
+    terminal.print(&manifest, || describe(&manifest, &report, &flags.out))
 }
 
 pub fn lock(flags: &flags::LockFlags, terminal: &Terminal) -> Result<()> {

@@ -1,5 +1,7 @@
 //! `init`, `schema` and `completions`.
 
+use std::path::Path;
+
 use anyhow::Result;
 use boincpack_recipe::{Platform, Recipe, platforms_for};
 use boincpack_starter::InitRequest;
@@ -21,7 +23,9 @@ pub fn init(flags: &flags::InitFlags, terminal: &Terminal) -> Result<()> {
         let written = started.written.iter().map(|path| format!("Wrote {}\n", path.display()));
         let kept = started.kept.iter().map(|path| format!("Kept your own {}\n", path.display()));
         let text: String = notes.chain(written).chain(kept).collect();
-        format!("{text}\nNext, in {}:\n  boincpack release --quick\n  boincpack try", dir.display())
+        let place =
+            if dir == Path::new(".") { String::new() } else { format!(", in {}", dir.display()) };
+        format!("{text}\nNext{place}:\n  boincpack release --quick\n  boincpack try")
     })
 }
 

@@ -1,5 +1,6 @@
 //! Every command and flag.
 
+pub mod help;
 mod project;
 mod start;
 
@@ -15,21 +16,14 @@ pub use start::*;
 
 /// Builds signed BOINC app versions that carry a whole Python/CUDA environment.
 #[derive(Parser)]
-#[command(
-    name = "boincpack",
-    version,
-    after_help = "Examples:
-  boincpack init my-app && cd my-app
-  boincpack release --quick
-  boincpack try"
-)]
+#[command(name = "boincpack", version)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
-    /// Show each stage, its time and its cache hits
+    /// Show more: each stage's time, a release's details, a solver's reasoning
     #[arg(long, global = true)]
     pub verbose: bool,
     /// Threads to work with [default: RAYON_NUM_THREADS, or the CPUs up to 12]
@@ -40,22 +34,12 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Start a recipe, with a sample app and a CI workflow
-    #[command(after_help = "Examples:
-  boincpack init my-app
-  boincpack init my-app --from environment.yml
-  boincpack init my-app --from job.xml --from old.txz --platform linux-cuda113")]
     Init(InitFlags),
-    /// Build a recipe into a signed tree of app versions
-    #[command(after_help = "Examples:
-  boincpack release --quick --platform linux-cuda113
-  boincpack release --locked --unsigned --version auto --project me@server:projects/mine")]
+    /// Check, build and sign a recipe, for every platform that it lists
     Release(ReleaseFlags),
     /// Pin a recipe's packages in its recipe.lock
     Lock(LockFlags),
     /// Run the release checks on a recipe, or try new inputs against a built release
-    #[command(after_help = "Examples:
-  boincpack check
-  boincpack check dist --input run.py=batch/run.py")]
     Check(CheckFlags),
     /// Find mistakes in app_config.xml, job.xml, version.xml, plan classes and templates
     Lint(LintFlags),
@@ -65,21 +49,15 @@ pub enum Command {
     Sign(SignFlags),
     /// Check every hash and signature of a release
     Verify(VerifyFlags),
-    /// Show which class each kind of host gets, and who gets nothing
+    /// Show what each kind of host gets, and who gets nothing
     Hosts(HostsFlags),
-    /// Print each recipe's cells as JSON, for a CI matrix
+    /// Print each recipe's platforms as JSON, for a CI matrix
     Matrix(MatrixFlags),
-    /// Join cells that were built apart into one release
+    /// Join platforms that were built apart into one release
     Merge(MergeFlags),
     /// Put a signed release into a project
-    #[command(after_help = "Examples:
-  boincpack publish dist --project me@server:projects/mine --dry-run
-  boincpack publish dist --project me@server:projects/mine --retire")]
     Publish(PublishFlags),
     /// Make the stable release from a beta one, with no rebuild and no key
-    #[command(after_help = "Examples:
-  boincpack promote dist --out stable
-  boincpack promote --app MyApp --project me@server:projects/mine --version auto --out stable")]
     Promote(PromoteFlags),
     /// Publish an earlier release's files again, under the next number
     Rollback(RollbackFlags),
@@ -87,17 +65,11 @@ pub enum Command {
     Retire(RetireFlags),
     /// List a project's versions, and how their results have gone
     Status(StatusFlags),
-    /// Run a release under a real BOINC client on loopback, and its Windows cells under Wine
+    /// Run a release here, under a real BOINC client and, for Windows, under Wine
     #[cfg(unix)]
-    #[command(after_help = "Examples:
-  boincpack try
-  boincpack try dist --card 8.6 --input config.json=mine.json -- --seed 7")]
     Try(TryFlags),
-    /// Open a slot with the sample inputs and exactly a task's variables, under Wine for Windows
+    /// Open a shell with the files and variables that a task has
     #[cfg(unix)]
-    #[command(after_help = "Examples:
-  boincpack shell
-  boincpack shell dist --platform windows-cpu -- python -c 'import numpy'")]
     Shell(ShellFlags),
     /// Install one app version's environment, as a host would
     Unpack(UnpackFlags),
@@ -116,12 +88,21 @@ pub enum Command {
     Schema(SchemaFlags),
     /// Print a shell's completion script
     Completions(CompletionsFlags),
+    /// Print a page of the manual that is made from the code
+    #[command(hide = true)]
+    Reference { page: ReferencePage },
     /// Print a new crates/environment/tools.lock
     #[command(hide = true)]
     PinTools,
     /// Run clippy on the Windows launcher
     #[command(hide = true)]
     LintWindows,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum ReferencePage {
+    CommandLine,
+    Keys,
 }
 
 #[derive(Args)]
@@ -202,6 +183,7 @@ pub struct CheckFlags {
 
 #[derive(Args)]
 pub struct LintFlags {
+    /// The XML files
     #[arg(required = true)]
     pub files: Vec<PathBuf>,
 }

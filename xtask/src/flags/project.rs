@@ -44,7 +44,7 @@ pub struct ChangeFlags {
 pub struct MatrixFlags {
     /// Names under recipes/, or recipes' folders [default: all under recipes/]
     pub recipes: Vec<PathBuf>,
-    /// Leave out the cells that the lock lacks
+    /// Leave out the platforms that the lock lacks
     #[arg(long)]
     pub locked: bool,
 }

@@ -28,10 +28,12 @@ pub enum FileKind {
 
 #[derive(Args)]
 pub struct SchemaFlags {
+    /// The kind of file
     pub kind: FileKind,
 }
 
 #[derive(Args)]
 pub struct CompletionsFlags {
+    /// The shell that will read it
     pub shell: clap_complete::Shell,
 }

@@ -4,6 +4,7 @@ mod schema;
 
 use boincpack_boinc::xml::{self, Token};
 use boincpack_support::decoding::decode_lossy;
+use boincpack_support::spelling::pasted_mark;
 
 use crate::{Finding, FindingKind};
 use schema::{Tag, ValueKind};
@@ -223,6 +224,7 @@ impl<'a> Linter<'a> {
             nearest.filter(|tag| tag.value == ValueKind::Flag).map_or("", |_| "/"),
         );
         let fix = match (schema::home_of(self.open[0], name), meant) {
+            _ if let Some(cause) = pasted_mark(name) => Some(cause),
             (Some(home), _) => Some(format!("move it into <{home}>")),
             (None, meant) => meant.map(|meant| format!("write <{meant}{slash}>")),
         };

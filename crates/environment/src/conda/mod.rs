@@ -2,12 +2,14 @@
 
 pub mod activation;
 mod channels;
+mod explanations;
 mod fetch;
 mod layout;
 mod lists;
 mod solve;
 
 pub use channels::{CondaChannels, expand_variables, without_server};
+pub use explanations::explain_failure;
 pub use fetch::{fetch_archives, packages};
 pub use layout::{PathRecord, lay_out};
 pub use lists::PackageLists;

@@ -7,16 +7,23 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use boincpack_recipe::{WheelPin, WheelPlatform};
 use boincpack_support::text::listed;
+use boincpack_tree::normalise_name;
 use pep508_rs::pep440_rs::Version;
 
 use super::uv::{FileKinds, Hosts, Query};
 use super::{WheelRequest, WheelResolver};
-use crate::no_solution::NoSolution;
+use crate::no_solution::{
+    NoSolution, explained, in_conflict, name_in, other_platform, quoted_list,
+};
 
 /// The newest that uv has a name for.
 const NEWEST_GLIBC: WheelPlatform = WheelPlatform::Manylinux { glibc_minor: 40 };
 /// How uv's hint starts for a package whose source it was not allowed to build.
 const NEEDS_BUILDING: &str = "hint: Wheels are required for `";
+/// What uv says of a name that no index has.
+const NOT_FOUND: &str = " was not found in the ";
+/// More of uv's reasoning than this many characters is left to `--verbose`.
+const LONGEST_REASON: usize = 300;
 /// uv names only the packages that stopped it first, so it is asked again without those.
 const MOST_ROUNDS: usize = 10;
 
@@ -80,7 +87,7 @@ fn unbuilt_in(words: &str) -> BTreeSet<String> {
     names.map(str::to_owned).collect()
 }
 
-/// Adds the ways out to the error of a request that has no solution.
+/// Turns the error of a request that has no solution into its cause and the ways out.
 pub fn explain_failure(
     resolver: &WheelResolver,
     request: &WheelRequest,
@@ -90,14 +97,33 @@ pub fn explain_failure(
         return error;
     };
     let (platform, query) = (&resolver.platform.name, &request.query);
+    let mut conflict = in_conflict(&query.requirements, words, |requirements| {
+        resolver.refusal(&Query { requirements: requirements.to_vec(), ..query.clone() }).is_some()
+    });
+    // The rest of such a line is a path in the cache.
+    conflict.iter_mut().for_each(|line| line.truncate(line.find(" @ ").unwrap_or(line.len())));
+    let named = if conflict.is_empty() { "a package".to_owned() } else { quoted_list(&conflict) };
+    let python = format!("Python 3.{}", resolver.python.minor);
+    let lacks_wheel =
+        format!("no wheel of {named}, or of a package that it needs, fits {python} on {platform}");
+
+    let is_unknown_name = matches!(&conflict[..], [only]
+        if words.contains(&format!("Because {}{NOT_FOUND}", normalise_name(name_in(only)))));
+
     let mut ways = Vec::new();
-    match resolver.obstacle(query) {
-        Some(Obstacle::Glibc) => ways.push(format!(
-            "The wheels need a newer glibc than hosts of {platform} have. Allow an older version, or use a later platform."
-        )),
+    let cause = match resolver.obstacle(query) {
+        Some(Obstacle::Glibc) => {
+            ways.extend(other_platform(resolver.platform, resolver.recipe_folder, |other| {
+                WheelResolver { wheel_tag: other.wheel_tag, ..resolver.clone() }.ask(query).is_ok()
+            }));
+            ways.push("To keep this platform, allow an older version.".to_owned());
+            format!("the wheels for {named} need a newer glibc than hosts of {platform} have")
+        }
         Some(obstacle) => {
             let python = resolver.python_that_serves(query);
-            ways.extend(python.map(|version| format!("With python={version}, every package has a wheel.")));
+            ways.extend(
+                python.map(|version| format!("With python={version}, every package has a wheel.")),
+            );
             ways.push(match obstacle {
                 Obstacle::Unbuilt(names) => format!(
                     "To build {} from source, which runs its code here, write this under [env]:\n    {}",
@@ -106,18 +132,41 @@ pub fn explain_failure(
                 ),
                 _ => format!("Take the package from conda, or take {platform} out of [app] platforms."),
             });
+            lacks_wheel
         }
-        None => ways.push("Loosen a pin, or take the package from conda.".to_owned()),
+        None if is_unknown_name => {
+            // One says so if an index has refused us. Those about uv's own flags are of no use.
+            let hints = words.lines().filter_map(|line| line.trim().strip_prefix("hint: "));
+            ways.extend(hints.filter(|hint| !hint.contains("`--")).map(str::to_owned));
+            ways.push(
+                "Check its spelling, add an index, or take the package from conda.".to_owned(),
+            );
+            format!("no index has {named}")
+        }
+        None => {
+            ways.push(reason_in(words));
+            ways.push("Loosen a pin, or take the package from conda.".to_owned());
+            match conflict.len() {
+                0 => format!("no set of wheels fits {python}"),
+                1 => {
+                    format!("{named} does not fit {python}, the conda packages or the constraints")
+                }
+                _ => format!("{named} cannot be installed together"),
+            }
+        }
+    };
+    explained(&cause, &ways, words)
+}
+
+/// The start of uv's reasoning, as one line.
+fn reason_in(words: &str) -> String {
+    let reasoning = &words[words.find("Because ").unwrap_or(0)..];
+    let reasoning = reasoning.split("hint:").next().unwrap_or_default();
+    let reason = Vec::from_iter(reasoning.split_whitespace()).join(" ");
+    match reason.char_indices().nth(LONGEST_REASON) {
+        Some((end, _)) => format!("{} ...", &reason[..end]),
+        None => reason,
     }
-    // uv's hints are about its own flags.
-    let cause = words.lines().filter(|line| !line.trim().is_empty() && !line.contains("`--"));
-    let cause = Vec::from_iter(cause).join("\n");
-    let python = &resolver.python_version;
-    NoSolution(format!(
-        "no set of wheels fits Python {python} on {platform}.\n{cause}\n{}",
-        ways.join("\n")
-    ))
-    .into()
 }
 
 /// A warning for each newly chosen package that is not its latest release for want of a wheel.

@@ -169,10 +169,11 @@ impl WheelResolver<'_> {
 
         let output = uv.output().context("cannot start uv")?;
         if !output.status.success() {
-            let words = last_lines(&output.stderr, 30);
-            let has_no_solution =
-                String::from_utf8_lossy(&output.stderr).contains("No solution found");
-            return Err(if has_no_solution { NoSolution(words).into() } else { anyhow!(words) });
+            let words = String::from_utf8_lossy(&output.stderr);
+            return Err(match words.contains("No solution found") {
+                true => NoSolution(words.trim_end().to_owned()).into(),
+                false => anyhow!(last_lines(&output.stderr, 30)),
+            });
         }
         let resolution: Resolution = toml_file::read(&output_file)?;
         let indexes = self.indexes()?;

@@ -22,7 +22,8 @@ fn honest(folder: &Path) -> (PackRef, Vec<u8>, Value) {
     );
     let pack = PackInput { entries: vec![(&path, &input)], loose: Vec::new() }
         .write(Compression::QUICK, folder, &|_| {})
-        .unwrap();
+        .unwrap()
+        .reference;
     let frames =
         fs::read(folder.join(pack.file_name())).unwrap()[..pack.listing.offset as usize].to_vec();
     let contents = Contents::open(&TreeRef { packs: vec![pack.clone()] }, Os::Linux, &|name| {

@@ -61,6 +61,7 @@ fn pack(files: &BTreeMap<String, Spec>, frame_size: u64, folder: &std::path::Pat
         PackInput { entries, loose: Vec::new() }
             .write(Compression { frame_size, ..Compression::QUICK }, folder, &|_| {})
             .unwrap()
+            .reference
     };
     TreeRef { packs: inputs.chunks(5).map(write).collect() }
 }

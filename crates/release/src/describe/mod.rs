@@ -1,5 +1,6 @@
 //! What a release says of itself: to tools, to the engineer and to volunteers.
 
 pub mod announcement;
+mod explorer;
 pub mod report;
 pub mod sbom;

@@ -1,13 +1,15 @@
-//! One page that shows a release. It loads nothing and runs nothing.
+//! One page that shows a release. It loads nothing from elsewhere.
 
 use boincpack_boinc::xml::escape;
 use boincpack_checks::Finding;
 use boincpack_support::units::bytes;
 
+use super::explorer;
 use crate::hosts::{self, HostKind};
 use crate::{Cell, Manifest};
 
-const PACKAGES_DRAWN: usize = 15;
+/// The browser itself then refuses any request.
+const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'";
 
 pub fn of(release: &Manifest) -> String {
     let title = escape(&format!("{} {} ({})", release.app, release.version, release.channel));
@@ -29,13 +31,18 @@ pub fn of(release: &Manifest) -> String {
     );
     let waivers = release.waivers.0.iter().map(|(name, reason)| [name.clone(), reason.clone()]);
     let waivers = table("Waivers", ["Finding", "Reason"], waivers);
-    let hosts = hosts_section(release);
+    let (explorer, hosts) = (explorer::of(release), hosts_section(release));
     let platforms = release.cells_by_platform();
     let sections: String = platforms.map(|cells| section(release, cells)).collect();
+    let workunits = escape(&release.workunit_commands().join("\n"));
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
          <meta name=\"viewport\" content=\"width=device-width\">\n<title>{title}</title>\n\
-         <style>\n{}</style>\n<h1>{title}</h1>\n{cells}{hosts}{waivers}{sections}</html>\n",
+         <style>\n{}</style>\n<h1>{title}</h1>\n{cells}{explorer}<h2>Who gets what</h2>\n{hosts}{sections}\
+         <h2>For the project</h2>\n{waivers}<h3>Making workunits</h3>\n\
+         <p>The first line, for the database, makes time estimates follow the tasks' progress.</p>\n\
+         <pre>{workunits}</pre>\n</html>\n",
         include_str!("report.css")
     )
 }
@@ -53,9 +60,10 @@ fn findings_table(findings: &[Finding]) -> String {
             finding.severity.to_string(),
             finding.kind.name().to_owned(),
             format!("{}: {}", finding.file, finding.cause),
+            finding.fix.clone(),
         ]
     });
-    table("Findings", ["Level", "Name", "Cause"], rows)
+    table("Findings", ["Level", "Name", "Cause", "Fix"], rows)
 }
 
 /// A platform's cells hold the same packages.
@@ -66,36 +74,20 @@ fn section(release: &Manifest, cells: &[Cell]) -> String {
         (true, false) => "The static checks passed. The job had no trial run.",
         (true, true) => "The static checks and the trial run passed.",
     };
+    let left_out = cell.excluded.iter();
+    let left_out =
+        left_out.map(|(rule, tally)| [rule.clone(), tally.files.to_string(), bytes(tally.bytes)]);
     let patched = cell.patched.iter().map(|file| {
         [file.path.clone(), file.original_sha256.short(16), file.patched_sha256.short(16)]
     });
     format!(
-        "<h2>{}</h2>\n<p>Plan class <code>{}</code>. {checks}</p>\n{}{}<h3>Installed size by package</h3>\n{}",
+        "<h2>{}</h2>\n<p>Plan class <code>{}</code>. {checks}</p>\n{}{}{}",
         escape(&cell.platform),
         escape(&Vec::from_iter(cells.iter().map(|cell| cell.plan_class.as_str())).join(", ")),
         findings_table(&cell.checks.findings),
+        table("Left out", ["Rule", "Files", "Installed size"], left_out),
         table("Patched DLLs", ["File", "SHA-256 before", "SHA-256 after"], patched),
-        bars(cell)
     )
-}
-
-fn bars(cell: &Cell) -> String {
-    let sizes =
-        cell.packages.iter().map(|package| (package.owner.to_string(), package.installed_size));
-    let mut sizes: Vec<(String, u64)> = sizes.collect();
-    sizes.sort_by_key(|(_, size)| std::cmp::Reverse(*size));
-    if sizes.len() > PACKAGES_DRAWN + 1 {
-        let rest = sizes.split_off(PACKAGES_DRAWN);
-        sizes.push((format!("{} others", rest.len()), rest.iter().map(|(_, size)| size).sum()));
-    }
-    let largest = sizes.iter().map(|(_, size)| *size).fold(1, u64::max) as f64;
-    let bar = |(name, size): &(String, u64)| {
-        let (name, width, size) = (escape(name), 100.0 * *size as f64 / largest, bytes(*size));
-        format!(
-            "<div class=\"bar\"><span>{name}</span><span>{size}</span><i style=\"width:{width:.1}%\"></i></div>\n"
-        )
-    };
-    sizes.iter().map(bar).collect()
 }
 
 /// Nothing, if there are no rows.

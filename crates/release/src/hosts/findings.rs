@@ -81,11 +81,12 @@ fn card_holes(cells: &[&Cell]) -> Option<Finding> {
 
 fn second_download(for_gpus: &[&Cell], for_cpus: &[&Cell]) -> Option<Finding> {
     let cell = for_gpus.first().and(for_cpus.first())?;
-    let cause = format!(
-        "a host with a card also gets {}, and downloads up to {} more for it",
-        cell.platform,
-        bytes(cell.download_size)
-    );
+    // A `check` that has packed nothing knows no size.
+    let download = match cell.installed_size {
+        0 => "that too".to_owned(),
+        _ => format!("up to {} more for it", bytes(cell.download_size)),
+    };
+    let cause = format!("a host with a card also gets {}, and downloads {download}", cell.platform);
     let fix = "make the CPU platform an app of its own, or post announcement.txt, which names the preference that avoids it";
     Some(FindingKind::SecondDownload.warning(RECIPE_FILE, cause, fix))
 }

@@ -1,20 +1,22 @@
 //! Deciding whether a cell can be tried, and running its job.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use boincpack_boinc::job;
 use boincpack_boinc::server::Host;
 use boincpack_cache::Builder;
 use boincpack_checks::python::Scripts;
 use boincpack_checks::{Finding, FindingKind};
 use boincpack_launcher::events::EVENTS_FILE;
 use boincpack_launcher::install::InstallStore;
+use boincpack_pack::Job;
 use boincpack_recipe::RECIPE_FILE;
 use boincpack_release::{Cell, Manifest, hosts};
 use boincpack_support::files::unless_missing;
-use boincpack_support::text::last_lines;
+use boincpack_support::text::{last_lines, listed};
 use boincpack_target::Os;
 use boincpack_tree::Root;
 
@@ -105,8 +107,13 @@ impl CellTrial<'_> {
                     "build on another machine",
                 ));
             }
-            Err(_) => findings
-                .push(skipped("an input has no sample", "put one in the recipe's sample folder")),
+            Err(_) => {
+                let lacking = listed(self.offer.partial_workunit(given)?.1);
+                findings.push(skipped(
+                    &format!("[workunit] inputs names {lacking}, which the sample folder lacks"),
+                    "put a small one there, or correct the name under [workunit] inputs",
+                ))
+            }
             Ok(workunit) => {
                 let wine = is_for_windows.then(|| Wine::prepare(self.builder)).transpose()?;
                 let mut report =
@@ -184,6 +191,7 @@ impl CellTrial<'_> {
                 &tasks,
             ));
             report.findings.extend(borrowed);
+            report.findings.extend(self.unwritten_files(&slot.folder, &files_before)?);
             report.suggestion = judge::suggestion(&tasks, is_shortened);
             report.tasks = tasks;
             let [environment, _] = InstallStore::names(&self.offer.version.index);
@@ -192,6 +200,38 @@ impl CellTrial<'_> {
         }
         unless_missing(fs_err::remove_dir_all(&slot.folder))?;
         Ok(report)
+    }
+
+    /// A checkpoint or progress file that is misnamed in the recipe would otherwise go unnoticed.
+    fn unwritten_files(&self, slot: &Path, before: &BTreeSet<String>) -> Result<Vec<Finding>> {
+        let version = &self.offer.version;
+        let Some(file) = version.files.iter().find(|file| file.logical_name == job::LOGICAL_NAME)
+        else {
+            return Ok(Vec::new());
+        };
+        let tasks = job::parse(&fs_err::read(version.folder.join(&file.physical_name))?);
+        let mut named = BTreeSet::new();
+        for task in tasks.map_err(anyhow::Error::msg)? {
+            named.extend(task.checkpoint_filename.map(|name| ("checkpoint", name)));
+            named.extend(task.fraction_done_filename.map(|name| ("fraction_done", name)));
+        }
+        named.retain(|(_, name)| name != Job::PROGRESS_FILE);
+        let mut others = &evidence::files_in(slot) - before;
+        others.retain(|name| {
+            let is_named = named.iter().any(|(_, own)| own == name);
+            !is_named && !name.starts_with('$') && !self.manifest.workunit.outputs.contains(name)
+        });
+        // A job that wrote nothing else may just have been too short for a checkpoint.
+        named.retain(|(_, name)| !others.is_empty() && !slot.join(name).exists());
+        let others = listed(others.iter().take(5));
+        let warnings = named.into_iter().map(|(key, name)| {
+            FindingKind::Progress.warning(
+                RECIPE_FILE,
+                format!("the job left no {name}, which is a task's `{key}`; it did write {others}"),
+                format!("set `{key}` to the file that the task writes, unless the sample is too short for that"),
+            )
+        });
+        Ok(warnings.collect())
     }
 
     /// Runs the job to its end.

@@ -109,11 +109,13 @@ fn with_margin(size: u64) -> String {
 pub fn suggestion(tasks: &[Usage], is_shortened: bool) -> String {
     let total: f64 = tasks.iter().map(|task| task.seconds).sum();
     let mut text = String::new();
-    if is_shortened {
+    if tasks.len() > 1 && is_shortened {
         text += "# No weights: this run was shorter than a real job.\n";
-    }
-    for Usage { task, seconds, .. } in tasks.iter().filter(|_| !is_shortened) {
-        let _ = writeln!(text, "weight = {:.0}  # task {task}", (100.0 * seconds / total).max(1.0));
+    } else if tasks.len() > 1 {
+        for Usage { task, seconds, .. } in tasks {
+            let weight = (100.0 * seconds / total).max(1.0);
+            let _ = writeln!(text, "weight = {weight:.0}  # under the task {task}");
+        }
     }
     let judged = tasks.iter().filter(|task| task.seconds >= SHORTEST_JUDGED);
     let _ = writeln!(text, "[resources]\ncpus = {}", judged.map(whole_cpus).fold(1.0, f64::max));
@@ -134,6 +136,14 @@ mod tests {
 
     fn task(seconds: f64, cpus: f64, peak_memory: u64) -> Usage {
         Usage { task: "t".to_owned(), seconds, cpus, peak_memory, ..Usage::default() }
+    }
+
+    #[test]
+    fn weights_are_suggested_only_for_several_tasks_of_a_whole_job() {
+        let tasks = [task(1.0, 1.0, 1), task(3.0, 1.0, 1)];
+        assert!(suggestion(&tasks, false).contains("weight = 75"));
+        assert!(suggestion(&tasks, true).starts_with("# No weights"));
+        assert!(suggestion(&tasks[..1], false).starts_with("[resources]"));
     }
 
     #[test]

@@ -1,0 +1,56 @@
+//! The part of the report in which a download can be explored. `explorer.js` draws it.
+
+use boincpack_recipe::literal_pattern;
+use boincpack_tree::{HostPath, Root};
+use serde_json::{Value, json};
+
+use crate::{Cell, FileDownload, Manifest, PackageDownload};
+
+const MARKUP: &str = include_str!("explorer.html");
+const SCRIPT: &str = include_str!("explorer.js");
+
+/// Nothing, for a release that does not say where its bytes go.
+pub fn of(release: &Manifest) -> String {
+    let cells = release.original_cells().filter(|cell| !cell.download_by_package.is_empty());
+    let cells = Vec::from_iter(cells.map(describe_cell));
+    if cells.is_empty() {
+        return String::new();
+    }
+    // Without a `<`, no name can end the element or open a comment in it.
+    let data = Value::from(cells).to_string().replace('<', "\\u003c");
+    format!(
+        "{MARKUP}<script type=\"application/json\" id=\"cells\">{data}</script>\n<script>\n{SCRIPT}</script>\n"
+    )
+}
+
+fn describe_cell(cell: &Cell) -> Value {
+    let describe_package = |PackageDownload { package, size, files }: &PackageDownload| {
+        let listed = cell.packages.iter().find(|listed| listed.owner.to_string() == *package);
+        json!({
+            "name": package,
+            "size": size,
+            "installed": listed.map(|listed| listed.installed_size),
+            "files": Vec::from_iter(files.iter().map(describe_file)),
+        })
+    };
+    json!({
+        "name": cell.name(),
+        "size": cell.download_size,
+        "isSplit": cell.group.is_some(),
+        "packages": Vec::from_iter(cell.download_by_package.iter().map(describe_package)),
+    })
+}
+
+fn describe_file(
+    FileDownload { path, size, installed_size, split_saving }: &FileDownload,
+) -> Value {
+    // `exclude` reaches only the environment.
+    let is_the_apps = HostPath::parse(path).is_some_and(|path| path.root == Root::App);
+    json!({
+        "name": path,
+        "size": size,
+        "installed": installed_size,
+        "split": split_saving,
+        "pattern": (!is_the_apps).then(|| literal_pattern(path)),
+    })
+}

@@ -1,0 +1,147 @@
+//! `--help`: the commands by job, each with its examples.
+
+use clap::CommandFactory;
+
+use super::Cli;
+
+/// Some commands that serve one job.
+pub struct CommandGroup {
+    pub job: &'static str,
+    /// Each command's name, and examples of what follows it.
+    pub commands: &'static [(&'static str, &'static [&'static str])],
+}
+
+pub const GROUPS: [CommandGroup; 5] = [
+    CommandGroup {
+        job: "Build a release",
+        commands: &[
+            (
+                "init",
+                &[
+                    "my-app",
+                    ". --from environment.yml",
+                    "my-app --from job.xml --from old.txz --platform linux-cuda113",
+                ],
+            ),
+            ("lock", &["--upgrade numpy"]),
+            (
+                "release",
+                &[
+                    "--quick",
+                    "--locked --unsigned --version auto --project me@server:projects/mine",
+                ],
+            ),
+            ("keygen", &["keys"]),
+            ("sign", &["dist --key keys/code_sign_private"]),
+        ],
+    },
+    CommandGroup {
+        job: "Test it and look into it",
+        commands: &[
+            ("check", &["--platform linux-cpu", "dist --input run.py=batch/run.py"]),
+            ("try", &["dist", "dist --card 8.6 --input config.json=mine.json -- --seed 7"]),
+            ("shell", &["--platform linux-cpu", "dist --platform windows-cpu -- python --version"]),
+            ("hosts", &["dist"]),
+            ("diff", &["dist next"]),
+            ("verify", &["dist --key keys/code_sign_public"]),
+            ("unpack", &["dist/apps/MyApp/1.00/x86_64-pc-linux-gnu__MyApp_linux_cpu --to env"]),
+        ],
+    },
+    CommandGroup {
+        job: "Run it on a project",
+        commands: &[
+            (
+                "publish",
+                &[
+                    "dist --project me@server:projects/mine --dry-run",
+                    "dist --project me@server:projects/mine --retire",
+                ],
+            ),
+            ("status", &["--project me@server:projects/mine"]),
+            (
+                "promote",
+                &[
+                    "dist --out stable",
+                    "--app MyApp --project me@server:projects/mine --version auto --out stable",
+                ],
+            ),
+            ("rollback", &["--app MyApp --to 1.04 --project me@server:projects/mine --retire"]),
+            ("retire", &["--app MyApp --project me@server:projects/mine"]),
+        ],
+    },
+    CommandGroup {
+        job: "Build in CI",
+        commands: &[
+            ("matrix", &[". --locked"]),
+            ("merge", &["linux windows --out dist"]),
+            ("launchers", &["--out launchers"]),
+        ],
+    },
+    CommandGroup {
+        job: "Other tools",
+        commands: &[
+            ("lint", &["app_config.xml templates/MyApp_in"]),
+            ("patch", &["my-env/Lib/site-packages/torch/lib"]),
+            ("bench", &["xgboost --same-files"]),
+            ("clean", &["--keep 10GB"]),
+            ("schema", &["recipe"]),
+            ("completions", &["bash"]),
+        ],
+    },
+];
+
+const FIRST_STEPS: &str = "To start:
+  boincpack init my-app && cd my-app
+  boincpack release --quick
+  boincpack try
+
+`boincpack COMMAND --help` shows a command's flags and examples.";
+
+/// A line for each example.
+pub fn examples(command: &str, endings: &[&str], indent: &str) -> String {
+    endings.iter().map(|ending| format!("{indent}boincpack {command} {ending}\n")).collect()
+}
+
+/// The command line, with its help.
+pub fn command() -> clap::Command {
+    let (mut root, mut listing) = (Cli::command(), String::new());
+    for CommandGroup { job, commands } in GROUPS {
+        listing += &format!("{job}:\n");
+        for (name, endings) in commands {
+            // Some commands need Unix.
+            let Some(command) = root.find_subcommand(name) else { continue };
+            listing += &format!("  {name:<12} {}\n", command.get_about().unwrap_or_default());
+            let examples = format!("Examples:\n{}", examples(name, endings, "  ").trim_end());
+            root = root.mut_subcommand(name, |command| command.after_help(examples));
+        }
+        listing += "\n";
+    }
+    let template = format!(
+        "{{about}}\n\nUsage: {{usage}}\n\n{listing}Options:\n{{options}}\n\n{FIRST_STEPS}\n"
+    );
+    root.help_template(template)
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn every_command_is_in_a_group_and_has_examples_that_parse() {
+        let root = command();
+        let shown = root.get_subcommands().filter(|command| !command.is_hide_set());
+        let grouped = || GROUPS.iter().flat_map(|group| group.commands);
+        assert_eq!(
+            BTreeSet::from_iter(shown.map(clap::Command::get_name)),
+            BTreeSet::from_iter(grouped().map(|(name, _)| *name))
+        );
+        for (name, endings) in grouped() {
+            assert!(!endings.is_empty(), "{name}");
+            for line in examples(name, endings, "").lines() {
+                root.clone().try_get_matches_from(line.split(' ')).unwrap();
+            }
+        }
+    }
+}
