@@ -112,6 +112,15 @@ fn a_line_that_cannot_be_kept_is_named_and_nothing_is_written() {
 }
 
 #[test]
+fn a_no_break_space_in_a_tools_lock_is_named() {
+    let sandbox = Sandbox::new();
+    for rest in ["environments:\n  default: {}\n", "metadata:\n  a: b\npackage:\n- name: a\n"] {
+        sandbox.write("lock.yml", format!("version:\u{a0}1\n{rest}"));
+        sandbox.fails("init app --from lock.yml", &["At line 1, this line holds a no-break space"]);
+    }
+}
+
+#[test]
 fn the_platforms_follow_the_packages() {
     for (file, text, tag) in [
         ("requirements.txt", "torch==2.5.1\nnvidia-cublas-cu12", "cuda12"),

@@ -13,6 +13,7 @@ use url::Url;
 
 use crate::draft::{Draft, SourceLine, add_once};
 use crate::requirements;
+use crate::yaml::refused_lock;
 
 /// One conda package's file.
 pub struct LockedConda {
@@ -117,7 +118,7 @@ pub fn read_explicit(path: &Path, draft: &mut Draft) -> Result<()> {
 pub fn read_conda_lock(path: &Path, draft: &mut Draft) -> Result<()> {
     let (text, place) = (read_commented_text(path, before_hash_signs)?, SourceLine(path, 0));
     let lock: LockFile =
-        text.parse().map_err(|error| anyhow!("{place}: {error}; run conda-lock again"))?;
+        text.parse().map_err(|error| refused_lock(path, &text, error, "run conda-lock again"))?;
     for subdir in &lock.metadata.platforms {
         let Some(system) = system_of(subdir) else {
             draft.note(place, format!("{subdir} is left out"));

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use boincpack_recipe::toml_file;
 use boincpack_support::decoding::{before_hash_signs, read_commented_text};
 use boincpack_target::Os;
@@ -14,11 +14,12 @@ use crate::draft::{Draft, SourceLine, add_once};
 use crate::pixi::Manifest;
 use crate::pyproject::PyProject;
 use crate::requirements;
+use crate::yaml::refused_lock;
 
 pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
     let (text, place) = (read_commented_text(path, before_hash_signs)?, SourceLine(path, 0));
     let lock = LockFile::from_str_with_base_directory(&text, None)
-        .map_err(|error| anyhow!("{place}: {error}; run `pixi lock` again"))?;
+        .map_err(|error| refused_lock(path, &text, error, "run `pixi lock` again"))?;
     let environment = lock
         .default_environment()
         .with_context(|| format!("{place} has no default environment; run `pixi lock` again"))?;

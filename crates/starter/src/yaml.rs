@@ -1,6 +1,7 @@
 //! A YAML file's values as they are written, each with its line.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -27,6 +28,15 @@ enum Level {
     List,
     /// With the key whose value comes next, and its line.
     Map(Option<(String, usize)>),
+}
+
+/// The error for a lock that its own tool's reader refuses. Only such a tool writes one, so a pasted
+/// mark anywhere in it is a likely cause.
+pub fn refused_lock(path: &Path, text: &str, error: impl Display, advice: &str) -> anyhow::Error {
+    let pasted = text.lines().zip(1..).find_map(|(line, number)| {
+        Some(format!("\n  At line {number}, {}", pasted_mark(&before_hash_signs(line))?))
+    });
+    anyhow!("{}: {error}; {advice}{}", path.display(), pasted.unwrap_or_default())
 }
 
 /// Each event with its line, and with every alias written out.
