@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::Result;
 use boincpack_recipe::{Env, Pattern, matcher};
 use boincpack_target::Os;
-use globset::GlobSet;
+use globset::{Candidate, GlobSet};
 use serde::{Deserialize, Serialize};
 
 /// Files that only compilers, debuggers and readers open.
@@ -95,8 +95,11 @@ impl Exclusions {
     fn rule_for(&self, path: &str) -> Option<&ExclusionRule> {
         let is_needed =
             || self.always_needed.is_match(path) || self.needed_by_compilers.contains(path);
-        let applies =
-            |rule: &&ExclusionRule| rule.paths.is_match(path) && !(rule.is_default && is_needed());
+        // Every file meets every rule, so its path is taken apart only once.
+        let candidate = Candidate::new(path);
+        let applies = |rule: &&ExclusionRule| {
+            rule.paths.is_match_candidate(&candidate) && !(rule.is_default && is_needed())
+        };
         self.rules.iter().find(applies).filter(|_| !self.keep.is_match(path))
     }
 
