@@ -14,11 +14,10 @@ pub mod wheels;
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use boincpack_cache::Builder;
 use boincpack_packer::Compression;
 use boincpack_recipe::{Platform, Recipe};
-use boincpack_target::Os;
 
 pub use limits::Limits;
 pub use peers::Peer;
@@ -48,17 +47,14 @@ pub fn run(
     platform: &Platform,
     options: &BenchOptions,
 ) -> Result<BenchReport> {
-    ensure!(platform.os == Os::Linux, "bench starts the app here, so it needs a Linux platform");
-    fs_err::create_dir_all(options.work)?;
-    let work = fs_err::canonicalize(options.work)?;
-    let bench = ours::Bench::new(builder, recipe, platform, &work, options)?;
+    let bench = ours::Bench::new(builder, recipe, platform, options)?;
 
     let (whole, packing) = bench.pack_whole_from_cold()?;
     let shipped = bench.release_as_shipped()?;
     let updates = bench.updates(&shipped)?;
     let checks = bench.static_checks()?;
     let builder_peak_memory = measure::own_peak_memory().max(packing.own_peak_memory);
-    let same_files = same_files::measure(&bench, &whole, packing, Some(&shipped), &work, options)?;
+    let same_files = same_files::measure(&bench, &whole, packing, Some(&shipped), options)?;
     let split =
         if options.splits && shipped.has_gpu_code() { Some(bench.split(&shipped)?) } else { None };
     bench.clean_up()?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use boincpack_build::{BuildOptions, Plan, examine, launchers};
 use boincpack_cache::{Area, Builder, Cache};
 use boincpack_environment::{Locking, WheelFiles, assemble};
@@ -14,7 +14,7 @@ use boincpack_recipe::{Inside, LOCK_FILE_NAME, Place, Platform, Recipe, Requirem
 use boincpack_release::keys::SigningKey;
 use boincpack_release::{Cell, Channel, Manifest, VersionDir, diff};
 use boincpack_support::files::{symlink, unless_missing};
-use boincpack_target::ComputeCapability;
+use boincpack_target::{ComputeCapability, Os};
 use boincpack_tree::{HostPath, Root, Source};
 
 use crate::BenchOptions;
@@ -39,6 +39,8 @@ pub struct Bench<'a> {
     numbering: Numbering<'a>,
     /// Apart from the user's cache, so that it can start empty.
     packs: Cache,
+    /// Outlasts the run, unlike `scratch` within it.
+    pub work: PathBuf,
     pub scratch: PathBuf,
 }
 
@@ -93,9 +95,14 @@ impl<'a> Bench<'a> {
         builder: Builder<'a>,
         recipe: &Recipe,
         platform: &'a Platform,
-        work: &Path,
         options: &BenchOptions,
     ) -> Result<Self> {
+        ensure!(
+            platform.os == Os::Linux,
+            "bench starts the app here, so it needs a Linux platform"
+        );
+        fs_err::create_dir_all(options.work)?;
+        let work = fs_err::canonicalize(options.work)?;
         let (scratch, packs) = (work.join("scratch"), work.join("packs"));
         for folder in
             [Some(&scratch), (!options.keep_packs).then_some(&packs)].into_iter().flatten()
@@ -124,6 +131,7 @@ impl<'a> Bench<'a> {
             key,
             numbering: Numbering::unchanged(builder.reporter),
             packs: Cache::open(&packs)?,
+            work,
             scratch,
         })
     }

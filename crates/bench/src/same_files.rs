@@ -1,13 +1,10 @@
 //! Our way against each peer's, and against the machine's limits.
 
-use std::path::Path;
-
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use boincpack_cache::Builder;
 use boincpack_recipe::{Platform, Recipe};
 use boincpack_release::{SplitFiles, verify};
 use boincpack_support::progress::Silent;
-use boincpack_target::Os;
 use serde::Serialize;
 
 use crate::limits::{BareInstall, Limits, one_pass_seconds};
@@ -37,12 +34,9 @@ pub fn run(
     platform: &Platform,
     options: &BenchOptions,
 ) -> Result<SameFiles> {
-    ensure!(platform.os == Os::Linux, "bench starts the app here, so it needs a Linux platform");
-    fs_err::create_dir_all(options.work)?;
-    let work = fs_err::canonicalize(options.work)?;
-    let bench = Bench::new(builder, recipe, platform, &work, options)?;
+    let bench = Bench::new(builder, recipe, platform, options)?;
     let (whole, packing) = bench.pack_whole_from_cold()?;
-    let figures = measure(&bench, &whole, packing, None, &work, options)?;
+    let figures = measure(&bench, &whole, packing, None, options)?;
     bench.clean_up()?;
     Ok(figures)
 }
@@ -53,10 +47,9 @@ pub(crate) fn measure(
     whole: &BenchRelease,
     packing: Cost,
     shipped: Option<&BenchRelease>,
-    work: &Path,
     options: &BenchOptions,
 ) -> Result<SameFiles> {
-    let (kinds, peers) = pack_peers(bench, whole, work, options.peers)?;
+    let (kinds, peers) = pack_peers(bench, whole, options.peers)?;
     let mut ours = vec![OurWay::new(whole, "boincpack, same files")];
     ours.extend(shipped.map(|shipped| OurWay::new(shipped, "boincpack, as shipped")));
     let earlier = options.earlier_launcher.map(fs_err::canonicalize).transpose()?;
@@ -85,7 +78,6 @@ pub(crate) fn measure(
 fn pack_peers(
     bench: &Bench,
     whole: &BenchRelease,
-    work: &Path,
     wanted: &[Peer],
 ) -> Result<(Vec<Peer>, Vec<PackedPeer>)> {
     let tree = bench.unpack(whole)?;
@@ -95,7 +87,7 @@ fn pack_peers(
         bench.builder.reporter.note("uv is left out, as the recipe has no wheels.");
         kinds.retain(|peer| *peer != Peer::Uv);
     }
-    let packed = kinds.iter().map(|peer| peer.pack(bench.builder, &tree, work));
+    let packed = kinds.iter().map(|peer| peer.pack(bench.builder, &tree, &bench.work));
     let packed = packed.collect::<Result<_>>()?;
     fs_err::remove_dir_all(&tree.folder)?;
     Ok((kinds, packed))

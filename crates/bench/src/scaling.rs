@@ -41,7 +41,8 @@ pub fn run(
         builder.reporter.step(&format!("Making {count} files"), 0);
         write_recipe(&work.join("recipe"), platform, count)?;
         let recipe = Recipe::load(&work.join("recipe"), platforms)?;
-        let bench = Bench::new(builder, &recipe, platform, &work, options)?;
+        let bench =
+            Bench::new(builder, &recipe, platform, &BenchOptions { work: &work, ..*options })?;
         let (built, packing) = bench.pack_whole_from_cold()?;
         builder_memory.push(measure::own_peak_memory() as f64);
         ways.push(Way {

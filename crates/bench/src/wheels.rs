@@ -44,9 +44,7 @@ pub fn run(
     options: &BenchOptions,
 ) -> Result<AgainstWheels> {
     ensure!(platform.gpu.is_some(), "--wheels measures split GPU code, so it needs a GPU platform");
-    fs_err::create_dir_all(options.work)?;
-    let bench =
-        Bench::new(builder, recipe, platform, &fs_err::canonicalize(options.work)?, options)?;
+    let bench = Bench::new(builder, recipe, platform, options)?;
     let wheels = bench.wheels()?.sizes;
     ensure!(wheels.download > 0, "{} has no wheels on {}", recipe.path().display(), platform.name);
     let (alone, shipped) = (bench.release_split_alone()?, bench.release_split()?);
