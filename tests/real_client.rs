@@ -4,6 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use boincpack_boinc::slot::MAPPED_FILE;
+use boincpack_support::text::last_lines;
 use boincpack_trial::client::{ACCOUNT_KEY, RealClient};
 use boincpack_trial::project::{LoopbackProject, TaskReport};
 use boincpack_trial::{Offer, TrialWorkunit};
@@ -56,6 +58,15 @@ impl Volunteer {
             "{report:?}"
         );
         report
+    }
+}
+
+impl Drop for Volunteer {
+    /// The sandbox goes with a failed test, and only the client's log says what it was doing.
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("The client's log ends:\n{}", last_lines(self.client.log().as_bytes(), 40));
+        }
     }
 }
 
@@ -152,8 +163,11 @@ fn a_client_restart_in_mid_install_keeps_the_finished_frames() {
     // SAFETY: takes no pointer, and the process is the one child of our own client.
     let signal = move |signal| unsafe { libc::kill(launcher, signal) };
     signal(libc::SIGSTOP);
+    let channels = volunteer.client.data_dir.join("slots/0").join(MAPPED_FILE);
     let thaw = std::thread::spawn(move || {
-        std::thread::sleep(Duration::from_secs(3));
+        wait_until("the client asks the task to quit", || {
+            String::from_utf8_lossy(&fs::read(&channels).unwrap()).contains("<quit/>")
+        });
         signal(libc::SIGCONT)
     });
     volunteer.client.stop();
@@ -195,6 +209,22 @@ fn the_client_refuses_a_pack_with_one_flipped_byte() {
 
 fn shell_line(line: &str) -> TrialWorkunit {
     TrialWorkunit { arguments: vec![line.to_owned()], ..TrialWorkunit::default() }
+}
+
+#[test]
+fn a_client_that_asks_for_no_work_gets_a_task_straight_after_reporting_one() {
+    let sandbox = Sandbox::new();
+    let offer = Offer::open(&SHELL, "linux-cuda113").unwrap();
+    let mut volunteer = Volunteer::new(&sandbox, &offer);
+    // By chance, any client may back off and ask for nothing for minutes. This one always does.
+    volunteer.client.stop();
+    let options = "<options>\n<fetch_minimal_work>1</fetch_minimal_work>";
+    sandbox.edit("host é/data/cc_config.xml", "<options>", options);
+    volunteer.client.launch().unwrap();
+    for word in ["first", "second"] {
+        let name = volunteer.get(&offer, &shell_line(&format!("echo {word}")));
+        assert_has(&volunteer.finish(&name).stderr, &[word]);
+    }
 }
 
 #[test]

@@ -22,6 +22,8 @@ use crate::project::LoopbackProject;
 pub const ACCOUNT_KEY: &str = "5ec2e75ec2e75ec2e75ec2e75ec2e700";
 const RPC_PASSWORD_FILE: &str = "gui_rpc_auth.cfg";
 const LOG_FILE: &str = "client.log";
+const PATIENCE: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(100);
 
 /// BOINC's own client, running against a loopback project.
 pub struct RealClient {
@@ -117,11 +119,11 @@ impl RealClient {
         while let Err(error) = self.call("<get_cc_status/>") {
             self.ensure_running()?;
             ensure!(
-                started.elapsed() < Duration::from_secs(60),
+                started.elapsed() < PATIENCE,
                 "the client does not answer: {error:#}\n{}",
                 self.log()
             );
-            std::thread::sleep(Duration::from_millis(100));
+            std::thread::sleep(POLL);
         }
         Ok(())
     }
@@ -158,8 +160,18 @@ impl RealClient {
             .into_owned()
     }
 
-    /// Has the client contact the scheduler now.
+    /// Makes sure that a scheduler request starts after this call does. The end of a request
+    /// cancels any update that was asked for during it, so this first waits for an open one to end.
     pub fn update(&self) -> Result<()> {
+        let started = Instant::now();
+        while Element(&self.call("<get_project_status/>")?).flag("scheduler_rpc_in_progress") {
+            ensure!(
+                started.elapsed() < PATIENCE,
+                "the scheduler does not answer the client, whose log ends:\n{}",
+                last_lines(self.log().as_bytes(), 20)
+            );
+            std::thread::sleep(POLL);
+        }
         self.call(&format!(
             "<project_update>\n<project_url>{}</project_url>\n</project_update>",
             self.url
