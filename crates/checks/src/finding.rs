@@ -94,6 +94,8 @@ kinds! {
     SecondDownload "second-download",
     /// A task runs a program of the builder's, which a host may lack.
     HostProgram "host-program",
+    /// A job adds or changes a file in its install, which later jobs would read.
+    InstallWrite "install-write",
 }
 
 /// How much a finding weighs.
