@@ -99,3 +99,13 @@ fn systems_share_a_class_only_while_it_is_divided_alike_on_both() {
     let bound = |name| class(&sandbox, name, ["max_cuda_version"]);
     assert_eq!([bound("cuda1131"), bound("cuda1131_windows")], [[""], ["12079"]]);
 }
+
+#[test]
+fn no_apps_name_makes_its_cpu_class_read_as_a_gpus() {
+    let sandbox = ready_folder(r#"["linux-cpu", "linux-cuda12"]"#);
+    sandbox.edit("r/recipe.toml", "Demo", "namd");
+    sandbox.ok("release r --quick --channel stable");
+    assert_eq!(class_names(&sandbox), ["na_md_linux_cpu", "namd_linux_cuda12"]);
+    sandbox.add_tables("[plan_classes]\nlinux-cpu = \"amd64\"");
+    sandbox.fails("release r --quick", &["would misread `amd`"]);
+}

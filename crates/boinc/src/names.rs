@@ -100,17 +100,18 @@ pub fn check_name(name: &str, longest: usize) -> Result<(), String> {
     Ok(())
 }
 
-/// Clients guess a class's hardware from these words in its name.
-fn misread_words(uses_cuda: bool) -> &'static [&'static str] {
-    match uses_cuda {
-        true => &["opencl", "vbox", "docker"],
-        false => &["opencl", "vbox", "docker", "cuda", "nvidia", "ati"],
-    }
+/// BOINC guesses what a class needs from these words, anywhere in its name.
+fn misread_words(uses_cuda: bool) -> impl Iterator<Item = &'static str> {
+    /// Clients read these in any class.
+    const SOFTWARE: [&str; 4] = ["opencl", "vbox", "docker", "wsl"];
+    /// The scheduler and clients both look for `cuda` first, so only other classes are misread.
+    const VENDORS: [&str; 6] = ["cuda", "nvidia", "ati", "amd", "intel_gpu", "apple_gpu"];
+    SOFTWARE.into_iter().chain(VENDORS.into_iter().filter(move |_| !uses_cuda))
 }
 
-/// Breaks up each word that clients would misread in a plan class: `simulation` holds `ati`.
+/// Breaks up each word that BOINC would misread in a plan class: `simulation` holds `ati`.
 pub fn without_misread_words(name: &str, uses_cuda: bool) -> String {
-    misread_words(uses_cuda).iter().fold(name.to_owned(), |name, word| {
+    misread_words(uses_cuda).fold(name.to_owned(), |name, word| {
         name.replace(word, &format!("{}_{}", &word[..1], &word[1..]))
     })
 }
@@ -118,11 +119,11 @@ pub fn without_misread_words(name: &str, uses_cuda: bool) -> String {
 /// The most characters in a plan class's name.
 pub const LONGEST_PLAN_CLASS: usize = 63;
 
-/// Refuses a name that would make clients mistake the class's hardware.
+/// Refuses a name that would make BOINC mistake the class's hardware.
 pub fn check_plan_class(name: &str, uses_cuda: bool) -> Result<(), String> {
     check_name(name, LONGEST_PLAN_CLASS)?;
-    let mut misread = ["__"].iter().chain(misread_words(uses_cuda));
-    if let Some(word) = misread.find(|word| name.contains(**word)) {
+    let mut misread = ["__"].into_iter().chain(misread_words(uses_cuda));
+    if let Some(word) = misread.find(|word| name.contains(word)) {
         return Err(format!(
             "BOINC would misread `{word}` in the plan class `{name}`; \
              choose another name under [plan_classes]"
@@ -167,6 +168,11 @@ mod tests {
         for bad in ["gpu113", "cuda113__app", "cuda113_vboxer", "cuda 113"] {
             assert!(check_plan_class(bad, true).is_err(), "{bad}");
         }
-        assert!(check_plan_class("cpu_simulation", false).is_err());
+        for word in ["ati", "amd", "intel_gpu", "apple_gpu", "nvidia", "cuda", "wsl", "docker"] {
+            let name = format!("n{word}{word}_cpu");
+            assert!(check_plan_class(&name, false).is_err(), "{name}");
+            assert!(!without_misread_words(&name, false).contains(word), "{name}");
+        }
+        assert_eq!(without_misread_words("namd_newslab_cuda12", true), "namd_new_slab_cuda12");
     }
 }

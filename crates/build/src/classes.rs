@@ -17,9 +17,12 @@ use crate::groups;
 /// Holds the app and channel, so that one app's needs never change another's, and no version, so
 /// that clients drop the files of the last one.
 fn name(recipe: &Recipe, platform: &Platform, channel: Channel) -> String {
-    let app = without_misread_words(&channel.app(&recipe.app.name.0), platform.gpu.is_some());
+    let app = channel.app(&recipe.app.name.0);
     match (recipe.class_names(platform), channel) {
-        (None, _) => format!("{app}_{}", platform.name.replace('-', "_")),
+        (None, _) => {
+            let whole = format!("{app}_{}", platform.name.replace('-', "_"));
+            without_misread_words(&whole, platform.gpu.is_some())
+        }
         (Some(ClassNames::Stable(stable) | ClassNames::Both { stable, .. }), Channel::Stable) => {
             stable.clone()
         }
