@@ -147,6 +147,7 @@ fn a_beta_is_promoted_once_each_cell_has_succeeded_and_passes_a_hotfix() {
     );
     sandbox.fails(promote, &["check that a validator runs for Demobeta"]);
     sql(&sandbox, "UPDATE result SET validate_state = 1 WHERE outcome = 1 AND validate_state = 0");
+    sql(&sandbox, &format!("{results} (2, 1, 1, 0, 1), (2, 1, 1, 0, 1)"));
     sandbox.ok(promote);
     sandbox.fails("publish stable --project p", &["Demo has reached 4.05"]);
     assert_eq!(sandbox.json(&format!("{promote} --version auto"))["version"], "4.06");

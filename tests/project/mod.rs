@@ -1,8 +1,11 @@
 //! Publishing to projects of our own making: folders, a real MariaDB and a real sshd, on loopback.
 
+mod class_edits;
 mod database;
 mod interrupting;
+mod odd_files;
 mod publishing;
+mod refusing;
 mod workflows;
 
 use std::process::Child;

@@ -1,17 +1,30 @@
 //! Keeping within what the feeder can load. It may reload at any moment, and exits if it cannot.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::Result;
 use boincpack_boinc::server::{MOST_LOADED_APPS, MOST_LOADED_VERSIONS};
 
 use crate::shell::ProjectLock;
-use crate::{AppVersion, Project, Risk};
+use crate::{AppVersion, Project, Risk, offered};
 
 fn loaded(versions: &[AppVersion]) -> usize {
-    versions.iter().filter(|offered| offered.is_loaded(versions)).count()
+    offered::loaded(versions).count()
 }
 
 fn without(versions: &[AppVersion], gone: &[AppVersion]) -> Vec<AppVersion> {
-    versions.iter().filter(|offered| !gone.contains(offered)).cloned().collect()
+    let gone = BTreeSet::from_iter(gone.iter().map(AppVersion::identity));
+    versions.iter().filter(|offered| !gone.contains(&offered.identity())).cloned().collect()
+}
+
+fn by_class<'a>(
+    versions: impl Iterator<Item = &'a AppVersion>,
+) -> BTreeMap<(&'a str, &'a str, &'a str), Vec<AppVersion>> {
+    let mut classes: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for offered in versions {
+        classes.entry(offered.class()).or_default().push(offered.clone());
+    }
+    classes
 }
 
 /// `versions` are all that are live at one moment.
@@ -35,18 +48,14 @@ impl RetiringOrder {
     /// `versions` hold both the new ones and those that are `going`.
     pub fn of(versions: &[AppVersion], going: Vec<AppVersion>) -> Self {
         let (mut first, mut count) = (Vec::new(), loaded(versions));
-        // One that is not in the database yet cannot go before it is there.
-        let registered = || going.iter().filter(|offered| offered.id != 0);
-        for version in registered() {
-            if count < MOST_LOADED_VERSIONS {
-                break;
-            }
-            // An older version of the class would be loaded in its place.
-            let class = registered().filter(|other| other.shares_class_with(version));
-            let more = [first.clone(), class.cloned().collect()].concat();
-            let fewer = loaded(&without(versions, &more));
-            if fewer < count {
-                (first, count) = (more, fewer);
+        let classes = by_class(versions.iter());
+        // One that is not in the database yet cannot go before it is there. A class goes whole, as
+        // an older version of it would be loaded in the place of the newest.
+        for (class, leaving) in by_class(going.iter().filter(|offered| offered.id != 0)) {
+            let room = loaded(&classes[&class]) - loaded(&without(&classes[&class], &leaving));
+            if count >= MOST_LOADED_VERSIONS && room > 0 {
+                first.extend(leaving);
+                count -= room;
             }
         }
         if count >= MOST_LOADED_VERSIONS {

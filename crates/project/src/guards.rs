@@ -10,6 +10,7 @@ use boincpack_support::text::listed;
 
 use crate::class_file::ClassFile;
 use crate::database::Parameter::{Number, Text};
+use crate::offered::{loaded, sent};
 use crate::setup::how_to_register;
 use crate::{AppVersion, Project, class_file};
 
@@ -34,10 +35,18 @@ pub enum Risk {
     Downgrade,
     /// The feeder would load more apps than it can.
     TooManyApps,
+    /// Most results of one of the beta release's versions have failed.
+    Failing,
+    /// The job has not been run on a Windows cell, for want of Wine.
+    Untried,
+    /// What an administrator has set in a plan class would be replaced.
+    ClassEdits,
+    /// The workunits have a quorum, and the validator takes any two results to agree.
+    BlindValidator,
 }
 
 impl Risk {
-    const ALL: [(Self, &str); 9] = [
+    const ALL: [(Self, &str); 13] = [
         (Self::LostClass, "lost-class"),
         (Self::TooManyVersions, "too-many-versions"),
         (Self::StaleClasses, "stale-classes"),
@@ -47,6 +56,10 @@ impl Risk {
         (Self::LastVersion, "last-version"),
         (Self::Downgrade, "downgrade"),
         (Self::TooManyApps, "too-many-apps"),
+        (Self::Failing, "failing"),
+        (Self::Untried, "untried"),
+        (Self::ClassEdits, "class-edits"),
+        (Self::BlindValidator, "blind-validator"),
     ];
 
     /// Its name after `--allow`.
@@ -79,19 +92,14 @@ impl Forecast<'_> {
     }
 
     pub fn lost_classes(&self) -> Option<(Risk, String)> {
-        let (before, after) = (self.classes.before.as_deref(), &self.classes.after);
+        let before = self.classes.before.as_deref();
+        let defined = class_file::classes(before.unwrap_or_default());
+        let changed = self.changed_classes();
+        // With no file, every class is one of BOINC's own.
         let is_lost = |class: &str| {
-            let (old, new) = (
-                before.map(|xml| class_file::definition(xml, class)),
-                class_file::definition(after, class),
-            );
-            // With no file, every class is one of BOINC's own.
-            old.is_none_or(|old| old.is_some() && old != new)
+            before.is_none() || defined.contains_key(class) && changed.contains(class)
         };
-        let others = self
-            .versions
-            .iter()
-            .filter(|offered| offered.app != self.release.app && offered.is_loaded(self.versions));
+        let others = loaded(self.versions).filter(|offered| offered.app != self.release.app);
         let lost = listed(
             others.filter(|offered| !offered.plan_class.is_empty() && is_lost(&offered.plan_class)),
         );
@@ -109,9 +117,9 @@ impl Forecast<'_> {
 
     /// An older version stays in a class that two systems share, which this release divides.
     fn lost_hosts(&self) -> Option<(Risk, String)> {
+        let changed = self.changed_classes();
         let is_narrowed = |name: &str| {
-            let definition = |xml| class_file::definition(xml, name);
-            self.classes.before.as_deref().and_then(definition) != definition(&self.classes.after)
+            changed.contains(name)
                 && self
                     .release
                     .cells
@@ -125,12 +133,14 @@ impl Forecast<'_> {
         })
     }
 
+    fn changed_classes(&self) -> BTreeSet<String> {
+        class_file::changed(self.classes.before.as_deref().unwrap_or_default(), &self.classes.after)
+    }
+
     /// The app's older versions that the scheduler would go on sending.
     fn still_sent(&self) -> impl Iterator<Item = &AppVersion> {
-        self.versions.iter().filter(|offered| {
-            offered.app == self.release.app
-                && offered.version < self.release.version
-                && offered.is_sent(self.versions)
+        sent(self.versions).filter(|offered| {
+            offered.app == self.release.app && offered.version < self.release.version
         })
     }
 

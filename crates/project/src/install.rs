@@ -17,8 +17,9 @@ use crate::shell::ProjectLock;
 use crate::{Project, PublishStep};
 
 /// Arguments: the path, hash and mode. The hash shows that the input was not cut short.
-const PUT_FILE: &str = r#"mkdir -p "$(dirname "$1")"; path=$(readlink -f "$1"); new=${path%/*}/.boincpack-incoming
-    rm -f "$new"; cat >"$new"
+const PUT_FILE: &str = r#"plain "$1"; mkdir -p "$(dirname "$1")"
+    path=$(readlink -f "$1"); new=${path%/*}/.boincpack-incoming
+    rm -rf "$new"; cat >"$new"
     [ "$(sha256sum <"$new")" = "$2  -" ] || { rm "$new"; echo "$1 arrived damaged" >&2; exit 1; }
     chmod "$3" "$new"; sync "$new"; mv -f "$new" "$path""#;
 
@@ -35,7 +36,7 @@ const LINK_APPS: &str = r#"ln -s ../../../../apps "$new/apps""#;
 const APPEAR: &str = r#"sync -f "$new"; mkdir -p "${target%/*}"; mv -T "$new" "$target""#;
 
 /// It adds one cell at a time, so it runs in a session of its own, which outlives ours.
-const UPDATE_VERSIONS: &str = r#"log=boincpack/update_versions.log
+const UPDATE_VERSIONS: &str = r#"log=boincpack/update_versions.log; plain $log
     setsid -w bin/update_versions --noconfirm </dev/null >$log 2>&1 || { cat $log >&2; exit 1; }; cat $log"#;
 
 const LONGEST_RELOAD: Duration = Duration::from_secs(2);

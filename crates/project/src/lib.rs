@@ -2,7 +2,9 @@
 //!
 //! Every change is planned as data first, is made under a lock, and can be made twice.
 
+mod class_edits;
 mod class_file;
+mod class_history;
 mod database;
 mod feeder;
 mod guards;
@@ -21,6 +23,7 @@ mod setup;
 mod shell;
 mod status;
 mod survey;
+mod untried;
 
 pub use guards::Risk;
 pub use numbering::{Numbering, WantedVersion};

@@ -11,7 +11,8 @@ use crate::{Project, PublishStep};
 
 impl Project<'_> {
     pub(crate) fn uploads(&self, folder: &Path, release: &Manifest) -> Result<Vec<PublishStep>> {
-        const HASH: &str = r#"while read -r name; do if [ -e "$1/$name" ]; then echo "$name $(sha256sum <"$1/$name")"; fi; done"#;
+        const HASH: &str = r#"while read -r name; do plain "$1/$name"
+            if [ -e "$1/$name" ]; then echo "$name $(sha256sum <"$1/$name")"; fi; done"#;
         let mut missing = BTreeMap::new();
         for cell in &release.cells {
             let version = VersionDir::open(&cell.folder.under(folder))?;
@@ -53,8 +54,7 @@ impl Project<'_> {
         release: &Manifest,
         steps: &mut Vec<PublishStep>,
     ) -> Result<[String; 2]> {
-        const LIST: &str =
-            r#"for path in "$1" "$1"_*; do if [ -f "$path" ]; then sha256sum "$path"; fi; done"#;
+        const LIST: &str = r#"plain "$1"; for path in "$1" "$1"_*; do if [ -f "$path" ]; then sha256sum "$path"; fi; done"#;
         let mut paths = Manifest::template_paths(&release.app);
         for path in &mut paths {
             let (bytes, listing) =

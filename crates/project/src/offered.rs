@@ -1,5 +1,7 @@
 //! The app versions that a project has.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, ensure};
 use boincpack_boinc::Version;
 use boincpack_release::{Cell, Manifest};
@@ -40,29 +42,49 @@ impl AppVersion {
         }
     }
 
-    pub(crate) fn shares_class_with(&self, other: &Self) -> bool {
+    /// The versions that have this in common supersede each other.
+    pub(crate) fn class(&self) -> (&str, &str, &str) {
         (&self.app, &self.boinc_platform, &self.plan_class)
-            == (&other.app, &other.boinc_platform, &other.plan_class)
+    }
+
+    /// No two versions of a project have this in common.
+    pub(crate) fn identity(&self) -> ((&str, &str, &str), Version) {
+        (self.class(), self.version)
     }
 
     pub(crate) fn is_same(&self, other: &Self) -> bool {
-        self.shares_class_with(other) && self.version == other.version
+        self.identity() == other.identity()
     }
+}
 
-    /// Whether the scheduler sends it for new work: it is the highest live one in its class.
-    pub(crate) fn is_sent(&self, versions: &[Self]) -> bool {
-        let is_superseded = versions.iter().any(|other| {
-            other.is_live && other.shares_class_with(self) && other.version > self.version
-        });
-        self.is_live && self.version.number() >= self.min_version && !is_superseded
+/// The highest live number among the versions that share each `key`.
+pub(crate) fn newest_by<'a, Key: Ord>(
+    versions: &'a [AppVersion],
+    key: impl Fn(&'a AppVersion) -> Key,
+) -> BTreeMap<Key, Version> {
+    let mut newest = BTreeMap::new();
+    for offered in versions.iter().filter(|offered| offered.is_live) {
+        let number = newest.entry(key(offered)).or_insert(offered.version);
+        *number = offered.version.max(*number);
     }
+    newest
+}
 
-    pub(crate) fn is_loaded(&self, versions: &[Self]) -> bool {
-        match self.min_version {
-            0 => self.is_sent(versions),
-            least => self.is_live && self.version.number() >= least,
+/// Those that the feeder loads.
+pub(crate) fn loaded(versions: &[AppVersion]) -> impl Iterator<Item = &AppVersion> {
+    let newest = newest_by(versions, AppVersion::class);
+    versions.iter().filter(|offered| offered.is_live).filter(move |offered| {
+        match offered.min_version {
+            0 => newest[&offered.class()] == offered.version,
+            least => offered.version.number() >= least,
         }
-    }
+    })
+}
+
+/// Those that the scheduler sends for new work: the highest of each class.
+pub(crate) fn sent(versions: &[AppVersion]) -> impl Iterator<Item = &AppVersion> {
+    let newest = newest_by(versions, AppVersion::class);
+    loaded(versions).filter(move |offered| newest[&offered.class()] == offered.version)
 }
 
 /// Adds the cells that `versions` lack, and counts them.

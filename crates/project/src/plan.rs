@@ -1,5 +1,6 @@
 //! Deciding what a project lacks of a release, and whether it may have it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -8,9 +9,12 @@ use boincpack_boinc::server::PLAN_CLASS_FILE;
 use boincpack_checks::{Finding, lint};
 use boincpack_pack::Digest;
 use boincpack_release::{Manifest, diff};
+use boincpack_support::text::listed;
 use serde::Serialize;
 
-use crate::class_file::{self, ClassFile};
+use crate::class_edits::ClassEdits;
+use crate::class_file::{self, ClassFile, Edits};
+use crate::class_history::forerunners;
 use crate::feeder::{RetiringOrder, too_many_versions};
 use crate::guards::Forecast;
 use crate::offered::add_cells;
@@ -115,9 +119,11 @@ impl Project<'_> {
         let earlier =
             survey.records.iter().rfind(|(other, number)| other == app && number < version);
         let previous = earlier.map_or(Ok(None), |(_, number)| self.record(app, *number))?;
-        let classes = self.class_file(release, previous.as_ref())?;
+        let (classes, contested) = self.class_file(release, previous.as_ref(), &survey)?;
+        let risks = [self.untried(release)?, self.daemons.blind_validator(release), contested];
+        let risks = Vec::from_iter(risks.into_iter().flatten());
         let (is_in_database, RetiringOrder { first, last }) =
-            self.guard(release, &survey, &classes, retires, allowed)?;
+            self.guard(release, &survey, &classes, retires, risks, allowed)?;
         let registration = self.registration(is_in_database)?;
         ensure!(
             !retires || matches!(registration, Registration::Done | Registration::Ours),
@@ -180,9 +186,33 @@ impl Project<'_> {
         })
     }
 
-    fn class_file(&self, release: &Manifest, previous: Option<&Manifest>) -> Result<ClassFile> {
+    /// Also gives the risk of replacing an administrator's values, which the file then does.
+    fn class_file(
+        &self,
+        release: &Manifest,
+        previous: Option<&Manifest>,
+        survey: &Survey,
+    ) -> Result<(ClassFile, Option<(Risk, String)>)> {
+        let before = self.shell.read(PLAN_CLASS_FILE)?;
+        let versions = if self.has_database() { &survey.in_database } else { &survey.in_folders };
+        let history = self.class_history(versions, Some((&release.app, release.version)))?;
+        let forerunners =
+            previous.map(|previous| forerunners(previous, release)).unwrap_or_default();
+        let new = release.classes();
+        let edits = history.edits(before.as_deref().unwrap_or_default(), &new, &forerunners);
+        let edits = Edits::from_iter(edits.into_iter().map(|(name, own)| (name, own.yielding())));
+        if let Some(kept) = tags_by_class(&edits, ClassEdits::kept_tags) {
+            self.reporter.note(&format!("Keeping the project's own {kept}."));
+        }
+        let contested = tags_by_class(&edits, |edits| edits.contested.clone()).map(|tags| {
+            let cause = format!(
+                "this release would replace the project's own {tags}; in {PLAN_CLASS_FILE}, \
+                 give them the values that the release's copy of that file has"
+            );
+            (Risk::ClassEdits, cause)
+        });
         let old = previous.map_or(Vec::new(), Manifest::classes);
-        let file = ClassFile::new(self.shell.read(PLAN_CLASS_FILE)?, &old, &release.classes());
+        let file = ClassFile::new(before, &old, &new, &edits);
         let file = file.with_context(|| {
             format!("cannot add to the project's {PLAN_CLASS_FILE}; run `lint` on it, and mend it")
         })?;
@@ -191,9 +221,10 @@ impl Project<'_> {
         {
             self.reporter.note(&finding.fatal_if(false).to_string());
         }
-        Ok(file)
+        Ok((file, contested))
     }
 
+    /// Refuses `risks`, and those that the project's versions show.
     /// Gives whether the database has the whole release, and the versions to retire.
     fn guard(
         &self,
@@ -201,22 +232,22 @@ impl Project<'_> {
         survey: &Survey,
         classes: &ClassFile,
         retires: bool,
+        mut risks: Vec<(Risk, String)>,
         allowed: &[Risk],
     ) -> Result<(bool, RetiringOrder)> {
         let in_folders = &survey.in_folders;
         if !self.has_database() && !retires {
-            let lost = Forecast { release, versions: in_folders, classes }.lost_classes();
-            return self
-                .refuse(Vec::from_iter(lost), &[Risk::LostClass])
-                .map(|()| (false, RetiringOrder::default()));
+            risks.extend(Forecast { release, versions: in_folders, classes }.lost_classes());
+            return self.refuse(risks, allowed).map(|()| (false, RetiringOrder::default()));
         }
-        let mut risks = self.risks_in_database(release)?;
+        risks.extend(self.risks_in_database(release)?);
         let mut versions = survey.in_database.clone();
         let is_in_database = add_cells(release, &mut versions)? == 0;
         // update_versions also takes whatever else waits, such as a publication that stopped.
-        let waiting = in_folders.iter().filter(|offered| {
-            !is_in_database && !versions.iter().any(|known| known.is_same(offered))
-        });
+        let known = BTreeSet::from_iter(versions.iter().map(AppVersion::identity));
+        let waiting = in_folders
+            .iter()
+            .filter(|offered| !is_in_database && !known.contains(&offered.identity()));
         versions.extend(Vec::from_iter(waiting.cloned()));
         versions.sort_by_key(|offered| offered.version);
         let mut retired = Vec::new();
@@ -256,6 +287,15 @@ impl Project<'_> {
 }
 
 fn class_step(old: Option<&[u8]>, new: &[u8]) -> Option<PublishStep> {
-    let changed = class_file::changed(old.unwrap_or_default(), new);
+    let changed = Vec::from_iter(class_file::changed(old.unwrap_or_default(), new));
     (!changed.is_empty()).then(|| PublishStep::PlanClasses { changed, bytes: new.to_vec() })
+}
+
+/// Such as `<cpu_feature> in App_linux_cpu`. `None` if no class has any of these tags.
+fn tags_by_class(edits: &Edits, tags: impl Fn(&ClassEdits) -> BTreeSet<String>) -> Option<String> {
+    let of_classes = edits.iter().filter_map(|(name, edits)| {
+        let tags = listed(tags(edits).iter().map(|tag| format!("<{tag}>")));
+        (!tags.is_empty()).then(|| format!("{tags} in {name}"))
+    });
+    Some(Vec::from_iter(of_classes).join(" and ")).filter(|text| !text.is_empty())
 }

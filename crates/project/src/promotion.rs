@@ -18,6 +18,7 @@ impl Project<'_> {
         let lines = self.status(Some(&beta.app))?;
         let (mut untested, mut is_retired) = (Vec::new(), false);
         let mut is_any_unvalidated = false;
+        let mut failing = Vec::new();
         for original in beta.original_cells() {
             // Twins have the same files, so a result in any of their classes speaks for all.
             let cells = beta.cells.iter().filter(|cell| cell.original_name() == original.name());
@@ -38,6 +39,15 @@ impl Project<'_> {
                 untested.push(original.name());
                 is_any_unvalidated |= unvalidated > 0;
             }
+            // But each class has other hosts, and the successes of one must not hide another's failures.
+            for line in own() {
+                let (failed, returned) = line.failed_and_returned();
+                if failed > returned {
+                    let class = &line.version.plan_class;
+                    let all = failed + returned;
+                    failing.push(format!("{failed} of {all} on {} ({class})", original.name()));
+                }
+            }
             is_retired |= own().any(|line| line.state == VersionState::Retired);
         }
         let mut risks = Vec::new();
@@ -48,6 +58,13 @@ impl Project<'_> {
             };
             let cause = format!("{title} has no successful result on {}; {fix}", listed(untested));
             risks.push((Risk::Untested, cause));
+        }
+        if !failing.is_empty() {
+            let cause = format!(
+                "most results of {title} have failed: {}; `status` gives their exit codes. Mend the cause in a new beta",
+                listed(failing)
+            );
+            risks.push((Risk::Failing, cause));
         }
         if is_retired && lines.iter().all(|line| line.version.version <= beta.version) {
             risks.push((

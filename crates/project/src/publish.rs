@@ -4,7 +4,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use boincpack_release::{Manifest, SignedWith, SplitFiles, own_public_key};
-use boincpack_support::text::listed;
 
 use crate::{Project, Publication, Risk};
 
@@ -19,13 +18,6 @@ impl Project<'_> {
     ) -> Result<Publication> {
         let release = self.verified(folder)?;
         self.warn_without_database("nothing guards its other apps and queued work");
-        let untried = release.cells_by_platform();
-        let untried = untried.filter(|cells| !cells.iter().any(|cell| cell.checks.was_tried));
-        let untried = listed(untried.map(|cells| &cells[0].platform));
-        if !untried.is_empty() {
-            let lacking = if release.checked { "trial run" } else { "checks" };
-            self.reporter.note(&format!("warning: this release has had no {lacking} on {untried}"));
-        }
         let lock = (!is_dry_run).then(|| self.shell.lock(self.reporter)).transpose()?;
         let publication = self.plan(folder, &release, allowed, retires)?;
         if let Some(lacking) = self.missing_daemons(&release)? {

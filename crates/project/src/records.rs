@@ -1,10 +1,11 @@
 //! The releases that a project keeps, from which numbers, signatures, promotions and rollbacks come.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
+use boincpack_boinc::server::PLAN_CLASS_FILE;
 use boincpack_boinc::{Version, check_name};
 use boincpack_release::{Channel, History, MANIFEST_FILE, Manifest, Published};
 
@@ -17,15 +18,29 @@ pub(crate) fn record_folder(app: &str, version: Version) -> String {
     format!("{RECORDS}/{app}/{version}")
 }
 
+/// The app and number that a record's folder is named for.
+fn release_in(folder: &str) -> Option<(String, Version)> {
+    let (app, version) = folder.strip_prefix(RECORDS)?.strip_prefix('/')?.split_once('/')?;
+    Some((app.to_owned(), version.parse().ok()?))
+}
+
 impl Project<'_> {
     /// The app and number of each release that `publish` has stored.
     pub fn records(&self) -> Result<BTreeSet<(String, Version)>> {
         let listing = self.shell.text(r#"printf '%s\n' "$1"/*/*"#, &[RECORDS])?;
-        let records = listing.lines().filter_map(|path| {
-            let (app, version) = path.strip_prefix(RECORDS)?[1..].split_once('/')?;
-            Some((app.to_owned(), version.parse().ok()?))
+        Ok(listing.lines().filter_map(release_in).collect())
+    }
+
+    /// The plan classes that each stored release was built with, read in one go.
+    pub(crate) fn recorded_class_files(&self) -> Result<BTreeMap<(String, Version), String>> {
+        const READ: &str = r#"for folder in "$1"/*/*; do if [ -f "$folder/$2" ]; then
+            printf '\0%s\n' "$folder"; head -c 1000000 <"$folder/$2"; fi; done"#;
+        let text = self.shell.text(READ, &[RECORDS, PLAN_CLASS_FILE])?;
+        let files = text.split('\0').filter_map(|file| {
+            let (folder, xml) = file.split_once('\n')?;
+            Some((release_in(folder)?, xml.to_owned()))
         });
-        Ok(records.collect())
+        Ok(files.collect())
     }
 
     pub(crate) fn record(&self, app: &str, version: Version) -> Result<Option<Manifest>> {
@@ -59,7 +74,7 @@ impl Project<'_> {
     /// The signatures that the project has for this release's files.
     pub fn published(&self, release: &Manifest) -> Result<Published> {
         const FIND: &str = r#"while read -r name; do for path in apps/*/*/*/"$name".sig; do
-            if [ -f "$path" ]; then printf '%s:' "$name"; cat "$path"; printf ';'; break; fi; done; done"#;
+            if [ -f "$path" ]; then printf '%s:' "$name"; head -c 4096 <"$path"; printf ';'; break; fi; done; done"#;
         let names: BTreeSet<&String> =
             release.cells.iter().flat_map(|cell| cell.files.keys()).collect();
         let found = self

@@ -2,15 +2,22 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::Version;
-use boincpack_release::{Channel, JoinedRelease, Manifest};
+use boincpack_release::{Channel, JoinedRelease, Manifest, hosts};
 
 use crate::{Numbering, Project, Risk, WantedVersion};
 
 /// Joins releases whose platforms were built apart into one, in `out`.
 pub fn merge(folders: &[PathBuf], numbering: &Numbering, out: &Path) -> Result<Manifest> {
     let joined = JoinedRelease::of(folders, numbering.reporter)?;
+    // A release that is only renumbered has passed already.
+    if folders.len() > 1
+        && joined.manifest.checked
+        && let Some(error) = hosts::findings(&joined.manifest).iter().find(|one| one.is_error())
+    {
+        bail!("the parts cannot be merged: {error}");
+    }
     let label = numbering.label(&joined.manifest, joined.manifest.channel)?;
     joined.write(&label, out, numbering.reporter)
 }

@@ -1,5 +1,6 @@
 //! Deprecating versions, so that they are no longer sent.
 
+use std::collections::BTreeSet;
 use std::collections::btree_map::{BTreeMap, Entry};
 
 use anyhow::{Context, Result, ensure};
@@ -10,6 +11,7 @@ use serde::Serialize;
 
 use crate::class_file::ClassFile;
 use crate::database::Parameter::Number;
+use crate::offered::{newest_by, sent};
 use crate::shell::ProjectLock;
 use crate::{AppVersion, Project, Risk};
 
@@ -80,24 +82,25 @@ impl Project<'_> {
                 && heir.version.number() >= heir.min_version
                 && cell(heir).zip(cell(old)).is_none_or(is_alike)
         };
+        let newest = newest_by(versions, |offered| &offered.app);
         let (going, mut staying): (Vec<&AppVersion>, Vec<_>) =
             live.iter().partition(|offered| match version {
                 Some(version) => offered.version == version,
-                None => live
-                    .iter()
-                    .any(|other| other.app == offered.app && other.version > offered.version),
+                None => newest[&offered.app] > offered.version,
             });
         let mut retirement = Retirement::default();
         for old in going.into_iter().rev() {
             let has_heir =
                 staying.iter().any(|heir| heir.version != old.version && serves(heir, old));
             if has_heir || allowed.contains(&Risk::LastVersion) {
-                retirement.retired.insert(0, old.clone());
+                retirement.retired.push(old.clone());
             } else {
                 staying.push(old);
-                retirement.kept.insert(0, old.clone());
+                retirement.kept.push(old.clone());
             }
         }
+        retirement.retired.reverse();
+        retirement.kept.reverse();
         Ok(retirement)
     }
 
@@ -105,13 +108,14 @@ impl Project<'_> {
     fn restore_classes(&self, lock: &ProjectLock, retired: &[AppVersion]) -> Result<()> {
         let versions = self.versions_in_database()?;
         let mut names_by_heir: BTreeMap<_, Vec<&String>> = BTreeMap::new();
+        let sent = Vec::from_iter(sent(&versions));
         for gone in retired {
             // Two systems may share the class, and the newer of their versions has defined it.
-            let sent = versions.iter().filter(|other| {
-                (&other.app, &other.plan_class) == (&gone.app, &gone.plan_class)
-                    && other.is_sent(&versions)
-            });
-            let heir = sent.map(|other| other.version).max().filter(|heir| *heir < gone.version);
+            let in_class = sent
+                .iter()
+                .filter(|other| (&other.app, &other.plan_class) == (&gone.app, &gone.plan_class));
+            let heir =
+                in_class.map(|other| other.version).max().filter(|heir| *heir < gone.version);
             if let Some(heir) = heir {
                 names_by_heir.entry((&gone.app, heir)).or_default().push(&gone.plan_class);
             }
@@ -124,12 +128,11 @@ impl Project<'_> {
         if classes.is_empty() {
             return Ok(());
         }
-        let file = ClassFile::new(
-            self.shell.read(PLAN_CLASS_FILE)?,
-            &[],
-            &classes,
-        )
-        .with_context(|| {
+        let before = self.shell.read(PLAN_CLASS_FILE)?;
+        let history = self.class_history(&versions, None)?;
+        let edits =
+            history.edits(before.as_deref().unwrap_or_default(), &classes, &BTreeMap::new());
+        let file = ClassFile::new(before, &[], &classes, &edits).with_context(|| {
             format!(
                 "cannot restore the older classes in {PLAN_CLASS_FILE}; mend it, and use `rollback`"
             )
@@ -141,7 +144,8 @@ impl Project<'_> {
     pub(crate) fn deprecate(&self, _: &ProjectLock, versions: &[AppVersion]) -> Result<()> {
         // Some have only just got their ids.
         let mut rows = self.versions_in_database()?;
-        rows.retain(|row| versions.iter().any(|offered| offered.is_same(row)));
+        let going = BTreeSet::from_iter(versions.iter().map(AppVersion::identity));
+        rows.retain(|row| going.contains(&row.identity()));
         let versions = rows;
         if !versions.is_empty() {
             let statement = format!(

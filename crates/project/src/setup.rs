@@ -4,7 +4,7 @@ use anyhow::Result;
 use boincpack_boinc::xml::{Element, escape};
 use boincpack_release::{Channel, Manifest};
 
-use crate::Project;
+use crate::{Project, Risk};
 
 /// A daemon without which an app's results are never done.
 struct Role {
@@ -15,14 +15,21 @@ struct Role {
     samples: &'static [&'static str],
 }
 
-const ROLES: [Role; 2] = [
-    Role { name: "validator", sign: "valid", samples: &["sample_trivial_validator"] },
-    Role {
-        name: "assimilator",
-        sign: "assim",
-        samples: &["batch_collect_assimilator", "sample_assimilator"],
-    },
-];
+const VALIDATOR: Role =
+    Role { name: "validator", sign: "valid", samples: &["sample_bitwise_validator"] };
+const ASSIMILATOR: Role = Role {
+    name: "assimilator",
+    sign: "assim",
+    samples: &["batch_collect_assimilator", "sample_assimilator"],
+};
+
+/// Whether a command starts one of BOINC's validators that take any two results to agree.
+fn compares_nothing(words: &[&str]) -> bool {
+    let has = |name: &str| words.iter().any(|word| word.ends_with(name));
+    has("sample_trivial_validator")
+        || has("sample_substr_validator")
+        || has("script_validator") && !has("-compare_script")
+}
 
 pub(crate) fn how_to_register(release: &Manifest) -> String {
     let (app, beta) = (&release.app, u8::from(release.channel == Channel::Beta));
@@ -54,20 +61,37 @@ impl Daemons {
     }
 
     fn missing(&self, app: &str) -> Vec<&'static Role> {
-        ROLES.iter().filter(|role| self.find(role, app).is_none()).collect()
+        [&VALIDATOR, &ASSIMILATOR]
+            .into_iter()
+            .filter(|role| self.find(role, app).is_none())
+            .collect()
+    }
+
+    /// With a quorum, such a validator makes a wrong result canonical as readily as a right one.
+    pub fn blind_validator(&self, release: &Manifest) -> Option<(Risk, String)> {
+        let quorum = release.workunit.limits.quorum.filter(|quorum| *quorum > 1)?;
+        let (words, _) = self.find(&VALIDATOR, &release.app)?;
+        let cause = format!(
+            "the quorum is {quorum}, and `{}` takes any results to agree, so wrong ones would become canonical; \
+             in config.xml, use {} or a validator of your own",
+            words.join(" "),
+            VALIDATOR.samples[0]
+        );
+        compares_nothing(&words).then_some((Risk::BlindValidator, cause))
     }
 
     /// The lines that `config.xml` lacks for the app of `release`, if any. They follow the other
-    /// channel's daemons where it has them. `programs` are those in the project's `bin`.
+    /// channel's daemons where it has sound ones. `programs` are those in the project's `bin`.
     pub fn how_to_complete(&self, release: &Manifest, programs: &[&str]) -> Option<String> {
         let (app, other_app) = (release.app.as_str(), release.channel.other().app(release.name()));
         let missing = self.missing(app);
         let lines = missing.iter().map(|role| {
             let installed = role.samples.iter().find(|sample| programs.contains(sample));
             let sample = (vec![*installed.unwrap_or(&role.samples[0]), "--app", app], 2);
-            let (mut words, place) = self.find(role, &other_app).unwrap_or(sample);
+            let of_other = self.find(role, &other_app).filter(|(words, _)| !compares_nothing(words));
+            let (mut words, place) = of_other.unwrap_or(sample);
             words[place] = app;
-            if role.name == "validator" && release.workunit.limits.credit.is_some() && !words.contains(&"--credit_from_wu") {
+            if role.name == VALIDATOR.name && release.workunit.limits.credit.is_some() && !words.contains(&"--credit_from_wu") {
                 words.push("--credit_from_wu");
             }
             // Without files of its own, a second daemon of one program does not start.
@@ -120,5 +144,12 @@ mod tests {
         assert!(lines.contains(&format!("<cmd>my_validator -d 2 -app {app}</cmd>")), "{lines}");
         assert!(lines.contains(&format!("<cmd>sample_assimilator --app {app}</cmd>")), "{lines}");
         assert_eq!(lacking(&lines), None);
+        for blind in ["sample_trivial_validator", "../bin/script_validator --init_script check"] {
+            let lines = lacking(&theirs.replace("my_validator", blind)).unwrap();
+            assert!(
+                lines.contains(&format!("<cmd>sample_bitwise_validator --app {app}<")),
+                "{lines}"
+            );
+        }
     }
 }

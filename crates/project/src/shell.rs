@@ -7,10 +7,18 @@ use anyhow::{Context, Result, ensure};
 use boincpack_support::process::{output_with_input, text_variable};
 use boincpack_support::progress::Reporter;
 use boincpack_support::text::last_lines;
+use boincpack_support::units;
 
 const SSH_VARIABLE: &str = "BOINCPACK_SSH";
 /// A command that runs its further arguments where the project is, such as `docker exec -i NAME`.
 const EXEC_VARIABLE: &str = "BOINCPACK_EXEC";
+
+/// Every script may call `plain PATH` before it opens or replaces a file. Opening a pipe would
+/// wait for ever, and reading a device need never end.
+const PLAIN: &str = r#"plain() { [ -f "$1" ] || { [ ! -e "$1" ] && { [ ! -L "$1" ] || readlink -f "$1" >/dev/null; }; } ||
+    { echo "$1 is not a plain file; move it away" >&2; exit 1; }; }"#;
+/// No file of settings, and no `release.json`, is larger.
+const LARGEST_READ: usize = 32_000_000;
 
 #[derive(Debug, PartialEq)]
 pub struct Shell {
@@ -50,7 +58,7 @@ impl Shell {
     }
 
     pub fn command(&self, script: &str, arguments: &[&str]) -> Result<Command> {
-        let script = format!("set -eu; CDPATH= cd -- \"$1\"; shift\n{script}");
+        let script = format!("set -eu; CDPATH= cd -- \"$1\"; shift\n{PLAIN}\n{script}");
         let words = [&["sh", "-c", &script, "sh", &self.root], arguments].concat();
         let mut line = command_in(EXEC_VARIABLE)?.unwrap_or_default();
         line.extend(words.iter().map(ToString::to_string));
@@ -96,9 +104,14 @@ impl Shell {
     }
 
     pub fn read(&self, path: &str) -> Result<Option<Vec<u8>>> {
-        let bytes =
-            self.feed(r#"if [ -e "$1" ]; then printf +; cat <"$1"; fi"#, &[path], |_| Ok(()));
+        const READ: &str = r#"plain "$1"; if [ -e "$1" ]; then printf +; head -c "$2" <"$1"; fi"#;
+        let bytes = self.feed(READ, &[path, &LARGEST_READ.to_string()], |_| Ok(()));
         let bytes = bytes.with_context(|| format!("cannot read {path} in the project"))?;
+        ensure!(
+            bytes.len() <= LARGEST_READ,
+            "{path} in the project has {} or more; check that it is the right file",
+            units::bytes(LARGEST_READ as u64)
+        );
         Ok(bytes.strip_prefix(b"+").map(<[u8]>::to_vec))
     }
 
@@ -119,7 +132,8 @@ impl Shell {
     }
 
     pub fn lock(&self, reporter: &dyn Reporter) -> Result<ProjectLock> {
-        const HOLD: &str = "mkdir -p boincpack; exec 8>>boincpack/run.lock
+        const HOLD: &str = "mkdir -p boincpack; plain boincpack/run.lock; plain boincpack/step.lock
+            exec 8>>boincpack/run.lock
             flock -n 8 || { echo waiting; flock 8; }
             flock boincpack/step.lock true; echo held; cat";
         let mut holder =

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::database::Parameter::{Number, Text};
+use crate::offered::{newest_by, sent};
 use crate::{AppVersion, Project};
 
 /// How many of each app's newest finished results are counted. A project's table may hold millions.
@@ -69,11 +70,11 @@ impl Project<'_> {
         } else {
             self.versions_in_folders()?
         };
+        let newest = newest_by(&versions, |offered| &offered.app);
+        let sent = BTreeSet::from_iter(sent(&versions).map(AppVersion::identity));
         let line = |offered: &AppVersion| {
-            let is_behind = versions.iter().any(|other| {
-                other.is_live && other.app == offered.app && other.version > offered.version
-            });
-            let state = match (offered.is_live, offered.is_sent(&versions), is_behind) {
+            let is_behind = newest.get(&offered.app) > Some(&offered.version);
+            let state = match (offered.is_live, sent.contains(&offered.identity()), is_behind) {
                 (false, ..) => VersionState::Retired,
                 (_, false, _) => VersionState::Superseded,
                 (_, _, true) => VersionState::Stale,
@@ -98,12 +99,19 @@ impl Project<'_> {
         if !self.has_database() {
             return Ok(lines);
         }
+        let places: BTreeMap<u64, usize> =
+            lines.iter().map(|line| line.version.id).zip(0..).collect();
         for app in BTreeSet::from_iter(lines.iter().map(|line| line.version.app.clone())) {
             for row in self.query(RESULTS, &[Text(&app), Number(RESULTS_COUNTED)])? {
                 // An anonymous platform's results have a negative number here.
                 let id = u64::try_from(row.number::<i64>(0)?);
-                if let Some(line) = lines.iter_mut().find(|line| id == Ok(line.version.id)) {
-                    line.add(row.number(1)?, row.number(2)?, row.number(3)?, row.number(4)?);
+                if let Some(place) = id.ok().and_then(|id| places.get(&id)) {
+                    lines[*place].add(
+                        row.number(1)?,
+                        row.number(2)?,
+                        row.number(3)?,
+                        row.number(4)?,
+                    );
                 }
             }
         }
@@ -112,6 +120,15 @@ impl Project<'_> {
 }
 
 impl VersionStatus {
+    /// How many results have failed through the version's fault, and how many have not failed.
+    pub(crate) fn failed_and_returned(&self) -> (u64, u64) {
+        /// The task never started before its deadline, or the project or the volunteer cancelled it.
+        const CANCELLED: [i64; 3] = [200, 202, 203];
+        let failed = self.exit_codes.iter().filter(|(code, _)| !CANCELLED.contains(code));
+        let returned = self.successes.into_iter().chain(self.unvalidated);
+        (failed.map(|(_, count)| count).sum(), returned.sum())
+    }
+
     fn add(&mut self, outcome: u32, validate_state: u32, exit_code: i64, count: u64) {
         let add_to = |total: &mut Option<u64>| *total.get_or_insert(0) += count;
         match (outcome, validate_state) {

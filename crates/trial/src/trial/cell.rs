@@ -99,7 +99,9 @@ impl CellTrial<'_> {
             _ if is_for_windows && !crate::is_installed("wine") => {
                 findings.push(skipped("Wine is not installed", "install wine and wine64"));
             }
+            // Wine passes no card on.
             _ if scheduling::own_card()
+                .filter(|_| !is_for_windows)
                 .is_some_and(|card| !self.offer.cell.runs_on().admits(&Host::up_to_date(card))) =>
             {
                 findings.push(skipped(

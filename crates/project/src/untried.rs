@@ -1,0 +1,46 @@
+//! The platforms of a release whose job has never been run.
+
+use anyhow::Result;
+use boincpack_checks::FindingKind;
+use boincpack_release::{Cell, Channel, Manifest};
+use boincpack_support::text::listed;
+use boincpack_target::Os;
+
+use crate::{Project, Risk};
+
+impl Project<'_> {
+    /// A Windows cell goes untried on any builder without Wine, though nobody asked for that.
+    /// Any other lack of a trial is only noted.
+    pub(crate) fn untried(&self, release: &Manifest) -> Result<Option<(Risk, String)>> {
+        let platforms = release.cells_by_platform();
+        let untried = platforms.filter(|cells| !cells.iter().any(|cell| cell.checks.was_tried));
+        let was_wanted = release.checked && !release.waivers.covers_all(FindingKind::Trial);
+        let (for_wine, others): (Vec<&Cell>, _) =
+            untried.map(|cells| &cells[0]).partition(|cell| was_wanted && cell.os == Os::Windows);
+        let names = |cells: &[&Cell]| listed(cells.iter().map(|cell| &cell.platform));
+        if !others.is_empty() {
+            let lacking = if release.checked { "trial run" } else { "checks" };
+            self.reporter
+                .note(&format!("warning: this release has had no {lacking} on {}", names(&others)));
+        }
+        if for_wine.is_empty() || self.has_published(release)? {
+            return Ok(None);
+        }
+        let cause = format!(
+            "the job has had no trial run on {}; release again on x86-64 Linux, with Wine and a sample of each input",
+            names(&for_wine)
+        );
+        Ok(Some((Risk::Untried, cause)))
+    }
+
+    /// Whether either channel has had this content, as before a promotion or a rollback.
+    fn has_published(&self, release: &Manifest) -> Result<bool> {
+        let apps = [Channel::Beta, Channel::Stable].map(|channel| channel.app(release.name()));
+        for (app, version) in self.records()?.iter().rev().filter(|(app, _)| apps.contains(app)) {
+            if self.record(app, *version)?.is_some_and(|old| old.content() == release.content()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
