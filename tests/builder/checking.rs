@@ -57,7 +57,7 @@ fn a_class_admits_only_cards_that_the_main_library_serves() {
 }
 
 #[test]
-fn code_among_a_librarys_data_counts_and_a_narrowing_flag_only_warns() {
+fn code_among_a_librarys_data_counts_and_so_does_a_narrowing_flag() {
     let sandbox = ready_folder(r#"["windows-cuda12"]"#);
     let (stub, kernels) = (fat_binary(&["sm_52"], 8), fat_binary(&["compute_50"], 8));
     sandbox.write("r/env/tool.exe", library_with_data(&stub, &kernels));
@@ -65,11 +65,11 @@ fn code_among_a_librarys_data_counts_and_a_narrowing_flag_only_warns() {
 
     sandbox.add_tables("[resources]\nmin_compute_capability = \"9.0\"");
     sandbox.write("r/env/tool.exe", library_of(&fat_binary(&["sm_100a", "compute_90a"], 8)));
-    assert_has(&sandbox.ok("check r"), &["warning [gpu-code]", "capability 10.3, 12.0"]);
+    sandbox.fails("check r", &["error [gpu-code]", "capability 10.3, 12.0"]);
 }
 
 #[test]
-fn a_cpu_only_pytorch_gets_a_warning_beside_other_gpu_code() {
+fn a_cpu_only_pytorch_gets_a_warning_beside_other_gpu_code_and_is_refused_alone() {
     let sandbox = ready_folder(LINUX);
     sandbox.write("r/env/lib/other.dat", library_of(&fat_binary(&["compute_35"], 8)));
     for (line, warns) in [
@@ -81,6 +81,9 @@ fn a_cpu_only_pytorch_gets_a_warning_beside_other_gpu_code() {
             .write("r/env/lib/site-packages/torch/version.py", format!("debug = False\n{line}\n"));
         assert_eq!(sandbox.ok("check r").contains("CPU-only build of PyTorch"), warns, "{line}");
     }
+    std::fs::remove_file(sandbox.path("r/env/lib/other.dat")).unwrap();
+    sandbox.write("r/env/lib/site-packages/torch/version.py", "cuda = None\n");
+    sandbox.fails("check r", &["error [gpu-code]", "CPU-only build of PyTorch"]);
 }
 
 #[test]
@@ -131,7 +134,9 @@ fn an_estimate_of_198_days_is_refused_and_settings_reach_the_template() {
     sandbox.edit("r/recipe.toml", "1.711e19", "1e17");
     assert_has(&sandbox.ok("release r --quick"), &["warning [estimate]", "50 GFLOPS", "23.4 days"]);
     sandbox.edit("r/recipe.toml", "fpops_estimate = 1e17", "# none");
-    assert_has(&sandbox.ok("release r --quick"), &["warning [estimate]", "neither", "29 minutes"]);
+    assert_has(&sandbox.ok("release r --quick"), &["warning [estimate]", "neither", "73 s"]);
+    let five_days_at_a_petaflop = format!("<rsc_fpops_bound>{}<", 432_000.0 * 1e15);
+    assert_has(&sandbox.read("dist/templates/Demobeta_in"), &[&five_days_at_a_petaflop]);
     sandbox.edit("r/recipe.toml", "# none", "fpops_estimate = 1e15");
     assert!(!sandbox.ok("release r --quick").contains("[estimate]"));
     assert_has(

@@ -71,18 +71,27 @@ fn a_recipe_that_asks_for_more_gets_it_with_a_newer_driver() {
 }
 
 #[test]
-fn a_lock_from_before_the_limit_stays_fresh_and_only_warns() {
+fn a_lock_from_before_the_limit_stays_fresh_and_its_class_takes_the_compilers_driver() {
     let mut packages = toolkit();
     packages.retain(|package| package.version.starts_with("12.9"));
     let sandbox = with_packages(CUDA_12, "\"cuda-nvrtc\"", packages);
     sandbox.ok("lock r");
     sandbox.edit("r/recipe.lock", "cuda = \"12.9\"\n", "");
     sandbox.edit("r/recipe.lock", "format = 2", "format = 1");
-    assert_has(
-        &sandbox.ok("release r --quick --locked"),
-        &["warning [cuda-runtime]", "PTX for CUDA 12.9", "lock --upgrade"],
-    );
-    assert_eq!(drivers(&sandbox, "Demobeta_linux_cuda12"), ["12080", "57026"]);
+    assert!(!sandbox.ok("release r --quick --locked").contains("[cuda-runtime]"));
+    assert_eq!(drivers(&sandbox, "Demobeta_linux_cuda12"), ["12090", "57500"]);
+}
+
+#[test]
+fn an_adopted_compiler_narrows_its_class_or_is_refused() {
+    let sandbox = super::ready_folder(r#"["linux-cuda113", "windows-cuda113"]"#);
+    sandbox.write("r/env/nvrtc-builtins64_118.dll", "");
+    assert_has(&sandbox.run("release r --quick").2, &["is of CUDA 11.8, not 11.3", "driver 520"]);
+    assert_eq!(drivers(&sandbox, "Demobeta_windows_cuda113"), ["11080", "52000"]);
+    sandbox.write("r/env/nvrtc-builtins64_121.dll", "");
+    let refusals =
+        ["error [cuda-runtime]", "PTX for CUDA 12.1", "error [gpu-compiler]", "3.5, 3.7"];
+    sandbox.fails("check r", &refusals);
 }
 
 #[test]

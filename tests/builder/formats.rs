@@ -85,6 +85,15 @@ fn a_manifest_with_twins_and_tiers_opens_and_gives_the_same_classes() {
 }
 
 #[test]
+fn a_manifest_with_a_waived_password_opens_whole() {
+    let path = workspace().join("tests/fixtures/format-3/release.json");
+    let text = std::fs::read_to_string(path).unwrap();
+    let manifest = Manifest::parse("release.json", &text).unwrap();
+    assert_eq!(manifest.cells[0].checks.findings[0].kind.name(), "credentials");
+    assert_eq!(serde_json::to_string_pretty(&manifest).unwrap() + "\n", text);
+}
+
+#[test]
 fn an_installs_list_is_trusted_without_its_packs() {
     struct Quiet;
     impl InstallHost for Quiet {}

@@ -16,6 +16,7 @@ mod formats;
 mod hosts;
 mod interrupting;
 mod keeping;
+mod loading;
 mod locking;
 mod merging;
 mod networks;

@@ -82,3 +82,15 @@ fn a_browser_explores_the_download_on_a_phone_and_asks_for_nothing_else() {
     assert!(seen["covered"].as_f64().unwrap() > 0.99, "{seen}");
     assert_ne!(seen["light_colours"], seen["dark_colours"]);
 }
+
+#[test]
+fn what_a_release_says_of_itself_does_not_grow_with_its_loose_files() {
+    let sandbox = super::ready_folder(LINUX);
+    (0..600).for_each(|number| sandbox.write(&format!("r/env/data/{number}"), "12345678"));
+    sandbox.ok("release r --quick");
+    let cell = sandbox.manifest("dist").cells.remove(0);
+    let [loose] = &cell.packages[..] else { panic!("{} packages", cell.packages.len()) };
+    assert_eq!(loose.installed_size, cell.installed_size);
+    let listed = cell.download_by_package.iter().map(|package| package.package.as_str());
+    assert!(listed.eq(["files of no package"]));
+}

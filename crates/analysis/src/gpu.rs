@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use boincpack_binaries::Binary;
-use boincpack_binaries::fatbin::{Code, CodeEntry, Container, Scope};
+use boincpack_binaries::fatbin::{Code, CodeEntry, Container};
 use boincpack_boinc::server::GpuNeeds;
 use boincpack_recipe::{MajorMinor, Pattern, cuda, matcher};
 use boincpack_target::ComputeCapability;
@@ -94,16 +94,6 @@ impl GpuLibrary {
         };
         let cards = needs.cards.known_cards().map(support).collect();
         Coverage { library: self.path.to_string(), size: self.size(), is_main: self.is_main, cards }
-    }
-
-    /// Whether it has nothing for `card` even if no entry's flags narrow what that entry serves.
-    pub fn surely_lacks(&self, needs: &GpuNeeds, card: ComputeCapability) -> bool {
-        let entries = self.containers.iter().flat_map(|container| &container.entries);
-        let mut widened = entries.map(|entry| CodeEntry { scope: Scope::General, ..entry.clone() });
-        !widened.any(|entry| {
-            entry.runs_on(card.architecture())
-                && support_of(&entry, oldest_driver(needs, card)) != CardSupport::None
-        })
     }
 }
 

@@ -9,7 +9,7 @@ use boincpack_recipe::{MajorMinor, matcher};
 use boincpack_target::Os;
 use boincpack_tree::{HostFile, HostPath, Root};
 
-use crate::Subject;
+use crate::{Subject, python_dlls};
 
 /// Back ends that their packages try, and do without if they do not load.
 const OPTIONAL: [&str; 3] =
@@ -20,6 +20,10 @@ const OPTIONAL: [&str; 3] =
 pub struct Loaded {
     /// Every binary that is loaded.
     pub reached: BTreeSet<HostPath>,
+    /// Those that Python opens as it runs: its modules, and what they need.
+    pub opened_by_python: BTreeSet<HostPath>,
+    /// Whether Python, on Windows, looks for those without `PATH`.
+    pub python_ignores_path: bool,
     /// The libraries that neither the trees nor the host's system supply.
     pub missing: Vec<MissingLibrary>,
     /// The newest glibc that anything loaded needs.
@@ -58,11 +62,16 @@ impl Loaded {
         if let Some(python) = python {
             let mut python_process = LoadingProcess::default();
             loader.load(python, &mut python_process);
+            python_process.in_place_of_path = python_dlls::folders_in_place_of_path(subject)?;
+            loader.loaded.python_ignores_path = python_process.in_place_of_path.is_some();
+            let at_start = std::mem::take(&mut loader.loaded.reached);
             let optional = matcher(OPTIONAL, os)?;
             let modules = host.files().filter(|file| is_python_module(file.path, os));
             for module in modules.filter(|module| !optional.is_match(&module.path.inside)) {
                 loader.load(module, &mut python_process.clone());
             }
+            loader.loaded.opened_by_python = loader.loaded.reached.clone();
+            loader.loaded.reached.extend(at_start);
         }
         let mut loaded = loader.loaded;
         let system = matcher(&subject.platform.system_libraries, os)?;
@@ -104,6 +113,8 @@ struct LoadingProcess {
     names: HashSet<String>,
     /// The folders that its program passes on to all that it loads.
     passed_on: Vec<HostPath>,
+    /// On Windows, the folders that it searches if it does not search `PATH`.
+    in_place_of_path: Option<Vec<HostPath>>,
 }
 
 /// A file that is about to be loaded.
@@ -133,7 +144,7 @@ impl Loader<'_> {
             else {
                 continue;
             };
-            let SearchPath { folders, passed_on } = self.search_path(&load, linking);
+            let SearchPath { folders, passed_on } = self.search_path(&load, linking, process);
             if load.file.path == start.path {
                 process.passed_on.clone_from(&passed_on);
             }
@@ -164,7 +175,12 @@ impl Loader<'_> {
         }
     }
 
-    fn search_path(&self, load: &PendingLoad, linking: &Linking) -> SearchPath {
+    fn search_path(
+        &self,
+        load: &PendingLoad,
+        linking: &Linking,
+        process: &LoadingProcess,
+    ) -> SearchPath {
         let Subject { platform, job, .. } = self.subject;
         let expanded = |folders: &[String]| {
             Vec::from_iter(folders.iter().filter_map(|folder| load.expand(folder)))
@@ -180,7 +196,10 @@ impl Loader<'_> {
         };
         let passed_on = [own, load.inherited.clone()].concat();
         let folders = match platform.os {
-            Os::Windows => [passed_on.clone(), parsed(&job.path), from_variable("PATH")].concat(),
+            Os::Windows => match &process.in_place_of_path {
+                Some(folders) => [passed_on.clone(), folders.clone()].concat(),
+                None => [passed_on.clone(), parsed(&job.path), from_variable("PATH")].concat(),
+            },
             Os::Linux if linking.runpath.is_empty() => {
                 [passed_on.clone(), from_variable("LD_LIBRARY_PATH")].concat()
             }

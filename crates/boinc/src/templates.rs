@@ -53,6 +53,11 @@ pub struct Limits {
     pub credit: Option<f64>,
 }
 
+impl Limits {
+    /// What `create_work` assumes.
+    pub const USUAL_DEADLINE_SECONDS: f64 = 7.0 * 86_400.0;
+}
+
 impl Templates {
     /// The text of the input template.
     pub fn input_xml(&self) -> String {

@@ -15,7 +15,7 @@ use boincpack_tree::{GroupSet, Root, tree_path};
 use rayon::prelude::*;
 
 use crate::emit::{self, VersionContents};
-use crate::inventory::{self, largest_files};
+use crate::inventory::{self, ListedOwners, largest_files};
 use crate::prepared::PreparedPlatform;
 use crate::{BuildOptions, Plan, PlannedCell, downloads, launchers};
 
@@ -77,10 +77,11 @@ pub fn pack(
         builder.reporter,
         &platform.name,
     )?;
+    let owners = ListedOwners::of(&prepared.transformed.environment.tree);
     let packs = planned.par_iter().zip(written).map(|((root, planned), cached)| PlatformPack {
         root: *root,
         groups: planned.groups,
-        downloads: downloads::of_pack(prepared, *root, &planned.input, &cached),
+        downloads: downloads::of_pack(prepared, &owners, *root, &planned.input, &cached),
         cached,
     });
     Ok(PackedPlatform { launcher, packs: packs.collect() })

@@ -28,7 +28,7 @@ pub fn run(
         let longer_app_name = Channel::Beta.app(&recipe.app.name.0);
         let workunit = recipe.workunit.templates(&recipe.resources);
         findings.extend(limits::of_release(&longer_app_name, plan.versions, &workunit));
-        findings.extend(limits::of_time(&workunit.limits, class));
+        findings.extend(limits::of_time(&recipe.workunit, class));
     }
     Ok(findings)
 }

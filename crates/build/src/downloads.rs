@@ -8,6 +8,7 @@ use boincpack_packer::{CachedPack, PackInput};
 use boincpack_release::{FileDownload, PackageDownload};
 use boincpack_tree::{Owner, Root};
 
+use crate::inventory::ListedOwners;
 use crate::prepared::PreparedPlatform;
 
 /// Of one package.
@@ -15,9 +16,10 @@ const MOST_FILES: usize = 40;
 /// A file that is a smaller part of a download than one in this many is not listed.
 const SMALLEST_PART: u64 = 2000;
 
-/// The packages in one pack.
+/// The packages in one pack. `owners` are those of the environment.
 pub fn of_pack(
     prepared: &PreparedPlatform,
+    owners: &ListedOwners,
     root: Root,
     input: &PackInput,
     pack: &CachedPack,
@@ -26,7 +28,9 @@ pub fn of_pack(
     let tree = if root == Root::Env { &environment.tree } else { &environment.app };
     let mut by_owner: BTreeMap<&Owner, Vec<(&TreePath, u64)>> = BTreeMap::new();
     for (path, share) in input.stored_paths().into_iter().zip(&pack.shares) {
-        by_owner.entry(&tree.nodes[path].owner).or_default().push((path, *share));
+        let owner = &tree.nodes[path].owner;
+        let owner = if root == Root::Env { owners.listed(owner) } else { owner };
+        by_owner.entry(owner).or_default().push((path, *share));
     }
     let describe = |(path, size): (&TreePath, u64)| {
         let (on_host, installed_size) = (root.of_tree_path(path), tree.nodes[path].item.size());

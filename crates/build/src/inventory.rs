@@ -1,6 +1,6 @@
 //! What a tree holds, as `release.json` lists it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use boincpack_pack::Digest;
 use boincpack_recipe::Section;
@@ -9,13 +9,35 @@ use boincpack_tree::{Owner, Source, Tree, normalise_name};
 
 const LARGEST_FILES_LISTED: usize = 20;
 
+/// The owners under which a tree's files are listed. In an adopted environment, each loose file may
+/// be an owner of its own, and `release.json` must not grow with their number.
+pub struct ListedOwners {
+    /// Stands for all those of the loose files, if they are too many.
+    of_loose_files: Option<Owner>,
+}
+
+impl ListedOwners {
+    pub fn of(tree: &Tree) -> Self {
+        const MOST_LOOSE_OWNERS: usize = 500;
+        let loose = tree.files().filter(|(_, owner, _)| owner.source == Source::Files);
+        let count = BTreeSet::from_iter(loose.map(|(_, owner, _)| &owner.name)).len();
+        let together = Owner::new(Source::Files, "files of no package", "");
+        Self { of_loose_files: (count > MOST_LOOSE_OWNERS).then_some(together) }
+    }
+
+    pub fn listed<'a>(&'a self, owner: &'a Owner) -> &'a Owner {
+        self.of_loose_files.as_ref().filter(|_| owner.source == Source::Files).unwrap_or(owner)
+    }
+}
+
 pub fn packages(tree: &Tree, locked: Option<&Section>) -> Vec<PackageSummary> {
+    let owners = ListedOwners::of(tree);
     let mut by_owner: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (path, owner, file) in tree.files() {
-        by_owner.entry(owner).or_default().push((path, &file.content));
+        by_owner.entry(owners.listed(owner)).or_default().push((path, &file.content));
     }
     let packages = by_owner.into_iter().map(|(owner, files)| PackageSummary {
-        owner: (**owner).clone(),
+        owner: owner.clone(),
         installed_size: files.iter().map(|(_, content)| content.size()).sum(),
         contents: Digest::of_json(&files),
         archive: locked.and_then(|locked| archive(owner, locked)),

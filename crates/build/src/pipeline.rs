@@ -40,6 +40,7 @@ fn run_stages(builder: Builder, plan: &Plan, options: &BuildOptions) -> Result<O
         let job = stage.run("job", || job::for_index(recipe, &environment, planned.platform))?;
         let subject = Subject::new(recipe, planned.platform, &environment, &job);
         let analysis = stage.run("analyse", || Analysis::of(&subject, builder.reporter))?;
+        let planned = planned.narrowed(&subject, builder.reporter);
         let planned = planned.regrouped(plan, &environment, &analysis, builder.reporter);
         let findings = stage.run("check", || {
             checking::run(builder, plan, &planned, &subject, &analysis, options)

@@ -157,7 +157,7 @@ impl<'a> Plan<'a> {
     pub(crate) fn manifest(&self, cells: &[Cell], checked: bool) -> Manifest {
         let (recipe, check) = (self.recipe, &self.recipe.check);
         Manifest {
-            format: Manifest::FORMAT,
+            format: Manifest::format_for(cells),
             app: self.app.clone(),
             channel: self.channel,
             version: self.version,

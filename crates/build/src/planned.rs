@@ -1,10 +1,10 @@
 //! The cells of a plan, and those of one platform together.
 
-use boincpack_analysis::Analysis;
+use boincpack_analysis::{Analysis, Subject, gpu_compilers};
 use boincpack_boinc::Version;
 use boincpack_boinc::server::PlanClass;
 use boincpack_environment::Environment;
-use boincpack_recipe::{MajorMinor, Platform, Recipe};
+use boincpack_recipe::{MajorMinor, Platform, Recipe, cuda};
 use boincpack_release::{cell_name, version_folder};
 use boincpack_support::progress::Reporter;
 use boincpack_target::CardRange;
@@ -104,6 +104,33 @@ impl<'a> PlannedPlatform<'a> {
     /// A class that admits the cards of all the cells.
     pub fn whole_class(&self) -> &PlanClass {
         &self.cells[0].variants[0].whole
+    }
+
+    /// The same platform, for only those drivers that read the PTX of its run-time compilers.
+    /// A lock has seen to that for the packages in it, but not for an adopted environment.
+    pub fn narrowed(mut self, subject: &Subject, reporter: &dyn Reporter) -> Self {
+        let needs = self.whole_class().gpu.as_ref();
+        let Some(needs) = needs.filter(|_| !subject.recipe.resources.older_drivers) else {
+            return self;
+        };
+        let admitted = MajorMinor::of_cuda_version(needs.min_cuda_version);
+        let mut versions = gpu_compilers(subject).into_iter().map(|(_, version)| version);
+        // Another major version is another platform, and the checks say so.
+        let Some(newest) = versions.rfind(|version| *version > admitted && version.0 == admitted.0)
+        else {
+            return self;
+        };
+        let driver = cuda::first_driver(newest);
+        reporter.note(&format!(
+            "The run-time compiler of {} is of CUDA {newest}, not {admitted}, so its class asks for driver {} or later.",
+            self.platform.name, driver.0
+        ));
+        let variants = self.cells.iter_mut().flat_map(|cell| &mut cell.variants);
+        for needs in variants.filter_map(|variant| variant.whole.gpu.as_mut()) {
+            needs.min_cuda_version = newest.as_cuda_version();
+            needs.min_driver_version = needs.min_driver_version.max(driver.in_hundreds());
+        }
+        self
     }
 
     /// The same platform, with only the groups that its GPU code calls for.

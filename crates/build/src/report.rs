@@ -48,13 +48,14 @@ impl CheckReport {
 
     /// Whether any finding stops a release.
     pub fn has_errors(&self) -> bool {
-        self.cells.values().any(Verdict::has_errors)
+        self.cells.values().any(Verdict::has_errors) || self.hosts.iter().any(Finding::is_error)
     }
 
     /// Fails, and names the cells, if any finding is an error.
     pub fn ensure_passed(&self) -> Result<()> {
         let failed = self.cells.iter().filter(|(_, verdict)| verdict.has_errors());
-        let names = Vec::from_iter(failed.map(|(name, _)| name.as_str()));
+        let mut names = Vec::from_iter(failed.map(|(name, _)| name.as_str()));
+        names.extend(self.hosts.iter().any(Finding::is_error).then_some("the cells together"));
         ensure!(
             names.is_empty(),
             "checks failed on {}; mend each error, or waive it under [check.waive]",

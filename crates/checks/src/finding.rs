@@ -96,6 +96,8 @@ kinds! {
     HostProgram "host-program",
     /// A job adds or changes a file in its install, which later jobs would read.
     InstallWrite "install-write",
+    /// A password or token would ship.
+    Credentials "credentials",
 }
 
 /// How much a finding weighs.

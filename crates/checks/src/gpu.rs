@@ -27,14 +27,15 @@ pub(crate) fn check(
             "set [resources] gpu_ram",
         ));
     }
-    if libraries.is_empty() && !subject.host.paths().any(gives_kernels_at_run_time) {
+    let has_no_code = libraries.is_empty() && !subject.host.paths().any(gives_kernels_at_run_time);
+    if has_no_code {
         findings.push(FindingKind::GpuCode.warning(
             RECIPE_FILE,
             "its tasks take a GPU, and nothing in the cell holds GPU code",
             "pin a CUDA build of the main package, or use a CPU platform",
         ));
     }
-    findings.extend(cpu_only_pytorch(subject)?);
+    findings.extend(cpu_only_pytorch(subject)?.map(|finding| finding.fatal_if(has_no_code)));
     Ok(findings)
 }
 
@@ -45,17 +46,14 @@ fn unserved_cards(subject: &Subject, library: &GpuLibrary, needs: &GpuNeeds) -> 
     let [unserved, served] =
         [unserved, served].map(|cards| Vec::from_iter(cards.into_iter().map(|(card, _)| card)));
     (!unserved.is_empty()).then(|| {
-        let admits_older_drivers = subject.recipe.resources.older_drivers;
         let mut fix =
             format!("use another build, or set {} under [resources]", bounds(&served, &unserved));
-        if admits_older_drivers {
+        if subject.recipe.resources.older_drivers {
             fix += ". If it has PTX or zstd for that card, drop older_drivers there";
         }
         let cause =
             format!("it holds nothing that runs on compute capability {}", listed(&unserved));
-        let is_sure =
-            admits_older_drivers || unserved.iter().any(|card| library.surely_lacks(needs, *card));
-        FindingKind::GpuCode.error(&library.path, cause, fix).fatal_if(library.is_main && is_sure)
+        FindingKind::GpuCode.error(&library.path, cause, fix).fatal_if(library.is_main)
     })
 }
 

@@ -1,7 +1,7 @@
 //! What BOINC's server cannot hold, and workunit settings that contradict each other.
 
 use boincpack_boinc::server::{Limits, MOST_LOADED_VERSIONS, PlanClass, Templates};
-use boincpack_recipe::RECIPE_FILE;
+use boincpack_recipe::{RECIPE_FILE, Workunit};
 
 use crate::{Finding, FindingKind};
 
@@ -19,7 +19,7 @@ const USUAL_CORE_SPEED: f64 = 5e9;
 const BENCHMARKED_CORE_SPEED: f64 = 4.5e9;
 const CORES_FOR_A_CARD: f64 = 10.0;
 /// What `create_work` assumes.
-const BOINCS_FPOPS_BOUND: f64 = 8.64e13;
+const BOINCS_FPOPS_ESTIMATE: f64 = 3.6e12;
 const DAY: f64 = 86_400.0;
 
 /// Whether a feeder can load this many versions in each channel.
@@ -81,23 +81,23 @@ pub fn of_release(app: &str, versions: usize, workunit: &Templates) -> Vec<Findi
 }
 
 /// Judges the estimate of work and the deadline, for the hosts of `class`.
-pub fn of_time(limits: &Limits, class: &PlanClass) -> Option<Finding> {
+pub fn of_time(workunit: &Workunit, class: &PlanClass) -> Option<Finding> {
     let (usual_speed, cores) = match class.gpu {
         Some(_) => (USUAL_GPU_SPEED, class.cpus + CORES_FOR_A_CARD),
         None => (USUAL_CORE_SPEED, class.cpus),
     };
     let first_speed = cores * BENCHMARKED_CORE_SPEED;
-    if limits.fpops_estimate.or(limits.fpops_bound).is_none() {
+    if workunit.fpops_estimate.or(workunit.fpops_bound).is_none() {
         let cause = format!(
-            "[workunit] has neither fpops_estimate nor fpops_bound, so BOINC aborts a new host's tasks after some {:.0} minutes",
-            BOINCS_FPOPS_BOUND / first_speed / 60.0
+            "[workunit] has neither fpops_estimate nor fpops_bound, so a new host expects a task to take some {:.0} s, and may fetch too many",
+            BOINCS_FPOPS_ESTIMATE / first_speed
         );
         let fix = "set fpops_estimate to a task's seconds times its host's FLOPS";
         return Some(FindingKind::Estimate.warning(RECIPE_FILE, cause, fix));
     }
-    let allowed = limits.deadline_seconds.map_or(7.0, |seconds| seconds as f64 / DAY);
-    let [usual_days, first_days] =
-        [usual_speed, first_speed].map(|speed| limits.fpops_estimate.unwrap_or(0.0) / speed / DAY);
+    let allowed = workunit.deadline.map_or(Limits::USUAL_DEADLINE_SECONDS, |time| time.0) / DAY;
+    let [usual_days, first_days] = [usual_speed, first_speed]
+        .map(|speed| workunit.fpops_estimate.unwrap_or(0.0) / speed / DAY);
     if usual_days > allowed {
         let cause = format!(
             "by fpops_estimate a usual host needs {usual_days:.1} days, and the deadline is {allowed:.1}"

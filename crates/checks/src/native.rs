@@ -2,17 +2,20 @@
 
 use std::collections::HashMap;
 
+use anyhow::Result;
 use boincpack_analysis::{Analysis, GlibcNeed, MissingLibrary, Subject, is_python_module};
 use boincpack_binaries::stack::ExecutableStack;
 use boincpack_boinc::server::PlanClass;
 use boincpack_recipe::literal_pattern;
 use boincpack_target::Os;
 use boincpack_tree::{HostFile, Root, Source};
+use memchr::memmem;
 
 use crate::{Finding, FindingKind, nvidia_packages};
 
-pub fn missing_libraries(subject: &Subject, analysis: &Analysis) -> Vec<Finding> {
+pub fn missing_libraries(subject: &Subject, analysis: &Analysis) -> Result<Vec<Finding>> {
     let (os, loaded) = (subject.platform.os, &analysis.loaded);
+    let app_finds_dlls = loaded.python_ignores_path && scripts_find_dlls(subject)?;
     let can_load = |file: &HostFile| {
         analysis.binaries.get(file.path).is_some_and(|binary| binary.linking.is_some())
     };
@@ -36,13 +39,24 @@ pub fn missing_libraries(subject: &Subject, analysis: &Analysis) -> Vec<Finding>
         });
         let is_found = |copy: &HostFile| {
             Some(copy.owner) == owner
-                || loaded.reached.contains(copy.path)
+                || loaded.opened_by_python.contains(copy.path)
                 || searches_wheels && copy.owner.source == Source::Pypi
         };
-        is_python_module(&missing.start, os) && copies_elsewhere(missing).any(is_found)
+        // Nothing but the app's own scripts would look for a DLL among the app's files.
+        let is_left_to_app =
+            |copy: &HostFile| loaded.python_ignores_path && copy.path.root == Root::App;
+        is_python_module(&missing.start, os)
+            && copies_elsewhere(missing)
+                .any(|copy| app_finds_dlls || is_found(copy) && !is_left_to_app(copy))
     };
     let describe = |missing: &MissingLibrary| {
         let fix = match copies_elsewhere(missing).next() {
+            Some(copy) if loaded.python_ignores_path && is_python_module(&missing.start, os) => {
+                format!(
+                    "it is in {}, and this Python does not search PATH; have the app's script pass that folder to os.add_dll_directory",
+                    copy.path.folder()
+                )
+            }
             Some(copy) => format!(
                 "it is in {}; add that folder to {} under [env.variables]",
                 copy.path.folder(),
@@ -53,7 +67,20 @@ pub fn missing_libraries(subject: &Subject, analysis: &Analysis) -> Vec<Finding>
         let cause = format!("it needs {}, which a host's loader will not find", missing.library);
         FindingKind::MissingLibrary.error(&missing.needed_by, cause, fix)
     };
-    loaded.missing.iter().filter(|missing| !is_preloaded(missing)).map(describe).collect()
+    Ok(loaded.missing.iter().filter(|missing| !is_preloaded(missing)).map(describe).collect())
+}
+
+/// Whether the app adds folders of DLLs, or loads some by their paths. Which ones shows only as it runs.
+fn scripts_find_dlls(subject: &Subject) -> Result<bool> {
+    const CALLS: [&str; 3] = ["add_dll_directory(", "DLL(", "LoadLibrary("];
+    let of_app = subject.environment.app.files();
+    for (_, _, script) in of_app.filter(|(path, ..)| path.as_str().ends_with(".py")) {
+        let source = script.content.to_vec()?;
+        if CALLS.iter().any(|call| memmem::find(&source, call.as_bytes()).is_some()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn way_to_supply(subject: &Subject, missing: &MissingLibrary) -> String {
@@ -111,7 +138,9 @@ pub fn executable_stacks(subject: &Subject, analysis: &Analysis) -> Vec<Finding>
             ExecutableStack::Needless { .. } => return None,
         };
         let cause = format!("{why}; glibc 2.41 and later will not open such a library at run time");
-        Some(FindingKind::ExecutableStack.warning(path, cause, fix))
+        // A library that a program is linked with still loads as that program starts.
+        let is_opened = analysis.loaded.opened_by_python.contains(path);
+        Some(FindingKind::ExecutableStack.error(path, cause, fix).fatal_if(is_opened))
     });
     findings.collect()
 }

@@ -7,7 +7,7 @@ use boincpack_cache::Builder;
 
 use crate::{Finding, gpu, leftovers, native, python, secrets, tasks, toolkit};
 
-/// What is looked at even with `--no-checks`. A signing key among the files is an error outright,
+/// What is looked at even with `--no-checks`. Secrets stop a release even then. A signing key among the files is an error outright,
 /// which no waiver can let pass. `secret` is a part of the key that signs this release.
 pub fn required_checks(
     builder: Builder,
@@ -33,7 +33,7 @@ pub fn optional_checks(
 ) -> Result<Vec<Finding>> {
     let mut findings = tasks::check(subject)?;
     findings.extend(python::check(builder, subject, analysis.import_path.as_ref())?);
-    findings.extend(native::missing_libraries(subject, analysis));
+    findings.extend(native::missing_libraries(subject, analysis)?);
     findings.extend(native::unstated_glibc(subject, analysis, class));
     findings.extend(native::executable_stacks(subject, analysis));
     if let Some(needs) = &class.gpu {

@@ -1,6 +1,6 @@
 //! Whether CUDA's runtime and compilers suit the drivers and cards that a plan class admits.
 
-use boincpack_analysis::{GpuLibrary, Subject, toolkit_of};
+use boincpack_analysis::{GpuLibrary, Subject, gpu_compilers, toolkit_of};
 use boincpack_binaries::fatbin::Code;
 use boincpack_boinc::server::GpuNeeds;
 use boincpack_recipe::{MajorMinor, cuda};
@@ -12,12 +12,9 @@ use crate::{Finding, FindingKind};
 pub(crate) fn check(subject: &Subject, libraries: &[GpuLibrary], needs: &GpuNeeds) -> Vec<Finding> {
     let driver = MajorMinor::of_cuda_version(needs.min_cuda_version);
     let mut findings = newer_runtimes(subject, libraries, driver);
-    let mut compilers = Vec::from_iter(subject.host.files().filter_map(compiler_version));
-    compilers.sort_by_key(|(path, version)| (*version, path.name().len()));
-    compilers.dedup_by_key(|(_, version)| *version);
-    for (path, version) in compilers {
+    for (path, version) in gpu_compilers(subject) {
         if version > driver {
-            findings.push(newer_compiler(subject, path, version, driver));
+            findings.push(newer_compiler(path, version, driver));
         }
         findings.extend(refused_cards(path, version, needs));
     }
@@ -63,48 +60,26 @@ fn runtime_version(file: HostFile) -> Option<MajorMinor> {
     version?.parse().ok()
 }
 
-/// NVRTC's or NVVM's version, if this file shows one. Only NVRTC's built-ins name the minor version.
-fn compiler_version(file: HostFile<'_>) -> Option<(&HostPath, MajorMinor)> {
-    let (name, package) = (file.path.name(), &file.owner.name);
-    let is_compiler =
-        ["libnvrtc.so", "nvrtc64_", "libnvvm.so", "nvvm64_"].iter().any(|s| name.starts_with(s));
-    let version = if let Some(version) = name.strip_prefix("libnvrtc-builtins.so.") {
-        version.parse().ok()?
-    } else if let Some(rest) = name.strip_prefix("nvrtc-builtins64_") {
-        let number: u32 = rest.strip_suffix(".dll")?.parse().ok()?;
-        MajorMinor(number / 10, number % 10)
-    } else if is_compiler && ["cuda", "nvidia-"].iter().any(|start| package.starts_with(start)) {
-        file.owner.version.parse().ok()?
-    } else {
-        return None;
-    };
-    Some((file.path, version))
-}
-
-fn newer_compiler(
-    subject: &Subject,
-    path: &HostPath,
-    version: MajorMinor,
-    driver: MajorMinor,
-) -> Finding {
+fn newer_compiler(path: &HostPath, version: MajorMinor, driver: MajorMinor) -> Finding {
     let cause = format!(
         "this compiler writes PTX for CUDA {version}, which the class's drivers for {driver} refuse"
     );
-    let fix = match subject.recipe.resources.older_drivers {
+    // Within one major version, the class has been narrowed unless the recipe says that it needs no PTX.
+    let is_of_same_major = version.0 == driver.0;
+    let fix = match is_of_same_major {
         true => "drop [resources] older_drivers, unless the app compiles only to cubins".to_owned(),
-        false => format!(
-            "if it is a locked package of its own, run `boincpack lock --upgrade`; otherwise use a \
-             build for CUDA {driver}, or a platform file with __cuda = \"{version}\""
-        ),
+        false => format!("use a build for CUDA {driver}, or a platform for CUDA {version}"),
     };
-    FindingKind::CudaRuntime.warning(path, cause, fix)
+    FindingKind::CudaRuntime.error(path, cause, fix).fatal_if(!is_of_same_major)
 }
 
 fn refused_cards(path: &HostPath, version: MajorMinor, needs: &GpuNeeds) -> Option<Finding> {
     let cards = needs.cards.known_cards();
     let refused = Vec::from_iter(cards.filter(|card| !cuda::compiles_for(version, *card)));
+    // For a card that is too new, a program can ask for older PTX. For one too old, nothing helps.
+    let is_any_too_old = refused.iter().any(|card| cuda::first_for_card(*card) <= version);
     (!refused.is_empty()).then(|| {
-        FindingKind::GpuCompiler.warning(
+        FindingKind::GpuCompiler.error(
             path,
             format!(
                 "the run-time compiler of CUDA {version} refuses compute capability {}, so compiling for such a card fails",
@@ -112,6 +87,6 @@ fn refused_cards(path: &HostPath, version: MajorMinor, needs: &GpuNeeds) -> Opti
             ),
             "set min_compute_capability or max_compute_capability under [resources], or waive \
              this if the app compiles nothing or asks for an older architecture",
-        )
+        ).fatal_if(is_any_too_old)
     })
 }

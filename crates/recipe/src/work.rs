@@ -14,6 +14,9 @@ use crate::{Bytes, Inside, Name, Positive, Seconds, SlotFile, SlotPattern};
 
 /// Slow hosts, and those that share a GPU, must not be cut off.
 const BOUND_OVER_ESTIMATE: f64 = 50.0;
+/// A client aborts a task after its bound divided by the speed that the scheduler expects of the
+/// host. This many operations a second are several times the peak of any card.
+const BEYOND_ANY_HOST: f64 = 1e15;
 
 /// What a workunit takes and gives.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -40,6 +43,7 @@ pub struct Workunit {
     /// host's FLOPS.
     pub fpops_estimate: Option<f64>,
     /// The operations after which the client aborts a job. The default is 50 times the estimate.
+    /// With no estimate, it is so high that no host reaches it before the deadline.
     pub fpops_bound: Option<f64>,
     /// How long a host has to return its result. BOINC's default is 7 days.
     pub deadline: Option<Seconds>,
@@ -137,9 +141,7 @@ impl Workunit {
             max_output_size: self.max_output_size.map_or(100_000_000, |size| size.0),
             limits: Limits {
                 fpops_estimate: self.fpops_estimate,
-                fpops_bound: self
-                    .fpops_bound
-                    .or(self.fpops_estimate.map(|size| BOUND_OVER_ESTIMATE * size)),
+                fpops_bound: Some(self.fpops_bound()),
                 memory_bound: resources.memory.map(|size| size.0),
                 deadline_seconds: self.deadline.map(|deadline| deadline.0.ceil() as u64),
                 max_error_results: errors,
@@ -150,6 +152,12 @@ impl Workunit {
                 credit: self.credit.map(|credit| credit.0),
             },
         }
+    }
+
+    fn fpops_bound(&self) -> f64 {
+        let seconds = self.deadline.map_or(Limits::USUAL_DEADLINE_SECONDS, |deadline| deadline.0);
+        let by_estimate = self.fpops_estimate.map(|size| BOUND_OVER_ESTIMATE * size);
+        self.fpops_bound.or(by_estimate).unwrap_or(BEYOND_ANY_HOST * seconds.ceil())
     }
 
     fn replication(&self) -> Option<NonZeroU32> {

@@ -7,8 +7,8 @@ use anyhow::Result;
 use boincpack_pack::{Digest, Job, TreePath};
 use boincpack_support::decoding::read_text;
 
-use crate::manifest::{self, Cell, FINGERPRINT_FILE, Manifest, fingerprint};
-use crate::{VersionDir, project_files};
+use crate::manifest::{self, FINGERPRINT_FILE, Manifest, fingerprint};
+use crate::{Cell, VersionDir, project_files};
 
 /// The fields that the release's own files contradict.
 pub fn of_release(folder: &Path, manifest: &Manifest) -> Result<Vec<String>> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use boincpack_boinc::server::PLAN_CLASS_FILE;
 use serde::Serialize;
 
-use crate::manifest::{Cell, Manifest, PackageSummary};
+use crate::{Cell, Manifest, PackageSummary};
 
 /// How one cell differs between two releases.
 #[derive(Serialize)]

@@ -2,6 +2,7 @@
 //!
 //! Nothing reaches an output folder until the whole release is ready.
 
+mod cell;
 mod channel;
 mod consistency;
 mod describe;
@@ -13,6 +14,7 @@ pub mod keys;
 mod label;
 mod manifest;
 mod output;
+mod plain_files;
 pub mod project_files;
 mod reissue;
 mod replacement;
@@ -23,13 +25,13 @@ mod verify;
 mod version_dir;
 
 pub use boincpack_pack::SplitFiles;
+pub use cell::{
+    Archive, Cell, LargeFile, NamedClass, PackageSummary, ShippedFile, cell_name, version_folder,
+};
 pub use channel::Channel;
 pub use downloads::{FileDownload, PackageDownload};
 pub use label::{History, Label};
-pub use manifest::{
-    Archive, Cell, LargeFile, MANIFEST_FILE, Manifest, NamedClass, PUBLIC_KEY_FILE, PackageSummary,
-    ShippedFile, SignedWith, TrialSettings, cell_name, version_folder,
-};
+pub use manifest::{MANIFEST_FILE, Manifest, PUBLIC_KEY_FILE, SignedWith, TrialSettings};
 pub use output::Output;
 pub use reissue::JoinedRelease;
 pub use shared_files::SharedFiles;

@@ -43,7 +43,7 @@ impl Output {
             )
         })?;
         let earlier = match path.join(manifest::MANIFEST_FILE).exists() {
-            true => parts(&Manifest::read(path).context(
+            true => parts(&Manifest::read_alone(path).context(
                 "cannot replace the release that is there; remove it, or give another --out",
             )?),
             false => BTreeSet::new(),
@@ -61,7 +61,7 @@ impl Output {
     /// Where the release that is there now has a shipped file of this name, if it has one.
     pub fn earlier_file(&self, name: &str) -> Option<PathBuf> {
         let mut places = self.earlier.iter().map(|part| part.under(&self.folder.path).join(name));
-        places.find(|path| path.exists())
+        places.find(|path| path.is_file())
     }
 
     fn ensure_ours(&self, part: &TreePath) -> Result<()> {

@@ -51,7 +51,7 @@ impl Replacement {
 
     /// Whether a replacement has been decided, and is not yet finished.
     pub fn is_pending(folder: &Path) -> bool {
-        folder.join(INCOMING).join(MOVES_FILE).exists()
+        folder.join(INCOMING).join(MOVES_FILE).is_file()
     }
 
     /// Finishes a replacement whose process died, if there is one.
@@ -89,7 +89,7 @@ impl Drop for Replacement {
 fn make_moves(folder: &Path) -> Result<()> {
     let incoming = folder.join(INCOMING);
     let list = incoming.join(MOVES_FILE);
-    if list.exists() {
+    if list.is_file() {
         let moves: Moves = serde_json::from_slice(&fs_err::read(&list)?).with_context(|| {
             format!("{} is damaged; build the release again, into an empty folder", list.display())
         })?;

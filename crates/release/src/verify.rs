@@ -8,16 +8,17 @@ use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::server::VERSION_FILE;
 use boincpack_boinc::signing::{Md5Hex, PublicKey};
 use boincpack_pack::{Audit, Contents, Digest, Pack, SplitFiles};
+use boincpack_support::decoding::read_limited;
 use boincpack_support::files::is_executable;
 use boincpack_support::progress::Reporter;
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use crate::manifest::{
-    self, Cell, FINGERPRINT_FILE, Manifest, PUBLIC_KEY_FILE, SignedWith, signature_path,
+    self, FINGERPRINT_FILE, Manifest, PUBLIC_KEY_FILE, SignedWith, signature_path,
 };
 use crate::shared_files::FileIdentity;
-use crate::{VersionDir, consistency, keys};
+use crate::{Cell, VersionDir, consistency, keys};
 
 /// Checks every hash and signature, and that every pack unpacks to the bytes that it lists.
 /// `trusted` is the key to check against, in place of the release's own copy.
@@ -241,8 +242,12 @@ fn wrong_hashes(
     reporter.step("Checking hashes", sizes.fold(0, u64::saturating_add));
     let faults = files.into_iter().par_bridge().flat_map_iter(|names| {
         let path = &names[0].path;
-        let found =
-            Digest::of_file(path).and_then(|found| Ok((found, fs_err::metadata(path)?.len())));
+        let found = fs_err::metadata(path).and_then(|found| {
+            // A file that is larger than listed may be larger by any amount.
+            let is_too_large =
+                names.iter().all(|name| name.size.is_some_and(|size| found.len() > size));
+            Ok(((!is_too_large).then(|| Digest::of_file(path)).transpose()?, found.len()))
+        });
         reporter.advance(size_of(&names));
         names.into_iter().filter_map(move |listed| match &found {
             Ok((sha256, size)) => listed.fault(*sha256, *size),
@@ -262,9 +267,9 @@ struct ListedHash {
 }
 
 impl ListedHash {
-    fn fault(&self, sha256: Digest, size: u64) -> Option<String> {
+    fn fault(&self, sha256: Option<Digest>, size: u64) -> Option<String> {
         let differing = match self.size {
-            _ if sha256 != self.sha256 => "hash",
+            _ if sha256.is_some_and(|found| found != self.sha256) => "hash",
             Some(listed) if listed != size => "size",
             _ => return None,
         };
@@ -284,7 +289,7 @@ fn largest_first<T>(items: impl Iterator<Item = T>, size: impl Fn(&T) -> u64) ->
 pub fn own_public_key(folder: &Path) -> Result<PublicKey> {
     let path = folder.join(PUBLIC_KEY_FILE);
     ensure!(
-        path.exists(),
+        path.symlink_metadata().is_ok(),
         "{} is not signed, and a client takes only signed files; run `sign` first",
         folder.display()
     );
@@ -312,7 +317,7 @@ fn check_signatures(
         reporter.advance(size);
         let (advice, mut accepted) = ("sign the release again", None);
         for path in paths.iter().map(|path| signature_path(path)) {
-            let signature = fs_err::read(&path).context(advice)?;
+            let signature = read_limited(&path).context(advice)?;
             ensure!(
                 accepted.as_ref() == Some(&signature)
                     || key.accepts(&md5, &String::from_utf8_lossy(&signature)),

@@ -8,8 +8,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 use boincpack_boinc::server::{VERSION_FILE, VersionFile, parse_version_xml};
 use boincpack_launcher::install::{Depth, Install, InstallHost};
 use boincpack_pack::{Contents, Entry, Index, Job, TreeRef, allocated_size};
+use boincpack_support::decoding::read_limited;
 use boincpack_support::progress::Reporter;
 use boincpack_tree::{HostPath, Root};
+
+use crate::plain_files;
 
 /// Where an unpack that is not finished keeps its state.
 const STATE_FOLDER: &str = ".boincpack-unpacking";
@@ -33,8 +36,9 @@ impl VersionDir {
             "{} holds no {VERSION_FILE}; name a folder like dist/apps/APP/VERSION/PLATFORM__CLASS",
             folder.display()
         );
-        let files = parse_version_xml(&fs_err::read(&path)?)
+        let files = parse_version_xml(&read_limited(&path)?)
             .map_err(|reason| anyhow!("{}: {reason}; build the release again", path.display()))?;
+        files.iter().try_for_each(|file| plain_files::check(&folder.join(&file.physical_name)))?;
         let index = files.iter().find(|file| file.logical_name == Index::LOGICAL_NAME);
         let index = index.with_context(|| {
             format!("{} lists no index, so boincpack did not make it", path.display())

@@ -1,6 +1,6 @@
 //! Following imports from each task's script through the app's own modules.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use anyhow::Result;
@@ -11,7 +11,7 @@ use boincpack_recipe::RECIPE_FILE;
 use boincpack_target::Target;
 use boincpack_tree::{HostPath, Root};
 
-use super::modules::Modules;
+use super::modules::{Module, Modules};
 use super::parse::{self, Import, ParsedScript};
 use crate::{Finding, FindingKind};
 
@@ -31,11 +31,23 @@ pub struct Scripts<'a> {
     pub listed: &'a [String],
 }
 
+/// Where a script's imports are looked for before Python's own folders.
+#[derive(Clone, Copy)]
+enum First<'a> {
+    Folder(&'a HostPath),
+    /// It is not known how the script is started.
+    AnyOwnFolder,
+}
+
 struct ImportWalk<'a> {
     modules: Modules,
     parsed: BTreeMap<&'a HostPath, ParsedScript>,
     /// Python's own, after the script's folder.
     folders: Vec<HostPath>,
+    /// The folders around the scripts, by the names that they hold. An app may have thousands.
+    own_folders: HashMap<String, BTreeSet<HostPath>>,
+    /// Where such a script adds is known only when it runs, so any of the app's folders may be.
+    has_script_that_edits_path: bool,
     visited: BTreeSet<HostPath>,
     /// Whether a task is known to run what is being read.
     is_run_by_a_task: bool,
@@ -47,20 +59,19 @@ impl Scripts<'_> {
     pub fn check(self, builder: Builder, pinned: Option<&Path>) -> Result<Vec<Finding>> {
         let Self { path, target, job, shipped: mut paths, sources, listed } = self;
         paths.extend(job.inputs.iter().map(|input| Root::Slot.of_tree_path(input)));
+        let modules = Modules::new(paths, path.minor, target);
+        let parsed = parse::read_scripts(builder, path.minor, pinned, &sources)?;
+        let ancestors = |path: &HostPath| std::iter::successors(path.parent(), HostPath::parent);
         let mut walk = ImportWalk {
-            modules: Modules { paths, minor: path.minor, target },
-            parsed: parse::read_scripts(builder, path.minor, pinned, &sources)?,
+            own_folders: modules.holders(&sources.keys().flat_map(ancestors).collect()),
+            has_script_that_edits_path: parsed.values().any(|script| script.edits_path),
+            modules,
+            parsed,
             folders: path.folders.iter().filter_map(|folder| HostPath::parse(folder)).collect(),
             visited: BTreeSet::new(),
             is_run_by_a_task: true,
             findings: Vec::new(),
         };
-        let ancestors = |path: &HostPath| std::iter::successors(path.parent(), HostPath::parent);
-        let own_folders = Vec::from_iter(BTreeSet::from_iter(sources.keys().flat_map(ancestors)));
-        // Where such a script adds is known only when it runs, so any of the app's folders may be.
-        if walk.parsed.values().any(|script| script.edits_path) {
-            walk.folders.extend(own_folders.iter().cloned());
-        }
         for task in &job.tasks {
             walk.start(&task.run);
         }
@@ -68,13 +79,13 @@ impl Scripts<'_> {
             walk.import(
                 None,
                 &Import { module: module.clone(), ..Import::default() },
-                &own_folders,
+                First::AnyOwnFolder,
             );
         }
         // The rest may be for another system, or be imported in a `try`.
         walk.is_run_by_a_task = walk.visited.is_empty();
         for path in sources.keys() {
-            walk.visit(path, &own_folders, true);
+            walk.visit(path, First::AnyOwnFolder, true);
         }
         Ok(walk.findings)
     }
@@ -89,20 +100,21 @@ impl ImportWalk<'_> {
             Some(flag) if flag == "-m" && is_python => {
                 let module = words.next().cloned().unwrap_or_default();
                 let import = Import { module, names: vec!["__main__".into()], ..Import::default() };
-                self.import(None, &import, &[Root::Slot.join("")]);
+                self.import(None, &import, First::Folder(&Root::Slot.join("")));
             }
             Some(script) if script.starts_with('$') => {
                 if let Some(script) = HostPath::parse(script) {
-                    self.visit(&script, &[script.folder()], true);
+                    self.visit(&script, First::Folder(&script.folder()), true);
                 }
             }
-            Some(script) => self.visit(&Root::Slot.join(script), &[Root::Slot.join("")], true),
+            Some(script) => {
+                self.visit(&Root::Slot.join(script), First::Folder(&Root::Slot.join("")), true)
+            }
             None => {}
         }
     }
 
-    /// `first` holds the folders that come before Python's own.
-    fn visit(&mut self, file: &HostPath, first: &[HostPath], is_main: bool) {
+    fn visit(&mut self, file: &HostPath, first: First, is_main: bool) {
         let Some(script) = self.parsed.get(file).filter(|_| self.visited.insert(file.to_owned()))
         else {
             return;
@@ -122,9 +134,9 @@ impl ImportWalk<'_> {
     }
 
     /// `file` is the script that imports, or `None` for the recipe.
-    fn import(&mut self, file: Option<&HostPath>, import: &Import, first: &[HostPath]) {
+    fn import(&mut self, file: Option<&HostPath>, import: &Import, first: First) {
         let mut folders = match import.level {
-            0 => [first, &self.folders].concat(),
+            0 => Vec::new(),
             // Each dot goes up one folder from the file.
             dots => {
                 Vec::from_iter(std::iter::successors(file.cloned(), HostPath::parent).nth(dots))
@@ -133,7 +145,9 @@ impl ImportWalk<'_> {
         let mut may_be_made_by_parent = false;
         for (depth, part) in import.module.split_terminator('.').enumerate() {
             let is_top = depth == 0 && import.level == 0;
-            let Some(module) = self.modules.find(part, &folders) else {
+            let found =
+                if is_top { self.find_top(part, first) } else { self.modules.find(part, &folders) };
+            let Some(module) = found else {
                 // A plain module, such as `os`, makes up its submodules as it runs.
                 let is_made_up = depth > 0 && folders.is_empty();
                 let is_built_in = is_top && self.modules.is_built_in(part);
@@ -154,6 +168,16 @@ impl ImportWalk<'_> {
                 self.visit(&path, first, name == "__main__");
             }
         }
+    }
+
+    fn find_top(&self, name: &str, first: First) -> Option<Module> {
+        let own = |is_searched: bool| {
+            self.own_folders.get(name).filter(|_| is_searched).into_iter().flatten()
+        };
+        let folder = if let First::Folder(folder) = first { Some(folder) } else { None };
+        let before = folder.into_iter().chain(own(folder.is_none()));
+        self.modules
+            .find(name, before.chain(&self.folders).chain(own(self.has_script_that_edits_path)))
     }
 
     fn report(

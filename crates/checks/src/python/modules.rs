@@ -1,6 +1,6 @@
 //! Finding a module among a platform's files, by Python's rules.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use boincpack_target::{Os, Target};
 use boincpack_tree::HostPath;
@@ -39,9 +39,11 @@ const ONLY_ON_LINUX: &str = "fcntl grp posix pwd resource syslog termios";
 const ONLY_ON_WINDOWS: &str = "msvcrt nt winreg winsound";
 
 pub struct Modules {
-    pub paths: BTreeSet<HostPath>,
+    paths: BTreeSet<HostPath>,
     pub minor: u32,
     pub target: Target,
+    /// setuptools serves distutils through a hook.
+    has_distutils_hook: bool,
 }
 
 #[derive(Default)]
@@ -57,19 +59,41 @@ fn lists(list: &str, name: &str) -> bool {
 }
 
 impl Modules {
+    pub fn new(paths: BTreeSet<HostPath>, minor: u32, target: Target) -> Self {
+        let has_distutils_hook = paths.iter().any(|path| path.name() == "distutils-precedence.pth");
+        Self { paths, minor, target, has_distutils_hook }
+    }
+
+    /// For each name, those of `folders` that hold something of that name, with any ending.
+    pub fn holders(&self, folders: &BTreeSet<HostPath>) -> HashMap<String, BTreeSet<HostPath>> {
+        let mut holders: HashMap<String, BTreeSet<HostPath>> = HashMap::new();
+        let roots = BTreeSet::from_iter(folders.iter().map(|folder| folder.root));
+        for path in self.paths.iter().filter(|path| roots.contains(&path.root)) {
+            for held in std::iter::successors(Some(path.clone()), HostPath::parent) {
+                if let Some(folder) = held.parent().filter(|folder| folders.contains(folder)) {
+                    let name = held.name().split('.').next().unwrap_or_default();
+                    holders.entry(name.to_owned()).or_default().insert(folder);
+                }
+            }
+        }
+        holders
+    }
+
     /// Whether Python has this top-level module with no file of that name.
     pub fn is_built_in(&self, name: &str) -> bool {
         let own = if self.target.os == Os::Windows { ONLY_ON_WINDOWS } else { "posix pwd" };
-        // setuptools serves distutils through a hook.
-        let is_hooked = || self.paths.iter().any(|path| path.name() == "distutils-precedence.pth");
         name.starts_with('_')
             || lists(BUILT_IN, name)
             || lists(own, name)
-            || (name == "distutils" && is_hooked())
+            || (name == "distutils" && self.has_distutils_hook)
     }
 
     /// The module `name` in the first of `folders` that has it.
-    pub fn find(&self, name: &str, folders: &[HostPath]) -> Option<Module> {
+    pub fn find<'a>(
+        &self,
+        name: &str,
+        folders: impl IntoIterator<Item = &'a HostPath>,
+    ) -> Option<Module> {
         let (minor, tag) = (self.minor, self.target.python_module_tag());
         let endings = match self.target.os {
             Os::Linux => [format!(".cpython-3{minor}-{tag}.so"), ".abi3.so".into(), ".so".into()],

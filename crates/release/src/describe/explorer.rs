@@ -1,5 +1,7 @@
 //! The part of the report in which a download can be explored. `explorer.js` draws it.
 
+use std::collections::HashMap;
+
 use boincpack_recipe::literal_pattern;
 use boincpack_tree::{HostPath, Root};
 use serde_json::{Value, json};
@@ -24,12 +26,14 @@ pub fn of(release: &Manifest) -> String {
 }
 
 fn describe_cell(cell: &Cell) -> Value {
+    let installed =
+        cell.packages.iter().map(|listed| (listed.owner.to_string(), listed.installed_size));
+    let installed: HashMap<String, u64> = installed.collect();
     let describe_package = |PackageDownload { package, size, files }: &PackageDownload| {
-        let listed = cell.packages.iter().find(|listed| listed.owner.to_string() == *package);
         json!({
             "name": package,
             "size": size,
-            "installed": listed.map(|listed| listed.installed_size),
+            "installed": installed.get(package),
             "files": Vec::from_iter(files.iter().map(describe_file)),
         })
     };

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use boincpack_tree::{Source, normalise_name};
 use serde_json::{Value, json};
 
-use crate::Manifest;
-use crate::manifest::PackageSummary;
+use crate::{Manifest, PackageSummary};
 
 /// It holds no time or serial number, so that equal releases have equal bills.
 pub fn of(release: &Manifest) -> Value {

@@ -12,7 +12,7 @@ use boincpack_target::ComputeCapability;
 
 use crate::{Cell, Manifest};
 
-/// They follow from the release's cells together, so no cell stores them. None is an error.
+/// They follow from the release's cells together, so no cell stores them.
 pub fn findings(release: &Manifest) -> Vec<Finding> {
     let mut findings = overlaps(release);
     for system in BTreeSet::from_iter(release.cells.iter().map(|cell| &cell.boinc_platform)) {
@@ -111,6 +111,6 @@ fn too_many_twins(release: &Manifest) -> Option<Finding> {
             "dividing the hosts takes {} versions in each channel, and a project's feeder exits at {MOST_LOADED_VERSIONS}",
             release.cells.len()
         );
-        FindingKind::BoincLimit.warning(RECIPE_FILE, cause, "use fewer platforms or GPU groups")
+        FindingKind::BoincLimit.error(RECIPE_FILE, cause, "use fewer platforms or GPU groups")
     })
 }
