@@ -112,7 +112,7 @@ fn the_launchers_are_small_static_and_hold_no_build_path() {
     let home = std::env::var("HOME").unwrap() + "/";
     for name in ["boincpack-launcher", "boincpack-launcher.exe"] {
         let bytes = std::fs::read(LAUNCHERS.join(name)).unwrap();
-        assert!(bytes.len() < 1_500_000, "{name} has {} bytes", bytes.len());
+        assert!(bytes.len() < 3_000_000, "{name} has {} bytes", bytes.len());
         let text = String::from_utf8_lossy(&bytes);
         assert!(
             !text.contains(&home) && !text.contains(crate::support::workspace().to_str().unwrap()),

@@ -94,7 +94,7 @@ fn a_manifest_with_a_waived_password_opens_whole() {
 }
 
 #[test]
-fn an_installs_list_is_trusted_without_its_packs() {
+fn an_installs_list_is_trusted_and_its_files_are_hashed_only_once() {
     struct Quiet;
     impl InstallHost for Quiet {}
     let sandbox = format_1();
@@ -103,16 +103,28 @@ fn an_installs_list_is_trusted_without_its_packs() {
     version.unpack(&version.index.app, &root, crate::support::builder().reporter).unwrap();
     let prefix: String = root.to_str().unwrap().bytes().map(|byte| format!("{byte:02x}")).collect();
     sandbox.edit("state/ready", "\n2f617070\n", &format!("\n{prefix}\n"));
-    let (locate, tree) = (|_: &str| sandbox.path("gone"), &version.index.app);
-    let install = Install {
-        root,
-        state: sandbox.path("state"),
-        tree,
-        os: version.index.os,
-        locate: &locate,
-        donors: Vec::new(),
-    };
-    assert_eq!(install.ensure(Depth::Quick, &Quiet).unwrap().longest_path, "notes.txt".len());
+    let listed = sandbox.read("state/ready");
+    for packs in [version.folder.clone(), sandbox.path("gone")] {
+        let install = Install {
+            root: root.clone(),
+            state: sandbox.path("state"),
+            tree: &version.index.app,
+            os: version.index.os,
+            locate: &|name| packs.join(name),
+            donors: Vec::new(),
+        };
+        let ready = install.ensure(Depth::Quick, &Quiet).unwrap();
+        assert_eq!((ready.longest_path, ready.repairs.all), ("notes.txt".len(), 0));
+    }
+    assert_eq!(sandbox.read("state/ready"), listed);
+}
+
+#[test]
+fn an_index_with_a_least_gpu_memory_and_writable_paths_opens() {
+    let path = workspace().join("tests/fixtures/format-3/job.index");
+    let Index { os, environment, app, job, .. } = Index::read(&path).unwrap();
+    assert!(job.least_gpu_mib == Some(7424) && job.writable == ["$ENV/share/cache"]);
+    assert_eq!(Index::new(os, environment, app, job).to_bytes(), std::fs::read(path).unwrap());
 }
 
 #[test]

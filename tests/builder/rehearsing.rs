@@ -39,6 +39,18 @@ fn a_crash_a_timeout_or_a_missing_output_fails_the_release() {
 }
 
 #[test]
+fn a_job_that_writes_into_its_install_is_refused_unless_that_is_waived() {
+    let script = "cd $BOINCPACK_ENV; mkdir -p var/cache/fontconfig; echo >var/cache/fontconfig/a; echo >>kept";
+    let sandbox = job("[check.waive]", script);
+    sandbox.fails("release r --quick", &["error [install-write]", "$ENV/kept"]);
+    assert!(!sandbox.run("check r").1.contains("fontconfig"));
+    let waiver = "[check.waive]\n\"install-write:$ENV/kept\" = \"a count of runs\"";
+    sandbox.edit("r/recipe.toml", "[check.waive]", waiver);
+    sandbox.ok("release r --quick");
+    assert!(sandbox.manifest("dist").cells[0].checks.was_tried);
+}
+
+#[test]
 fn a_task_must_reserve_the_cpus_that_it_uses() {
     let script = "for n in 1 2 3 4 5 6; do while [ ! -e stop ]; do :; done & done\nsleep 7; touch stop; wait";
     let sandbox = job("[resources]\ncpus = 0.987", script);

@@ -6,6 +6,7 @@ use crate::support::assert_has;
 on_both_systems!(
     a_short_allowance_postpones_for_a_day_and_then_fails,
     a_full_disk_postpones_and_the_install_resumes,
+    only_what_the_client_counts_uses_up_the_allowance,
     a_disk_with_no_free_block_gives_up_an_install_that_no_task_uses,
 );
 
@@ -44,6 +45,21 @@ fn a_short_allowance_postpones_for_a_day_and_then_fails(os: Os) {
         assert_postpones(&slot, &mut task);
     }
     assert_has(&fails(&slot), &["postponed 95 times", "computing preferences"]);
+}
+
+fn only_what_the_client_counts_uses_up_the_allowance(os: Os) {
+    let machine = Machine::new(&CHECKED[0], os);
+    let mut slot = machine.slot(0);
+    slot.init_overrides = "<disk_max_used_gb>0.2</disk_max_used_gb>".into();
+    let mut filler = machine.host.data_dir.join("filler");
+    fs::write(&filler, vec![1; 200 << 20]).unwrap();
+    for folder in ["projects/other", "slots/7", ".local/share"] {
+        assert_postpones(&slot, &mut slot.start().unwrap());
+        let moved = machine.host.data_dir.join(folder).join("filler");
+        fs::create_dir_all(moved.parent().unwrap()).unwrap();
+        fs::rename(std::mem::replace(&mut filler, moved), &filler).unwrap();
+    }
+    succeeds(&slot);
 }
 
 fn let_the_delay_pass(slot: &StandInSlot) {

@@ -51,11 +51,11 @@ fn tasks_run_from_awkward_places_and_write_nothing_into_the_install(os: Os) {
     }
 }
 
-/// Only installs, as Wine cannot start a program from such a path.
+/// Wine cannot start a program from such a path, so the task itself is not judged.
 #[test]
-fn the_windows_launcher_installs_past_260_characters() {
+fn the_windows_launcher_installs_past_260_characters_and_leaves_no_such_path() {
     let sandbox = Sandbox::new();
-    let data_dir = sandbox.path(&"x".repeat(199 - sandbox.root.as_os_str().len()));
+    let data_dir = sandbox.path(&"x".repeat(198 - sandbox.root.as_os_str().len()));
     let machine = Machine::at(sandbox, data_dir, &CHECKED[0], Os::Windows);
     let longest = boincpack_trial::wine::Wine::path(&machine.root().join("share/p11/f119"));
     assert!(longest.len() > 260);
@@ -65,6 +65,21 @@ fn the_windows_launcher_installs_past_260_characters() {
     let (version, plain) = (&machine.offer.version, machine.sandbox.path("plain"));
     version.unpack(&version.index.environment, &plain, builder().reporter).unwrap();
     assert_eq!(snapshot(&machine.root()), snapshot(&plain));
+
+    // A project reset could not remove such paths, so they go whenever no task needs them.
+    let fits =
+        |path: &String| boincpack_trial::wine::Wine::path(&machine.root().join(path)).len() < 258;
+    let mut short = snapshot(&plain);
+    short.retain(|path, _| fits(path));
+    assert!(!short.is_empty());
+    slot.arguments.clear();
+    exit_of(&mut slot.start().unwrap());
+    assert_eq!(snapshot(&machine.root()), short);
+    let mut next = machine.slot(1);
+    next.arguments = vec![boincpack_pack::Job::INSTALL_FLAG.into()];
+    assert_eq!(exit_of(&mut next.start().unwrap()), 0);
+    assert_eq!(snapshot(&machine.root()), snapshot(&plain));
+    assert!(!machine.state().join("repairs").exists(), "that was no damage");
 }
 
 fn linked_inputs_and_outputs_become_plain_files(os: Os) {

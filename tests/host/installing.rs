@@ -129,11 +129,15 @@ fn damaged_files_are_restored_by_rename(os: Os) {
     assert_eq!(fs::read(witness).unwrap(), b"cut");
     assert_eq!(machine.root().join("lib/large").metadata().unwrap().ino(), untouched);
 
-    // The cheap check cannot see this one, so the task fails first.
+    // A failing disk changes no time, so the task fails first.
     flip_a_byte(&cut);
+    let stamps = fs::read(machine.state().join("stamps")).unwrap();
+    let lines = String::from_utf8(stamps).unwrap();
+    let others = lines.lines().filter(|line| !line.ends_with("share/p5/f5"));
+    fs::write(machine.state().join("stamps"), Vec::from_iter(others).join("\n") + "\n").unwrap();
     assert_has(
         &succeeds(&machine.slot(2)),
-        &["WRONG FILE share/p5/f5", "restoring 1 ", "running the task again"],
+        &["WRONG FILE share/p5/f5", "restoring 1 ", "running the job again"],
     );
     assert_eq!(snapshot(&machine.root()), whole);
 }
@@ -141,7 +145,7 @@ fn damaged_files_are_restored_by_rename(os: Os) {
 fn a_task_is_not_blamed_for_damage_that_another_has_repaired(os: Os) {
     let machine = Machine::new(&probe::RELEASE, os);
     let text = "def first():\n    import this\n    os.remove(this.__file__)\n    append('broken', '.')\n    wait_for('go')\n    sys.exit(1)\n\
-                if os.path.exists('broken'):\n    del first\n";
+                if not is_first_time('damage'):\n    del first\n";
     let slot = machine.python_slot(0, text);
     let mut task = slot.start().unwrap();
     while_running(&slot, &mut task, "a file is gone", |_| slot.read("broken").is_some());
@@ -153,8 +157,9 @@ fn a_task_is_not_blamed_for_damage_that_another_has_repaired(os: Os) {
 fn a_task_runs_again_only_twice(os: Os) {
     let machine = Machine::new(&probe::RELEASE, os);
     let slot = machine.python_slot(0, "import this\nos.remove(this.__file__)\nsys.exit(1)\n");
-    assert_has(&fails(&slot), &["damaged again"]);
-    assert_eq!(slot.read("started").unwrap(), "first first first ");
+    let log = fails(&slot);
+    assert_has(&log, &["damaged again"]);
+    assert_eq!(log.matches("starting task first").count(), 3);
 }
 
 fn a_file_over_four_gib_installs_in_little_memory(os: Os) {

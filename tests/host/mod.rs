@@ -26,10 +26,14 @@ mod failures;
 mod installing;
 pub mod jobs;
 mod kills;
+mod outputs;
 mod progress;
 mod repairing;
+mod restarting;
 mod roles;
+mod surroundings;
 mod troubles;
+mod trusting;
 mod updating;
 
 use std::fs;
@@ -58,6 +62,12 @@ pub mod probe {
         "**/{pip,pip-*,pip.exe,pip3*,wheel,wheel-*,wheel.exe}",
         "**/{asyncio,distutils,email,pydoc_data,unittest,venv,wsgiref,xml}","#;
 
+    const MORE_OUTPUTS: &str = r#"outputs = ["result", "all.zip"]
+        optional = ["all.zip"]
+        archives = { "all.zip" = ["*.csv", "best"] }
+        [check.waive]
+        "install-write:$APP/app/allowed" = "a cache that is safe to share""#;
+
     fn sandbox() -> Sandbox {
         let sandbox = Sandbox::lasting("probe");
         sandbox.write("r/recipe.toml", include_str!("../fixtures/probe/recipe.toml"));
@@ -66,6 +76,13 @@ pub mod probe {
         sandbox.ok("release r --quick --out with-pip");
         sandbox.edit("r/recipe.toml", "exclude = [", WITHOUT_PIP);
         sandbox.ok("release r --quick");
+        let plain = sandbox.read("r/recipe.toml");
+        for weight in ["weight = 30", "weight = 50"] {
+            sandbox.edit("r/recipe.toml", weight, &format!("{weight}\nstdout = \"said\""));
+        }
+        sandbox.edit("r/recipe.toml", "outputs = [\"result\"]", MORE_OUTPUTS);
+        sandbox.ok("release r --quick --out streams");
+        sandbox.write("r/recipe.toml", plain);
         sandbox.edit("r/recipe.toml", "[env]", "[env]\npypi = [\"iniconfig\"]");
         sandbox.ok("release r --quick --version 1.01 --platform linux-cuda113 --out upgrade");
         sandbox
@@ -74,6 +91,8 @@ pub mod probe {
     static SANDBOX: LazyLock<Sandbox> = LazyLock::new(sandbox);
     pub static RELEASE: LazyLock<PathBuf> = LazyLock::new(|| SANDBOX.path("dist"));
     pub static WITH_PIP: LazyLock<PathBuf> = LazyLock::new(|| SANDBOX.path("with-pip"));
+    /// Its first and last task write to `said`, and it has more outputs.
+    pub static STREAMS: LazyLock<PathBuf> = LazyLock::new(|| SANDBOX.path("streams"));
     /// With one more package.
     pub static UPGRADE: LazyLock<PathBuf> = LazyLock::new(|| SANDBOX.path("upgrade"));
 }
@@ -291,13 +310,19 @@ fn while_running(
 }
 
 #[track_caller]
-fn assert_finishes(slot: &StandInSlot, task: &mut RunningTask) {
+fn assert_ends_well(slot: &StandInSlot, task: &mut RunningTask) {
     assert_eq!(
         (exit_of(task), slot.read("boinc_finish_called").as_deref()),
         (0, Some("0\n")),
         "{}",
         slot.stderr()
     );
+}
+
+/// Its figure must never have fallen.
+#[track_caller]
+fn assert_finishes(slot: &StandInSlot, task: &mut RunningTask) {
+    assert_ends_well(slot, task);
     assert!(task.reports.is_sorted_by_key(|report| report.fraction_done), "{:?}", task.reports);
 }
 
@@ -306,6 +331,30 @@ fn assert_finishes(slot: &StandInSlot, task: &mut RunningTask) {
 fn succeeds(slot: &StandInSlot) -> String {
     assert_finishes(slot, &mut slot.start().unwrap());
     slot.stderr()
+}
+
+/// The same for a job that may have to start over.
+#[track_caller]
+fn succeeds_after_setbacks(slot: &StandInSlot) -> String {
+    assert_ends_well(slot, &mut slot.start().unwrap());
+    slot.stderr()
+}
+
+/// Runs the task until it has written the file `sign`, and then has it quit.
+#[track_caller]
+fn quit_at(slot: &StandInSlot, sign: &str) {
+    let mut task = slot.start().unwrap();
+    while_running(slot, &mut task, sign, |_| slot.read(sign).is_some());
+    task.request("quit");
+    assert_eq!(exit_of(&mut task), 0);
+}
+
+fn lines_of(slot: &StandInSlot, name: &str) -> Vec<String> {
+    slot.read(name).unwrap().lines().map(str::to_owned).collect()
+}
+
+fn is_about(found: f64, expected: f64) -> bool {
+    (found - expected).abs() < 1e-9
 }
 
 #[track_caller]

@@ -3,24 +3,22 @@
 use super::*;
 
 on_both_systems!(
-    weights_hold_and_a_restart_neither_repeats_a_task_nor_lowers_the_figure,
+    weights_hold_and_a_restart_neither_repeats_a_task_nor_loses_a_checkpoints_figure,
     a_task_creeps_to_its_time_limit_which_counts_only_running_time,
     cpu_time_covers_the_whole_tree_and_checkpoints_are_reported,
 );
 
-fn is_about(found: f64, expected: f64) -> bool {
-    (found - expected).abs() < 1e-9
-}
-
-fn weights_hold_and_a_restart_neither_repeats_a_task_nor_lowers_the_figure(os: Os) {
+fn weights_hold_and_a_restart_neither_repeats_a_task_nor_loses_a_checkpoints_figure(os: Os) {
     let text = "def first():\n    progress(0.5)\n    wait_for('go')\n\
-                def last():\n    progress(0.1 if os.path.exists('again') else 0.8)\n    wait_for('end')\n";
+                def last():\n    progress(0.1 if os.path.exists('again') else 0.8)\n    checkpoint()\n    wait_for('end')\n";
     let slot = Machine::warm_slot(os, text);
     let mut task = slot.start().unwrap();
     // The install was there, and so has no share.
     while_running(&slot, &mut task, "half of 30%", |task| is_about(figure(task), 0.15));
     touch(&slot, "go");
     while_running(&slot, &mut task, "50% and most of the rest", |task| is_about(figure(task), 0.9));
+    let seen = task.reports.len();
+    while_running(&slot, &mut task, "more reports", |task| task.reports.len() > seen + 1);
     drop(task);
 
     touch(&slot, "again");

@@ -1,4 +1,4 @@
-//! A repair makes the install equal to its listing, and earns the task another run.
+//! A repair makes the install equal to its listing, and earns the job another run.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -19,6 +19,11 @@ fn likeness(root: &Path) -> impl PartialEq + std::fmt::Debug + use<> {
     (Vec::from_iter(modes), snapshot(root))
 }
 
+/// Another mode changes no result, and so costs no finished work.
+fn what_runs_again(damage: &str) -> &'static str {
+    if damage.contains("chmod") { "running the task again" } else { "running the job again" }
+}
+
 fn whatever_differs_is_repaired_and_the_task_runs_again(os: Os) {
     let machine = Machine::new(&probe::RELEASE, os);
     succeeds(&machine.python_slot(0, ""));
@@ -30,12 +35,12 @@ fn whatever_differs_is_repaired_and_the_task_runs_again(os: Os) {
         "shutil.rmtree(lib / 'sqlite3'); (lib / 'sqlite3').touch()",
         "os.chmod(lib / 'this.py', 0o444)",
     ];
-    for damage in damages {
+    for (number, damage) in damages.into_iter().enumerate() {
         let text = format!(
             "import shutil\nlib = Path(os.__file__).parent\n\
-             if not os.path.exists('done'):\n    append('done', '.'); {damage}; sys.exit(1)\n"
+             if is_first_time('{number}'):\n    {damage}; sys.exit(1)\n"
         );
-        assert_has(&succeeds(&machine.python_slot(1, &text)), &["running the task again"]);
+        assert_has(&succeeds(&machine.python_slot(1, &text)), &[what_runs_again(damage)]);
         assert_eq!(likeness(&machine.root()), whole, "{damage}");
     }
 }
@@ -58,8 +63,9 @@ fn links_folders_and_modes_are_repaired() {
         &format!("cd ..; rm -r $BOINCPACK_ENV; ln -s {} $BOINCPACK_ENV", outside.display()),
         "touch \"$(printf 'caf\\351')\"",
     ] {
-        let line = format!("[ $(cat runs) = .. ] && exit; cd $BOINCPACK_ENV; {damage}; exit 1");
-        assert_has(&succeeds(&machine.shell_slot(1, &line)), &["running the task again"]);
+        let line =
+            format!("rm ../mark && exit; touch ../mark; cd $BOINCPACK_ENV; {damage}; exit 1");
+        assert_has(&succeeds(&machine.shell_slot(1, &line)), &[what_runs_again(damage)]);
         assert_eq!(likeness(&machine.root()), whole, "{damage}");
     }
     assert_eq!(fs::read(outside.join("right")).unwrap(), b"theirs");
@@ -68,8 +74,9 @@ fn links_folders_and_modes_are_repaired() {
 fn caches_are_no_damage_and_go_only_when_tasks_keep_failing(os: Os) {
     let machine = Machine::new(&probe::RELEASE, os);
     let text =
-        "(Path(os.__file__).parent / '__pycache__/os.jit-1.py39.nbi').touch()\nsys.exit(1)\n";
-    let has_cache = || snapshot(&machine.root()).keys().any(|path| path.ends_with(".nbi"));
+        "(Path(os.__file__).parent / '__pycache__/own.cpython-39.pyc').touch()\nsys.exit(1)\n";
+    let has_cache =
+        || snapshot(&machine.root()).keys().any(|path| path.ends_with("/own.cpython-39.pyc"));
     for stays in [true, false] {
         let slot = machine.python_slot(0, text);
         assert_has(&fails(&slot), &["the install is whole"]);
@@ -78,8 +85,8 @@ fn caches_are_no_damage_and_go_only_when_tasks_keep_failing(os: Os) {
 }
 
 fn a_task_that_ends_well_without_its_output_gets_a_repair_too(os: Os) {
-    let text = "def last():\n    if not os.path.exists('done'):\n        append('done', '.')\n        \
+    let text = "def last():\n    if is_first_time('damage'):\n        \
                 (Path(os.__file__).parent / 'added.py').touch(); os.remove('result')\n";
-    let log = succeeds(&Machine::new(&probe::RELEASE, os).python_slot(0, text));
-    assert_has(&log, &["without writing result", "running the task again"]);
+    let log = succeeds_after_setbacks(&Machine::new(&probe::RELEASE, os).python_slot(0, text));
+    assert_has(&log, &["without writing result", "running the job again"]);
 }

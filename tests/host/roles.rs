@@ -28,6 +28,34 @@ fn with_no_client_the_launcher_runs_alone_and_waits_for_room(os: Os) {
     assert_has(&succeeds(&bare), &["checked 121 files", "GPU none"]);
 }
 
+#[test]
+fn under_a_wrapper_a_last_task_that_is_killed_at_its_limit_is_checked_too() {
+    let sandbox = Sandbox::new();
+    sandbox.recipe(r#"["linux-cuda113"]"#, "from = \"env\"", "work");
+    sandbox.edit("r/recipe.toml", "run = ", "time_limit = \"1 h\"\nrun = ");
+    sandbox.add_tables("[wrapper]\nlinux = 'wrapper'");
+    sandbox.add_tables("[workunit]\noutputs = ['all.zip']\narchives = { 'all.zip' = ['out'] }");
+    sandbox.write("r/env/bin/work", "#!/bin/sh\neval \"$1\"; echo >out; sleep 100\n");
+    // It plays the wrapper's part for the steps of `job.xml`, with a limit of its own.
+    sandbox.write("r/wrapper", fs::read("/bin/sh").unwrap());
+    let steps = r#"real() { sed 's/<[^>]*>//g' $1; }
+        sed -n 's/.*<command_line>\(.*\)<.*/\1/p' $(real job.xml) | while read step; do
+            $(real boincpack) $step "$0" & launcher=$!
+            case $step in
+                *task*) until [ -e out ]; do sleep 0.1; done; kill -9 $launcher;;
+                *) wait $launcher || exit;;
+            esac
+        done"#;
+    sandbox.ok("release r --quick");
+    let machine = Machine::new(&sandbox.path("dist"), Os::Linux);
+    for (line, status) in [(":", 0), ("touch $BOINCPACK_ENV/added", 195)] {
+        let mut slot = machine.slot(0);
+        slot.arguments = ["-c", steps, line].map(str::to_owned).into();
+        assert_eq!(exit_of(&mut slot.start().unwrap()), status, "{}", slot.stderr());
+        assert_eq!(slot.read("all.zip").is_some(), status == 0);
+    }
+}
+
 /// Plays the wrapper's part, which is to run the launcher with each step's command line.
 fn under_a_wrapper_each_step_checks_the_install(os: Os) {
     let machine = Machine::new(&CHECKED[0], os);

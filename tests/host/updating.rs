@@ -112,6 +112,15 @@ fn a_write_changes_one_file_even_where_an_earlier_launcher_linked_it(os: Os) {
 }
 
 #[test]
+fn what_a_project_reset_has_left_of_an_install_goes() {
+    let machine = Machine::with_shell();
+    let left = machine.host.project_dir().join("boincpack/env-0123456789ab");
+    crate::support::write(&left.join("deep/file"), "");
+    succeeds(&machine.shell_slot(0, ":"));
+    assert!(!left.exists());
+}
+
+#[test]
 fn a_data_directory_that_has_moved_is_relocated_again() {
     let mut machine = Machine::new(&probe::RELEASE, Os::Linux);
     let text =

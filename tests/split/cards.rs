@@ -104,6 +104,80 @@ fn a_wrong_card_waits_ever_longer_and_a_silent_driver_stops_nothing() {
 }
 
 #[test]
+fn the_tier_and_the_least_memory_go_by_the_assigned_card() {
+    let mingw =
+        tools::install(builder(), Tool::WindowsCompiler).unwrap().program("x86_64-w64-mingw32-gcc");
+    let sandbox = crate::builder::ready_folder(BOTH_SYSTEMS);
+    let show = r#"#include <stdio.h>
+        #include <stdlib.h>
+        int main(void) { printf("in tier %s\n", getenv("BOINCPACK_GPU_TIER") ?: "none"); }"#;
+    sandbox.write("tool.c", show);
+    sandbox.write("driver.c", include_str!("../../crates/trial/src/stub_driver.c"));
+    let systems = [
+        ("linux", "cc".as_ref(), "libcuda.so.1", "r/env/bin/tool"),
+        ("windows", mingw.as_path(), "nvcuda.dll", "r/env/tool.exe"),
+    ];
+    for (_, compiler, _, program) in systems {
+        output_of(sandbox.command(compiler).args(["tool.c", "-o", program]));
+    }
+    sandbox.add_tables("[resources]\ngpu_ram = '8 GiB'");
+    sandbox.ok("release r --quick --out least");
+    sandbox.edit("r/recipe.toml", "gpu_ram = '8 GiB'", "gpu_tiers = { s = '4 GiB', l = '8 GiB' }");
+    sandbox.ok("release r --quick --out tiers");
+    for (system, compiler, driver, _) in systems {
+        let wine = (system == "windows").then(|| WINE.clone());
+        let host = StandInHost { data_dir: sandbox.path(system), wine };
+        // The client always tells of a best card that has 8 GiB.
+        for (release, mebibytes, said) in [
+            ("least", 8000, "in tier none"),
+            (
+                "least",
+                6000,
+                "postponed for 600 s: GPU 0 has 6000 MiB of memory, and this task needs 7424",
+            ),
+            ("tiers", 8000, "in tier l"),
+            ("tiers", 6000, "in tier s"),
+            ("tiers", 3000, "postponed for 600 s: GPU 0 has 3000 MiB"),
+        ] {
+            let offer = Offer::open(&sandbox.path(release), &format!("{system}-cuda113")).unwrap();
+            host.download(&offer).unwrap();
+            let mut slot = host.slot(0, &offer, &TrialWorkunit::default()).unwrap();
+            slot.variables.push(("LD_LIBRARY_PATH".into(), ".".into()));
+            let flags = format!(
+                "driver.c -shared -fPIC -DMAJOR=8 -DMINOR=6 -DCUDA_VERSION=0 -DMEMORY_MIB={mebibytes} -o"
+            );
+            output_of(
+                sandbox.command(compiler).args(flags.split(' ')).arg(slot.folder.join(driver)),
+            );
+            let mut task = slot.start().unwrap();
+            wait_until("the launcher ends", || task.poll().unwrap().is_some());
+            assert_has(&slot.stderr(), &[said]);
+        }
+    }
+}
+
+#[test]
+fn a_split_library_is_opened_about_once_a_frame() {
+    needs!(boincpack_trial::is_installed("strace"), "strace");
+    if !crate::support::can_trace() {
+        skip!("this machine lets no process trace another");
+    }
+    let sandbox = split_recipe(r#"["linux-cuda113"]"#);
+    let containers = fat_binary(&["sm_35", "sm_75", "compute_80"], 8_000).repeat(300);
+    sandbox.write("r/env/gpu.dat", library_of(&containers));
+    sandbox.ok("release r --quick");
+    let version = Offer::open(&sandbox.path("dist"), "linux-cuda113/sm75").unwrap().version;
+    let contents = version.contents(&version.index.environment).unwrap();
+    let library = contents.entries().find(|entry| entry.path.as_str() == "gpu.dat").unwrap();
+    assert!(library.file().unwrap().extents.len() > 300);
+    let trace =
+        ["-f", "-o", "trace", "-e", "trace=open,openat", crate::support::BOINCPACK, "unpack"];
+    output_of(sandbox.command("strace").args(trace).arg(&version.folder).args(["--to", "e"]));
+    let opens = sandbox.read("trace").matches("gpu.dat\", O_WRONLY").count();
+    assert!((1..=contents.frames().count() + 1).contains(&opens), "{opens}");
+}
+
+#[test]
 fn the_linux_probe_asks_for_no_glibc_version() {
     let sandbox = split_recipe(r#"["linux-cuda113"]"#);
     sandbox.ok("release r --quick");

@@ -121,6 +121,7 @@ impl<'a> Bench<'a> {
         recipe.workunit = Default::default();
         recipe.wrapper = Default::default();
         recipe.resources.gpu_tiers.clear();
+        recipe.resources.gpu_ram = None;
         recipe.pack.split_gpu_code = false;
         let key = SigningKey::development(&boincpack_support::progress::Silent)?;
         Ok(Self {

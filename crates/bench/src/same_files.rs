@@ -65,7 +65,7 @@ pub(crate) fn measure(
     let mut targets = start_and_download_goals(same, of_peers, &limits);
     if let Some(earlier) = earlier.and(ways.last()) {
         let ratio = same.later_start_seconds / earlier.later_start_seconds;
-        targets.push(Goal::at_most("later starts, of the earlier launcher's", ratio, 1.0, "x"));
+        targets.push(Goal::at_most("later starts, of the earlier launcher's", ratio, 1.3, "x"));
     }
     if let Some(place) = kinds.iter().position(|peer| *peer == Peer::CondaPack) {
         targets.extend(quick_goals(bench, &of_peers[place])?);

@@ -16,6 +16,20 @@ pub const MAPPED_FILE: &str = "boinc_mmap_file";
 /// The task's log, whose end the client reports.
 pub const STDERR_FILE: &str = "stderr.txt";
 
+/// Every file that the client, its API or its wrapper keeps in a slot.
+pub const CLIENTS_FILES: [&str; 10] = [
+    LOCK_FILE,
+    FINISH_FILE,
+    TEMPORARY_EXIT_FILE,
+    MAPPED_FILE,
+    STDERR_FILE,
+    crate::init_data::FILE_NAME,
+    crate::job::LOGICAL_NAME,
+    "boinc_task_state.xml",
+    "graphics_status.xml",
+    "wrapper_checkpoint.txt",
+];
+
 /// BOINC's exit status for a task that the client aborted.
 pub const EXIT_ABORTED: i32 = 194;
 /// BOINC's exit status for a task whose program failed.
@@ -45,7 +59,7 @@ pub fn temporary_exit_text(seconds: u64, reason: &str, is_notice: bool) -> Strin
     format!("{seconds}\n{reason}\n{}", if is_notice { "notice\n" } else { "" })
 }
 
-/// Whether the client or the launcher uses this name in every slot.
+/// Whether a recipe must keep off this name, as the client or the launcher uses it or may come to.
 pub fn is_reserved(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     [STDERR_FILE, crate::init_data::FILE_NAME, crate::job::LOGICAL_NAME].contains(&name.as_str())

@@ -43,6 +43,7 @@ pub fn version(
         writer.add_program(&bytes, os, &format!("boincpack-wrapper{}", os.exe_suffix()), true)?;
     }
     writer.add_program(launcher, os, &Job::launcher_name(os), wrapper.is_none())?;
+    let steps = if wrapper.is_some() { &crate::job::steps_for_wrapper(steps) } else { steps };
     writer.add(job_xml::to_xml(steps).as_bytes(), ".xml", job_xml::LOGICAL_NAME, false)?;
     writer.add(&index.to_bytes(), Index::EXTENSION, Index::LOGICAL_NAME, false)?;
     for CachedPack { reference, path, .. } in packs {

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use boincpack_boinc::job::JobTask;
+use boincpack_checks::FindingKind;
 use boincpack_environment::Environment;
 use boincpack_pack::{Job, TaskCommand};
 use boincpack_recipe::{Platform, Recipe, SlotFile, Task};
@@ -44,6 +45,29 @@ pub fn steps(tasks: &[Task], os: Os) -> Vec<JobTask> {
     [install].into_iter().chain(tasks).collect()
 }
 
+/// BOINC's wrapper kills a task at its time limit, and the launcher with it. If that is the last
+/// task, one more step checks the install and delivers the outputs.
+pub fn steps_for_wrapper(steps: &[JobTask]) -> Vec<JobTask> {
+    let finish = steps.last().filter(|last| last.time_limit.is_some()).map(|last| JobTask {
+        application: last.application.clone(),
+        command_line: Job::FINISH_FLAG.to_owned(),
+        weight: last.weight / 1000.0,
+        ..JobTask::default()
+    });
+    steps.iter().cloned().chain(finish).collect()
+}
+
+/// The paths in the install for which the recipe waives the finding that a job writes there.
+fn writable_paths(recipe: &Recipe) -> Vec<String> {
+    let keys = recipe.check.waive.keys();
+    let rests = keys.filter_map(|key| key.strip_prefix(FindingKind::InstallWrite.name()));
+    let paths = rests.flat_map(|rest| match rest.strip_prefix(':') {
+        Some(path) => vec![normalised(path)],
+        None => [Root::Env, Root::App].map(|root| root.join("").to_string()).into(),
+    });
+    paths.collect()
+}
+
 pub fn for_index(recipe: &Recipe, environment: &Environment, platform: &Platform) -> Result<Job> {
     let os = platform.os;
     let task = |task: &Task| {
@@ -82,6 +106,10 @@ pub fn for_index(recipe: &Recipe, environment: &Environment, platform: &Platform
             .map(|(name, value)| (name.clone(), normalised(value)))
             .collect(),
         cards: None,
+        least_gpu_mib: (recipe.resources.least_gpu_ram())
+            .filter(|_| platform.gpu.is_some() && recipe.resources.gpu_tiers.is_empty())
+            .map(|ram| ram.reported_mib),
+        writable: writable_paths(recipe),
         cpus: recipe.resources.cpus.0,
         inputs: recipe.workunit.inputs.iter().map(SlotFile::to_tree_path).collect(),
         outputs: recipe.workunit.outputs.iter().map(SlotFile::to_tree_path).collect(),

@@ -17,7 +17,9 @@ use crate::folder::{self, LinkHandling};
 use crate::merge::Merger;
 use crate::package::Package;
 use crate::sources::{Base, Sources};
-use crate::{Python, commands, pip_settings, run_time_compilers, toolkit_links, tools, wheel};
+use crate::{
+    Python, commands, cpu_count, pip_settings, run_time_compilers, toolkit_links, tools, wheel,
+};
 
 /// One platform's files, and what was learnt in putting them together.
 pub struct Environment {
@@ -63,6 +65,7 @@ pub fn assemble(
             Some(settings) => packages.push(settings),
             None => drop(variables.insert("PIP_USER".to_owned(), "1".to_owned())),
         }
+        packages.extend(cpu_count::package(python)?);
     }
     builder.reporter.step(&format!("Assembling {}", platform.name), 0);
     for package in &mut packages {

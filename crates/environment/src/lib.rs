@@ -8,6 +8,7 @@ mod assemble;
 mod bytecode;
 mod commands;
 mod conda;
+mod cpu_count;
 mod cuda_limit;
 mod entry_points;
 mod exclusions;

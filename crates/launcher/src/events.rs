@@ -4,10 +4,15 @@ use std::fs;
 use std::io::Write;
 use std::path::Path;
 
+use crate::plain;
+
 /// In the slot. The launcher appends to it if a trial has made it, and never makes it itself.
 pub const EVENTS_FILE: &str = "boincpack-events";
 
-/// Something that has happened in a slot. Each is one line: a keyword, and perhaps a task's name.
+/// A folder of programs that a trial puts before the system's in a task's `PATH`.
+pub const TRIAL_PROGRAMS_VARIABLE: &str = "BOINCPACK_TRIAL_PROGRAMS";
+
+/// Something that has happened in a slot. Each is one line: a keyword, and perhaps a name.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Event<'a> {
     /// A launcher that keeps records has started.
@@ -16,6 +21,8 @@ pub enum Event<'a> {
     TaskStarted(&'a str),
     /// This task was ended at its time limit, and counts as finished.
     TimeLimitReached(&'a str),
+    /// This path under `$ENV` or `$APP` was found changed, added or missing.
+    InstallChanged(&'a str),
 }
 
 impl<'a> Event<'a> {
@@ -25,18 +32,22 @@ impl<'a> Event<'a> {
             ("launcher-started", _) => Some(Self::LauncherStarted),
             ("task-started", task) => Some(Self::TaskStarted(task)),
             ("time-limit-reached", task) => Some(Self::TimeLimitReached(task)),
+            ("install-changed", path) => Some(Self::InstallChanged(path)),
             _ => None,
         }
     }
 
     pub(crate) fn record(self, slot: &Path) {
-        let (keyword, task) = match self {
+        let (keyword, name) = match self {
             Self::LauncherStarted => ("launcher-started", ""),
             Self::TaskStarted(task) => ("task-started", task),
             Self::TimeLimitReached(task) => ("time-limit-reached", task),
+            Self::InstallChanged(path) => ("install-changed", path),
         };
-        if let Ok(mut file) = fs::File::options().append(true).open(slot.join(EVENTS_FILE)) {
-            let _ = file.write_all(format!("{keyword} {task}\n").as_bytes());
+        if let Ok(mut file) =
+            plain::open_with(fs::File::options().append(true), &slot.join(EVENTS_FILE))
+        {
+            let _ = file.write_all(format!("{keyword} {name}\n").as_bytes());
         }
     }
 }

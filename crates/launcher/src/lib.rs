@@ -5,7 +5,9 @@
 mod error;
 pub mod events;
 pub mod install;
+mod plain;
 pub mod run;
 mod sys;
 
 pub use error::Error;
+pub use sys::system_folders;

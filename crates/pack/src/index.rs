@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::format::parse_versioned;
 use crate::{Digest, PackError, Span, TreePath};
 
-const INDEX_FORMATS: FormatRange = FormatRange { oldest: 1, newest: 2 };
+const INDEX_FORMATS: FormatRange = FormatRange { oldest: 1, newest: 3 };
 
 /// The one file from which the launcher learns what to install and run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,6 +75,12 @@ pub struct Job {
     /// The cards that it serves, if its GPU code is split.
     #[serde(default, skip_serializing_if = "Option::is_none", with = "as_architectures")]
     pub cards: Option<CardRange>,
+    /// The MiB of memory that its card must report, unless it has tiers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub least_gpu_mib: Option<u64>,
+    /// The paths under `$ENV` and `$APP` at which the recipe lets tasks write.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub writable: Vec<String>,
 }
 
 /// How one task starts.
@@ -122,6 +128,8 @@ impl Job {
     pub const INSTALL_FLAG: &str = "--boincpack-install";
     /// The argument that runs one task, whose name follows.
     pub const TASK_FLAG: &str = "--boincpack-task";
+    /// The argument that checks and delivers the outputs, where the last task cannot.
+    pub const FINISH_FLAG: &str = "--boincpack-finish";
     /// Where the launcher tells a stock wrapper its progress.
     pub const PROGRESS_FILE: &str = "boincpack-progress";
     /// Tells a task its GPU memory tier.
@@ -150,7 +158,12 @@ impl Index {
             |task: &TaskCommand| task.stdin.is_none() && task.stdout.is_none() && !task.boinc_api;
         let fits_first =
             job.optional.is_empty() && job.archives.is_empty() && job.tasks.iter().all(is_plain);
-        Self { format: if fits_first { 1 } else { 2 }, os, environment, app, job }
+        let format = match job.least_gpu_mib.is_none() && job.writable.is_empty() {
+            true if fits_first => 1,
+            true => 2,
+            false => 3,
+        };
+        Self { format, os, environment, app, job }
     }
 
     /// Reads an index file.
@@ -200,6 +213,16 @@ impl Digest {
     /// How every file that we ship is named: by its content and nothing else.
     pub fn shipped_name(&self, suffix: &str) -> String {
         format!("{}{}{suffix}", Self::SHIPPED_PREFIX, self.short(24))
+    }
+
+    /// Whether `name` is one that [`Self::shipped_name`] gives.
+    pub fn is_shipped_name(name: &str) -> bool {
+        let parts =
+            name.strip_prefix(Self::SHIPPED_PREFIX).and_then(|rest| rest.split_at_checked(24));
+        parts.is_some_and(|(digits, suffix)| {
+            digits.bytes().all(|digit| digit.is_ascii_hexdigit())
+                && ["", ".exe", ".xml", ".pack", Index::EXTENSION].contains(&suffix)
+        })
     }
 
     /// How the name of every shipped file starts.

@@ -26,7 +26,8 @@ pub struct Task {
     /// A file in which the task writes its progress. The last number in it counts, and runs from 0
     /// to 1.
     pub fraction_done: Option<SlotFile>,
-    /// A file whose every change is reported to BOINC as a checkpoint.
+    /// A file whose every change is reported to BOINC as a checkpoint. A restart takes the task's
+    /// progress, running time and `stdout` back to the last one, or with none to the task's start.
     pub checkpoint: Option<SlotFile>,
     /// How long the task usually takes, if it writes no progress. Its progress then creeps towards
     /// the end over this time.
@@ -37,7 +38,7 @@ pub struct Task {
     /// A file in the slot that is the task's standard input.
     pub stdin: Option<SlotFile>,
     /// A file in the slot that gets the task's standard output, in the place of the log. A task
-    /// that starts again adds to it.
+    /// that resumes from its own files must name its `checkpoint`.
     pub stdout: Option<SlotFile>,
     /// Set this to `true` if the program is linked with BOINC's API and talks to the client itself.
     /// Only the last task can, and it takes none of the four keys for progress and time.
@@ -132,17 +133,12 @@ impl Task {
             );
         }
         match has_wrapper {
-            true => self.check_under_wrapper(workunit, is_last),
+            true => self.check_under_wrapper(workunit),
             false => Ok(()),
         }
     }
 
-    fn check_under_wrapper(&self, workunit: &Workunit, is_last: bool) -> Result<()> {
-        ensure!(
-            !is_last || self.time_limit.is_none() || workunit.archives.is_empty(),
-            "at its time_limit BOINC's wrapper ends the job before any archive is made; \
-             remove the limit, or add a last task"
-        );
+    fn check_under_wrapper(&self, workunit: &Workunit) -> Result<()> {
         if let Some(progress) = &self.fraction_done {
             let mut precious = self.checkpoint.iter().chain(&workunit.inputs);
             ensure!(

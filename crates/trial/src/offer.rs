@@ -97,7 +97,8 @@ impl Offer {
             .find(|class| class.text("name").as_ref() == Some(&cell.plan_class));
         let class = class.ok_or_else(|| damaged(PLAN_CLASS_FILE))?;
         let tier = tier.or(cell.tiers.last()).cloned();
-        let ram_mib = tier.as_ref().map_or(USUAL_RAM_MIB, |tier| tier.ram.reported_mib);
+        let untiered_mib = USUAL_RAM_MIB.max(class.number("min_gpu_ram_mb").unwrap_or(0));
+        let ram_mib = tier.as_ref().map_or(untiered_mib, |tier| tier.ram.reported_mib);
         let card = class.number("min_cuda_version").map(|cuda_version| Card {
             capability,
             cuda_version,

@@ -5,9 +5,10 @@
 //! write wrong bytes before its checksum fails. It then never counts as finished, and is written again.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::fs;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use boincpack_pack::{Contents, Digest, Extent, Frame, Pack, Window};
@@ -112,13 +113,14 @@ impl Destination<'_> {
         extents.is_empty() || extents.iter().any(|extent| !matches!(extent, Extent::Blob { .. }))
     }
 
-    fn write_with(&self, write: impl Fn(&fs::File) -> io::Result<()>) -> Result<(), Error> {
+    fn open(&self) -> io::Result<fs::File> {
         let mode = self.file.placed.file.mode;
-        Ok(attempt("write", &self.place, || write(&sys::open_for_writing(&self.place, mode)?))?)
+        attempt("write", &self.place, || sys::open_for_writing(&self.place, mode))
     }
 
-    fn write_literals_and_holes(&self) -> Result<(), Error> {
-        self.write_with(|file| {
+    fn write_literals_and_holes(&self) -> io::Result<()> {
+        let file = &self.open()?;
+        attempt("write", &self.place, || {
             self.extents().try_for_each(|(offset, extent)| match extent {
                 Extent::Blob { .. } => Ok(()),
                 Extent::Literal(bytes) => sys::write_at(file, bytes, offset),
@@ -153,12 +155,24 @@ impl<'a> FrameJob<'a> {
         let mut reader = self.pack.read_frame(self.frame, Some(window))?;
         let mut pieces = self.pieces.iter().peekable();
         let mut checksum = crc32fast::Hasher::new();
+        // A virus scanner reads a whole file at each close, so each stays open to its last piece.
+        let mut open_files: HashMap<&Path, fs::File> = HashMap::new();
+        let last_pieces: HashMap<&Path, &FilePiece> =
+            self.pieces.iter().map(|piece| (&*piece.target.place, piece)).collect();
         let mut place = 0;
         while let Some((_, bytes)) = reader.next_blob()? {
             progress.advance(0)?;
             while let Some(piece) = pieces.next_if(|piece| piece.blob == place) {
                 let bytes = &bytes[piece.start..][..piece.len];
-                piece.target.write_with(|file| sys::write_at(file, bytes, piece.offset))?;
+                let path = &*piece.target.place;
+                let file = match open_files.entry(path) {
+                    Entry::Occupied(open) => open.into_mut(),
+                    Entry::Vacant(closed) => closed.insert(piece.target.open()?),
+                };
+                attempt("write", path, || sys::write_at(file, bytes, piece.offset))?;
+                if std::ptr::eq(last_pieces[path], piece) {
+                    open_files.remove(path);
+                }
                 checksum.update(bytes);
                 progress.advance(bytes.len() as u64)?;
             }

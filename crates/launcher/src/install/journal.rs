@@ -11,6 +11,8 @@ use std::path::Path;
 use boincpack_pack::Frame;
 use boincpack_support::files::{attempt, unless_missing};
 
+use crate::plain;
+
 pub struct Journal {
     earlier: HashSet<String>,
     file: fs::File,
@@ -23,10 +25,9 @@ impl Journal {
         if !has_tree {
             unless_missing(attempt("remove", &path, || fs::remove_file(&path)))?;
         }
-        let text = fs::read(&path).unwrap_or_default();
+        let text = plain::read(&path).unwrap_or_default();
         let earlier = String::from_utf8_lossy(&text).lines().map(str::to_owned).collect();
-        let file =
-            attempt("write", &path, || fs::File::options().append(true).create(true).open(&path))?;
+        let file = attempt("write", &path, || plain::open_to_append(&path))?;
         Ok(Self { earlier, file })
     }
 

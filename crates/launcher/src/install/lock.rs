@@ -9,7 +9,7 @@ use std::{fs, io};
 use boincpack_support::files::attempt;
 
 use super::InstallHost;
-use crate::sys;
+use crate::{plain, sys};
 
 /// How many polls without movement make a stall. Counting our own polls, and not the time, means
 /// that a suspended host or a changed clock accuses nobody.
@@ -18,7 +18,7 @@ const STALL_POLLS: u64 = 200;
 pub fn open_lock(path: &Path) -> io::Result<fs::File> {
     let mut options = fs::File::options();
     options.read(true).write(true).create(true).truncate(false);
-    attempt("open", path, || options.open(path))
+    attempt("open", path, || plain::open_with(&options, path))
 }
 
 fn try_lock(path: &Path) -> io::Result<Option<fs::File>> {
@@ -57,7 +57,7 @@ impl<'a> LockWaiter<'a> {
         if self.last_seen.is_none() {
             host.log("another task is working on the install; waiting for it");
         }
-        let pulse = fs::read(state.join("pulse")).unwrap_or_default();
+        let pulse = plain::read(&state.join("pulse")).unwrap_or_default();
         if let Some(fraction) = pulse.last_chunk() {
             host.progress(f64::from_le_bytes(*fraction));
         }

@@ -8,7 +8,9 @@ mod plan;
 mod progress;
 mod record;
 mod removal;
+mod repairs;
 mod reuse;
+mod stamps;
 mod store;
 mod survey;
 mod unpack;
@@ -25,16 +27,18 @@ use boincpack_target::Os;
 use crate::{Error, sys};
 pub(crate) use lock::open_lock;
 use lock::{InstallLock, LockWaiter};
+use mend::{Doubt, Mender};
 use plan::InstallPlan;
 use progress::{HASHING_THREADS, InstallProgress, filter_in_parallel};
 pub use record::Flush;
 use record::{InstallRecord, Markers};
 pub(crate) use removal::remove;
+use repairs::Repair;
+pub use repairs::Repairs;
+use stamps::Stamps;
 pub use store::{InstallStore, Lease};
 
 const POLL: Duration = Duration::from_millis(100);
-const WHY_DAMAGED: &str = "If this recurs, the app may be writing to them, or a virus scanner \
-                           removing them: exclude BOINC's data directory from its scans";
 
 /// What an install needs from the program around it.
 pub trait InstallHost: Sync {
@@ -48,12 +52,22 @@ pub trait InstallHost: Sync {
     fn allowance(&self, _total: u64, _free: u64) -> Option<u64> {
         None
     }
+    /// The spelling of the install's folder that is written into its files.
+    fn name_of(&self, root: &Path) -> PathBuf {
+        root.to_owned()
+    }
+    /// Whether the recipe lets tasks write at this path of the tree.
+    fn may_write(&self, _path: &str) -> bool {
+        false
+    }
+    /// Hears of each path of the tree that was changed, added or missing.
+    fn note_damage(&self, _path: &str) {}
 }
 
 /// How closely an existing install is checked.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Depth {
-    /// Every file is there and has its size.
+    /// Nothing has been added or lost, and each file whose times have changed has its hash.
     Quick,
     /// Every file has its hash.
     Full,
@@ -80,7 +94,7 @@ pub struct Ready {
     /// The length of the longest path in the tree.
     pub longest_path: usize,
     /// How often the tree has been repaired, by any task.
-    pub repairs: u64,
+    pub repairs: Repairs,
     /// What packages have cached within the tree, as far as it was looked through.
     pub caches: Vec<PathBuf>,
     /// Lets a caller wait until it is on disk.
@@ -99,7 +113,7 @@ impl Install<'_> {
         loop {
             host.wait_while_suspended();
             if depth == Depth::Quick
-                && let Some(ready) = self.quick_check()?
+                && let Some(ready) = self.quick_check(host)?
             {
                 return Ok(ready);
             }
@@ -120,11 +134,16 @@ impl Install<'_> {
         }
     }
 
-    fn quick_check(&self) -> Result<Option<Ready>, Error> {
-        let repairs = self.repairs();
-        let record = Markers::new(&self.state).trusted()?;
-        let whole = record.filter(|found| found.prefix == self.prefix() && found.fits(&self.root));
-        Ok(whole.map(|record| Ready {
+    fn quick_check(&self, host: &dyn InstallHost) -> Result<Option<Ready>, Error> {
+        let repairs = Repairs::read(&self.state);
+        let Some(record) = Markers::new(&self.state).trusted()? else {
+            return Ok(None);
+        };
+        let is_whole = record.prefix == self.prefix(host)
+            && Stamps::read(&self.state).is_some_and(|stamps| stamps.hold(&self.root))
+            // Otherwise the caller could not tell whether that repair came before this check.
+            && Repairs::read(&self.state) == repairs;
+        Ok(is_whole.then(|| Ready {
             longest_path: record.longest_path(),
             repairs,
             caches: Vec::new(),
@@ -133,10 +152,11 @@ impl Install<'_> {
     }
 
     /// What relocated files hold. conda's Windows files expect forward slashes.
-    fn prefix(&self) -> Vec<u8> {
+    fn prefix(&self, host: &dyn InstallHost) -> Vec<u8> {
+        let name = host.name_of(&self.root);
         match self.os {
-            Os::Linux => self.root.as_os_str().as_encoded_bytes().to_vec(),
-            Os::Windows => self.root.to_string_lossy().replace('\\', "/").into_bytes(),
+            Os::Linux => name.as_os_str().as_encoded_bytes().to_vec(),
+            Os::Windows => name.to_string_lossy().replace('\\', "/").into_bytes(),
         }
     }
 
@@ -147,11 +167,11 @@ impl Install<'_> {
         host: &dyn InstallHost,
     ) -> Result<Ready, Error> {
         if depth == Depth::Quick
-            && let Some(ready) = self.quick_check()?
+            && let Some(ready) = self.quick_check(host)?
         {
             return Ok(ready);
         }
-        let prefix = self.prefix();
+        let prefix = self.prefix(host);
         let contents = self.open_packs()?;
         let plan = InstallPlan::new(&contents, &self.root, &prefix)?;
         let record = InstallRecord::of(&plan, prefix);
@@ -164,23 +184,26 @@ impl Install<'_> {
         let earlier = if is_present { markers.trusted()? } else { None };
         let is_trusted = earlier.as_ref().is_some_and(|old| old.prefix == record.prefix);
         progress.advance(0)?;
+        let mender = Mender { install: self, plan: &plan, staging: &staging, progress: &progress };
         let mut caches = Vec::new();
         if is_present {
-            let (depth, why) = match earlier {
-                _ if is_trusted => (depth, WHY_DAMAGED),
-                Some(_) => (Depth::Full, "The data directory has moved"),
-                None => (Depth::Full, "The host may have lost power just after installing"),
+            let doubt = match earlier {
+                _ if is_trusted && depth == Depth::Quick => Doubt::Touched,
+                _ if is_trusted => Doubt::TaskFailed,
+                Some(_) => Doubt::Moved,
+                None => Doubt::Unflushed,
             };
             if !is_trusted {
                 markers.distrust()?;
             }
-            caches = self.mend_shape(&plan, &staging, &progress)?;
-            self.mend_files(&plan, depth, why, &staging, &progress)?;
-            self.unshare(&plan, &staging, &progress);
+            caches = mender.mend(doubt)?;
         } else {
+            if markers.exist() {
+                Repair::Damage.count(&self.state)?;
+            }
             markers.remove()?;
             self.unpack(&plan, &staging, &progress)?;
-            self.mend_files(&plan, Depth::Quick, WHY_DAMAGED, &staging, &progress)?;
+            mender.vouch_for_new()?;
         }
         progress.advance(0)?;
         let flush = match is_trusted {
@@ -189,7 +212,8 @@ impl Install<'_> {
         };
         let _ = fs::remove_dir_all(staging);
         host.progress(1.0);
-        Ok(Ready { longest_path: record.longest_path(), repairs: self.repairs(), caches, flush })
+        let repairs = Repairs::read(&self.state);
+        Ok(Ready { longest_path: record.longest_path(), repairs, caches, flush })
     }
 
     fn open_packs(&self) -> Result<Contents, Error> {

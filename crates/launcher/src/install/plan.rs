@@ -9,9 +9,8 @@ use boincpack_pack::{Contents, EntryKind, Extent, RelocatedFile, TreePath};
 use boincpack_support::files::{attempt, symlink, unless_missing};
 
 use super::progress::InstallProgress;
-use crate::Error;
 use crate::error::shortage;
-use crate::sys::{self, FileFacts};
+use crate::{Error, sys};
 
 const OWNER_MAY_RUN: u32 = 0o100;
 
@@ -53,6 +52,13 @@ impl<'a> InstallPlan<'a> {
         self.files.iter().map(|file| file.placed.size()).sum()
     }
 
+    /// The path of every file, link and folder. The root's is empty.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        let files = self.files.iter().map(|file| file.path.as_str());
+        let links = self.links.iter().map(|(path, _)| path.as_str());
+        [""].into_iter().chain(self.folders.iter().copied()).chain(files).chain(links)
+    }
+
     pub fn place_of(&self, file: &PlannedFile) -> PathBuf {
         file.path.under(self.root)
     }
@@ -81,9 +87,12 @@ impl PlannedFile<'_> {
         self.placed.file.mode & OWNER_MAY_RUN != 0
     }
 
+    /// The cheap check: a plain file of this size, which can run if it must.
     pub fn has_shape_at(&self, place: &Path) -> bool {
-        sys::file_facts(place)
-            .is_ok_and(|found| has_shape(&found, self.placed.size(), self.is_executable()))
+        sys::file_facts(place).is_ok_and(|found| {
+            let can_run = !self.is_executable() || found.mode & OWNER_MAY_RUN != 0;
+            found.is_plain_file && found.size == self.placed.size() && can_run
+        })
     }
 
     /// Copies `original` to a new file with this one's mode and holes. A file system that can
@@ -132,9 +141,4 @@ impl PlannedFile<'_> {
             verdict => progress.advance(0).map(|()| verdict.unwrap_or(false)),
         }
     }
-}
-
-/// The cheap check: a plain file of this size, which can run if it must.
-pub fn has_shape(found: &FileFacts, size: u64, executable: bool) -> bool {
-    found.is_plain_file && found.size == size && (!executable || found.mode & OWNER_MAY_RUN != 0)
 }

@@ -15,9 +15,9 @@ use boincpack_support::files::{attempt, unless_missing, write_atomic};
 use boincpack_support::formats::FormatRange;
 
 use super::lock::open_lock;
-use super::plan::{InstallPlan, has_shape};
-use super::progress::{HASHING_THREADS, InstallProgress, filter_in_parallel};
-use crate::{Error, sys};
+use super::plan::InstallPlan;
+use super::progress::InstallProgress;
+use crate::{Error, plain, sys};
 
 const HEADER: &str = "boincpack install ";
 const RECORD_FORMATS: FormatRange = FormatRange { oldest: 1, newest: 1 };
@@ -34,7 +34,6 @@ pub struct InstallRecord {
 pub struct FileRecord<'a> {
     /// `f` file, `x` executable, `l` link.
     kind: &'a str,
-    size: u64,
     /// `-` for a link or a relocated file.
     pub sha256: &'a str,
     pub path: &'a str,
@@ -70,7 +69,8 @@ impl InstallRecord {
 
     /// `None` if the file is absent or damaged.
     fn read(path: &Path) -> Result<Option<Self>, Error> {
-        let text = attempt("read", path, || fs::read_to_string(path)).unwrap_or_default();
+        let bytes = attempt("read", path, || plain::read(path)).unwrap_or_default();
+        let text = String::from_utf8(bytes).unwrap_or_default();
         let mut parts = text.strip_prefix(HEADER).unwrap_or_default().splitn(3, '\n');
         let format = parts.next().and_then(|format| format.parse::<u64>().ok());
         match (format, parts.next(), parts.next().and_then(|rest| rest.strip_suffix(END))) {
@@ -92,35 +92,13 @@ impl InstallRecord {
         self.lines.lines().map(|line| {
             let mut fields = line.splitn(4, ' ');
             let mut next = || fields.next().unwrap_or_default();
-            FileRecord {
-                kind: next(),
-                size: next().parse().unwrap_or(u64::MAX),
-                sha256: next(),
-                path: next(),
-            }
+            let [kind, _size, sha256, path] = [next(), next(), next(), next()];
+            FileRecord { kind, sha256, path }
         })
     }
 
     pub fn longest_path(&self) -> usize {
         self.files().map(|entry| entry.path.len()).max().unwrap_or(0)
-    }
-
-    /// Whether every file is there at its size, and shares its bytes with no other.
-    pub fn fits(&self, root: &Path) -> bool {
-        /// Fewer files are checked sooner than a thread is started.
-        const BATCH: usize = 512;
-        let fits = |entry: &FileRecord| match entry.kind {
-            "l" => root.join(entry.path).is_symlink(),
-            _ => sys::file_facts(&root.join(entry.path)).is_ok_and(|found| {
-                has_shape(&found, entry.size, entry.is_executable()) && found.names <= 1
-            }),
-        };
-        let files = Vec::from_iter(self.files());
-        let batches = Vec::from_iter(files.chunks(BATCH));
-        let has_misfit = |batch: &&[FileRecord]| Ok(!batch.iter().all(fits));
-        root.is_dir()
-            && filter_in_parallel(&batches, HASHING_THREADS, has_misfit)
-                .is_ok_and(|misfits| misfits.is_empty())
     }
 }
 
@@ -166,7 +144,7 @@ impl Markers {
     }
 
     pub fn trusted(&self) -> Result<Option<InstallRecord>, Error> {
-        let writer = fs::File::open(&self.writer_lives);
+        let writer = plain::open(&self.writer_lives);
         let lives = writer
             .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(fs::TryLockError::WouldBlock)));
         // In this order, a rename in between is still seen.

@@ -1,6 +1,6 @@
 //! The installs of one project: where each stands, who uses it, and when it goes.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
@@ -8,10 +8,12 @@ use std::{fs, io};
 use boincpack_pack::{Digest, Index, TreeRef};
 use boincpack_support::files::{attempt, unless_missing};
 
-use super::lock::open_lock;
+use super::lock::{LockWaiter, open_lock};
 use super::record::Markers;
 use super::removal::{USABLE_FOLDER, grant, remove, unlock_all};
+use super::stamps::Stamps;
 use super::{InstallHost, POLL};
+use crate::{plain, sys};
 
 const IDLE_LIMIT: Duration = Duration::from_secs(30 * 24 * 3600);
 const ID_DIGITS: usize = 12;
@@ -73,12 +75,11 @@ impl InstallStore {
                     && id.bytes().all(|b| b.is_ascii_hexdigit())
             })
         };
-        let names = file_names(&self.folder.join("state"));
-        names
-            .filter_map(|name| {
-                name.strip_suffix(".lease").filter(|n| is_ours(n)).map(str::to_owned)
-            })
-            .collect()
+        let leased = file_names(&self.folder.join("state"))
+            .filter_map(|name| name.strip_suffix(".lease").map(str::to_owned));
+        // A project reset that could not remove all of an install leaves it with no lease.
+        let names: BTreeSet<String> = leased.chain(file_names(&self.folder)).collect();
+        names.into_iter().filter(|name| is_ours(name)).collect()
     }
 
     /// The root and state folders of every install but `name`.
@@ -144,7 +145,7 @@ impl InstallStore {
             else {
                 return false;
             };
-            freed += crate::sys::disk_use(&self.root(&idle[oldest]));
+            freed += sys::disk_use(&self.root(&idle[oldest]));
             doomed.push(idle.remove(oldest));
         }
         doomed.iter().filter(|name| self.discard(name, host)).count() > 0
@@ -152,7 +153,41 @@ impl InstallStore {
 
     /// Keeps tasks away from an install, unless one is using it.
     fn lock_unused(&self, name: &str) -> Option<fs::File> {
-        fs::File::open(self.lease_file(name)).ok().filter(|lease| lease.try_lock().is_ok())
+        let path = self.lease_file(name);
+        let lease = plain::open(&path).or_else(|_| open_lock(&path)).ok()?;
+        (lease.try_lock().is_ok() && is_locked(&path).ok()?).then_some(lease)
+    }
+
+    /// Once no task uses an install, takes away what a project reset could not: its name outside
+    /// the project, and its paths that are too long for the client. The next task puts both back.
+    pub fn vacate(&self, name: &str) {
+        struct Quiet;
+        impl InstallHost for Quiet {}
+        let root = self.root(name);
+        let state = self.state(name);
+        let Some(_unused) = state.is_dir().then(|| self.lock_unused(name)).flatten() else {
+            return;
+        };
+        sys::forget_plain_name(&root);
+        let Some(room) = sys::room_for_removal(&root) else {
+            return;
+        };
+        let Ok(Some(_turn)) = LockWaiter::new(&state).try_claim(&Quiet) else {
+            return;
+        };
+        let is_too_long = |path: &str| path.encode_utf16().count() > room;
+        let Some(stamps) = Stamps::read(&state).filter(|stamps| stamps.paths().any(is_too_long))
+        else {
+            return;
+        };
+        let stamps = stamps.setting_aside(&root, is_too_long);
+        if stamps.write(&state).is_ok() {
+            // In this order a folder is empty when its turn comes, unless something was added.
+            for path in BTreeSet::from_iter(stamps.set_aside()).into_iter().rev() {
+                let place = root.join(path);
+                let _ = fs::remove_file(&place).or_else(|_| fs::remove_dir(&place));
+            }
+        }
     }
 
     /// Says whether the install is gone.
@@ -192,7 +227,7 @@ impl InstallStore {
 
 /// A sweep may have unlinked the lease that we opened. If not, a second lock on its name fails.
 fn is_locked(lease_file: &Path) -> io::Result<bool> {
-    match attempt("open", lease_file, || fs::File::open(lease_file)) {
+    match attempt("open", lease_file, || plain::open(lease_file)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
         again => Ok(again?.try_lock().is_err()),
     }
@@ -205,7 +240,8 @@ fn referred_to(folders: &[&Path]) -> Option<HashSet<String>> {
         for name in file_names(folder) {
             let is_ours = name.starts_with(Digest::SHIPPED_PREFIX) || name == Index::LOGICAL_NAME;
             if is_ours && name.ends_with(Index::EXTENSION) {
-                names.extend(InstallStore::names(&Index::read(&folder.join(name)).ok()?));
+                let json = plain::read(&folder.join(&name)).ok()?;
+                names.extend(InstallStore::names(&Index::parse(&name, &json).ok()?));
             }
         }
     }

@@ -12,7 +12,8 @@ use super::journal::Journal;
 use super::plan::InstallPlan;
 use super::progress::{HASHING_THREADS, InstallProgress, filter_in_parallel};
 use super::reuse::Donors;
-use super::{Install, staged_name, survey, swap_in};
+use super::survey::Survey;
+use super::{Install, staged_name, swap_in};
 use crate::{Error, sys};
 
 /// What a folder takes of the disk. A client does not count it.
@@ -38,7 +39,7 @@ impl Install<'_> {
         progress.expect(plan.size());
         let journal = Journal::open(&self.state, plan.root.is_dir())?;
         // An earlier try may have left anything in the way.
-        survey::tidy(plan, &self.state, staging, progress)?;
+        Survey::of(plan, &self.state, staging, progress)?.tidy(plan, progress)?;
         let to_write = filter_in_parallel(&plan.files, HASHING_THREADS, |file| {
             Ok(!donors.supply(file, &plan.place_of(file), staging, progress)?)
         })?;

@@ -9,39 +9,71 @@ use boincpack_support::files::{attempt, replace_with};
 use zip::write::SimpleFileOptions;
 
 use super::slot::Slot;
-use super::slot_files;
+use super::slot_listing::{self, SlotEntry, SlotListing};
+use crate::sys;
 
 /// A member of this size or more gets 64-bit fields, which leaves room for it to grow in packing.
 const LARGE_MEMBER: u64 = 4_000_000_000;
 
-/// A file for an archive, and its name there.
-pub struct Member {
-    name: String,
-    path: PathBuf,
+/// The job's own files that `patterns` name, in order of name. `found` is what was there before it.
+pub fn members(
+    slot: &Slot,
+    job: &Job,
+    found: &SlotListing,
+    patterns: &[String],
+) -> io::Result<Vec<SlotEntry>> {
+    let mut walk =
+        MemberWalk { patterns, slot: sys::real_path(&slot.folder())?, members: Vec::new() };
+    walk.visit(slot_listing::top_entries(slot)?, false)?;
+    let mut members = walk.members;
+    members.retain(|member| {
+        !job.archives.contains_key(&member.name) && !found.has_untouched(slot, &member.name)
+    });
+    members.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(members)
 }
 
-/// The files that `patterns` name, in order of name.
-pub fn members(slot: &Slot, job: &Job, patterns: &[String]) -> Vec<Member> {
-    let (folder, mut members) = (slot.folder(), Vec::<Member>::new());
-    for path in slot_files::of_tasks(slot) {
-        let name = path.strip_prefix(&folder).unwrap_or(&path).to_string_lossy();
-        let name = name.replace(std::path::MAIN_SEPARATOR, "/");
-        let is_named = patterns.iter().any(|pattern| covers(pattern, &name));
-        if is_named && !job.archives.contains_key(&name) && path.is_file() {
-            let place = members.partition_point(|earlier| earlier.name < name);
-            members.insert(place, Member { name, path });
+struct MemberWalk<'a> {
+    patterns: &'a [String],
+    slot: PathBuf,
+    members: Vec<SlotEntry>,
+}
+
+impl MemberWalk<'_> {
+    fn visit(&mut self, entries: Vec<SlotEntry>, is_behind_link: bool) -> io::Result<()> {
+        for entry in entries {
+            let fits = self.patterns.iter().map(|pattern| fit(pattern, &entry.name)).max();
+            let is_link = entry.kind.is_symlink();
+            if fits == Some(Fit::Covered) && entry.path.is_file() {
+                self.members.push(entry);
+            } else if fits > Some(Fit::Never) && entry.path.is_dir() {
+                // A link such as `best -> epoch_9` counts as a folder of the task's. One that leads
+                // out of the slot does not, and neither does one that could lead in a circle.
+                if is_link && (is_behind_link || !self.is_beside(&entry.path)?) {
+                    continue;
+                }
+                let inner = slot_listing::entries_in(&entry.path, &format!("{}/", entry.name))?;
+                self.visit(inner, is_behind_link || is_link)?;
+            }
         }
+        Ok(())
     }
-    members
+
+    /// Whether `link` leads to a folder in the slot that is not above it.
+    fn is_beside(&self, link: &Path) -> io::Result<bool> {
+        let target = sys::real_path(link)?;
+        let holder = sys::real_path(link.parent().unwrap_or(link))?;
+        Ok(target.starts_with(&self.slot) && !holder.starts_with(&target))
+    }
 }
 
 /// The same files give the same archive on any host, so that a validator can compare bytes.
-pub fn write(slot: &Slot, archive: &Path, members: &[Member]) -> io::Result<()> {
+pub fn write(slot: &Slot, archive: &Path, members: &[SlotEntry]) -> io::Result<()> {
     // Out of the patterns' reach, so that what a kill leaves does not get into the next try.
     let unfinished = slot.work("archive");
     replace_with(&unfinished, |file| {
         let mut zip = zip::ZipWriter::new(BufWriter::new(&mut *file));
-        for Member { name, path } in members {
+        for SlotEntry { name, path, .. } in members {
             let mut content = attempt("read", path, || fs::File::open(path))?;
             let options = SimpleFileOptions::DEFAULT
                 .compression_method(zip::CompressionMethod::Deflated)
@@ -64,26 +96,50 @@ fn as_io_error(error: zip::result::ZipError) -> io::Error {
     }
 }
 
-/// Whether `pattern` matches `path` or a folder above it. `*` and `?` stop at a slash, and `**` does not.
-fn covers(pattern: &str, path: &str) -> bool {
-    let mut ends = path.char_indices().map(|(at, _)| at).chain([path.len()]);
-    if let Some(rest) = pattern.strip_prefix("**") {
-        // `**/` may stand for no folder at all.
-        let may_skip = rest.strip_prefix('/').is_some_and(|rest| covers(rest, path));
-        return may_skip || ends.any(|at| covers(rest, &path[at..]));
-    }
-    let (mut wanted, mut found) = (pattern.chars(), path.chars());
-    match (wanted.next(), found.next()) {
-        (None, next) => matches!(next, None | Some('/')),
-        (Some('*'), _) => {
-            let last = path.find('/').unwrap_or(path.len());
-            ends.take_while(|at| *at <= last).any(|at| covers(wanted.as_str(), &path[at..]))
+/// How a pattern stands to a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    Never,
+    /// It may match something within that folder.
+    Below,
+    /// It matches the path, or a folder above it.
+    Covered,
+}
+
+/// `*` and `?` stop at a slash, and `**` does not. All ways of matching advance together, so the
+/// time is that of the two lengths multiplied.
+fn fit(pattern: &str, path: &str) -> Fit {
+    let signs = Vec::from_iter(pattern.chars());
+    // Whether the path so far can match the pattern up to each place.
+    let mut reached = vec![false; signs.len() + 1];
+    reached[0] = true;
+    let mut is_at_name = true;
+    for next in path.chars().chain(['/']) {
+        for place in 0..signs.len() {
+            // A star may stand for nothing, and `**/` for no folder at all.
+            if reached[place] && signs[place] == '*' {
+                reached[place + 1] = true;
+            }
+            if reached[place] && is_at_name && signs[place..].starts_with(&['*', '*', '/']) {
+                reached[place + 3] = true;
+            }
         }
-        (Some(one), Some(next)) if one == next || one == '?' && next != '/' => {
-            covers(wanted.as_str(), found.as_str())
+        is_at_name = next == '/';
+        if next == '/' && reached[signs.len()] {
+            return Fit::Covered;
         }
-        _ => false,
+        let mut after = vec![false; reached.len()];
+        for place in (0..signs.len()).filter(|place| reached[*place]) {
+            match signs[place..] {
+                ['*', '*', ..] => after[place] = true,
+                ['*', ..] => after[place] |= next != '/',
+                ['?', ..] => after[place + 1] |= next != '/',
+                _ => after[place + 1] |= next == signs[place],
+            }
+        }
+        reached = after;
     }
+    if reached.contains(&true) { Fit::Below } else { Fit::Never }
 }
 
 #[cfg(test)]
@@ -92,14 +148,20 @@ mod tests {
 
     #[test]
     fn a_pattern_covers_what_it_matches_and_all_below_that() {
+        let many_stars = "*a".repeat(30) + "b";
+        let almost = "a".repeat(200);
+        let matching = almost.clone() + "b";
         for (pattern, covered, others) in [
             ("out", "out out/a out/b/c", "out2 a/out ou"),
             ("*.csv", "a.csv é.csv .csv d.csv/x", "a/b.csv a.csv2"),
             ("**/*.csv", "a.csv a/b/c.csv", "a.txt a/csv"),
             ("r?/**", "r1/a ré/a/b", "r1 r/a r12/a"),
+            ("a/**/b", "a/b a/x/y/b", "a/xb ab"),
+            (&many_stars, &matching, &almost),
         ] {
-            assert!(covered.split(' ').all(|path| covers(pattern, path)), "{pattern}");
-            assert!(!others.split(' ').any(|path| covers(pattern, path)), "{pattern}");
+            assert!(covered.split(' ').all(|path| fit(pattern, path) == Fit::Covered), "{pattern}");
+            assert!(others.split(' ').all(|path| fit(pattern, path) != Fit::Covered), "{pattern}");
         }
+        assert_eq!(["r1", "r12"].map(|path| fit("r?/*.csv", path)), [Fit::Below, Fit::Never]);
     }
 }

@@ -1,4 +1,5 @@
-//! The caches of the GPU driver and of other run-time compilers, which a host's tasks share.
+//! The caches of the GPU driver and of other run-time compilers. A host's tasks share those whose
+//! keys cover all that went into the code.
 //!
 //! Each compiler guards its own files against a second task. We remove files only while no task
 //! uses any.
@@ -14,13 +15,12 @@ use crate::sys;
 
 /// The driver keeps to this limit by itself.
 const DRIVER_LIMIT: &str = "1073741824";
-/// The variable that names each of the other caches, and its folder.
-const OTHERS: [(&str, &str); 4] = [
-    ("CUPY_CACHE_DIR", "cupy"),
-    ("NUMBA_CACHE_DIR", "numba"),
-    ("OPENMM_CACHE_DIR", "openmm"),
-    ("TRITON_CACHE_DIR", "triton"),
-];
+/// The variable that names each of the other shared caches, and its folder.
+const OTHERS: [(&str, &str); 1] = [("OPENMM_CACHE_DIR", "openmm")];
+/// Those that could give one workunit another's code, and so stay in the slot. Numba and Triton
+/// compile the values of globals in, and CuPy does not look at the headers that a kernel includes.
+const UNSHARED: [(&str, &str); 3] =
+    [("CUPY_CACHE_DIR", "cupy"), ("NUMBA_CACHE_DIR", "numba"), ("TRITON_CACHE_DIR", "triton")];
 /// One of those is emptied once it holds more than this.
 const LIMIT: u64 = 250_000_000;
 const LONGEST_PATH_WITHIN: usize = 160;
@@ -28,6 +28,8 @@ const LONGEST_PATH_WITHIN: usize = 160;
 /// Where one task keeps the code that it compiles.
 pub struct CompiledCode {
     folder: PathBuf,
+    /// The folder in the slot.
+    own: PathBuf,
     /// Keeps other tasks from removing anything.
     _in_use: Option<fs::File>,
 }
@@ -35,13 +37,13 @@ pub struct CompiledCode {
 impl CompiledCode {
     /// The caches in `shared`. If those cannot be had, the task compiles anew into `own`.
     pub fn open(shared: &Path, own: PathBuf) -> Self {
-        match join_tasks(shared) {
-            Some(lock) => Self { folder: shared.to_owned(), _in_use: Some(lock) },
-            None => {
-                make_folders(&own);
-                Self { folder: own, _in_use: None }
-            }
+        make_folders(&own, &UNSHARED);
+        let lock = join_tasks(shared);
+        if lock.is_none() {
+            make_folders(&own, &OTHERS);
         }
+        let folder = if lock.is_some() { shared.to_owned() } else { own.clone() };
+        Self { folder, own, _in_use: lock }
     }
 
     /// Empties the caches in `shared`, unless a task is using them.
@@ -59,6 +61,10 @@ impl CompiledCode {
         command.env("CUDA_CACHE_MAXSIZE", DRIVER_LIMIT);
         for (variable, name) in OTHERS {
             command.env(variable, folder.join(name));
+        }
+        let own = sys::usable_path(&self.own, LONGEST_PATH_WITHIN);
+        for (variable, name) in UNSHARED {
+            command.env(variable, own.join(name));
         }
     }
 }
@@ -79,10 +85,10 @@ fn join_tasks(shared: &Path) -> Option<fs::File> {
         }
     }
     lock.try_lock_shared().ok()?;
-    make_folders(shared).then_some(lock)
+    make_folders(shared, &OTHERS).then_some(lock)
 }
 
 /// OpenMM does not make its own.
-fn make_folders(folder: &Path) -> bool {
-    OTHERS.iter().all(|(_, name)| fs::create_dir_all(folder.join(name)).is_ok())
+fn make_folders(folder: &Path, caches: &[(&str, &str)]) -> bool {
+    caches.iter().all(|(_, name)| fs::create_dir_all(folder.join(name)).is_ok())
 }

@@ -13,10 +13,15 @@ const DISK_IS_FULL: &str = "the disk is full. Free some space";
 const NO_KERNEL: &str =
     "the app has no code for this GPU. The project should narrow its plan class";
 /// Signs in a task's output or exit status, in lower case, and what they mean. The first fit wins.
-const KNOWN_CAUSES: [(&[&str], &str); 11] = [
+const KNOWN_CAUSES: [(&[&str], &str); 12] = [
     (
         &["sent to its own process group"],
         "`kill 0` in a script ends the script too. Remove it: the launcher ends all that a task leaves",
+    ),
+    (
+        &["error 4551", "application control policy", "0xc0e90002"],
+        "Smart App Control, or another policy of Windows, blocks files that are not signed. \
+         This host cannot run the app while that is on",
     ),
     (
         &["overflow in getpathp.c"],
@@ -213,10 +218,19 @@ mod tests {
             (Exit::Code(0xc000_012d_u32 as i32), "", "page file"),
             (Exit::Code(1), "RuntimeError: CUDA out of memory. Tried", "GPU is out of memory"),
             (Exit::Code(1), "CUDA driver version is insufficient for", "driver is too old"),
+            (
+                Exit::Code(1),
+                "OSError: [WinError 4551] Eine Anwendungssteuerung",
+                "Smart App Control",
+            ),
             (Exit::Signal(9), "", "out of memory"),
         ] {
             assert!(cause(exit, output).unwrap().contains(expected), "{output}");
         }
+        let blocked = io::Error::from_raw_os_error(4551);
+        let cause_of_start =
+            Failure::of_start("t", Path::new("python.exe"), &blocked).known_cause();
+        assert!(cause_of_start.unwrap().contains("Smart App Control"));
         assert_eq!(cause(Exit::Code(1), "TypeError: bad operand"), None);
     }
 }

@@ -12,8 +12,8 @@ use boincpack_support::files::{attempt, unless_missing};
 
 use super::log::log;
 use super::slot::Slot;
-use crate::Error;
 use crate::error::passing_cause;
+use crate::{Error, plain};
 
 /// A client that has just started begins its downloads and its tasks at the same time.
 const SECONDS_FOR_ARRIVAL: u32 = 15;
@@ -22,7 +22,7 @@ const SECONDS_FOR_ARRIVAL: u32 = 15;
 pub fn read(slot: &Slot, logical_name: &str) -> Result<(PathBuf, Vec<u8>), Error> {
     let path = slot.resolve(logical_name)?;
     let name = name_of(&path);
-    let read = attempt("read", &path, || fs::read(&path));
+    let read = attempt("read", &path, || plain::read(&path));
     if !name.starts_with(Digest::SHIPPED_PREFIX) {
         return Ok((path, read?));
     }
@@ -54,7 +54,7 @@ pub fn audit(slot: &Slot, index: &Index, index_folder: &Path) -> Option<Error> {
             unfinished = Some((path, pack.size));
             continue;
         }
-        match attempt("read", &path, || Digest::of_reader(fs::File::open(&path)?)) {
+        match attempt("read", &path, || Digest::of_reader(plain::open(&path)?)) {
             Ok(found) if found == pack.sha256 => {}
             Err(error) if passing_cause(&error).is_some() => return Some(error.into()),
             _ => damage = Some(discard(slot, &path)),

@@ -9,18 +9,37 @@ use super::compiled_code::CompiledCode;
 use super::downloads;
 use super::log::log;
 use super::supervisor::Supervisor;
+use super::{JobStep, Role};
 use crate::error::passing_cause;
-use crate::install::{Depth, Flush, Install, InstallHost, InstallStore, Lease};
+use crate::events::Event;
+use crate::install::{Depth, Flush, Install, InstallHost, InstallStore, Lease, Repairs};
 use crate::{Error, sys};
 
 /// In the environment's state folder while the last task that used it has failed.
 const LAST_TASK_FAILED: &str = "last-task-failed";
+/// What a recipe calls the two trees.
+const TREE_NAMES: [&str; 2] = ["$ENV", "$APP"];
 
 /// Where a task finds its environment and the app's files.
 pub struct Places {
     pub environment: PathBuf,
     pub app: PathBuf,
     pub compiled_code: PathBuf,
+}
+
+/// A task's hold on its installs, which it gives up however it ends.
+pub struct Tenancy {
+    store: InstallStore,
+    /// The installs to tidy on leaving.
+    names: Vec<String>,
+    leases: Vec<Lease>,
+}
+
+impl Drop for Tenancy {
+    fn drop(&mut self) {
+        self.leases.drain(..).for_each(|lease| lease.touch());
+        self.names.iter().for_each(|name| self.store.vacate(name));
+    }
 }
 
 pub struct Installs<'a> {
@@ -30,9 +49,11 @@ pub struct Installs<'a> {
     project_dir: PathBuf,
     store: InstallStore,
     names: [String; 2],
-    leases: Vec<Lease>,
     flushes: Vec<Flush>,
-    repairs: u64,
+    /// Of both trees together, as of the last check. `None` before the first.
+    repairs: Option<Repairs>,
+    /// Whether the whole store was removed between two checks, and its count of repairs with it.
+    was_removed: bool,
     /// What packages have cached in them, as of the last verification.
     caches: Vec<PathBuf>,
 }
@@ -53,9 +74,9 @@ impl<'a> Installs<'a> {
             project_dir,
             store,
             names,
-            leases: Vec::new(),
             flushes: Vec::new(),
-            repairs: 0,
+            repairs: None,
+            was_removed: false,
             caches: Vec::new(),
         })
     }
@@ -83,10 +104,17 @@ impl<'a> Installs<'a> {
         Ok(self.repairs != before)
     }
 
+    /// A number that has changed if either tree has been damaged.
+    pub fn damages(&self) -> u64 {
+        self.repairs.unwrap_or_default().of_damage + u64::from(self.was_removed)
+    }
+
     fn ensure(&mut self, depth: Depth, shows_progress: bool) -> Result<Places, Error> {
         self.lease_both()?;
+        let is_there = |name: &String| self.store.state(name).is_dir();
+        self.was_removed |= self.repairs.is_some() && !self.names.iter().all(is_there);
         let mut roots = Vec::new();
-        self.repairs = 0;
+        let mut repairs = Repairs::default();
         let slot = &self.supervisor.slot;
         self.caches.clear();
         let locate = |name: &str| downloads::locate(slot, &self.index_folder, name);
@@ -97,33 +125,51 @@ impl<'a> Installs<'a> {
         for (place, tree) in [&self.index.environment, &self.index.app].into_iter().enumerate() {
             let name = &self.names[place];
             let share = shows_progress.then_some(shares[place]);
-            let host =
-                TaskHost { supervisor: self.supervisor, project_dir: &self.project_dir, share };
+            let host = TaskHost { share, tree_name: TREE_NAMES[place], ..self.host() };
             let (root, state, donors) =
                 (self.store.root(name), self.store.state(name), self.store.others(name));
             let install = Install { root, state, tree, os: self.index.os, locate: &locate, donors };
             let ready = install.ensure(depth, &host)?;
-            roots.push(sys::usable_path(&install.root, ready.longest_path));
-            self.repairs += ready.repairs;
+            roots.push(sys::usable_path(&host.name_of(&install.root), ready.longest_path));
+            repairs.all += ready.repairs.all;
+            repairs.of_damage += ready.repairs.of_damage;
             self.caches.extend(ready.caches);
             self.flushes.push(ready.flush);
+        }
+        if self.repairs.replace(repairs).is_some_and(|before| before.of_damage != repairs.of_damage)
+        {
+            CompiledCode::clear(&self.store.compiled_code(&self.names[0]));
         }
         let (app, environment) = (roots.remove(1), roots.remove(0));
         Ok(Places { environment, app, compiled_code: self.store.compiled_code(&self.names[0]) })
     }
 
     /// Both come first, so that making room for one never removes the other.
-    fn lease_both(&mut self) -> Result<(), Error> {
-        for name in self.names.iter().skip(self.leases.len()) {
-            let stuck = || Error::Failed(format!("another task is stuck while removing {name}"));
-            let lease = self.store.lease(name, &self.host())?.ok_or_else(stuck)?;
-            self.leases.push(lease);
+    fn lease_both(&self) -> Result<(), Error> {
+        if self.supervisor.state().tenancy.is_some() {
+            return Ok(());
         }
+        let lease = |name: &String| {
+            let stuck = || Error::Failed(format!("another task is stuck while removing {name}"));
+            self.store.lease(name, &self.host())?.ok_or_else(stuck)
+        };
+        let leases = self.names.iter().map(lease).collect::<Result<_, _>>()?;
+        // Under the stock wrapper, a task follows the install at once.
+        let is_needed_next = self.supervisor.role == Role::Wrapped(JobStep::Install);
+        let names = if is_needed_next { Vec::new() } else { self.names.to_vec() };
+        let store = InstallStore::new(&self.project_dir);
+        self.supervisor.state().tenancy = Some(Tenancy { store, names, leases });
         Ok(())
     }
 
     fn host(&self) -> TaskHost<'_> {
-        TaskHost { supervisor: self.supervisor, project_dir: &self.project_dir, share: None }
+        TaskHost {
+            supervisor: self.supervisor,
+            project_dir: &self.project_dir,
+            writable: &self.index.job.writable,
+            tree_name: "",
+            share: None,
+        }
     }
 
     fn sweep(&self) -> bool {
@@ -167,20 +213,23 @@ impl<'a> Installs<'a> {
         }
     }
 
-    /// Waits until new installs are on disk, and marks both as used just now.
+    /// Waits until new installs are on disk, and lets go of both.
     pub fn release(&mut self) {
         for flush in self.flushes.drain(..) {
             if let Err(error) = flush.wait() {
                 log(&format!("the next task will verify the install: {error}"));
             }
         }
-        self.leases.iter().for_each(Lease::touch);
+        let tenancy = self.supervisor.state().tenancy.take();
+        drop(tenancy);
     }
 }
 
 struct TaskHost<'a> {
     supervisor: &'a Supervisor,
     project_dir: &'a Path,
+    writable: &'a [String],
+    tree_name: &'a str,
     /// The part of the install step that this tree covers, if its progress is shown.
     share: Option<(f64, f64)>,
 }
@@ -203,7 +252,36 @@ impl InstallHost for TaskHost<'_> {
     fn allowance(&self, total: u64, free: u64) -> Option<u64> {
         let limits = self.supervisor.slot.init.disk_limits;
         let projects = self.project_dir.parent().filter(|folder| folder.ends_with("projects"));
-        let data_dir = projects.and_then(Path::parent).unwrap_or(self.project_dir);
-        (limits != Default::default()).then(|| limits.room(total, free, sys::disk_use(data_dir)))
+        let used = || match projects.and_then(Path::parent) {
+            Some(data_dir) => used_by_boinc(data_dir),
+            None => sys::disk_use(self.project_dir),
+        };
+        (limits != Default::default()).then(|| limits.room(total, free, used()))
     }
+
+    fn name_of(&self, root: &Path) -> PathBuf {
+        sys::plain_name(root)
+    }
+
+    fn may_write(&self, path: &str) -> bool {
+        let is_within =
+            |allowed: &String| Path::new(self.tree_name).join(path).starts_with(allowed);
+        self.writable.iter().any(is_within)
+    }
+
+    fn note_damage(&self, path: &str) {
+        let path = format!("{}/{}", self.tree_name, path.replace('\n', " "));
+        Event::InstallChanged(&path).record(&self.supervisor.slot.folder());
+    }
+}
+
+/// What a client counts: each project's folder, each slot, and the files at the top.
+fn used_by_boinc(data_dir: &Path) -> u64 {
+    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+    let folders = ["projects", "slots"].into_iter().flat_map(|name| entries(&data_dir.join(name)));
+    let top_files = entries(data_dir).filter_map(|entry| {
+        let file = entry.metadata().ok().filter(fs::Metadata::is_file)?;
+        Some(sys::allocated_size(&entry.path(), &file))
+    });
+    folders.map(|folder| sys::disk_use(&folder.path())).chain(top_files).sum()
 }

@@ -1,4 +1,4 @@
-//! The steps of `job.xml`, in order, each done once.
+//! Reading `job.xml` and the index, and running the job through any trouble that passes.
 
 use std::ffi::OsString;
 use std::fs;
@@ -7,23 +7,17 @@ use std::time::Duration;
 
 use boincpack_boinc::job::{self, JobTask};
 use boincpack_boinc::slot::{FINISH_FILE, LOCK_FILE};
-use boincpack_pack::{Index, Job};
+use boincpack_pack::Index;
 use boincpack_support::files::attempt;
 use boincpack_target::Os;
 
-use super::diagnosis::Failure;
-use super::installs::{Installs, Places};
-use super::log::log;
+use super::beginning::JobBeginning;
+use super::installs::Installs;
+use super::progress::Progress;
+use super::runner::Runner;
 use super::supervisor::{Ending, Supervisor};
-use super::task::TaskRun;
-use super::trouble::{self, Setbacks};
-use super::{JobStep, Role, card, downloads, slot_files};
+use super::{JobStep, Role, card, downloads, trouble};
 use crate::{Error, sys};
-
-/// A scanner that removes a file again and again must not keep a task going for ever.
-const MOST_RUNS_AFTER_REPAIR: u32 = 2;
-/// A task that fails with less disk free than this is taken to have found the disk full.
-const LEAST_ROOM: u64 = 1 << 20;
 
 /// Runs the job to its end, through any trouble that passes.
 pub fn run(supervisor: &Supervisor, arguments: &[OsString]) -> Result<Ending, Error> {
@@ -31,7 +25,10 @@ pub fn run(supervisor: &Supervisor, arguments: &[OsString]) -> Result<Ending, Er
         let try_once = || {
             if supervisor.role == Role::Main && supervisor.state().slot_lock.is_none() {
                 let lock = lock_slot(supervisor).map_err(|error| remedy(supervisor, error))?;
-                supervisor.state().slot_lock = Some(lock);
+                let mut state = supervisor.state();
+                state.slot_lock = Some(lock);
+                // The copy that held the lock may have gone on meanwhile.
+                state.progress = Progress::load(&supervisor.slot.work_folder());
             }
             trouble::reserve_room(supervisor);
             run_from_here(supervisor, arguments)
@@ -52,21 +49,13 @@ fn run_from_here(supervisor: &Supervisor, arguments: &[OsString]) -> Result<(), 
         return Err(Error::Failed(format!("this app version is for {}; run it there", index.os)));
     }
     supervisor.state().threads = slot.threads(index.job.cpus);
-    if let Some(cards) = index.job.cards {
-        card::postpone_unless_served(supervisor, cards)?;
-    }
+    let beginning = JobBeginning::load(slot);
+    let earlier_tier = beginning.as_ref().and_then(|beginning| beginning.tier.clone());
+    let tier = card::postpone_unless_served(supervisor, &index.job, earlier_tier)?;
     let steps = read_steps(supervisor)?;
     let installs = Installs::new(supervisor, &index, &index_path)?;
-    let mut runner = Runner { supervisor, index: &index, installs, arguments, slot_folder };
-    let outcome = match &supervisor.role {
-        Role::Main => runner.run_all(&steps),
-        Role::Wrapped(step) => runner.run_wrapped(step, &steps),
-    };
-    let outcome = outcome.map_err(|error| {
-        runner.ensure_unmoved().err().unwrap_or_else(|| runner.installs.remedy(error))
-    });
-    runner.installs.release();
-    outcome
+    Runner { supervisor, index: &index, installs, arguments, slot_folder, tier, beginning }
+        .run(&steps)
 }
 
 fn read_index(supervisor: &Supervisor) -> Result<(PathBuf, Index), Error> {
@@ -128,142 +117,4 @@ fn read_steps(supervisor: &Supervisor) -> Result<Vec<(JobStep, JobTask)>, Error>
         }
     });
     steps.collect()
-}
-
-struct Runner<'a> {
-    supervisor: &'a Supervisor,
-    index: &'a Index,
-    installs: Installs<'a>,
-    arguments: &'a [OsString],
-    /// Where the slot was when the installs were found.
-    slot_folder: PathBuf,
-}
-
-impl Runner<'_> {
-    fn run_all(&mut self, steps: &[(JobStep, JobTask)]) -> Result<(), Error> {
-        let supervisor = self.supervisor;
-        let earlier = supervisor.state().progress.milestones.clone();
-        let first = earlier.finished_steps;
-        let install_counts = earlier.install_counts.unwrap_or(!self.installs.is_present());
-        supervisor.state().progress.milestones.install_counts = Some(install_counts);
-        if earlier.install_counts.is_none() && install_counts {
-            let _ = supervisor.record(|_| {});
-        }
-        let weight = |(step, task): &(JobStep, JobTask)| {
-            if *step == JobStep::Install && !install_counts { 0.0 } else { task.weight }
-        };
-        let weights: Vec<f64> = steps.iter().map(weight).collect();
-
-        let mut places = None;
-        for (place, (step, task)) in steps.iter().enumerate().skip(first) {
-            supervisor.state().progress.begin_step(place, &weights);
-            let places = match &places {
-                Some(places) => places,
-                None => places.insert(self.installs.make_ready(*step == JobStep::Install)?),
-            };
-            // Every start checks the install, so only a task's end needs to be remembered.
-            if let JobStep::Task(name) = step {
-                self.run_task(name, task, places, place + 1 == steps.len())?;
-                supervisor.record(|milestones| {
-                    milestones.finished_steps = place + 1;
-                    milestones.setbacks = Setbacks::default();
-                })?;
-                supervisor.state().note_checkpoint();
-            }
-        }
-        self.finish()
-    }
-
-    /// The wrapper keeps order, weights and limits. It never repeats a step, so each checks the install.
-    fn run_wrapped(&mut self, step: &JobStep, steps: &[(JobStep, JobTask)]) -> Result<(), Error> {
-        let place = steps.iter().position(|(listed, _)| listed == step);
-        let place =
-            place.ok_or_else(|| Error::Failed("job.xml does not list this step".to_owned()))?;
-        let task = &steps[place].1;
-        let mut state = self.supervisor.state();
-        state.progress.begin_alone(place);
-        state.writes_progress_file =
-            task.fraction_done_filename.as_deref() == Some(Job::PROGRESS_FILE);
-        drop(state);
-        let places = self.installs.make_ready(*step == JobStep::Install)?;
-        let is_last = place + 1 == steps.len();
-        if let JobStep::Task(name) = step {
-            self.run_task(name, task, &places, is_last)?;
-        }
-        if is_last { self.finish() } else { Ok(()) }
-    }
-
-    fn finish(&self) -> Result<(), Error> {
-        self.installs.note_outcome(false);
-        slot_files::deliver_outputs(self.supervisor, &self.index.job)
-    }
-
-    /// Once the data directory has moved, every path that we hold is stale.
-    fn ensure_unmoved(&self) -> Result<(), Error> {
-        match self.supervisor.slot.folder() == self.slot_folder {
-            true => Ok(()),
-            false => Err(Error::TryAgain("the data directory has moved".to_owned())),
-        }
-    }
-
-    fn run_task(
-        &mut self,
-        name: &str,
-        step: &JobTask,
-        places: &Places,
-        is_last: bool,
-    ) -> Result<(), Error> {
-        let (supervisor, job) = (self.supervisor, &self.index.job);
-        let task = job.tasks.iter().find(|task| task.name == name);
-        let task = task.ok_or_else(|| {
-            Error::Failed(format!("job.xml names the task `{name}`, and the index does not"))
-        })?;
-        self.ensure_unmoved()?;
-        slot_files::prepare(supervisor, job)?;
-        let run =
-            TaskRun { supervisor, job, task, step, places, arguments: self.arguments, is_last };
-        while let Some(failure) = run.run()? {
-            self.judge(failure)?;
-        }
-        slot_files::flush(&supervisor.slot);
-        Ok(())
-    }
-
-    /// Returns if the task has earned another run. It is blamed only once the host and the
-    /// install have proved sound.
-    fn judge(&mut self, mut failure: Failure) -> Result<(), Error> {
-        let supervisor = self.supervisor;
-        log(&failure.headline);
-        self.ensure_unmoved()?;
-        if let Ok((_, available @ ..LEAST_ROOM)) = sys::disk_space(&self.slot_folder) {
-            return Err(Error::DiskFull { needed: 2 * LEAST_ROOM, available });
-        }
-        let count_kill = || supervisor.state().progress.milestones.setbacks.note_kill();
-        // Counted as a kill is, since the full disk may be another, such as /dev/shm.
-        if failure.ran_out_of_disk() && supervisor.has_client && count_kill().is_none() {
-            return Err(Error::TaskRanOutOfDisk);
-        }
-        if failure.came_from_outside {
-            let Some(kills) = count_kill() else {
-                return Err(Error::Killed(format!(
-                    "The {}, and will run again.",
-                    failure.headline
-                )));
-            };
-            failure.headline +=
-                &format!(". It has been killed {kills} times, with too little progress between");
-        }
-        log("verifying the install");
-        let was_damaged = self.installs.verify().inspect_err(|_| log(&failure.to_string()))?;
-        let runs = supervisor.state().progress.milestones.runs_after_repair;
-        if !was_damaged || runs >= MOST_RUNS_AFTER_REPAIR {
-            log(if was_damaged { "the install was damaged again" } else { "the install is whole" });
-            self.installs.note_outcome(true);
-            let emptied = self.index.job.variables.get(Job::UNUSED_GPU_CODE_VARIABLE);
-            return Err(Error::Failed(failure.describe(emptied)));
-        }
-        supervisor.record(|milestones| milestones.runs_after_repair += 1)?;
-        log("the install was damaged and is restored; running the task again");
-        Ok(())
-    }
 }

@@ -9,7 +9,7 @@ use boincpack_boinc::slot::STDERR_FILE;
 use boincpack_pack::relocate::replace;
 
 use super::slot::Slot;
-use crate::sys;
+use crate::{plain, sys};
 
 #[derive(Default)]
 struct Log {
@@ -28,7 +28,7 @@ fn the_log() -> &'static Log {
 
 /// Under the stock wrapper, standard error is enough.
 pub fn open(slot: &Slot, is_main_program: bool) {
-    let open = || fs::File::options().append(true).create(true).open(slot.file(STDERR_FILE)).ok();
+    let open = || plain::open_to_append(&slot.file(STDERR_FILE)).ok();
     let file = is_main_program.then(open).flatten().filter(|file| !sys::stderr_is(file));
     let account_key = slot.init.authenticator.clone();
     LOG.get_or_init(|| Log { file, account_key, ..Log::default() });

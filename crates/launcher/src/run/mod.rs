@@ -1,6 +1,7 @@
 //! Running a job in a slot: as BOINC's main program, alone, or as a task of the stock wrapper.
 
 mod archives;
+mod beginning;
 mod card;
 mod client;
 mod compiled_code;
@@ -12,12 +13,17 @@ mod job;
 mod log;
 mod output;
 mod progress;
+mod runner;
 mod slot;
 mod slot_files;
+mod slot_listing;
+mod stdout;
 mod supervisor;
+mod surroundings;
 mod task;
 mod task_env;
 mod trouble;
+mod watched_files;
 
 use std::ffi::OsString;
 
@@ -27,8 +33,8 @@ use crate::events::Event;
 use crate::sys;
 use log::log;
 use slot::Slot;
+pub use slot_listing::is_clients_or_ours;
 use supervisor::{Ending, Supervisor};
-pub use task_env::is_passed_on;
 
 #[derive(Clone, PartialEq)]
 enum Role {
@@ -42,6 +48,8 @@ enum Role {
 enum JobStep {
     Install,
     Task(String),
+    /// Ends a job whose last task the stock wrapper may have killed at its time limit.
+    Finish,
 }
 
 impl JobStep {
@@ -49,6 +57,7 @@ impl JobStep {
     fn parse(arguments: &[OsString]) -> Option<(Self, &[OsString])> {
         match arguments {
             [flag, rest @ ..] if flag == Job::INSTALL_FLAG => Some((Self::Install, rest)),
+            [flag, rest @ ..] if flag == Job::FINISH_FLAG => Some((Self::Finish, rest)),
             [flag, name, rest @ ..] if flag == Job::TASK_FLAG => {
                 Some((Self::Task(name.to_string_lossy().into_owned()), rest))
             }

@@ -1,4 +1,4 @@
-//! How far a job is, kept in the slot so that a restart changes nothing.
+//! How far a job is, kept in the slot so that a restart goes back to the last checkpoint, and no further.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -8,9 +8,12 @@ use boincpack_support::files::write_durable;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::stdout::{Seam, Seams};
 use super::trouble::Setbacks;
+use crate::plain;
+use crate::sys::Stamp;
 
-const FIGURE_FORMAT: u32 = 1;
+const FORMAT: u32 = 3;
 const MILESTONES_FILE: &str = "milestones.json";
 const FIGURE_FILE: &str = "progress.json";
 /// The client takes 1 to mean that the task is over.
@@ -32,29 +35,41 @@ pub struct Milestones {
     pub runs_after_repair: u32,
     /// Outputs that the client gave as links, with where each leads from the slot.
     pub output_links: BTreeMap<String, PathBuf>,
+    /// Those in the `stdout` of the task that finished last.
+    pub seams: Option<Seams>,
 }
 
 impl Milestones {
-    /// Format 2 brought setbacks, runs after a repair, and links that lead from the slot.
-    fn lowest_format(&self) -> u32 {
-        let has_relative_link = self.output_links.values().any(|link| link.is_relative());
-        let has_had_trouble = self.setbacks != Setbacks::default() || self.runs_after_repair > 0;
-        if has_relative_link || has_had_trouble { 2 } else { 1 }
-    }
-
     pub fn save(&self, work_folder: &Path) -> io::Result<()> {
         write_durable(&work_folder.join(MILESTONES_FILE), &serde_json::to_vec(self)?)
     }
 }
 
-/// What changes every second, and so is not flushed. It only ever grows.
-#[derive(Clone, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+/// What changes every second, and so is not flushed.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Figure {
     format: u32,
+    /// How often it has been saved, which shows the later of two copies.
+    serial: u64,
     step: usize,
     fraction: f64,
-    /// The step's running time, over all starts.
+    /// The step's running time, without what restarts have thrown away.
+    step_seconds: f64,
+    /// Where a restart of the step's task would go back to. `None` until that task starts.
+    checkpoint: Option<Checkpoint>,
+    /// Where that task has gone on in its `stdout`.
+    seams: Vec<Seam>,
+}
+
+/// How a task stood at its last checkpoint, or else at its start.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub is_start: bool,
+    /// That of the task's `checkpoint` file.
+    pub stamp: Option<Stamp>,
+    pub stdout: Seam,
+    fraction: f64,
     step_seconds: f64,
 }
 
@@ -62,53 +77,91 @@ pub struct Progress {
     pub milestones: Milestones,
     figure: Figure,
     saved_figure: Figure,
+    /// Whether the figure is that of a run which has ended, and whose work is partly lost.
+    is_of_ended_run: bool,
     /// The part of the whole that the current step covers.
     share: (f64, f64),
     pub seconds_since_movement: f64,
 }
 
 fn load<T: DeserializeOwned + Default>(path: &Path) -> T {
-    serde_json::from_slice(&fs::read(path).unwrap_or_default()).unwrap_or_default()
+    serde_json::from_slice(&plain::read(path).unwrap_or_default()).unwrap_or_default()
 }
 
 impl Progress {
     pub fn load(work_folder: &Path) -> Self {
         let milestones: Milestones = load(&work_folder.join(MILESTONES_FILE));
         let latest: Figure = load(&work_folder.join(FIGURE_FILE));
-        let figure = if latest > milestones.figure { latest } else { milestones.figure.clone() };
-        let figure = Figure { format: FIGURE_FORMAT, ..figure };
+        let flushed = milestones.figure.clone();
+        let figure = if latest.serial > flushed.serial { latest } else { flushed };
+        let figure = Figure { format: FORMAT, ..figure };
         Self {
             milestones,
             saved_figure: figure.clone(),
             figure,
+            is_of_ended_run: true,
             share: (0.0, 0.0),
             seconds_since_movement: 0.0,
         }
     }
 
     /// A copy to save, which takes long enough that no lock should be held for it.
-    pub fn milestones_now(&self) -> Milestones {
-        Milestones {
-            format: self.milestones.lowest_format(),
-            figure: self.figure.clone(),
-            ..self.milestones.clone()
-        }
+    pub fn milestones_now(&mut self) -> Milestones {
+        self.figure.serial += 1;
+        Milestones { format: FORMAT, figure: self.figure.clone(), ..self.milestones.clone() }
     }
 
-    /// Saves the figure and then gives it, so that no restart reports less than was reported. It
-    /// is tried only once, as the thread that answers the client must not wait for a scanner.
+    /// Saves the figure and gives it. Saving is tried only once, as the thread that answers the
+    /// client must not wait for a scanner.
     pub fn fraction_to_report(&mut self, work_folder: &Path) -> f64 {
         if self.figure != self.saved_figure {
+            self.figure.serial += 1;
             let file = work_folder.join(FIGURE_FILE);
-            let (json, scratch) = (serde_json::to_vec(&self.figure), file.with_extension("new"));
-            if fs::write(&scratch, json.unwrap_or_default())
-                .and_then(|()| fs::rename(&scratch, &file))
-                .is_ok()
-            {
+            let scratch = file.with_extension("new");
+            let json = serde_json::to_vec(&self.figure).unwrap_or_default();
+            if plain::write(&scratch, &json).and_then(|()| fs::rename(&scratch, &file)).is_ok() {
                 self.saved_figure = self.figure.clone();
             }
         }
-        self.saved_figure.fraction
+        let kept = self.figure.checkpoint.as_ref().filter(|_| self.is_of_ended_run);
+        kept.map_or(self.figure.fraction, |checkpoint| checkpoint.fraction)
+    }
+
+    pub fn last_checkpoint(&self) -> Option<&Checkpoint> {
+        self.figure.checkpoint.as_ref()
+    }
+
+    /// Makes this moment the one that a restart goes back to.
+    pub fn keep(&mut self, is_start: bool, stamp: Option<Stamp>, stdout: Seam) {
+        let Figure { fraction, step_seconds, .. } = self.figure;
+        self.figure.checkpoint =
+            Some(Checkpoint { is_start, stamp, stdout, fraction, step_seconds });
+    }
+
+    /// Goes back to the last checkpoint, for a task that is about to start.
+    pub fn go_back(&mut self) {
+        self.is_of_ended_run = false;
+        let figure = &mut self.figure;
+        let Some(checkpoint) = &figure.checkpoint else { return };
+        figure.fraction = checkpoint.fraction;
+        figure.step_seconds = checkpoint.step_seconds;
+        figure.seams.retain(|seam| seam.most < checkpoint.stdout.most);
+        if checkpoint.stdout.least < checkpoint.stdout.most {
+            figure.seams.push(checkpoint.stdout);
+        }
+    }
+
+    /// Ends the step's task for good, and gives the seams in its `stdout`.
+    pub fn end_task(&mut self) -> Vec<Seam> {
+        self.figure.checkpoint = None;
+        std::mem::take(&mut self.figure.seams)
+    }
+
+    /// Forgets all the job's work.
+    pub fn start_over(&mut self) {
+        self.figure = Figure { format: FORMAT, serial: self.figure.serial, ..Figure::default() };
+        self.milestones.finished_steps = 0;
+        self.milestones.seams = None;
     }
 
     /// Starts the step at `place` among `weights`, or takes it up again.
@@ -117,7 +170,7 @@ impl Progress {
         let weight = weights.get(place).unwrap_or(&0.0);
         self.share = (weights.iter().take(place).sum::<f64>() / total, weight / total);
         if place > self.figure.step {
-            (self.figure.step, self.figure.step_seconds) = (place, 0.0);
+            self.enter(place);
         }
         self.advance(0.0);
     }
@@ -126,11 +179,18 @@ impl Progress {
     pub fn begin_alone(&mut self, place: usize) {
         self.share = (0.0, 1.0);
         if self.figure.step != place {
-            self.figure = Figure { format: FIGURE_FORMAT, step: place, ..Figure::default() };
+            self.enter(place);
+            self.figure.fraction = 0.0;
         }
     }
 
-    /// Takes the current step's own fraction. The figure never goes back.
+    fn enter(&mut self, step: usize) {
+        self.end_task();
+        self.figure.step = step;
+        self.figure.step_seconds = 0.0;
+    }
+
+    /// Takes the current step's own fraction. Within a run, the figure never goes back.
     pub fn advance(&mut self, fraction_of_step: f64) -> bool {
         let fraction = self.share.0 + self.share.1 * fraction_of_step.clamp(0.0, 1.0);
         let has_moved = fraction > self.figure.fraction && self.figure.fraction < ALMOST_DONE;
@@ -166,7 +226,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_restart_keeps_running_time_and_a_power_cut_keeps_what_was_flushed() {
+    fn a_restart_goes_back_to_the_checkpoint_and_a_power_cut_to_the_one_that_was_flushed() {
         let folder = tempfile::tempdir().unwrap();
         let work = folder.path();
         let start = || {
@@ -175,21 +235,35 @@ mod tests {
             progress
         };
         let mut progress = start();
-        for fraction in [0.25, 0.5] {
-            progress.milestones_now().save(work).unwrap();
+        for fraction in [0.25, 0.5, 0.75] {
+            if fraction == 0.5 {
+                progress.milestones_now().save(work).unwrap();
+            }
             progress.add_running_time(3.0, true);
             progress.advance(fraction);
+            if fraction < 0.75 {
+                progress.keep(false, None, Seam::default());
+            }
             progress.fraction_to_report(work);
         }
-        assert_eq!((start().fraction_to_report(work), start().step_seconds()), (0.5, 6.0));
+        let restarted = || {
+            let mut progress = start();
+            let first_report = progress.fraction_to_report(work);
+            progress.go_back();
+            (first_report, progress.figure.fraction, progress.step_seconds())
+        };
+        assert_eq!(restarted(), (0.5, 0.5, 6.0));
         fs::write(work.join(FIGURE_FILE), [0; 40]).unwrap();
-        assert_eq!((start().fraction_to_report(work), start().step_seconds()), (0.25, 3.0));
+        assert_eq!(restarted(), (0.25, 0.25, 3.0));
     }
 
     #[test]
-    fn milestones_of_both_formats_are_read() {
-        let fixture =
-            Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/format-2/slot");
+    fn milestones_of_every_format_are_read() {
+        let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures");
+        let fixture = fixtures.join("format-2/slot");
+        let newest = Progress::load(&fixtures.join("format-3/slot"));
+        let checkpoint = newest.last_checkpoint().unwrap();
+        assert_eq!((checkpoint.fraction, checkpoint.stdout.most), (0.5, 4));
         let earlier = tempfile::tempdir().unwrap();
         let format_1 = r#"{"format":1,"finished_steps":2,"postponed_seconds":0,"output_links":{"out":"/p/r"}}"#;
         fs::write(earlier.path().join(MILESTONES_FILE), format_1).unwrap();

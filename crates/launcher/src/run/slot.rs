@@ -7,7 +7,7 @@ use boincpack_boinc::init_data::{self, InitData};
 use boincpack_boinc::slot::link_target;
 use boincpack_support::files::attempt;
 
-use crate::{Error, sys};
+use crate::{Error, plain, sys};
 
 /// The launcher's own folder in the slot.
 pub const WORK_FOLDER: &str = "boincpack-work";
@@ -18,10 +18,15 @@ pub struct Slot {
 }
 
 impl Slot {
+    /// A task's home and its temporary folder, within the launcher's own.
+    pub const TASK_FOLDERS: [&str; 2] = ["home", "tmp"];
+    /// Beside those, for the compiled code that a job shares with no other.
+    pub const COMPILED_FOLDER: &str = "compiled";
+
     pub fn here() -> Self {
         let first_folder = std::env::current_dir().unwrap_or_default();
         let path = first_folder.join(init_data::FILE_NAME);
-        let xml = attempt("read", &path, || std::fs::read(&path)).unwrap_or_default();
+        let xml = attempt("read", &path, || plain::read(&path)).unwrap_or_default();
         Self { first_folder, init: InitData::parse(&xml) }
     }
 

@@ -1,16 +1,18 @@
-//! Giving tasks plain input and output files, where the client gave links.
+//! Giving tasks plain input and output files, and giving the client only what they wrote.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use boincpack_boinc::slot::{is_reserved, link_target};
-use boincpack_pack::{Digest, Job};
+use boincpack_boinc::slot::link_target;
+use boincpack_pack::Job;
 use boincpack_support::files::{attempt, replace_with};
 
 use super::archives;
 use super::slot::Slot;
+use super::slot_listing::{self, SlotListing};
 use super::supervisor::Supervisor;
-use crate::{Error, sys};
+use crate::install::remove;
+use crate::{Error, plain, sys};
 
 /// Beyond this many files, the quick way of flushing many is worth its cost.
 const MOST_FLUSHED_ONE_BY_ONE: usize = 1000;
@@ -40,10 +42,11 @@ pub fn prepare(supervisor: &Supervisor, job: &Job) -> Result<(), Error> {
 }
 
 /// The words for the first output that no task has written and that the job needs, if there is one.
-pub fn missing_output(slot: &Slot, job: &Job) -> io::Result<Option<String>> {
+/// `found` is what the slot held before the job.
+pub fn missing_output(slot: &Slot, job: &Job, found: &SlotListing) -> io::Result<Option<String>> {
     for name in job.outputs.iter().filter(|name| !job.optional.contains(name)) {
         let lacking = match job.archives.get(name.as_str()) {
-            Some(patterns) if archives::members(slot, job, patterns).is_empty() => {
+            Some(patterns) if archives::members(slot, job, found, patterns)?.is_empty() => {
                 format!("{}, for {name}", patterns.join(" or "))
             }
             None if !is_written(&name.under(&slot.folder()))? => name.to_string(),
@@ -56,25 +59,37 @@ pub fn missing_output(slot: &Slot, job: &Job) -> io::Result<Option<String>> {
     Ok(None)
 }
 
-/// Checks that the outputs are there, makes the archives, and copies those that were links to
-/// where they led.
-pub fn deliver_outputs(supervisor: &Supervisor, job: &Job) -> Result<(), Error> {
-    let (slot, folder) = (&supervisor.slot, supervisor.slot.folder());
-    if let Some(reason) = missing_output(slot, job)? {
+/// Checks that the outputs are there, makes the archives, and leaves each output as a plain file
+/// where the client will take it from.
+pub fn deliver_outputs(
+    supervisor: &Supervisor,
+    job: &Job,
+    found: &SlotListing,
+) -> Result<(), Error> {
+    let slot = &supervisor.slot;
+    let folder = slot.folder();
+    if let Some(reason) = missing_output(slot, job, found)? {
         return Err(Error::Failed(reason));
+    }
+    for name in &job.outputs {
+        let Some(patterns) = job.archives.get(name.as_str()) else { continue };
+        let members = archives::members(slot, job, found, patterns)?;
+        if !members.is_empty() {
+            archives::write(slot, &name.under(&folder), &members)?;
+        }
     }
     let links = supervisor.state().progress.milestones.output_links.clone();
     for name in &job.outputs {
         let path = name.under(&folder);
-        let members = job.archives.get(name.as_str()).map(|all| archives::members(slot, job, all));
-        if let Some(members) = members.filter(|members| !members.is_empty()) {
-            archives::write(slot, &path, &members)?;
+        if !is_written(&path)? {
+            continue;
         }
-        if let Some(target) = links.get(name.as_str()).map(|target| folder.join(target))
-            && is_written(&path)?
-        {
+        if let Some(target) = links.get(name.as_str()).map(|target| folder.join(target)) {
             copy(&path, &target)?;
             let _ = target.parent().map(sys::flush_one);
+        } else if path.is_symlink() {
+            // The client moves the link, and then removes what it led to.
+            copy(&path, &path)?;
         }
     }
     Ok(())
@@ -90,45 +105,33 @@ fn target_of(path: &Path) -> io::Result<Option<PathBuf>> {
 
 /// The copy is on disk before it has its name.
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
-    let mut original = attempt("read", from, || fs::File::open(from))?;
-    replace_with(to, |copy| io::copy(&mut original, copy).and_then(|_| copy.sync_all()))
+    let mut original = attempt("read", from, || plain::open(from))?;
+    replace_with(to, move |copy| io::copy(&mut original, copy).and_then(|_| copy.sync_all()))
 }
 
 /// Puts a finished task's files on disk, before the note that says it need not run again.
-pub fn flush(slot: &Slot) {
-    let mut paths = of_tasks(slot);
-    paths.retain(|path| !path.is_symlink());
+pub fn flush(slot: &Slot) -> io::Result<()> {
+    let entries = slot_listing::all_entries(slot)?.into_iter().rev();
+    let plain_entries = entries.filter(|entry| entry.kind.is_file() || entry.kind.is_dir());
+    let paths = Vec::from_iter(plain_entries.map(|entry| entry.path));
     if paths.len() > MOST_FLUSHED_ONE_BY_ONE {
         let _ = sys::flush_files(&paths, &|| Ok(()));
     } else {
         paths.iter().for_each(|path| drop(sys::flush_one(path)));
     }
+    Ok(())
 }
 
-/// The files, links and folders in the slot that are neither the client's nor ours.
-pub fn of_tasks(slot: &Slot) -> Vec<PathBuf> {
-    let mut paths = Vec::new();
-    for entry in fs::read_dir(slot.folder()).into_iter().flatten().flatten() {
-        // Closing any handle to BOINC's lock file would unlock it.
-        let name = entry.file_name().to_string_lossy().into_owned();
-        if !is_reserved(&name) && !name.starts_with(Digest::SHIPPED_PREFIX) {
-            list_into(&mut paths, &entry);
-        }
-    }
-    paths
-}
-
-/// Adds a file or link, or a folder after all that it holds. No link is followed.
-fn list_into(paths: &mut Vec<PathBuf>, entry: &fs::DirEntry) {
-    let Ok(kind) = entry.file_type() else {
+/// Removes the files whose paths are too long for the client, which never again uses a slot that
+/// it could not empty.
+pub fn remove_too_long(slot: &Slot) {
+    let Some(room) = sys::room_for_removal(&slot.folder()) else {
         return;
     };
-    if kind.is_dir() {
-        fs::read_dir(entry.path())
-            .into_iter()
-            .flatten()
-            .flatten()
-            .for_each(|inner| list_into(paths, &inner));
+    let _ = remove(&slot.work(Slot::COMPILED_FOLDER));
+    for entry in slot_listing::all_entries(slot).unwrap_or_default() {
+        if entry.name.encode_utf16().count() > room {
+            let _ = remove(&entry.path);
+        }
     }
-    paths.extend((kind.is_dir() || kind.is_file() || kind.is_symlink()).then(|| entry.path()));
 }

@@ -10,12 +10,13 @@ use boincpack_pack::Job;
 use boincpack_support::files::write_atomic;
 
 use super::client::{Client, ClientRequest};
+use super::installs::Tenancy;
 use super::log::log;
 use super::output::TaskOutput;
 use super::progress::{Milestones, Progress};
 use super::slot::Slot;
 use super::trouble::RESERVE_FILE;
-use super::{Role, diagnosis};
+use super::{Role, diagnosis, slot_files};
 use crate::sys::{self, ProcessTree};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -53,6 +54,8 @@ pub struct TaskState {
     client: Option<Client>,
     /// Keeps a second copy of this task out of the slot.
     pub slot_lock: Option<std::fs::File>,
+    /// Keeps the installs from being removed.
+    pub tenancy: Option<Tenancy>,
     /// Whether the task's own program is talking to the client, so that we must not.
     pub is_handed_over: bool,
     /// Our exit status if the job fails.
@@ -99,6 +102,7 @@ impl Supervisor {
             state: Mutex::new(TaskState {
                 client,
                 slot_lock: None,
+                tenancy: None,
                 is_handed_over: false,
                 failure_status: EXIT_CHILD_FAILED,
                 progress: Progress::load(&slot.work_folder()),
@@ -122,8 +126,13 @@ impl Supervisor {
 
     /// Changes the milestones and puts them on disk.
     pub fn record(&self, change: impl FnOnce(&mut Milestones)) -> std::io::Result<()> {
+        self.record_progress(|progress| change(&mut progress.milestones))
+    }
+
+    /// The same for a change to the figure too.
+    pub fn record_progress(&self, change: impl FnOnce(&mut Progress)) -> std::io::Result<()> {
         let mut state = self.state();
-        change(&mut state.progress.milestones);
+        change(&mut state.progress);
         let milestones = state.progress.milestones_now();
         drop(state);
         milestones.save(&self.slot.work_folder())
@@ -247,6 +256,11 @@ impl Supervisor {
             state.threads,
             state.progress.seconds_since_movement,
         ));
+        state.tenancy = None;
+        let is_over = matches!(ending, Ending::Finished | Ending::Failed(_) | Ending::Aborted);
+        if is_over && self.role == Role::Main {
+            slot_files::remove_too_long(&self.slot);
+        }
         match ending {
             Ending::Signal(signal) => sys::die_of(signal),
             Ending::Finished | Ending::Failed(_) if self.role == Role::Main => {

@@ -2,14 +2,14 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::Path;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use boincpack_boinc::job::JobTask;
 use boincpack_pack::{Job, TaskCommand};
-use boincpack_support::files::attempt;
 
+use super::beginning::{self, JobBeginning, TaskBeginning};
 use super::compiled_code::CompiledCode;
 use super::diagnosis::Failure;
 use super::installs::Places;
@@ -17,13 +17,15 @@ use super::log::log;
 use super::output::TaskOutput;
 use super::progress::creep;
 use super::slot::Slot;
+use super::stdout::{self, Seam};
 use super::supervisor::{Supervisor, UNFINISHED_STARTS_FILE};
 use super::trouble::MOST_RESTARTS;
+use super::watched_files::{CheckpointFile, ProgressFile};
 use super::{Role, handover, slot_files, task_env};
-use crate::Error;
 use crate::error::passing_cause;
 use crate::events::Event;
-use crate::sys::{Exit, ProcessTree, Stamp, Streams, stamp};
+use crate::sys::{self, Exit, ProcessTree, Streams};
+use crate::{Error, plain};
 
 const POLL: Duration = Duration::from_millis(100);
 /// The most running time whose progress a power cut can take back.
@@ -35,6 +37,7 @@ pub struct TaskRun<'a> {
     pub task: &'a TaskCommand,
     pub step: &'a JobTask,
     pub places: &'a Places,
+    pub beginning: &'a JobBeginning,
     /// The workunit's, which follow the recipe's.
     pub arguments: &'a [OsString],
     /// The job's outputs must be there when its last task ends.
@@ -46,12 +49,10 @@ impl TaskRun<'_> {
     pub fn run(&self) -> Result<Option<Failure>, Error> {
         let (supervisor, name) = (self.supervisor, &self.task.name);
         let slot = &supervisor.slot;
-        let own_progress_file =
-            self.step.fraction_done_filename.as_deref().filter(|name| *name != Job::PROGRESS_FILE);
-        let progress_file = own_progress_file.map(|name| WatchedFile::new(slot, name));
-        let checkpoint_file =
-            self.step.checkpoint_filename.as_deref().map(|name| WatchedFile::new(slot, name));
-        let compiled_code = CompiledCode::open(&self.places.compiled_code, slot.work("compiled"));
+        let checkpoint_file = self.go_back_to_checkpoint()?;
+        let progress_file = self.progress_file().map(|name| ProgressFile::new(slot, name));
+        let compiled_code =
+            CompiledCode::open(&self.places.compiled_code, slot.work(Slot::COMPILED_FOLDER));
         let mut command = task_env::command(self, &compiled_code)?;
         command.args(self.arguments);
         let program = command.get_program().to_owned();
@@ -72,6 +73,11 @@ impl TaskRun<'_> {
         }
         let spawned = ProcessTree::spawn(command, streams).map(|tree| state.tree = Some(tree));
         drop(state);
+        beginning::flush(slot);
+        if self.task.stdout.is_some() {
+            // Where this task's part of the file starts must survive a power cut too.
+            let _ = supervisor.record(|_| {});
+        }
         let exit = spawned.and_then(|()| self.follow(progress_file, checkpoint_file));
         let mut state = supervisor.state();
         state.retire_tree();
@@ -83,10 +89,12 @@ impl TaskRun<'_> {
         }
         let failure = match exit {
             Ok(Exit::Code(0)) if !self.is_last => return Ok(None),
-            Ok(Exit::Code(0)) => match slot_files::missing_output(slot, self.job)? {
-                Some(headline) => Failure::new(headline, &last_output),
-                None => return Ok(None),
-            },
+            Ok(Exit::Code(0)) => {
+                match slot_files::missing_output(slot, self.job, &self.beginning.found)? {
+                    Some(headline) => Failure::new(headline, &last_output),
+                    None => return Ok(None),
+                }
+            }
             Ok(exit) => Failure::of_exit(name, exit, &last_output),
             Err(error) if passing_cause(&error).is_some() => return Err(error.into()),
             Err(error) => Failure::of_start(name, Path::new(&program), &error),
@@ -98,6 +106,51 @@ impl TaskRun<'_> {
         Ok(Some(failure))
     }
 
+    fn progress_file(&self) -> Option<&str> {
+        self.step.fraction_done_filename.as_deref().filter(|name| *name != Job::PROGRESS_FILE)
+    }
+
+    fn stdout(&self) -> Option<PathBuf> {
+        Some(self.task.stdout.as_ref()?.under(&self.supervisor.slot.folder()))
+    }
+
+    /// Undoes what an earlier run of this task did after its last checkpoint.
+    fn go_back_to_checkpoint(&self) -> Result<CheckpointFile<'_>, Error> {
+        let slot = &self.supervisor.slot;
+        let last = self.supervisor.state().progress.last_checkpoint().cloned();
+        let name = self.step.checkpoint_filename.as_deref();
+        let stdout = self.task.stdout.as_ref().map(|name| name.as_str());
+        let mut file = CheckpointFile::new(slot, name, stdout, last.as_ref());
+        let size = file.stdout_size();
+        let unseen = match &last {
+            None => Some(Seam { least: size, most: size }),
+            Some(last) if !last.is_start && size < last.stdout.least => {
+                return Err(Error::Failed(format!(
+                    "the stdout of task {} is shorter than at its last checkpoint. \
+                     The host may have lost power",
+                    self.task.name
+                )));
+            }
+            // Such a program's checkpoints are known only to itself.
+            Some(last) if self.task.boinc_api => Some(Seam { most: size, ..last.stdout }),
+            // The task may have checkpointed in the instant before it was ended.
+            Some(_) => file.look(),
+        };
+        let is_afresh = last.as_ref().is_none_or(|last| last.is_start && unseen.is_none());
+        if is_afresh && !self.task.boinc_api {
+            let progress_file = self.progress_file();
+            TaskBeginning::start_afresh(slot, self.job, self.task, progress_file, name.is_some())?;
+        }
+        let mut state = self.supervisor.state();
+        if let Some(stdout) = unseen {
+            state.progress.keep(is_afresh, file.stamp(), stdout);
+        }
+        state.progress.go_back();
+        // Saved at once, as the task's first write would otherwise pass for an earlier task's.
+        state.progress.fraction_to_report(&slot.work_folder());
+        Ok(file)
+    }
+
     /// What goes to no file of the task's goes to `log`.
     fn streams(&self, log: io::PipeWriter) -> Result<Streams, Error> {
         let slot = self.supervisor.slot.folder();
@@ -107,15 +160,9 @@ impl TaskRun<'_> {
                 self.task.name
             )));
         }
-        let output = match self.task.stdout.as_ref().map(|name| name.under(&slot)) {
-            // As with BOINC's wrapper, a task that resumes adds to what it wrote before.
-            Some(path) => attempt("write", &path, || {
-                fs::create_dir_all(path.parent().unwrap_or(&slot))?;
-                let mut file =
-                    fs::File::options().write(true).create(true).truncate(false).open(&path)?;
-                file.seek(SeekFrom::End(0)).map(|_| file)
-            })?
-            .into(),
+        let kept = self.supervisor.state().progress.last_checkpoint().map(|last| last.stdout.most);
+        let output = match self.stdout() {
+            Some(path) => stdout::open(&path, kept.unwrap_or(0))?.into(),
             None => log.try_clone()?.into(),
         };
         Ok(Streams {
@@ -136,11 +183,7 @@ impl TaskRun<'_> {
                 self.task.name
             )));
         }
-        let _ = fs::File::options()
-            .append(true)
-            .create(true)
-            .open(path)
-            .and_then(|mut file| file.write_all(b"."));
+        let _ = plain::open_to_append(&path).and_then(|mut file| file.write_all(b"."));
         Ok(())
     }
 
@@ -150,8 +193,8 @@ impl TaskRun<'_> {
 
     fn follow(
         &self,
-        mut progress_file: Option<WatchedFile>,
-        mut checkpoint_file: Option<WatchedFile>,
+        mut progress_file: Option<ProgressFile>,
+        mut checkpoint_file: CheckpointFile,
     ) -> io::Result<Exit> {
         // The stock wrapper enforces the limit itself.
         let time_limit = self.step.time_limit.filter(|_| self.supervisor.role == Role::Main);
@@ -163,21 +206,26 @@ impl TaskRun<'_> {
             // Before the files are read, so that a task's last progress is seen.
             let exit =
                 self.supervisor.state().tree.as_mut().expect("set at the start").try_wait()?;
-            let fraction = progress_file.as_mut().and_then(|file| file.fraction(exit.is_some()));
-            let has_checkpointed = checkpoint_file.as_mut().is_some_and(WatchedFile::has_changed);
+            let checkpoint = checkpoint_file.look();
+            let has_checkpointed = checkpoint.is_some();
 
             let mut state = self.supervisor.state();
+            let tree = state.tree.as_mut().expect("set at the start");
+            let is_wanted_now = exit.is_some() || has_checkpointed;
+            let fraction =
+                progress_file.as_mut().and_then(|file| file.fraction(tree, is_wanted_now));
             let seconds = state.progress.step_seconds();
             let earlier_setbacks = state.progress.milestones.setbacks.clone();
             let has_progressed = fraction.is_some_and(|fraction| state.progress.advance(fraction));
             if has_progressed {
                 state.progress.milestones.setbacks.note_progress();
             }
-            if has_checkpointed {
-                state.note_checkpoint();
-            }
             if let Some(expected) = expected_seconds {
                 state.progress.advance(creep(seconds, expected));
+            }
+            if let Some(stdout) = checkpoint {
+                state.progress.keep(false, checkpoint_file.stamp(), stdout);
+                state.note_checkpoint();
             }
             if let Some(exit) = exit {
                 return Ok(if is_out_of_time { Exit::Code(0) } else { exit });
@@ -193,6 +241,9 @@ impl TaskRun<'_> {
             }
             let has_recovered = state.progress.milestones.setbacks != earlier_setbacks;
             drop(state);
+            if let Some(stdout) = self.stdout().filter(|path| has_checkpointed && path.is_file()) {
+                let _ = sys::flush_one(&stdout);
+            }
             if has_progressed || has_checkpointed {
                 self.forget_starts();
             }
@@ -202,47 +253,4 @@ impl TaskRun<'_> {
             }
         }
     }
-}
-
-/// A file in which the task shows its work. It is never removed, as it may hold more than that.
-struct WatchedFile<'a> {
-    slot: &'a Slot,
-    name: &'a str,
-    stamp: Option<Stamp>,
-    /// `None` until this run writes the file: what an earlier task left is not this one's figure.
-    last_read: Option<f64>,
-}
-
-impl<'a> WatchedFile<'a> {
-    fn new(slot: &'a Slot, name: &'a str) -> Self {
-        Self { slot, name, stamp: stamp(&slot.file(name)), last_read: None }
-    }
-
-    /// Whether it has been written since the last look.
-    fn has_changed(&mut self) -> bool {
-        let latest = stamp(&self.slot.file(self.name));
-        latest.is_some() && std::mem::replace(&mut self.stamp, latest) != latest
-    }
-
-    /// A file caught half written can read high, so a figure counts once it is seen twice, or
-    /// the task has ended.
-    fn fraction(&mut self, has_ended: bool) -> Option<f64> {
-        if self.last_read.is_none() && !self.has_changed() {
-            return None;
-        }
-        let before = *self.last_read.get_or_insert(0.0);
-        let read = read_fraction(&self.slot.file(self.name))?;
-        self.last_read = Some(read);
-        Some(if has_ended { read } else { read.min(before) })
-    }
-}
-
-/// The last number in the file, so that a task may append or overwrite.
-fn read_fraction(path: &Path) -> Option<f64> {
-    let mut file = fs::File::open(path).ok()?;
-    let _ = file.seek(SeekFrom::End(-64));
-    let mut end = Vec::new();
-    file.take(128).read_to_end(&mut end).ok()?;
-    let number = String::from_utf8_lossy(&end).split_whitespace().last()?.parse().ok();
-    number.filter(|fraction| (0.0..=1.0).contains(fraction))
 }

@@ -1,25 +1,19 @@
 //! The command line and variables that a task starts with.
 
 use std::env;
-use std::ffi::{OsStr, OsString};
-use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
+use std::ffi::OsString;
+use std::path::{MAIN_SEPARATOR_STR, PathBuf};
 use std::process::Command;
 
 use boincpack_pack::Job;
 use boincpack_support::files::attempt;
 
 use super::compiled_code::CompiledCode;
-use super::slot::WORK_FOLDER;
+use super::slot::{Slot, WORK_FOLDER};
+use super::surroundings::{Surroundings, link_driver_libraries};
 use super::task::TaskRun;
+use crate::events::TRIAL_PROGRAMS_VARIABLE;
 use crate::{Error, sys};
-
-/// The only variables that come from the host. A name that ends in `*` stands for a family.
-const INHERITED: &str = "LANG LC_* TZ USER LOGNAME HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY \
-    CUDA_DEVICE_ORDER CUDA_VISIBLE_DEVICES CUDA_MPS_* NVIDIA_* \
-    ALLUSERSPROFILE COMMONPROGRAM* COMPUTERNAME COMSPEC NUMBER_OF_PROCESSORS OS PATHEXT PROCESSOR_* \
-    PROGRAMDATA PROGRAMFILES* PROGRAMW6432 SYSTEMDRIVE SYSTEMROOT USERNAME WINDIR WINE*";
-
-const THREAD_COUNTS: &str = "BOINCPACK_THREADS OMP_NUM_THREADS MKL_NUM_THREADS OPENBLAS_NUM_THREADS NUMEXPR_NUM_THREADS NUMBA_NUM_THREADS";
 
 pub fn command(run: &TaskRun, compiled_code: &CompiledCode) -> Result<Command, Error> {
     let slot = &run.supervisor.slot;
@@ -33,22 +27,19 @@ pub fn command(run: &TaskRun, compiled_code: &CompiledCode) -> Result<Command, E
         .split_first()
         .ok_or_else(|| Error::Failed("the task has no program".into()))?;
     let mut command = Command::new(expand(program));
-    command.args(arguments.iter().map(|argument| expand(argument))).env_clear();
-    command.envs(env::vars_os().filter(|(name, _)| is_inherited(name)));
+    command.args(arguments.iter().map(|argument| expand(argument)));
 
-    for folder in ["home", "tmp"].map(|name| slot.work(name)) {
+    for folder in Slot::TASK_FOLDERS.map(|name| slot.work(name)) {
         attempt("create", &folder, || std::fs::create_dir_all(&folder))?;
     }
-    let home = sys::usable_path(&slot.work("home"), 160);
-    let temporary = sys::temporary_folder(&slot_folder, &format!("{WORK_FOLDER}/tmp"));
-    command.envs(["HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"].map(|name| (name, &home)));
-    command.envs(["TMPDIR", "TEMP", "TMP"].map(|name| (name, &temporary)));
+    let [home, temporary] = Slot::TASK_FOLDERS;
+    let surroundings = Surroundings {
+        home: sys::usable_path(&slot.work(home), 160),
+        temporary: sys::temporary_folder(&slot_folder, &format!("{WORK_FOLDER}/{temporary}")),
+        threads: slot.threads(run.job.cpus),
+    };
+    surroundings.apply_to(&mut command);
     compiled_code.name_to(&mut command);
-    // The environment's settings send a task's own `pip install` to this user site.
-    command.env("PYTHONUSERBASE", &home);
-    command.envs(
-        ["PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "PYTHONUTF8"].map(|name| (name, "1")),
-    );
     command.envs([
         ("BOINCPACK_ENV", environment),
         ("BOINCPACK_APP", app),
@@ -58,28 +49,31 @@ pub fn command(run: &TaskRun, compiled_code: &CompiledCode) -> Result<Command, E
     if cfg!(unix) && environment.starts_with("/proc") && environment.join("bin/python3").exists() {
         command.env("PYTHONHOME", environment);
     }
-    let threads = slot.threads(run.job.cpus).to_string();
-    command.envs(THREAD_COUNTS.split(' ').map(|name| (name, &threads)));
 
     let variables = || run.job.variables.iter().chain(&run.task.variables);
     command.envs(variables().map(|(name, value)| (name, expand(value))));
-    if let Some((_, tiers)) = variables().find(|(name, _)| *name == Job::TIERS_VARIABLE) {
-        command.env(Job::TIER_VARIABLE, tier_for(tiers, slot.init.gpu_memory.unwrap_or(0.0)));
-    }
-    // These two add to the host's lists, which may be what leads to the GPU driver.
-    let added_to = |list: &str| -> Vec<PathBuf> {
-        let value = variables().rfind(|(name, _)| name.eq_ignore_ascii_case(list));
-        value.map_or(Vec::new(), |(_, value)| env::split_paths(&expand(value)).collect())
+    command.envs(run.beginning.tier.iter().map(|tier| (Job::TIER_VARIABLE, tier)));
+    // To these, the recipe and its packages add.
+    let own = |wanted: &str| {
+        let found = variables().rfind(|(name, _)| name.eq_ignore_ascii_case(wanted));
+        found.map(|(_, value)| expand(value))
     };
-    let own_folders = run.job.path.iter().map(|folder| PathBuf::from(expand(folder)));
-    let path = own_folders
-        .chain(added_to("PATH"))
-        .chain(host_folders("PATH"))
-        .chain(system_folders())
-        .chain([home.join("bin")]);
+    let own_folders = |list| Vec::from_iter(own(list).iter().flat_map(env::split_paths));
+    command.env("JAVA_TOOL_OPTIONS", surroundings.java_options(own("JAVA_TOOL_OPTIONS")));
+    // Julia writes into the first of its depots, which conda's activation puts in the install.
+    if own("JULIA_DEPOT_PATH").is_some() {
+        let depots = [surroundings.home.join(".julia")].into_iter();
+        command.env("JULIA_DEPOT_PATH", join(depots.chain(own_folders("JULIA_DEPOT_PATH"))));
+    }
+    let path = (run.job.path.iter().map(|folder| PathBuf::from(expand(folder))))
+        .chain(own_folders("PATH"))
+        .chain(env::var_os(TRIAL_PROGRAMS_VARIABLE).map(PathBuf::from))
+        .chain(sys::system_folders())
+        .chain([surroundings.home.join("bin")]);
     command.env("PATH", join(path));
-    let libraries =
-        join(added_to("LD_LIBRARY_PATH").into_iter().chain(host_folders("LD_LIBRARY_PATH")));
+    let driver = slot.work("driver");
+    let driver = link_driver_libraries(&driver)?.then(|| sys::usable_path(&driver, 0));
+    let libraries = join(own_folders("LD_LIBRARY_PATH").into_iter().chain(driver));
     if !libraries.is_empty() {
         command.env("LD_LIBRARY_PATH", libraries);
     }
@@ -91,24 +85,6 @@ pub fn command(run: &TaskRun, compiled_code: &CompiledCode) -> Result<Command, E
         );
     }
     Ok(command)
-}
-
-/// The largest of `tiers` that a card with so many bytes fits, or else the smallest.
-fn tier_for(tiers: &str, memory: f64) -> &str {
-    let (mebibytes, mut chosen) = (memory as u64 >> 20, "");
-    for (name, least) in tiers.split(' ').filter_map(|tier| tier.split_once('=')) {
-        if chosen.is_empty() || least.parse().is_ok_and(|least: u64| least <= mebibytes) {
-            chosen = name;
-        }
-    }
-    chosen
-}
-
-fn is_inherited(name: &OsStr) -> bool {
-    let name = name.to_string_lossy().to_ascii_uppercase();
-    INHERITED
-        .split(' ')
-        .any(|known| known.strip_suffix('*').map_or(name == known, |start| name.starts_with(start)))
 }
 
 /// Fills in folders. A value that starts with one is a path, and gets the system's separators.
@@ -133,27 +109,6 @@ fn expand(text: &str, folders: &[(&str, &PathBuf)]) -> OsString {
     expanded
 }
 
-fn host_folders(variable: &str) -> Vec<PathBuf> {
-    let folders = env::var_os(variable).unwrap_or_default();
-    env::split_paths(&folders).filter(|folder| is_passed_on(folder)).collect()
-}
-
-/// Whether a task gets this folder of the host's `PATH`. It gets none that is relative, or within a
-/// conda or virtual environment.
-pub fn is_passed_on(folder: &Path) -> bool {
-    let is_environment =
-        |folder: &Path| folder.join("conda-meta").is_dir() || folder.join("pyvenv.cfg").is_file();
-    folder.is_absolute() && !folder.ancestors().take(4).any(is_environment)
-}
-
-/// For a client that was started with no `PATH`.
-fn system_folders() -> Vec<PathBuf> {
-    match env::var_os("SystemRoot").map(PathBuf::from) {
-        Some(root) => vec![root.join("System32"), root],
-        None => vec!["/usr/bin".into(), "/bin".into()],
-    }
-}
-
 /// Drops repeats, and folders whose names cannot stand in a list.
 fn join(folders: impl Iterator<Item = PathBuf>) -> OsString {
     let mut seen = std::collections::HashSet::new();
@@ -176,13 +131,6 @@ mod tests {
     fn only_whole_folder_names_are_filled_in_and_only_once() {
         let folders = [("$APP", &"/data/$ENV".into()), ("$ENV", &"/e".into())];
         assert_eq!(expand("--x=$APP/a:$ENV $APPLE $5", &folders), "--x=/data/$ENV/a:/e $APPLE $5");
-    }
-
-    #[test]
-    fn a_card_gets_the_largest_tier_that_it_fits_and_an_unknown_one_the_smallest() {
-        let tier =
-            |mebibytes: u32| tier_for("s=1843 m=3686 l=7424", f64::from(mebibytes) * 1_048_576.0);
-        assert_eq!([0, 3685, 3686, 7423, 24_000].map(tier), ["s", "s", "m", "m", "l"]);
     }
 
     #[test]

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::Role;
 use super::log::log;
 use super::supervisor::{Ending, Supervisor};
-use crate::Error;
 use crate::error::passing_cause;
+use crate::{Error, plain};
 
 /// The client fails a task at its 101st restart with no checkpoint between, and says little.
 pub const MOST_RESTARTS: u32 = 95;
@@ -115,7 +115,7 @@ impl Trouble {
 pub fn reserve_room(supervisor: &Supervisor) {
     // On a full disk these fail, and the next write then says so properly.
     let _ = std::fs::create_dir_all(supervisor.slot.work_folder());
-    let _ = std::fs::write(supervisor.slot.work(RESERVE_FILE), vec![b'.'; RESERVE_SIZE]);
+    let _ = plain::write(&supervisor.slot.work(RESERVE_FILE), &vec![b'.'; RESERVE_SIZE]);
 }
 
 /// Returns when it is worth trying again after `error`, or gives the error with which to fail.

@@ -22,7 +22,7 @@ fn install(folder: &Path, tree: &TreeRef, os: Os, depth: Depth) -> Result<u64, E
     let ready = Install { root, state, tree, os, locate: &locate, donors: Vec::new() }
         .ensure(depth, &Quiet)?;
     ready.flush.wait()?;
-    Ok(ready.repairs)
+    Ok(ready.repairs.all)
 }
 
 fn audit(folder: &Path, tree: &TreeRef, split_files: SplitFiles) -> Result<(), PackError> {

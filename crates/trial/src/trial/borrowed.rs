@@ -1,6 +1,6 @@
 //! Noticing the builder's own programs that a job runs.
 //!
-//! The job's `PATH` starts with a stand-in for each of them, which notes its name and then runs it.
+//! The job's `PATH` has a stand-in for each of them before the system's folders, which notes its name and then runs it.
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use boincpack_checks::{Finding, FindingKind};
+use boincpack_launcher::events::TRIAL_PROGRAMS_VARIABLE;
 use boincpack_recipe::RECIPE_FILE;
 use boincpack_support::files::{is_executable, write_program};
-use boincpack_support::process::prepended;
 
 /// What no usual Linux system is without, and what comes with the driver.
 const ON_EVERY_HOST: &str = "sh dash bash coreutils env nice [ test true false echo printf sleep date uname nproc id \
@@ -34,10 +34,7 @@ impl BorrowedPrograms {
         let script =
             format!("#!/bin/sh\nhere={}\n{STAND_IN}", shlex::try_quote(&folder.to_string_lossy())?);
         write_program(&stand_in, |file| file.write_all(script.as_bytes()))?;
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let searched = std::env::split_paths(&path)
-            .filter(|folder| boincpack_launcher::run::is_passed_on(folder))
-            .chain(["/usr/bin".into(), "/bin".into()]);
+        let searched = boincpack_launcher::system_folders().into_iter();
         for entry in searched.flat_map(std::fs::read_dir).flatten().flatten() {
             let is_program =
                 entry.path().metadata().is_ok_and(|file| file.is_file() && is_executable(&file));
@@ -49,9 +46,9 @@ impl BorrowedPrograms {
         Ok(Self { folder: folder.to_owned() })
     }
 
-    /// The `PATH` to start the job with.
-    pub fn path(&self) -> Result<String> {
-        Ok(prepended("PATH", [self.folder.clone()])?.to_string_lossy().into_owned())
+    /// The variable to start the launcher with.
+    pub fn variable(&self) -> (String, String) {
+        (TRIAL_PROGRAMS_VARIABLE.to_owned(), self.folder.to_string_lossy().into_owned())
     }
 
     /// `seen_running` are the names of more programs, such as those started by their full paths.

@@ -150,7 +150,7 @@ impl CellTrial<'_> {
         let borrowed =
             host.wine.is_none().then(|| BorrowedPrograms::watch(stand_ins.path())).transpose()?;
         if let Some(borrowed) = &borrowed {
-            slot.variables.push(("PATH".to_owned(), borrowed.path()?));
+            slot.variables.push(borrowed.variable());
         }
         fs_err::write(slot.folder.join(EVENTS_FILE), "")?;
         let files_before = evidence::files_in(&slot.folder);
@@ -163,7 +163,10 @@ impl CellTrial<'_> {
         let card = scheduling::own_card().filter(|_| needs_gpu && host.wine.is_none());
         let mut report = TrialReport { was_tried: true, needs_gpu, card, ..TrialReport::default() };
         let gap = log.lines().find(|line| line.contains("unimplemented function"));
-        if let (Some(gap), Some(_), Os::Windows) = (gap, &failure, self.offer.cell.os) {
+        let records = LauncherRecords::of(&slot);
+        if !records.changed_paths.is_empty() {
+            report.findings = judge::install_writes(&records.changed_paths);
+        } else if let (Some(gap), Some(_), Os::Windows) = (gap, &failure, self.offer.cell.os) {
             let cause = format!("the trial run was cut short by a gap in Wine: {gap}");
             report.findings.push(FindingKind::Trial.warning(
                 RECIPE_FILE,
@@ -183,8 +186,7 @@ impl CellTrial<'_> {
             report.kept_slot = Some(evidence::keep(&slot.folder, self.builder.cache)?);
             report.findings.push(FindingKind::Trial.error(RECIPE_FILE, cause, fix));
         } else {
-            let is_shortened = self.manifest.trial.is_shortened
-                || LauncherRecords::of(&slot).has_reached_time_limit;
+            let is_shortened = self.manifest.trial.is_shortened || records.has_reached_time_limit;
             report.findings = judge::outputs(self.manifest, &slot.folder);
             report.findings.extend(judge::usage(
                 self.manifest,

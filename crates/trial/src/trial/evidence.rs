@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use boincpack_boinc::slot::is_reserved;
 use boincpack_cache::Cache;
+use boincpack_launcher::run::is_clients_or_ours;
 use walkdir::WalkDir;
 
 const MOST_LISTED: usize = 20;
@@ -22,7 +22,7 @@ pub fn files_in(slot: &Path) -> BTreeSet<String> {
 /// `None` for a file of the client's or the launcher's.
 fn as_the_task_knows_it(path: String) -> Option<String> {
     let Some(within) = path.strip_prefix("boincpack-work/") else {
-        return (!is_reserved(&path)).then_some(path);
+        return (!is_clients_or_ours(&path)).then_some(path);
     };
     let (folder, name) = within.split_once('/')?;
     let (_, variable) =

@@ -1,5 +1,6 @@
 //! Comparing what a trial measured with what the recipe declares.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::Path;
 
@@ -26,6 +27,19 @@ pub fn outputs(manifest: &Manifest, slot: &Path) -> Vec<Finding> {
             .then(|| FindingKind::OutputSize.error(name, cause, "raise [workunit] max_output_size"))
     };
     manifest.workunit.outputs.iter().filter_map(judge).collect()
+}
+
+/// `changed` are the paths in the install that the job has added, changed or removed.
+pub fn install_writes(changed: &BTreeSet<String>) -> Vec<Finding> {
+    const MOST_NAMED: usize = 10;
+    let finding = |path: &String| {
+        FindingKind::InstallWrite.error(
+            path,
+            "the job wrote this into its install, which all of a host's workunits share",
+            "have it write to its working directory, $HOME or $TMPDIR instead",
+        )
+    };
+    changed.iter().take(MOST_NAMED).map(finding).collect()
 }
 
 pub fn usage(

@@ -1,5 +1,7 @@
 //! What the launcher has told a trial so far.
 
+use std::collections::BTreeSet;
+
 use boincpack_launcher::events::{EVENTS_FILE, Event};
 
 use crate::stand_in::StandInSlot;
@@ -9,6 +11,8 @@ pub struct LauncherRecords {
     /// In order. A task that ran again is listed again.
     pub started_tasks: Vec<String>,
     pub has_reached_time_limit: bool,
+    /// The paths in the install that have changed since the first task started.
+    pub changed_paths: BTreeSet<String>,
 }
 
 impl LauncherRecords {
@@ -30,6 +34,8 @@ impl LauncherRecords {
                 Event::LauncherStarted => {}
                 Event::TaskStarted(task) => records.started_tasks.push(task.to_owned()),
                 Event::TimeLimitReached(_) => records.has_reached_time_limit = true,
+                Event::InstallChanged(_) if records.started_tasks.is_empty() => {}
+                Event::InstallChanged(path) => drop(records.changed_paths.insert(path.to_owned())),
             }
         }
         records
@@ -59,14 +65,17 @@ mod tests {
             LauncherRecords::parse("launcher-started \ntask-started b\nnew x\ntask-started c", LOG);
         assert_eq!(
             records,
-            LauncherRecords { started_tasks: vec!["b".into()], has_reached_time_limit: false }
+            LauncherRecords { started_tasks: vec!["b".into()], ..Default::default() }
         );
     }
 
     #[test]
     fn a_launcher_that_keeps_no_records_is_followed_by_its_log() {
-        let expected =
-            LauncherRecords { started_tasks: vec!["a".into()], has_reached_time_limit: true };
+        let expected = LauncherRecords {
+            started_tasks: vec!["a".into()],
+            has_reached_time_limit: true,
+            ..Default::default()
+        };
         assert_eq!(LauncherRecords::parse("", LOG), expected);
     }
 }

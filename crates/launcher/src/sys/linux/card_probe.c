@@ -1,4 +1,5 @@
-/* Writes two bytes: the major and minor compute capability of the first card that CUDA shows.
+/* Writes three 64-bit numbers: the major and minor compute capability of the first card that CUDA
+   shows, and its bytes of memory, or 0 if the driver does not say.
    A static program cannot load the driver, so the launcher carries this one. It is linked with no
    C library and asks for no symbol version, so any glibc runs it. */
 void *dlopen(const char *name, int flags);
@@ -14,10 +15,12 @@ static void ask(void *driver) {
     int (*start)(unsigned) = dlsym(driver, "cuInit");
     int (*find)(int *, int) = dlsym(driver, "cuDeviceGet");
     int (*attribute)(int *, int, int) = dlsym(driver, "cuDeviceGetAttribute");
+    int (*total_memory)(unsigned long *, int) = dlsym(driver, "cuDeviceTotalMem_v2");
     int card, major, minor;
     if (start && find && attribute && !start(0) && !find(&card, 0) && !attribute(&major, MAJOR, card) &&
         !attribute(&minor, MINOR, card)) {
-        char answer[2] = {major, minor};
+        unsigned long answer[3] = {major, minor, 0};
+        if (total_memory && total_memory(&answer[2], card)) answer[2] = 0;
         system_call(WRITE, 1, (long)answer, sizeof answer);
     }
 }

@@ -12,14 +12,19 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
+use std::time::Duration;
 
 use boincpack_support::files::patiently;
 
 use super::processes::{adopt_orphans, descendants_cpu_time, reap, signal_descendants};
+use super::shared_memory::Leftovers;
 use crate::sys::{Exit, Streams};
 
 const KEEPER_FLAG: &str = "--boincpack-keep";
+/// How often the keeper looks at what the task has in shared memory.
+const LOOK: Duration = Duration::from_secs(1);
 
 /// The keeper's task, once it has started.
 static TASK: AtomicI32 = AtomicI32::new(0);
@@ -88,9 +93,21 @@ impl ProcessTree {
         signal_descendants(libc::SIGCONT, None);
     }
 
-    /// Does not wait: a process inside a GPU driver can take long to go.
+    /// Stops the task at once, and has the keeper end it. Does not wait: a process inside a GPU
+    /// driver can take long to go.
     pub fn kill(&mut self) {
-        signal_descendants(libc::SIGKILL, Some(self.keeper.id() as i32));
+        self.suspend();
+        let _ = self.socket.shutdown(std::net::Shutdown::Write);
+        // SAFETY: takes no pointer, and the id is that of our own child, which leads its group.
+        unsafe { libc::kill(self.keeper.id() as i32, libc::SIGCONT) };
+    }
+
+    /// How many polls pass between two reads of a task's progress file.
+    pub const POLLS_PER_READ: u32 = 1;
+
+    /// Runs `read` on a file of the task's. On Linux that is never in the task's way.
+    pub fn read_unnoticed<T>(&mut self, read: impl FnOnce() -> T) -> T {
+        read()
     }
 
     pub fn cpu_time(&self) -> f64 {
@@ -139,7 +156,8 @@ pub fn run_helper_if_asked(arguments: &[OsString]) {
 
 fn keep(task: &mut Command, input: &OsStr) -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let report = match run_to_end(task, input) {
+    let leftovers = Arc::new(Leftovers::before_task());
+    let report = match run_to_end(task, input, socket.try_clone()?, leftovers.clone()) {
         Ok(raw_status) => KeeperReport {
             start_error: 0,
             raw_status,
@@ -150,23 +168,58 @@ fn keep(task: &mut Command, input: &OsStr) -> io::Result<()> {
             ..KeeperReport::default()
         },
     };
+    leftovers.look();
     end_descendants();
+    leftovers.remove();
     (&socket).write_all(&report.to_bytes())
 }
 
 /// Gives the task's raw exit status.
-fn run_to_end(task: &mut Command, input: &OsStr) -> io::Result<i32> {
+fn run_to_end(
+    task: &mut Command,
+    input: &OsStr,
+    mut socket: UnixStream,
+    leftovers: Arc<Leftovers>,
+) -> io::Result<i32> {
     adopt_orphans();
     outlive_signals();
+    set_usual_limits();
     task.stdin(File::open(input)?);
     let task = patiently(|| task.spawn())?.id() as i32;
     TASK.store(task, Ordering::Relaxed);
-    std::thread::Builder::new().spawn(|| {
-        let _ = io::stdin().read_to_end(&mut Vec::new());
+    socket.set_read_timeout(Some(LOOK))?;
+    std::thread::Builder::new().spawn(move || {
+        use io::ErrorKind::{Interrupted, WouldBlock};
+        let is_still_open = |error: io::Error| matches!(error.kind(), WouldBlock | Interrupted);
+        while socket.read(&mut [0]).is_err_and(is_still_open) {
+            leftovers.look();
+        }
+        leftovers.look();
         signal_descendants(libc::SIGKILL, None);
     })?;
     let ended = std::iter::from_fn(reap).find(|(pid, _)| *pid == task);
     Ok(ended.map_or(libc::SIGKILL, |(_, status)| status))
+}
+
+/// Gives the task the same limits on every host, as far as the host's own allow.
+fn set_usual_limits() {
+    /// What BOINC's client asks for, unless the volunteer's account has more.
+    const STACK: u64 = 64_000_000;
+    const OPEN_FILES: u64 = 1 << 16;
+    let limits =
+        [(libc::RLIMIT_STACK, STACK), (libc::RLIMIT_NOFILE, OPEN_FILES), (libc::RLIMIT_CORE, 0)];
+    for (resource, wanted) in limits {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: both pointers are to a live struct.
+        unsafe {
+            if libc::getrlimit(resource, &mut limit) == 0 {
+                limit.rlim_cur = wanted.min(limit.rlim_max);
+                libc::setrlimit(resource, &limit);
+            }
+        }
+    }
+    // SAFETY: takes no pointer.
+    unsafe { libc::umask(0o022) };
 }
 
 /// Catches what a task may send to its group. Ignoring these would pass on to the task.

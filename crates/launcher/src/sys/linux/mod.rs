@@ -1,8 +1,10 @@
 mod keeper;
+mod names;
 mod processes;
+mod shared_memory;
 
 use std::ffi::{CString, OsStr};
-use std::os::fd::{AsFd, AsRawFd, IntoRawFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -15,6 +17,7 @@ use boincpack_boinc::slot;
 
 use super::{FileFacts, Memory, Stamp};
 pub use keeper::{ProcessTree, run_helper_if_asked};
+pub use names::{forget_plain_name, plain_name, temporary_folder, usable_path};
 pub use processes::{is_alive, own_cpu_time};
 
 pub const OUT_OF_MEMORY: [i32; 1] = [libc::ENOMEM];
@@ -95,7 +98,7 @@ pub fn stderr_is(file: &fs::File) -> bool {
     io::stderr().as_fd().try_clone_to_owned().is_ok_and(|fd| identity(&fd.into()) == identity(file))
 }
 
-/// Creates the file if need be, and never truncates it.
+/// Creates the file if need be. It never truncates it, and never waits for a pipe in its place.
 pub fn open_for_writing(path: &Path, mode: u32) -> io::Result<fs::File> {
     let mut options = fs::File::options();
     options
@@ -103,7 +106,7 @@ pub fn open_for_writing(path: &Path, mode: u32) -> io::Result<fs::File> {
         .create(true)
         .truncate(false)
         .mode(mode)
-        .custom_flags(libc::O_NOFOLLOW)
+        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
         .open(path)
 }
 
@@ -111,7 +114,7 @@ pub fn write_at(file: &fs::File, bytes: &[u8], offset: u64) -> io::Result<()> {
     file.write_all_at(bytes, offset)
 }
 
-/// A program that writes the card's compute capability. It is put at `place`.
+/// A program that writes the card's compute capability and memory. It is put at `place`.
 pub fn card_probe(place: &Path) -> io::Result<std::process::Command> {
     let program = include_bytes!(concat!(env!("OUT_DIR"), "/card-probe"));
     write_at(&open_for_writing(place, 0o755)?, program, 0)?;
@@ -133,10 +136,27 @@ pub fn flush_files(files: &[PathBuf], _tick: &dyn Fn() -> io::Result<()>) -> io:
     checked(unsafe { libc::syncfs(folder.as_raw_fd()) })
 }
 
-/// A file's time and size.
 pub fn stamp(path: &Path) -> Option<Stamp> {
     let found = fs::metadata(path).ok()?;
-    Some((i128::from(found.mtime()) << 32 | i128::from(found.mtime_nsec()), found.len()))
+    let time = found.mtime().wrapping_mul(1_000_000_000).wrapping_add(found.mtime_nsec());
+    Some(Stamp { time, size: found.len() })
+}
+
+/// A number that changes with any write, even if the writer puts the file's time back.
+pub fn change_stamp(path: &Path) -> Option<u64> {
+    let found = fs::symlink_metadata(path).ok()?;
+    let times = [found.ctime(), found.ctime_nsec(), found.mtime(), found.mtime_nsec()];
+    Some(super::fold(&[super::fold(&times.map(i64::cast_unsigned)), found.ino(), found.len()]))
+}
+
+/// The longest path under a folder that a client can remove. On Linux it has no such limit.
+pub fn room_for_removal(_folder: &Path) -> Option<usize> {
+    None
+}
+
+/// Where the programs that every host has are found. The last is NixOS's.
+pub fn system_folders() -> Vec<PathBuf> {
+    ["/usr/bin", "/bin", "/usr/sbin", "/sbin", "/run/current-system/sw/bin"].map(Into::into).into()
 }
 
 /// The size of the disk that holds `path`, and the bytes free on it.
@@ -173,28 +193,4 @@ pub fn decode_path(bytes: &[u8]) -> Vec<PathBuf> {
 /// One spelling for a folder, however it was reached.
 pub fn real_path(path: &Path) -> io::Result<PathBuf> {
     fs::canonicalize(path)
-}
-
-/// A spelling of `root` that programs can use. A list such as `PATH` cannot hold a name with a
-/// colon or semicolon, so such a folder is reached through a handle that stays open.
-pub fn usable_path(root: &Path, _longest: usize) -> PathBuf {
-    let splits_lists = root.as_os_str().as_bytes().iter().any(|byte| b":;".contains(byte));
-    match splits_lists.then(|| fs::File::open(root)) {
-        Some(Ok(folder)) => {
-            format!("/proc/{}/fd/{}", std::process::id(), folder.into_raw_fd()).into()
-        }
-        _ => root.to_owned(),
-    }
-}
-
-/// A socket's path holds 107 bytes, and workers make theirs under the temporary folder. So all but
-/// the shallowest slots are reached through our own working directory.
-pub fn temporary_folder(slot: &Path, relative: &str) -> PathBuf {
-    /// Ray adds 68 bytes.
-    const LONGEST: usize = 107 - 68;
-    let (direct, alias) = (
-        slot.join(relative),
-        PathBuf::from(format!("/proc/{}/cwd/{relative}", std::process::id())),
-    );
-    if direct.as_os_str().len() > LONGEST && alias.is_dir() { alias } else { direct }
 }

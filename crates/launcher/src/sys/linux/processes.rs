@@ -27,13 +27,20 @@ impl Process {
     }
 }
 
+/// The id of every process that we can see.
+pub fn all_ids() -> impl Iterator<Item = i32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+pub fn descendant_ids() -> impl Iterator<Item = i32> {
+    descendants().into_iter().map(|process| process.pid)
+}
+
 fn descendants() -> Vec<Process> {
     let mut children: HashMap<i32, Vec<Process>> = HashMap::new();
-    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let pid = entry.file_name().to_str().and_then(|name| name.parse().ok());
-        if let Some(process) = pid.and_then(Process::read) {
-            children.entry(process.parent).or_default().push(process);
-        }
+    for process in all_ids().filter_map(Process::read) {
+        children.entry(process.parent).or_default().push(process);
     }
     let mut found = children.remove(&(std::process::id() as i32)).unwrap_or_default();
     let mut next = 0;

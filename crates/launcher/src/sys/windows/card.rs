@@ -11,7 +11,7 @@ use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
 const FLAG: &str = "--boincpack-card";
 
-/// A program that writes the card's compute capability.
+/// A program that writes the card's compute capability and memory.
 pub fn card_probe(_place: &Path) -> io::Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg(FLAG).creation_flags(CREATE_NO_WINDOW);
@@ -19,23 +19,24 @@ pub fn card_probe(_place: &Path) -> io::Result<Command> {
 }
 
 /// Becomes the probe, and never returns, if that is what the arguments ask for.
-pub fn run_helper_if_asked(arguments: &[OsString]) {
+pub fn run_if_asked(arguments: &[OsString]) {
     if arguments == [FLAG] {
-        let answer =
-            first_card().map(|answer| io::stdout().write_all(&answer).and(io::stdout().flush()));
-        std::process::exit(answer.is_none().into());
+        let answer = first_card().map(|numbers| numbers.map(u64::to_le_bytes).concat());
+        let said = answer.map(|answer| io::stdout().write_all(&answer).and(io::stdout().flush()));
+        std::process::exit(said.is_none().into());
     }
 }
 
-fn first_card() -> Option<[u8; 2]> {
+fn first_card() -> Option<[u64; 3]> {
     const MAJOR: i32 = 75;
     const MINOR: i32 = 76;
     type Unknown = unsafe extern "system" fn() -> isize;
     type Start = extern "system" fn(u32) -> i32;
     type Find = extern "system" fn(&mut i32, i32) -> i32;
     type Attribute = extern "system" fn(&mut i32, i32, i32) -> i32;
+    type TotalMemory = extern "system" fn(&mut u64, i32) -> i32;
     // SAFETY: each name ends in NUL, and each function gets the signature that CUDA documents.
-    let (start, find, attribute) = unsafe {
+    let (start, find, attribute, total_memory) = unsafe {
         let driver = Some(LoadLibraryW(super::wide("nvcuda.dll").as_ptr()))
             .filter(|driver| !driver.is_null())?;
         let named = |name: &std::ffi::CStr| GetProcAddress(driver, name.as_ptr().cast());
@@ -43,6 +44,9 @@ fn first_card() -> Option<[u8; 2]> {
             std::mem::transmute::<Unknown, Start>(named(c"cuInit")?),
             std::mem::transmute::<Unknown, Find>(named(c"cuDeviceGet")?),
             std::mem::transmute::<Unknown, Attribute>(named(c"cuDeviceGetAttribute")?),
+            std::mem::transmute::<Option<Unknown>, Option<TotalMemory>>(named(
+                c"cuDeviceTotalMem_v2",
+            )),
         )
     };
     let (mut card, mut major, mut minor) = (0, 0, 0);
@@ -50,5 +54,7 @@ fn first_card() -> Option<[u8; 2]> {
         && find(&mut card, 0) == 0
         && attribute(&mut major, MAJOR, card) == 0
         && attribute(&mut minor, MINOR, card) == 0;
-    is_answered.then_some([major as u8, minor as u8])
+    let mut memory = 0;
+    let knows_memory = is_answered && total_memory.is_some_and(|ask| ask(&mut memory, card) == 0);
+    is_answered.then_some([major as u64, minor as u64, if knows_memory { memory } else { 0 }])
 }

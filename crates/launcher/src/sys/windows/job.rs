@@ -7,6 +7,7 @@ use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::ptr::{null, null_mut};
+use std::time::{Duration, Instant};
 
 use boincpack_support::files::patiently;
 use windows_sys::Win32::Foundation::{ERROR_ACCESS_DENIED, FILETIME, HANDLE, WAIT_OBJECT_0};
@@ -23,7 +24,7 @@ use windows_sys::Win32::System::Threading::{
     WaitForSingleObject,
 };
 
-use super::{checked, ticks};
+use super::{checked, console, ticks};
 use crate::sys::{Exit, Streams};
 
 const TICKS_PER_SECOND: f64 = 1e7;
@@ -76,7 +77,8 @@ pub struct ProcessTree {
 
 impl ProcessTree {
     /// `task` has a cleared environment.
-    pub fn spawn(mut task: Command, streams: Streams) -> io::Result<Self> {
+    pub fn spawn(task: Command, streams: Streams) -> io::Result<Self> {
+        let mut task = console::through_keeper(&task)?;
         // SAFETY: both pointers may be null.
         let job = owned(unsafe { CreateJobObjectW(null(), null()) })?;
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
@@ -149,6 +151,27 @@ impl ProcessTree {
         }
     }
 
+    /// How many polls pass between two reads of a task's progress file.
+    pub const POLLS_PER_READ: u32 = 5;
+
+    /// Runs `read` on a file of the task's while the task stands still, as Windows refuses to
+    /// replace or remove a file that is open.
+    pub fn read_unnoticed<T>(&mut self, read: impl FnOnce() -> T) -> T {
+        /// For a call that the task had begun. A sleep would last 15 ms.
+        const SETTLING: Duration = Duration::from_millis(1);
+        let was_running = self.suspended.is_empty();
+        self.suspend();
+        let stopped = Instant::now();
+        while stopped.elapsed() < SETTLING {
+            std::thread::yield_now();
+        }
+        let outcome = read();
+        if was_running {
+            self.resume();
+        }
+        outcome
+    }
+
     pub fn kill(&mut self) {
         // SAFETY: the handle is open.
         unsafe { TerminateJobObject(self.job.as_raw_handle(), 1) };
@@ -169,6 +192,6 @@ impl ProcessTree {
         // They end in their own time, and hold files and GPU memory until they have.
         self.polls_since_end += 1;
         let is_over = self.members().is_empty() || self.polls_since_end > MOST_POLLS_FOR_STRAGGLERS;
-        Ok(is_over.then(|| Exit::Code(status.code().unwrap_or(1))))
+        is_over.then(|| console::exit_of(status.code().unwrap_or(1))).transpose()
     }
 }

@@ -1,4 +1,5 @@
 mod card;
+mod console;
 mod job;
 
 use std::ffi::{OsStr, OsString};
@@ -16,9 +17,10 @@ use windows_sys::Win32::Foundation::{FILETIME, HANDLE};
 use windows_sys::Win32::Globalization::{CP_ACP, MultiByteToWideChar};
 use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, FILE_ATTRIBUTE_DIRECTORY, FILE_ATTRIBUTE_READONLY,
-    FILE_ATTRIBUTE_REPARSE_POINT, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT,
-    GetCompressedFileSizeW, GetDiskFreeSpaceExW, GetFileAttributesExW, GetFileExInfoStandard,
-    GetFileInformationByHandle, GetShortPathNameW, INVALID_FILE_SIZE, WIN32_FILE_ATTRIBUTE_DATA,
+    FILE_ATTRIBUTE_REPARSE_POINT, FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS,
+    FILE_FLAG_OPEN_REPARSE_POINT, FILE_READ_ATTRIBUTES, FileBasicInfo, GetCompressedFileSizeW,
+    GetDiskFreeSpaceExW, GetFileAttributesExW, GetFileExInfoStandard, GetFileInformationByHandle,
+    GetFileInformationByHandleEx, GetShortPathNameW, INVALID_FILE_SIZE, WIN32_FILE_ATTRIBUTE_DATA,
 };
 use windows_sys::Win32::System::Diagnostics::Debug::{
     SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX, SetErrorMode,
@@ -30,7 +32,7 @@ use windows_sys::Win32::System::Memory::{FILE_MAP_ALL_ACCESS, MapViewOfFile, Ope
 use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
 
 use super::{FileFacts, Memory, Stamp};
-pub use card::{card_probe, run_helper_if_asked};
+pub use card::card_probe;
 pub use job::{ProcessTree, is_alive, own_cpu_time};
 
 /// No memory, no room in the page file, and no quota for either.
@@ -53,6 +55,12 @@ fn wide(text: impl AsRef<OsStr>) -> Vec<u16> {
 pub fn prepare_process() {
     // SAFETY: takes no pointer.
     unsafe { SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX) };
+}
+
+/// Becomes a helper, and never returns, if that is what the arguments ask for.
+pub fn run_helper_if_asked(arguments: &[OsString]) {
+    card::run_if_asked(arguments);
+    console::run_if_asked(arguments);
 }
 
 pub fn pending_signal() -> Option<i32> {
@@ -86,10 +94,38 @@ pub fn lock_slot(path: &Path) -> io::Result<Option<fs::File>> {
     }
 }
 
-pub fn file_facts(path: &Path) -> io::Result<FileFacts> {
+/// A handle that is in no other program's way. No link is followed.
+fn open_for_facts(path: &Path) -> io::Result<fs::File> {
     let also_folders_and_links = FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT;
-    let file =
-        fs::File::options().access_mode(0).custom_flags(also_folders_and_links).open(path)?;
+    let mut options = fs::File::options();
+    options.access_mode(FILE_READ_ATTRIBUTES).custom_flags(also_folders_and_links).open(path)
+}
+
+/// A number that changes with any write. NTFS shows one even if the writer puts the file's time back.
+pub fn change_stamp(path: &Path) -> Option<u64> {
+    let file = open_for_facts(path).ok()?;
+    let mut times = FILE_BASIC_INFO::default();
+    let size = size_of_val(&times) as u32;
+    // SAFETY: the handle is open, and the pointer is to a live struct of that class and size.
+    checked(unsafe {
+        GetFileInformationByHandleEx(
+            file.as_raw_handle(),
+            FileBasicInfo,
+            (&raw mut times).cast(),
+            size,
+        )
+    })
+    .ok()?;
+    // FAT does not change a folder's time when a name is added.
+    let size = match times.FileAttributes & FILE_ATTRIBUTE_DIRECTORY {
+        0 => file.metadata().ok()?.len(),
+        _ => fs::read_dir(path).ok()?.count() as u64,
+    };
+    Some(super::fold(&[times.ChangeTime as u64, times.LastWriteTime as u64, size]))
+}
+
+pub fn file_facts(path: &Path) -> io::Result<FileFacts> {
+    let file = open_for_facts(path)?;
     let mut found = BY_HANDLE_FILE_INFORMATION::default();
     // SAFETY: the handle is open, and the pointer is to a live struct.
     checked(unsafe { GetFileInformationByHandle(file.as_raw_handle(), &mut found) })?;
@@ -199,7 +235,7 @@ fn ticks(time: FILETIME) -> u64 {
     u64::from(time.dwHighDateTime) << 32 | u64::from(time.dwLowDateTime)
 }
 
-/// A file's time and size. Takes no handle, which would make a task's rename onto the file fail.
+/// Takes no handle, which would make a task's rename onto the file fail.
 pub fn stamp(path: &Path) -> Option<Stamp> {
     let (path, mut facts) = (
         wide(verbatim(&path.components().collect::<PathBuf>())),
@@ -210,7 +246,8 @@ pub fn stamp(path: &Path) -> Option<Stamp> {
         GetFileAttributesExW(path.as_ptr(), GetFileExInfoStandard, (&raw mut facts).cast())
     })
     .ok()?;
-    Some((ticks(facts.ftLastWriteTime).into(), facts.nFileSizeLow.into()))
+    let size = u64::from(facts.nFileSizeHigh) << 32 | u64::from(facts.nFileSizeLow);
+    Some(Stamp { time: ticks(facts.ftLastWriteTime) as i64, size })
 }
 
 /// The size of the disk that holds `path`, and the bytes free on it.
@@ -280,13 +317,42 @@ pub fn usable_path(root: &Path, longest: usize) -> PathBuf {
     if has_room(root) && !root.as_os_str().as_encoded_bytes().contains(&b';') {
         return root.to_owned();
     }
-    let (long, mut short) = (wide(verbatim(root)), [0; MAX_PATH + 1]);
+    let mut spellings = short_name(root).into_iter().chain([root.to_owned()]);
+    spellings.find(|path| has_room(path)).unwrap_or_else(|| verbatim(root))
+}
+
+fn short_name(path: &Path) -> Option<PathBuf> {
+    let long = wide(verbatim(path));
+    let mut short = [0; MAX_PATH + 1];
     // SAFETY: the path ends in NUL, and the buffer holds as many units as stated.
     let count = unsafe { GetShortPathNameW(long.as_ptr(), short.as_mut_ptr(), short.len() as u32) };
-    let short = short.get(..count as usize).filter(|units| !units.is_empty());
-    let short = short.map(|units| plain(Path::new(&OsString::from_wide(units))));
-    let mut spellings = short.into_iter().chain([root.to_owned()]);
-    spellings.find(|path| has_room(path)).unwrap_or_else(|| verbatim(root))
+    let units = short.get(..count as usize).filter(|units| !units.is_empty())?;
+    Some(plain(Path::new(&OsString::from_wide(units))))
+}
+
+/// A spelling of an install's folder that a script can use with no quotes, if the disk keeps 8.3 names.
+pub fn plain_name(root: &Path) -> PathBuf {
+    // The folder itself has a plain name, and may not be there yet.
+    let short = || Some(short_name(root.parent()?)?.join(root.file_name()?));
+    if super::is_plain_name(root) { root.to_owned() } else { short().unwrap_or(root.to_owned()) }
+}
+
+/// An 8.3 name goes with its folder.
+pub fn forget_plain_name(_root: &Path) {}
+
+/// The longest path under `folder` that a client can remove. It adds `\*` to list a folder.
+pub fn room_for_removal(folder: &Path) -> Option<usize> {
+    Some(
+        (MAX_PATH - r"\*".len())
+            .saturating_sub(plain(folder).as_os_str().encode_wide().count() + 1),
+    )
+}
+
+/// Where the programs that every host has are found.
+pub fn system_folders() -> Vec<PathBuf> {
+    let root = PathBuf::from(std::env::var_os("SystemRoot").unwrap_or(r"C:\Windows".into()));
+    let system = root.join("System32");
+    vec![system.clone(), root, system.join("Wbem"), system.join(r"WindowsPowerShell\v1.0")]
 }
 
 pub fn temporary_folder(slot: &Path, relative: &str) -> PathBuf {

@@ -1,0 +1,167 @@
+//! Making a task's `stdout` that of one run, however often the task was restarted.
+//!
+//! A restart cuts the file back to its length at the last checkpoint. We see a checkpoint a moment
+//! late, so that length may include text which the task then writes again. The place is noted as a
+//! seam, and once the task has ended, what stands on both sides of a seam is kept only once.
+
+use std::fs;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::Path;
+
+use boincpack_support::files::{attempt, replace_with};
+use serde::{Deserialize, Serialize};
+
+use crate::{plain, sys};
+
+/// The most repeated text that is looked for at one seam.
+const LONGEST_REPEAT: u64 = 8 << 20;
+
+/// The least and the most bytes that the file can have had at a checkpoint.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Seam {
+    pub least: u64,
+    pub most: u64,
+}
+
+/// The seams in a finished task's file.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Seams {
+    /// The file's name in the slot.
+    pub file: String,
+    /// Its size before mending, which shows whether that is still to be done.
+    pub size: u64,
+    pub seams: Vec<Seam>,
+}
+
+pub fn size_of(path: &Path) -> u64 {
+    sys::stamp(path).map_or(0, |stamp| stamp.size)
+}
+
+/// Opens the file for a task that goes on after its first `size` bytes.
+pub fn open(path: &Path, size: u64) -> io::Result<fs::File> {
+    attempt("write", path, || {
+        fs::create_dir_all(path.parent().unwrap_or(path))?;
+        let mut options = fs::File::options();
+        let mut file = plain::open_with(options.write(true).create(true).truncate(false), path)?;
+        if file.metadata()?.len() > size {
+            file.set_len(size)?;
+        }
+        file.seek(SeekFrom::End(0)).map(|_| file)
+    })
+}
+
+impl Seams {
+    /// Removes the repeated text. Doing so a second time changes nothing.
+    pub fn mend(&self, slot: &Path) -> io::Result<()> {
+        let path = slot.join(&self.file);
+        if size_of(&path) != self.size {
+            return Ok(());
+        }
+        let mut file = attempt("read", &path, || plain::open(&path))?;
+        let mut kept = Vec::new();
+        let mut position = 0;
+        for seam in &self.seams {
+            let doubtful = seam.most.saturating_sub(seam.least.max(position)).min(LONGEST_REPEAT);
+            let before = read(&mut file, seam.most.saturating_sub(2 * doubtful)..seam.most)?;
+            let after = read(&mut file, seam.most..seam.most + doubtful)?;
+            let repeated = repeated_length(&before, doubtful as usize, &after) as u64;
+            if repeated > 0 {
+                kept.push(position..seam.most - repeated);
+                position = seam.most;
+            }
+        }
+        if kept.is_empty() {
+            return Ok(());
+        }
+        kept.push(position..self.size);
+        // It takes `file` along, as Windows does not replace a file that is open.
+        replace_with(&path, move |mended| {
+            for range in kept {
+                file.seek(SeekFrom::Start(range.start))?;
+                io::copy(&mut (&mut file).take(range.end - range.start), mended)?;
+            }
+            mended.sync_all()
+        })
+    }
+}
+
+fn read(file: &mut fs::File, range: Range<u64>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(range.start))?;
+    file.take(range.end - range.start).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// How many of the last `doubtful` bytes of `before` are written again at the start of `after`.
+/// The repeat must start with a line. Text that repeats itself anyway shows nothing, and stays.
+fn repeated_length(before: &[u8], doubtful: usize, after: &[u8]) -> usize {
+    let window = &before[before.len().saturating_sub(doubtful)..];
+    let borders = borders(&[after, window].concat());
+    let shorter = |length: &usize| Some(*borders.get(length.checked_sub(1)?)? as usize);
+    let lengths = std::iter::successors(shorter(&borders.len()), shorter);
+    let starts_line =
+        |length: usize| length == window.len() || before[before.len() - length - 1] == b'\n';
+    let mut fitting = lengths.filter(|length| *length <= window.len().min(after.len()));
+    let Some(length @ 1..) = fitting.find(|length| starts_line(*length)) else {
+        return 0;
+    };
+    let (earlier, repeat) = before.split_at(before.len() - length);
+    let is_periodic = 2 * borders[length - 1] as usize >= length || earlier.ends_with(repeat);
+    if is_periodic { 0 } else { length }
+}
+
+/// For each start of `text`, the length of its longest end that is also its start.
+fn borders(text: &[u8]) -> Vec<u32> {
+    let mut borders = vec![0; text.len()];
+    for place in 1..text.len() {
+        let mut length = borders[place - 1] as usize;
+        while length > 0 && text[place] != text[length] {
+            length = borders[length - 1] as usize;
+        }
+        borders[place] = (length + usize::from(text[place] == text[length])) as u32;
+    }
+    borders
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `[` stands where the checkpoint may have come at the earliest, and `|` at the restart.
+    fn mended(marked: &str) -> String {
+        let mut text = String::new();
+        let mut seams: Vec<Seam> = Vec::new();
+        for sign in marked.chars() {
+            match sign {
+                '[' => seams.push(Seam { least: text.len() as u64, most: 0 }),
+                '|' => seams.last_mut().unwrap().most = text.len() as u64,
+                _ => text.push(sign),
+            }
+        }
+        let slot = tempfile::tempdir().unwrap();
+        fs::write(slot.path().join("out"), &text).unwrap();
+        let seams = Seams { file: "out".into(), size: text.len() as u64, seams };
+        (0..2).for_each(|_| seams.mend(slot.path()).unwrap());
+        fs::read_to_string(slot.path().join("out")).unwrap()
+    }
+
+    #[test]
+    fn text_on_both_sides_of_a_seam_is_kept_once() {
+        assert_eq!(mended("1\n[2\n3\n4\n|3\n4\n5\n[6\n7\n|7\n8\n"), "1\n2\n3\n4\n5\n6\n7\n8\n");
+        assert_eq!(mended("[a\nhal|half\n"), "a\nhalf\n");
+    }
+
+    #[test]
+    fn text_that_is_only_alike_stays() {
+        for marked in [
+            "1\n[2\n|3\n",
+            "[11\n|1\n",
+            "ok\n[ok\n|ok\n",
+            "[ok\nok\n|ok\nok\n",
+            "1\n[|1\n",
+            "[....|....",
+        ] {
+            assert_eq!(mended(marked), marked.replace(['[', '|'], ""));
+        }
+    }
+}
