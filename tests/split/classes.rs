@@ -159,3 +159,21 @@ fn groups_with_equal_files_are_one_class_and_a_needless_split_is_not_made() {
     );
     assert_eq!(classes(), ["small"]);
 }
+
+#[test]
+fn twins_that_would_stop_the_feeder_are_refused_in_a_release_and_in_a_merge() {
+    let platforms = ["linux-cuda113", "linux-cuda12", "windows-cuda113", "windows-cuda12"];
+    let sandbox = split_recipe(&format!("{platforms:?}"));
+    let names = Vec::from_iter((50..=60).map(|card| format!("sm_{card}")));
+    let names = Vec::from_iter(names.iter().map(String::as_str));
+    sandbox.write("r/env/gpu.dat", library_of(&fat_binary(&names, 1000)));
+    let starts = Vec::from_iter((51..=60).map(|card| format!("{}.{}", card / 10, card % 10)));
+    sandbox.edit("r/recipe.toml", "[pack]", &format!("[pack]\ngpu_groups = {starts:?}"));
+    let refusal = ["error [boinc-limit]", "dividing the hosts takes"];
+    sandbox.fails("release r --quick --unsigned", &refusal);
+    assert!(!sandbox.path("dist").exists());
+    for platform in platforms {
+        sandbox.ok(&format!("release r --quick --unsigned --platform {platform} --out {platform}"));
+    }
+    sandbox.fails(&format!("merge {}", platforms.join(" ")), &refusal);
+}

@@ -1,6 +1,6 @@
 //! Whether a host's loader will find all that the programs and extension modules need.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use boincpack_analysis::{Analysis, GlibcNeed, MissingLibrary, Subject, is_python_module};
@@ -8,27 +8,50 @@ use boincpack_binaries::stack::ExecutableStack;
 use boincpack_boinc::server::PlanClass;
 use boincpack_recipe::literal_pattern;
 use boincpack_target::Os;
-use boincpack_tree::{HostFile, Root, Source};
+use boincpack_tree::{HostPath, Owner, Root, Source};
 use memchr::memmem;
 
 use crate::{Finding, FindingKind, nvidia_packages};
 
+/// What is known of all the libraries that ship under one name.
+struct Copies<'a> {
+    first: &'a HostPath,
+    /// The packages that hold one.
+    owners: BTreeSet<&'a Owner>,
+    is_any_opened_by_python: bool,
+    is_any_in_a_wheel: bool,
+}
+
+/// By their names in lower case.
+fn shipped_libraries<'a>(subject: &'a Subject, analysis: &Analysis) -> HashMap<String, Copies<'a>> {
+    let mut by_name = HashMap::new();
+    for path in subject.host.paths() {
+        let Some(file) = subject.host.open(path).filter(|file| {
+            analysis.binaries.get(file.path).is_some_and(|binary| binary.linking.is_some())
+        }) else {
+            continue;
+        };
+        let copies = by_name.entry(path.name().to_lowercase()).or_insert(Copies {
+            first: file.path,
+            owners: BTreeSet::new(),
+            is_any_opened_by_python: false,
+            is_any_in_a_wheel: false,
+        });
+        // Nothing but the app's own scripts would look for a DLL among the app's files.
+        if !(analysis.loaded.python_ignores_path && file.path.root == Root::App) {
+            copies.owners.insert(file.owner);
+            copies.is_any_opened_by_python |= analysis.loaded.opened_by_python.contains(file.path);
+            copies.is_any_in_a_wheel |= file.owner.source == Source::Pypi;
+        }
+    }
+    by_name
+}
+
 pub fn missing_libraries(subject: &Subject, analysis: &Analysis) -> Result<Vec<Finding>> {
     let (os, loaded) = (subject.platform.os, &analysis.loaded);
     let app_finds_dlls = loaded.python_ignores_path && scripts_find_dlls(subject)?;
-    let can_load = |file: &HostFile| {
-        analysis.binaries.get(file.path).is_some_and(|binary| binary.linking.is_some())
-    };
-    let mut by_name: HashMap<String, Vec<HostFile>> = HashMap::new();
-    for path in subject.host.paths() {
-        by_name
-            .entry(path.name().to_lowercase())
-            .or_default()
-            .extend(subject.host.open(path).filter(can_load));
-    }
-    let copies_elsewhere = |missing: &MissingLibrary| {
-        by_name.get(&missing.library.to_lowercase()).into_iter().flatten()
-    };
+    let shipped = shipped_libraries(subject, analysis);
+    let copies_elsewhere = |missing: &MissingLibrary| shipped.get(&missing.library.to_lowercase());
     // A package may load a library by its path first, and the loader then knows it by name.
     let is_preloaded = |missing: &MissingLibrary| {
         let owner = subject.host.open(&missing.start).map(|module| module.owner);
@@ -37,29 +60,25 @@ pub fn missing_libraries(subject: &Subject, analysis: &Analysis) -> Result<Vec<F
             let major = owner.version.split('.').next().and_then(|major| major.parse().ok());
             owner.name.starts_with("cupy") && major >= Some(14)
         });
-        let is_found = |copy: &HostFile| {
-            Some(copy.owner) == owner
-                || loaded.opened_by_python.contains(copy.path)
-                || searches_wheels && copy.owner.source == Source::Pypi
+        let is_found = |copies: &Copies| {
+            app_finds_dlls
+                || owner.is_some_and(|owner| copies.owners.contains(owner))
+                || copies.is_any_opened_by_python
+                || searches_wheels && copies.is_any_in_a_wheel
         };
-        // Nothing but the app's own scripts would look for a DLL among the app's files.
-        let is_left_to_app =
-            |copy: &HostFile| loaded.python_ignores_path && copy.path.root == Root::App;
-        is_python_module(&missing.start, os)
-            && copies_elsewhere(missing)
-                .any(|copy| app_finds_dlls || is_found(copy) && !is_left_to_app(copy))
+        is_python_module(&missing.start, os) && copies_elsewhere(missing).is_some_and(is_found)
     };
     let describe = |missing: &MissingLibrary| {
-        let fix = match copies_elsewhere(missing).next() {
+        let fix = match copies_elsewhere(missing).map(|copies| copies.first) {
             Some(copy) if loaded.python_ignores_path && is_python_module(&missing.start, os) => {
                 format!(
                     "it is in {}, and this Python does not search PATH; have the app's script pass that folder to os.add_dll_directory",
-                    copy.path.folder()
+                    copy.folder()
                 )
             }
             Some(copy) => format!(
                 "it is in {}; add that folder to {} under [env.variables]",
-                copy.path.folder(),
+                copy.folder(),
                 if os == Os::Linux { "LD_LIBRARY_PATH" } else { "PATH" }
             ),
             None => way_to_supply(subject, missing),

@@ -57,7 +57,7 @@ const LARGEST_READ: u64 = 1 << 20;
 /// Each is followed by a value, which the pattern captures.
 const BEFORE_A_SECRET: [&str; 6] = [
     // `DB_PASSWORD=`, `"token":` and `<password>`.
-    r#"(?:pass(?:word|wd|phrase)?|[_-]pwd|secret|token|auth|(?:api|access|secret|account)[_-]?key)["']?[ \t]*[=:>][ \t]*["']?([^\s"',<]*)"#,
+    r#"(?:pass(?:word|wd|phrase)|(?:^|[^a-z])pass|[_-]pwd|secret|token|auth|(?:api|access|secret|account)[_-]?key)["']?[ \t]*[=:>][ \t]*["']?[ \t]*([^\s"',<]*)"#,
     // Many a key is no secret, as in `SORT_KEY=name`, but those are short.
     r#"key["']?[ \t]*[=:][ \t]*["']?([\w+/=-]{20,})"#,
     // netrc.
@@ -120,11 +120,13 @@ fn is_secret_line(line: &str) -> bool {
     !is_prose && values.any(|value| !is_stand_in(&String::from_utf8_lossy(value.as_bytes())))
 }
 
-/// Whether a value is a switch, or says where the secret will come from.
+/// Whether a value is a switch or a count, or says where the secret will come from.
 fn is_stand_in(value: &str) -> bool {
-    const NO_SECRET: [&str; 10] = ["", "0", "1", "true", "false", "yes", "no", "none", "null", "{"];
+    const NO_SECRET: [&str; 9] = ["", "#", "true", "false", "yes", "no", "none", "null", "{"];
     let is_variable = value.starts_with(['$', '%']) && !value.contains(char::is_lowercase);
+    let is_count = value.parse::<u8>().is_ok();
     is_variable
+        || is_count
         || ["${", "$(", "{{"].iter().any(|start| value.starts_with(start))
         || NO_SECRET.iter().any(|word| word.eq_ignore_ascii_case(value))
 }
@@ -165,6 +167,7 @@ mod tests {
                 "OMP_NUM_THREADS=1\nTOKENIZERS_PARALLELISM=false\nSORT_KEY=name\nAPI_KEY=\nA=b",
             ),
             (".env", "HF_TOKEN=${HF_TOKEN}\nTOKEN_FILE=a\nUSE_AUTH=true\n# no password here"),
+            (".env", "LOWPASS=0.5\nN_PASS=3\nHF_TOKEN= # fill this in"),
             (".env.example", "API_KEY=yours"),
             ("pip.conf", "[global]\nindex-url = https://me@h.example:8080/simple"),
             (

@@ -136,6 +136,7 @@ fn is_among_a_packages_tests(path: &str) -> bool {
     let is_among =
         |names: &[&str], folder: &str| names.iter().any(|name| name.eq_ignore_ascii_case(folder));
     let mut folders = path.rsplit_once('/').map_or("", |(folder, _)| folder).split('/');
-    folders.next().is_some_and(|top| is_among(&HOMES_OF_PACKAGES, top))
-        && folders.any(|folder| is_among(&TESTS, folder))
+    path.starts_with("etc/conda/test-files/")
+        || folders.next().is_some_and(|top| is_among(&HOMES_OF_PACKAGES, top))
+            && folders.any(|folder| is_among(&TESTS, folder))
 }

@@ -13,8 +13,8 @@ pub const MARKS: [&str; 6] =
 const AS_TEXT: [&str; 7] = [
     // PEM, OpenSSH, OpenPGP and ssh.com: a first line, perhaps some headers, and a line of Base64.
     r"BEGIN [A-Z0-9 ]*PRIVATE KEY( BLOCK)? ?-{4,5}[^\x00]{0,200}?[^A-Za-z0-9+/\x00][A-Za-z0-9+/]{40}",
-    // The same with shorter lines.
-    r"PRIVATE KEY-----(\s|\\[rn])+([A-Za-z0-9+/=]{4,}(\s|\\[rn])+)+-----END",
+    // The same with shorter lines. Manuals put rows of X in the place of those.
+    r"PRIVATE KEY-----(\s|\\[rn])+[A-WYZa-wyz]([A-Za-z0-9+/=]{3,}(\s|\\[rn])+)+-----END",
     // PuTTY.
     r"Private-Lines: [0-9]+(\s|\\[rn])+[A-Za-z0-9+/]{20}",
     // age.
@@ -86,6 +86,7 @@ mod tests {
                 .to_owned(),
             "-----BEGIN RSA PRIVATE KEY-----\n...\n-----END RSA PRIVATE KEY-----".to_owned(),
             format!("-----BEGIN PRIVATE KEY-----\0{line}"),
+            "-----BEGIN PRIVATE KEY-----\nXXXX\nXXXX\n-----END PRIVATE KEY-----".to_owned(),
             format!("-----BEGIN PUBLIC KEY-----\n{line}"),
             format!(r#"{{"kty": "RSA", "n": "{line}"}}"#),
         ] {
