@@ -151,7 +151,7 @@ fn a_task_is_not_blamed_for_damage_that_another_has_repaired(os: Os) {
     while_running(&slot, &mut task, "a file is gone", |_| slot.read("broken").is_some());
     assert_has(&succeeds(&machine.python_slot(1, "")), &["restoring 1 "]);
     touch(&slot, "go");
-    assert_finishes(&slot, &mut task);
+    assert_ends_well(&slot, &mut task);
 }
 
 fn a_task_runs_again_only_twice(os: Os) {

@@ -59,8 +59,9 @@ fn a_new_environment_copies_what_is_whole_and_the_old_one_goes_when_unused(os: O
     assert_has(&log, &["unpacked 15 kB"]);
     assert_eq!(machine.root().join("lib/large").metadata().unwrap().nlink(), 1);
 
-    touch(&running, "go");
-    assert_finishes(&running, &mut task);
+    assert!(old_root.exists());
+    task.request("abort");
+    exit_of(&mut task);
     succeeds(&machine.slot(2));
     assert!(!old_root.exists() && machine.installs().len() == 2);
 }

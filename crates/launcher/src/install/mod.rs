@@ -187,11 +187,11 @@ impl Install<'_> {
         let mender = Mender { install: self, plan: &plan, staging: &staging, progress: &progress };
         let mut caches = Vec::new();
         if is_present {
-            let doubt = match earlier {
+            let doubt = match markers.last_prefix()? {
                 _ if is_trusted && depth == Depth::Quick => Doubt::Touched,
                 _ if is_trusted => Doubt::TaskFailed,
-                Some(_) => Doubt::Moved,
-                None => Doubt::Unflushed,
+                Some(prefix) if prefix != record.prefix => Doubt::Moved,
+                _ => Doubt::Unflushed,
             };
             if !is_trusted {
                 markers.distrust()?;

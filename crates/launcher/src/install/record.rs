@@ -154,6 +154,12 @@ impl Markers {
         }
     }
 
+    /// The path that the install's files name, whether or not the install can be trusted.
+    pub fn last_prefix(&self) -> Result<Option<Vec<u8>>, Error> {
+        let record = self.on_disk()?.or(InstallRecord::read(&self.written)?);
+        Ok(record.map(|record| record.prefix))
+    }
+
     /// The list of an install that a power cut can no longer harm.
     pub fn on_disk(&self) -> Result<Option<InstallRecord>, Error> {
         InstallRecord::read(&self.ready)

@@ -54,6 +54,8 @@ struct Figure {
     serial: u64,
     step: usize,
     fraction: f64,
+    /// The highest that `fraction` has been in any run.
+    furthest: f64,
     /// The step's running time, without what restarts have thrown away.
     step_seconds: f64,
     /// Where a restart of the step's task would go back to. `None` until that task starts.
@@ -181,6 +183,7 @@ impl Progress {
         if self.figure.step != place {
             self.enter(place);
             self.figure.fraction = 0.0;
+            self.figure.furthest = 0.0;
         }
     }
 
@@ -190,7 +193,8 @@ impl Progress {
         self.figure.step_seconds = 0.0;
     }
 
-    /// Takes the current step's own fraction. Within a run, the figure never goes back.
+    /// Takes the current step's own fraction. Within a run, the figure never goes back. Says whether
+    /// this is further than any run has come.
     pub fn advance(&mut self, fraction_of_step: f64) -> bool {
         let fraction = self.share.0 + self.share.1 * fraction_of_step.clamp(0.0, 1.0);
         let has_moved = fraction > self.figure.fraction && self.figure.fraction < ALMOST_DONE;
@@ -198,7 +202,9 @@ impl Progress {
             self.figure.fraction = fraction.min(ALMOST_DONE);
             self.seconds_since_movement = 0.0;
         }
-        has_moved
+        let is_furthest = self.figure.fraction > self.figure.furthest;
+        self.figure.furthest = self.figure.furthest.max(self.figure.fraction);
+        is_furthest
     }
 
     pub fn add_running_time(&mut self, seconds: f64, task_is_running: bool) {

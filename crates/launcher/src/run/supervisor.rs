@@ -257,6 +257,9 @@ impl Supervisor {
             state.progress.seconds_since_movement,
         ));
         state.tenancy = None;
+        if state.tree.is_some() {
+            sys::forget_plain_name(&self.slot.folder());
+        }
         let is_over = matches!(ending, Ending::Finished | Ending::Failed(_) | Ending::Aborted);
         if is_over && self.role == Role::Main {
             slot_files::remove_too_long(&self.slot);

@@ -16,7 +16,7 @@ use super::installs::Places;
 use super::log::log;
 use super::output::TaskOutput;
 use super::progress::creep;
-use super::slot::Slot;
+use super::slot::{Slot, WORK_FOLDER};
 use super::stdout::{self, Seam};
 use super::supervisor::{Supervisor, UNFINISHED_STARTS_FILE};
 use super::trouble::MOST_RESTARTS;
@@ -51,9 +51,10 @@ impl TaskRun<'_> {
         let slot = &supervisor.slot;
         let checkpoint_file = self.go_back_to_checkpoint()?;
         let progress_file = self.progress_file().map(|name| ProgressFile::new(slot, name));
-        let compiled_code =
-            CompiledCode::open(&self.places.compiled_code, slot.work(Slot::COMPILED_FOLDER));
-        let mut command = task_env::command(self, &compiled_code)?;
+        let slot_folder = sys::plain_name(&slot.folder());
+        let own_code = slot_folder.join(WORK_FOLDER).join(Slot::COMPILED_FOLDER);
+        let compiled_code = CompiledCode::open(&self.places.compiled_code, own_code);
+        let mut command = task_env::command(self, &slot_folder, &compiled_code)?;
         command.args(self.arguments);
         let program = command.get_program().to_owned();
         let (reader, writer) = io::pipe()?;
@@ -84,10 +85,13 @@ impl TaskRun<'_> {
         let last_output = state.output.take().map(TaskOutput::finish).unwrap_or_default();
         drop(state);
         self.forget_starts();
+        // systemd removes the links in `/dev/shm` of a user who logs out.
+        let has_lost_names = !slot_folder.exists();
+        sys::forget_plain_name(&slot.folder());
         if self.task.boinc_api {
             handover::end(supervisor, exit.as_ref().ok().copied());
         }
-        let failure = match exit {
+        let mut failure = match exit {
             Ok(Exit::Code(0)) if !self.is_last => return Ok(None),
             Ok(Exit::Code(0)) => {
                 match slot_files::missing_output(slot, self.job, &self.beginning.found)? {
@@ -99,6 +103,7 @@ impl TaskRun<'_> {
             Err(error) if passing_cause(&error).is_some() => return Err(error.into()),
             Err(error) => Failure::of_start(name, Path::new(&program), &error),
         };
+        failure.came_from_outside |= has_lost_names;
         if failure.came_from_outside {
             // A host that shuts down ends the task a moment before it ends us.
             std::thread::sleep(Duration::from_secs(1));

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::path::{MAIN_SEPARATOR_STR, PathBuf};
+use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 use std::process::Command;
 
 use boincpack_pack::Job;
@@ -15,10 +15,16 @@ use super::task::TaskRun;
 use crate::events::TRIAL_PROGRAMS_VARIABLE;
 use crate::{Error, sys};
 
-pub fn command(run: &TaskRun, compiled_code: &CompiledCode) -> Result<Command, Error> {
+/// `slot_folder` is the name by which the task is to know its slot.
+pub fn command(
+    run: &TaskRun,
+    slot_folder: &Path,
+    compiled_code: &CompiledCode,
+) -> Result<Command, Error> {
     let slot = &run.supervisor.slot;
     let (environment, app) = (&run.places.environment, &run.places.app);
-    let slot_folder = sys::usable_path(&slot.folder(), 0);
+    let work_folder = slot_folder.join(WORK_FOLDER);
+    let slot_folder = sys::usable_path(slot_folder, 0);
     let expand =
         |text: &str| expand(text, &[("$ENV", environment), ("$APP", app), ("$SLOT", &slot_folder)]);
     let (program, arguments) = run
@@ -34,7 +40,7 @@ pub fn command(run: &TaskRun, compiled_code: &CompiledCode) -> Result<Command, E
     }
     let [home, temporary] = Slot::TASK_FOLDERS;
     let surroundings = Surroundings {
-        home: sys::usable_path(&slot.work(home), 160),
+        home: sys::usable_path(&work_folder.join(home), 160),
         temporary: sys::temporary_folder(&slot_folder, &format!("{WORK_FOLDER}/{temporary}")),
         threads: slot.threads(run.job.cpus),
     };
@@ -71,7 +77,7 @@ pub fn command(run: &TaskRun, compiled_code: &CompiledCode) -> Result<Command, E
         .chain(sys::system_folders())
         .chain([surroundings.home.join("bin")]);
     command.env("PATH", join(path));
-    let driver = slot.work("driver");
+    let driver = work_folder.join("driver");
     let driver = link_driver_libraries(&driver)?.then(|| sys::usable_path(&driver, 0));
     let libraries = join(own_folders("LD_LIBRARY_PATH").into_iter().chain(driver));
     if !libraries.is_empty() {

@@ -11,9 +11,9 @@ use boincpack_pack::Digest;
 use super::shared_memory::{FOLDER, own_user};
 use crate::sys::is_plain_name;
 
-/// A spelling of an install's folder that a script can use with no quotes. It is written into
-/// files that all tasks share, so it must be the same for each: a link in the one folder with a
-/// plain name that even a confined service may write to.
+/// A spelling of a folder that a script can use with no quotes. It is written into an install's
+/// files and into checkpoints, so it must be the same at each start: a link in the one folder with
+/// a plain name that even a confined service may write to.
 pub fn plain_name(root: &Path) -> PathBuf {
     if is_plain_name(root) {
         return root.to_owned();
@@ -25,7 +25,7 @@ pub fn plain_name(root: &Path) -> PathBuf {
     if is_ours && fs::read_link(&link).is_ok_and(|to| to == root) { link } else { root.to_owned() }
 }
 
-/// For when no task uses the install.
+/// For when no task uses the folder.
 pub fn forget_plain_name(root: &Path) {
     if !is_plain_name(root) {
         let _ = fs::remove_file(link_for(root));

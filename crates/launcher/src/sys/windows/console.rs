@@ -5,7 +5,7 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::windows::process::CommandExt;
+use std::os::windows::io::AsRawHandle;
 use std::process::Command;
 
 use boincpack_support::files::patiently;
@@ -14,7 +14,9 @@ use windows_sys::Win32::Globalization::CP_UTF8;
 use windows_sys::Win32::System::Console::{
     SetConsoleCP, SetConsoleCtrlHandler, SetConsoleOutputCP,
 };
-use windows_sys::Win32::System::Threading::{GetCurrentProcess, GetPriorityClass};
+use windows_sys::Win32::System::Threading::{
+    GetCurrentProcess, GetPriorityClass, SetPriorityClass,
+};
 
 use crate::sys::Exit;
 
@@ -50,16 +52,19 @@ pub fn run_if_asked(arguments: &[OsString]) {
         return;
     }
     // SAFETY: the only pointer is to a function that does nothing.
-    let priority = unsafe {
+    unsafe {
         SetConsoleCP(CP_UTF8);
         SetConsoleOutputCP(CP_UTF8);
         SetConsoleCtrlHandler(Some(outlive), 1);
-        GetPriorityClass(GetCurrentProcess())
-    };
+    }
     let mut task = Command::new(program);
-    // A child does not inherit every priority.
-    task.args(arguments).creation_flags(priority);
-    std::process::exit(match patiently(|| task.spawn()).and_then(|mut child| child.wait()) {
+    task.args(arguments);
+    let ended = patiently(|| task.spawn()).and_then(|mut child| {
+        // SAFETY: both handles are open. A child does not inherit every priority, so it is set.
+        unsafe { SetPriorityClass(child.as_raw_handle(), GetPriorityClass(GetCurrentProcess())) };
+        child.wait()
+    });
+    std::process::exit(match ended {
         Ok(status) => status.code().unwrap_or(1),
         Err(error) => {
             let code = error.raw_os_error().map_or(ERROR_INVALID_PARAMETER, |code| code as u32);

@@ -330,7 +330,7 @@ fn short_name(path: &Path) -> Option<PathBuf> {
     Some(plain(Path::new(&OsString::from_wide(units))))
 }
 
-/// A spelling of an install's folder that a script can use with no quotes, if the disk keeps 8.3 names.
+/// A spelling of an install or a slot that a script can use with no quotes, if the disk keeps 8.3 names.
 pub fn plain_name(root: &Path) -> PathBuf {
     // The folder itself has a plain name, and may not be there yet.
     let short = || Some(short_name(root.parent()?)?.join(root.file_name()?));
