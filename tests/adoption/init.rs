@@ -45,7 +45,7 @@ pub fn recipe(sandbox: &Sandbox) -> toml::Table {
 fn an_environment_and_its_requirements_become_one_recipe_however_they_were_saved() {
     let expected = toml::toml! {
         channels = ["pytorch", "conda-forge"]
-        conda = ["python=3.10", "numpy=1.21.2", "pytorch=1.12.1=*cuda*", "cudatoolkit=11.3", "pip"]
+        conda = ["python=3.10", "conda-forge::numpy=1.21.2", "pytorch=1.12.1=*cuda*", "cudatoolkit=11.3", "pip"]
         pypi = ["gym[atari]>=0.21 ; python_version >= '3.8'", "torch==1.12.1+cu113"]
         indexes = ["https://wheels.example/whl/cu113"]
         variables = { SCALE = "3.10" }
@@ -279,10 +279,10 @@ fn every_spelling_of_condas_is_kept() {
     sandbox.write("app/environment.yml", text);
     assert_has(&sandbox.ok("init app"), &["`description` is left out"]);
     let expected = toml::toml! {
-        channels = ["lab/label/dev", "https://conda.example/own", "conda-forge"]
-        conda = ["python >=3.11,<3.13", "six", "a[version='>=1.2']", "c 1.0|2.0"]
+        channels = ["conda-forge", "lab/label/dev", "https://conda.example/own"]
+        conda = ["python >=3.11,<3.13", "six", "lab/label/dev::a[version='>=1.2']", "c 1.0|2.0"]
         pypi = []
-        when = { linux = { conda = ["b ==1.0 h1_0"] } }
+        when = { linux = { conda = ["https://conda.example/own::b ==1.0 h1_0"] } }
     };
     assert_eq!(recipe(&sandbox)["env"].as_table(), Some(&expected));
     assert_eq!(recipe(&sandbox)["app"]["platforms"], toml::Value::from(vec!["linux-cpu"]));

@@ -1,5 +1,8 @@
 //! A new project's way in: `init`, the schemas and the manual.
 
+mod conflicts;
+mod indexes;
 mod init;
 mod manual;
+mod other_tools;
 mod project_files;

@@ -6,6 +6,10 @@ use boincpack_recipe::Lock;
 use super::init::{WAYS_TO_SAVE, recipe};
 use crate::support::{Sandbox, assert_has, builder, output_of};
 
+/// A folder such as the public index and its mirrors keep a file in.
+const PUBLIC: &str =
+    "https://files.example/ab/cd/0123456789abcdef0123456789abcdef0123456789abcdef0123456789ab";
+
 /// Asserts what a file gives under another name than its own, however it was saved.
 #[track_caller]
 fn assert_gives(name: &str, text: &str, platforms: &[&str], env: toml::Table) {
@@ -43,10 +47,10 @@ explicit = true
     let env = toml::toml! {
         channels = ["conda-forge"]
         conda = ["python=3.11"]
-        pypi = ["torch>=2.7", "My_Lib[x] @ git+https://code.example/lib@v1#subdirectory=py ; (os_name == 'posix')", "../tools"]
+        pypi = ["torch>=2.7", "My_Lib[x] @ git+https://code.example/lib@v1#subdirectory=py ; os_name == 'posix'", "../tools"]
         overrides = ["idna==2.0"]
         indexes = ["https://wheels.example/lab"]
-        find_links = ["https://wheels.example/cu130/torch/"]
+        index_for = { torch = "https://wheels.example/cu130" }
     };
     assert_gives("other.toml", text, &["linux-cuda13", "windows-cuda13"], env);
 }
@@ -83,7 +87,12 @@ marker = "'test' in extras"
         pypi = ["a==1.2 ; sys_platform == 'linux'", "b==3", "c @ git+https://code.example/c@abc"]
         build = ["b"]
     };
-    assert_gives("pylock.dev.toml", text, &["linux-cpu", "windows-cpu"], env);
+    assert_gives(
+        "pylock.dev.toml",
+        &text.replace("https://files.example", PUBLIC),
+        &["linux-cpu", "windows-cpu"],
+        env,
+    );
 }
 
 #[test]
@@ -168,7 +177,7 @@ fn condas_lists_keep_their_exact_builds() {
          platforms:\n  - win-64\n  sources:\n  - environment.yml\npackage:\n{}{}{}",
         "0".repeat(64),
         package("python", "3.11.9", "conda", url, "main"),
-        package("a", "1", "pip", "https://files.example/a-1-py3-none-any.whl", "main"),
+        package("a", "1", "pip", &format!("{PUBLIC}/a-1-py3-none-any.whl"), "main"),
         package("b", "1", "pip", "https://files.example/b-1-py3-none-any.whl", "dev")
     );
     assert_gives("lab.lock", &lock, &["windows-cpu"], expected(vec!["a==1"]));
@@ -184,12 +193,9 @@ fn condas_lists_keep_their_exact_builds() {
 }
 
 #[test]
-fn a_lock_that_is_not_read_or_is_damaged_is_named() {
+fn a_lock_that_is_alone_or_damaged_is_named() {
     for (text, cause) in [
-        (
-            "[[package]]\nname = 'a'\n[metadata]\nlock-version = '2'\n",
-            "export it as a requirements file",
-        ),
+        ("[[package]]\nname = 'a'\n[metadata]\nlock-version = '2'\n", "pyproject.toml"),
         ("version = 1\n[[package]]\nname = 'a'\n", "pyproject.toml"),
         ("version: 6\nenvironments: 3\n", "run `pixi lock` again"),
         ("metadata: {}\npackage: []\n", "run conda-lock again"),

@@ -8,8 +8,9 @@ mod terminal;
 
 use std::process::ExitCode;
 
-use boincpack_support::text::without_credentials;
+use boincpack_support::progress::Reporter;
 use clap::FromArgMatches;
+use clap::error::ErrorKind;
 
 use commands::{channels, check, inspect, keys, project, reference, release, start};
 use flags::{Cli, Command};
@@ -24,6 +25,9 @@ fn main() -> ExitCode {
     settings::prepare_environment();
     let cli = Cli::from_arg_matches(&flags::help::command().get_matches());
     let cli = cli.unwrap_or_else(|error| error.exit());
+    if let Err(cause) = flags::agreement::check(&cli, std::env::args_os()) {
+        flags::help::command().error(ErrorKind::ArgumentConflict, cause).exit();
+    }
     let terminal = Terminal::new(cli.json, cli.verbose);
     let outcome = settings::limit_threads(cli.threads).and_then(|()| run(cli.command, &terminal));
     terminal.finish_step();
@@ -31,10 +35,10 @@ fn main() -> ExitCode {
         Ok(status) => status,
         Err(error) => {
             let causes: Vec<String> = error.chain().map(ToString::to_string).collect();
-            let message = without_credentials(&causes.join("\n  because: "));
-            eprintln!("error: {message}");
+            let message = causes.join("\n  because: ");
+            terminal.note(&format!("error: {message}"));
             if message.contains("UnknownIssuer") {
-                eprintln!(
+                terminal.note(
                     "hint: if your network has its own certificates, set SSL_CERT_FILE to a file that holds them"
                 );
             }

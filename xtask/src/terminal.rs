@@ -1,5 +1,5 @@
 //! Progress on standard error, as bars on a terminal and plain lines elsewhere; results on
-//! standard output.
+//! standard output. All that goes to standard error passes through here, and has its secrets masked.
 
 use std::collections::HashSet;
 use std::io::{ErrorKind, IsTerminal, Write};
@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use boincpack_support::progress::Reporter;
+use boincpack_support::secrets::masked;
 use boincpack_support::units::bytes;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
@@ -36,6 +37,20 @@ struct CurrentStep {
     parts_shown: u64,
 }
 
+/// Standard error, for tracing, which writes each of its lines in one piece.
+struct MaskedErrors;
+
+impl Write for MaskedErrors {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        std::io::stderr().write_all(masked(&String::from_utf8_lossy(line)).as_bytes())?;
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        std::io::stderr().flush()
+    }
+}
+
 impl Terminal {
     pub fn new(wants_json: bool, is_verbose: bool) -> Self {
         if is_verbose {
@@ -45,7 +60,7 @@ impl Terminal {
                 .with_target(false);
             let only_ours = Targets::new().with_target("boincpack", LevelFilter::INFO);
             tracing_subscriber::registry()
-                .with(lines.with_writer(std::io::stderr))
+                .with(lines.with_writer(|| MaskedErrors))
                 .with(only_ours)
                 .init();
         }
@@ -87,6 +102,7 @@ impl Terminal {
 impl Reporter for Terminal {
     fn step(&self, name: &str, total: u64) {
         self.finish_step();
+        let name = &masked(name);
         let template = match total {
             0 => "{spinner} {msg} ({elapsed})",
             _ => "{msg} [{wide_bar}] {decimal_bytes} of {decimal_total_bytes}, {eta} left",
@@ -130,6 +146,7 @@ impl Reporter for Terminal {
     }
 
     fn note(&self, message: &str) {
+        let message = masked(message);
         match &*self.current() {
             Some(step) => step.bar.suspend(|| eprintln!("{message}")),
             None => eprintln!("{message}"),

@@ -1,11 +1,13 @@
 //! Unpacking tar, zip and conda archives into the store.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use boincpack_pack::{Digest, TreePath};
+use boincpack_support::decoding::ensure_plain_file;
 use boincpack_tree::{Files, found_path};
 use rattler_package_streaming::seek::{stream_conda_content, stream_conda_info};
 use rayon::prelude::*;
@@ -20,6 +22,8 @@ use crate::store::{EntryWriter, Member, load, load_or_fill};
 const MOST_BYTES: u64 = 200_000_000_000;
 const MOST_MEMBERS: usize = 2_000_000;
 const LONGEST_NAME: usize = 4096;
+/// What may stand before a member of a tar file: its name, attributes and list of holes.
+const LONGEST_HEADERS: u64 = 16_000_000;
 /// Why such a thing cannot ship.
 pub const NOT_A_FILE: &str = "is a device, pipe or socket";
 
@@ -71,6 +75,7 @@ impl EntryWriter {
 
     /// Reads any archive that we know, in one pass. Its first bytes tell the kind.
     pub fn add_archive(&mut self, path: &Path, name: &str) -> Result<()> {
+        ensure_plain_file(path)?;
         let open = || fs_err::File::open(path).map(|f| io::BufReader::with_capacity(1 << 20, f));
         let mut start = Vec::new();
         open()?.take(262).read_to_end(&mut start)?;
@@ -94,8 +99,10 @@ impl EntryWriter {
         use tar::EntryType;
         // What lies behind names that cannot ship, for hard links from names that can.
         let mut contents = BTreeMap::new();
-        for entry in tar::Archive::new(&mut *stream).entries()? {
+        let allowed = Cell::new(LONGEST_HEADERS);
+        for entry in tar::Archive::new(Rationed { stream, allowed: &allowed }).entries()? {
             let mut entry = entry?;
+            allowed.set(LONGEST_HEADERS);
             self.ensure_room(entry.size())?;
             let kind = entry.header().entry_type();
             let path = member_path(&entry.path_bytes())?;
@@ -103,6 +110,10 @@ impl EntryWriter {
                 continue;
             };
             let link = entry.link_name_bytes().unwrap_or_default().into_owned();
+            ensure!(
+                link.len() <= LONGEST_NAME,
+                "{path} links to a name of more than {LONGEST_NAME} bytes"
+            );
             let member = match kind {
                 EntryType::Directory => Member::Folder,
                 EntryType::Symlink => String::from_utf8(link).map_or_else(
@@ -119,7 +130,9 @@ impl EntryWriter {
                 EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                     let executable = entry.header().mode()? & 0o100 != 0;
                     let end = self.list.data_len + entry.size();
+                    allowed.set(u64::MAX);
                     let file = self.store(&mut entry, executable)?;
+                    allowed.set(LONGEST_HEADERS);
                     ensure!(self.list.data_len >= end, "it ends in the middle of {path}");
                     file
                 }
@@ -159,6 +172,26 @@ impl EntryWriter {
             }
         }
         Ok(())
+    }
+}
+
+/// The tar reader takes a member's headers into memory whole, before we see how long they are.
+struct Rationed<'a> {
+    stream: &'a mut dyn Read,
+    allowed: &'a Cell<u64>,
+}
+
+impl Read for Rationed<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.allowed.get() == 0 {
+            return Err(io::Error::other(format!(
+                "it holds a name of more than {LONGEST_NAME} bytes, or a header of more than {}",
+                boincpack_support::units::bytes(LONGEST_HEADERS)
+            )));
+        }
+        let count = (&mut *self.stream).take(self.allowed.get()).read(buffer)?;
+        self.allowed.set(self.allowed.get() - count as u64);
+        Ok(count)
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use boincpack_pack::Digest;
+use boincpack_support::decoding::ensure_plain_file;
 use boincpack_support::files::{tree_size, unless_missing};
 use boincpack_support::process::variable;
 use boincpack_tree::{Content, ContentError};
@@ -18,6 +19,8 @@ use crate::known_files::KnownFiles;
 pub enum Area {
     /// Packages as their servers have them.
     Downloads,
+    /// The starts of downloads that broke off.
+    Partial,
     /// The files of archives.
     Unpacked,
     /// Compiled Python.
@@ -31,12 +34,20 @@ pub enum Area {
 }
 
 impl Area {
-    const ALL: [Self; 6] =
-        [Self::Downloads, Self::Unpacked, Self::Bytecode, Self::Builds, Self::Packs, Self::Results];
+    const ALL: [Self; 7] = [
+        Self::Downloads,
+        Self::Partial,
+        Self::Unpacked,
+        Self::Bytecode,
+        Self::Builds,
+        Self::Packs,
+        Self::Results,
+    ];
 
     fn name(self) -> &'static str {
         match self {
             Self::Downloads => "downloads",
+            Self::Partial => "partial",
             Self::Unpacked => "unpacked",
             Self::Bytecode => "bytecode",
             Self::Builds => "builds",
@@ -138,6 +149,9 @@ impl Cache {
         path: &Path,
         metadata: &std::fs::Metadata,
     ) -> std::io::Result<Content> {
+        if !metadata.is_file() {
+            ensure_plain_file(path)?;
+        }
         self.known_files.content(path, metadata)
     }
 
@@ -209,6 +223,17 @@ impl Cache {
         let lock = open_lock(&self.root.join(format!("{name}.lock")))?;
         lock.lock()?;
         Ok(lock)
+    }
+
+    /// The folder for an unfinished download, and the lock that keeps other runs out of it.
+    pub(crate) fn partial(&self, key: Digest) -> Result<(PathBuf, std::fs::File)> {
+        fs_err::create_dir_all(self.root.join("locks"))?;
+        // Downloads share 256 locks, so that their files do not pile up.
+        let lock = self.exclusive(&format!("locks/{:02x}", key.0[0]))?;
+        let folder = self.path(Area::Partial, key);
+        fs_err::create_dir_all(&folder)?;
+        fs_err::File::create(folder.join("used"))?;
+        Ok((folder, lock))
     }
 
     fn children(&self, folder: &str) -> impl Iterator<Item = std::fs::DirEntry> + use<> {

@@ -1,23 +1,19 @@
-//! Fetching files by URL into the cache: in parallel, with retries, checked by SHA-256.
+//! Fetching files by URL into the cache: in parallel, with retries that resume, checked by SHA-256.
 
-use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use boincpack_pack::{Digest, Hasher};
-use boincpack_support::units::bytes;
+use anyhow::{Context, Result};
+use boincpack_pack::Digest;
 use rayon::prelude::*;
-use reqwest::StatusCode;
-use reqwest::blocking::Client;
 use url::Url;
 
 use crate::Builder;
 use crate::cache::{Area, Cache};
+use crate::servers::ATTEMPTS;
+use crate::transfer::{Transfer, TransferError};
 
 const AT_ONCE: usize = 6;
-const ATTEMPTS: u32 = 4;
 /// How long a server may send nothing.
 pub const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 const FILE: &str = "file";
@@ -39,15 +35,6 @@ pub struct Download {
 pub fn install_tls() {
     // Fails only if it is already installed.
     let _ = rustls::crypto::ring::default_provider().install_default();
-}
-
-fn client() -> Result<&'static Client> {
-    static CLIENT: OnceLock<reqwest::Result<Client>> = OnceLock::new();
-    let client = CLIENT.get_or_init(|| {
-        install_tls();
-        Client::builder().timeout(STALL_TIMEOUT).user_agent("boincpack").build()
-    });
-    client.as_ref().map_err(|error| anyhow!("cannot set up HTTPS: {error:?}"))
 }
 
 /// The cached file with this hash. One that has since been damaged is evicted.
@@ -85,95 +72,56 @@ pub fn fetch_all(builder: Builder, downloads: &[Download]) -> Result<Vec<Digest>
     })
 }
 
-enum TransferError {
-    Passing(anyhow::Error),
-    Final(anyhow::Error),
+fn fetch(builder: Builder, download: &Download) -> Result<Digest> {
+    let (cache, folder) = (builder.cache, builder.cache.scratch()?);
+    let path = folder.path().join(FILE);
+    let Some(locked) = download.sha256 else {
+        let sha256 = transfer(builder, download, &path)?;
+        return cache.put(Area::Downloads, sha256, folder).map(|_| sha256);
+    };
+    // The hash will show whether the parts belong together, so a later run may go on with this.
+    let (partial, _lock) = cache.partial(locked)?;
+    transfer(builder, download, &partial.join(FILE))?;
+    fs_err::rename(partial.join(FILE), path)?;
+    cache.evict(Area::Partial, locked)?;
+    cache.put(Area::Downloads, locked, folder).map(|_| locked)
 }
 
-fn fetch(builder: Builder, download: &Download) -> Result<Digest> {
-    let folder = builder.cache.scratch()?;
-    let mut attempt = 1;
-    let mut reported = 0;
-    let sha256 = loop {
-        let mut report = |done: u64| {
-            builder.reporter.advance(done.saturating_sub(reported));
-            reported = reported.max(done);
-        };
-        match transfer(download, &folder.path().join(FILE), &mut report) {
-            Ok(sha256) => break sha256,
-            Err(TransferError::Passing(error)) if attempt < ATTEMPTS => {
-                let name = &download.name;
-                builder.reporter.note(&format!("{name}, try {attempt} of {ATTEMPTS}: {error:#}"));
-                std::thread::sleep(Duration::from_millis(250 << attempt));
+/// Tries until the file at `path` is whole. A try that brings it further than before is not counted.
+fn transfer(builder: Builder, download: &Download, path: &Path) -> Result<Digest> {
+    let mut transfer = Transfer::open(download, path)?;
+    let (mut attempt, mut furthest) = (1, 0);
+    loop {
+        let before = furthest;
+        let outcome = transfer.complete(&mut |done| {
+            builder.reporter.advance(done.saturating_sub(furthest));
+            furthest = furthest.max(done);
+        });
+        if transfer.done > before && before > 0 {
+            attempt = 1;
+        }
+        let name = &download.name;
+        match outcome {
+            Ok(sha256) => return Ok(sha256),
+            Err(TransferError::Passing(error, asked)) if attempt < ATTEMPTS => {
+                let wait = asked.map(|pause| format!("; waiting {} s", pause.as_secs()));
+                builder.reporter.note(&format!(
+                    "{name}, try {attempt} of {ATTEMPTS}: {error:#}{}",
+                    wait.unwrap_or_default()
+                ));
+                std::thread::sleep(
+                    Duration::from_millis(250 << attempt).max(asked.unwrap_or_default()),
+                );
                 attempt += 1;
             }
-            Err(TransferError::Passing(error) | TransferError::Final(error)) => {
+            Err(TransferError::Passing(error, _) | TransferError::Final(error)) => {
                 let server = download.url.host_str().unwrap_or(download.url.path());
                 return Err(error).context(format!(
-                    "cannot download {} from {server}. Check the network or mirror; \
-                     if the file was withdrawn, lock again",
-                    download.name
+                    "cannot download {name} from {server}. Check the network or mirror; \
+                     if the file was withdrawn, lock again"
                 ));
             }
         }
-    };
-    builder.cache.put(Area::Downloads, sha256, folder)?;
-    Ok(sha256)
-}
-
-fn transfer(
-    download: &Download,
-    to: &Path,
-    report: &mut dyn FnMut(u64),
-) -> Result<Digest, TransferError> {
-    let local = |error: std::io::Error| TransferError::Final(error.into());
-    let mut body = open(&download.url)?;
-    let mut file = fs_err::File::create(to).map_err(local)?;
-    let mut hasher = Hasher::default();
-    let mut buffer = vec![0; 256 << 10];
-    let mut done = 0;
-    loop {
-        let waiting_since = Instant::now();
-        // The error's own text may hold the URL, and with it a token.
-        let count = body.read(&mut buffer).map_err(|_| {
-            TransferError::Passing(match waiting_since.elapsed() >= STALL_TIMEOUT {
-                true => anyhow!("no data came for {} s", STALL_TIMEOUT.as_secs()),
-                false => anyhow!("the transfer broke after {}", bytes(done)),
-            })
-        })?;
-        if count == 0 {
-            break;
-        }
-        hasher.update(&buffer[..count]);
-        file.write_all(&buffer[..count]).map_err(local)?;
-        done += count as u64;
-        report(done);
-    }
-    match (hasher.finish(), download.sha256) {
-        (found, Some(locked)) if found != locked => Err(TransferError::Passing(anyhow!(
-            "its SHA-256 is {found}, and the lock says {locked}"
-        ))),
-        (found, _) => Ok(found),
-    }
-}
-
-fn open(url: &Url) -> Result<Box<dyn Read>, TransferError> {
-    if let (Ok(path), "file") = (url.to_file_path(), url.scheme()) {
-        let file = fs_err::File::open(path).map_err(|error| TransferError::Final(error.into()))?;
-        return Ok(Box::new(file));
-    }
-    let response = client().map_err(TransferError::Final)?.get(url.clone()).send();
-    // The URL may hold a token, so it stays out of messages.
-    let response = response.map_err(|error| TransferError::Passing(error.without_url().into()))?;
-    let status = response.status();
-    let refusal = anyhow!("the server answered {status}");
-    match status {
-        _ if status.is_success() => Ok(Box::new(response)),
-        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => {
-            Err(TransferError::Passing(refusal))
-        }
-        _ if status.is_server_error() => Err(TransferError::Passing(refusal)),
-        _ => Err(TransferError::Final(refusal)),
     }
 }
 

@@ -10,7 +10,9 @@ pub mod download;
 mod known_files;
 mod results;
 pub mod seals;
+pub mod servers;
 pub mod store;
+mod transfer;
 
 pub use archives::{NOT_A_FILE, fetch_and_unpack};
 pub use builder::Builder;

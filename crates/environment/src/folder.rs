@@ -1,9 +1,10 @@
 //! Reading a folder on the builder as a package's files.
 
+use std::collections::HashMap;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use boincpack_cache::{Cache, NOT_A_FILE};
 use boincpack_support::files::{is_executable, tree_size};
 use boincpack_tree::{Files, Item, TreeFile, found_path};
@@ -18,11 +19,35 @@ pub enum LinkHandling {
     Follow,
 }
 
+/// Links to folders of links can make a few folders into millions.
+#[derive(Default)]
+pub struct FolderVisits(HashMap<PathBuf, u32>);
+
+impl FolderVisits {
+    const MOST: u32 = 100;
+
+    pub fn count(&mut self, entry: &DirEntry) -> Result<()> {
+        if entry.path_is_symlink() && entry.file_type().is_dir() {
+            let folder = fs_err::canonicalize(entry.path())?;
+            let visits = self.0.entry(folder.clone()).or_default();
+            *visits += 1;
+            ensure!(
+                *visits <= Self::MOST,
+                "links lead to {} in more than {} ways, and each would be a copy; remove some",
+                folder.display(),
+                Self::MOST
+            );
+        }
+        Ok(())
+    }
+}
+
 /// Everything at or under `start`, by its path from `root`. What cannot be read or shipped is
 /// listed as such, since the recipe may exclude it.
 pub fn read(cache: &Cache, root: &Path, start: &Path, links: LinkHandling) -> Result<Files> {
     let mut walk = WalkDir::new(start).follow_links(links == LinkHandling::Follow).into_iter();
     let mut entries = Vec::new();
+    let mut visits = FolderVisits::default();
     while let Some(entry) = walk.next() {
         if entry
             .as_ref()
@@ -33,7 +58,10 @@ pub fn read(cache: &Cache, root: &Path, start: &Path, links: LinkHandling) -> Re
         match entry {
             Err(error) if error.path().is_none_or(|path| path == root) => return Err(error.into()),
             Ok(entry) if entry.path() == root => {}
-            entry => entries.push(entry),
+            entry => {
+                entry.iter().try_for_each(|entry| visits.count(entry))?;
+                entries.push(entry);
+            }
         }
     }
     let found = entries.par_iter().map(|entry| {

@@ -26,10 +26,14 @@ mod solving;
 mod sources;
 mod toolkit_links;
 pub mod tools;
+mod variables;
 mod wheel;
 
 pub use assemble::{Environment, assemble};
 pub use exclusions::Excluded;
 pub use python::{Python, metadata_field};
 pub use resolve::{LockUpdate, Locking, ensure_lock};
-pub use wheel::{WheelFiles, WheelSizes, export_project_lock};
+pub use wheel::{
+    DEFAULT_INDEX, PAGE_OF_LINKS, WheelFiles, WheelSizes, export_project_lock, host_markers,
+    is_default_index,
+};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use boincpack_pack::Digest;
-use boincpack_recipe::{CondaPin, Lock, Requirement, Section, WheelOrigin, WheelPin};
+use boincpack_recipe::{CondaPin, Lock, Requirement, Section, WheelOrigin, WheelPin, build_tag};
 use boincpack_tree::normalise_name;
 
 use crate::sources::Sources;
@@ -95,17 +95,19 @@ pub fn replaced(sources: &Sources, section: &Section) -> Option<String> {
     conda.or_else(|| section.pypi.iter().find(has_successor).map(|pin| pin.file.clone()))
 }
 
-/// Local wheels that are not locked, and were made after the locked one beside them.
+/// Local wheels that are not locked, and are later than the locked one beside them.
 pub fn passed_over(sources: &Sources, section: &Section) -> Vec<PathBuf> {
     let made = |path: &PathBuf| path.metadata().and_then(|file| file.modified()).ok();
     let version = |path: &Path| path.file_name()?.to_str()?.split('-').nth(1).map(str::to_owned);
+    let build = |path: &Path| build_tag(path.file_name()?.to_str()?);
+    let supersedes = |other: &PathBuf, locked: &PathBuf| match version(other) == version(locked) {
+        true => build(other) > build(locked),
+        false => made(other) > made(locked),
+    };
     let later = section.pypi.iter().filter_map(|pin| {
         let wheels = wheels_of(sources, pin);
         let locked = wheels.iter().find(|path| path.ends_with(&pin.file))?;
-        wheels
-            .iter()
-            .find(|other| version(other) != version(locked) && made(other) > made(locked))
-            .cloned()
+        wheels.iter().find(|other| supersedes(other, locked)).cloned()
     });
     later.collect()
 }

@@ -4,8 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use anyhow::Result;
-use boincpack_recipe::{Platform, platforms_for};
-use boincpack_support::text::without_credentials;
+use boincpack_recipe::{Platform, platforms_for, split_channel};
 
 /// No set of packages meets what was asked. It holds the solver's own words.
 #[derive(Debug)]
@@ -55,7 +54,7 @@ pub fn in_conflict(
 
 /// The package that a conda specification or a Python requirement asks for.
 pub fn name_in(line: &str) -> &str {
-    let without_channel = line.split_once("::").map_or(line, |(_, rest)| rest).trim_start();
+    let without_channel = split_channel(line).1.trim_start();
     without_channel.split(|c| !is_in_name(c)).next().unwrap_or_default()
 }
 
@@ -96,7 +95,7 @@ pub fn other_platform(
 
 /// The error to show. The solver's own `words` go to `--verbose`.
 pub fn explained(cause: &str, ways_out: &[String], words: &str) -> anyhow::Error {
-    tracing::info!("{}", without_credentials(words));
+    tracing::info!("{words}");
     let ways_out: String = ways_out.iter().map(|way| format!("\n  {way}")).collect();
     NoSolution(format!("{cause}.{ways_out}\n  --verbose shows the solver's whole reasoning."))
         .into()

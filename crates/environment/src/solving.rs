@@ -38,10 +38,15 @@ pub fn inputs(sources: &Sources) -> Digest {
         env.prereleases.unwrap_or(false),
     );
     // A lock from before these keys must stay fresh.
-    if later_keys == Default::default() {
-        first_keys
-    } else {
-        Digest::of_json(&(first_keys, later_keys))
+    let without_ties = match later_keys == Default::default() {
+        true => first_keys,
+        false => Digest::of_json(&(first_keys, later_keys)),
+    };
+    let ties =
+        Vec::from_iter(env.index_for.iter().map(|(name, index)| (name, without_server(index))));
+    match (&ties[..], env.default_index.unwrap_or(true)) {
+        ([], true) => without_ties,
+        tied => Digest::of_json(&(without_ties, tied)),
     }
 }
 

@@ -1,5 +1,6 @@
 //! A requirement that says where its package is: in a repository, at a URL, or on the builder.
 
+use boincpack_support::text::check_expression_size;
 use pep508_rs::MarkerTree;
 
 const ARCHIVE_ENDINGS: [&str; 5] = [".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip"];
@@ -39,17 +40,20 @@ pub enum DirectKind {
 impl DirectRequirement {
     /// `None` for a name with optional versions.
     pub fn parse(text: &str) -> Result<Option<Self>, String> {
-        let (wanted, marker) = text.split_once(';').unwrap_or((text, ""));
+        check_expression_size(text)?;
+        let (wanted, marker) = split_marker(text);
         let (name, place) = match wanted.split_once('@') {
-            Some((name, place)) if !name.contains(['/', '\\', ':']) => {
+            Some((name, place)) if !name.contains(['/', '\\', ':', '+', '$']) => {
                 (Some(name.trim()), place.trim())
             }
             _ => (None, wanted.trim()),
         };
         let (place, trailing_extras) = without_extras(place);
         let (place, fragment) = place.split_once('#').unwrap_or((place, ""));
-        let is_place =
-            place.starts_with('.') || place.contains(['/', '\\']) || file_kind(place).is_some();
+        let is_place = place.starts_with('.')
+            || place.starts_with("git+")
+            || place.contains(['/', '\\'])
+            || file_kind(place).is_some();
         if name.is_none() && !is_place {
             return Ok(None);
         }
@@ -61,9 +65,7 @@ impl DirectRequirement {
         let name = name.map(str::to_owned).or(option("egg"));
         let (name, extras) = without_extras(name.as_deref().unwrap_or_default());
         let name = (!name.is_empty()).then(|| name.trim().parse::<pep508_rs::PackageName>());
-        let refuse = |cause: &str| {
-            format!("`{}` {cause}", boincpack_support::text::without_credentials(text))
-        };
+        let refuse = |cause: &str| format!("`{text}` {cause}");
         let (place, kind) = kind_of(&place.replace('\\', "/")).map_err(refuse)?;
         let marker = match marker.trim() {
             "" => MarkerTree::TRUE,
@@ -91,6 +93,36 @@ impl DirectRequirement {
     }
 }
 
+/// A requirement's text before its `;`, and the marker after that. A URL may hold a `;` of its own.
+pub fn split_marker(text: &str) -> (&str, &str) {
+    let starts_marker = |(before, after): &(&str, &str)| {
+        !before.contains("://")
+            || before.ends_with(char::is_whitespace)
+            || after.starts_with(char::is_whitespace)
+            || after.split(';').next().is_some_and(|test| test.contains(['\'', '"']))
+    };
+    let mut splits = text.match_indices(';').map(|(at, _)| (&text[..at], &text[at + 1..]));
+    splits.find(starts_marker).unwrap_or((text, ""))
+}
+
+/// A repository's address, and the branch, tag or commit after its `@`.
+pub fn split_revision(url: &str) -> (&str, Option<&str>) {
+    // An `@` before the path belongs to a user's name.
+    let path = match url.split_once("://") {
+        Some((_, rest)) => {
+            let server = url.len() - rest.len();
+            // With no `/`, a variable holds the server and the path.
+            let after_variable = rest.rfind("}@").filter(|at| !rest[at + 2..].starts_with("${"));
+            rest.find('/').or(after_variable).map_or(url.len(), |at| server + at)
+        }
+        None => 0,
+    };
+    match url[path..].find('@') {
+        Some(at) => (&url[..path + at], Some(&url[path + at + 1..])),
+        None => (url, None),
+    }
+}
+
 /// The text before a last `[extras]`, and those.
 fn without_extras(text: &str) -> (&str, &str) {
     text.split_at(text.rfind('[').filter(|_| text.ends_with(']')).unwrap_or(text.len()))
@@ -106,13 +138,7 @@ fn file_kind(place: &str) -> Option<DirectKind> {
 
 fn kind_of(place: &str) -> Result<(String, DirectKind), &'static str> {
     if let Some(url) = place.strip_prefix("git+") {
-        // An `@` before the path belongs to a user's name.
-        let server = url.find("://").map_or(0, |at| at + 3);
-        let path = url[server..].find('/').map_or(url.len(), |at| server + at);
-        let (url, revision) = match url[path..].find('@') {
-            Some(at) => (&url[..path + at], Some(&url[path + at + 1..])),
-            None => (url, None),
-        };
+        let (url, revision) = split_revision(url);
         return match revision
             .is_some_and(|revision| revision.is_empty() || revision.starts_with('-'))
         {
@@ -164,6 +190,14 @@ mod tests {
                 "a[c] https://x.example/a Git(Some(\"fix/b\")) d",
             ),
             ("a @ git+${CODE}/a@v1", "a ${CODE}/a Git(Some(\"v1\"))"),
+            ("a @ git+${CODE}@fix/b", "a ${CODE} Git(Some(\"fix/b\"))"),
+            ("git+${CODE}@main", "${CODE} Git(Some(\"main\"))"),
+            ("a @ git+https://${CODE}@v1", "a https://${CODE} Git(Some(\"v1\"))"),
+            ("a @ git+https://${KEY}@x.example/a", "a https://${KEY}@x.example/a Git(None)"),
+            (
+                "a @ https://x.example/a;v=1/a.zip;os_name=='nt'",
+                "a https://x.example/a;v=1/a.zip Archive",
+            ),
         ] {
             assert_eq!(parts(text).trim(), expected);
         }

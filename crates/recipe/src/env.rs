@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::Error;
 
 use crate::platform::{Platform, selected};
-use crate::{CondaSpec, PackageName, Pattern, Place, Requirement, Variable};
+use crate::{CondaSpec, PackageName, PackagePattern, Pattern, Place, Requirement, Variable};
 
 /// The conda channel of a recipe that names none.
 pub const DEFAULT_CHANNEL: &str = "conda-forge";
@@ -41,6 +42,14 @@ pub struct Env {
     /// Pages of links to wheels, whose versions are added to those of the indexes. An index's page
     /// for one package is such a page.
     pub find_links: Vec<String>,
+    /// Ties Python packages to the one index that each may come from, as in `{ torch = "URL" }`.
+    /// A name may hold `*`. It does not add its package. The index may also be a folder of wheels,
+    /// `links+URL` for a page of links, or `default`.
+    #[serde(deserialize_with = "each_package_once")]
+    #[schemars(with = "BTreeMap<PackagePattern, String>")]
+    pub index_for: BTreeMap<PackagePattern, String>,
+    /// With `false`, no package comes from the default index.
+    pub default_index: Option<bool>,
     /// A ready environment, as a folder or an archive, to use instead of `conda`.
     pub from: Option<Place>,
     /// Patterns for the paths to leave out.
@@ -81,6 +90,8 @@ impl Env {
             env.prereleases = more.prereleases.or(env.prereleases);
             env.find_links.extend(more.find_links);
             env.indexes.extend(more.indexes);
+            env.index_for.extend(more.index_for);
+            env.default_index = more.default_index.or(env.default_index);
             env.exclude.extend(more.exclude);
             env.keep.extend(more.keep);
             env.prefer.extend(more.prefer);
@@ -108,4 +119,20 @@ impl Env {
         );
         Ok(env)
     }
+}
+
+/// `My_Lib` and `my-lib` are two keys to TOML, and one package.
+fn each_package_once<'de, D: serde::Deserializer<'de>>(
+    table: D,
+) -> Result<BTreeMap<PackagePattern, String>, D::Error> {
+    let mut indexes = BTreeMap::new();
+    for (written, index) in BTreeMap::<String, String>::deserialize(table)? {
+        let name = PackagePattern::try_from(written).map_err(D::Error::custom)?;
+        if indexes.insert(name.clone(), index).is_some() {
+            return Err(D::Error::custom(format!(
+                "`{name}` is named twice; keep one index for it"
+            )));
+        }
+    }
+    Ok(indexes)
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use boincpack_support::decoding::is_taken;
 
 use crate::{Platforms, RECIPE_FILE, Recipe};
 
@@ -27,7 +28,7 @@ pub fn is_recipe(name: &Path) -> bool {
 }
 
 fn folder_of(named: Option<&Path>) -> Result<PathBuf> {
-    let has_recipe = |folder: &PathBuf| folder.join(RECIPE_FILE).is_file();
+    let has_recipe = |folder: &PathBuf| is_taken(&folder.join(RECIPE_FILE));
     let ours = std::env::var_os(CHECKOUT_VARIABLE)
         .map(|xtask| Path::new(&xtask).with_file_name("recipes"));
     let in_recipes = |name: &Path| {

@@ -18,7 +18,7 @@ mod values;
 mod wheel_tags;
 mod work;
 
-pub use direct::{DirectKind, DirectRequirement};
+pub use direct::{DirectKind, DirectRequirement, split_marker, split_revision};
 pub use env::{DEFAULT_CHANNEL, Env};
 pub use find::{find_all_recipes, find_recipe, is_recipe, platforms_for};
 pub use lock::{CondaPin, LOCK_FILE_NAME, Lock, Section, WheelOrigin, WheelPin};
@@ -29,5 +29,5 @@ pub use recipe::{App, Check, ClassNames, PackTable, PatchDlls, RECIPE_FILE, Reci
 pub use selection::Selection;
 pub use task::{Task, TaskChanges};
 pub use values::*;
-pub use wheel_tags::{WheelFit, WheelPlatform, WheelPython};
+pub use wheel_tags::{WheelFit, WheelPlatform, WheelPython, build_tag};
 pub use work::{GpuRam, Resources, Tier, Workunit};

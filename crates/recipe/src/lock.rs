@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use boincpack_pack::Digest;
-use boincpack_support::decoding::read_text;
+use boincpack_support::decoding::{is_taken, read_text};
 use boincpack_support::files::write_durable;
 use boincpack_support::formats::FormatRange;
 use serde::{Deserialize, Serialize};
@@ -170,7 +170,7 @@ impl Lock {
 
     /// An absent file is an empty lock.
     pub fn read(path: &Path) -> Result<Self> {
-        match path.exists() {
+        match is_taken(path) {
             true => Self::parse(path, &read_text(path)?),
             false => Ok(Self::default()),
         }

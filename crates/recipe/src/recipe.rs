@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::Version;
+use boincpack_support::decoding::ensure_plain_file;
 use boincpack_support::spelling::suggest;
 use boincpack_target::{ComputeCapability, Os};
 use schemars::JsonSchema;
@@ -200,11 +201,13 @@ impl Recipe {
 
     /// Each input that has a sample, and that file.
     pub fn samples(&self) -> impl Iterator<Item = (&str, PathBuf)> {
+        self.sample_places().filter(|(_, path)| path.is_file())
+    }
+
+    fn sample_places(&self) -> impl Iterator<Item = (&str, PathBuf)> {
         let folder =
             self.folder.join(self.workunit.sample.as_ref().map_or("sample", |folder| &folder.0));
-        let samples =
-            self.workunit.inputs.iter().map(move |name| (name.0.as_str(), folder.join(&name.0)));
-        samples.filter(|(_, path)| path.is_file())
+        self.workunit.inputs.iter().map(move |name| (name.0.as_str(), folder.join(&name.0)))
     }
 
     /// The ready environment that `platform` adopts, if it does.
@@ -257,6 +260,11 @@ impl Recipe {
                 self.folder.join(&sample.0).is_dir(),
                 "[workunit] sample names `{sample}`, which is no folder"
             );
+        }
+        let wrappers = [Os::Linux, Os::Windows].into_iter().filter_map(|os| self.wrapper(os));
+        let samples = self.sample_places().map(|(_, path)| path);
+        for path in wrappers.chain(samples).filter(|path| path.exists()) {
+            ensure_plain_file(&path)?;
         }
         let mut names = BTreeSet::new();
         for Task { name, .. } in &self.tasks {

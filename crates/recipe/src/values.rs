@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use anyhow::Context;
 use boincpack_pack::TreePath;
+use boincpack_support::spelling::pasted_mark;
 use boincpack_support::units;
 use rattler_conda_types::{MatchSpec, ParseStrictness};
 use schemars::JsonSchema;
@@ -113,7 +114,7 @@ checked_text!(
 checked_text!(
     /// A conda match specification, such as `python=3.9`.
     CondaSpec,
-    |spec| parse_conda_spec(spec).map(|_| spec.to_owned()).map_err(|e| format!("{e:#}"))
+    |spec| parse_conda_spec(split_channel(spec).1).map(|_| spec.to_owned()).map_err(|e| format!("{e:#}"))
 );
 
 checked_text!(
@@ -126,12 +127,15 @@ checked_text!(
             let meant = text.replacen('=', "==", 1);
             return Err(format!("`{text}` is conda's way to pin; for a Python package, write `{meant}`"));
         }
-        match !text.contains('\n') && (DirectRequirement::parse(text)?.is_some() || is_named) {
-            true => Ok(text.to_owned()),
-            false => Err(format!(
+        if text.contains('\n') || !is_named && DirectRequirement::parse(text)?.is_none() {
+            return Err(format!(
                 "`{text}` is not a package name with optional versions, nor a path or a URL"
-            )),
+            ));
         }
+        if DirectRequirement::parse(text)?.is_none() {
+            parse_requirement(text)?;
+        }
+        Ok(text.to_owned())
     }
 );
 
@@ -141,6 +145,17 @@ checked_text!(
     |name| match name.parse::<pep508_rs::PackageName>() {
         Ok(name) if !name.as_ref().is_empty() => Ok(name.to_string()),
         _ => Err(format!("`{name}` is not a package's name; its versions belong under `pypi`")),
+    }
+);
+
+checked_text!(
+    /// The name of a Python package, in which `*` stands for any text.
+    PackagePattern,
+    |pattern| {
+        PackageName::try_from(pattern.replace('*', "x"))
+            .map_err(|_| format!("`{pattern}` is not a package's name; write one like torch or lab-*"))?;
+        let words = pattern.split(['-', '_', '.']).filter(|word| !word.is_empty());
+        Ok(Vec::from_iter(words).join("-").to_lowercase())
     }
 );
 
@@ -157,6 +172,23 @@ impl Requirement {
     /// Its parts, if it says where the package is instead of leaving that to the indexes.
     pub fn as_direct(&self) -> Option<DirectRequirement> {
         DirectRequirement::parse(&self.0).ok().flatten()
+    }
+}
+
+impl PackagePattern {
+    /// Whether it is one package's name.
+    pub fn is_exact(&self) -> bool {
+        !self.0.contains('*')
+    }
+
+    /// Whether it stands for the package with this normalised name.
+    pub fn matches(&self, name: &str) -> bool {
+        match self.is_exact() {
+            true => self.0 == name,
+            false => {
+                globset::Glob::new(&self.0).is_ok_and(|glob| glob.compile_matcher().is_match(name))
+            }
+        }
     }
 }
 
@@ -225,6 +257,22 @@ quantity!(
 quantity!(
     /// A duration with its unit, such as `10 min`.
     Seconds, f64, units::parse_duration);
+
+/// Reads a Python requirement that names no place, as pip itself would.
+pub fn parse_requirement(text: &str) -> Result<pep508_rs::Requirement, String> {
+    boincpack_support::text::check_expression_size(text)?;
+    text.parse::<pep508_rs::Requirement>().map_err(|error| {
+        pasted_mark(text).unwrap_or(format!(
+            "`{text}` is not a requirement ({}); write it like numpy==1.26.4",
+            error.message
+        ))
+    })
+}
+
+/// The channel that a conda match specification names before `::`, and the rest.
+pub fn split_channel(spec: &str) -> (Option<&str>, &str) {
+    spec.rsplit_once("::").map_or((None, spec), |(channel, rest)| (Some(channel.trim()), rest))
+}
 
 /// Reads a conda match specification as conda itself would.
 pub fn parse_conda_spec(spec: &str) -> anyhow::Result<MatchSpec> {

@@ -109,6 +109,15 @@ impl WheelPlatform {
     }
 }
 
+/// A wheel's build tag, in the order that the format gives to wheels which are otherwise the same.
+pub fn build_tag(file_name: &str) -> Option<(u128, String)> {
+    let [_, _, tag, _, _, _] = Vec::from_iter(file_name.split('-'))[..] else {
+        return None;
+    };
+    let (number, rest) = tag.split_at(tag.find(|c: char| !c.is_ascii_digit()).unwrap_or(tag.len()));
+    Some((number.parse().ok()?, rest.to_owned()))
+}
+
 /// The known tags in one field of a wheel's name, which has dots between them.
 fn tags<Tag: FromStr>(field: &str) -> impl Iterator<Item = Tag> {
     field.split('.').filter_map(|tag| tag.parse().ok())
@@ -150,6 +159,13 @@ mod tests {
             ["cp314-cp314t", "py3-none", "cp314-cp314", "cp39-abi3"].map(fits),
             [true, true, false, false]
         );
+    }
+
+    #[test]
+    fn build_tags_go_by_their_number_and_then_by_their_text() {
+        let tags =
+            ["", "2-", "2b-", "10-"].map(|tag| build_tag(&format!("a-1-{tag}py3-none-any.whl")));
+        assert!(tags.is_sorted_by(|a, b| a < b));
     }
 
     #[test]

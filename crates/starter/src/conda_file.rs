@@ -3,13 +3,15 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use boincpack_recipe::CondaSpec;
+use boincpack_recipe::{CondaSpec, parse_conda_spec, split_channel};
 use boincpack_support::decoding::{before_hash_signs, read_commented_text};
 use boincpack_support::spelling::pasted_mark;
 use boincpack_target::Os;
+use rattler_conda_types::{MatchSpec, StringMatcher};
 
 use crate::conda_locks::{LockedConda, channel_name, system_of};
-use crate::draft::{Draft, SourceLine, add_once};
+use crate::draft::{Draft, SourceLine};
+use crate::indexes::add_index;
 use crate::requirements::{self, Inclusion};
 use crate::yaml::{YamlValue, values};
 
@@ -43,11 +45,7 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
             continue;
         }
         match Vec::from_iter(keys.iter().map(String::as_str))[..] {
-            ["variables", name] => {
-                if draft.takes_variable(place, name) {
-                    draft.variables.insert(name.to_owned(), text.clone());
-                }
-            }
+            ["variables", name] => draft.set_variable(place, name, text.clone()),
             ["dependencies", "pip"] if is_empty => draft.refuse(
                 at_key,
                 "nothing stands under `pip:`; indent its packages further, or remove it",
@@ -75,6 +73,7 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
             ["dependencies", key] if key.starts_with("sel(") => {
                 add_package(place, text, key[4..].strip_suffix(')'), draft)
             }
+            ["pip-repositories"] => add_index(place, text, draft),
             ["platforms"] => draft.hints.systems.extend(system_of(text)),
             // conda passes over a key that it does not know.
             [key, ..] if key != "dependencies" && has_dependencies => draft.note(
@@ -118,13 +117,14 @@ pub fn read_export(path: &Path, draft: &mut Draft) -> Result<()> {
     Ok(())
 }
 
-pub fn package_name(spec: &str) -> &str {
-    let spec = spec.rsplit("::").next().unwrap_or_default();
-    spec.split(['=', '<', '>', '!', '~', ' ', '[']).next().unwrap_or_default()
+/// A specification's package, and all that conda reads in it but its channel.
+pub fn parsed(text: &str) -> Option<(String, MatchSpec)> {
+    let spec = parse_conda_spec(split_channel(text).1).ok()?;
+    Some((spec.name.to_string(), spec))
 }
 
 fn add_channel(channel: String, draft: &mut Draft) {
-    add_once(&mut draft.channels, channel_name(&channel));
+    draft.channels.insert(channel_name(&channel));
 }
 
 fn add_package(place: SourceLine, text: &str, selector: Option<&str>, draft: &mut Draft) {
@@ -148,29 +148,38 @@ pub fn add_spec(place: SourceLine, text: &str, system: Option<Os>, draft: &mut D
     if text.contains("://") && !text.contains("::") {
         if let Some(LockedConda { channel, subdir, spec, .. }) = LockedConda::at(place, text, draft)
         {
-            add_channel(channel, draft);
-            draft.packages_for(system_of(&subdir).or(system)).conda.push(spec);
+            draft
+                .packages_for(system_of(&subdir).or(system))
+                .conda
+                .add(place, format!("{channel}::{spec}"));
+            draft.channels_of_packages.insert(channel);
         }
         return;
     }
-    let (channel, mut spec) = text.rsplit_once("::").unwrap_or(("", text));
-    let channel = ["/linux-64", "/win-64", "/noarch"]
-        .iter()
-        .fold(channel, |channel, subdir| channel.trim_end_matches(subdir));
-    if let Some(channel) = draft
-        .address(place, channel)
-        .filter(|channel| !["", "defaults", "pkgs/main"].contains(&channel.as_str()))
-    {
-        draft.note(place, format!("{channel} is added to the channels, whose order decides where each package comes from"));
-        add_channel(channel, draft);
-    }
-    let name = package_name(spec);
+    let checked = match CondaSpec::try_from(text.to_owned()) {
+        Ok(CondaSpec(checked)) => checked,
+        Err(error) => return draft.refuse(place, error),
+    };
+    let (channel, mut spec) = split_channel(&checked);
+    let Some((name, parts)) = parsed(spec) else { return };
+    let name = name.as_str();
     if system.is_none() && SYSTEM_PACKAGES.split(' ').any(|system| system == name) {
         return draft
             .note(place, format!("{name} is left out, as the solver adds it where it is needed"));
     }
-    let version = spec[name.len()..].trim_start_matches(['=', '>', ' ']);
-    let (version, build) = version.split_once(['=', ' ']).unwrap_or((version, ""));
+    let in_brackets = parts.channel.as_ref().map(|channel| channel.base_url.as_str());
+    let channel = ["/linux-64", "/win-64", "/noarch"]
+        .iter()
+        .fold(channel.or(in_brackets).unwrap_or_default(), |channel, subdir| {
+            channel.trim_end_matches(subdir)
+        });
+    let channel = draft.address(place, channel).map(|channel| channel_name(&channel));
+    let channel =
+        channel.filter(|channel| !["", "defaults", "pkgs/main"].contains(&channel.as_str()));
+    let versions = parts.version.as_ref().map(ToString::to_string).unwrap_or_default();
+    let version =
+        versions.trim_start_matches(['=', '>', '~']).split(',').next().unwrap_or_default();
+    let build = &parts.build.as_ref().map(ToString::to_string).unwrap_or_default();
     match name {
         "cudatoolkit" | "pytorch-cuda" | "cuda-version" | "cuda-toolkit" | "cuda" => {
             draft.call_for(place, version);
@@ -178,7 +187,7 @@ pub fn add_spec(place: SourceLine, text: &str, system: Option<Os>, draft: &mut D
         }
         "cpuonly" | "pytorch-cpu" => draft.call_for(place, "cpu"),
         "pytorch" | "pytorch-gpu" => {
-            draft.call_for_pytorch(place, &spec[name.len()..]);
+            draft.call_for_pytorch(place, &versions);
             draft.call_for_build(place, build);
         }
         // Only a main package's CPU build speaks for the whole app.
@@ -189,15 +198,15 @@ pub fn add_spec(place: SourceLine, text: &str, system: Option<Os>, draft: &mut D
         _ => draft.call_for_conda_package(place, name),
     }
     // A build that names a variant, such as `mkl`, has no number at its end.
-    if build.ends_with(|c: char| c.is_ascii_digit())
-        && !spec.contains(['<', '>', '!', '*', ',', '|', '['])
+    if matches!(parts.build, Some(StringMatcher::Exact(_)))
+        && build.ends_with(|c: char| c.is_ascii_digit())
+        && let Some(rest) = spec.strip_suffix(build)
     {
         draft
             .note(place, format!("the build `{build}` is left out, as it is for one system alone"));
-        spec = &spec[..spec.len() - build.len() - 1];
+        spec = rest.trim_end_matches(['=', ' ']);
     }
-    match CondaSpec::try_from(spec.to_owned()) {
-        Ok(spec) => add_once(&mut draft.packages_for(system).conda, spec.0),
-        Err(error) => draft.refuse(place, error),
-    }
+    let line = channel.as_ref().map_or(spec.to_owned(), |channel| format!("{channel}::{spec}"));
+    draft.packages_for(system).conda.add(place, line);
+    draft.channels_of_packages.extend(channel);
 }

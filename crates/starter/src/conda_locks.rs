@@ -11,7 +11,9 @@ use rattler_conda_types::package::CondaArchiveIdentifier;
 use rattler_conda_types::{ChannelConfig, ExplicitEnvironmentSpec};
 use url::Url;
 
-use crate::draft::{Draft, SourceLine, add_once};
+use crate::draft::{Draft, SourceLine};
+use crate::locked_files::LockedFiles;
+use crate::pyproject::normalised;
 use crate::requirements;
 use crate::yaml::refused_lock;
 
@@ -75,13 +77,13 @@ pub fn add_all(place: SourceLine, system: Os, packages: Vec<LockedConda>, draft:
     let mut counts = BTreeMap::<&str, usize>::new();
     for package in &packages {
         *counts.entry(&package.channel).or_default() += 1;
-        add_once(&mut draft.channels, package.channel.clone());
+        draft.channels.insert(package.channel.clone());
     }
     for LockedConda { channel, name, version, spec, .. } in &packages {
         // The order of channels could otherwise hide a package of a later one.
-        let is_named = counts.len() > 1 && !channel.contains("://");
+        let is_named = counts.len() > 1;
         let spec = if is_named { format!("{channel}::{spec}") } else { spec.clone() };
-        draft.packages_for(Some(system)).conda.push(spec);
+        draft.packages_for(Some(system)).conda.add(place, spec);
         if ["cuda-version", "cudatoolkit", "pytorch-cuda", "cuda-cudart"].contains(&name.as_str()) {
             draft.call_for(place, version);
         }
@@ -93,10 +95,7 @@ pub fn read_explicit(path: &Path, draft: &mut Draft) -> Result<()> {
     let (text, place) = (read_commented_text(path, before_hash_signs)?, SourceLine(path, 0));
     let lines = Vec::from_iter(text.lines().map(str::trim).filter(|line| !line.is_empty()));
     let list: ExplicitEnvironmentSpec = (lines.join("\n").parse()).map_err(|error| {
-        anyhow!(
-            "{place}: {}; write it again with `conda list --explicit`",
-            boincpack_support::text::without_credentials(&format!("{error}"))
-        )
+        anyhow!("{place}: {}; write it again with `conda list --explicit`", error)
     })?;
     let packages = Vec::from_iter(
         list.packages.iter().filter_map(|entry| LockedConda::at(place, entry.url.as_str(), draft)),
@@ -162,7 +161,16 @@ pub fn add_indexed(
     address: &str,
     draft: &mut Draft,
 ) {
-    requirements::add_requirement(place, &format!("{name}=={version}"), Some(system), draft);
+    let line = format!("{name}=={version}");
+    requirements::add_requirement(place, &line, Some(system), draft);
+    draft.locked_files.push(LockedFiles {
+        name: normalised(name),
+        line,
+        system: Some(system),
+        marker: pep508_rs::MarkerTree::TRUE,
+        files: vec![address.to_owned()],
+        lock: place.0.to_owned(),
+    });
     if Url::parse(address).is_ok_and(|url| !url.path().ends_with(".whl")) {
         requirements::add_built(place, name, Some(system), draft);
     }

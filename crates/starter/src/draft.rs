@@ -1,13 +1,17 @@
 //! What the sources come to, before it is written as a recipe.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use boincpack_recipe::Variable;
+use boincpack_support::secrets::credentials_in;
 use boincpack_target::Os;
+use indexmap::{IndexMap, IndexSet};
 
+use crate::indexes::Indexes;
+use crate::locked_files::LockedFiles;
 use crate::python_version::PythonChoice;
 use crate::toolkit::Hints;
 
@@ -15,14 +19,19 @@ use crate::toolkit::Hints;
 pub struct Draft {
     /// The recipe's, in full.
     pub folder: PathBuf,
-    pub channels: Vec<String>,
+    pub channels: IndexSet<String>,
+    /// Channels that only a package names. They come last, so that they supply little else.
+    pub channels_of_packages: IndexSet<String>,
     /// By the system that they are for, or by `None` for both.
     pub packages: BTreeMap<Option<Os>, Packages>,
-    pub constraints: Vec<String>,
-    pub overrides: Vec<String>,
+    pub constraints: Lines,
+    pub overrides: Lines,
+    /// What a project asks for, where the recipe has its lock's versions instead.
+    pub project_ranges: Lines,
     pub takes_prereleases: bool,
-    pub indexes: Vec<String>,
-    pub find_links: Vec<String>,
+    pub indexes: Indexes,
+    /// Locked packages of which only the files' addresses are known.
+    pub locked_files: Vec<LockedFiles>,
     /// Notes on pins such as `+cu113`, which are due if there is no index.
     pub local_builds: Vec<String>,
     pub archive: Option<String>,
@@ -30,15 +39,32 @@ pub struct Draft {
     pub jobs: Vec<DraftJob>,
     pub hints: Hints,
     pub python: PythonChoice,
-    pub notes: Vec<String>,
-    pub faults: Vec<String>,
+    /// Each file that has been read, and as what.
+    pub files_read: HashSet<(PathBuf, &'static str)>,
+    pub notes: IndexSet<String>,
+    pub faults: IndexSet<String>,
 }
 
 #[derive(Default)]
 pub struct Packages {
-    pub conda: Vec<String>,
-    pub pypi: Vec<String>,
+    pub conda: Lines,
+    pub pypi: Lines,
     pub build: BTreeSet<String>,
+    pub index_for: BTreeMap<String, String>,
+}
+
+/// A list for the recipe, with the place that first gave each line.
+#[derive(Default)]
+pub struct Lines(pub IndexMap<String, String>);
+
+impl Lines {
+    pub fn add(&mut self, place: impl fmt::Display, line: impl Into<String>) {
+        self.0.entry(line.into()).or_insert_with(|| place.to_string());
+    }
+
+    pub fn texts(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
 }
 
 /// The tasks of one `job.xml`.
@@ -56,13 +82,6 @@ pub struct DraftTask {
     pub settings: BTreeMap<&'static str, String>,
 }
 
-/// Adds an item to a list that lacks it.
-pub fn add_once(list: &mut Vec<String>, item: String) {
-    if !list.contains(&item) {
-        list.push(item);
-    }
-}
-
 /// A file and a line in it, or 0 where the line is not known.
 #[derive(Clone, Copy)]
 pub struct SourceLine<'a>(pub &'a Path, pub usize);
@@ -77,21 +96,42 @@ impl fmt::Display for SourceLine<'_> {
 }
 
 impl Draft {
-    pub fn note(&mut self, place: SourceLine, text: impl fmt::Display) {
-        add_once(&mut self.notes, format!("{place}: {text}"));
+    pub fn note(&mut self, place: impl fmt::Display, text: impl fmt::Display) {
+        self.notes.insert(format!("{place}: {text}"));
     }
 
-    pub fn refuse(&mut self, place: SourceLine, text: impl fmt::Display) {
-        add_once(&mut self.faults, format!("{place}: {text}"));
+    pub fn refuse(&mut self, place: impl fmt::Display, text: impl fmt::Display) {
+        self.faults.insert(format!("{place}: {text}"));
     }
 
     pub fn packages_for(&mut self, system: Option<Os>) -> &mut Packages {
         self.packages.entry(system).or_default()
     }
 
+    /// The lines of one kind that count on `system`, each with its place.
+    pub fn lines_on(
+        &self,
+        system: Os,
+        kind: fn(&Packages) -> &Lines,
+    ) -> impl Iterator<Item = (&String, &String)> {
+        let tables = [None, Some(system)].into_iter().filter_map(|key| self.packages.get(&key));
+        tables.flat_map(move |packages| &kind(packages).0)
+    }
+
+    pub fn set_variable(&mut self, place: SourceLine, name: &str, value: String) {
+        if self.takes_variable(place, name)
+            && self
+                .variables
+                .insert(name.to_owned(), value.clone())
+                .is_some_and(|other| other != value)
+        {
+            self.refuse(place, format!("{name} is set twice, to different values; keep one"));
+        }
+    }
+
     /// Whether the project in the recipe's own folder is one of the packages.
     pub fn ships_own_folder(&self) -> bool {
-        let mut all = self.packages.values().flat_map(|packages| &packages.pypi);
+        let mut all = self.packages.values().flat_map(|packages| packages.pypi.texts());
         all.any(|line| line.split(['[', ';']).next().is_some_and(|place| place.trim() == "."))
     }
 
@@ -120,7 +160,7 @@ impl Draft {
 
     /// An address for the recipe, unless it holds a secret.
     pub fn address(&mut self, place: SourceLine, text: &str) -> Option<String> {
-        let is_secret = holds_secret(text);
+        let is_secret = !credentials_in(text).is_empty();
         if is_secret {
             self.refuse(place, "this address holds credentials, and recipes are committed; write ${NAME} in their place");
         }
@@ -148,53 +188,5 @@ impl Draft {
             path if path.starts_with("..") || Path::new(path).is_absolute() => path.to_owned(),
             path => format!("./{path}"),
         })
-    }
-}
-
-/// Whether a URL spells out a password or token, where it might name a variable.
-fn holds_secret(text: &str) -> bool {
-    let Some((scheme, rest)) = text.split_once("://") else {
-        return false;
-    };
-    let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let user =
-        path.split('/').next().and_then(|server| server.rsplit_once('@')).map(|(user, _)| user);
-    // Over SSH a name alone is no secret, and elsewhere it may be a token.
-    let password = user.and_then(|user| {
-        user.split_once(':')
-            .map(|(_, password)| password)
-            .or((!scheme.ends_with("ssh")).then_some(user))
-    });
-    let token = path.split('/').skip_while(|part| *part != "t").nth(1);
-    let is_for_access = |pair: &&str| {
-        let key = pair.split('=').next().unwrap_or_default().to_lowercase();
-        ["token", "key", "sig", "auth", "pass", "secret"].iter().any(|word| key.contains(word))
-    };
-    password
-        .into_iter()
-        .chain(token)
-        .chain(query.split('&').filter(is_for_access))
-        .any(|part| !part.contains("${"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_what_is_spelt_out_is_a_secret() {
-        let secret = [
-            "https://a:b@x.example/c@${REV}",
-            "https://token@x.example",
-            "https://x.example/t/a/b",
-            "https://x.example/a?private_token=b",
-        ];
-        let open = [
-            "https://a:${B}@x.example",
-            "git+ssh://alice@x.example/a",
-            "https://x.example/a.zip?sha=v1",
-            "https://x.example/t/${A}/b",
-        ];
-        assert_eq!((secret.map(holds_secret), open.map(holds_secret)), ([true; 4], [false; 4]));
     }
 }

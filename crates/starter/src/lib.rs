@@ -1,20 +1,29 @@
 //! Writes a first recipe, from the files that a project already has.
 //!
-//! Never overwrites, never drops a line without saying so, and fetches nothing but uv, for its lock.
+//! Never overwrites, never drops a line without saying so, and fetches nothing but uv.
 
 mod conda_file;
 mod conda_locks;
+mod conflicts;
 mod draft;
+mod indexes;
+mod locked_files;
 mod old_job;
+mod pdm;
 mod pixi;
 mod pixi_lock;
+mod poetry;
+mod poetry_versions;
 mod pyproject;
 mod python_locks;
 mod python_version;
 mod recipe_text;
 mod requirements;
+mod setup_py;
 mod sources;
+mod tool_locks;
 mod toolkit;
+mod uv_settings;
 mod yaml;
 
 use std::collections::BTreeSet;
@@ -22,14 +31,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use boincpack_boinc::check_name;
+use boincpack_cache::{Builder, Cache};
 use boincpack_recipe::{Platform, Platforms, RECIPE_FILE};
 use boincpack_support::files::write_durable;
 use boincpack_support::interrupts::uninterrupted;
 use boincpack_support::progress::Reporter;
 use boincpack_target::Os;
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use draft::Draft;
+
+/// The place of a line that no file gave.
+const OUR_CHOICE: &str = "init's own choice";
 
 /// What a first recipe is made from.
 pub struct InitRequest<'a> {
@@ -62,7 +76,9 @@ pub fn init(request: &InitRequest, known: &Platforms, reporter: &dyn Reporter) -
         "{} exists, and init overwrites nothing; name another folder",
         folder.join(RECIPE_FILE).display()
     );
-    let mut draft = sources::read_all(request, reporter)?;
+    let cache = Cache::open_default()?;
+    let builder = Builder { cache: &cache, reporter };
+    let mut draft = sources::read_all(request, builder)?;
     let name = request.name.map_or_else(|| name_of(folder), |name| Ok(name.to_owned()))?;
     check_name(&name, 30)
         .map_err(anyhow::Error::msg)
@@ -71,17 +87,15 @@ pub fn init(request: &InitRequest, known: &Platforms, reporter: &dyn Reporter) -
         [] => draft.choose_platforms(),
         given => given.to_vec(),
     };
-    ensure!(
-        draft.faults.is_empty(),
-        "nothing was written, because\n  {}",
-        draft.faults.join("\n  ")
-    );
+    ensure_no_faults(&draft)?;
     let chosen: Vec<&Platform> =
         named.iter().map(|name| known.named(name)).collect::<Result<_>>()?;
-    let platforms: Vec<String> = chosen.iter().map(|platform| platform.name.clone()).collect();
+    let platforms = Vec::from_iter(IndexSet::<_>::from_iter(
+        chosen.iter().map(|platform| platform.name.clone()),
+    ));
     ensure!(
         draft.archive.is_none()
-            || draft.packages.values().all(|packages| packages.conda.is_empty()),
+            || draft.packages.values().all(|packages| packages.conda.0.is_empty()),
         "an archive takes no conda packages; give one or the other"
     );
     ensure!(
@@ -91,11 +105,16 @@ pub fn init(request: &InitRequest, known: &Platforms, reporter: &dyn Reporter) -
     if draft.archive.is_none() {
         add_interpreters(&mut draft, &chosen);
     }
-    draft.notes.push(describe(&chosen));
+    let hosts = python_version::hosts_of(&mut draft, &chosen)?;
+    indexes::settle(&mut draft, &hosts, builder)?;
+    locked_files::settle(&mut draft, &hosts);
+    conflicts::find(&mut draft, &hosts);
+    ensure_no_faults(&draft)?;
+    draft.notes.insert(describe(&chosen));
     if draft.folder.ancestors().skip(1).any(|above| above.join(".git").exists())
         && !folder.join(".git").exists()
     {
-        draft.notes.push("GitHub reads workflows only at a repository's root; move ours there, and name this folder in it".to_owned());
+        draft.notes.insert("GitHub reads workflows only at a repository's root; move ours there, and name this folder in it".to_owned());
     }
 
     // setuptools would take a folder named `app` or `sample` for a part of the project's own package.
@@ -120,7 +139,7 @@ pub fn init(request: &InitRequest, known: &Platforms, reporter: &dyn Reporter) -
     }
     // The recipe comes last, so that an init which was cut short can be run again.
     files.rotate_left(1);
-    let mut started = Started { notes: draft.notes, ..Started::default() };
+    let mut started = Started { notes: draft.notes.into_iter().collect(), ..Started::default() };
     uninterrupted(|| -> Result<()> {
         for (path, text) in files.into_iter().map(|(name, text)| (folder.join(name), text)) {
             fs_err::create_dir_all(path.parent().unwrap_or(folder))?;
@@ -137,13 +156,17 @@ pub fn init(request: &InitRequest, known: &Platforms, reporter: &dyn Reporter) -
     Ok(started)
 }
 
+fn ensure_no_faults(draft: &Draft) -> Result<()> {
+    let faults = Vec::from_iter(draft.faults.iter().map(String::as_str));
+    ensure!(faults.is_empty(), "nothing was written, because\n  {}", faults.join("\n  "));
+    Ok(())
+}
+
 /// Adds Python, and the shell of a job that runs one, for each system that lists none.
 fn add_interpreters(draft: &mut Draft, platforms: &[&Platform]) {
     let lists = |draft: &Draft, system: Os, name: &str| {
-        let tables = [None, Some(system)].into_iter().filter_map(|key| draft.packages.get(&key));
-        tables
-            .flat_map(|packages| &packages.conda)
-            .any(|spec| conda_file::package_name(spec) == name)
+        let mut specs = draft.lines_on(system, |packages| &packages.conda);
+        specs.any(|(spec, _)| conda_file::parsed(spec).is_some_and(|(own, _)| own == name))
     };
     let systems = BTreeSet::from_iter(platforms.iter().map(|platform| platform.os));
     let lacking = Vec::from_iter(systems.iter().filter(|system| !lists(draft, **system, "python")));
@@ -153,18 +176,18 @@ fn add_interpreters(draft: &mut Draft, platforms: &[&Platform]) {
         let spec = draft.python.choose(is_for_old_cuda);
         draft
             .notes
-            .push(format!("the recipe has {spec}; change that if your packages need another"));
-        draft
-            .packages_for((lacking.len() < systems.len()).then_some(**system))
-            .conda
-            .insert(0, spec);
+            .insert(format!("the recipe has {spec}; change that if your packages need another"));
+        let place =
+            draft.python.stated.as_ref().map_or(OUR_CHOICE.to_owned(), |(_, place)| place.clone());
+        let packages = draft.packages_for((lacking.len() < systems.len()).then_some(**system));
+        packages.conda.0.shift_insert(0, spec, place);
     }
     let mut tasks =
         draft.jobs.iter().filter(|job| job.system == Os::Linux).flat_map(|job| &job.tasks);
     if tasks.any(|task| ["bash", "sh"].contains(&task.run[0].as_str()))
         && !lists(draft, Os::Linux, "bash")
     {
-        draft.packages_for(Some(Os::Linux)).conda.push("bash".to_owned());
+        draft.packages_for(Some(Os::Linux)).conda.add(OUR_CHOICE, "bash");
     }
 }
 

@@ -10,8 +10,9 @@ use boincpack_target::Os;
 use serde::Deserialize;
 
 use crate::conda_locks::{self, system_of};
-use crate::draft::{Draft, SourceLine, add_once};
-use crate::pyproject::{PackageSource, add_package_page};
+use crate::draft::{Draft, SourceLine};
+use crate::indexes::{Tie, add_index, add_links, replace_default};
+use crate::uv_settings::PackageSource;
 use crate::{conda_file, requirements};
 
 #[derive(Default, Deserialize)]
@@ -42,7 +43,7 @@ struct Feature {
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum TextOr<Table> {
+pub enum TextOr<Table> {
     Text(String),
     Table(Table),
 }
@@ -174,22 +175,10 @@ impl Manifest {
     pub fn add_settings(&self, place: SourceLine, draft: &mut Draft) {
         for (system, table) in self.tables() {
             let options = &table.pypi_options;
-            for index in options.extra_index_urls.iter().chain(&options.index_url) {
-                requirements::add_index(place, index, draft);
-            }
-            options
-                .find_links
-                .iter()
-                .flat_map(BTreeMap::values)
-                .for_each(|links| requirements::add_links(place, links, draft));
-            for (name, wanted) in &table.pypi_dependencies {
-                if let TextOr::Table(PypiTable {
-                    source: PackageSource { index: Some(index), .. },
-                    ..
-                }) = wanted
-                {
-                    add_package_page(place, index, name, draft);
-                }
+            options.extra_index_urls.iter().for_each(|index| add_index(place, index, draft));
+            options.index_url.iter().for_each(|index| replace_default(place, index, draft));
+            for links in options.find_links.iter().flat_map(BTreeMap::values) {
+                add_links(place, links, draft);
             }
             for (name, wanted) in &options.dependency_overrides {
                 requirements::add_override(place, &requirement(name, wanted), draft);
@@ -200,8 +189,10 @@ impl Manifest {
                     .fold(value.clone(), |value, prefix| value.replace(prefix, "$ENV"));
                 if system.is_some() || value.replace("$ENV", "").contains(['$', '%']) {
                     draft.note(place, format!("{name} is left out, as it depends on the machine; set it under [env.variables]"));
-                } else if draft.takes_variable(place, name) {
-                    draft.variables.insert(name.clone(), value);
+                } else {
+                    // A later feature's value takes the place of an earlier one's.
+                    draft.variables.remove(name);
+                    draft.set_variable(place, name, value);
                 }
             }
             for script in &table.activation.scripts {
@@ -209,6 +200,15 @@ impl Manifest {
                     place,
                     format!("{script} is not run; put what it sets under [env.variables]"),
                 );
+            }
+        }
+        for feature in self.features() {
+            for (system, name, wanted) in feature.by_system(|table| &table.pypi_dependencies) {
+                if let TextOr::Table(PypiTable { source, .. }) = wanted
+                    && let Some(index) = &source.index
+                {
+                    Tie { system, ..Tie::new(name, index) }.add_to(place, draft);
+                }
             }
         }
         if self.environments.keys().any(|name| name != "default") {
@@ -226,7 +226,7 @@ impl Manifest {
         channels.sort_by_key(|(priority, _)| Reverse(*priority));
         for (_, channel) in channels {
             if let Some(channel) = draft.address(place, channel) {
-                add_once(&mut draft.channels, conda_locks::channel_name(&channel));
+                draft.channels.insert(conda_locks::channel_name(&channel));
             }
         }
         for feature in self.features() {

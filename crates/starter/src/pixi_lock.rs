@@ -4,15 +4,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use boincpack_recipe::toml_file;
-use boincpack_support::decoding::{before_hash_signs, read_commented_text};
+use boincpack_support::decoding::{before_hash_signs, is_taken, read_commented_text};
 use boincpack_target::Os;
-use rattler_lock::{LockFile, LockedPackage, PypiPackageData};
+use rattler_lock::{FindLinksUrlOrPath, LockFile, LockedPackage, PypiIndexes, PypiPackageData};
 use url::Url;
 
 use crate::conda_locks::{self, LockedConda, system_of};
-use crate::draft::{Draft, SourceLine, add_once};
+use crate::draft::{Draft, SourceLine};
+use crate::indexes::{Tie, add_index, add_links, replace_default};
 use crate::pixi::Manifest;
-use crate::pyproject::PyProject;
+use crate::pyproject::{self, PyProject};
 use crate::requirements;
 use crate::yaml::refused_lock;
 
@@ -25,7 +26,7 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
         .with_context(|| format!("{place} has no default environment; run `pixi lock` again"))?;
     for channel in environment.channels() {
         if let Some(channel) = draft.address(place, &channel.url) {
-            add_once(&mut draft.channels, conda_locks::channel_name(&channel));
+            draft.channels.insert(conda_locks::channel_name(&channel));
         }
     }
     for (platform, packages) in environment.packages_by_platform() {
@@ -51,12 +52,25 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
     }
     conda_locks::ensure_any_system(place, draft);
     let (own, shared) = (path.with_file_name("pixi.toml"), path.with_file_name("pyproject.toml"));
-    if own.is_file() {
+    if is_taken(&own) {
         toml_file::read::<Manifest>(&own)?.add_settings(SourceLine(&own, 0), draft);
     } else if shared.is_file()
         && let Some(manifest) = toml_file::read::<PyProject>(&shared)?.tool.pixi
     {
         manifest.add_settings(SourceLine(&shared, 0), draft);
+        pyproject::add_indexes_in(shared.parent().unwrap_or(path), draft);
+    } else if let Some(PypiIndexes { indexes, find_links }) = environment.pypi_indexes() {
+        // The first is the default one, or takes its place.
+        indexes.iter().skip(1).for_each(|index| add_index(place, index.as_str(), draft));
+        indexes.first().iter().for_each(|index| replace_default(place, index.as_str(), draft));
+        for links in find_links {
+            match links {
+                FindLinksUrlOrPath::Path(folder) => {
+                    add_links(place, &folder.to_string_lossy(), draft)
+                }
+                FindLinksUrlOrPath::Url(page) => add_links(place, page.as_str(), draft),
+            }
+        }
     }
     Ok(())
 }
@@ -81,6 +95,13 @@ fn add_locked_python_package(
             format!("{repository}{}{}", commit.unwrap_or_default(), within.unwrap_or_default())
         }
         (Ok(url), Some(version)) if url.scheme().starts_with("http") => {
+            // Where the lock names no index, its reader fills in the first, which may be wrong.
+            if let Some(index) = package.as_wheel().and_then(|wheel| wheel.index_url.as_ref())
+                && written.starts_with(&format!("{}/", index.as_str().trim_end_matches('/')))
+            {
+                Tie { system: Some(system), ..Tie::of_lock(name, index.as_str()) }
+                    .add_to(place, draft);
+            }
             return conda_locks::add_indexed(
                 place,
                 system,

@@ -1,14 +1,21 @@
-//! `pyproject.toml`, with uv's tables for where its packages come from.
+//! `pyproject.toml`. Each tool's own table is read in a file of its own.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
-use boincpack_recipe::toml_file;
+use boincpack_cache::Builder;
+use boincpack_recipe::{PackageName, split_marker, toml_file};
+use boincpack_support::decoding::is_taken;
+use boincpack_support::text::listed;
 use serde::Deserialize;
 
-use crate::draft::{Draft, SourceLine, add_once};
-use crate::{pixi, requirements};
+use crate::draft::{Draft, SourceLine};
+use crate::requirements::{self, with_markers};
+use crate::uv_settings::{PackageSource, UvSettings};
+use crate::{pdm, pixi, poetry, setup_py};
+
+pub const FILE_NAME: &str = "pyproject.toml";
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -21,8 +28,9 @@ pub struct PyProject {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 struct Project {
+    name: Option<String>,
     requires_python: Option<String>,
-    dependencies: Vec<String>,
+    dependencies: Option<Vec<String>>,
     optional_dependencies: toml::Table,
     dynamic: Vec<String>,
 }
@@ -32,217 +40,185 @@ struct Project {
 pub struct Tools {
     uv: UvSettings,
     pub pixi: Option<pixi::Manifest>,
-    poetry: Option<toml::Table>,
+    pub poetry: Option<poetry::Settings>,
+    pdm: pdm::Settings,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-struct UvSettings {
-    package: Option<bool>,
-    index: Vec<UvIndex>,
-    index_url: Option<String>,
-    extra_index_url: Vec<String>,
-    find_links: Vec<String>,
-    no_index: bool,
-    prerelease: Option<String>,
-    sources: BTreeMap<String, OneOrMore>,
-    constraint_dependencies: Vec<String>,
-    override_dependencies: Vec<String>,
+/// A package's name in the one spelling by which names are compared.
+pub fn normalised(name: &str) -> String {
+    PackageName::try_from(name.to_owned()).map_or(name.to_owned(), |name| name.0)
 }
 
-#[derive(Deserialize)]
-struct UvIndex {
-    name: Option<String>,
-    url: String,
-    /// Whether it serves only the packages that name it.
-    #[serde(default)]
-    explicit: bool,
-    /// Whether it is searched last.
-    #[serde(default)]
-    default: bool,
-    format: Option<String>,
+/// The name that a requirement starts with, and the same with its extras.
+pub fn name_and_extras(line: &str) -> (&str, &str) {
+    let line = line.trim_start();
+    let end =
+        line.find(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c)).unwrap_or(line.len());
+    let has_extras = line[end..].trim_start().starts_with('[');
+    (&line[..end], &line[..line.find(']').filter(|_| has_extras).map_or(end, |at| at + 1)])
 }
 
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum OneOrMore {
-    More(Vec<PackageSource>),
-    One(PackageSource),
-}
-
-/// Where a package comes from, as both uv and pixi write it.
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct PackageSource {
-    git: Option<String>,
-    #[serde(alias = "tag", alias = "branch")]
-    rev: Option<String>,
-    url: Option<String>,
-    path: Option<String>,
-    subdirectory: Option<String>,
-    pub index: Option<String>,
-    workspace: bool,
-    marker: Option<String>,
-    /// It counts only for this extra or dependency group.
-    #[serde(alias = "group")]
-    extra: Option<String>,
-}
-
-impl PackageSource {
-    /// What follows the `@` of a requirement.
-    pub fn place(&self) -> Option<String> {
-        let revision = self.rev.as_ref().map_or(String::new(), |rev| format!("@{rev}"));
-        let git = self
-            .git
-            .as_ref()
-            .map(|url| format!("git+{}{revision}", url.trim_start_matches("git+")));
-        let within = self
-            .subdirectory
-            .as_ref()
-            .map_or(String::new(), |folder| format!("#subdirectory={folder}"));
-        Some(git.or(self.url.clone()).or(self.path.clone())? + &within)
-    }
-}
-
-impl OneOrMore {
-    /// Those that count in an install with no extras.
-    fn usual(&self) -> impl Iterator<Item = &PackageSource> {
-        let all = match self {
-            Self::More(sources) => sources,
-            Self::One(source) => std::slice::from_ref(source),
-        };
-        all.iter().filter(|source| source.extra.is_none())
-    }
-}
-
-pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
-    let (file, place): (PyProject, _) = (toml_file::read(path)?, SourceLine(path, 0));
+pub fn read(path: &Path, draft: &mut Draft, builder: Builder) -> Result<()> {
+    let (file, place) = (PyProject::read(path)?, SourceLine(path, 0));
     file.add_settings(place, draft);
-    let no_project = Project::default();
-    let (project, uv) = (file.project.as_ref().unwrap_or(&no_project), &file.tool.uv);
-    if let Some(range) = &project.requires_python {
-        requirements::allow_python(place, range, draft);
-    }
-    for line in &project.dependencies {
-        file.add_dependency(place, line, draft);
-    }
-    uv.constraint_dependencies
-        .iter()
-        .for_each(|line| requirements::add_constraint(place, line, draft));
-    if !project.optional_dependencies.is_empty() {
-        let extras = boincpack_support::text::listed(project.optional_dependencies.keys());
-        draft.note(place, format!("the extras {extras} are left out; add the packages of those that you need to [env] pypi"));
-    }
+    let lines = file.requirements(place, draft);
+    lines.iter().for_each(|line| requirements::add_requirement(place, line, None, draft));
+    file.add_limits(place, draft);
     if let Some(manifest) = &file.tool.pixi {
         manifest.add_to(place, draft);
         return Ok(());
     }
-    if file.tool.poetry.as_ref().and_then(|poetry| poetry.get("package-mode")?.as_bool())
-        == Some(false)
-    {
-        if project.dependencies.is_empty() {
-            draft.refuse(place, "Poetry's own tables are not read; export a requirements file");
-        }
-        return Ok(());
+    let states_needs = file.tool.poetry.is_some()
+        || file.project.as_ref().is_some_and(|project| !project.hides_needs());
+    if let Some(script) = setup_py::beside(path).filter(|_| !states_needs) {
+        return setup_py::read(&script, draft, builder);
     }
-    // Only a build can tell what these need.
-    let hides_needs =
-        file.tool.poetry.is_some() || project.dynamic.iter().any(|key| key == "dependencies");
-    if uv.package.unwrap_or(file.build_system.is_some() || hides_needs) {
-        draft.note(place, "the project is a package, so it is built and installed too");
-        requirements::add_requirement(place, ".", None, draft);
-    } else if project.dependencies.is_empty() {
+    if !file.add_itself(place, draft) && lines.is_empty() {
         draft.note(place, "this adds no package");
     }
     Ok(())
 }
 
-impl PyProject {
-    /// A lock is made with these too.
-    pub fn add_settings(&self, place: SourceLine, draft: &mut Draft) {
-        let uv = &self.tool.uv;
-        let (last, first): (Vec<_>, Vec<_>) = uv.index.iter().partition(|index| index.default);
-        for index in first.into_iter().chain(last) {
-            let names_it =
-                |source: &PackageSource| source.index.is_some() && source.index == index.name;
-            let users = uv.sources.iter().filter(|(_, sources)| sources.usual().any(names_it));
-            match (index.format.as_deref(), index.explicit) {
-                (Some("flat"), _) => requirements::add_links(place, &index.url, draft),
-                (_, true) => users
-                    .for_each(|(package, _)| add_package_page(place, &index.url, package, draft)),
-                (_, false) => requirements::add_index(place, &index.url, draft),
-            }
-        }
-        uv.extra_index_url
-            .iter()
-            .chain(&uv.index_url)
-            .for_each(|url| requirements::add_index(place, url, draft));
-        uv.find_links.iter().for_each(|links| requirements::add_links(place, links, draft));
-        uv.override_dependencies
-            .iter()
-            .for_each(|line| requirements::add_override(place, line, draft));
-        draft.takes_prereleases |= uv.prerelease.as_deref() == Some("allow");
-        if uv.no_index {
-            draft.note(place, requirements::NO_INDEX);
-        }
+/// Takes the indexes of the project in `folder`, which a list or lock made from it may not name.
+pub fn add_indexes_in(folder: &Path, draft: &mut Draft) {
+    let path = folder.join(FILE_NAME);
+    if !draft.files_read.insert((path.canonicalize().unwrap_or(path.clone()), "indexes")) {
+        return;
     }
+    // That project does not speak for the other packages of the list.
+    let lacks_default = draft.indexes.lacks_default;
+    match if is_taken(&path) { PyProject::read(&path) } else { Ok(PyProject::default()) } {
+        Ok(file) => file.add_indexes(SourceLine(&path, 0), draft),
+        Err(error) => drop(draft.faults.insert(format!("{error:#}"))),
+    }
+    draft.indexes.lacks_default = lacks_default;
+}
 
-    fn add_dependency(&self, place: SourceLine, line: &str, draft: &mut Draft) {
-        let name_end = line
-            .find(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c))
-            .unwrap_or(line.len());
-        let is_it = |name: &str| {
-            name.replace(['_', '.'], "-")
-                .eq_ignore_ascii_case(&line[..name_end].replace(['_', '.'], "-"))
-        };
-        let sources = self
-            .tool
-            .uv
-            .sources
-            .iter()
-            .filter(|(name, _)| is_it(name))
-            .flat_map(|(_, sources)| sources.usual());
-        let (wanted, own_marker) =
-            line.split_once(';').map_or((line, None), |(wanted, marker)| (wanted, Some(marker)));
-        let with_extras = &wanted[..wanted.find(']').map_or(name_end, |at| at + 1)];
-        let mut is_placed = false;
-        for source in sources {
-            if source.workspace {
-                draft.refuse(place, format!("{with_extras} is a member of the workspace; run `uv lock`, and start from uv.lock"));
-            }
-            let Some(location) = source.place() else { continue };
-            let markers = Vec::from_iter(
-                own_marker
-                    .into_iter()
-                    .chain(source.marker.as_deref())
-                    .map(|marker| format!("({})", marker.trim())),
-            );
-            let marker = if markers.is_empty() {
-                String::new()
-            } else {
-                format!(" ; {}", markers.join(" and "))
-            };
-            requirements::add_requirement(
-                place,
-                &format!("{with_extras} @ {location}{marker}"),
-                None,
-                draft,
-            );
-            is_placed |= source.marker.is_none();
-        }
-        if !is_placed {
-            requirements::add_requirement(place, line, None, draft);
-        }
+impl Project {
+    /// Whether only a build can tell what it needs.
+    fn hides_needs(&self) -> bool {
+        self.dynamic.iter().any(|key| key == "dependencies")
     }
 }
 
-/// Takes one package alone from an index, whose page for it is a page of links.
-pub fn add_package_page(place: SourceLine, index: &str, package: &str, draft: &mut Draft) {
-    let index = index.trim_end_matches('/');
-    if let Some(page) = draft
-        .address(place, &format!("{index}/{}/", package.to_lowercase().replace(['_', '.'], "-")))
-    {
-        add_once(&mut draft.find_links, page);
+impl PyProject {
+    /// With what it has from the uv workspace that it is a member of.
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut file: Self = toml_file::read(path)?;
+        let full = fs_err::canonicalize(path)?;
+        let own_folder = full.parent().unwrap_or(&full);
+        for above in own_folder.ancestors().skip(1) {
+            if let Ok(outer) = toml_file::read::<Self>(&above.join(FILE_NAME))
+                && outer.tool.uv.has_member(own_folder.strip_prefix(above)?)
+            {
+                file.tool.uv.inherit(outer.tool.uv, above);
+                break;
+            }
+        }
+        Ok(file)
     }
-    draft.call_for_build(place, index.rsplit('/').next().unwrap_or_default());
+
+    fn add_indexes(&self, place: SourceLine, draft: &mut Draft) {
+        let own_file = place.0.with_file_name("uv.toml");
+        if is_taken(&own_file) {
+            match toml_file::read::<UvSettings>(&own_file) {
+                Ok(settings) => settings.add_indexes(SourceLine(&own_file, 0), draft),
+                Err(error) => drop(draft.faults.insert(format!("{error:#}"))),
+            }
+        }
+        self.tool.uv.add_indexes(place, draft);
+        self.tool.poetry.iter().for_each(|poetry| poetry.add_indexes(place, draft));
+        self.tool.pdm.add_indexes(place, draft);
+    }
+
+    /// A lock is made with these too.
+    pub fn add_settings(&self, place: SourceLine, draft: &mut Draft) {
+        self.add_indexes(place, draft);
+        self.tool.uv.add_rules(place, draft);
+        self.tool.pdm.add_rules(place, draft);
+        if let Some(range) =
+            self.project.as_ref().and_then(|project| project.requires_python.as_ref())
+        {
+            requirements::allow_python(place, range, draft);
+        }
+        self.tool.poetry.iter().for_each(|poetry| poetry.allow_python(place, draft));
+    }
+
+    fn add_limits(&self, place: SourceLine, draft: &mut Draft) {
+        let limits = &self.tool.uv.constraint_dependencies;
+        limits.iter().for_each(|line| requirements::add_constraint(place, line, draft));
+        let standard = self.project.iter().flat_map(|project| project.optional_dependencies.keys());
+        let extras =
+            listed(standard.chain(self.tool.poetry.iter().flat_map(|poetry| poetry.extras.keys())));
+        if !extras.is_empty() {
+            draft.note(place, format!("the extras {extras} are left out; add the packages of those that you need to [env] pypi"));
+        }
+    }
+
+    /// What an install with no extras asks for, with the places that the tools' tables give.
+    pub fn requirements(&self, place: SourceLine, draft: &mut Draft) -> Vec<String> {
+        let standard = self.project.as_ref().and_then(|project| project.dependencies.as_ref());
+        let mut sources = BTreeMap::<String, Vec<PackageSource>>::new();
+        for (name, listed) in &self.tool.uv.sources {
+            let usual = listed.all().iter().filter(|source| source.extra.is_none());
+            sources.entry(normalised(name)).or_default().extend(usual.cloned());
+        }
+        let lines = match (standard, &self.tool.poetry) {
+            (Some(lines), Some(poetry)) => {
+                poetry.refine(place, &mut sources, draft);
+                lines.clone()
+            }
+            (Some(lines), None) => lines.clone(),
+            (None, Some(poetry)) => poetry.requirements(place, draft),
+            (None, None) => Vec::new(),
+        };
+        let mut placed = Vec::new();
+        for line in lines.iter().map(|line| pdm::without_root(line)) {
+            let own = sources.get(&normalised(name_and_extras(&line).0));
+            placed.extend(with_places(place, &line, own.map_or(&[], Vec::as_slice), draft));
+        }
+        placed
+    }
+
+    /// Adds the project itself if it is a package, and says whether it is.
+    pub fn add_itself(&self, place: SourceLine, draft: &mut Draft) -> bool {
+        let Tools { uv, poetry, pdm, .. } = &self.tool;
+        let project = self.project.as_ref();
+        let name = project.and_then(|project| project.name.as_deref());
+        let is_package = (uv.package.or(pdm.distribution))
+            .or_else(|| poetry.as_ref().map(|poetry| poetry.is_package(place, name, draft)))
+            .unwrap_or(self.build_system.is_some() || project.is_some_and(Project::hides_needs));
+        if is_package {
+            draft.note(place, "the project is a package, so it is built and installed too");
+            requirements::add_requirement(place, ".", None, draft);
+        }
+        is_package
+    }
+}
+
+/// A line for each place that `sources` give to this requirement, and itself for all other hosts.
+fn with_places(
+    place: SourceLine,
+    line: &str,
+    sources: &[PackageSource],
+    draft: &mut Draft,
+) -> Vec<String> {
+    let (_, wanted) = name_and_extras(line);
+    let (mut lines, mut is_placed) = (Vec::new(), false);
+    for source in sources {
+        if source.workspace {
+            draft.refuse(
+                place,
+                format!(
+                    "{wanted} is a member of the workspace; run `uv lock`, and start from uv.lock"
+                ),
+            );
+        }
+        let Some(location) = source.place() else { continue };
+        let markers = [split_marker(line).1].into_iter().chain(source.marker.as_deref());
+        lines.push(with_markers(&format!("{wanted} @ {location}"), markers));
+        is_placed |= source.marker.is_none();
+    }
+    lines.extend((!is_placed).then(|| line.to_owned()));
+    lines
 }

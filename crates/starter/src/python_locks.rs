@@ -1,18 +1,22 @@
 //! The locks of Python's own tools: `uv.lock` and `pylock.toml`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use boincpack_cache::{Builder, Cache};
+use boincpack_cache::Builder;
 use boincpack_environment::export_project_lock;
+use boincpack_recipe::split_marker;
 use boincpack_recipe::toml_file::{self, read_toml_text};
-use boincpack_support::progress::Reporter;
+use boincpack_support::decoding::is_taken;
+use pep508_rs::MarkerTree;
 use serde::Deserialize;
 
 use crate::draft::{Draft, SourceLine};
-use crate::pyproject::{PyProject, add_package_page};
-use crate::requirements;
+use crate::indexes::{Layout, Tie};
+use crate::locked_files::LockedFiles;
+use crate::pyproject::{self, PyProject, name_and_extras, normalised};
+use crate::requirements::{self, with_markers};
 
 /// What we read of either kind.
 #[derive(Deserialize)]
@@ -72,31 +76,40 @@ impl LockedPlace {
     }
 }
 
+impl LockedPackage {
+    /// uv's lock does not say. A folder of wheels holds its files itself, and a page has a file's name.
+    fn layout_of(&self, index: &str) -> Layout {
+        let mut files = self.wheels.iter().chain(&self.sdist).filter_map(|file| file.path.as_ref());
+        match index.ends_with(".html") || files.any(|path| !path.contains('/')) {
+            true => Layout::Flat,
+            false => Layout::PageForEachPackage,
+        }
+    }
+}
+
 impl PythonLock {
     /// Tells the draft which Python suits the packages that it now has, and which of them need building.
     fn add_needs(&self, place: SourceLine, draft: &mut Draft) {
         self.requires_python
             .iter()
             .for_each(|range| requirements::allow_python(place, range, draft));
+        let pins = draft.packages_for(None).pypi.texts().map(|line| split_marker(line));
+        let pins = HashMap::<_, _>::from_iter(
+            pins.map(|(pin, marker)| (pin.trim().to_owned(), marker.to_owned())),
+        );
         for package in &self.packages {
             let pin =
                 format!("{}=={}", package.name, package.version.as_deref().unwrap_or_default());
-            if !draft
-                .packages_for(None)
-                .pypi
-                .iter()
-                .any(|line| line.split([' ', ';']).next() == Some(&pin))
-            {
-                continue;
-            }
+            let Some(marker) = pins.get(&pin) else { continue };
             package
                 .wheels
                 .iter()
                 .for_each(|wheel| draft.python.note_wheel(&package.name, wheel.address()));
-            if let Some(folder) =
-                package.source.get("registry").filter(|place| !place.contains("://"))
+            if let Some(index) = package.source.get("registry").or(package.index.as_ref())
+                && let Some(marker) = requirements::parse_marker(place, marker, draft)
             {
-                requirements::add_links(place, folder, draft);
+                let tie = Tie::of_lock(&package.name, index);
+                Tie { marker, layout: package.layout_of(index), ..tie }.add_to(place, draft);
             }
             if package.sdist.is_some() && package.wheels.is_empty() {
                 requirements::add_built(place, &package.name, None, draft);
@@ -106,18 +119,17 @@ impl PythonLock {
 }
 
 /// uv itself works out which of the lock's packages each host needs.
-pub fn read_uv_lock(path: &Path, draft: &mut Draft, reporter: &dyn Reporter) -> Result<()> {
+pub fn read_uv_lock(path: &Path, draft: &mut Draft, builder: Builder) -> Result<()> {
     let (place, beside) = (SourceLine(path, 0), path.with_file_name("pyproject.toml"));
     let lock: PythonLock = toml_file::read(path)?;
     ensure!(
-        beside.is_file(),
+        is_taken(&beside),
         "{} is read with its project's pyproject.toml; put that beside it",
         path.display()
     );
-    toml_file::read::<PyProject>(&beside)?.add_settings(SourceLine(&beside, 0), draft);
+    PyProject::read(&beside)?.add_settings(SourceLine(&beside, 0), draft);
     // A copy, so that neither an encoding nor a project in a folder above comes into it.
-    let cache = Cache::open_default()?;
-    let (builder, copy) = (Builder { cache: &cache, reporter }, cache.scratch()?);
+    let copy = builder.cache.scratch()?;
     for (name, original) in [("uv.lock", path), ("pyproject.toml", &beside)] {
         fs_err::write(copy.path().join(name), read_toml_text(original)?)?;
     }
@@ -128,79 +140,106 @@ pub fn read_uv_lock(path: &Path, draft: &mut Draft, reporter: &dyn Reporter) -> 
         requirements::add_requirement(place, line.trim_start_matches("-e "), None, draft);
     }
     lock.add_needs(place, draft);
-    // The lock's own versions are to stand, whatever an override allows.
-    let pins = draft.packages_for(None).pypi.clone();
-    for line in &mut draft.overrides {
-        let name =
-            line.parse::<pep508_rs::Requirement>().map(|wanted| format!("{}==", wanted.name));
-        let locked = Vec::from_iter(
-            pins.iter().filter(|pin| name.as_ref().is_ok_and(|name| pin.starts_with(name))),
-        );
-        if let [only] = locked[..] {
-            line.clone_from(only);
+    hold_overrides_to_pins(draft);
+    draft.note(place, "the recipe has its versions, without its extras and dependency groups");
+    Ok(())
+}
+
+/// A lock's own versions are to stand, whatever an override allows.
+pub fn hold_overrides_to_pins(draft: &mut Draft) {
+    let mut pins = HashMap::<String, Vec<(String, String)>>::new();
+    let listed = draft.packages.get(&None).into_iter().flat_map(|packages| &packages.pypi.0);
+    for (line, place) in listed.chain(&draft.constraints.0) {
+        let (name, _) = name_and_extras(line);
+        if line[name.len()..].starts_with("==") {
+            pins.entry(normalised(name)).or_default().push((line.clone(), place.clone()));
         }
     }
-    draft.note(place, "the recipe has its versions, without its extras and dependency groups. If it takes any from an index that pyproject.toml does not name, list that under [env] indexes");
-    Ok(())
+    for (line, place) in std::mem::take(&mut draft.overrides).0 {
+        match pins.get(&normalised(name_and_extras(&line).0)) {
+            Some(locked) => draft.overrides.0.extend(locked.iter().cloned()),
+            None => draft.overrides.add(place, line),
+        }
+    }
 }
 
 pub fn read_pylock(path: &Path, draft: &mut Draft) -> Result<()> {
     let (lock, place): (PythonLock, _) = (toml_file::read(path)?, SourceLine(path, 0));
+    pyproject::add_indexes_in(path.parent().unwrap_or(path), draft);
     for package in &lock.packages {
-        let marker = match package
-            .marker
-            .as_ref()
-            .map(|marker| for_default_install(marker, &lock.default_groups))
-        {
-            Some(Ok(marker)) if marker.is_false() => continue,
-            Some(Ok(marker)) => {
-                marker.try_to_string().map_or(String::new(), |marker| format!(" ; {marker}"))
-            }
-            Some(Err(_)) => {
-                draft.refuse(
-                    place,
-                    format!(
-                        "the marker of {} cannot be read; export a requirements file instead",
-                        package.name
-                    ),
-                );
-                continue;
-            }
-            None => String::new(),
+        let written = package.marker.as_deref().unwrap_or_default();
+        let Some((marker, text)) = for_default_install(written, &lock.default_groups, place, draft)
+        else {
+            continue;
         };
-        let (name, direct) = (
-            &package.name,
-            package.vcs.as_ref().or(package.directory.as_ref()).or(package.archive.as_ref()),
-        );
-        let line = match (direct, &package.version) {
+        let name = &package.name;
+        let direct =
+            package.vcs.as_ref().or(package.directory.as_ref()).or(package.archive.as_ref());
+        let wanted = match (direct, &package.version) {
             (Some(direct), _) => format!("{name} @ {}", direct.as_requirement()),
             (None, Some(version)) => format!("{name}=={version}"),
             (None, None) => name.clone(),
         };
-        // A build such as +cu128 is on no default index.
-        if let Some(index) =
-            package.index.as_ref().filter(|_| direct.is_none() && line.contains('+'))
-        {
-            add_package_page(place, index, name, draft);
+        let line = with_markers(&wanted, [text.as_str()]);
+        requirements::add_requirement(place, &line, None, draft);
+        if direct.is_none() && package.index.is_none() {
+            let files = package
+                .wheels
+                .iter()
+                .chain(&package.sdist)
+                .map(LockedPlace::as_requirement)
+                .collect();
+            let (name, lock) = (normalised(name), path.to_owned());
+            draft.locked_files.push(LockedFiles { name, line, system: None, marker, files, lock });
         }
-        requirements::add_requirement(place, &(line + &marker), None, draft);
     }
     lock.add_needs(place, draft);
-    draft.note(place, "the recipe has its versions; if some are on an index of your own, list that under [env] indexes");
+    draft.note(place, "the recipe has its versions, without its extras and dependency groups");
     Ok(())
 }
 
-/// A marker for an install with no extras and these groups, which only such a lock's markers test.
-fn for_default_install(marker: &str, groups: &[String]) -> Result<pep508_rs::MarkerTree> {
-    boincpack_support::text::check_expression_size(marker).map_err(anyhow::Error::msg)?;
-    let mut marker = marker.replace('"', "'");
-    for (test, chosen) in [("' in dependency_groups", groups), ("' in extras", &[])] {
-        while let Some((before, after)) = marker.split_once(test) {
-            let (before, name) = before.rsplit_once('\'').context("a quote is not closed")?;
-            // Markers have no word for true or false.
-            let joint = if chosen.iter().any(|one| one == name) { "or" } else { "and" };
-            marker = format!("{before}(os_name == 'nt' {joint} os_name != 'nt'){after}");
-        }
+/// A lock's marker as it stands for an install with no extras and these groups, parsed and as
+/// text. `None` if no host needs the package then.
+pub fn for_default_install(
+    marker: &str,
+    groups: &[String],
+    place: SourceLine,
+    draft: &mut Draft,
+) -> Option<(MarkerTree, String)> {
+    // Markers have no word for true or false.
+    let constant = |is_true: bool| {
+        format!("(os_name == 'nt' {} os_name != 'nt')", if is_true { "or" } else { "and" })
+    };
+    let text = marker.replace('"', "'");
+    let mut parts = text.split('\'');
+    let mut settled = String::new();
+    // The parts are the text before a value, and that value, in turn.
+    let mut before = parts.next().unwrap_or_default();
+    while let Some(value) = parts.next() {
+        let after = parts.next().unwrap_or_default();
+        let ends = |test| {
+            before
+                .trim_end()
+                .strip_suffix(test)
+                .and_then(|rest: &str| rest.trim_end().strip_suffix("extra"))
+        };
+        let (start, test, rest) = match (ends("=="), ends("!=")) {
+            (Some(start), _) => (start, constant(false), after),
+            (_, Some(start)) => (start, constant(true), after),
+            _ if let Some(rest) = after.strip_prefix(" in extras") => {
+                (before, constant(false), rest)
+            }
+            _ if let Some(rest) = after.strip_prefix(" in dependency_groups") => {
+                (before, constant(groups.iter().any(|group| group == value)), rest)
+            }
+            _ => (before, format!("'{value}'"), after),
+        };
+        settled.extend([start, &test]);
+        before = rest;
     }
-    Ok(marker.parse()?)
+    settled += before;
+    let tree =
+        requirements::parse_marker(place, &settled, draft).filter(|tree| !tree.is_false())?;
+    let text = if settled == text { settled } else { tree.try_to_string().unwrap_or_default() };
+    Some((tree, text))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use boincpack_recipe::DEFAULT_CHANNEL;
 use boincpack_target::Os;
 
 use crate::draft::{Draft, DraftJob, DraftTask, Packages};
@@ -81,28 +82,46 @@ fn environment(draft: &Draft) -> String {
         "\n# The first release pins all of this in recipe.lock. Commit that too.\n[env]\n"
             .to_owned();
     let none = Packages::default();
-    let Packages { conda, pypi, build } = draft.packages.get(&None).unwrap_or(&none);
+    let Packages { conda, pypi, build, .. } = draft.packages.get(&None).unwrap_or(&none);
+    let [conda, pypi] = [conda, pypi].map(|lines| Vec::from_iter(lines.texts().cloned()));
+    let mut channels = draft.channels.clone();
+    channels.extend(channels.is_empty().then(|| DEFAULT_CHANNEL.to_owned()));
+    channels.extend(draft.channels_of_packages.iter().cloned());
     match &draft.archive {
         Some(archive) => text += &format!("from = {}\n", quoted(archive)),
-        None if draft.channels.is_empty() => {
-            text += &format!("channels = [\"conda-forge\"]\n{}", list("conda", conda))
-        }
-        None => text += &(list("channels", &draft.channels) + &list("conda", conda)),
+        None => text += &(list_if_any("channels", &channels) + &list("conda", &conda)),
     }
     text +=
-        &format!("# Python packages, such as \"numpy<2\" or \"./mylib\".\n{}", list("pypi", pypi));
+        &format!("# Python packages, such as \"numpy<2\" or \"./mylib\".\n{}", list("pypi", &pypi));
     text += &list_if_any("build", build);
-    text += &list_if_any("constraints", &draft.constraints);
-    text += &list_if_any("overrides", &draft.overrides);
+    text += &list_if_any("constraints", draft.constraints.texts());
+    text += &list_if_any("overrides", draft.overrides.texts());
     text.extend(draft.takes_prereleases.then_some("prereleases = true\n"));
-    text += &list_if_any("indexes", &draft.indexes);
-    text += &list_if_any("find_links", &draft.find_links);
-    for (system, Packages { conda, pypi, build }) in &draft.packages {
-        let lists =
-            [list_if_any("conda", conda), list_if_any("pypi", pypi), list_if_any("build", build)]
-                .concat();
-        if let Some(system) = system.filter(|_| !lists.is_empty()) {
-            text += &format!("\n[env.when.{system}]\n{lists}");
+    text += &list_if_any("indexes", &draft.indexes.searched);
+    text.extend(draft.indexes.lacks_default.then_some(
+        "# As in your project, no package comes from the public index.\ndefault_index = false\n",
+    ));
+    text += &list_if_any("find_links", &draft.indexes.pages);
+    for (system, Packages { conda, pypi, build, index_for }) in &draft.packages {
+        let table = system.map_or("env".to_owned(), |system| format!("env.when.{system}"));
+        let lists = [
+            list_if_any("conda", conda.texts()),
+            list_if_any("pypi", pypi.texts()),
+            list_if_any("build", build),
+        ]
+        .concat();
+        if system.is_some() && !lists.is_empty() {
+            text += &format!("\n[{table}]\n{lists}");
+        }
+        if !index_for.is_empty() {
+            text += &format!(
+                "\n# Each of these comes from its own index alone.\n[{table}.index_for]\n"
+            );
+            text.extend(
+                index_for
+                    .iter()
+                    .map(|(name, index)| format!("{} = {}\n", quoted(name), quoted(index))),
+            );
         }
     }
     text.extend((!draft.variables.is_empty()).then_some("\n[env.variables]\n"));

@@ -3,13 +3,15 @@
 use std::path::Path;
 
 use anyhow::Result;
-use boincpack_recipe::{DirectKind, DirectRequirement, PackageName};
+use boincpack_recipe::{
+    DirectKind, DirectRequirement, PackageName, parse_requirement, split_marker,
+};
 use boincpack_support::decoding::read_commented_text;
-use boincpack_support::spelling::pasted_mark;
-use boincpack_support::text::check_expression_size;
 use boincpack_target::Os;
 
-use crate::draft::{Draft, SourceLine, add_once};
+use crate::draft::{Draft, SourceLine};
+use crate::indexes::{add_index, add_links, replace_default};
+use crate::pyproject;
 
 const DEEPEST_INCLUDE: usize = 8;
 /// They change how pip works, and not which versions it takes.
@@ -19,9 +21,6 @@ const IDLE_OPTIONS: &str =
     "--trusted-host --only-binary --use-feature --use-deprecated --timeout --retries";
 /// A recipe cannot say these, and what ships may differ without them.
 const LOST_OPTIONS: &str = "--config-settings -C --global-option --install-option --build-option";
-
-pub const NO_INDEX: &str =
-    "the default index is searched too, after the recipe's own folders and indexes";
 
 /// What a list that was frozen on Linux holds, and no other system can install.
 const ONLY_FOR_LINUX: [&str; 6] =
@@ -37,20 +36,29 @@ pub struct Inclusion {
 }
 
 pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
-    let before = draft.packages_for(None).pypi.len();
+    let before = draft.packages_for(None).pypi.0.len();
     read_within(path, draft, Inclusion::default())?;
-    if draft.packages_for(None).pypi.len() == before {
-        draft.notes.push(format!("{} adds no package", path.display()));
+    if draft.packages_for(None).pypi.0.len() == before {
+        draft.notes.insert(format!("{} adds no package", path.display()));
     }
     Ok(())
 }
 
 fn read_within(path: &Path, draft: &mut Draft, inclusion: Inclusion) -> Result<()> {
+    // Lists that include each other several times would otherwise multiply.
+    let role = if inclusion.is_constraints { "constraints" } else { "requirements" };
+    let key = (path.canonicalize().unwrap_or(path.to_owned()), role);
+    if draft.files_read.contains(&key) {
+        return Ok(());
+    }
     let text = read_commented_text(path, |text| text.lines().map(without_comment).collect())?;
     let (mut joined, mut first) = (String::new(), None);
     for (index, line) in text.lines().chain([""]).enumerate() {
         if let Some(version) = compiled_for(line) {
-            draft.python.stated.get_or_insert(version.to_owned());
+            draft
+                .python
+                .stated
+                .get_or_insert((version.to_owned(), SourceLine(path, index + 1).to_string()));
         }
         let start = *first.get_or_insert(index + 1);
         match without_comment(line).strip_suffix('\\') {
@@ -66,6 +74,7 @@ fn read_within(path: &Path, draft: &mut Draft, inclusion: Inclusion) -> Result<(
             }
         }
     }
+    draft.files_read.insert(key);
     Ok(())
 }
 
@@ -77,7 +86,7 @@ fn compiled_for(line: &str) -> Option<&str> {
     rest.split([' ', '=']).find(|word| !word.is_empty()).filter(|word| word.starts_with("3."))
 }
 
-fn without_comment(line: &str) -> &str {
+pub fn without_comment(line: &str) -> &str {
     let starts_comment = |at: &usize| *at == 0 || line[..*at].ends_with(char::is_whitespace);
     line[..line.match_indices('#').map(|(at, _)| at).find(starts_comment).unwrap_or(line.len())]
         .trim_end()
@@ -156,7 +165,8 @@ fn add_option<'a>(
                 draft.refuse(place, error);
             }
         }
-        "-i" | "--index-url" | "--extra-index-url" => add_index(place, value(), draft),
+        "-i" | "--index-url" => replace_default(place, value(), draft),
+        "--extra-index-url" => add_index(place, value(), draft),
         "-f" | "--find-links" => add_links(place, value(), draft),
         "--pre" => draft.takes_prereleases = true,
         "--no-binary" => {
@@ -174,7 +184,7 @@ fn add_option<'a>(
         }
         // The lock has a hash of its own for each file.
         "--hash" => drop(value()),
-        "--no-index" => draft.note(place, NO_INDEX),
+        "--no-index" => draft.indexes.lacks_default = true,
         "--no-deps" => {
             draft.note(place, "--no-deps is left out, so each package brings what it needs")
         }
@@ -188,31 +198,6 @@ fn add_option<'a>(
         }
         _ => draft
             .refuse(place, format!("`{option}` is no option of a requirements file; remove it")),
-    }
-}
-
-pub fn add_index(place: SourceLine, address: &str, draft: &mut Draft) {
-    if let Some(index) = draft.address(place, address) {
-        add_once(&mut draft.indexes, index);
-    }
-    draft.call_for_build(
-        place,
-        address.trim_end_matches('/').rsplit('/').next().unwrap_or_default(),
-    );
-}
-
-/// A page or a folder of wheels.
-pub fn add_links(place: SourceLine, address: &str, draft: &mut Draft) {
-    let folder = place.0.with_file_name(address.trim_start_matches("file:"));
-    if folder.is_dir() {
-        draft
-            .path_from_recipe(&folder)
-            .into_iter()
-            .for_each(|path| add_once(&mut draft.indexes, path));
-    } else if !address.contains("://") && !address.starts_with("${") {
-        draft.refuse(place, format!("{} is no folder; correct its path", folder.display()));
-    } else if let Some(page) = draft.address(place, address) {
-        add_once(&mut draft.find_links, page);
     }
 }
 
@@ -233,7 +218,7 @@ pub fn add_constraint(place: SourceLine, text: &str, draft: &mut Draft) {
     if matches!(DirectRequirement::parse(text), Ok(Some(_))) {
         draft.note(place, "a constraint that names a place is left out; if you need that package, list it under [env] pypi");
     } else if parse(place, text, draft).is_some() {
-        add_once(&mut draft.constraints, text.to_owned());
+        draft.constraints.add(place, text);
     }
 }
 
@@ -241,14 +226,14 @@ pub fn add_override(place: SourceLine, text: &str, draft: &mut Draft) {
     if matches!(DirectRequirement::parse(text), Ok(Some(_))) {
         add_requirement(place, text, None, draft);
     } else if parse(place, text, draft).is_some() {
-        add_once(&mut draft.overrides, text.to_owned());
+        draft.overrides.add(place, text);
     }
 }
 
 /// `range` is a project's `requires-python`.
 pub fn allow_python(place: SourceLine, range: &str, draft: &mut Draft) {
     match range.parse() {
-        Ok(range) => draft.python.allowed.push(range),
+        Ok(range) => draft.python.allowed.push((vec![range], place.to_string())),
         Err(_) => {
             draft.refuse(place, format!("requires-python is `{range}`; write it like >=3.11"))
         }
@@ -256,25 +241,38 @@ pub fn allow_python(place: SourceLine, range: &str, draft: &mut Draft) {
 }
 
 fn parse(place: SourceLine, text: &str, draft: &mut Draft) -> Option<pep508_rs::Requirement> {
-    let parsed = check_expression_size(text).and_then(|()| {
-        text.parse::<pep508_rs::Requirement>().map_err(|error| {
-            pasted_mark(text).unwrap_or(format!(
-                "`{text}` is not a requirement ({}); write it like numpy==1.26.4",
-                error.message
-            ))
-        })
-    });
-    parsed.map_err(|cause| draft.refuse(place, cause)).ok()
+    parse_requirement(text).map_err(|cause| draft.refuse(place, cause)).ok()
+}
+
+/// A requirement that holds only where all of `markers` do, and its own.
+pub fn with_markers<'a>(line: &'a str, markers: impl IntoIterator<Item = &'a str>) -> String {
+    let (wanted, own) = split_marker(line);
+    let mut all = Vec::from_iter([own].into_iter().chain(markers).map(str::trim));
+    all.retain(|marker| !marker.is_empty());
+    match all[..] {
+        [] => wanted.trim().to_owned(),
+        [only] => format!("{} ; {only}", wanted.trim()),
+        _ => format!("{} ; ({})", wanted.trim(), all.join(") and (")),
+    }
+}
+
+/// `None` for a marker that cannot be read, which is then a fault.
+pub fn parse_marker(
+    place: SourceLine,
+    text: &str,
+    draft: &mut Draft,
+) -> Option<pep508_rs::MarkerTree> {
+    Some(parse(place, &with_markers("any", [text]), draft)?.marker)
 }
 
 /// With no `system`, it is for both.
 pub fn add_requirement(place: SourceLine, text: &str, system: Option<Os>, draft: &mut Draft) {
-    let line = match check_expression_size(text).and_then(|()| DirectRequirement::parse(text)) {
+    let line = match DirectRequirement::parse(text) {
         Err(error) => return draft.refuse(place, error),
         Ok(Some(direct)) => direct_line(place, text, &direct, draft),
         Ok(None) => indexed_line(place, text, system, draft),
     };
-    line.into_iter().for_each(|line| add_once(&mut draft.packages_for(system).pypi, line));
+    line.into_iter().for_each(|line| draft.packages_for(system).pypi.add(place, line));
 }
 
 /// The requirement with its path, if it has one, taken from the recipe's folder.
@@ -296,13 +294,16 @@ fn direct_line(
         draft.note(place, format!("{path} is not on this machine; put it there, or name a version of the package instead"));
     }
     let within = direct.subdirectory.as_ref().map_or(String::new(), |folder| format!("/{folder}"));
-    let marker =
-        direct.marker.try_to_string().map_or(String::new(), |marker| format!(" ; {marker}"));
-    Some(match direct.kind {
-        DirectKind::Folder => format!("{path}{within}{}{marker}", direct.extras),
-        _ if within.is_empty() => format!("{path}{}{marker}", direct.extras),
-        _ => format!("{path}#subdirectory={}{}{marker}", &within[1..], direct.extras),
-    })
+    let wanted = match direct.kind {
+        DirectKind::Folder => {
+            let folder = place.0.with_file_name(direct.place.trim_start_matches("file:"));
+            pyproject::add_indexes_in(&folder.join(within.trim_start_matches('/')), draft);
+            format!("{path}{within}{}", direct.extras)
+        }
+        _ if within.is_empty() => format!("{path}{}", direct.extras),
+        _ => format!("{path}#subdirectory={}{}", &within[1..], direct.extras),
+    };
+    Some(with_markers(&wanted, [split_marker(text).1]))
 }
 
 fn indexed_line(
@@ -354,7 +355,7 @@ mod tests {
         let draft =
             draft_of(&["numpy==1.26.4 --hash=sha256:00 # pinned", "", "triton", "numpy==1.26.4"]);
         assert_eq!(
-            draft.packages[&None].pypi,
+            Vec::from_iter(draft.packages[&None].pypi.texts()),
             ["numpy==1.26.4", "triton ; sys_platform == 'linux'"]
         );
         assert_eq!((draft.notes.len(), draft.faults.len()), (1, 0));

@@ -153,23 +153,23 @@ impl Draft {
 
     /// For a user who named none.
     pub fn choose_platforms(&mut self) -> Vec<String> {
-        self.faults.append(&mut self.hints.unserved);
+        self.faults.extend(self.hints.unserved.drain(..));
         let toolkits = match (self.hints.toolkit, self.hints.any_card.take()) {
             (Some(toolkit), _) => vec![toolkit],
             (None, _) if self.hints.has_old_pytorch => vec!["cuda102", "cuda113"],
             (None, Some(note)) => {
-                self.notes.push(note);
+                self.notes.insert(note);
                 vec!["cuda12"]
             }
             (None, None) => {
-                self.notes.push("no package is known to need a GPU; if yours does, write cuda12 for cpu under [app] platforms".to_owned());
+                self.notes.insert("no package is known to need a GPU; if yours does, write cuda12 for cpu under [app] platforms".to_owned());
                 vec!["cpu"]
             }
         };
         let mut systems = vec![Os::Linux, Os::Windows];
         systems.retain(|os| self.hints.systems.is_empty() || self.hints.systems.contains(os));
         if let (Some(note), 2) = (self.hints.not_on_windows.take(), systems.len()) {
-            self.notes.push(note);
+            self.notes.insert(note);
             systems = vec![Os::Linux];
         }
         let names = |os| toolkits.iter().map(move |toolkit| format!("{os}-{toolkit}"));

@@ -12,8 +12,10 @@ use yaml_rust2::parser::{Event, Parser};
 use crate::draft::SourceLine;
 
 const DEEPEST: usize = 16;
+const LONGEST_KEY: usize = 200;
 /// Aliases of aliases could otherwise fill memory.
 const MOST_EVENTS: usize = 100_000;
+const MOST_REPEATED_BYTES: usize = 32_000_000;
 
 /// A value as it is written, so that 3.10 stays 3.10, with the keys that lead to it.
 pub struct YamlValue {
@@ -44,6 +46,7 @@ fn events(path: &Path, text: &str) -> Result<Vec<(Event, usize)>> {
     let (mut parser, mut events) = (Parser::new_from_str(text), Vec::new());
     // Where each anchor's events lie, and the anchors and starts of the lists and maps that are open.
     let (mut anchored, mut open) = (HashMap::new(), Vec::new());
+    let mut repeated = 0;
     loop {
         let (event, marker) = parser.next_token().map_err(|error| {
             let line = error.marker().line();
@@ -70,9 +73,17 @@ fn events(path: &Path, text: &str) -> Result<Vec<(Event, usize)>> {
             Event::StreamEnd => return Ok(events),
             Event::Alias(anchor) => {
                 let range = anchored.get(&anchor).cloned();
-                events.extend_from_within(range.with_context(|| {
+                let range: std::ops::Range<usize> = range.with_context(|| {
                     format!("{place}: this alias is within its own anchor; write the value out")
-                })?);
+                })?;
+                for (event, _) in &events[range.clone()] {
+                    repeated += if let Event::Scalar(text, ..) = event { text.len() } else { 0 };
+                }
+                ensure!(
+                    repeated <= MOST_REPEATED_BYTES,
+                    "{place}: its aliases repeat too much; check that it is the right file"
+                );
+                events.extend_from_within(range);
                 continue;
             }
             Event::Scalar(_, _, anchor, _) => drop(anchored.insert(anchor, start..start + 1)),
@@ -94,7 +105,15 @@ pub fn values(path: &Path, text: &str) -> Result<Vec<YamlValue>> {
         match (event, levels.last_mut()) {
             (Event::SequenceStart(..), _) => levels.push(Level::List),
             (Event::MappingStart(..), _) => levels.push(Level::Map(None)),
-            (Event::Scalar(text, ..), Some(Level::Map(key @ None))) => *key = Some((text, line)),
+            (Event::Scalar(text, ..), Some(Level::Map(key @ None))) => {
+                // Each value below it gets a copy.
+                ensure!(
+                    text.len() <= LONGEST_KEY,
+                    "{}: this key is longer than {LONGEST_KEY} bytes; check that it is the right file",
+                    SourceLine(path, line)
+                );
+                *key = Some((text, line));
+            }
             (event @ (Event::Scalar(..) | Event::SequenceEnd | Event::MappingEnd), _) => {
                 if let Event::Scalar(text, ..) = event {
                     let keys = levels.iter().filter_map(|level| {

@@ -8,8 +8,29 @@ use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 
 const LARGEST_TEXT: u64 = 32_000_000;
 
+/// Refuses what only lies in a file's place. Opening a pipe or reading a device may never end.
+pub fn ensure_plain_file(path: &Path) -> io::Result<()> {
+    let kind = match std::fs::metadata(path) {
+        Ok(found) if found.is_file() => return Ok(()),
+        Ok(found) if found.is_dir() => "a folder",
+        Ok(_) => "a device, pipe or socket",
+        Err(_) if path.is_symlink() => "a link that leads to no file",
+        Err(_) => return fs_err::File::open(path).map(drop),
+    };
+    Err(io::Error::other(format!("{} is {kind}; put the file itself there", path.display())))
+}
+
+/// Whether anything has this name, be it a link that leads nowhere.
+pub fn is_taken(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
 /// Refuses a file that is far larger than any settings, without reading it all.
 pub fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
+    // A shell hands over a program's output under these names, as with `--key <(...)`.
+    if !["/dev/stdin", "/dev/fd", "/proc/self/fd"].iter().any(|start| path.starts_with(start)) {
+        ensure_plain_file(path)?;
+    }
     let mut bytes = Vec::new();
     match fs_err::File::open(path)?.take(LARGEST_TEXT + 1).read_to_end(&mut bytes)? as u64 {
         ..=LARGEST_TEXT => Ok(bytes),

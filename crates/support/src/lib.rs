@@ -7,8 +7,12 @@ pub mod formats;
 #[cfg(target_os = "linux")]
 pub mod huge_pages;
 pub mod interrupts;
+#[cfg(feature = "builder")]
+mod markers;
 pub mod process;
 pub mod progress;
+#[cfg(feature = "builder")]
+pub mod secrets;
 #[cfg(feature = "builder")]
 pub mod spelling;
 pub mod text;

@@ -6,7 +6,8 @@ use boincpack_cache::{Builder, Cache};
 use boincpack_checks::{Finding, lint};
 use boincpack_recipe::{Selection, find_recipe};
 use boincpack_release::Manifest;
-use boincpack_support::decoding::read_limited;
+use boincpack_support::decoding::{ensure_plain_file, read_limited};
+use boincpack_support::text::listed;
 use serde_json::json;
 
 use super::findings::{self, Detail};
@@ -26,6 +27,16 @@ pub fn check(flags: &flags::CheckFlags, terminal: &Terminal) -> Result<()> {
     }
     let (recipe, platforms) = find_recipe(flags.subject.as_deref())?;
     let selection = Selection::new(&recipe, &platforms, &flags.platforms)?;
+    // Only a trial would notice, and a recipe may have none.
+    for (name, file) in &flags.inputs {
+        let names = recipe.workunit.inputs.iter().map(|input| input.0.as_str());
+        ensure!(
+            names.clone().any(|known| known == name),
+            "the app has no input {name}; it has: {}",
+            listed(names)
+        );
+        ensure_plain_file(file)?;
+    }
     let Outcome { report, .. } = check_recipe(builder, &selection, &flags.inputs)?;
     let detail = if report.has_errors() { Detail::Brief } else { Detail::Full };
     findings::print(&report, detail, terminal)

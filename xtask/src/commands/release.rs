@@ -66,9 +66,11 @@ pub fn release(flags: &flags::ReleaseFlags, terminal: &Terminal) -> Result<()> {
 
 pub fn lock(flags: &flags::LockFlags, terminal: &Terminal) -> Result<()> {
     let (mut named, mut packages) = (flags.selection.recipe.as_deref(), flags.upgrade.as_deref());
-    // `lock --upgrade NAME` names a recipe, if there is one of that name.
+    // `lock --upgrade NAME` names a recipe if there is one of that name, and none in this folder.
     if let (None, Some([word])) = (named, packages)
-        && (word.contains(['/', '\\']) || is_recipe(word.as_ref()))
+        && (word.contains(['/', '\\'])
+            || word == "."
+            || is_recipe(word.as_ref()) && !is_recipe(".".as_ref()))
     {
         (named, packages) = (Some(word.as_ref()), Some(&[][..]));
     }

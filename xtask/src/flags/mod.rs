@@ -1,5 +1,6 @@
 //! Every command and flag.
 
+pub mod agreement;
 pub mod help;
 mod project;
 mod start;
@@ -318,7 +319,7 @@ pub struct BenchFlags {
     #[arg(long, value_name = "NAME")]
     pub platform: Option<String>,
     /// The peers to measure. txz always is, as the targets stand against it
-    #[arg(long, value_delimiter = ',', default_value = "txz,zstd,conda-pack,uv", value_parser = ["txz", "zstd", "conda-pack", "uv"])]
+    #[arg(long, value_delimiter = ',', default_value = "txz,zstd,conda-pack,uv", value_parser = ["txz", "zstd", "conda-pack", "uv"], conflicts_with_all = ["scaling", "wheels"])]
     pub peers: Vec<String>,
     /// Where the peers' archives are kept between runs
     #[arg(long, default_value = "target/bench", value_name = "DIR")]
@@ -327,7 +328,7 @@ pub struct BenchFlags {
     #[arg(long)]
     pub keep_packs: bool,
     /// Leave out the release with split GPU code
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["same_files", "scaling"])]
     pub no_split: bool,
     /// Measure the quick preset
     #[arg(long)]

@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 pub struct InitFlags {
     /// The recipe's folder. Nothing in it is overwritten
     pub dir: PathBuf,
-    /// A project file or lock of conda, pixi, uv or pip, a job.xml, or an archive to start from;
+    /// A project file or lock of conda, pixi, uv, Poetry, PDM or pip, a setup.py, a job.xml, or an archive to start from;
     /// may be repeated [default: the usual ones that are in the folder]
     #[arg(long = "from", value_name = "FILE")]
     pub sources: Vec<PathBuf>,

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use boincpack_recipe::{CondaPin, DEFAULT_CHANNEL};
-use boincpack_support::process::text_variable;
 use rattler_conda_types::{Channel, ChannelConfig};
 use url::Url;
+
+use crate::variables::{address_variable, expand_variables};
 
 const MIRROR_VARIABLES: [&str; 2] = ["CONDA_CHANNEL_ALIAS", "MAMBA_CHANNEL_ALIAS"];
 
@@ -35,6 +36,12 @@ impl CondaChannels {
         labels
     }
 
+    /// The place of the channel that a package names before `::`.
+    pub fn place_of(&self, name: &str) -> Option<usize> {
+        let is_it = |written: &String| written.trim_end_matches('/') == name.trim_end_matches('/');
+        self.labels().iter().position(is_it).or(self.as_written.iter().position(is_it))
+    }
+
     pub fn resolve(&self) -> Result<Vec<Channel>> {
         self.as_written.iter().map(|text| self.resolve_one(text)).collect()
     }
@@ -50,7 +57,7 @@ impl CondaChannels {
         }
         let mut config = ChannelConfig::default_with_root_dir(root);
         for name in MIRROR_VARIABLES {
-            if let Some(mirror) = text_variable(name) {
+            if let Some(mirror) = address_variable(name) {
                 let url = format!("{}/", mirror.trim_end_matches('/')).parse();
                 config.channel_alias = url.with_context(|| format!("{name} is not a URL"))?;
             }
@@ -80,19 +87,6 @@ pub fn without_server(text: &str) -> String {
         parts.drain(..2);
     }
     parts.join("/")
-}
-
-/// Fills in each `${NAME}`, so that servers and tokens can stay out of recipes.
-pub fn expand_variables(text: &str) -> Result<String> {
-    let (mut expanded, mut rest) = (String::new(), text);
-    while let Some((before, from_name)) = rest.split_once("${") {
-        let (name, after) = from_name.split_once('}').context("a `${` in the recipe has no `}`")?;
-        let value = text_variable(name)
-            .with_context(|| format!("the recipe needs the variable {name}; set it"))?;
-        expanded.extend([before, &value]);
-        rest = after;
-    }
-    Ok(expanded + rest)
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ mod layout;
 mod lists;
 mod solve;
 
-pub use channels::{CondaChannels, expand_variables, without_server};
+pub use channels::{CondaChannels, without_server};
 pub use explanations::explain_failure;
 pub use fetch::{fetch_archives, packages};
 pub use layout::{PathRecord, lay_out};

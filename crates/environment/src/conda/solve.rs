@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use boincpack_cache::{Builder, download};
 use boincpack_pack::Digest;
-use boincpack_recipe::{CondaPin, parse_conda_spec};
+use boincpack_recipe::{CondaPin, parse_conda_spec, split_channel};
 use boincpack_support::text::check_expression_size;
 use rattler_conda_types::{GenericVirtualPackage, MatchSpec, RepoDataRecord, Subdir};
 use rattler_solve::{SolverImpl, SolverTask, resolvo};
@@ -36,10 +36,10 @@ pub fn solve(builder: Builder, problem: &SolveRequest) -> Result<Vec<CondaPin>> 
     let labels = problem.channels.labels();
     // `channel::name` means the recipe's channel of that name, wherever that is today.
     let parse = |text: &String| {
-        let named = text.split_once("::").and_then(|(channel, rest)| {
-            Some((labels.iter().position(|label| label == channel)?, rest))
-        });
-        let Some((place, rest)) = named else { return parse_conda_spec(text) };
+        let (channel, rest) = split_channel(text);
+        let Some(place) = channel.and_then(|name| problem.channels.place_of(name)) else {
+            return parse_conda_spec(text);
+        };
         Ok(MatchSpec { channel: Some(channels[place].clone().into()), ..parse_conda_spec(rest)? })
     };
     let specs: Vec<MatchSpec> = problem.specs.iter().map(parse).collect::<Result<_>>()?;

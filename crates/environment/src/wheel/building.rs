@@ -9,12 +9,13 @@ use boincpack_cache::Area;
 use boincpack_cache::download::{self, Download};
 use boincpack_cache::seals::{read_sealed, write_sealed};
 use boincpack_pack::Digest;
-use boincpack_recipe::{WheelOrigin, WheelPin};
+use boincpack_recipe::{WheelOrigin, WheelPin, toml_file};
 use boincpack_support::process::text_variable;
 use boincpack_support::text::last_lines;
 use serde::{Deserialize, Serialize};
 
 use super::{WheelResolver, stored_member};
+use crate::no_solution::name_in;
 
 /// The builder's choice of compilers counts. Its tuning, such as -march=native, must not reach volunteers.
 const COMPILERS: [&str; 3] = ["CC", "CXX", "FC"];
@@ -135,8 +136,8 @@ impl WheelResolver<'_> {
         let (wheels, constraints) = (scratch.join("wheels"), scratch.join("constraints.txt"));
         fs_err::write(&constraints, pinned.join("\n"))?;
         // `--no-build` keeps to wheels for what the build itself needs.
-        let mut uv =
-            self.uv(&["build", "--wheel", "--no-build", "--no-sources", "--no-create-gitignore"])?;
+        let build = ["build", "--wheel", "--no-build", "--no-sources", "--no-create-gitignore"];
+        let mut uv = self.uv(&build, &self.indexes()?.for_build(&build_tools(source)), scratch)?;
         uv.arg(source).arg("--out-dir").arg(&wheels).current_dir(scratch);
         uv.args((!pinned.is_empty()).then_some("--build-constraints=constraints.txt"));
         uv.env("RUST_LOG", "uv_dispatch=debug")
@@ -188,6 +189,17 @@ impl WheelResolver<'_> {
             built_with: BTreeSet::from_iter(exact).into_iter().map(str::to_owned).collect(),
         })
     }
+}
+
+/// The packages that a source asks for its build. If its file is faulty, uv will say so.
+fn build_tools(source: &Path) -> Vec<String> {
+    let file: toml::Table = toml_file::read(&source.join("pyproject.toml")).unwrap_or_default();
+    let lines = file.get("build-system").and_then(|table| table.get("requires")?.as_array());
+    lines
+        .into_iter()
+        .flatten()
+        .filter_map(|line| Some(name_in(line.as_str()?).to_owned()))
+        .collect()
 }
 
 /// Leaves out what depends on the builder: the members' order, times and all of a mode but one bit.

@@ -1,11 +1,13 @@
 //! Packages that a recipe names by their place: a wheel, an archive, a repository or a folder.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use boincpack_cache::download::{self, Download};
 use boincpack_pack::Digest;
-use boincpack_recipe::{DirectKind, DirectRequirement, Requirement, WheelOrigin, WheelPin};
+use boincpack_recipe::{
+    DirectKind, DirectRequirement, Requirement, WheelOrigin, WheelPin, split_revision,
+};
 use boincpack_target::Os;
 use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder};
 use url::Url;
@@ -14,7 +16,8 @@ use super::WheelResolver;
 use super::building::BuildDetails;
 use super::source_trees::{self, SourceFolder};
 use super::uv::{file_name, file_url};
-use crate::conda::{expand_variables, without_server};
+use crate::conda::without_server;
+use crate::variables::expand_variables;
 
 pub struct DirectSource {
     pub requirement: DirectRequirement,
@@ -47,7 +50,7 @@ fn place_label(requirement: &DirectRequirement) -> String {
 }
 
 impl DirectSource {
-    pub fn new(requirement: DirectRequirement, recipe_folder: &std::path::Path) -> Self {
+    pub fn new(requirement: DirectRequirement, recipe_folder: &Path) -> Self {
         Self {
             label: place_label(&requirement),
             requirement,
@@ -61,7 +64,7 @@ impl DirectSource {
         if direct.is_empty() {
             return Ok(Vec::new());
         }
-        let hosts = markers(resolver)?;
+        let hosts = resolver.markers()?;
         let needed = direct.into_iter().filter(|direct| direct.marker.evaluate(&hosts, &[]));
         Ok(needed.map(|direct| Self::new(direct, resolver.recipe_folder)).collect())
     }
@@ -72,7 +75,22 @@ impl DirectSource {
     }
 
     fn url(&self) -> Result<Url> {
-        let place = expand_variables(&self.requirement.place)?;
+        self.url_of(&expand_variables(&self.requirement.place)?)
+    }
+
+    /// Puts the locked commit, or else the revision that the recipe names, into an empty folder.
+    fn check_out(&self, locked: Option<&str>, folder: &Path) -> Result<String> {
+        let mut written = self.requirement.place.clone();
+        if let DirectKind::Git(Some(revision)) = &self.requirement.kind {
+            written += &format!("@{revision}");
+        }
+        // Only the variables' values tell for certain which `@` starts the revision.
+        let expanded = expand_variables(&written)?;
+        let (place, revision) = split_revision(&expanded);
+        source_trees::check_out(&self.url_of(place)?, locked.or(revision), folder)
+    }
+
+    fn url_of(&self, place: &str) -> Result<Url> {
         match place.contains("://") {
             true => place.parse().context("it is not a URL"),
             false => file_url(&self.recipe_folder.join(place)),
@@ -116,13 +134,11 @@ impl DirectSource {
             }
             (DirectKind::Git(_), Some(origin @ WheelOrigin::Git { commit, .. })) => resolver
                 .build(origin.clone(), earlier, details, |folder| {
-                    source_trees::check_out(&self.url()?, Some(commit), folder)
-                        .map(|_| folder.to_owned())
+                    self.check_out(Some(commit), folder).map(|_| folder.to_owned())
                 })?,
-            (DirectKind::Git(revision), _) => {
+            (DirectKind::Git(_), _) => {
                 let checkout = resolver.builder.cache.scratch()?;
-                let commit =
-                    source_trees::check_out(&self.url()?, revision.as_deref(), checkout.path())?;
+                let commit = self.check_out(None, checkout.path())?;
                 let origin = WheelOrigin::Git { place, commit };
                 resolver.build(origin, earlier, details, |_| Ok(checkout.path().to_owned()))?
             }
@@ -160,7 +176,7 @@ impl DirectSource {
         let (url, local) = (self.url()?, self.local_path());
         if let Some(path) = &local {
             ensure!(
-                path.is_file(),
+                path.exists(),
                 "{} does not exist; a path starts at the recipe's folder",
                 path.display()
             );
@@ -177,23 +193,29 @@ impl DirectSource {
     }
 }
 
-/// What Python says of the platform's hosts.
-fn markers(resolver: &WheelResolver) -> Result<MarkerEnvironment> {
-    let [os_name, platform_machine, platform_system, sys_platform] = match resolver.platform.os {
+impl WheelResolver<'_> {
+    pub(super) fn markers(&self) -> Result<MarkerEnvironment> {
+        host_markers(self.platform.os, &self.python_version)
+    }
+}
+
+/// What a Python of this version says of a host.
+pub fn host_markers(os: Os, python_version: &str) -> Result<MarkerEnvironment> {
+    let [os_name, platform_machine, platform_system, sys_platform] = match os {
         Os::Linux => ["posix", "x86_64", "Linux", "linux"],
         Os::Windows => ["nt", "AMD64", "Windows", "win32"],
     };
     let markers = MarkerEnvironmentBuilder {
         implementation_name: "cpython",
-        implementation_version: &resolver.python_version,
+        implementation_version: python_version,
         os_name,
         platform_machine,
         platform_python_implementation: "CPython",
         platform_release: "",
         platform_system,
         platform_version: "",
-        python_full_version: &resolver.python_version,
-        python_version: &format!("3.{}", resolver.python.minor),
+        python_full_version: python_version,
+        python_version: &Vec::from_iter(python_version.split('.').take(2)).join("."),
         sys_platform,
     };
     Ok(markers.try_into()?)

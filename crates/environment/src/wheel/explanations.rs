@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use boincpack_recipe::{WheelPin, WheelPlatform};
+use boincpack_support::secrets::masked;
 use boincpack_support::text::listed;
 use boincpack_tree::normalise_name;
 use pep508_rs::pep440_rs::Version;
@@ -39,7 +40,7 @@ enum Obstacle {
 impl WheelResolver<'_> {
     /// uv's words, if the query has no solution.
     fn refusal(&self, query: &Query) -> Option<String> {
-        Some(self.ask(query).err()?.downcast::<NoSolution>().ok()?.0)
+        Some(self.ask_with_ties(query).err()?.downcast::<NoSolution>().ok()?.0)
     }
 
     /// `None` if the query can be solved, or fails for another reason, such as a conflict.
@@ -78,6 +79,16 @@ impl WheelResolver<'_> {
             Self { python_version: version.clone(), ..self.clone() }.ask(query).is_ok()
         })
     }
+}
+
+/// The packages of which uv has found no version that serves.
+pub(super) fn unknown_in(words: &str) -> Vec<String> {
+    let before =
+        words.match_indices(NOT_FOUND).filter_map(|(at, _)| words[..at].rsplit(' ').next());
+    let after = ["no version of ", "no versions of ", "ecause only "]
+        .into_iter()
+        .flat_map(|sign| words.split(sign).skip(1));
+    before.chain(after).map(|text| normalise_name(name_in(text))).collect()
 }
 
 fn unbuilt_in(words: &str) -> BTreeSet<String> {
@@ -141,7 +152,16 @@ pub fn explain_failure(
             ways.push(
                 "Check its spelling, add an index, or take the package from conda.".to_owned(),
             );
-            format!("no index has {named}")
+            let package = name_in(&conflict[0]);
+            if resolver.indexes().is_ok_and(|indexes| indexes.tied_to(package).is_some()) {
+                format!("the index that `index_for` gives for {named} does not have it")
+            } else if resolver.env.default_index == Some(false) {
+                format!(
+                    "none of the recipe's indexes has {named}, and it sets default_index = false"
+                )
+            } else {
+                format!("no index has {named}")
+            }
         }
         None => {
             ways.push(reason_in(words));
@@ -162,7 +182,8 @@ pub fn explain_failure(
 fn reason_in(words: &str) -> String {
     let reasoning = &words[words.find("Because ").unwrap_or(0)..];
     let reasoning = reasoning.split("hint:").next().unwrap_or_default();
-    let reason = Vec::from_iter(reasoning.split_whitespace()).join(" ");
+    // A secret that is cut in two could no longer be found.
+    let reason = Vec::from_iter(masked(reasoning).split_whitespace()).join(" ");
     match reason.char_indices().nth(LONGEST_REASON) {
         Some((end, _)) => format!("{} ...", &reason[..end]),
         None => reason,

@@ -1,79 +1,236 @@
 //! Where wheels are looked for: the recipe's indexes and folders, then the builder's own.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use boincpack_recipe::Env;
-use boincpack_support::process::text_variable;
+use boincpack_cache::Builder;
+use boincpack_recipe::{Env, PackagePattern};
+use boincpack_support::decoding::ensure_plain_file;
 use boincpack_tree::normalise_name;
 use url::Url;
+use walkdir::WalkDir;
 
-use crate::conda::expand_variables;
+use super::folder_index;
+use super::uv::{file_url, public_index};
+use crate::variables::{address_variable, expand_variables};
 
-const EXTRA_VARIABLES: [&str; 3] = ["UV_INDEX", "UV_EXTRA_INDEX_URL", "PIP_EXTRA_INDEX_URL"];
-const DEFAULT_VARIABLES: [&str; 3] = ["UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"];
+pub const EXTRA_VARIABLES: [&str; 3] = ["UV_INDEX", "UV_EXTRA_INDEX_URL", "PIP_EXTRA_INDEX_URL"];
+pub const DEFAULT_VARIABLES: [&str; 3] = ["UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"];
+
+/// What `index_for` calls the builder's default index.
+pub const DEFAULT_INDEX: &str = "default";
+/// What stands before the address of a page of links in `index_for`.
+pub const PAGE_OF_LINKS: &str = "links+";
+
+/// Whether this is the public index, or the mirror that the builder has in its place.
+pub fn is_default_index(builder: Builder, address: &str) -> Result<bool> {
+    let place = |url: Url| (url.origin(), url.path().trim_end_matches('/').to_owned());
+    let Some(own) = url_in(address).map(place) else {
+        return Ok(false);
+    };
+    let mirror = DEFAULT_VARIABLES.into_iter().find_map(address_variable);
+    // Only an address of the public one's shape is worth fetching uv for.
+    let may_be_public = address.starts_with("https://") && own.1 == "/simple";
+    Ok(mirror.as_deref().and_then(url_in).is_some_and(|mirror| place(mirror) == own)
+        || may_be_public && place(public_index(builder)?) == own)
+}
+
+#[derive(Clone)]
+pub enum Index {
+    /// It has a page for each package.
+    Server(String),
+    /// One page of links.
+    Page(String),
+    Folder(PathBuf),
+    /// The one that uv takes if it is told of none.
+    Public,
+}
 
 #[derive(Default)]
 pub struct Indexes {
-    folders: Vec<PathBuf>,
-    pages: Vec<String>,
+    /// A package comes from the first that has it.
+    ordered: Vec<Index>,
+    /// Their versions are added to that one's.
+    links: Vec<Index>,
+    tied: BTreeMap<PackagePattern, Index>,
+    /// Those that the builder's variables add.
     extra: Vec<String>,
     default: Option<String>,
+    is_only_recipes: bool,
+}
+
+/// uv's variables may give an index as `name=URL`.
+fn url_in(text: &str) -> Option<Url> {
+    Url::parse(text).ok().or_else(|| text.split_once('=')?.1.parse().ok())
+}
+
+impl Index {
+    /// For uv. A folder's pages are written into `pages`.
+    pub fn address(&self, builder: Builder, pages: &Path) -> Result<String> {
+        // uv would wait for ever on a pipe in the place of a page or wheel.
+        for entry in self
+            .local_folder("")
+            .filter(|_| self.url().is_some())
+            .iter()
+            .flat_map(|folder| WalkDir::new(folder).max_depth(2))
+            .flatten()
+        {
+            if entry.path().exists() && !entry.path().is_dir() {
+                ensure_plain_file(entry.path())?;
+            }
+        }
+        Ok(match self {
+            Self::Server(address) | Self::Page(address) => address.clone(),
+            Self::Folder(folder) => folder_index::write(folder, pages)?.into(),
+            Self::Public => public_index(builder)?.into(),
+        })
+    }
+
+    fn url(&self) -> Option<Url> {
+        match self {
+            Self::Server(address) | Self::Page(address) => url_in(address),
+            Self::Folder(_) | Self::Public => None,
+        }
+    }
+
+    fn local_folder(&self, package: &str) -> Option<PathBuf> {
+        let path = || self.url().filter(|url| url.scheme() == "file")?.to_file_path().ok();
+        match self {
+            Self::Server(_) => Some(path()?.join(normalise_name(package))),
+            Self::Page(_) => path(),
+            Self::Folder(folder) => Some(folder.clone()),
+            Self::Public => None,
+        }
+    }
 }
 
 impl Indexes {
     pub fn new(env: &Env, recipe_folder: &Path) -> Result<Self> {
-        let default = DEFAULT_VARIABLES.into_iter().find_map(text_variable);
-        let mut indexes = Self { default, ..Self::default() };
-        let pages = env.find_links.iter().map(|page| (page, true));
-        for (index, is_page) in env.indexes.iter().map(|index| (index, false)).chain(pages) {
-            let index = expand_variables(index.trim())?;
-            if index.contains("://") {
-                (if is_page { &mut indexes.pages } else { &mut indexes.extra }).push(index);
-            } else {
-                let folder = recipe_folder.join(index.replace('\\', "/"));
-                indexes.folders.push(std::path::absolute(folder)?);
+        let read = |written: &str, remote: fn(String) -> Index| -> Result<Index> {
+            let place = expand_variables(written.trim())?;
+            Ok(match place.contains("://") {
+                true => remote(place),
+                false => Index::Folder(std::path::absolute(
+                    recipe_folder.join(place.replace('\\', "/")),
+                )?),
+            })
+        };
+        let default = DEFAULT_VARIABLES.into_iter().find_map(address_variable);
+        let mut tied = BTreeMap::new();
+        for (name, written) in &env.index_for {
+            let index = match written.strip_prefix(PAGE_OF_LINKS) {
+                Some(page) => read(page, Index::Page)?,
+                None if written == DEFAULT_INDEX => default
+                    .as_deref()
+                    .and_then(url_in)
+                    .map_or(Index::Public, |mirror| Index::Server(mirror.into())),
+                None => read(written, Index::Server)?,
+            };
+            tied.insert(name.clone(), index);
+        }
+        let extra = EXTRA_VARIABLES.into_iter().find_map(address_variable).unwrap_or_default();
+        Ok(Self {
+            ordered: env
+                .indexes
+                .iter()
+                .map(|one| read(one, Index::Server))
+                .collect::<Result<_>>()?,
+            links: env
+                .find_links
+                .iter()
+                .map(|one| read(one, Index::Page))
+                .collect::<Result<_>>()?,
+            tied,
+            extra: extra.split_whitespace().map(str::to_owned).collect(),
+            default,
+            is_only_recipes: env.default_index == Some(false),
+        })
+    }
+
+    /// The one index that `package` may come from. Its own name counts first, then the longest pattern.
+    pub fn tied_to(&self, package: &str) -> Option<&Index> {
+        let name = normalise_name(package);
+        self.tied.get(&PackagePattern(name.clone())).or_else(|| {
+            let matching =
+                self.tied.iter().filter(|(key, _)| !key.is_exact() && key.matches(&name));
+            matching.max_by_key(|(key, _)| key.0.len()).map(|(_, index)| index)
+        })
+    }
+
+    /// Where a build takes these tools from. They do not ship, so the default index serves too.
+    pub fn for_build(mut self, tools: &[String]) -> Self {
+        for index in Vec::from_iter(tools.iter().filter_map(|name| self.tied_to(name).cloned())) {
+            match index {
+                Index::Page(_) => self.links.push(index),
+                _ => self.ordered.insert(0, index),
             }
         }
-        let listed = EXTRA_VARIABLES.into_iter().find_map(text_variable).unwrap_or_default();
-        indexes.extra.extend(listed.split_whitespace().map(str::to_owned));
-        Ok(indexes)
+        Self { is_only_recipes: false, ..self }
+    }
+
+    fn all(&self) -> Vec<Index> {
+        let builders = self.extra.iter().chain(&self.default).cloned().map(Index::Server);
+        self.ordered.iter().chain(&self.links).cloned().chain(builders).collect()
     }
 
     /// The folders on this machine in which wheels of `package` may lie.
     pub fn local_folders(&self, package: &str) -> Vec<PathBuf> {
-        let local_indexes = (self.extra.iter().chain(&self.default)).filter_map(|index| {
-            Url::parse(index).ok().filter(|url| url.scheme() == "file")?.to_file_path().ok()
-        });
-        let pages = local_indexes.map(|index| index.join(normalise_name(package)));
-        self.folders.iter().cloned().chain(pages).collect()
+        let indexes = self.tied_to(package).map_or_else(|| self.all(), |own| vec![own.clone()]);
+        indexes.iter().filter_map(|index| index.local_folder(package)).collect()
     }
 
     /// URLs go in variables, where other users of the machine cannot read their passwords.
-    pub fn name_to(&self, uv: &mut Command) {
-        // uv reads the variable only if no folder is named beside it, and divides it at commas.
-        let as_url = |folder: &PathBuf| Some(super::uv::file_url(folder).ok()?.to_string());
-        let links = self.folders.iter().filter_map(as_url).chain(self.pages.iter().cloned());
-        let links = Vec::from_iter(links.map(|url| url.replace(',', "%2C")));
+    /// `scratch` must last until uv has run.
+    pub fn name_to(&self, builder: Builder, uv: &mut Command, scratch: &Path) -> Result<()> {
+        let mut links = Vec::new();
+        for index in &self.links {
+            let address = match index {
+                Index::Folder(folder) => {
+                    folder_index::packages_in(folder)?;
+                    file_url(folder)?.into()
+                }
+                other => other.address(builder, scratch)?,
+            };
+            // uv divides the variable at commas.
+            links.push(address.replace(',', "%2C"));
+        }
         uv.envs((!links.is_empty()).then(|| ("UV_FIND_LINKS", links.join(","))));
         for name in EXTRA_VARIABLES.into_iter().chain(DEFAULT_VARIABLES) {
             uv.env_remove(name);
         }
-        uv.envs((!self.extra.is_empty()).then(|| (EXTRA_VARIABLES[0], self.extra.join(" "))));
-        uv.envs(self.default.as_ref().map(|url| (DEFAULT_VARIABLES[0], url)));
+        let mut first = Vec::new();
+        // Folders that follow one another count as one, as each may hold one system's wheels.
+        let groups =
+            self.ordered.chunk_by(|a, b| matches!((a, b), (Index::Folder(_), Index::Folder(_))));
+        for (number, group) in groups.enumerate() {
+            for index in group {
+                first.push(index.address(builder, &scratch.join(format!("index-{number}")))?);
+            }
+        }
+        first.dedup();
+        let default = if self.is_only_recipes {
+            fs_err::create_dir_all(scratch.join("no-index"))?;
+            Some(file_url(&scratch.join("no-index"))?.into())
+        } else {
+            first.extend(self.extra.iter().cloned());
+            self.default.clone()
+        };
+        uv.envs((!first.is_empty()).then(|| (EXTRA_VARIABLES[0], first.join(" "))));
+        uv.envs(default.map(|url| (DEFAULT_VARIABLES[0], url)));
+        // The builder's own settings for uv must not let a later index outbid an earlier one.
+        uv.env("UV_INDEX_STRATEGY", "first-index");
+        Ok(())
     }
 
     /// uv leaves credentials out of the addresses that it gives. A wheel gets those of the nearest
     /// index on its own server, and never another server's.
     pub fn with_credentials(&self, mut wheel: Url) -> Url {
-        // uv's variables may give an index as `name=URL`.
-        let parse =
-            |text: &String| Url::parse(text).ok().or_else(|| text.split_once('=')?.1.parse().ok());
         let shared_start = |index: &Url| {
             index.path().split('/').zip(wheel.path().split('/')).take_while(|(a, b)| a == b).count()
         };
-        let nearest = (self.extra.iter().chain(&self.pages).chain(&self.default).filter_map(parse))
+        let nearest = (self.all().iter().chain(self.tied.values()).filter_map(Index::url))
             .filter(|index| index.origin() == wheel.origin() && index.authority().contains('@'))
             .max_by_key(shared_start);
         if let Some(index) = nearest {

@@ -10,7 +10,9 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail, ensure};
 use boincpack_cache::download::{self, Download};
 use boincpack_cache::{Builder, Scratch};
-use boincpack_recipe::{Env, Lock, Platform, Requirement, WheelOrigin, WheelPin, WheelPlatform};
+use boincpack_recipe::{
+    Env, Lock, Platform, Requirement, WheelOrigin, WheelPin, WheelPlatform, build_tag,
+};
 use boincpack_target::Os;
 use url::Url;
 
@@ -75,11 +77,16 @@ impl<'a> WheelResolver<'a> {
         Indexes::new(self.env, self.recipe_folder)
     }
 
-    /// uv with the recipe's indexes, about to run `subcommand`.
-    pub(super) fn uv(&self, subcommand: &[&str]) -> Result<Command> {
+    /// uv with these indexes, about to run `subcommand`. `scratch` is a folder for this run.
+    pub(super) fn uv(
+        &self,
+        subcommand: &[&str],
+        indexes: &Indexes,
+        scratch: &Path,
+    ) -> Result<Command> {
         let (tool, python) = self.installed_tools()?;
         let mut command = uv::command(self.builder, tool, python, subcommand);
-        self.indexes()?.name_to(&mut command);
+        indexes.name_to(self.builder, &mut command, scratch)?;
         Ok(command)
     }
 
@@ -164,7 +171,7 @@ impl<'a> WheelResolver<'a> {
         let Candidate { name, version, wheels, source } = candidate;
         let fit = |wheel: &Download| self.wheel_tag.fit(&wheel.name, self.python.for_wheels());
         let best = (wheels.into_iter().filter(|wheel| fit(wheel).is_some()))
-            .max_by_key(|wheel| (fit(wheel), wheel.name.clone()));
+            .max_by_key(|wheel| (fit(wheel), build_tag(&wheel.name), wheel.name.clone()));
         let hash = |file: &Download| match file.sha256 {
             Some(sha256) => Ok(sha256),
             None => download::hash_of(self.builder, &file.name, file.url.clone()),
@@ -201,7 +208,7 @@ impl<'a> WheelResolver<'a> {
     /// over requirements such as those by which `cuda-toolkit` brings its libraries, and a second
     /// solve with the true markers has to find them.
     fn find(&self, query: &Query) -> Result<Vec<Candidate>> {
-        let found = self.ask(query)?;
+        let found = self.ask_with_ties(query)?;
         if self.platform.os != Os::Windows {
             return Ok(found);
         }
@@ -209,7 +216,7 @@ impl<'a> WheelResolver<'a> {
         let versioned = found.iter().filter(|package| !package.version.is_empty());
         held.constraints.extend(versioned.map(Candidate::exactly));
         let with_true_markers =
-            if_solvable(self.ask(&Query { hosts: Hosts::OfWindows, ..held.clone() }))?;
+            if_solvable(self.ask_with_ties(&Query { hosts: Hosts::OfWindows, ..held.clone() }))?;
         let is_new = |package: &&Candidate| found.iter().all(|known| known.name != package.name);
         let missed = Vec::from_iter(
             with_true_markers.iter().flatten().filter(is_new).map(Candidate::exactly),
@@ -218,7 +225,7 @@ impl<'a> WheelResolver<'a> {
             return Ok(found);
         }
         held.requirements.extend(missed);
-        Ok(if_solvable(self.ask(&held))?.unwrap_or(found))
+        Ok(if_solvable(self.ask_with_ties(&held))?.unwrap_or(found))
     }
 
     /// The files that the indexes have today for these exact versions.

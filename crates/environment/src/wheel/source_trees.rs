@@ -8,11 +8,14 @@ use anyhow::{Context, Result, ensure};
 use boincpack_cache::Cache;
 use boincpack_pack::Digest;
 use boincpack_recipe::LOCK_FILE_NAME;
+use boincpack_support::decoding::ensure_plain_file;
 use boincpack_support::files::{is_executable, set_mode, symlink};
-use boincpack_support::text::{last_lines, without_credentials};
+use boincpack_support::text::last_lines;
 use boincpack_tree::{Files, Item};
 use url::Url;
 use walkdir::{DirEntry, WalkDir};
+
+use crate::folder::FolderVisits;
 
 /// What builds and tools leave at the top of a source folder.
 const LEFT_AT_TOP: [&str; 6] = ["build", "dist", ".boincpack", ".eggs", ".pixi", ".tox"];
@@ -29,7 +32,7 @@ fn git_in(folder: &Path, arguments: &[&str]) -> Result<String> {
     git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
     let output =
         git.args(arguments).current_dir(folder).output().context("cannot start git; install it")?;
-    ensure!(output.status.success(), "{}", without_credentials(&last_lines(&output.stderr, 10)));
+    ensure!(output.status.success(), "{}", last_lines(&output.stderr, 10));
     Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
 }
 
@@ -100,12 +103,18 @@ impl SourceFolder {
         );
         let walk = WalkDir::new(root).min_depth(1).follow_links(true).sort_by_file_name();
         let (mut files, mut hashes) = (Vec::new(), Vec::new());
+        let mut visits = FolderVisits::default();
         for entry in walk.into_iter().filter_entry(is_source) {
             let entry = match entry {
                 // Such as an editor's lock, which is a link that leads nowhere.
                 Err(error) if error.path().is_some_and(|path| !path.exists()) => continue,
                 entry => entry?,
             };
+            visits.count(&entry)?;
+            // git would wait for ever on a pipe of this name.
+            if entry.file_name() == ".gitignore" {
+                ensure_plain_file(entry.path())?;
+            }
             if entry.file_type().is_file() {
                 let (path, metadata) = (entry.path().strip_prefix(root)?, entry.metadata()?);
                 let name = path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");

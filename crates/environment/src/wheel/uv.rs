@@ -9,13 +9,14 @@ use boincpack_cache::Builder;
 use boincpack_cache::download::Download;
 use boincpack_pack::Digest;
 use boincpack_recipe::{WheelPin, toml_file};
+use boincpack_support::files::set_mode;
 use boincpack_support::text::last_lines;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use url::Url;
 
 use super::WheelResolver;
-use super::indexes::Indexes;
+use super::indexes::{DEFAULT_VARIABLES, EXTRA_VARIABLES, Indexes};
 use crate::no_solution::NoSolution;
 use crate::tools::{self, InstalledTool, Tool};
 
@@ -29,6 +30,8 @@ pub struct Query<'a> {
     pub overrides: Vec<String>,
     /// Packages to leave out, whoever needs them.
     pub excludes: Vec<String>,
+    /// Packages that nothing may need.
+    pub forbidden: Vec<String>,
     /// Versions that stay if they can.
     pub earlier: &'a [WheelPin],
     pub hosts: Hosts,
@@ -107,7 +110,11 @@ pub fn command(
         .args(subcommand)
         .args(["--no-python-downloads", "--color", "never", "--python"])
         .arg(python.program("python"))
-        .env("UV_CACHE_DIR", builder.cache.root().join("uv"));
+        .env("UV_CACHE_DIR", builder.cache.root().join("uv"))
+        .env_remove("UV_NO_SOURCES")
+        .env_remove("UV_NO_SOURCES_PACKAGE")
+        // A secret that is spread over two lines could not be hidden.
+        .env("UV_NO_WRAP", "1");
     command
 }
 
@@ -131,19 +138,45 @@ pub fn export_project_lock(builder: Builder, folder: &Path) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
+/// The index that uv takes if nothing names another. No server is asked.
+pub fn public_index(builder: Builder) -> Result<Url> {
+    const FLAG: &str = "--index-url ";
+    let uv = tools::install(builder, Tool::Uv)?;
+    let mut command = command(builder, &uv, &uv, &["pip", "compile", "-", "--emit-index-url"]);
+    for name in DEFAULT_VARIABLES.into_iter().chain(EXTRA_VARIABLES).chain(["UV_CONFIG_FILE"]) {
+        command.env_remove(name);
+    }
+    let output = command.args(["--offline", "--no-config"]).output().context("cannot start uv")?;
+    let printed = String::from_utf8_lossy(&output.stdout);
+    let address = printed.lines().find_map(|line| line.strip_prefix(FLAG)?.parse().ok());
+    address.with_context(|| format!("uv names no default index: {}", last_lines(&output.stderr, 5)))
+}
+
 impl WheelResolver<'_> {
     /// Gives an error of the kind [`NoSolution`] if nothing fits.
     pub(super) fn ask(&self, query: &Query) -> Result<Vec<Candidate>> {
         let scratch = self.builder.cache.scratch()?;
         let folder = scratch.path();
-        let mut uv =
-            self.uv(&["pip", "compile", "requirements.in", "--output-file", "pylock.toml"])?;
+        // The addresses of tied indexes may hold passwords.
+        set_mode(folder, 0o700)?;
+        let indexes = self.indexes()?;
+        let compile = ["pip", "compile", "requirements.in", "--output-file", "pylock.toml"];
+        let mut uv = self.uv(&compile, &indexes, folder)?;
         uv.current_dir(folder).args(["--quiet", "--python-version", &self.python_version]);
         fs_err::write(folder.join("requirements.in"), query.requirements.join("\n"))?;
+        let ties = self.ties(query, &indexes)?;
+        if !ties.asked.is_empty() {
+            let project = folder.join("ties").join("pyproject.toml");
+            fs_err::create_dir(folder.join("ties"))?;
+            fs_err::write(&project, ties.project(self.builder, &indexes, folder)?.to_string())?;
+            // The variable wins over the builder's own settings for uv.
+            uv.arg(project).env("UV_NO_SOURCES", "false");
+        }
+        let impossible = query.forbidden.iter().map(|name| format!("{name}<0,>1"));
         for (flag, lines) in [
-            ("constraints", &query.constraints),
-            ("overrides", &query.overrides),
-            ("excludes", &query.excludes),
+            ("constraints", Vec::from_iter(query.constraints.iter().cloned().chain(impossible))),
+            ("overrides", query.overrides.clone()),
+            ("excludes", Vec::from_iter(query.excludes.iter().cloned().chain(ties.left_out))),
         ] {
             if !lines.is_empty() {
                 fs_err::write(folder.join(format!("{flag}.txt")), lines.join("\n"))?;
@@ -176,7 +209,6 @@ impl WheelResolver<'_> {
             });
         }
         let resolution: Resolution = toml_file::read(&output_file)?;
-        let indexes = self.indexes()?;
         let download = |file: ResolvedFile| file.into_download(folder, &indexes);
         let candidates =
             resolution.packages.into_iter().map(|Resolved { name, version, wheels, sdist }| {

@@ -1,0 +1,135 @@
+//! Keeping each package of `index_for` to its own index.
+//!
+//! uv ties only a project's own requirements to an index. So a question leaves out the tied
+//! packages that it does not ask for, and is asked again with those that turn out to be needed.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+use boincpack_cache::Builder;
+use boincpack_recipe::parse_requirement;
+use boincpack_tree::normalise_name;
+use toml::{Table, Value, toml};
+
+use super::WheelResolver;
+use super::indexes::{Index, Indexes};
+use super::uv::{Candidate, Query};
+use crate::no_solution::{NoSolution, if_solvable, name_in};
+
+/// The tied packages of one question.
+pub struct Ties {
+    pub asked: BTreeSet<String>,
+    pub left_out: BTreeSet<String>,
+}
+
+impl Ties {
+    /// A `pyproject.toml` that asks for the packages, each from its index.
+    pub fn project(&self, builder: Builder, indexes: &Indexes, scratch: &Path) -> Result<Table> {
+        let (mut sources, mut listed) = (Table::new(), Vec::new());
+        let tied = self.asked.iter().filter_map(|name| Some((name, indexes.tied_to(name)?)));
+        for (name, index) in tied {
+            let label = format!("for-{name}");
+            let url = index.address(builder, &scratch.join(&label))?;
+            let format = if matches!(index, Index::Page(_)) { "flat" } else { "simple" };
+            let source = label.as_str();
+            sources.insert(name.clone(), Value::Table(toml! { index = source }));
+            listed.push(toml! {
+                name = label
+                url = url
+                format = format
+                explicit = true
+            });
+        }
+        let names = Vec::from_iter(self.asked.iter().cloned());
+        Ok(toml! {
+            [project]
+            name = "boincpack-question"
+            version = "0"
+            dependencies = names
+
+            [tool.uv]
+            sources = sources
+            index = listed
+        })
+    }
+}
+
+impl WheelResolver<'_> {
+    pub(super) fn ties(&self, query: &Query, indexes: &Indexes) -> Result<Ties> {
+        let mut ties = Ties { asked: BTreeSet::new(), left_out: BTreeSet::new() };
+        if self.env.index_for.is_empty() {
+            return Ok(ties);
+        }
+        let hosts = self.markers()?;
+        let needed = (query.requirements.iter().filter_map(|line| parse_requirement(line).ok()))
+            .filter(|requirement| requirement.marker.evaluate(&hosts, &[]));
+        ties.asked.extend(needed.map(|requirement| requirement.name.to_string()));
+        let exact = self.env.index_for.keys().filter(|key| key.is_exact()).map(|key| &key.0);
+        // A package that may be built must not run a stranger's code under its name.
+        ties.left_out.extend(exact.chain(self.env.build.iter().map(|name| &name.0)).cloned());
+        ties.left_out.extend(query.requirements.iter().map(|line| normalise_name(name_in(line))));
+        ties.left_out.retain(|name| !ties.asked.contains(name) && !query.forbidden.contains(name));
+
+        // These come from conda, or from a place that the recipe gives.
+        let placed =
+            query.requirements.iter().chain(&query.constraints).filter(|line| line.contains(" @ "));
+        let placed = BTreeSet::from_iter(placed.map(|line| normalise_name(name_in(line))));
+        for names in [&mut ties.asked, &mut ties.left_out] {
+            names.retain(|name| indexes.tied_to(name).is_some() && !placed.contains(name));
+        }
+        Ok(ties)
+    }
+
+    /// The answer to `query`, with each tied package that the others need.
+    pub(super) fn ask_with_ties(&self, query: &Query) -> Result<Vec<Candidate>> {
+        if self.env.index_for.is_empty() {
+            return self.ask(query);
+        }
+        let mut query = query.clone();
+        loop {
+            let outcome = self.ask(&query);
+            let more = self.also_needed(&query, &outcome)?;
+            if more.is_empty() {
+                return outcome;
+            }
+            query.requirements.extend(more);
+        }
+    }
+
+    fn also_needed(&self, query: &Query, outcome: &Result<Vec<Candidate>>) -> Result<Vec<String>> {
+        let indexes = self.indexes()?;
+        // Only a pattern's packages can turn up unasked, in the answer or as the cause of there being none.
+        let met = match outcome {
+            Ok(found) => Vec::from_iter(found.iter().map(|package| package.name.clone())),
+            Err(error) => match error.downcast_ref() {
+                Some(NoSolution(words)) => super::explanations::unknown_in(words),
+                None => Vec::new(),
+            },
+        };
+        let Ties { asked, left_out } = self.ties(query, &indexes)?;
+        let with_met =
+            Query { requirements: [query.requirements.clone(), met].concat(), ..query.clone() };
+        let unasked =
+            Vec::from_iter(self.ties(&with_met, &indexes)?.asked.difference(&asked).cloned());
+        let (Ok(found), []) = (outcome, &unasked[..]) else {
+            return Ok(unasked);
+        };
+
+        let mut held = query.clone();
+        let versioned = found.iter().filter(|package| !package.version.is_empty());
+        held.constraints.extend(versioned.map(Candidate::exactly));
+        let needs_any = |names: Vec<String>| -> Result<bool> {
+            Ok(if_solvable(self.ask(&Query { forbidden: names, ..held.clone() }))?.is_none())
+        };
+        let mut needed = Vec::new();
+        if !left_out.is_empty() && needs_any(left_out.iter().cloned().collect())? {
+            for name in left_out {
+                if needs_any(vec![name.clone()])? {
+                    needed.push(name);
+                }
+            }
+        }
+        Ok(needed)
+    }
+}
