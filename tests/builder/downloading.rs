@@ -56,6 +56,22 @@ fn a_pause_that_a_server_asks_for_is_kept_unless_it_is_long() {
 }
 
 #[test]
+fn a_channels_list_is_asked_for_again_after_its_pause() {
+    let pauses = Arc::new(Mutex::new(vec!["0", "86400"]));
+    let (sandbox, _server) = served(move |request, file| {
+        let is_list = request.target.ends_with("noarch/repodata.json");
+        match is_list.then(|| pauses.lock().unwrap().pop()).flatten() {
+            Some(pause) => {
+                Response { headers: format!("Retry-After: {pause}\r\n"), ..Response::new(429, "") }
+            }
+            None => Response::new(200, file),
+        }
+    });
+    sandbox.fails("lock r", &["asks for a pause of 86400 s"]);
+    sandbox.ok("lock r");
+}
+
+#[test]
 fn a_download_goes_on_where_it_broke_off_even_in_a_later_run() {
     const PIECE: usize = 250_000;
     let starts = Arc::new(Mutex::new(Vec::new()));

@@ -177,3 +177,20 @@ fn a_pipe_in_a_local_index_is_named() {
         sandbox.fails("lock r", &["lib-3-py3-none-any.whl is a device, pipe or socket"]);
     }
 }
+
+#[test]
+fn a_build_takes_a_tied_tool_from_its_index() {
+    let sandbox = Sandbox::new();
+    // The public index has this name too, with higher numbers.
+    publish_wheel(&sandbox.path("own"), "six", "0.1", ANY, "", &[]);
+    let server = serve(&sandbox.root, |_| None);
+    let project =
+        "[build-system]\nrequires = ['six']\nbuild-backend = 'backend'\nbackend-path = ['.']\n";
+    sandbox.write("r/lib/pyproject.toml", project);
+    sandbox.write("r/lib/backend.py", include_str!("../fixtures/build_backend.py"));
+    sandbox.write("r/lib/own.py", format!("# {:?}", sandbox.root));
+    let env = format!("{PYTHON}\npypi = ['./lib']\nindex_for.six = '{}own'", server.url());
+    sandbox.recipe(LINUX, &env, "python");
+    sandbox.ok("lock r");
+    assert_has(&sandbox.read("r/recipe.lock"), &["six==0.1"]);
+}

@@ -4,7 +4,8 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
-use super::{LINUX, ready_folder, with_packages};
+use super::{LINUX, WINDOWS, ready_folder, with_packages};
+use crate::support::channel::Package;
 use crate::support::{Sandbox, assert_has, output_of};
 
 /// Each puts something that is no file at a path.
@@ -80,6 +81,15 @@ fn what_multiplies_is_read_once_or_refused() {
         format!("a: &a {}\ndependencies: [{}]", "x".repeat(100_000), "*a,".repeat(90_000)),
     );
     sandbox.fails("init other --from e.yml", &["aliases repeat too much"]);
+}
+
+#[test]
+fn links_that_multiply_as_copies_for_windows_are_refused() {
+    let mut package = Package::new("win-64", "data", "1").file("level8/file", "");
+    for (level, link) in (0..8).flat_map(|level| (0..10).map(move |link| (level, link))) {
+        package = package.link(&format!("level{level}/{link}"), &format!("../level{}", level + 1));
+    }
+    with_packages(WINDOWS, "\"data\"", vec![package]).fails("release r", &["100 times larger"]);
 }
 
 #[test]

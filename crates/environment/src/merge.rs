@@ -17,6 +17,8 @@ use crate::package::Package;
 
 /// Copies of linked folders that go deeper than this are taken to go on for ever.
 const DEEPEST_COPY: usize = 100;
+/// Links to folders of links multiply. Their copies may make a tree this many times larger.
+const MOST_GROWTH: usize = 100;
 
 /// A link that is still to be kept, copied or dropped.
 struct PendingLink {
@@ -175,6 +177,7 @@ impl Merger {
         let mut pending: Vec<PendingLink> = shipped
             .map(|(path, _)| PendingLink { path: path.clone(), link: path.to_string() })
             .collect();
+        let most_nodes = MOST_GROWTH * self.tree.nodes.len();
         while let Some(PendingLink { path, link }) = pending.pop() {
             let real = on_host.real_path(&link).ok().filter(|real| self.tree.has(real));
             if real.is_none() {
@@ -196,6 +199,11 @@ impl Merger {
                 );
             }
             pending.extend(self.copy_in_place_of_link(&path, &real, &owner)?);
+            if self.tree.nodes.len() > most_nodes {
+                bail!(
+                    "Windows needs copies for links such as {path} in {owner}, and they would make the environment more than {MOST_GROWTH} times larger; exclude them"
+                );
+            }
         }
         Ok(())
     }

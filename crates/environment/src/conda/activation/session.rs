@@ -105,12 +105,9 @@ impl<'a> Session<'a> {
         // One branch of a condition may have set what another could not.
         let set_by_a_branch = std::mem::take(&mut self.set_by_a_branch);
         skipped.retain(|name| !is_bookkeeping(name) && !set_by_a_branch.contains(name));
-        for name in skipped {
-            let entry = (file.to_owned(), name);
-            if !self.not_honoured.contains(&entry) {
-                self.not_honoured.push(entry);
-            }
-        }
+        let mut named = BTreeSet::new();
+        skipped.retain(|name| named.insert(name.clone()));
+        self.not_honoured.extend(skipped.into_iter().map(|name| (file.to_owned(), name)));
     }
 
     /// Follows a line that runs the script at `path`, if the environment has that.
