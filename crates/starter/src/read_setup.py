@@ -1,4 +1,4 @@
-"""Prints what a folder's setup.py and setup.cfg state outright, as JSON. Runs none of their code."""
+"""Prints what a setup.py and setup.cfg state outright, as JSON. Runs none of their code."""
 
 import ast
 import configparser
@@ -26,12 +26,16 @@ class Script:
             if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
                 changes[node.id] = changes.get(node.id, 0) + 1
             # As in `needs.append(...)` and `needs[0] = ...`.
-            elif isinstance(node, (ast.Attribute, ast.Subscript)) and isinstance(node.value, ast.Name):
+            elif isinstance(node, (ast.Attribute, ast.Subscript)) and isinstance(
+                node.value, ast.Name
+            ):
                 changes[node.value.id] = changes.get(node.value.id, 0) + 1
         self.constants: dict[str, ast.expr] = {}
         for line in self.tree.body:
             match line:
-                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
+                    ast.Name(name), _, ast.expr() as value
+                ):
                     if changes[name] == 1:
                         self.constants[name] = value
 
@@ -65,7 +69,11 @@ class Script:
     def arguments(self) -> list[ast.keyword]:
         """The keywords of the call to `setup`."""
         calls = [node for node in ast.walk(self.tree) if isinstance(node, ast.Call)]
-        ours = [call for call in calls if getattr(call.func, "id", getattr(call.func, "attr", "")) == "setup"]
+        ours = [
+            call
+            for call in calls
+            if getattr(call.func, "id", getattr(call.func, "attr", "")) == "setup"
+        ]
         if len(ours) != 1:
             raise Computed
         return ours[0].keywords
