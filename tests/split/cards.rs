@@ -44,6 +44,13 @@ fn the_real_client_runs_each_cards_class_and_another_card_gets_a_notice() {
 }
 
 #[test]
+fn a_card_is_refused_where_no_platform_would_use_it() {
+    let sandbox = crate::builder::ready_folder(r#"["linux-cpu"]"#);
+    sandbox.ok("release r --quick");
+    sandbox.fails("try dist --card 8.6", &["--card would change nothing", "linux-cpu"]);
+}
+
+#[test]
 fn a_wrong_card_waits_ever_longer_and_a_silent_driver_stops_nothing() {
     let sandbox = split_recipe(BOTH_SYSTEMS);
     let mingw =

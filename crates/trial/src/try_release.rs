@@ -36,6 +36,14 @@ pub fn try_release(builder: Builder, request: &TryRequest) -> Result<Vec<Result<
     } else {
         request.platforms.to_vec()
     };
+    let takes_no_card = |platform: &String| {
+        Offer::open(request.release, platform).is_ok_and(|offer| offer.card.is_none())
+    };
+    ensure!(
+        request.card.is_none() || !platforms.iter().all(takes_no_card),
+        "--card would change nothing, as only the CPU is used on {}; leave it out",
+        platforms.join(" and ")
+    );
     builder.cache.clear_scratch_if_alone()?;
     let kept = match request.keep {
         Some(folder) => std::path::absolute(folder)?,

@@ -65,7 +65,7 @@ pub fn usage(
             findings.push(FindingKind::Cpus.error(RECIPE_FILE, cause, fix));
         }
         let (gpu_used, slot_disk) = (usage.peak_gpu_memory.unwrap_or(0), manifest.trial.slot_disk);
-        // `stated` is the least that a host has. Only to pass what the recipe declares is an error.
+        // `stated` is the least that a host has. To pass it is an error only if the recipe declares a figure.
         for (kind, key, used, declared, stated) in [
             (
                 FindingKind::Memory,
@@ -92,7 +92,7 @@ pub fn usage(
                 let fix = format!("set [resources] {key} = {}", with_margin(used));
                 findings.push(
                     kind.error(RECIPE_FILE, cause, fix)
-                        .fatal_if(declared.is_some_and(|most| used > most)),
+                        .fatal_if(declared.is_some()),
                 );
             }
         }
