@@ -50,9 +50,8 @@ pub fn usage(
 ) -> Vec<Finding> {
     let total: f64 = tasks.iter().map(|task| task.seconds).sum();
     let (cpus, memory) = (cell.needs.cpus, manifest.workunit.limits.memory_bound);
-    let of_class = cell.needs.gpu.as_ref().and_then(|gpu| gpu.ram_mib.zip(gpu.least_ram_mib()));
-    let sizes = tier.map(|tier| (tier.ram.mib, tier.ram.reported_mib)).or(of_class);
-    let (gpu_memory, least_gpu_memory) = sizes.map(|(own, least)| (own << 20, least << 20)).unzip();
+    let of_class = cell.needs.gpu.as_ref().and_then(|gpu| gpu.least_ram_mib());
+    let gpu_memory = tier.map(|tier| tier.ram.reported_mib).or(of_class).map(|mib| mib << 20);
     let mut findings = Vec::new();
     for usage in tasks {
         let task = &usage.task;
@@ -65,7 +64,7 @@ pub fn usage(
             findings.push(FindingKind::Cpus.error(RECIPE_FILE, cause, fix));
         }
         let (gpu_used, slot_disk) = (usage.peak_gpu_memory.unwrap_or(0), manifest.trial.slot_disk);
-        // `stated` is the least that a host has. To pass it is an error only if the recipe declares a figure.
+        // `stated` is the least that a host has. To pass it is an error if the recipe declares it.
         for (kind, key, used, declared, stated) in [
             (
                 FindingKind::Memory,
@@ -74,13 +73,7 @@ pub fn usage(
                 memory,
                 memory.unwrap_or(BOINCS_MEMORY_BOUND),
             ),
-            (
-                FindingKind::GpuMemory,
-                "gpu_ram",
-                gpu_used,
-                gpu_memory,
-                least_gpu_memory.unwrap_or(0),
-            ),
+            (FindingKind::GpuMemory, "gpu_ram", gpu_used, gpu_memory, gpu_memory.unwrap_or(0)),
             (FindingKind::SlotDisk, "slot_disk", usage.peak_slot_size, Some(slot_disk), slot_disk),
         ] {
             if used > stated {
@@ -90,10 +83,7 @@ pub fn usage(
                     bytes(stated)
                 );
                 let fix = format!("set [resources] {key} = {}", with_margin(used));
-                findings.push(
-                    kind.error(RECIPE_FILE, cause, fix)
-                        .fatal_if(declared.is_some()),
-                );
+                findings.push(kind.error(RECIPE_FILE, cause, fix).fatal_if(declared.is_some()));
             }
         }
         if usage.longest_stall > SHORTEST_STALL.max(total / 2.0) {
