@@ -40,11 +40,12 @@ fn a_crash_a_timeout_or_a_missing_output_fails_the_release() {
 
 #[test]
 fn a_job_that_writes_into_its_install_is_refused_unless_that_is_waived() {
-    let script = "cd $BOINCPACK_ENV; mkdir -p var/cache/fontconfig; echo >var/cache/fontconfig/a; echo >>kept";
+    let script = "cd $BOINCPACK_ENV; mkdir -p var/cache/fontconfig; ln -sf a var/cache/fontconfig/b; echo >>kept; echo >bin/brief; rm bin/brief";
     let sandbox = job("[check.waive]", script);
-    sandbox.fails("release r --quick", &["error [install-write]", "$ENV/kept"]);
+    sandbox.fails("release r --quick", &["error [install-write]", "$ENV/kept", "$ENV/bin"]);
     assert!(!sandbox.run("check r").1.contains("fontconfig"));
     let waiver = "[check.waive]\n\"install-write:$ENV/kept\" = \"a count of runs\"";
+    sandbox.edit("r/env/bin/tool", "; echo >bin/brief; rm bin/brief", "");
     sandbox.edit("r/recipe.toml", "[check.waive]", waiver);
     sandbox.ok("release r --quick");
     assert!(sandbox.manifest("dist").cells[0].checks.was_tried);

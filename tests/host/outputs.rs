@@ -26,11 +26,11 @@ fn an_archive_holds_all_of_the_tasks_files_and_no_others(os: Os) {
 fn nothing_that_was_in_the_slot_passes_for_a_result(os: Os) {
     let machine = Machine::new(&probe::STREAMS, os);
     let slot = machine.python_slot(0, "");
-    for name in ["given.csv", "all.zip", "said"] {
+    for name in ["given.csv", "all.zip", "said", "checkpoint"] {
         fs::write(slot.folder.join(name), "stale").unwrap();
     }
     succeeds(&slot);
-    assert_eq!(slot.read("all.zip"), None);
+    assert_eq!(["all.zip", "checkpoint"].map(|name| slot.read(name)), [None, None]);
     assert_eq!(slot.read("said").unwrap(), "");
 
     let slot = machine.python_slot(2, "sys.exit(0)\n");
@@ -41,12 +41,15 @@ fn nothing_that_was_in_the_slot_passes_for_a_result(os: Os) {
 #[test]
 fn what_links_lead_to_is_delivered() {
     let machine = Machine::new(&probe::STREAMS, Os::Linux);
-    let text = "def last():\n    os.mkdir('ninth'); append('ninth/weights', '9'); os.remove('result')\n    \
+    let text = "def last():\n    os.mkdir('ninth'); append('ninth/weights', '9'); os.mkdir('more'); append('more/notes', '.'); os.remove('result')\n    \
                 for target, link in [('ninth/weights', 'result'), ('ninth', 'best'), ('.', 'ninth/loop'), \
-                (sys.prefix, 'ninth/install')]:\n        os.symlink(target, link)\n";
+                (sys.prefix, 'ninth/install'), ('../more', 'ninth/more')]:\n        os.symlink(target, link)\n";
     let slot = machine.python_slot(0, text);
     succeeds(&slot);
     assert!(!slot.folder.join("result").is_symlink());
     assert_eq!(slot.read("result").unwrap(), "9");
-    assert_eq!(members(&fs::read(slot.folder.join("all.zip")).unwrap()), ["best/weights"]);
+    assert_eq!(
+        members(&fs::read(slot.folder.join("all.zip")).unwrap()),
+        ["best/more/notes", "best/weights"]
+    );
 }

@@ -6,6 +6,7 @@ use crate::support::assert_has;
 on_both_systems!(
     a_task_with_no_checkpoint_starts_over_with_none_of_its_old_output,
     stdout_goes_back_to_the_checkpoint_however_closely_more_follows_it,
+    a_task_whose_checkpoint_is_gone_starts_over,
     progress_goes_back_to_the_checkpoint_and_no_further,
     time_that_a_restart_threw_away_does_not_count_against_the_limit,
     a_task_may_replace_its_progress_file_as_often_as_it_likes,
@@ -32,7 +33,7 @@ fn an_output_that_is_appended_to_starts_empty_unless_the_task_may_be_resuming() 
     sandbox.ok("release r --quick");
     let machine = Machine::new(&sandbox.path("dist"), Os::Linux);
     for (number, start) in
-        ["echo 1 >>out", "[ -e own ] || { echo 1 >>out; : >own; }"].iter().enumerate()
+        ["mktemp; echo 1 >>out", "[ -e own ] || { echo 1 >>out; : >own; }"].iter().enumerate()
     {
         let stop = format!("[ -e ../{number}.stop ] || {{ : >../{number}.stop; sleep 100; }}");
         let slot = machine.shell_slot(number, &format!("{start}; {stop}; echo 2 >>out"));
@@ -64,6 +65,36 @@ fn stdout_goes_back_to_the_checkpoint_however_closely_more_follows_it(os: Os) {
         lines_of(&slot, "said"),
         Vec::from_iter(["first".to_owned()].into_iter().chain(lines))
     );
+}
+
+fn a_task_whose_checkpoint_is_gone_starts_over(os: Os) {
+    let text = "def last():\n    print(1); checkpoint(); time.sleep(1); print(2); os.remove('checkpoint')\n    \
+                if is_first_time('stop'):\n        append('stop', '.'); wait_for('never')\n";
+    let machine = Machine::new(&probe::STREAMS, os);
+    let slot = machine.python_slot(0, text);
+    quit_at(&slot, "stop");
+    succeeds_after_setbacks(&slot);
+    assert_eq!(lines_of(&slot, "said"), ["1", "2"]);
+}
+
+#[test]
+fn stdout_is_never_cut_under_a_task_that_keeps_its_place_in_an_input() {
+    let text = "def first():\n    print(1); append('run.py', '#'); append('stop', '.'); wait_for('never')\n";
+    let machine = Machine::new(&probe::STREAMS, Os::Linux);
+    let slot = machine.python_slot(0, text);
+    quit_at(&slot, "stop");
+    assert_has(&fails(&slot), &["no checkpoint for its stdout", "cannot start over"]);
+}
+
+#[test]
+fn a_task_that_answers_a_shutdown_with_status_0_has_not_finished() {
+    let machine = Machine::with_shell();
+    for _ in 0..10 {
+        let slot = machine.shell_slot(0, "kill $(cut -d' ' -f4 /proc/$PPID/stat); exit 0");
+        assert_eq!(exit_of(&mut slot.start().unwrap()), 128 + libc::SIGTERM);
+        slot.start().map(|mut task| exit_of(&mut task)).unwrap();
+        assert_eq!(slot.read("runs").unwrap(), "..");
+    }
 }
 
 fn progress_goes_back_to_the_checkpoint_and_no_further(os: Os) {

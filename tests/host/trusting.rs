@@ -107,6 +107,23 @@ fn a_job_that_has_changed_its_input_fails_instead_of_starting_over(os: Os) {
 }
 
 #[test]
+fn a_stopped_job_learns_of_damage_to_an_install_that_was_removed_for_room() {
+    struct Quiet;
+    impl boincpack_launcher::install::InstallHost for Quiet {}
+    let machine = Machine::with_shell();
+    let store = InstallStore::new(&machine.host.project_dir());
+    for (number, damage, runs) in [(0, "echo >$BOINCPACK_ENV/added", "."), (1, ":", "..")] {
+        let line =
+            format!("[ -e ../{number}.stop ] && exit; {damage}; : >../{number}.stop; sleep 100");
+        let slot = machine.shell_slot(number, &line);
+        quit_at(&slot, &format!("../{number}.stop"));
+        assert!(store.evict(20 << 20, &Quiet) && !machine.root().exists());
+        succeeds_after_setbacks(&slot);
+        assert_eq!(slot.read("runs").unwrap(), runs);
+    }
+}
+
+#[test]
 fn an_earlier_launchers_install_is_hashed_once() {
     let machine = Machine::with_shell();
     succeeds(&machine.shell_slot(0, ":"));

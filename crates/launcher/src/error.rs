@@ -60,6 +60,10 @@ pub enum Error {
     #[error("{0}")]
     TryAgain(String),
 
+    /// For this reason, the job can only start over.
+    #[error("{0}")]
+    CannotResume(String),
+
     /// This task stalled, and another went on with its work.
     #[error("another task took over the install")]
     Superseded,

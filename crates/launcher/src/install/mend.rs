@@ -10,7 +10,7 @@ use super::plan::{InstallPlan, PlannedFile};
 use super::progress::{HASHING_THREADS, InstallProgress, filter_in_parallel};
 use super::repairs::Repair;
 use super::stamps::Stamps;
-use super::survey::Survey;
+use super::survey::{Survey, is_cache_folder};
 use super::{Install, remove, staged_name, swap_in};
 use crate::{Error, sys};
 
@@ -52,11 +52,11 @@ pub(super) struct Mender<'a> {
 impl Mender<'_> {
     /// Repairs the install, and gives the caches that packages have added to it.
     pub fn mend(&self, doubt: Doubt) -> Result<Vec<PathBuf>, Error> {
-        let (survey, stamps) = self.mend_once(doubt)?;
+        let (survey, stamps) = self.mend_once(doubt, true)?;
         // A repair changes stamps, and only a look that comes after them can vouch for the new ones.
         match stamps.hold(self.plan.root) {
             true => Ok(survey.caches),
-            false => Ok(self.mend_once(Doubt::Touched)?.0.caches),
+            false => Ok(self.mend_once(Doubt::Touched, false)?.0.caches),
         }
     }
 
@@ -75,7 +75,7 @@ impl Mender<'_> {
         Ok(stamps.write(&self.install.state)?)
     }
 
-    fn mend_once(&self, doubt: Doubt) -> Result<(Survey, Stamps), Error> {
+    fn mend_once(&self, doubt: Doubt, is_first_look: bool) -> Result<(Survey, Stamps), Error> {
         let plan = self.plan;
         let state = &self.install.state;
         let earlier = Stamps::read(state).unwrap_or_default();
@@ -118,6 +118,9 @@ impl Mender<'_> {
             self.log_restoring(&harmless, doubt);
             Repair::Harmless.count(state)?;
         }
+        if is_first_look {
+            self.note_scratch_folders(&touched, &survey, &wrong);
+        }
         self.restore(&wrong)?;
         self.unshare();
 
@@ -130,6 +133,26 @@ impl Mender<'_> {
         Ok((survey, stamps))
     }
 
+    /// A file that has come and gone is no damage. But two workunits at once could share it, so a
+    /// trial must hear of it.
+    fn note_scratch_folders(
+        &self,
+        touched: &HashSet<&str>,
+        survey: &Survey,
+        wrong: &[&PlannedFile],
+    ) {
+        let plan = self.plan;
+        let host = self.progress.host;
+        let mut explained = survey.explained_folders(plan.root);
+        explained.extend(wrong.iter().map(|file| plan.root.join(file.path.parent().unwrap_or(""))));
+        let folders = plan.folders.iter().chain(&[""]).filter(|folder| touched.contains(**folder));
+        for folder in folders.filter(|folder| !is_cache_folder(folder) && !host.may_write(folder)) {
+            if !explained.contains(&plan.root.join(folder)) {
+                host.note_change(folder);
+            }
+        }
+    }
+
     /// The caches go too, as they may have been made from what was damaged.
     fn count_damage<'p>(
         &self,
@@ -137,7 +160,7 @@ impl Mender<'_> {
         survey: &Survey,
     ) -> Result<(), Error> {
         Repair::Damage.count(&self.install.state)?;
-        paths.for_each(|path| self.progress.host.note_damage(path));
+        paths.for_each(|path| self.progress.host.note_change(path));
         survey.caches.iter().for_each(|cache| drop(remove(cache)));
         Ok(())
     }

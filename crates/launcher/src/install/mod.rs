@@ -60,8 +60,9 @@ pub trait InstallHost: Sync {
     fn may_write(&self, _path: &str) -> bool {
         false
     }
-    /// Hears of each path of the tree that was changed, added or missing.
-    fn note_damage(&self, _path: &str) {}
+    /// Hears of each path of the tree that was changed, added or missing, or that is a folder in
+    /// which a file has come and gone.
+    fn note_change(&self, _path: &str) {}
 }
 
 /// How closely an existing install is checked.

@@ -11,6 +11,7 @@ use boincpack_support::files::{attempt, unless_missing};
 use super::lock::{LockWaiter, open_lock};
 use super::record::Markers;
 use super::removal::{USABLE_FOLDER, grant, remove, unlock_all};
+use super::repairs::{Repair, Repairs};
 use super::stamps::Stamps;
 use super::{InstallHost, POLL};
 use crate::{plain, sys};
@@ -127,7 +128,7 @@ impl InstallStore {
             let idle = self.last_use(&name).and_then(|time| time.elapsed().ok());
             let is_unwanted = wanted.as_ref().is_some_and(|wanted| !wanted.contains(&name));
             if idle > Some(IDLE_LIMIT) || is_unwanted {
-                has_removed |= self.discard(&name, host);
+                has_removed |= self.discard(&name, false, host);
             }
         }
         has_removed
@@ -148,7 +149,7 @@ impl InstallStore {
             freed += sys::disk_use(&self.root(&idle[oldest]));
             doomed.push(idle.remove(oldest));
         }
-        doomed.iter().filter(|name| self.discard(name, host)).count() > 0
+        doomed.iter().filter(|name| self.discard(name, true, host)).count() > 0
     }
 
     /// Keeps tasks away from an install, unless one is using it.
@@ -190,15 +191,27 @@ impl InstallStore {
         }
     }
 
-    /// Says whether the install is gone.
-    fn discard(&self, name: &str, host: &dyn InstallHost) -> bool {
+    /// Says whether the install is gone. With `may_have_jobs`, a stopped job may come back to it.
+    fn discard(&self, name: &str, may_have_jobs: bool, host: &dyn InstallHost) -> bool {
         let Some(lock) = self.lock_unused(name) else {
             return false;
         };
         let trash = self.folder.join(format!("{TRASH}-{name}-{}", std::process::id()));
+        let state = self.state(name);
+        let is_touched =
+            || Stamps::read(&state).is_some_and(|stamps| !stamps.hold(&self.root(name)));
+        // Such a job must still learn of any damage, and of no more.
+        let damages = match may_have_jobs {
+            true => Repairs::read(&state).of_damage + u64::from(is_touched()),
+            false => 0,
+        };
         let set_aside = self.set_aside(name, &trash);
-        drop(lock);
-        let outcome = set_aside.and_then(|()| remove(&trash));
+        let outcome = set_aside.and_then(|()| {
+            let has_state = damages > 0 && fs::create_dir(&state).is_ok();
+            (0..damages).filter(|_| has_state).for_each(|_| drop(Repair::Damage.count(&state)));
+            drop(lock);
+            remove(&trash)
+        });
         host.log(&match &outcome {
             Ok(()) => format!("removed the unused install {name}"),
             Err(error) => format!("cannot remove the unused install {name}: {error}"),

@@ -1,6 +1,6 @@
 //! Comparing an install's names, types, links and modes with its listing. Contents are not read.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, DirEntry};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -83,6 +83,13 @@ impl Survey {
         Ok(walk.survey)
     }
 
+    /// The folders that hold a cache or a difference, which is why their times have changed.
+    pub fn explained_folders(&self, root: &Path) -> HashSet<PathBuf> {
+        let named = self.differences.iter().map(|(path, _)| path).chain(&self.cache_folders);
+        let places = named.map(|path| root.join(path)).chain(self.caches.iter().cloned());
+        places.filter_map(|place| Some(place.parent()?.to_owned())).collect()
+    }
+
     /// Removes the strangers, and restores folders and links.
     pub fn tidy(&self, plan: &InstallPlan, progress: &InstallProgress) -> Result<(), Error> {
         for place in &self.strangers {
@@ -131,7 +138,7 @@ impl TreeWalk<'_> {
             Some(Listed::Link(_)) if kind.is_symlink() => "led elsewhere",
             Some(_) => "was of another type",
             None if place == self.state => return Ok(()),
-            None if self.progress.host.may_write(path) || kind.is_file() && is_cache_file(path) => {
+            None if self.progress.host.may_write(path) || !kind.is_dir() && is_cache_file(path) => {
                 self.survey.caches.push(place);
                 return Ok(());
             }
@@ -160,7 +167,7 @@ fn set_mode_if_other(place: &Path, mode: u32) -> bool {
     is_other() && sys::set_mode(place, mode).is_ok() && !is_other()
 }
 
-fn is_cache_folder(path: &str) -> bool {
+pub fn is_cache_folder(path: &str) -> bool {
     path.rsplit('/').next() == Some("__pycache__") || FONT_CACHE.starts_with(&format!("{path}/"))
 }
 

@@ -22,9 +22,12 @@ pub fn members(
     found: &SlotListing,
     patterns: &[String],
 ) -> io::Result<Vec<SlotEntry>> {
-    let mut walk =
-        MemberWalk { patterns, slot: sys::real_path(&slot.folder())?, members: Vec::new() };
-    walk.visit(slot_listing::top_entries(slot)?, false)?;
+    let mut walk = MemberWalk {
+        patterns,
+        entered: vec![sys::real_path(&slot.folder())?],
+        members: Vec::new(),
+    };
+    walk.visit(slot_listing::top_entries(slot)?)?;
     let mut members = walk.members;
     members.retain(|member| {
         !job.archives.contains_key(&member.name) && !found.has_untouched(slot, &member.name)
@@ -35,35 +38,32 @@ pub fn members(
 
 struct MemberWalk<'a> {
     patterns: &'a [String],
-    slot: PathBuf,
+    /// The real paths of the slot, and of each folder on the way from it.
+    entered: Vec<PathBuf>,
     members: Vec<SlotEntry>,
 }
 
 impl MemberWalk<'_> {
-    fn visit(&mut self, entries: Vec<SlotEntry>, is_behind_link: bool) -> io::Result<()> {
+    fn visit(&mut self, entries: Vec<SlotEntry>) -> io::Result<()> {
         for entry in entries {
             let fits = self.patterns.iter().map(|pattern| fit(pattern, &entry.name)).max();
-            let is_link = entry.kind.is_symlink();
             if fits == Some(Fit::Covered) && entry.path.is_file() {
                 self.members.push(entry);
             } else if fits > Some(Fit::Never) && entry.path.is_dir() {
                 // A link such as `best -> epoch_9` counts as a folder of the task's. One that leads
-                // out of the slot does not, and neither does one that could lead in a circle.
-                if is_link && (is_behind_link || !self.is_beside(&entry.path)?) {
-                    continue;
+                // out of the slot does not, and neither does one that leads in a circle.
+                let real = sys::real_path(&entry.path)?;
+                if real.starts_with(&self.entered[0]) && !self.entered.contains(&real) {
+                    self.entered.push(real);
+                    self.visit(slot_listing::entries_in(
+                        &entry.path,
+                        &format!("{}/", entry.name),
+                    )?)?;
+                    self.entered.pop();
                 }
-                let inner = slot_listing::entries_in(&entry.path, &format!("{}/", entry.name))?;
-                self.visit(inner, is_behind_link || is_link)?;
             }
         }
         Ok(())
-    }
-
-    /// Whether `link` leads to a folder in the slot that is not above it.
-    fn is_beside(&self, link: &Path) -> io::Result<bool> {
-        let target = sys::real_path(link)?;
-        let holder = sys::real_path(link.parent().unwrap_or(link))?;
-        Ok(target.starts_with(&self.slot) && !holder.starts_with(&target))
     }
 }
 

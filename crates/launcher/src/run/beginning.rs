@@ -2,16 +2,16 @@
 
 use std::{fs, io};
 
-use boincpack_pack::{Job, TaskCommand};
+use boincpack_boinc::job::JobTask;
+use boincpack_pack::Job;
 use boincpack_support::files::{attempt, unless_missing, write_atomic};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::log::log;
 use super::slot::Slot;
-use super::slot_listing::{SlotEntry, SlotListing};
+use super::slot_listing::SlotListing;
 use crate::install::remove;
-use crate::{Error, plain, sys};
+use crate::{plain, sys};
 
 const FORMAT: u32 = 1;
 const JOB_FILE: &str = "job-beginning.json";
@@ -33,28 +33,35 @@ impl JobBeginning {
         load(slot, JOB_FILE)
     }
 
-    /// An output that is there already is left from something else and goes.
-    pub fn note(slot: &Slot, job: &Job, damages: u64, tier: Option<String>) -> io::Result<Self> {
+    /// An output or checkpoint that is there already, and is no input, is left from something else and goes.
+    pub fn note<'a>(
+        slot: &Slot,
+        job: &'a Job,
+        steps: impl Iterator<Item = &'a JobTask>,
+        damages: u64,
+        tier: Option<String>,
+    ) -> io::Result<Self> {
         let streams = job.tasks.iter().filter_map(|task| task.stdout.as_ref());
-        for name in job.outputs.iter().chain(streams) {
-            let path = name.under(&slot.folder());
-            attempt("remove", &path, || remove(&path))?;
+        let outputs = job.outputs.iter().chain(streams).map(|name| name.as_str());
+        let checkpoints = steps.filter_map(|step| step.checkpoint_filename.as_deref());
+        let is_input =
+            |name: &str| job.inputs.iter().any(|input| input.as_str().eq_ignore_ascii_case(name));
+        for name in outputs.chain(checkpoints).filter(|name| !is_input(name)) {
+            let path = slot.file(name);
+            // A checkpoint may be a folder that holds inputs.
+            if !path.is_dir() {
+                attempt("remove", &path, || remove(&path))?;
+            }
         }
         let beginning = Self { format: FORMAT, damages, tier, found: SlotListing::take(slot)? };
         save(slot, JOB_FILE, &beginning).map(|()| beginning)
     }
 
     /// Removes all that the job has made.
-    pub fn restore_slot(&self, slot: &Slot) -> Result<(), Error> {
-        if let Some(input) = self.found.first_changed(slot) {
-            return Err(Error::Failed(format!(
-                "the install was damaged while the job ran, so its work cannot be trusted. \
-                 It cannot start over, as it has changed or removed its input {input}"
-            )));
-        }
+    pub fn restore_slot(&self, slot: &Slot) -> io::Result<()> {
         self.found.remove_added(slot)?;
         let compiled = slot.work(Slot::COMPILED_FOLDER);
-        Ok(attempt("remove", &compiled, || remove(&compiled))?)
+        attempt("remove", &compiled, || remove(&compiled))
     }
 
     /// Lets the job begin anew.
@@ -70,46 +77,18 @@ impl JobBeginning {
 pub struct TaskBeginning {
     format: u32,
     task: String,
-    found: SlotListing,
+    pub found: SlotListing,
 }
 
 impl TaskBeginning {
-    /// For a task that has no checkpoint to go on from. At its first start this notes what the
-    /// slot holds. At a later one it removes what the ended run has made, where that is safe.
-    pub fn start_afresh(
-        slot: &Slot,
-        job: &Job,
-        task: &TaskCommand,
-        progress_file: Option<&str>,
-        names_checkpoint: bool,
-    ) -> io::Result<()> {
-        let Some(earlier) = load::<Self>(slot, TASK_FILE).filter(|found| found.task == task.name)
-        else {
-            let found = SlotListing::take(slot)?;
-            return save(slot, TASK_FILE, &Self { format: FORMAT, task: task.name.clone(), found });
-        };
-        // What the run has made may be all that is left of a file that it moved.
-        if earlier.found.first_lost(slot).is_some() {
-            return Ok(());
-        }
-        let results = || {
-            let outputs = job.outputs.iter().chain(&task.stdout).map(|name| name.as_str());
-            outputs.chain(progress_file)
-        };
-        let is_result =
-            |entry: &SlotEntry| entry.kind.is_dir() || results().any(|name| name == entry.name);
-        // Any other file may be a checkpoint that the recipe does not name. But a task that went on
-        // from one would not write again what is now cut from its stdout.
-        let must_start_over = task.stdout.is_some() && !names_checkpoint;
-        let added = earlier.found.added(slot)?;
-        if !added.is_empty() && (must_start_over || added.iter().all(is_result)) {
-            log(&format!(
-                "task {} has no checkpoint; removing the files of its last run",
-                task.name
-            ));
-            earlier.found.remove_added(slot)?;
-        }
-        Ok(())
+    /// `None` if `task` has not begun.
+    pub fn load(slot: &Slot, task: &str) -> Option<Self> {
+        load::<Self>(slot, TASK_FILE).filter(|beginning| beginning.task == task)
+    }
+
+    pub fn note(slot: &Slot, task: &str) -> io::Result<()> {
+        let found = SlotListing::take(slot)?;
+        save(slot, TASK_FILE, &Self { format: FORMAT, task: task.to_owned(), found })
     }
 }
 

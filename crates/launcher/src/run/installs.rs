@@ -269,7 +269,7 @@ impl InstallHost for TaskHost<'_> {
         self.writable.iter().any(is_within)
     }
 
-    fn note_damage(&self, path: &str) {
+    fn note_change(&self, path: &str) {
         let path = format!("{}/{}", self.tree_name, path.replace('\n', " "));
         Event::InstallChanged(&path).record(&self.supervisor.slot.folder());
     }

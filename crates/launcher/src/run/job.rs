@@ -54,8 +54,17 @@ fn run_from_here(supervisor: &Supervisor, arguments: &[OsString]) -> Result<(), 
     let tier = card::postpone_unless_served(supervisor, &index.job, earlier_tier)?;
     let steps = read_steps(supervisor)?;
     let installs = Installs::new(supervisor, &index, &index_path)?;
-    Runner { supervisor, index: &index, installs, arguments, slot_folder, tier, beginning }
-        .run(&steps)
+    Runner {
+        supervisor,
+        index: &index,
+        steps: &steps,
+        installs,
+        arguments,
+        slot_folder,
+        tier,
+        beginning,
+    }
+    .run()
 }
 
 fn read_index(supervisor: &Supervisor) -> Result<(PathBuf, Index), Error> {

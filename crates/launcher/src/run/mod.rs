@@ -13,6 +13,7 @@ mod job;
 mod log;
 mod output;
 mod progress;
+mod restart;
 mod runner;
 mod slot;
 mod slot_files;

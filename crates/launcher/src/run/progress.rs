@@ -60,6 +60,8 @@ struct Figure {
     step_seconds: f64,
     /// Where a restart of the step's task would go back to. `None` until that task starts.
     checkpoint: Option<Checkpoint>,
+    /// How that task stood at its first start.
+    start: Option<Checkpoint>,
     /// Where that task has gone on in its `stdout`.
     seams: Vec<Seam>,
 }
@@ -133,11 +135,25 @@ impl Progress {
         self.figure.checkpoint.as_ref()
     }
 
+    /// The step whose task has started, and whose end has not been noted.
+    pub fn step_of_unended_task(&self) -> Option<usize> {
+        self.figure.checkpoint.as_ref().map(|_| self.figure.step)
+    }
+
     /// Makes this moment the one that a restart goes back to.
     pub fn keep(&mut self, is_start: bool, stamp: Option<Stamp>, stdout: Seam) {
         let Figure { fraction, step_seconds, .. } = self.figure;
         self.figure.checkpoint =
             Some(Checkpoint { is_start, stamp, stdout, fraction, step_seconds });
+        if is_start {
+            self.figure.start = self.figure.checkpoint.clone();
+        }
+    }
+
+    /// Has a restart go back to the task's start. `stamp` is what is left of its checkpoint file.
+    pub fn forget_checkpoints(&mut self, stamp: Option<Stamp>) {
+        self.figure.checkpoint =
+            self.figure.start.clone().map(|start| Checkpoint { stamp, ..start });
     }
 
     /// Goes back to the last checkpoint, for a task that is about to start.
@@ -156,6 +172,7 @@ impl Progress {
     /// Ends the step's task for good, and gives the seams in its `stdout`.
     pub fn end_task(&mut self) -> Vec<Seam> {
         self.figure.checkpoint = None;
+        self.figure.start = None;
         std::mem::take(&mut self.figure.seams)
     }
 

@@ -2,16 +2,18 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use boincpack_boinc::job::JobTask;
-use boincpack_pack::{Index, Job};
+use boincpack_pack::{Index, Job, TaskCommand};
 
 use super::beginning::JobBeginning;
 use super::diagnosis::Failure;
 use super::installs::{Installs, Places};
 use super::log::log;
+use super::progress::Progress;
 use super::stdout::{self, Seams};
-use super::supervisor::Supervisor;
+use super::supervisor::{Ending, Supervisor};
 use super::task::TaskRun;
 use super::trouble::Setbacks;
 use super::{JobStep, Role, slot_files};
@@ -21,10 +23,12 @@ use crate::{Error, sys};
 const MOST_RUNS_AFTER_REPAIR: u32 = 2;
 /// A task that fails with less disk free than this is taken to have found the disk full.
 const LEAST_ROOM: u64 = 1 << 20;
+const SHUTDOWN_GRACE: Duration = Duration::from_millis(100);
 
 pub struct Runner<'a> {
     pub supervisor: &'a Supervisor,
     pub index: &'a Index,
+    pub steps: &'a [(JobStep, JobTask)],
     pub installs: Installs<'a>,
     pub arguments: &'a [OsString],
     /// Where the slot was when the installs were found.
@@ -34,21 +38,23 @@ pub struct Runner<'a> {
     pub beginning: Option<JobBeginning>,
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
     /// Runs the steps that are not done yet.
-    pub fn run(mut self, steps: &[(JobStep, JobTask)]) -> Result<(), Error> {
+    pub fn run(mut self) -> Result<(), Error> {
         let outcome = match &self.supervisor.role {
-            Role::Main => self.run_all(steps),
-            Role::Wrapped(step) => self.run_wrapped(step, steps),
+            Role::Main => self.run_all(),
+            Role::Wrapped(step) => self.run_wrapped(step),
         };
-        let outcome = outcome.map_err(|error| {
-            self.ensure_unmoved().err().unwrap_or_else(|| self.installs.remedy(error))
+        let outcome = outcome.map_err(|error| match error {
+            Error::CannotResume(cause) => self.start_over(&cause),
+            _ => self.ensure_unmoved().err().unwrap_or_else(|| self.installs.remedy(error)),
         });
         self.installs.release();
         outcome
     }
 
-    fn run_all(&mut self, steps: &[(JobStep, JobTask)]) -> Result<(), Error> {
+    fn run_all(&mut self) -> Result<(), Error> {
+        let steps = self.steps;
         let supervisor = self.supervisor;
         let earlier = supervisor.state().progress.milestones.clone();
         let first = earlier.finished_steps;
@@ -63,14 +69,14 @@ impl Runner<'_> {
         let weights: Vec<f64> = steps.iter().map(weight).collect();
 
         let mut places = None;
-        for (place, (step, task)) in steps.iter().enumerate().skip(first) {
+        for (place, (step, _)) in steps.iter().enumerate().skip(first) {
             supervisor.state().progress.begin_step(place, &weights);
             let ready = match places.take() {
                 Some(places) => places,
                 None => self.check_installs(*step == JobStep::Install)?,
             };
             match step {
-                JobStep::Task(name) => self.run_task(name, task, &ready, place, steps.len())?,
+                JobStep::Task(name) => self.run_task(name, place, &ready)?,
                 // Every start checks the install, so only a task's end needs to be remembered.
                 _ => places = Some(ready),
             }
@@ -79,10 +85,18 @@ impl Runner<'_> {
     }
 
     /// The wrapper keeps order, weights and limits. It never repeats a step, so each checks the install.
-    fn run_wrapped(&mut self, step: &JobStep, steps: &[(JobStep, JobTask)]) -> Result<(), Error> {
+    fn run_wrapped(&mut self, step: &JobStep) -> Result<(), Error> {
+        let steps = self.steps;
         let place = steps.iter().position(|(listed, _)| listed == step);
         let place =
             place.ok_or_else(|| Error::Failed("job.xml does not list this step".to_owned()))?;
+        // The wrapper kills a task at its time limit, and with it the launcher that would have noted its end.
+        let unended = self.supervisor.state().progress.step_of_unended_task();
+        if let Some(before) = unended.filter(|before| *before < place)
+            && let JobStep::Task(name) = &steps[before].0
+        {
+            self.note_end(self.task_named(name)?, before)?;
+        }
         let task = &steps[place].1;
         let mut state = self.supervisor.state();
         state.progress.begin_alone(place);
@@ -94,7 +108,7 @@ impl Runner<'_> {
         if let JobStep::Task(name) = step
             && !is_done
         {
-            self.run_task(name, task, &places, place, steps.len())?;
+            self.run_task(name, place, &places)?;
             // The next step would find any damage too, and could not repeat this one.
             self.check_installs(false)?;
         }
@@ -106,7 +120,7 @@ impl Runner<'_> {
         self.ensure_unmoved()?;
         let places = self.installs.make_ready(shows_progress)?;
         if self.is_work_in_doubt() {
-            return Err(self.start_over());
+            return Err(self.distrust_work());
         }
         let seams = self.supervisor.state().progress.milestones.seams.clone();
         if let Some(seams) = seams {
@@ -124,35 +138,41 @@ impl Runner<'_> {
         self.supervisor.state().progress.milestones.runs_after_repair < MOST_RUNS_AFTER_REPAIR
     }
 
+    fn distrust_work(&self) -> Error {
+        if !self.may_run_again() {
+            return Error::Failed(
+                "no result can be trusted, as the install was damaged each time that the job ran. \
+                 The app may be writing to it, or a virus scanner removing its files"
+                    .to_owned(),
+            );
+        }
+        self.supervisor.state().progress.milestones.runs_after_repair += 1;
+        Error::CannotResume("the install was damaged while the job ran".to_owned())
+    }
+
     /// Throws the job's work away. Gives the error that runs it again, or that says why not.
-    fn start_over(&mut self) -> Error {
+    fn start_over(&self, cause: &str) -> Error {
         let supervisor = self.supervisor;
-        let is_first = |name: &String| self.index.job.tasks.iter().take(1).any(|t| t.name == *name);
-        let refusal = match &supervisor.role {
-            _ if !self.may_run_again() => {
-                "each time that the job ran. The app may be writing to it, or a virus scanner removing its files"
-            }
-            Role::Main => "",
-            Role::Wrapped(JobStep::Task(name)) if is_first(name) => "",
-            Role::Wrapped(_) => "while the job ran, and BOINC's wrapper cannot repeat a task",
-        };
-        if !refusal.is_empty() {
+        let slot = &supervisor.slot;
+        let first = self.index.job.tasks.first().map(|task| JobStep::Task(task.name.clone()));
+        if matches!(&supervisor.role, Role::Wrapped(step) if Some(step) != first.as_ref()) {
+            return Error::Failed(format!("{cause}, and BOINC's wrapper cannot repeat a task"));
+        }
+        if let Some(input) =
+            self.beginning.iter().find_map(|began| began.found.changed(slot).next())
+        {
             return Error::Failed(format!(
-                "no result can be trusted, as the install was damaged {refusal}"
+                "{cause}. The job cannot start over, as it has changed or removed its input {input}"
             ));
         }
         // Until the beginning is forgotten, a restart comes back to here.
-        let restored =
-            self.beginning.iter().try_for_each(|began| began.restore_slot(&supervisor.slot));
-        let forgotten = restored.and_then(|()| {
-            supervisor.record_progress(|progress| {
-                progress.start_over();
-                progress.milestones.runs_after_repair += 1;
-            })?;
-            Ok(JobBeginning::forget(&supervisor.slot)?)
-        });
-        let news = "the install was damaged and is restored; running the job again from its start";
-        forgotten.err().unwrap_or(Error::TryAgain(news.to_owned()))
+        let outcome = (self.beginning.iter().try_for_each(|began| began.restore_slot(slot)))
+            .and_then(|()| supervisor.record_progress(Progress::start_over))
+            .and_then(|()| JobBeginning::forget(slot));
+        match outcome {
+            Ok(()) => Error::TryAgain(format!("{cause}; running the job again from its start")),
+            Err(error) => error.into(),
+        }
     }
 
     fn finish(&mut self) -> Result<(), Error> {
@@ -177,8 +197,9 @@ impl Runner<'_> {
             )));
         }
         let damages = self.installs.damages();
+        let steps = self.steps.iter().map(|(_, task)| task);
         self.beginning =
-            Some(JobBeginning::note(slot, &self.index.job, damages, self.tier.clone())?);
+            Some(JobBeginning::note(slot, &self.index.job, steps, damages, self.tier.clone())?);
         Ok(())
     }
 
@@ -190,19 +211,17 @@ impl Runner<'_> {
         }
     }
 
-    fn run_task(
-        &mut self,
-        name: &str,
-        step: &JobTask,
-        places: &Places,
-        place: usize,
-        step_count: usize,
-    ) -> Result<(), Error> {
-        let (supervisor, job) = (self.supervisor, &self.index.job);
-        let task = job.tasks.iter().find(|task| task.name == name);
-        let task = task.ok_or_else(|| {
+    fn task_named(&self, name: &str) -> Result<&'a TaskCommand, Error> {
+        self.index.job.tasks.iter().find(|task| task.name == name).ok_or_else(|| {
             Error::Failed(format!("job.xml names the task `{name}`, and the index does not"))
-        })?;
+        })
+    }
+
+    /// `place` is the task's among the steps.
+    fn run_task(&mut self, name: &str, place: usize, places: &Places) -> Result<(), Error> {
+        let supervisor = self.supervisor;
+        let job = &self.index.job;
+        let task = self.task_named(name)?;
         self.ensure_unmoved()?;
         slot_files::prepare(supervisor, job)?;
         self.begin()?;
@@ -211,17 +230,28 @@ impl Runner<'_> {
                 supervisor,
                 job,
                 task,
-                step,
+                step: &self.steps[place].1,
                 places,
                 beginning: self.beginning.as_ref().expect("it has just been noted"),
                 arguments: self.arguments,
-                is_last: place + 1 == step_count,
+                is_last: place + 1 == self.steps.len(),
             };
             match run.run()? {
                 Some(failure) => self.judge(failure)?,
                 None => break,
             }
         }
+        // A shutdown signals the task and us at once, and a task may answer that with status 0.
+        std::thread::sleep(SHUTDOWN_GRACE);
+        if let Some(signal) = sys::pending_signal() {
+            supervisor.end(Ending::Signal(signal));
+        }
+        self.note_end(task, place)
+    }
+
+    /// Makes sure that a task which has ended does not run again.
+    fn note_end(&self, task: &TaskCommand, place: usize) -> Result<(), Error> {
+        let supervisor = self.supervisor;
         slot_files::flush(&supervisor.slot)?;
         supervisor.record_progress(|progress| {
             let seams = progress.end_task();
@@ -271,7 +301,7 @@ impl Runner<'_> {
             return Err(Error::Failed(failure.describe(emptied)));
         }
         if self.is_work_in_doubt() {
-            return Err(self.start_over());
+            return Err(self.distrust_work());
         }
         supervisor.record(|milestones| milestones.runs_after_repair += 1)?;
         log("the install is repaired; running the task again");

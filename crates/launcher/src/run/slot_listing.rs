@@ -92,16 +92,13 @@ impl SlotListing {
         listed.is_some() && listed == sys::stamp(&slot.file(name))
     }
 
-    /// The first name that has been removed since.
-    pub fn first_lost(&self, slot: &Slot) -> Option<&str> {
-        let mut names = self.0.keys().map(String::as_str);
-        names.find(|name| fs::symlink_metadata(slot.file(name)).is_err())
-    }
-
-    /// The first file that has been written or removed since.
-    pub fn first_changed(&self, slot: &Slot) -> Option<&str> {
-        let mut files = self.0.iter().filter(|(_, stamp)| stamp.is_some()).map(|(name, _)| &**name);
-        files.find(|name| !self.has_untouched(slot, name)).or_else(|| self.first_lost(slot))
+    /// The names that have been removed since, and the files that have been written.
+    pub fn changed(&self, slot: &Slot) -> impl Iterator<Item = &str> {
+        let changed = self.0.iter().filter(|(name, stamp)| match stamp {
+            Some(_) => !self.has_untouched(slot, name),
+            None => fs::symlink_metadata(slot.file(name)).is_err(),
+        });
+        changed.map(|(name, _)| name.as_str())
     }
 
     pub fn added(&self, slot: &Slot) -> io::Result<Vec<SlotEntry>> {

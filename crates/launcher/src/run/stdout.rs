@@ -16,6 +16,8 @@ use crate::{plain, sys};
 
 /// The most repeated text that is looked for at one seam.
 const LONGEST_REPEAT: u64 = 8 << 20;
+/// How much more text on each side shows whether the task repeats itself anyway.
+const CONTEXT: u64 = 64 << 10;
 
 /// The least and the most bytes that the file can have had at a checkpoint.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -43,7 +45,9 @@ pub fn open(path: &Path, size: u64) -> io::Result<fs::File> {
     attempt("write", path, || {
         fs::create_dir_all(path.parent().unwrap_or(path))?;
         let mut options = fs::File::options();
-        let mut file = plain::open_with(options.write(true).create(true).truncate(false), path)?;
+        // A script may also write through `/dev/stdout`. On Windows, such a handle could not be cut.
+        options.write(true).append(cfg!(unix)).create(true).truncate(false);
+        let mut file = plain::open_with(&options, path)?;
         if file.metadata()?.len() > size {
             file.set_len(size)?;
         }
@@ -61,10 +65,14 @@ impl Seams {
         let mut file = attempt("read", &path, || plain::open(&path))?;
         let mut kept = Vec::new();
         let mut position = 0;
-        for seam in &self.seams {
+        let ends = self.seams.iter().skip(1).map(|seam| seam.most).chain([self.size]);
+        for (seam, next) in self.seams.iter().zip(ends) {
             let doubtful = seam.most.saturating_sub(seam.least.max(position)).min(LONGEST_REPEAT);
-            let before = read(&mut file, seam.most.saturating_sub(2 * doubtful)..seam.most)?;
-            let after = read(&mut file, seam.most..seam.most + doubtful)?;
+            let before = read(
+                &mut file,
+                seam.most.saturating_sub(doubtful + CONTEXT).max(position)..seam.most,
+            )?;
+            let after = read(&mut file, seam.most..(seam.most + doubtful + CONTEXT).min(next))?;
             let repeated = repeated_length(&before, doubtful as usize, &after) as u64;
             if repeated > 0 {
                 kept.push(position..seam.most - repeated);
@@ -93,7 +101,7 @@ fn read(file: &mut fs::File, range: Range<u64>) -> io::Result<Vec<u8>> {
 }
 
 /// How many of the last `doubtful` bytes of `before` are written again at the start of `after`.
-/// The repeat must start with a line. Text that repeats itself anyway shows nothing, and stays.
+/// The repeat must start with a line that stands nowhere else, or it may be a likeness by chance.
 fn repeated_length(before: &[u8], doubtful: usize, after: &[u8]) -> usize {
     let window = &before[before.len().saturating_sub(doubtful)..];
     let borders = borders(&[after, window].concat());
@@ -105,9 +113,14 @@ fn repeated_length(before: &[u8], doubtful: usize, after: &[u8]) -> usize {
     let Some(length @ 1..) = fitting.find(|length| starts_line(*length)) else {
         return 0;
     };
-    let (earlier, repeat) = before.split_at(before.len() - length);
-    let is_periodic = 2 * borders[length - 1] as usize >= length || earlier.ends_with(repeat);
-    if is_periodic { 0 } else { length }
+    let first_line =
+        after[..length].split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default();
+    let stands_once = |text: &[u8]| {
+        let lines = text.split_inclusive(|byte| *byte == b'\n');
+        lines.filter(|line| line.starts_with(first_line)).count() == 1
+    };
+    let is_run_of_signs = !after.contains(&b'\n');
+    if stands_once(before) && stands_once(after) && !is_run_of_signs { length } else { 0 }
 }
 
 /// For each start of `text`, the length of its longest end that is also its start.
@@ -160,6 +173,7 @@ mod tests {
             "[ok\nok\n|ok\nok\n",
             "1\n[|1\n",
             "[....|....",
+            "3\n1\n[4\n3\n1\n|3\n1\n4\n",
         ] {
             assert_eq!(mended(marked), marked.replace(['[', '|'], ""));
         }

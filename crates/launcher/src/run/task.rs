@@ -9,7 +9,7 @@ use std::time::Duration;
 use boincpack_boinc::job::JobTask;
 use boincpack_pack::{Job, TaskCommand};
 
-use super::beginning::{self, JobBeginning, TaskBeginning};
+use super::beginning::{self, JobBeginning};
 use super::compiled_code::CompiledCode;
 use super::diagnosis::Failure;
 use super::installs::Places;
@@ -17,17 +17,19 @@ use super::log::log;
 use super::output::TaskOutput;
 use super::progress::creep;
 use super::slot::{Slot, WORK_FOLDER};
-use super::stdout::{self, Seam};
+use super::stdout;
 use super::supervisor::{Supervisor, UNFINISHED_STARTS_FILE};
 use super::trouble::MOST_RESTARTS;
 use super::watched_files::{CheckpointFile, ProgressFile};
-use super::{Role, handover, slot_files, task_env};
+use super::{Role, handover, restart, slot_files, task_env};
 use crate::error::passing_cause;
 use crate::events::Event;
 use crate::sys::{self, Exit, ProcessTree, Streams};
 use crate::{Error, plain};
 
 const POLL: Duration = Duration::from_millis(100);
+/// At a checkpoint file, where the length of `stdout` at each of its changes matters.
+const LOOKS_PER_POLL: u32 = 25;
 /// The most running time whose progress a power cut can take back.
 const SECONDS_BETWEEN_FLUSHES: f64 = 60.0;
 
@@ -49,7 +51,7 @@ impl TaskRun<'_> {
     pub fn run(&self) -> Result<Option<Failure>, Error> {
         let (supervisor, name) = (self.supervisor, &self.task.name);
         let slot = &supervisor.slot;
-        let checkpoint_file = self.go_back_to_checkpoint()?;
+        let checkpoint_file = restart::go_back_to_checkpoint(self)?;
         let progress_file = self.progress_file().map(|name| ProgressFile::new(slot, name));
         let slot_folder = sys::plain_name(&slot.folder());
         let own_code = slot_folder.join(WORK_FOLDER).join(Slot::COMPILED_FOLDER);
@@ -111,49 +113,12 @@ impl TaskRun<'_> {
         Ok(Some(failure))
     }
 
-    fn progress_file(&self) -> Option<&str> {
+    pub fn progress_file(&self) -> Option<&str> {
         self.step.fraction_done_filename.as_deref().filter(|name| *name != Job::PROGRESS_FILE)
     }
 
     fn stdout(&self) -> Option<PathBuf> {
         Some(self.task.stdout.as_ref()?.under(&self.supervisor.slot.folder()))
-    }
-
-    /// Undoes what an earlier run of this task did after its last checkpoint.
-    fn go_back_to_checkpoint(&self) -> Result<CheckpointFile<'_>, Error> {
-        let slot = &self.supervisor.slot;
-        let last = self.supervisor.state().progress.last_checkpoint().cloned();
-        let name = self.step.checkpoint_filename.as_deref();
-        let stdout = self.task.stdout.as_ref().map(|name| name.as_str());
-        let mut file = CheckpointFile::new(slot, name, stdout, last.as_ref());
-        let size = file.stdout_size();
-        let unseen = match &last {
-            None => Some(Seam { least: size, most: size }),
-            Some(last) if !last.is_start && size < last.stdout.least => {
-                return Err(Error::Failed(format!(
-                    "the stdout of task {} is shorter than at its last checkpoint. \
-                     The host may have lost power",
-                    self.task.name
-                )));
-            }
-            // Such a program's checkpoints are known only to itself.
-            Some(last) if self.task.boinc_api => Some(Seam { most: size, ..last.stdout }),
-            // The task may have checkpointed in the instant before it was ended.
-            Some(_) => file.look(),
-        };
-        let is_afresh = last.as_ref().is_none_or(|last| last.is_start && unseen.is_none());
-        if is_afresh && !self.task.boinc_api {
-            let progress_file = self.progress_file();
-            TaskBeginning::start_afresh(slot, self.job, self.task, progress_file, name.is_some())?;
-        }
-        let mut state = self.supervisor.state();
-        if let Some(stdout) = unseen {
-            state.progress.keep(is_afresh, file.stamp(), stdout);
-        }
-        state.progress.go_back();
-        // Saved at once, as the task's first write would otherwise pass for an earlier task's.
-        state.progress.fraction_to_report(&slot.work_folder());
-        Ok(file)
     }
 
     /// What goes to no file of the task's goes to `log`.
@@ -204,14 +169,20 @@ impl TaskRun<'_> {
         // The stock wrapper enforces the limit itself.
         let time_limit = self.step.time_limit.filter(|_| self.supervisor.role == Role::Main);
         let expected_seconds = self.task.expected_seconds.filter(|_| progress_file.is_none());
+        let has_both = self.task.stdout.is_some() && self.step.checkpoint_filename.is_some();
+        let looks = if has_both { LOOKS_PER_POLL } else { 1 };
         let mut is_out_of_time = false;
         let mut next_flush = SECONDS_BETWEEN_FLUSHES;
         loop {
-            std::thread::sleep(POLL);
+            let mut checkpoint = None;
+            for _ in 0..looks {
+                std::thread::sleep(POLL / looks);
+                checkpoint = checkpoint_file.look().or(checkpoint);
+            }
             // Before the files are read, so that a task's last progress is seen.
             let exit =
                 self.supervisor.state().tree.as_mut().expect("set at the start").try_wait()?;
-            let checkpoint = checkpoint_file.look();
+            let checkpoint = checkpoint_file.look().or(checkpoint);
             let has_checkpointed = checkpoint.is_some();
 
             let mut state = self.supervisor.state();

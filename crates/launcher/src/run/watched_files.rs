@@ -35,7 +35,10 @@ impl<'a> ProgressFile<'a> {
             return None;
         }
         self.polls_since_read = self.polls_since_read.saturating_add(1);
-        if self.polls_since_read < ProcessTree::POLLS_PER_READ && !is_wanted_now {
+        // A second write in the same instant leaves the stamp as it was, so reading never quite stops.
+        let is_unchanged = self.last_read.is_some_and(|(then, _)| then == stamp);
+        let polls = ProcessTree::POLLS_PER_READ.pow(if is_unchanged { 3 } else { 1 });
+        if self.polls_since_read < polls && !is_wanted_now {
             return self.last_read.filter(|(then, _)| *then == stamp).map(|(_, read)| read);
         }
         self.polls_since_read = 0;

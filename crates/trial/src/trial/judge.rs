@@ -35,7 +35,7 @@ pub fn install_writes(changed: &BTreeSet<String>) -> Vec<Finding> {
     let finding = |path: &String| {
         FindingKind::InstallWrite.error(
             path,
-            "the job wrote this into its install, which all of a host's workunits share",
+            "the job wrote here, in the install that all of a host's workunits share",
             "have it write to its working directory, $HOME or $TMPDIR instead",
         )
     };
