@@ -24,6 +24,9 @@ fn each_file_keeps_a_package_to_its_index() {
     let pixi = "[dependencies]\npython = '3.12.*'\n[target.linux-64.pypi-dependencies]\nlib = { version = '*', index = 'OWN' }\n";
     let pixi_lock = "version: 6\nenvironments:\n  default:\n    channels: []\n    packages:\n      linux-64:\n      - pypi: OWN/lib/lib-1-py3-none-any.whl\n\
         packages:\n- pypi: OWN/lib/lib-1-py3-none-any.whl\n  name: lib\n  version: '1'\n";
+    let poetry_group =
+        "[tool.poetry.group.dev.dependencies]\nlib = { version = '*', source = 'own' }\n";
+    let pdm_lock = "[[package]]\nname = 'lib'\nversion = '1'\ngroups = ['default']\nfiles = [{ url = 'OWN/lib/lib-1-py3-none-any.whl' }]\n";
     let own = |text: &str| text.to_owned();
     for files in [
         vec![("pyproject.toml", needs("lib", UV_TIE))],
@@ -39,6 +42,9 @@ fn each_file_keeps_a_package_to_its_index() {
         vec![("pyproject.toml", format!("{poetry}{POETRY_SOURCE}"))],
         vec![("pyproject.toml", needs("lib", &format!("{poetry}{POETRY_SOURCE}")))],
         vec![("pyproject.toml", needs("lib", "")), ("poetry.lock", own(poetry_lock))],
+        vec![("pyproject.toml", needs("lib", "")), ("pdm.toml", own("[pypi]\nurl = 'OWN'"))],
+        vec![("pyproject.toml", needs("lib", "")), ("pdm.lock", own(pdm_lock))],
+        vec![("pyproject.toml", needs("top", &format!("{poetry_group}{POETRY_SOURCE}")))],
         vec![("pylock.toml", format!("{PYLOCK}index = 'OWN'\n"))],
         vec![(
             "pylock.toml",
@@ -56,6 +62,33 @@ fn each_file_keeps_a_package_to_its_index() {
         servers.sandbox.write("app/.python-version", "3.12");
         servers.sandbox.ok("init app --platform linux-cpu");
         assert_eq!(servers.index_of_locked("app", "lib"), Some("own"), "{files:?}");
+    }
+}
+
+#[test]
+fn a_supplemental_source_comes_after_the_public_index() {
+    let servers = TwoIndexes::start();
+    let source = POETRY_SOURCE.replace("explicit", "supplemental");
+    let project = format!("{PROJECT}dependencies = ['lib']\n{source}");
+    servers.sandbox.write("app/pyproject.toml", servers.filled(&project));
+    servers.sandbox.ok("init app --platform linux-cpu");
+    assert_eq!(servers.index_of_locked("app", "lib"), Some("public"));
+}
+
+#[test]
+fn an_index_that_cannot_be_followed_is_named() {
+    for (name, text, said) in [
+        (
+            "requirements.txt",
+            "-i https://a.example/s\n-i https://b.example/s\nlib",
+            "another --index-url",
+        ),
+        ("pyproject.toml", "[[tool.rye.sources]]\nurl = 'https://a.example/s'", "rye.sources"),
+        ("setup.py", "setup(dependency_links=['https://a.example/s'])", "dependency_links"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write(&format!("app/{name}"), text);
+        sandbox.fails("init app --platform linux-cpu", &[name, said]);
     }
 }
 

@@ -79,6 +79,9 @@ fn a_tied_package_comes_from_its_index_whoever_needs_it() {
         ("pypi = ['top']\nindex_for.lib = 'links+OWN/lib/'", Some("own")),
         ("pypi = ['top']\nindexes = ['../own/lib']", Some("own")),
         ("pypi = ['top']\nindexes = ['OWN']\nindex_for.lib = 'default'", Some("public")),
+        ("pypi = ['lib']\noverrides = ['lib>=1']\nindex_for.lib = 'OWN'", Some("own")),
+        ("pypi = ['top']\noverrides = ['lib>=1']\nindex_for.lib = 'OWN'", Some("own")),
+        ("pypi = ['top']\nindexes = ['default', 'OWN']", Some("public")),
         ("pypi = ['other']\nindex_for.lib = 'OWN'", None),
     ] {
         servers.write_recipe(env);
@@ -99,6 +102,17 @@ fn a_new_tie_makes_the_lock_stale_and_no_other_index_stands_in() {
     servers.sandbox.fails("lock r", &["`index_for` gives for `other` does not have it"]);
     servers.write_recipe("index_for = { a_b = 'x', A-B = 'y' }");
     servers.sandbox.fails("lock r", &["`a-b` is named twice"]);
+}
+
+#[test]
+fn no_conda_package_takes_a_tied_packages_place() {
+    let servers = TwoIndexes::start();
+    let record = "lib/python3.12/site-packages/lib-2.dist-info/METADATA";
+    let lib = Package::new("linux-64", "lib", "2").file(record, "Name: lib\nVersion: 2\n");
+    lib.publish(&servers.sandbox.path("conda-forge"));
+    servers.write_recipe("pypi = ['top']\nindex_for.lib = 'OWN'");
+    servers.sandbox.edit("r/recipe.toml", "\"python=3.12\"", "\"python=3.12\", \"lib\"");
+    servers.sandbox.fails("lock r", &["ties `lib`", "a conda package would take its place"]);
 }
 
 #[test]

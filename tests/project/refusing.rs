@@ -27,7 +27,10 @@ fn a_beta_is_not_promoted_while_any_of_its_versions_mostly_fails() {
     add(40, windows, crashed);
     add(1000, windows, cancelled);
     sandbox.ok(&format!("{promote} --dry-run"));
-    add(60, windows, invalid);
+    // Those that wait for the validator outweigh nothing, and those that disagree count as failed.
+    add(500, windows, [1, 0, 0]);
+    add(30, windows, [1, 4, 0]);
+    add(30, windows, invalid);
     let refusal = ["100 of 180 on windows-cuda113", "--allow failing"];
     sandbox.fails(promote, &refusal);
     sandbox.fails(&format!("{promote} --allow untested"), &refusal);

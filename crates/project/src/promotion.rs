@@ -41,10 +41,10 @@ impl Project<'_> {
             }
             // But each class has other hosts, and the successes of one must not hide another's failures.
             for line in own() {
-                let (failed, returned) = line.failed_and_returned();
-                if failed > returned {
+                let (failed, valid) = line.failed_and_valid();
+                if failed > valid {
                     let class = &line.version.plan_class;
-                    let all = failed + returned;
+                    let all = failed + valid;
                     failing.push(format!("{failed} of {all} on {} ({class})", original.name()));
                 }
             }

@@ -49,9 +49,9 @@ impl Daemons {
         Self(enabled.filter_map(|daemon| daemon.text("cmd")).collect())
     }
 
-    /// The words of the command that has this role for `app`, and the place of the app's name.
-    fn find(&self, role: &Role, app: &str) -> Option<(Vec<&str>, usize)> {
-        self.0.iter().find_map(|command| {
+    /// The words of each command that has this role for `app`, and the place of the app's name.
+    fn all(&self, role: &Role, app: &str) -> impl Iterator<Item = (Vec<&str>, usize)> {
+        self.0.iter().filter_map(move |command| {
             let words = Vec::from_iter(command.split_whitespace());
             let names_app = |pair: &[&str]| ["--app", "-app"].contains(&pair[0]) && pair[1] == app;
             let flag = words.windows(2).position(names_app)?;
@@ -63,21 +63,22 @@ impl Daemons {
     fn missing(&self, app: &str) -> Vec<&'static Role> {
         [&VALIDATOR, &ASSIMILATOR]
             .into_iter()
-            .filter(|role| self.find(role, app).is_none())
+            .filter(|role| self.all(role, app).next().is_none())
             .collect()
     }
 
     /// With a quorum, such a validator makes a wrong result canonical as readily as a right one.
     pub fn blind_validator(&self, release: &Manifest) -> Option<(Risk, String)> {
         let quorum = release.workunit.limits.quorum.filter(|quorum| *quorum > 1)?;
-        let (words, _) = self.find(&VALIDATOR, &release.app)?;
+        let (words, _) =
+            self.all(&VALIDATOR, &release.app).find(|(words, _)| compares_nothing(words))?;
         let cause = format!(
             "the quorum is {quorum}, and `{}` takes any results to agree, so wrong ones would become canonical; \
              in config.xml, use {} or a validator of your own",
             words.join(" "),
             VALIDATOR.samples[0]
         );
-        compares_nothing(&words).then_some((Risk::BlindValidator, cause))
+        Some((Risk::BlindValidator, cause))
     }
 
     /// The lines that `config.xml` lacks for the app of `release`, if any. They follow the other
@@ -88,7 +89,7 @@ impl Daemons {
         let lines = missing.iter().map(|role| {
             let installed = role.samples.iter().find(|sample| programs.contains(sample));
             let sample = (vec![*installed.unwrap_or(&role.samples[0]), "--app", app], 2);
-            let of_other = self.find(role, &other_app).filter(|(words, _)| !compares_nothing(words));
+            let of_other = self.all(role, &other_app).find(|(words, _)| !compares_nothing(words));
             let (mut words, place) = of_other.unwrap_or(sample);
             words[place] = app;
             if role.name == VALIDATOR.name && release.workunit.limits.credit.is_some() && !words.contains(&"--credit_from_wu") {

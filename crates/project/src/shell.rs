@@ -15,7 +15,7 @@ const EXEC_VARIABLE: &str = "BOINCPACK_EXEC";
 
 /// Every script may call `plain PATH` before it opens or replaces a file. Opening a pipe would
 /// wait for ever, and reading a device need never end.
-const PLAIN: &str = r#"plain() { [ -f "$1" ] || { [ ! -e "$1" ] && { [ ! -L "$1" ] || readlink -f "$1" >/dev/null; }; } ||
+const PLAIN: &str = r#"plain() { [ -f "$1" ] || { [ ! -e "$1" ] && [ ! -L "$1" ]; } ||
     { echo "$1 is not a plain file; move it away" >&2; exit 1; }; }"#;
 /// No file of settings, and no `release.json`, is larger.
 const LARGEST_READ: usize = 32_000_000;

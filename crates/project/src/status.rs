@@ -25,6 +25,7 @@ const CLIENT_ERROR: u32 = 3;
 const UNREADABLE: u32 = 6;
 const VALID: u32 = 1;
 const INVALID: u32 = 2;
+const INCONCLUSIVE: u32 = 4;
 
 /// Whether a version is still sent.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -53,6 +54,9 @@ pub struct VersionStatus {
     pub successes: Option<u64>,
     /// How many came back without an error, and have no verdict from the validator.
     pub unvalidated: Option<u64>,
+    /// How many of those have been compared with another, and did not agree.
+    #[serde(skip)]
+    inconclusive: u64,
     /// How many failed, on the host or at the validator.
     pub failures: Option<u64>,
     /// How many of those the validator rejected.
@@ -86,6 +90,7 @@ impl Project<'_> {
                 state,
                 successes: none_yet,
                 unvalidated: none_yet,
+                inconclusive: 0,
                 failures: none_yet,
                 invalid: none_yet,
                 exit_codes: BTreeMap::new(),
@@ -120,16 +125,20 @@ impl Project<'_> {
 }
 
 impl VersionStatus {
-    /// How many results have failed through the version's fault, and how many have not failed.
-    pub(crate) fn failed_and_returned(&self) -> (u64, u64) {
+    /// How many results have failed through the version's fault or found no agreement, and how many
+    /// are valid. One that waits for the validator shows neither.
+    pub(crate) fn failed_and_valid(&self) -> (u64, u64) {
         /// The task never started before its deadline, or the project or the volunteer cancelled it.
         const CANCELLED: [i64; 3] = [200, 202, 203];
         let failed = self.exit_codes.iter().filter(|(code, _)| !CANCELLED.contains(code));
-        let returned = self.successes.into_iter().chain(self.unvalidated);
-        (failed.map(|(_, count)| count).sum(), returned.sum())
+        let failed: u64 = failed.map(|(_, count)| count).sum();
+        (failed + self.inconclusive, self.successes.unwrap_or(0))
     }
 
     fn add(&mut self, outcome: u32, validate_state: u32, exit_code: i64, count: u64) {
+        if (outcome, validate_state) == (RETURNED, INCONCLUSIVE) {
+            self.inconclusive += count;
+        }
         let add_to = |total: &mut Option<u64>| *total.get_or_insert(0) += count;
         match (outcome, validate_state) {
             (RETURNED, VALID) => return add_to(&mut self.successes),

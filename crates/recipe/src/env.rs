@@ -37,7 +37,7 @@ pub struct Env {
     /// With `true`, a Python package's pre-release counts as any other release.
     pub prereleases: Option<bool>,
     /// Wheel indexes or folders to search before the default index. A package comes from the first
-    /// that has it.
+    /// that has it. To search the default index sooner, list `default`.
     pub indexes: Vec<String>,
     /// Pages of links to wheels, whose versions are added to those of the indexes. An index's page
     /// for one package is such a page.

@@ -22,6 +22,8 @@ pub struct Indexes {
     /// Those that follow them.
     last: IndexSet<String>,
     pub lacks_default: bool,
+    /// What a list of requirements has given as `--index-url`.
+    pub index_url: Option<String>,
     pub pages: IndexSet<String>,
     ties: Vec<PlacedTie>,
 }
@@ -196,9 +198,13 @@ pub fn settle(draft: &mut Draft, hosts: &[Hosts], builder: Builder) -> Result<()
         }
     }
     searched.append(last);
-    let count = searched.len();
-    searched.retain(|address| names[address] != DEFAULT_INDEX);
-    draft.indexes.lacks_default &= draft.indexes.searched.len() == count;
+    *searched = searched.iter().map(|address| names[address].clone()).collect();
+    let has_default = searched.contains(DEFAULT_INDEX);
+    // It is searched last anyway.
+    if searched.last().is_some_and(|index| index == DEFAULT_INDEX) {
+        searched.pop();
+    }
+    draft.indexes.lacks_default &= !has_default;
 
     let Indexes { searched, pages, lacks_default, .. } = &draft.indexes;
     let all = searched.iter().chain(pages).map(String::as_str);

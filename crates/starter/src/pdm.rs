@@ -40,6 +40,26 @@ struct Resolution {
     excludes: Vec<String>,
 }
 
+/// A project's `pdm.toml`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct OwnFile {
+    /// The default index's `url`, and a table for each other index.
+    pypi: toml::Table,
+}
+
+impl OwnFile {
+    pub fn add_indexes(&self, place: SourceLine, draft: &mut Draft) {
+        for (key, value) in &self.pypi {
+            match (key.as_str(), value.as_str(), value.get("url").and_then(toml::Value::as_str)) {
+                ("url", Some(address), _) => replace_default(place, address, draft),
+                (_, _, Some(address)) => add_index(place, address, draft),
+                _ => {}
+            }
+        }
+    }
+}
+
 /// PDM and Hatch name the project's folder within a URL. This leaves a path from that folder.
 pub fn without_root(text: &str) -> String {
     let roots = ["file:///${PROJECT_ROOT}", "file://${PROJECT_ROOT}", "{root:uri}"];

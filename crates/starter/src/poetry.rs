@@ -103,18 +103,22 @@ impl Source {
     }
 }
 
+fn listed(dependencies: &Dependencies) -> impl Iterator<Item = (&String, Dependency)> {
+    dependencies.iter().flat_map(|(name, choices)| {
+        choices.all().iter().map(move |choice| match choice {
+            TextOr::Text(version) => {
+                (name, Dependency { version: Some(version.clone()), ..Dependency::default() })
+            }
+            TextOr::Table(table) => (name, table.clone()),
+        })
+    })
+}
+
 impl Settings {
     /// Those of the main group, with Python among them.
     fn all(&self) -> impl Iterator<Item = (&String, Dependency)> {
-        let more = self.group.get("main").into_iter().flat_map(|group| &group.dependencies);
-        self.dependencies.iter().chain(more).flat_map(|(name, choices)| {
-            choices.all().iter().map(move |choice| match choice {
-                TextOr::Text(version) => {
-                    (name, Dependency { version: Some(version.clone()), ..Dependency::default() })
-                }
-                TextOr::Table(table) => (name, table.clone()),
-            })
-        })
+        let more = self.group.get("main").into_iter().flat_map(|group| listed(&group.dependencies));
+        listed(&self.dependencies).chain(more)
     }
 
     fn needed(&self) -> impl Iterator<Item = (&String, Dependency)> {
@@ -132,6 +136,7 @@ impl Settings {
 
     pub fn add_indexes(&self, place: SourceLine, draft: &mut Draft) {
         let mut named = BTreeMap::from([("pypi".to_owned(), DEFAULT_INDEX)]);
+        let mut has_later = false;
         // A primary source turns the public index off, unless that is listed too.
         for source in &self.source {
             if source.url.is_none() && !source.name.eq_ignore_ascii_case("pypi") {
@@ -148,14 +153,24 @@ impl Settings {
                     add_index(place, source.address(), draft);
                     draft.indexes.lacks_default = true;
                 }
-                "supplemental" | "secondary" => add_later_index(place, source.address(), draft),
+                "supplemental" | "secondary" => {
+                    add_later_index(place, source.address(), draft);
+                    has_later = true;
+                }
                 other => draft.refuse(
                     place,
                     format!("`{other}` is no priority; write primary, supplemental or explicit"),
                 ),
             }
         }
-        for (package, wanted) in self.all() {
+        if has_later && !draft.indexes.lacks_default {
+            add_index(place, DEFAULT_INDEX, draft);
+        }
+        // A package of another group may be needed by one of the main group.
+        let is_main =
+            |name: &String| self.all().any(|(own, _)| normalised(own) == normalised(name));
+        let others = self.group.values().flat_map(|group| listed(&group.dependencies));
+        for (package, wanted) in self.all().chain(others.filter(|(name, _)| !is_main(name))) {
             let Some(name) = &wanted.source.index else { continue };
             let marker = wanted.marker(place, draft);
             match (named.get(&name.to_lowercase()), requirements::parse_marker(place, &marker, draft)) {

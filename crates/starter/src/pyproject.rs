@@ -9,6 +9,7 @@ use boincpack_recipe::{PackageName, split_marker, toml_file};
 use boincpack_support::decoding::is_taken;
 use boincpack_support::text::listed;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use crate::draft::{Draft, SourceLine};
 use crate::requirements::{self, with_markers};
@@ -42,6 +43,7 @@ pub struct Tools {
     pub pixi: Option<pixi::Manifest>,
     pub poetry: Option<poetry::Settings>,
     pdm: pdm::Settings,
+    rye: toml::Table,
 }
 
 /// A package's name in the one spelling by which names are compared.
@@ -94,6 +96,21 @@ pub fn add_indexes_in(folder: &Path, draft: &mut Draft) {
     draft.indexes.lacks_default = lacks_default;
 }
 
+/// Has `add` take a tool's own file of settings, if one lies beside the project's.
+fn read_beside<T: DeserializeOwned>(
+    project: SourceLine,
+    name: &str,
+    add: fn(&T, SourceLine, &mut Draft),
+    draft: &mut Draft,
+) {
+    let path = project.0.with_file_name(name);
+    match is_taken(&path).then(|| toml_file::read(&path)) {
+        Some(Ok(settings)) => add(&settings, SourceLine(&path, 0), draft),
+        Some(Err(error)) => drop(draft.faults.insert(format!("{error:#}"))),
+        None => {}
+    }
+}
+
 impl Project {
     /// Whether only a build can tell what it needs.
     fn hides_needs(&self) -> bool {
@@ -119,12 +136,11 @@ impl PyProject {
     }
 
     fn add_indexes(&self, place: SourceLine, draft: &mut Draft) {
-        let own_file = place.0.with_file_name("uv.toml");
-        if is_taken(&own_file) {
-            match toml_file::read::<UvSettings>(&own_file) {
-                Ok(settings) => settings.add_indexes(SourceLine(&own_file, 0), draft),
-                Err(error) => drop(draft.faults.insert(format!("{error:#}"))),
-            }
+        read_beside(place, "uv.toml", UvSettings::add_indexes, draft);
+        read_beside(place, "pdm.toml", pdm::OwnFile::add_indexes, draft);
+        if self.tool.rye.contains_key("sources") {
+            draft
+                .refuse(place, "[[tool.rye.sources]] is not read; write them as [[tool.uv.index]]");
         }
         self.tool.uv.add_indexes(place, draft);
         self.tool.poetry.iter().for_each(|poetry| poetry.add_indexes(place, draft));

@@ -6,7 +6,7 @@ import json
 import sys
 from pathlib import Path
 
-KEYS = ("install_requires", "python_requires")
+KEYS = ("install_requires", "python_requires", "dependency_links")
 # Names that are added to themselves could otherwise fill memory.
 MOST_STEPS = 10_000
 
@@ -88,6 +88,7 @@ def main() -> None:
     for key in KEYS:
         text = settings.get("options", key, fallback="")
         found[key] = None if text.strip().startswith("file:") else text.splitlines()
+    found["index_url"] = settings.get("easy_install", "index_url", fallback="").splitlines()
     if (folder / "setup.py").exists():
         script = Script((folder / "setup.py").read_text(encoding="utf-8"))
         for key in KEYS:

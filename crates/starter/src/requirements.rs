@@ -165,7 +165,14 @@ fn add_option<'a>(
                 draft.refuse(place, error);
             }
         }
-        "-i" | "--index-url" => replace_default(place, value(), draft),
+        "-i" | "--index-url" => {
+            let index = value();
+            let earlier = draft.indexes.index_url.replace(index.trim_end_matches('/').to_owned());
+            if earlier.is_some() && earlier != draft.indexes.index_url {
+                draft.refuse(place, "an earlier line gives another --index-url; keep one, or make one an --extra-index-url");
+            }
+            replace_default(place, index, draft)
+        }
         "--extra-index-url" => add_index(place, value(), draft),
         "-f" | "--find-links" => add_links(place, value(), draft),
         "--pre" => draft.takes_prereleases = true,

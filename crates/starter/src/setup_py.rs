@@ -11,6 +11,7 @@ use boincpack_support::text::last_lines;
 use serde::Deserialize;
 
 use crate::draft::{Draft, SourceLine};
+use crate::indexes::replace_default;
 use crate::requirements::{self, Inclusion};
 
 const SCRIPT: &str = "setup.py";
@@ -21,6 +22,8 @@ const SETTINGS: &str = "setup.cfg";
 struct Stated {
     install_requires: Option<Vec<String>>,
     python_requires: Option<Vec<String>>,
+    dependency_links: Option<Vec<String>>,
+    index_url: Vec<String>,
 }
 
 /// The file by which the project at `path` is set up, if it has one. Linters use `setup.cfg` too.
@@ -52,7 +55,12 @@ pub fn read(path: &Path, draft: &mut Draft, builder: Builder) -> Result<()> {
         "{place} cannot be read; correct it:\n{}",
         last_lines(&output.stderr, 4)
     );
-    let Stated { install_requires, python_requires } = serde_json::from_slice(&output.stdout)?;
+    let Stated { install_requires, python_requires, dependency_links, index_url } =
+        serde_json::from_slice(&output.stdout)?;
+    index_url.iter().for_each(|index| replace_default(place, index, draft));
+    if dependency_links.iter().flatten().any(|link| !link.trim().is_empty()) {
+        draft.refuse(place, "pip no longer follows dependency_links, so public packages would be taken; write each as `name @ URL` in install_requires");
+    }
     match install_requires {
         Some(lines) => {
             for line in lines.iter().map(|line| requirements::without_comment(line).trim()) {

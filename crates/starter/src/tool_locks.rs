@@ -11,6 +11,7 @@ use serde::Deserialize;
 
 use crate::draft::{Draft, SourceLine};
 use crate::indexes::Tie;
+use crate::locked_files::LockedFiles;
 use crate::pixi::TextOr;
 use crate::pyproject::{self, PyProject, name_and_extras, normalised};
 use crate::requirements::{self, with_markers};
@@ -202,6 +203,21 @@ fn add_main_group(packages: &[Package], is_poetrys: bool, place: SourceLine, dra
         };
         let line = with_markers(&package.pin(), [text.as_str()]);
         requirements::add_requirement(place, &line, None, draft);
+        // With static URLs, PDM's lock is the only sign of an index in its user's own settings.
+        let files = package.files.iter().map(|one| one.file.clone());
+        let files = Vec::from_iter(files.filter(|file| file.contains("://")));
+        if !files.is_empty() && package.place().is_none() {
+            let name = normalised(&package.name);
+            let lock = place.0.to_owned();
+            draft.locked_files.push(LockedFiles {
+                name,
+                line,
+                system: None,
+                marker: marker.clone(),
+                files,
+                lock,
+            });
+        }
         package.add_facts(marker, is_poetrys, place, draft);
     }
 }

@@ -106,6 +106,9 @@ pub fn retire(flags: &flags::RetireFlags, terminal: &Terminal) -> Result<()> {
 
 pub fn status(flags: &flags::StatusFlags, terminal: &Terminal) -> Result<()> {
     let lines = Project::open(&flags.project, terminal)?.status(flags.app.as_deref())?;
+    if let Some(app) = flags.app.as_ref().filter(|_| lines.is_empty()) {
+        anyhow::bail!("the project has no version of {app}; leave out --app to see its apps");
+    }
     let counts =
         |line: &VersionStatus| [line.successes, line.unvalidated, line.failures, line.invalid];
     let row = |line: &VersionStatus| {

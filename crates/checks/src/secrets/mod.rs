@@ -102,9 +102,12 @@ fn in_environment(tree: &Tree) -> Vec<Suspect> {
     let unpublished = installed_from_elsewhere(tree);
     let suspects = tree.files().filter_map(|(path, owner, file)| {
         let is_published = owner.source != Source::Files && !unpublished.contains(&**owner);
+        let has_telling_name = credentials::has_telling_name(path.as_str());
+        // A file of no known package may be a key for some package's tests, but hardly a `.netrc`.
+        let is_for_tests = is_among_a_packages_tests(path.as_str())
+            && (is_published || owner.source == Source::Files && !has_telling_name);
         // No published package has a reason to hold a file such as `.netrc` outside its tests.
-        let is_private = (!is_published || credentials::has_telling_name(path.as_str()))
-            && !is_among_a_packages_tests(path.as_str());
+        let is_private = (!is_published || has_telling_name) && !is_for_tests;
         let is_searched = !is_bytecode_cache(path)
             && (!is_published || file.content.size() <= LARGEST_SEARCHED_IN_PACKAGES);
         is_searched.then(|| Suspect {

@@ -19,7 +19,7 @@ use crate::variables::{address_variable, expand_variables};
 pub const EXTRA_VARIABLES: [&str; 3] = ["UV_INDEX", "UV_EXTRA_INDEX_URL", "PIP_EXTRA_INDEX_URL"];
 pub const DEFAULT_VARIABLES: [&str; 3] = ["UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"];
 
-/// What `index_for` calls the builder's default index.
+/// What a recipe calls the builder's default index.
 pub const DEFAULT_INDEX: &str = "default";
 /// What stands before the address of a page of links in `index_for`.
 pub const PAGE_OF_LINKS: &str = "links+";
@@ -118,25 +118,25 @@ impl Indexes {
             })
         };
         let default = DEFAULT_VARIABLES.into_iter().find_map(address_variable);
+        let read_index = |written: &String| {
+            if written == DEFAULT_INDEX && !recipe_folder.join(written).is_dir() {
+                let mirror = default.as_deref().and_then(url_in);
+                return Ok(mirror.map_or(Index::Public, |mirror| Index::Server(mirror.into())));
+            }
+            read(written, Index::Server)
+        };
         let mut tied = BTreeMap::new();
         for (name, written) in &env.index_for {
             let index = match written.strip_prefix(PAGE_OF_LINKS) {
                 Some(page) => read(page, Index::Page)?,
-                None if written == DEFAULT_INDEX => default
-                    .as_deref()
-                    .and_then(url_in)
-                    .map_or(Index::Public, |mirror| Index::Server(mirror.into())),
-                None => read(written, Index::Server)?,
+                None => read_index(written)?,
             };
             tied.insert(name.clone(), index);
         }
+        let ordered = env.indexes.iter().map(read_index).collect::<Result<_>>()?;
         let extra = EXTRA_VARIABLES.into_iter().find_map(address_variable).unwrap_or_default();
         Ok(Self {
-            ordered: env
-                .indexes
-                .iter()
-                .map(|one| read(one, Index::Server))
-                .collect::<Result<_>>()?,
+            ordered,
             links: env
                 .find_links
                 .iter()

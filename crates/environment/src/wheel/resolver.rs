@@ -147,7 +147,9 @@ impl<'a> WheelResolver<'a> {
         for candidate in self.find(&request.within(bounds))? {
             match request.direct.iter().find(|pin| pin.name == candidate.name) {
                 Some(pin) => pins.push(pin.clone()),
-                None if request.provided.contains(&candidate.name) => {}
+                None if request.provided.contains(&candidate.name) => {
+                    self.ensure_untied(&candidate.name)?
+                }
                 None => pins.push(self.pin(candidate, request.query.earlier)?),
             }
         }
@@ -160,6 +162,12 @@ impl<'a> WheelResolver<'a> {
         Ok(found.into_iter().map(|candidate| (candidate.name, candidate.version)).collect())
     }
 
+    pub(super) fn best_wheel<'w>(&self, wheels: &'w [Download]) -> Option<&'w Download> {
+        let fit = |wheel: &Download| self.wheel_tag.fit(&wheel.name, self.python.for_wheels());
+        let fitting = wheels.iter().filter(|wheel| fit(wheel).is_some());
+        fitting.max_by_key(|wheel| (fit(wheel), build_tag(&wheel.name), wheel.name.clone()))
+    }
+
     fn pin(&self, mut candidate: Candidate, earlier: &[WheelPin]) -> Result<WheelPin> {
         // To let a package be built, uv had to be told to pass over its wheels.
         if self.env.build.iter().any(|name| name.0 == candidate.name) {
@@ -169,20 +177,18 @@ impl<'a> WheelResolver<'a> {
             candidate.source = None;
         }
         let Candidate { name, version, wheels, source } = candidate;
-        let fit = |wheel: &Download| self.wheel_tag.fit(&wheel.name, self.python.for_wheels());
-        let best = (wheels.into_iter().filter(|wheel| fit(wheel).is_some()))
-            .max_by_key(|wheel| (fit(wheel), build_tag(&wheel.name), wheel.name.clone()));
+        let best = self.best_wheel(&wheels);
         let hash = |file: &Download| match file.sha256 {
             Some(sha256) => Ok(sha256),
             None => download::hash_of(self.builder, &file.name, file.url.clone()),
         };
         match (best, source) {
             (Some(wheel), _) => {
-                let sha256 = hash(&wheel)?;
+                let sha256 = hash(wheel)?;
                 Ok(WheelPin {
                     name,
                     version,
-                    file: wheel.name,
+                    file: wheel.name.clone(),
                     sha256,
                     built_with: Vec::new(),
                     origin: None,

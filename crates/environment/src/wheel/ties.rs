@@ -6,14 +6,14 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use boincpack_cache::Builder;
 use boincpack_recipe::parse_requirement;
 use boincpack_tree::normalise_name;
 use toml::{Table, Value, toml};
 
 use super::WheelResolver;
-use super::indexes::{Index, Indexes};
+use super::indexes::{DEFAULT_INDEX, Index, Indexes};
 use super::uv::{Candidate, Query};
 use crate::no_solution::{NoSolution, if_solvable, name_in};
 
@@ -79,6 +79,56 @@ impl WheelResolver<'_> {
             names.retain(|name| indexes.tied_to(name).is_some() && !placed.contains(name));
         }
         Ok(ties)
+    }
+
+    /// uv forgets a package's index when an override replaces its requirement. So such a package
+    /// is chosen by itself, and its override in `query` then names the file. Gives those packages.
+    pub(super) fn settle_overrides(
+        &self,
+        query: &mut Query,
+        ties: &Ties,
+    ) -> Result<Vec<Candidate>> {
+        let name_of = |line: &String| normalise_name(name_in(line));
+        let is_tied = |line: &&String| ties.asked.contains(&name_of(line)) && !line.contains(" @ ");
+        let requirements = Vec::from_iter(query.overrides.iter().filter(is_tied).cloned());
+        if requirements.is_empty() {
+            return Ok(Vec::new());
+        }
+        let alone =
+            Query { requirements, overrides: Vec::new(), is_shallow: true, ..query.clone() };
+        let chosen = self.ask(&alone)?;
+        for line in &mut query.overrides {
+            let Some(package) = chosen.iter().find(|package| package.name == name_of(line)) else {
+                continue;
+            };
+            let file = self.best_wheel(&package.wheels).or(package.source.as_ref());
+            let file = file.with_context(|| {
+                format!(
+                    "the index that `index_for` gives for `{}` has no file of it for {}",
+                    package.name, self.platform.name
+                )
+            })?;
+            let extras = parse_requirement(line).map(|parsed| parsed.extras).unwrap_or_default();
+            let extras = Vec::from_iter(extras.iter().map(ToString::to_string)).join(",");
+            *line = format!("{}[{extras}] @ {}", package.name, file.url);
+        }
+        Ok(chosen)
+    }
+
+    /// Fails if conda has installed a package that is to come from an index of the recipe's.
+    pub(super) fn ensure_untied(&self, provided: &str) -> Result<()> {
+        /// These come with conda's Python, and a project's lock may have them from any index.
+        const INSTALLERS: [&str; 3] = ["pip", "setuptools", "wheel"];
+        let ties =
+            self.env.index_for.iter().filter(|(key, _)| key.0 != "*" && key.matches(provided));
+        let tie = ties.max_by_key(|(key, _)| (key.is_exact(), key.0.len()));
+        let is_tied = tie.is_some_and(|(_, index)| index != DEFAULT_INDEX);
+        ensure!(
+            !is_tied || INSTALLERS.contains(&provided) || self.env.from.is_some(),
+            "`index_for` ties `{provided}` to an index, and a conda package would take its place. \
+             Move the conda packages that bring it to [env] pypi, or remove the tie"
+        );
+        Ok(())
     }
 
     /// The answer to `query`, with each tied package that the others need.

@@ -165,6 +165,8 @@ impl WheelResolver<'_> {
         uv.current_dir(folder).args(["--quiet", "--python-version", &self.python_version]);
         fs_err::write(folder.join("requirements.in"), query.requirements.join("\n"))?;
         let ties = self.ties(query, &indexes)?;
+        let query = &mut query.clone();
+        let mut overridden = self.settle_overrides(query, &ties)?;
         if !ties.asked.is_empty() {
             let project = folder.join("ties").join("pyproject.toml");
             fs_err::create_dir(folder.join("ties"))?;
@@ -212,6 +214,9 @@ impl WheelResolver<'_> {
         let download = |file: ResolvedFile| file.into_download(folder, &indexes);
         let candidates =
             resolution.packages.into_iter().map(|Resolved { name, version, wheels, sdist }| {
+                if let Some(place) = overridden.iter().position(|package| package.name == name) {
+                    return Ok(overridden.remove(place));
+                }
                 let wheels = wheels.into_iter().map(download).collect::<Result<_>>()?;
                 Ok(Candidate { name, version, wheels, source: sdist.map(download).transpose()? })
             });
