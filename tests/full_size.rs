@@ -168,7 +168,8 @@ fn cuda_13s_cublas_and_cudnn_are_split_in_full_on_both_systems() {
         ("windows-cuda13", ["cublasLt64_13.dll", "cudnn_engines_precompiled64_9.dll"]),
     ] {
         let groups = [("sm86", "sm_86.cubin"), ("sm90", "sm_90a.cubin"), ("sm120", "sm_120.cubin")];
-        let (whole, split) = (sandbox.path("whole"), sandbox.path("split"));
+        let whole = sandbox.path("whole");
+        let split = sandbox.path("split");
         assert_cuobjdump_agrees(&whole, &split, platform, &libraries, &groups);
     }
 }

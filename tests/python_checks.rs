@@ -67,7 +67,8 @@ fn a_batch_with_a_type_error_is_refused_before_it_is_submitted() {
 fn unmet_requirements_and_paths_that_lead_outside_are_refused() {
     let env = "conda = [\"python=3.9\"]\nindexes = [\"./index/bpouter\", \"./index/bpinner\"]\npypi = [\"bpouter\"]\nexclude = [\"**/bpinner*\"]";
     let sandbox = app(r#"["linux-cuda113"]"#, env, "");
-    let (index, link) = (sandbox.path("r/index"), [("bpouter.pth", "/home/engineer/src\n")]);
+    let index = sandbox.path("r/index");
+    let link = [("bpouter.pth", "/home/engineer/src\n")];
     publish_wheel(&index, "bpouter", "1.0", "py3-none-any", "Requires-Dist: bpinner>=2\n", &link);
     publish_wheel(&index, "bpinner", "2.0", "py3-none-any", "", &[]);
     sandbox.fails(

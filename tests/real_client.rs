@@ -147,7 +147,9 @@ fn a_client_restart_in_mid_install_keeps_the_finished_frames() {
     let offer = Offer::open(&XGBOOST, "linux-cuda102").unwrap();
     let mut volunteer = Volunteer::new(&sandbox, &offer);
     let name = volunteer.get(&offer, &offer.workunit(&[]).unwrap());
-    let [environment, _] = boincpack_launcher::install::InstallStore::names(&offer.version.index);
+    let environment = boincpack_launcher::install::InstallStore::names(&offer.version.index)
+        .remove(&boincpack_pack::Root::Env)
+        .unwrap();
     let state = volunteer.client.project_dir().join("boincpack/state").join(environment);
     wait_until("a frame is done", || {
         fs::read_to_string(state.join("journal")).is_ok_and(|notes| notes.contains("frame"))
@@ -176,7 +178,7 @@ fn a_client_restart_in_mid_install_keeps_the_finished_frames() {
 
     volunteer.client.launch().unwrap();
     let stderr = volunteer.finish(&name).stderr;
-    let resumed = stderr.lines().find(|line| line.contains("frames were done before")).unwrap();
+    let resumed = stderr.lines().find(|line| line.contains(" done before")).unwrap();
     assert!(!resumed.contains("; 0 frames"), "{stderr}");
 }
 
@@ -269,8 +271,8 @@ fn a_program_with_boincs_api_finishes_and_is_followed() {
 
 #[test]
 fn an_archive_is_uploaded_and_an_optional_output_is_not_missed() {
-    let (sandbox, offer) =
-        (Sandbox::new(), Offer::open(&jobs::WITH_ARCHIVES, "linux-cuda113").unwrap());
+    let sandbox = Sandbox::new();
+    let offer = Offer::open(&jobs::WITH_ARCHIVES, "linux-cuda113").unwrap();
     let mut volunteer = Volunteer::new(&sandbox, &offer);
     let name = volunteer.get(&offer, &offer.workunit(&[]).unwrap());
     volunteer.finish(&name);

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use boincpack_environment::tools::{self, Tool};
+use boincpack_pack::Root;
+use boincpack_tools::Tool;
 
 use crate::split::real::assert_cuobjdump_agrees;
 use crate::support::channel::{publish_wheel, serve};
@@ -41,7 +42,7 @@ pub fn trains(release: &Path, platform: &str) -> Sandbox {
 }
 
 fn trains_with_its_patched_dll(platform: &str) {
-    let objdump = tools::install(builder(), Tool::WindowsCompiler)
+    let objdump = boincpack_tools::install(builder(), Tool::WindowsCompiler)
         .unwrap()
         .program("x86_64-w64-mingw32-objdump");
     let sandbox = trains(&XGBOOST, platform);
@@ -167,7 +168,8 @@ held = [sys.intern(f"rare_{number}") for number in range(6)]
 print(len(alone) > 0, to_pyc("a.py", source) == alone)
 "#;
     let compiler = workspace().join("crates/environment/src/compile_bytecode.py");
-    let python = tools::install(builder(), Tool::Named("python=3.10")).unwrap().program("python");
+    let python =
+        boincpack_tools::install(builder(), Tool::Named("python=3.10")).unwrap().program("python");
     let output = output_of(Command::new(python).args(["-B", "-c", script]).arg(compiler));
     assert_eq!(output, "True True\n");
 }
@@ -213,7 +215,7 @@ fn wheels_from_an_extra_index_install_whole_and_leave_condas_packages_alone() {
             boincpack_release::VersionDir::open(&sandbox.path(&sandbox.cell("dist", cell)))
                 .unwrap();
         version
-            .unpack(&version.index.environment, &sandbox.path(folder), builder().reporter)
+            .unpack(&version.index.trees[&Root::Env], &sandbox.path(folder), builder().reporter)
             .unwrap();
         assert_eq!(sandbox.read(&format!("{folder}/share/bpdemo.txt")), "data");
         for (name, printed) in [("bpdemo", "demo yaml"), ("bpscript", "script")] {
@@ -236,7 +238,7 @@ fn wheels_from_an_extra_index_install_whole_and_leave_condas_packages_alone() {
 #[test]
 fn conda_packs_archive_is_adopted_and_runs_a_script_sent_as_an_input() {
     let sandbox = Sandbox::new();
-    let program = |name| tools::install(builder(), Tool::Named(name)).unwrap();
+    let program = |name| boincpack_tools::install(builder(), Tool::Named(name)).unwrap();
     let mut create = Command::new(program("micromamba").program("micromamba"));
     create.args([
         "create",

@@ -9,8 +9,9 @@ const SOURCE: &str = "src/sys/linux/card_probe.c";
 fn main() {
     println!("cargo::rerun-if-changed={SOURCE}");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
-    let (probe, library, names) =
-        (out.join("card-probe"), out.join("libdl.so.2"), out.join("names.c"));
+    let probe = out.join("card-probe");
+    let library = out.join("libdl.so.2");
+    let names = out.join("names.c");
     if !env::var("TARGET").is_ok_and(|target| target.starts_with("x86_64-unknown-linux")) {
         // No host runs such a launcher: only its unpacking is used, by the builder.
         return fs::write(probe, "").expect("OUT_DIR is writable");
@@ -29,7 +30,6 @@ fn main() {
         assert!(status.is_ok_and(|status| status.success()), "{cc:?} failed");
     };
     run("-shared -Wl,-soname,libdl.so.2", &[&names], &library);
-    let small = "-pie -s -fno-ident -fno-stack-protector -fno-asynchronous-unwind-tables \
-                 -Wl,--build-id=none,--hash-style=both,-z,noseparate-code,-z,norelro";
-    run(small, &[&SOURCE.into(), &library], &probe);
+    let flags = "-pie -s -fno-ident -fno-stack-protector -Wl,--build-id=none,--hash-style=both";
+    run(flags, &[&SOURCE.into(), &library], &probe);
 }

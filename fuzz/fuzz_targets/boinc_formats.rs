@@ -7,7 +7,6 @@ use boincpack_boinc::{Version, init_data, job, server, shared_memory};
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = init_data::InitData::parse(bytes).disk_limits.room(1 << 40, 1 << 30, 1 << 20);
     let _ = (shared_memory::TaskStatus::parse(bytes), server::parse_version_xml(bytes));
-    let _ = server::Templates::parse(bytes, bytes);
     for task in job::parse(bytes).unwrap_or_default() {
         assert!(task.weight.is_finite() && task.weight >= 0.0);
     }

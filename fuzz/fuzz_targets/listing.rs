@@ -8,7 +8,7 @@ use boincpack_packer::assemble_unchecked;
 use boincpack_target::Os;
 
 libfuzzer_sys::fuzz_target!(|json: &[u8]| {
-    let _ = Index::parse("index", json).map(|index| index.environment.installed_size());
+    let _ = Index::parse("index", json).map(|index| index.installed_size());
     let Ok(listing) = serde_json::from_slice::<Listing>(json) else {
         return;
     };

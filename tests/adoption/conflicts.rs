@@ -29,7 +29,11 @@ fn a_conflict_is_named_with_its_lines_and_nothing_is_written() {
         ("e.yml", "dependencies:\n- a=1.2\n- A ~=1.3.0", &["no version of a", "line 2", "line 3"]),
         ("e.yml", "dependencies: [a=1, {pip: [a==2]}]", &["conda and pip", "`a=1`", "`a==2`"]),
         ("e.yml", "dependencies: [x::a, y::a]", &["several places"]),
-        ("e.yml", "dependencies: [a]\nvariables:\n  B: 1\n  B: 2", &["line 4: B is set twice"]),
+        (
+            "e.yml",
+            "dependencies: [a]\nvariables:\n  B: 1\n  B: 2",
+            &["line 4", "duplicate mapping key: B not allowed"],
+        ),
         (
             "p.toml",
             "[project]\nrequires-python = '>=3.12'\n[tool.poetry.dependencies]\npython = '~3.10'",

@@ -188,7 +188,8 @@ fn the_generated_pages_are_current() {
 
 #[test]
 fn every_recipe_example_loads() {
-    let (sandbox, whole) = (Sandbox::new(), blocks("docs/recipes.md", "toml").remove(0));
+    let sandbox = Sandbox::new();
+    let whole = blocks("docs/recipes.md", "toml").remove(0);
     for example in pages().iter().flat_map(|page| blocks(page, "toml")) {
         let mut recipe: toml::Table = whole.parse().unwrap();
         recipe.extend(example.parse::<toml::Table>().unwrap());
@@ -199,7 +200,8 @@ fn every_recipe_example_loads() {
 
 #[test]
 fn the_schemas_are_current_and_tell_good_files_from_bad() {
-    let (sandbox, python) = (Sandbox::new(), workspace().join("target/linters/bin/python"));
+    let sandbox = Sandbox::new();
+    let python = workspace().join("target/linters/bin/python");
     let path = |kind: &str| workspace().join(format!("schemas/{kind}.json"));
     for kind in ["recipe", "platform"] {
         assert!(

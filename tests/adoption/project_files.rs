@@ -1,7 +1,7 @@
 //! `init` on the files of uv, pixi and conda-lock.
 
-use boincpack_environment::tools::{self, Tool};
 use boincpack_recipe::Lock;
+use boincpack_tools::Tool;
 
 use super::init::{WAYS_TO_SAVE, recipe};
 use crate::support::{Sandbox, assert_has, builder, output_of};
@@ -220,7 +220,8 @@ fn shipped_versions(sandbox: &Sandbox) -> String {
 
 #[test]
 fn a_project_of_the_real_uv_ships_its_locked_versions_and_itself() {
-    let (sandbox, tool) = (Sandbox::new(), tools::install(builder(), Tool::Uv).unwrap());
+    let sandbox = Sandbox::new();
+    let tool = boincpack_tools::install(builder(), Tool::Uv).unwrap();
     let uv = |line: &str| {
         let mut uv = sandbox.command(tool.program("uv"));
         output_of(
@@ -270,7 +271,8 @@ fn a_flat_project_still_builds_beside_what_init_adds_and_keeps_its_tag_and_its_i
 
 #[test]
 fn a_project_of_the_real_pixi_ships_its_locked_builds() {
-    let (sandbox, tool) = (Sandbox::new(), tools::install(builder(), Tool::Named("pixi")).unwrap());
+    let sandbox = Sandbox::new();
+    let tool = boincpack_tools::install(builder(), Tool::Named("pixi")).unwrap();
     let pixi = |line: &str| {
         output_of(
             sandbox
@@ -291,8 +293,8 @@ fn a_project_of_the_real_pixi_ships_its_locked_builds() {
     pixi("add --manifest-path app --no-install --pypi idna==3.6");
     sandbox.edit("app/pixi.toml", "==3.6", "*");
     assert_has(&shipped_versions(&sandbox), &["idna 3.6,", "six ", "python 3.11."]);
-    let (theirs, ours) =
-        (sandbox.read("app/pixi.lock"), Lock::read(&sandbox.path("app/recipe.lock")).unwrap());
+    let theirs = sandbox.read("app/pixi.lock");
+    let ours = Lock::read(&sandbox.path("app/recipe.lock")).unwrap();
     let pins = &ours.platform["linux-cpu"].conda;
     assert!(pins.iter().all(|pin| theirs.contains(&pin.sha256.to_string())));
     assert_eq!(theirs.matches("\n- conda: ").count(), pins.len());

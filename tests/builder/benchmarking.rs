@@ -1,27 +1,41 @@
-//! That `bench` gives every figure. Their values are no test's business.
+//! That `bench` measures what it says. Sizes are checked here, and times are no test's business.
 
 use super::LINUX;
 use crate::split::split_recipe;
+use crate::support::noise;
 
 #[test]
-fn bench_times_each_way_and_gives_each_goal_a_figure() {
+fn bench_gives_each_ways_true_sizes_and_judges_its_goals_by_them() {
+    const DATA: usize = 20_000_000;
     let mut sandbox = split_recipe(LINUX);
+    sandbox.write("r/env/data", noise(1, DATA));
     // The peers' tools are kept in the shared cache.
     sandbox.variables.retain(|(name, _)| *name != "BOINCPACK_CACHE");
     let report = sandbox.json("bench r --peers zstd,uv --work work");
-    let list = |key: &str| report[key].as_array().unwrap();
-    let names = |key| Vec::from_iter(list(key).iter().map(|item| item["name"].as_str().unwrap()));
-    for way in ["boincpack, same files", "boincpack, split for 7.5", "tar + zstd -19"] {
-        assert!(names("ways").contains(&way), "{:?}", names("ways"));
+    let named = |list: &str, name: &str| {
+        report[list].as_array().unwrap().iter().find(|item| item["name"] == name)
+    };
+    let figure = |way, key: &str| named("ways", way).unwrap()[key].as_f64().unwrap();
+    assert!(named("ways", "uv pip install").is_none(), "there are no wheels");
+
+    sandbox.ok("release r --no-checks");
+    let cells = sandbox.manifest("dist").cells;
+    let cell = cells.iter().find(|cell| cell.group.as_deref() == Some("sm75")).unwrap();
+    let split = figure("boincpack, split for 7.5", "download");
+    assert!((split - cell.download_size as f64).abs() < 500.0, "{split}: {cell:?}");
+    // Our tasks share an install, and each of a peer's unpacks its own.
+    for (way, copies) in [("boincpack, same files", 0.0), ("tar + zstd -19", 3.0)] {
+        let added = figure(way, "disk_for_four_tasks") - figure(way, "disk_for_one_task");
+        assert_eq!((added / DATA as f64).floor(), copies, "{way}");
     }
-    assert!(!names("ways").contains(&"uv pip install"), "there are no wheels");
-    for way in list("ways") {
-        let range = &way["first_start_range"];
-        let times = [&range[0], &way["first_start_seconds"], &range[1]];
-        assert!(times.map(|seconds| seconds.as_f64().unwrap()).is_sorted(), "{way}");
-    }
-    for goal in ["first start, of the larger limit", "verify, of one pass over its packs"] {
-        let goal = list("targets").iter().find(|found| found["name"] == goal).unwrap();
-        assert!(goal["measured"].as_f64().unwrap() > 0.0, "{goal}");
-    }
+    let goal = named("targets", "download, same files").unwrap();
+    let txz = report["ways"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|way| way["name"].to_string().contains("xz"));
+    let ratio =
+        figure("boincpack, same files", "download") / txz.unwrap()["download"].as_f64().unwrap();
+    assert!((goal["measured"].as_f64().unwrap() - ratio).abs() < 1e-9, "{goal}");
+    assert_eq!(goal["met"], ratio <= 1.05);
 }

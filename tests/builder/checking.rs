@@ -59,7 +59,8 @@ fn a_class_admits_only_cards_that_the_main_library_serves() {
 #[test]
 fn code_among_a_librarys_data_counts_and_so_does_a_narrowing_flag() {
     let sandbox = ready_folder(r#"["windows-cuda12"]"#);
-    let (stub, kernels) = (fat_binary(&["sm_52"], 8), fat_binary(&["compute_50"], 8));
+    let stub = fat_binary(&["sm_52"], 8);
+    let kernels = fat_binary(&["compute_50"], 8);
     sandbox.write("r/env/tool.exe", library_with_data(&stub, &kernels));
     assert!(!sandbox.ok("check r").contains("[gpu-code]"));
 

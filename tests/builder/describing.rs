@@ -6,7 +6,8 @@ use crate::support::{Sandbox, assert_has, output_of, workspace};
 
 #[test]
 fn the_bill_of_materials_is_valid_cyclonedx_and_licences_ship() {
-    let (sandbox, python) = (Sandbox::new(), workspace().join("target/linters/bin/python"));
+    let sandbox = Sandbox::new();
+    let python = workspace().join("target/linters/bin/python");
     needs!(python.exists(), "the validator");
     let validate = "import sys\nfrom cyclonedx.schema import SchemaVersion\n\
         from cyclonedx.validation.json import JsonStrictValidator\n\

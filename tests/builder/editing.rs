@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use boincpack_binaries::fatbin;
 use boincpack_binaries::sample::{fat_binary, library_with_data};
-use boincpack_environment::tools::{self, Tool};
+use boincpack_tools::Tool;
 
 use super::{LINUX, WINDOWS, ready_folder, release_and_unpack};
 use crate::support::{NO_TRIAL, Sandbox, WINE, assert_has, builder, output_of};
@@ -54,7 +54,7 @@ fn stripping_takes_debug_and_symbol_sections_and_leaves_what_runs() {
 #[test]
 fn a_stripped_mingw_program_and_its_dll_still_run() {
     let sandbox = ready_folder(WINDOWS);
-    let compiler = tools::install(builder(), Tool::WindowsCompiler).unwrap();
+    let compiler = boincpack_tools::install(builder(), Tool::WindowsCompiler).unwrap();
     let mingw = |name: &str, line: &str| {
         let program = compiler.program(&format!("x86_64-w64-mingw32-{name}"));
         output_of(sandbox.command(program).args(line.split(' ')))
@@ -135,7 +135,8 @@ fn unused_gpu_code_is_neither_downloaded_nor_kept_on_disk() {
         let last = sandbox.manifest("dist").cells.len() - 1;
         sandbox.ok(&format!("unpack {} --to {to}", sandbox.cell("dist", last)));
         let path = sandbox.path(&format!("{to}/lib/libidle.so"));
-        let (idle, blocks) = (std::fs::read(&path).unwrap(), path.metadata().unwrap().blocks());
+        let idle = std::fs::read(&path).unwrap();
+        let blocks = path.metadata().unwrap().blocks();
         assert!(idle.len() == library.len() && idle[..1024] == library[..1024]);
         assert!(
             512 * blocks < ENTRY as u64 / 10 && !idle.windows(5).any(|bytes| bytes == b"sm_75")

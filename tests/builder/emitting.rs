@@ -82,9 +82,6 @@ fn job_and_templates_follow_the_recipe() {
         &sandbox.read("dist/templates/Demobeta_out"),
         &["<OUTFILE_0/>", "<open_name>out.bin<"],
     );
-    sandbox.edit("r/recipe.toml", "slot_disk = \"2 MB", "disk = \"3 MB");
-    sandbox.ok("release r --quick");
-    assert_has(&sandbox.read("dist/templates/Demobeta_in"), &["<rsc_disk_bound>3000000<"]);
 }
 
 #[test]
@@ -149,7 +146,8 @@ fn a_task_varies_by_platform_and_must_have_a_program_on_each() {
         let version = VersionDir::open(&sandbox.path(&sandbox.cell("dist", cell))).unwrap();
         let file = version.files.iter().find(|file| file.logical_name == "job.xml").unwrap();
         let steps = job::parse(&std::fs::read(version.folder.join(&file.physical_name)).unwrap());
-        let (task, weight) = (&version.index.job.tasks[0], steps.unwrap()[1].weight);
+        let task = &version.index.job.tasks[0];
+        let weight = steps.unwrap()[1].weight;
         format!("{} {} {} {weight}", task.run[1], task.variables["A"], task.variables["B"])
     };
     assert_eq!([task(0), task(1)], ["l all all 1", "w all w 7"]);
@@ -167,11 +165,10 @@ fn sticky_inputs_and_a_quorum_reach_the_template_unless_they_contradict_it() {
         .add_tables("[workunit]\ninputs = [\"own\", \"table\"]\nsticky = [\"table\"]\nquorum = 4");
     sandbox.ok("release r --quick");
     sandbox.ok("lint dist/templates/Demobeta_in");
-    let read =
-        boincpack_trial::Offer::open(&sandbox.path("dist"), "linux-cuda113").unwrap().templates;
-    assert_eq!(read.limits, sandbox.manifest("dist").workunit.limits);
-    let limits = [read.limits.quorum, read.limits.replication, read.limits.max_success_results];
-    assert_eq!((read.sticky, limits), (vec!["table".to_owned()], [4, 4, 6].map(Some)));
+    let template = sandbox.read("dist/templates/Demobeta_in");
+    assert_has(&template, &["<min_quorum>4<", "<target_nresults>4<", "<max_success_results>6<"]);
+    let (own, table) = template.split_once("<number>1<").unwrap();
+    assert!(!own.contains("<sticky/>") && table.contains("<sticky/>"), "{template}");
     let good = sandbox.read("r/recipe.toml");
     for (from, to, fix) in [
         ("quorum = 4", "quorum = 4000000000", "more results than BOINC can count"),

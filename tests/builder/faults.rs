@@ -60,11 +60,9 @@ fn deep_or_long_expressions_are_refused_wherever_they_stand() {
 fn a_second_release_is_told_to_wait_and_a_kill_harms_nothing() {
     let sandbox = with_data();
     sandbox.ok("release r --quick");
-    let (before, is_holding, is_asked) = (
-        snapshot(&sandbox.path("dist")),
-        Arc::new(AtomicBool::new(true)),
-        Arc::new(AtomicBool::new(false)),
-    );
+    let before = snapshot(&sandbox.path("dist"));
+    let is_holding = Arc::new(AtomicBool::new(true));
+    let is_asked = Arc::new(AtomicBool::new(false));
     let flags = (is_holding.clone(), is_asked.clone());
     let server = serve(&sandbox.path("r"), move |_| {
         flags.1.store(true, Ordering::SeqCst);

@@ -1,7 +1,7 @@
 //! Which index a package comes from, and which of its files.
 
-use boincpack_environment::tools::{self, Tool};
 use boincpack_pack::Digest;
+use boincpack_tools::Tool;
 use boincpack_trial::http::Server;
 
 use super::LINUX;
@@ -31,7 +31,7 @@ impl TwoIndexes {
         }
         let server = serve(&sandbox.root, |_| None);
         // Once uv is at hand, a made-up Python will do, and is solved far sooner.
-        tools::install(builder(), Tool::Uv).unwrap();
+        boincpack_tools::install(builder(), Tool::Uv).unwrap();
         let python = Package::new("linux-64", "python", "3.12.1").file("lib/python3.12/os.py", "");
         python.publish(&sandbox.path("conda-forge"));
         sandbox.variables.push(("CONDA_CHANNEL_ALIAS", server.url()));

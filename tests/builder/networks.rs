@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
-use boincpack_environment::tools::{self, Tool};
+use boincpack_tools::Tool;
 use boincpack_trial::http::{Response, Server};
 
 use super::LINUX;
@@ -17,8 +17,8 @@ const CERTIFICATE_VARIABLES: [&str; 5] =
 #[test]
 fn a_private_channel_works_through_a_proxy_and_its_password_stays_private() {
     let mut sandbox = with_data();
-    let (folder, origin) =
-        (sandbox.path("r"), Server::start(|_, _| Response::new(500, "")).unwrap());
+    let folder = sandbox.path("r");
+    let origin = Server::start(|_, _| Response::new(500, "")).unwrap();
     let start = origin.url();
     let proxy = Server::start(move |_, request| {
         let file = request
@@ -86,7 +86,7 @@ impl Drop for PrivateServer {
 
 #[test]
 fn private_mirrors_with_their_own_certificate_work_through_each_usual_variable() {
-    tools::install(builder(), Tool::Uv).unwrap();
+    boincpack_tools::install(builder(), Tool::Uv).unwrap();
     for trusted_by in CERTIFICATE_VARIABLES {
         let mut sandbox = Sandbox::new();
         let server = PrivateServer::start(&sandbox);

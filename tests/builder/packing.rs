@@ -1,5 +1,7 @@
 use std::process::Command;
 
+use boincpack_pack::Root;
+
 use super::{LINUX, ready_folder, with_packages};
 use crate::support::channel::Package;
 use crate::support::{BOTH_SYSTEMS, Sandbox, assert_has, flip_a_byte, noise, output_of, snapshot};
@@ -59,11 +61,12 @@ fn a_large_file_that_packages_share_is_stored_once() {
     sandbox.ok("release r --quick --platform linux-cuda113");
     let folder = sandbox.path(&sandbox.cell("dist", 0));
     let version = boincpack_release::VersionDir::open(&folder).unwrap();
-    let contents =
-        boincpack_pack::Contents::open(&version.index.environment, version.index.os, &|name| {
-            folder.join(name)
-        })
-        .unwrap();
+    let contents = boincpack_pack::Contents::open(
+        &version.index.trees[&Root::Env],
+        version.index.os,
+        &|name| folder.join(name),
+    )
+    .unwrap();
     let blobs = contents.frames().flat_map(|(_, frame)| &frame.blobs);
     assert_eq!(blobs.filter(|blob| blob.len == 2 << 20).count(), 1);
     assert_eq!(
@@ -74,7 +77,8 @@ fn a_large_file_that_packages_share_is_stored_once() {
 
 #[test]
 fn folder_threads_channel_and_version_change_no_shipped_byte() {
-    let (first, second) = (many_packages(), many_packages());
+    let first = many_packages();
+    let second = many_packages();
     first.ok("release r --unsigned --threads 1");
     second.ok("release r --unsigned --threads 4 --channel stable --version 9.99");
     for cell in [0, 1] {

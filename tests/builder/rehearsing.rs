@@ -80,8 +80,10 @@ fn a_misnamed_checkpoint_or_input_is_named() {
 #[test]
 fn work_that_needs_3_gb_is_kept_from_2_gb_cards() {
     let mut sandbox = job("[resources]\ngpu_ram = \"2 GB\"", "");
-    let (usage, seen) = (sandbox.path("usage"), sandbox.path("seen"));
-    let (usage, seen) = (usage.display(), seen.display());
+    let usage = sandbox.path("usage");
+    let seen = sandbox.path("seen");
+    let usage = usage.display();
+    let seen = seen.display();
     // The task waits for a second query, so that the first has been counted.
     let task = format!(
         "#!/bin/sh\necho $$, 2900 >{usage}; : >{seen}\nuntil [ $(wc -l <{seen}) -ge 3 ]; do sleep 0.1; done\n"

@@ -14,7 +14,8 @@ use crate::support::{assert_has, flip_a_byte, snapshot};
 fn a_release_keeps_the_whole_packs_in_its_folder_and_replaces_a_damaged_one() {
     let sandbox = ready_folder(LINUX);
     sandbox.ok("release r --quick");
-    let (first, pack) = (snapshot(&sandbox.path("dist")), sandbox.largest_pack("dist", 0));
+    let first = snapshot(&sandbox.path("dist"));
+    let pack = sandbox.largest_pack("dist", 0);
     // While it is open, no other file can get its inode.
     let held = fs::File::open(&pack).unwrap();
     let is_the_held_file = || pack.metadata().unwrap().ino() == held.metadata().unwrap().ino();
@@ -62,7 +63,8 @@ fn verify_reads_a_shared_pack_again_where_a_cell_has_a_copy_of_its_own() {
     let is_shared = |name: &&String| cells.iter().all(|cell| cell.files.contains_key(*name));
     let shared = cells[0].files.keys().filter(is_shared).find(|name| name.ends_with(".pack"));
     let name = format!("{}/{}", sandbox.cell("dist", cells.len() - 1), shared.unwrap());
-    let (path, signature) = (sandbox.path(&name), format!("{name}.sig"));
+    let path = sandbox.path(&name);
+    let signature = format!("{name}.sig");
 
     let signed = sandbox.read(&signature);
     sandbox.write(&signature, signed.replace(['0', '1', '2'], "3"));

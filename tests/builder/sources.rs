@@ -82,14 +82,14 @@ fn no_changed_byte_in_the_cache_reaches_a_release() {
 
 #[test]
 fn a_damaged_tool_is_installed_again() {
-    use boincpack_environment::tools::{self, Tool};
+    use boincpack_tools::Tool;
     let sandbox = Sandbox::new();
     let cache = boincpack_cache::Cache::open(&sandbox.path("cache")).unwrap();
     let builder = boincpack_cache::Builder { cache: &cache, ..crate::support::builder() };
-    let root = tools::install(builder, Tool::Named("ca-certificates")).unwrap().root;
+    let root = boincpack_tools::install(builder, Tool::Named("ca-certificates")).unwrap().root;
     let whole = snapshot(&root);
     crate::support::flip_a_byte(&root.join("ssl/cacert.pem"));
-    tools::install(builder, Tool::Named("ca-certificates")).unwrap();
+    boincpack_tools::install(builder, Tool::Named("ca-certificates")).unwrap();
     assert_eq!(snapshot(&root), whole);
 }
 

@@ -21,8 +21,8 @@ fn a_later_task_finds_only_the_caches_that_are_keyed_by_content(os: Os) {
 #[test]
 fn a_cache_that_is_too_large_is_emptied_but_never_under_a_running_task() {
     let machine = Machine::with_shell();
-    let (grow, wait) =
-        ("truncate -s 300M $OPENMM_CACHE_DIR/big", "until [ -e go ]; do sleep 0.1; done");
+    let grow = "truncate -s 300M $OPENMM_CACHE_DIR/big";
+    let wait = "until [ -e go ]; do sleep 0.1; done";
     let first = machine
         .shell_slot(0, &format!("{grow}; touch grown; {wait}; test -e $OPENMM_CACHE_DIR/big"));
     let mut running = first.start().unwrap();

@@ -1,5 +1,7 @@
 //! Too little room, and files that another program holds.
 
+use boincpack_pack::Root;
+
 use super::*;
 use crate::support::assert_has;
 
@@ -81,7 +83,8 @@ fn a_disk_with_no_free_block_gives_up_an_install_that_no_task_uses(os: Os) {
         };
         let mut machine = Machine::at(sandbox, data_dir, &CHECKED[0], os);
         succeeds(&machine.slot(0));
-        let (old_root, old) = (machine.root(), machine.upgrade(&probe::RELEASE));
+        let old_root = machine.root();
+        let old = machine.upgrade(&probe::RELEASE);
         if !is_still_offered {
             machine.delete_files_of(&old);
         }
@@ -167,7 +170,7 @@ fn a_file_that_a_scanner_holds_is_waited_for_and_then_postpones_the_task() {
     let pack = machine
         .host
         .project_dir()
-        .join(machine.offer.version.index.environment.packs[0].file_name());
+        .join(machine.offer.version.index.trees[&Root::Env].packs[0].file_name());
     let hold = "import _winapi\ndef first():\n    _winapi.CreateFile(sys.argv[2], _winapi.GENERIC_READ, 0, 0, 3, 0, 0)\n    append('held', '.')\n    wait_for('go')\n";
     let mut scanner = Machine::warm_slot(Os::Windows, hold);
     scanner.arguments = vec![boincpack_trial::wine::Wine::path(&pack)];

@@ -1,6 +1,7 @@
 //! What a task finds around it, wherever the data directory is.
 
 use boincpack_boinc::slot::link_to;
+use boincpack_pack::Root;
 
 use super::*;
 use crate::support::channel::publish_wheel;
@@ -62,8 +63,9 @@ fn the_windows_launcher_installs_past_260_characters_and_leaves_no_such_path() {
     let mut slot = machine.slot(0);
     slot.arguments = vec![boincpack_pack::Job::INSTALL_FLAG.into()];
     assert_eq!(exit_of(&mut slot.start().unwrap()), 0);
-    let (version, plain) = (&machine.offer.version, machine.sandbox.path("plain"));
-    version.unpack(&version.index.environment, &plain, builder().reporter).unwrap();
+    let version = &machine.offer.version;
+    let plain = machine.sandbox.path("plain");
+    version.unpack(&version.index.trees[&Root::Env], &plain, builder().reporter).unwrap();
     assert_eq!(snapshot(&machine.root()), snapshot(&plain));
 
     // A project reset could not remove such paths, so they go whenever no task needs them.
@@ -118,7 +120,8 @@ fn the_temporary_folder_leaves_room_for_a_deep_socket() {
     sandbox
         .write("r/env/bin/show", "#!/bin/sh\necho >\"$TMPDIR/mark\" && test ${#TMPDIR} -le 39\n");
     sandbox.ok("release r --quick");
-    let (release, data_dir) = (sandbox.path("dist"), sandbox.path("d"));
+    let release = sandbox.path("dist");
+    let data_dir = sandbox.path("d");
     let machine = Machine::at(sandbox, data_dir, &release, Os::Linux);
     let slot = machine.slot(0);
     succeeds(&slot);

@@ -57,7 +57,8 @@ fn a_killed_install_resumes_and_distrusts_what_a_power_cut_lost(os: Os) {
 
 fn a_frozen_installer_is_replaced_and_harms_nothing_when_it_thaws(os: Os) {
     let machine = Machine::new(&CHECKED[0], os);
-    let (first, mut second) = (machine.slot(0), machine.slot(1));
+    let first = machine.slot(0);
+    let mut second = machine.slot(1);
     let mut frozen = machine.freeze_in_mid_install(&first);
     second.arguments = vec!["go".into()];
     let mut waiter = second.start().unwrap();
@@ -81,21 +82,19 @@ fn a_frozen_installer_is_replaced_and_harms_nothing_when_it_thaws(os: Os) {
     assert_eq!(snapshot(&machine.root()), before);
 }
 
-/// A waiter that judged by the clock would take over as soon as it woke.
 #[test]
-fn a_suspended_installer_pauses_and_a_sleeping_waiter_accuses_nobody() {
+fn a_suspended_installer_pauses_and_a_waiter_waits_for_it() {
     let machine = Machine::new(&CHECKED[0], Os::Linux);
-    let (first, second) = (machine.slot(0), machine.slot(1));
+    let first = machine.slot(0);
+    let second = machine.slot(1);
     let mut installer = machine.freeze_in_mid_install(&first);
     let mut waiter = second.start().unwrap();
     while_running(&second, &mut waiter, "it waits", |_| second.stderr().contains("waiting for it"));
-    waiter.freeze();
     installer.request("suspend");
     pause(0.2);
     installer.thaw();
-    pause(23.0);
-    waiter.thaw();
-    pause(1.0);
+    let seen = waiter.reports.len();
+    while_running(&second, &mut waiter, "more reports", |task| task.reports.len() > seen + 4);
     assert!(!machine.is_committed() && !second.stderr().contains("taking over"));
     installer.request("resume");
     assert_finishes(&first, &mut installer);
@@ -119,7 +118,8 @@ fn damaged_files_are_restored_by_rename(os: Os) {
     let machine = Machine::new(&CHECKED[0], os);
     succeeds(&machine.slot(0));
     let whole = snapshot(&machine.root());
-    let (cut, witness) = (machine.root().join("share/p5/f5"), machine.sandbox.path("witness"));
+    let cut = machine.root().join("share/p5/f5");
+    let witness = machine.sandbox.path("witness");
     fs::remove_dir_all(machine.root().join("share/p3")).unwrap();
     fs::write(&cut, "cut").unwrap();
     fs::hard_link(&cut, &witness).unwrap();

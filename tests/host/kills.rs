@@ -14,7 +14,8 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 fn kills_leave_no_wrong_byte_no_hang_and_no_second_copy(os: Os) {
-    let (wanted, seed) = (setting("BOINCPACK_KILLS", 30), setting("BOINCPACK_SEED", 1));
+    let wanted = setting("BOINCPACK_KILLS", 30);
+    let seed = setting("BOINCPACK_SEED", 1);
     let mut draws = 0;
     let mut below = |limit: u64| {
         draws += 1;
@@ -22,13 +23,15 @@ fn kills_leave_no_wrong_byte_no_hang_and_no_second_copy(os: Os) {
     };
     let machine = Machine::new(&CHECKED[0], os);
     let slot = machine.slot(0);
-    let (mut task, started) = (slot.start().unwrap(), Instant::now());
+    let mut task = slot.start().unwrap();
+    let started = Instant::now();
     wait_until("an undisturbed install ends", || machine.is_committed());
     let install_time = started.elapsed();
     assert_finishes(&slot, &mut task);
     let whole = snapshot(&machine.root());
 
-    let (mut kills, mut rounds) = (0, 0);
+    let mut kills = 0;
+    let mut rounds = 0;
     while kills < wanted {
         rounds += 1;
         fs::remove_dir_all(machine.host.project_dir().join("boincpack")).unwrap();

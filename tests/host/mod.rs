@@ -42,9 +42,10 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use boincpack_environment::tools::{self, Tool};
 use boincpack_launcher::install::InstallStore;
+use boincpack_pack::Root;
 use boincpack_target::Os;
+use boincpack_tools::Tool;
 use boincpack_trial::stand_in::{RunningTask, StandInHost, StandInSlot};
 use boincpack_trial::{Offer, TrialWorkunit};
 
@@ -104,8 +105,9 @@ static CHECKED: LazyLock<[PathBuf; 3]> = LazyLock::new(|| {
     sandbox.recipe(BOTH_SYSTEMS, "from = \"env\"", "check");
     sandbox.edit("r/recipe.toml", "[app]", "[app]\nfiles = [\"sums\"]");
     sandbox.write("r/env/bin/check.c", include_str!("../fixtures/check_tree.c"));
-    let windows =
-        tools::install(builder(), Tool::WindowsCompiler).unwrap().program("x86_64-w64-mingw32-gcc");
+    let windows = boincpack_tools::install(builder(), Tool::WindowsCompiler)
+        .unwrap()
+        .program("x86_64-w64-mingw32-gcc");
     for (compiler, name) in [(Path::new("cc"), "check"), (&windows, "check.exe")] {
         output_of(
             Command::new(compiler)
@@ -233,12 +235,12 @@ impl Machine {
 
     fn root(&self) -> PathBuf {
         InstallStore::new(&self.host.project_dir())
-            .root(&InstallStore::names(&self.offer.version.index)[0])
+            .root(&InstallStore::names(&self.offer.version.index)[&Root::Env])
     }
 
     fn state(&self) -> PathBuf {
         InstallStore::new(&self.host.project_dir())
-            .state(&InstallStore::names(&self.offer.version.index)[0])
+            .state(&InstallStore::names(&self.offer.version.index)[&Root::Env])
     }
 
     /// The installs' folder names.
@@ -267,7 +269,7 @@ impl Machine {
             pause(0.5);
             let locate = |name: &str| self.offer.version.folder.join(name);
             let contents = boincpack_pack::Contents::open(
-                &self.offer.version.index.environment,
+                &self.offer.version.index.trees[&Root::Env],
                 Os::Linux,
                 &locate,
             )

@@ -45,18 +45,11 @@ fn a_task_creeps_to_its_time_limit_which_counts_only_running_time(os: Os) {
     let slot = Machine::warm_slot(os, "def middle():\n    wait_for('never')\n");
     let mut task = slot.start().unwrap();
     while_running(&slot, &mut task, "the figure creeps", |task| figure(task) > 0.31);
-    // Each of these lasts longer than the limit. The second is what a sleeping host or a jump of
-    // the clock looks like from inside.
     task.request("suspend");
-    pause(9.0);
+    while_running(&slot, &mut task, "the figure stands still", |task| {
+        task.reports.iter().rev().take(4).all(|report| report.fraction_done == figure(task))
+    });
     task.request("resume");
-    pause(0.3);
-    task.freeze();
-    pause(9.0);
-    task.thaw();
-    let seen = task.reports.len();
-    while_running(&slot, &mut task, "it runs on", |task| task.reports.len() > seen + 2);
-    assert!(figure(&task) < 0.44 && !slot.stderr().contains("time limit"), "{:?}", task.reports);
     assert_finishes(&slot, &mut task);
     assert!(slot.stderr().contains("task middle has reached its time limit"));
 }

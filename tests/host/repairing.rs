@@ -49,7 +49,8 @@ fn whatever_differs_is_repaired_and_the_task_runs_again(os: Os) {
 fn links_folders_and_modes_are_repaired() {
     let machine = Machine::with_shell();
     succeeds(&machine.shell_slot(0, ":"));
-    let (whole, outside) = (likeness(&machine.root()), machine.sandbox.path("outside"));
+    let whole = likeness(&machine.root());
+    let outside = machine.sandbox.path("outside");
     crate::support::write(&outside.join("right"), "theirs");
     for damage in [
         "rmdir empty",

@@ -91,7 +91,8 @@ fn linked_outputs_arrive_after_the_data_directory_has_moved(os: Os) {
     task.request("quit");
     exit_of(&mut task);
 
-    let (kept, moved) = (machine.sandbox.path("kept"), machine.sandbox.path("moved"));
+    let kept = machine.sandbox.path("kept");
+    let moved = machine.sandbox.path("moved");
     fs::rename(&slot.folder, &kept).unwrap();
     fs::rename(std::mem::replace(&mut machine.host.data_dir, moved), &machine.host.data_dir)
         .unwrap();
@@ -132,7 +133,8 @@ fn python_and_its_commands_run_from_a_path_with_a_colon() {
 fn an_unused_install_goes_though_it_has_become_read_only() {
     let mut machine = Machine::new(&CHECKED[0], Os::Linux);
     succeeds(&machine.slot(0));
-    let (old_root, old) = (machine.root(), machine.upgrade(&SHELL));
+    let old_root = machine.root();
+    let old = machine.upgrade(&SHELL);
     machine.delete_files_of(&old);
     let slot = machine.shell_slot(1, ":");
     let mut as_user: &[&str] = &[];

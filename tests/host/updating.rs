@@ -69,7 +69,8 @@ fn a_new_environment_copies_what_is_whole_and_the_old_one_goes_when_unused(os: O
 fn an_idle_install_goes_after_thirty_days_and_nothing_else_does(os: Os) {
     let mut machine = Machine::new(&CHECKED[0], os);
     succeeds(&machine.slot(0));
-    let (old_root, lease) = (machine.root(), machine.state().with_extension("lease"));
+    let old_root = machine.root();
+    let lease = machine.state().with_extension("lease");
     machine.upgrade(&CHECKED[2]);
     let project = machine.host.project_dir();
     for path in ["app_config.xml", "env-0123456789ab/file", "boincpack/notes/file"] {
@@ -98,11 +99,12 @@ fn an_idle_install_goes_after_thirty_days_and_nothing_else_does(os: Os) {
 fn a_write_changes_one_file_even_where_an_earlier_launcher_linked_it(os: Os) {
     let mut machine = Machine::new(&CHECKED[0], os);
     succeeds(&machine.slot(0));
-    let (old_root, old_files) = (machine.root(), snapshot(&machine.root()));
+    let old_root = machine.root();
+    let old_files = snapshot(&machine.root());
     machine.upgrade(&CHECKED[2]);
     succeeds(&machine.slot(1));
-    let (linked, never_linked) =
-        (machine.root().join("share/p5/f5"), machine.root().join("share/p6/f6"));
+    let linked = machine.root().join("share/p5/f5");
+    let never_linked = machine.root().join("share/p6/f6");
     fs::remove_file(&linked).unwrap();
     fs::hard_link(old_root.join("share/p5/f5"), &linked).unwrap();
 

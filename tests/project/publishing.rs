@@ -83,7 +83,7 @@ fn files_that_a_project_has_are_signed_without_its_key() {
     let sandbox = recipe_and_project();
     build(&sandbox, "one", "");
     sandbox.ok("publish dist --project p");
-    sandbox.add_tables("[resources]\ngpu_ram = \"4 GiB\"");
+    sandbox.add_tables("[resources]\nmin_compute_capability = \"6.0\"");
     let unsigned = "release r --quick --unsigned --version auto --project p";
     sandbox.ok(unsigned);
     sandbox.ok("sign dist --project p");

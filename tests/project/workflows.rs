@@ -1,6 +1,6 @@
 //! The workflows, and the scripts that they call.
 
-use boincpack_environment::tools::{self, Tool};
+use boincpack_tools::Tool;
 
 use crate::builder::ready_folder;
 use crate::support::{BOINCPACK, Sandbox, assert_has, builder, output_of, workspace};
@@ -32,7 +32,7 @@ fn the_pipeline_goes_from_cells_to_a_stable_release() {
 #[test]
 fn workflows_and_scripts_pass_their_linters() {
     let [actionlint, shellcheck] = ["actionlint", "shellcheck"]
-        .map(|name| tools::install(builder(), Tool::Named(name)).unwrap().program(name));
+        .map(|name| boincpack_tools::install(builder(), Tool::Named(name)).unwrap().program(name));
     let files = |folder: &str| {
         std::fs::read_dir(workspace().join(folder)).unwrap().map(|entry| entry.unwrap().path())
     };

@@ -7,19 +7,18 @@ use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use boincpack_boinc::server::{Host, HostCard};
-use boincpack_release::hosts;
+use boincpack_classes::{Host, HostCard, hosts};
 use boincpack_support::files::sum_over_files;
 use boincpack_support::units::parse_size;
 use boincpack_target::{ComputeCapability, Os};
 use boincpack_trial::Offer;
 use boincpack_trial::client::RealClient;
+use played_host::PlayedHost;
+use project::RealProject;
 
 use crate::project::Server;
 use crate::split::split_recipe;
 use crate::support::{Sandbox, assert_has, output_of, wait_until};
-use played_host::PlayedHost;
-use project::RealProject;
 
 const RELEASE: &str = "release r --quick --key p/keys/code_sign_private --version auto --project p";
 const ALL_PLATFORMS: &str = r#"["linux-cuda102", "linux-cuda113", "linux-cuda12", "windows-cuda102", "windows-cuda113", "windows-cuda12"]"#;
@@ -77,7 +76,9 @@ fn play(
     for _ in 0..rounds {
         hosts.iter_mut().enumerate().for_each(|(number, (host, _))| host.ask(project, number));
     }
-    let (mut in_best, mut tasks, mut with_several) = (0, 0, 0);
+    let mut in_best = 0;
+    let mut tasks = 0;
+    let mut with_several = 0;
     for (host, best) in hosts {
         assert_eq!(host.classes.len(), best.map_or(0, |_| rounds), "{:?}", host.host);
         let is_best =
@@ -285,8 +286,8 @@ fn a_project_that_an_earlier_boincpack_published_to_upgrades() {
     let before = sandbox.manifest("dist");
 
     sandbox.ok(RELEASE);
-    let (release, publication) =
-        (sandbox.manifest("dist"), sandbox.ok("publish dist --project p --retire"));
+    let release = sandbox.manifest("dist");
+    let publication = sandbox.ok("publish dist --project p --retire");
     let is_kept = |name: &String| before.cells.iter().any(|old| old.plan_class == *name);
     // Some groups of CUDA 12 would get the same files, and are joined under a new name.
     let mut unjoined = release.original_cells().filter(|cell| cell.platform != "linux-cuda12");

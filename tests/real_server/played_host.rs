@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use boincpack_boinc::server::Host;
 use boincpack_boinc::xml::{Element, Writer};
+use boincpack_classes::Host;
 use boincpack_target::Os;
 use boincpack_trial::client::ACCOUNT_KEY;
 
@@ -37,7 +37,8 @@ impl PlayedHost {
             self.last_request.map_or(Duration::ZERO, |last| PAUSE.saturating_sub(last.elapsed())),
         );
         let reply = project.ask_scheduler(&self.request(number));
-        (self.requests, self.last_request) = (self.requests + 1, Some(Instant::now()));
+        self.requests += 1;
+        self.last_request = Some(Instant::now());
         let reply = Element(&reply);
         self.id = reply.number("hostid").unwrap_or(self.id);
         assert_ne!(self.id, 0, "{}", String::from_utf8_lossy(reply.0));

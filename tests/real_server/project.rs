@@ -30,7 +30,8 @@ impl<'a> RealProject<'a> {
         // Building these may need the network.
         std::sync::LazyLock::force(&LAUNCHERS);
         let network = Isolation::enter().unwrap().expect("a network of its own needs root");
-        let (database, root) = (start_database(sandbox), sandbox.path("p"));
+        let database = start_database(sandbox);
+        let root = sandbox.path("p");
         let web = http::Server::start(move |url, request| answer(&root, url, request)).unwrap();
         let mut make = sandbox.command(source.join("tools/make_project"));
         make.current_dir(source.join("tools")).env("USER", "root");

@@ -2,8 +2,9 @@
 
 use boincpack_binaries::sample::{fat_binary, library_of};
 use boincpack_boinc::slot::TEMPORARY_EXIT_FILE;
-use boincpack_environment::tools::{self, Tool};
+use boincpack_pack::Root;
 use boincpack_support::files::sum_over_files;
+use boincpack_tools::Tool;
 use boincpack_trial::stand_in::StandInHost;
 use boincpack_trial::{Offer, TrialWorkunit};
 
@@ -53,8 +54,9 @@ fn a_card_is_refused_where_no_platform_would_use_it() {
 #[test]
 fn a_wrong_card_waits_ever_longer_and_a_silent_driver_stops_nothing() {
     let sandbox = split_recipe(BOTH_SYSTEMS);
-    let mingw =
-        tools::install(builder(), Tool::WindowsCompiler).unwrap().program("x86_64-w64-mingw32-gcc");
+    let mingw = boincpack_tools::install(builder(), Tool::WindowsCompiler)
+        .unwrap()
+        .program("x86_64-w64-mingw32-gcc");
     sandbox.write("tool.c", "int main(void) { return 0; }");
     output_of(sandbox.command(&mingw).args(["tool.c", "-o", "r/env/tool.exe"]));
     sandbox.ok("release r --quick");
@@ -112,8 +114,9 @@ fn a_wrong_card_waits_ever_longer_and_a_silent_driver_stops_nothing() {
 
 #[test]
 fn the_tier_and_the_least_memory_go_by_the_assigned_card() {
-    let mingw =
-        tools::install(builder(), Tool::WindowsCompiler).unwrap().program("x86_64-w64-mingw32-gcc");
+    let mingw = boincpack_tools::install(builder(), Tool::WindowsCompiler)
+        .unwrap()
+        .program("x86_64-w64-mingw32-gcc");
     let sandbox = crate::builder::ready_folder(BOTH_SYSTEMS);
     let show = r#"#include <stdio.h>
         #include <stdlib.h>
@@ -174,7 +177,7 @@ fn a_split_library_is_opened_about_once_a_frame() {
     sandbox.write("r/env/gpu.dat", library_of(&containers));
     sandbox.ok("release r --quick");
     let version = Offer::open(&sandbox.path("dist"), "linux-cuda113/sm75").unwrap().version;
-    let contents = version.contents(&version.index.environment).unwrap();
+    let contents = version.contents(&version.index.trees[&Root::Env]).unwrap();
     let library = contents.entries().find(|entry| entry.path.as_str() == "gpu.dat").unwrap();
     assert!(library.file().unwrap().extents.len() > 300);
     let trace =
@@ -188,10 +191,8 @@ fn a_split_library_is_opened_about_once_a_frame() {
 fn the_linux_probe_asks_for_no_glibc_version() {
     let sandbox = split_recipe(r#"["linux-cuda113"]"#);
     sandbox.ok("release r --quick");
-    let (offer, host) = (
-        Offer::open(&sandbox.path("dist"), "linux-cuda113").unwrap(),
-        StandInHost { data_dir: sandbox.path("host"), wine: None },
-    );
+    let offer = Offer::open(&sandbox.path("dist"), "linux-cuda113").unwrap();
+    let host = StandInHost { data_dir: sandbox.path("host"), wine: None };
     host.download(&offer).unwrap();
     let slot = host.slot(0, &offer, &TrialWorkunit::default()).unwrap();
     let mut task = slot.start().unwrap();

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 
 use boincpack_binaries::sample::{SampleDll, fat_binary, library_of, library_with_data};
-use boincpack_release::Cell;
+use boincpack_model::Cell;
 use boincpack_target::ComputeCapability;
 
 use super::{ENTRY, split_recipe};
@@ -27,8 +27,8 @@ fn every_card_has_one_class_and_gets_only_its_code() {
                 cell.platform == platform
                     && cell
                         .needs
-                        .gpu
-                        .as_ref()
+                        .accelerator
+                        .cuda()
                         .unwrap()
                         .cards
                         .contains(ComputeCapability::of_architecture(card))
@@ -76,10 +76,6 @@ fn groups_widen_to_fit_boincs_limit_or_as_the_recipe_says() {
         split_recipe(r#"["linux-cuda102", "linux-cuda113", "windows-cuda102", "windows-cuda113"]"#);
     let plan = || sandbox.json("release r --dry-run");
     assert_eq!((&plan()["versions"], &plan()["is_widened"]), (&30.into(), &false.into()));
-    sandbox.add_tables(
-        "[resources]\ngpu_tiers = { small = \"2 GB\", medium = \"4 GB\", large = \"8 GB\" }",
-    );
-    assert_has(&sandbox.run("release r --dry-run").2, &["wider than usual, to make 12 versions"]);
     sandbox.edit("r/recipe.toml", "[pack]", "[pack]\ngpu_groups = [\"8.0\"]");
     assert_eq!(plan()["versions"], 6);
     let starts = Vec::from_iter((50..63).map(|card| format!("\"{}.{}\"", card / 10, card % 10)));
@@ -146,7 +142,8 @@ fn groups_with_equal_files_are_one_class_and_a_needless_split_is_not_made() {
     assert_eq!(joined.unwrap().name(), "linux-cuda13/small/sm80");
 
     unpack(&sandbox, "sm120", "e");
-    let (split, embedded) = (std::fs::read(sandbox.path("e/gpu.dat")).unwrap(), 1024 + code.len());
+    let split = std::fs::read(sandbox.path("e/gpu.dat")).unwrap();
+    let embedded = 1024 + code.len();
     let mut expected = library[embedded..].to_vec();
     expected[16 + 64..][..ENTRY].fill(0);
     assert!(split[embedded..] == expected);

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use boincpack_environment::tools::{self, Tool};
-use boincpack_pack::Digest;
+use boincpack_pack::{Digest, Root};
+use boincpack_tools::Tool;
 
 use crate::support::{Sandbox, builder, output_of};
 
@@ -11,12 +11,13 @@ use crate::support::{Sandbox, builder, output_of};
 fn entries(library: &Path, kind: &str, platform: &str) -> (usize, Vec<Digest>) {
     let tool =
         if platform.ends_with("cuda113") { "cuda-cuobjdump=12.4" } else { "cuda-cuobjdump=13.2" };
-    let cuobjdump = tools::install(builder(), Tool::Named(tool)).unwrap().program("cuobjdump");
+    let cuobjdump =
+        boincpack_tools::install(builder(), Tool::Named(tool)).unwrap().program("cuobjdump");
     let sandbox = Sandbox::new();
     // On Linux it reads no DLL, so binutils moves the section into an ELF file.
     let mut library = library.to_owned();
     if library.extension().is_some_and(|extension| extension == "dll") {
-        let objcopy = tools::install(builder(), Tool::WindowsCompiler)
+        let objcopy = boincpack_tools::install(builder(), Tool::WindowsCompiler)
             .unwrap()
             .program("x86_64-w64-mingw32-objcopy");
         output_of(
@@ -48,9 +49,11 @@ pub fn assert_cuobjdump_agrees(
     groups: &[(&str, &str)],
 ) {
     let unpack = |release: &Path, cell: &str| {
-        let (version, sandbox) =
-            (boincpack_trial::Offer::open(release, cell).unwrap().version, Sandbox::new());
-        version.unpack(&version.index.environment, &sandbox.root, builder().reporter).unwrap();
+        let version = boincpack_trial::Offer::open(release, cell).unwrap().version;
+        let sandbox = Sandbox::new();
+        version
+            .unpack(&version.index.trees[&Root::Env], &sandbox.root, builder().reporter)
+            .unwrap();
         sandbox
     };
     let find = |sandbox: &Sandbox, start: &str| {

@@ -44,7 +44,9 @@ pub fn zip_of(files: &[(String, Vec<u8>)]) -> Vec<u8> {
 impl Package {
     pub fn new(subdir: &str, name: &str, version: &str) -> Self {
         let index = json!({ "name": name, "version": version, "build": "0", "build_number": 0, "subdir": subdir, "depends": [] });
-        let (name, version, subdir) = (name.to_owned(), version.to_owned(), subdir.to_owned());
+        let name = name.to_owned();
+        let version = version.to_owned();
+        let subdir = subdir.to_owned();
         Self {
             name,
             version,
@@ -150,8 +152,8 @@ pub fn publish_wheel(
             .map(|(path, text)| (path, text.into_bytes()))
             .collect::<Vec<_>>(),
     );
-    let (file, page) =
-        (format!("{name}-{version}-{tag}.whl"), folder.join(name).join("index.html"));
+    let file = format!("{name}-{version}-{tag}.whl");
+    let page = folder.join(name).join("index.html");
     let link = format!(
         "<a href=\"{}#sha256={}\">{file}</a>\n",
         file.replace('+', "%2B"),

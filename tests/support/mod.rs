@@ -10,13 +10,14 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use boincpack_build::launchers;
 use boincpack_cache::{Builder, Cache};
+use boincpack_model::Manifest;
 use boincpack_pack::Digest;
-use boincpack_release::Manifest;
+use boincpack_pipeline::launchers;
+use boincpack_release::read_manifest;
 use boincpack_support::files::write_program;
 use boincpack_support::progress::Silent;
-use boincpack_target::Target;
+use boincpack_target::Os;
 use boincpack_trial::wine::Wine;
 
 pub const BOINCPACK: &str = env!("CARGO_BIN_EXE_boincpack");
@@ -49,8 +50,8 @@ pub static WINE: LazyLock<Wine> = LazyLock::new(|| Wine::prepare(builder()).unwr
 /// Both launchers, built once for all tests.
 pub static LAUNCHERS: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = lasting_folder("launchers");
-    for target in Target::ALL {
-        let built = launchers::find_or_build(builder(), target).unwrap();
+    for os in Os::ALL {
+        let built = launchers::find_or_build(builder(), os).unwrap();
         fs::copy(&built, folder.join(built.file_name().unwrap())).unwrap();
     }
     folder
@@ -259,7 +260,7 @@ impl Sandbox {
     }
 
     pub fn manifest(&self, release: &str) -> Manifest {
-        Manifest::read(&self.path(release)).unwrap()
+        read_manifest(&self.path(release)).unwrap()
     }
 
     /// The folder of a release's cell, within the sandbox.

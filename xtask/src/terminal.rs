@@ -135,13 +135,15 @@ impl Reporter for Terminal {
             return;
         };
         bar.inc(count);
-        let (done, total) = (bar.position(), bar.length().unwrap_or(0));
+        let done = bar.position();
+        let total = bar.length().unwrap_or(0);
         let parts = done.saturating_mul(PLAIN_PARTS).checked_div(total).unwrap_or(0);
         let is_due = (*parts_shown + 1..PLAIN_PARTS).contains(&parts)
             && last_line.elapsed() >= PLAIN_LINE_EVERY;
         if bar.is_hidden() && is_due {
             eprintln!("  {name}: {} of {}", bytes(done), bytes(total));
-            (*last_line, *parts_shown) = (Instant::now(), parts);
+            *last_line = Instant::now();
+            *parts_shown = parts;
         }
     }
 

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use boincpack_binaries::Binary;
+use boincpack_model::ImportPath;
+use boincpack_pack::HostPath;
 use boincpack_support::progress::Reporter;
-use boincpack_tree::{HostFile, HostPath};
+use boincpack_tree::HostFile;
 use rayon::prelude::*;
 
-use crate::{GpuLibrary, ImportPath, Loaded, Subject, UnusedGpuCode, gpu};
+use crate::{GpuLibrary, Loaded, Subject, UnusedGpuCode, gpu, import_path};
 
 /// All that is known of a platform's files before any is transformed.
 pub struct Analysis {
@@ -37,7 +39,7 @@ impl Analysis {
             files.par_iter().map(read).filter_map(Result::transpose).collect::<Result<_>>()?;
         let loaded = Loaded::of(subject, &binaries)?;
         let (gpu_libraries, unused_gpu_code) = gpu::libraries(subject, &binaries, &loaded)?;
-        let import_path = ImportPath::of(subject)?;
+        let import_path = import_path::of(subject)?;
         Ok(Self { binaries, loaded, gpu_libraries, unused_gpu_code, import_path })
     }
 }

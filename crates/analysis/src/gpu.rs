@@ -6,12 +6,11 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use boincpack_binaries::Binary;
 use boincpack_binaries::fatbin::{Code, CodeEntry, Container};
-use boincpack_boinc::server::GpuNeeds;
-use boincpack_recipe::{MajorMinor, Pattern, cuda, matcher};
-use boincpack_target::ComputeCapability;
-use boincpack_tree::{HostPath, Root, TreeFile};
-use globset::GlobSet;
-use serde::{Deserialize, Serialize};
+use boincpack_model::{CardSupport, Coverage, CudaNeeds};
+use boincpack_pack::{HostPath, Root};
+use boincpack_recipe::{Pattern, matcher};
+use boincpack_target::{ComputeCapability, MajorMinor, cuda};
+use boincpack_tree::TreeFile;
 
 use crate::{Loaded, Subject};
 
@@ -36,31 +35,6 @@ pub struct UnusedGpuCode {
     pub libraries: Vec<HostPath>,
 }
 
-/// One line of the table of GPU code.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Coverage {
-    /// The library's path.
-    pub library: String,
-    /// The bytes of its GPU code.
-    pub size: u64,
-    /// Whether the app cannot work without its code.
-    pub is_main: bool,
-    /// For each card that the class admits.
-    pub cards: Vec<(ComputeCapability, CardSupport)>,
-}
-
-/// How a library serves one card, from the worst to the best.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum CardSupport {
-    /// It has nothing that the card can run.
-    None,
-    /// The driver must compile it first, which can take minutes.
-    Ptx,
-    /// It has machine code for the card.
-    Code,
-}
-
 impl GpuLibrary {
     fn new(path: &HostPath, file: &TreeFile, containers: &[Container], is_loaded: bool) -> Self {
         let mut containers = containers.to_vec();
@@ -83,7 +57,7 @@ impl GpuLibrary {
 
     /// How it serves each card that `needs` admits.
     /// Many containers are for one architecture alone, so any that serves the card counts.
-    pub fn coverage(&self, needs: &GpuNeeds) -> Coverage {
+    pub fn coverage(&self, needs: &CudaNeeds) -> Coverage {
         let support = |card: ComputeCapability| {
             let chosen =
                 self.containers.iter().flat_map(|container| container.choice(card.architecture()));
@@ -98,7 +72,7 @@ impl GpuLibrary {
 }
 
 /// The CUDA version of the oldest driver that a host with `card` may have.
-fn oldest_driver(needs: &GpuNeeds, card: ComputeCapability) -> MajorMinor {
+fn oldest_driver(needs: &CudaNeeds, card: ComputeCapability) -> MajorMinor {
     MajorMinor::of_cuda_version(needs.min_cuda_version).max(cuda::first_for_card(card))
 }
 
@@ -141,7 +115,8 @@ pub fn libraries(
     let mut unused = Vec::new();
     for Pattern(pattern) in &subject.recipe.pack.unused_gpu_code {
         let named = matcher([pattern], subject.platform.os)?;
-        let taken = libraries.extract_if(.., |library| is_named(&named, &library.path));
+        let taken =
+            libraries.extract_if(.., |library| named.is_match(library.path.to_short_string()));
         let libraries = taken.map(|library| library.path).collect();
         unused.push(UnusedGpuCode { pattern: pattern.clone(), libraries });
     }
@@ -177,16 +152,8 @@ fn mark_main(subject: &Subject, libraries: &mut [GpuLibrary]) -> Result<()> {
     for library in libraries {
         library.is_main = match patterns.is_empty() {
             true => largest.as_ref() == Some(&library.path),
-            false => is_named(&named, &library.path),
+            false => named.is_match(library.path.to_short_string()),
         };
     }
     Ok(())
-}
-
-/// A pattern starts in the environment, unless it starts with `$APP`.
-fn is_named(patterns: &GlobSet, path: &HostPath) -> bool {
-    match path.root {
-        Root::Env => patterns.is_match(&path.inside),
-        _ => patterns.is_match(path.to_string()),
-    }
 }

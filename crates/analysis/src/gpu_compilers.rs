@@ -1,7 +1,8 @@
 //! The compilers of GPU code that run on hosts.
 
-use boincpack_recipe::MajorMinor;
-use boincpack_tree::{HostFile, HostPath};
+use boincpack_pack::HostPath;
+use boincpack_target::MajorMinor;
+use boincpack_tree::HostFile;
 
 use crate::Subject;
 
@@ -15,7 +16,8 @@ pub fn gpu_compilers<'a>(subject: &'a Subject) -> Vec<(&'a HostPath, MajorMinor)
 
 /// NVRTC's or NVVM's version, if this file shows one. Only NVRTC's built-ins name the minor version.
 fn compiler_version(file: HostFile<'_>) -> Option<(&HostPath, MajorMinor)> {
-    let (name, package) = (file.path.name(), &file.owner.name);
+    let name = file.path.name();
+    let package = &file.owner.name;
     let is_compiler =
         ["libnvrtc.so", "nvrtc64_", "libnvvm.so", "nvvm64_"].iter().any(|s| name.starts_with(s));
     let version = if let Some(version) = name.strip_prefix("libnvrtc-builtins.so.") {

@@ -1,40 +1,28 @@
 //! Where a platform's Python looks for modules.
 
 use anyhow::Result;
-use boincpack_environment::Python;
+use boincpack_model::ImportPath;
+use boincpack_pack::{HostPath, Root};
+use boincpack_packages::Python;
 use boincpack_target::Os;
-use boincpack_tree::{HostPath, Root};
-use serde::{Deserialize, Serialize};
 
 use crate::Subject;
 
-/// Which Python a platform has, and where it looks for modules.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ImportPath {
-    /// The 9 of 3.9.
-    pub minor: u32,
-    /// In order, as `release.json` writes them. One from `PYTHONPATH` need not start with a root.
-    pub folders: Vec<String>,
-}
-
-impl ImportPath {
-    pub(crate) fn of(subject: &Subject) -> Result<Option<Self>> {
-        let Some(python) = &subject.environment.python else {
-            return Ok(None);
-        };
-        let stdlib = Root::Env.join(&python.stdlib);
-        let extensions = match python.os {
-            Os::Linux => stdlib.join("lib-dynload"),
-            Os::Windows => Root::Env.join("DLLs"),
-        };
-        let added =
-            added_folders(subject, python)?.into_iter().filter_map(|added| added.destination);
-        let own =
-            [stdlib, extensions, Root::Env.join(&python.site_packages())].into_iter().chain(added);
-        let mut folders = subject.folders_in("PYTHONPATH");
-        folders.extend(own.map(|folder| folder.to_string()));
-        Ok(Some(Self { minor: python.minor, folders }))
-    }
+pub fn of(subject: &Subject) -> Result<Option<ImportPath>> {
+    let Some(python) = &subject.environment.python else {
+        return Ok(None);
+    };
+    let stdlib = Root::Env.join(&python.stdlib);
+    let extensions = match python.os {
+        Os::Linux => stdlib.join("lib-dynload"),
+        Os::Windows => Root::Env.join("DLLs"),
+    };
+    let added = added_folders(subject, python)?.into_iter().filter_map(|added| added.destination);
+    let own =
+        [stdlib, extensions, Root::Env.join(&python.site_packages())].into_iter().chain(added);
+    let mut folders = subject.folders_in("PYTHONPATH");
+    folders.extend(own.map(|folder| folder.to_string()));
+    Ok(Some(ImportPath { minor: python.minor, folders }))
 }
 
 /// A line of a `.pth` or `.egg-link` file.

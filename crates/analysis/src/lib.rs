@@ -5,14 +5,15 @@
 mod analysis;
 mod gpu;
 mod gpu_compilers;
+pub mod groups;
 mod import_path;
 mod loading;
 mod python_dlls;
 mod subject;
 
 pub use analysis::Analysis;
-pub use gpu::{CardSupport, Coverage, GpuLibrary, UnusedGpuCode, toolkit_of};
+pub use gpu::{GpuLibrary, UnusedGpuCode, toolkit_of};
 pub use gpu_compilers::gpu_compilers;
-pub use import_path::{AddedFolder, ImportPath, added_folders};
+pub use import_path::{AddedFolder, added_folders};
 pub use loading::{GlibcNeed, Loaded, MissingLibrary, is_python_module};
 pub use subject::Subject;

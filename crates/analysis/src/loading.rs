@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use anyhow::Result;
 use boincpack_binaries::Binary;
 use boincpack_binaries::linking::Linking;
-use boincpack_recipe::{MajorMinor, matcher};
-use boincpack_target::Os;
-use boincpack_tree::{HostFile, HostPath, Root};
+use boincpack_pack::{HostPath, Root};
+use boincpack_recipe::matcher;
+use boincpack_target::{MajorMinor, Os};
+use boincpack_tree::HostFile;
 
 use crate::{Subject, python_dlls};
 
@@ -51,9 +52,13 @@ pub struct GlibcNeed {
 
 impl Loaded {
     pub(crate) fn of(subject: &Subject, binaries: &BTreeMap<HostPath, Binary>) -> Result<Self> {
-        let (os, host) = (subject.platform.os, &subject.host);
+        let os = subject.platform.os;
+        let host = &subject.host;
         let mut loader = Loader { subject, binaries, loaded: Self::default() };
-        let python = if os == Os::Linux { "bin/python" } else { "python.exe" };
+        let python = match os {
+            Os::Linux => "bin/python",
+            Os::Windows => "python.exe",
+        };
         let python = host.open(&Root::Env.join(python));
         let programs = subject.job.tasks.iter().filter_map(|task| host.open_written(&task.run[0]));
         for program in programs {
@@ -93,7 +98,10 @@ pub fn is_python_module(path: &HostPath, os: Os) -> bool {
         || path.has_folder_named("site-packages")
         || path.has_folder_named("lib-dynload")
         || path.inside.starts_with("DLLs/");
-    let endings: &[&str] = if os == Os::Linux { &[".so"] } else { &[".pyd", ".dll"] };
+    let endings: &[&str] = match os {
+        Os::Linux => &[".so"],
+        Os::Windows => &[".pyd", ".dll"],
+    };
     // A wheel's bundled libraries load only through its modules, and by their search path.
     is_among_modules
         && endings.iter().any(|ending| path.inside.ends_with(ending))
@@ -212,7 +220,8 @@ impl Loader<'_> {
 impl PendingLoad<'_> {
     /// A path that the file names, as the loader fills it in. `None` if it is the host's own.
     fn expand(&self, written: &str) -> Option<HostPath> {
-        let (relocated, origin) = (self.file.relocated(written), self.origin.to_string());
+        let relocated = self.file.relocated(written);
+        let origin = self.origin.to_string();
         HostPath::parse(&relocated.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin))
     }
 }

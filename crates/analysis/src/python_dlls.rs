@@ -1,8 +1,9 @@
 //! Where Python for Windows looks for the DLLs that its modules need.
 
 use anyhow::Result;
+use boincpack_model::Source;
+use boincpack_pack::{HostPath, Root};
 use boincpack_target::Os;
-use boincpack_tree::{HostPath, Root, Source};
 use memchr::memmem;
 
 use crate::Subject;

@@ -20,14 +20,14 @@ pub struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    /// Lists both trees under the names that a host gives them.
+    /// Lists the trees under the names that a host gives them.
     pub fn new(
         recipe: &'a Recipe,
         platform: &'a Platform,
         environment: &'a Environment,
         job: &'a Job,
     ) -> Self {
-        let host = HostView::new(&environment.tree, &environment.app, platform.os);
+        let host = HostView::new(&environment.trees, platform.os);
         Self { recipe, platform, environment, job, host }
     }
 

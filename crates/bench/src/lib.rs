@@ -3,6 +3,7 @@
 
 mod limits;
 mod measure;
+mod options;
 mod our_host;
 mod ours;
 mod peers;
@@ -12,33 +13,15 @@ pub mod same_files;
 pub mod scaling;
 pub mod wheels;
 
-use std::path::Path;
-
 use anyhow::Result;
 use boincpack_cache::Builder;
-use boincpack_packer::Compression;
 use boincpack_recipe::{Platform, Recipe};
 
 pub use limits::Limits;
+pub use options::BenchOptions;
 pub use peers::Peer;
-pub use report::{BenchReport, Goal, Way};
-pub use rounds::Spread;
-
-/// What to measure, and where.
-pub struct BenchOptions<'a> {
-    /// Holds the peers' archives between runs.
-    pub work: &'a Path,
-    /// The peers besides `.txz`, which is always measured.
-    pub peers: &'a [Peer],
-    /// How hard our packs are compressed.
-    pub compression: Compression,
-    /// Take our packs, and the time that they took, from an earlier run too.
-    pub keep_packs: bool,
-    /// Also measure a release with split GPU code, if there is any.
-    pub splits: bool,
-    /// The Linux launcher of an earlier boincpack, to start the same files with.
-    pub earlier_launcher: Option<&'a Path>,
-}
+pub use report::{BenchReport, Goal, SameFiles};
+pub use rounds::{Spread, Way};
 
 /// Measures one Linux platform of a recipe, our way and each peer's.
 pub fn run(

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use boincpack_boinc::signing::Md5Hex;
-use boincpack_pack::{Contents, Digest, Frame, Hasher};
+use boincpack_pack::{Contents, Digest, Frame, Hasher, Root};
 use rayon::prelude::*;
 use serde::Serialize;
 use zstd::zstd_safe::DCtx;
 
 use crate::measure::{load_into_memory, seconds};
-use crate::ours::BenchRelease;
+use crate::our_host::BenchRelease;
 use crate::rounds::Spread;
 
 /// Small enough to stay in the processor's cache.
@@ -36,7 +36,7 @@ pub struct BareInstall<'a> {
 impl<'a> BareInstall<'a> {
     pub fn of(release: &'a BenchRelease) -> Result<Self> {
         let version = &release.version;
-        Ok(Self { release, contents: version.contents(&version.index.environment)? })
+        Ok(Self { release, contents: version.contents(&version.index.trees[&Root::Env])? })
     }
 
     /// Writes files of the same names and sizes under `root`, and removes them again.

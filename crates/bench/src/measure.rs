@@ -45,7 +45,8 @@ pub fn own_peak_memory() -> u64 {
 pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Cost)> {
     // SAFETY: takes no argument.
     unsafe { libc::sync() };
-    let (started, cpu_before) = (Instant::now(), cpu_seconds());
+    let started = Instant::now();
+    let cpu_before = cpu_seconds();
     let value = work()?;
     let seconds = started.elapsed().as_secs_f64();
     let cpu_seconds = cpu_seconds() - cpu_before;
@@ -129,7 +130,8 @@ pub fn start(launcher: &mut Command) -> Result<StartTimes> {
         StartTimes { launcher_seconds: f64::NAN, first_line_seconds: f64::NAN, peak_memory: None };
     let mut log = String::new();
     for line in BufReader::new(child.stderr.take().expect("piped")).lines() {
-        let (line, seconds) = (line?, started.elapsed().as_secs_f64());
+        let line = line?;
+        let seconds = started.elapsed().as_secs_f64();
         if line.starts_with("boincpack: starting task") {
             start.launcher_seconds = seconds;
             start.peak_memory = boincpack_support::process::peak_memory(child.id());

@@ -1,32 +1,67 @@
-//! Starting the real launcher, as a host would.
+//! A release of ours, and starting its real launcher as a host would.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
+use boincpack_model::{Cell, Manifest};
+use boincpack_release::VersionDir;
+use boincpack_target::ComputeCapability;
 
 use crate::measure::{self, StartTimes, disk_use, load_into_memory, timed};
-use crate::ours::BenchRelease;
-use crate::report::Way;
-use crate::rounds::{Contender, Spread};
+use crate::rounds::{Contender, Spread, Way};
 
 const LATER_STARTS: usize = 5;
 
-/// A release's first cell, and the launcher that starts it.
+pub struct BenchRelease {
+    pub manifest: Manifest,
+    /// The first cell.
+    pub version: VersionDir,
+    pub folder: PathBuf,
+}
+
+impl BenchRelease {
+    pub fn download(&self) -> u64 {
+        self.manifest.cells[0].download_size
+    }
+
+    pub fn has_gpu_code(&self) -> bool {
+        self.manifest.cells[0].split_saving.is_some()
+    }
+
+    /// The one cell that `card` gets, if any admits it.
+    pub fn for_card(&self, card: ComputeCapability) -> Result<Option<Self>> {
+        let admits = |cell: &&Cell| {
+            cell.needs.accelerator.cuda().is_some_and(|gpu| gpu.cards.contains(card))
+        };
+        let alone = |cell: &Cell| {
+            let manifest = Manifest { cells: vec![cell.clone()], ..self.manifest.clone() };
+            Self::open(manifest, self.folder.clone())
+        };
+        self.manifest.cells.iter().find(admits).map(alone).transpose()
+    }
+
+    pub fn open(manifest: Manifest, folder: PathBuf) -> Result<Self> {
+        let version = VersionDir::open(&manifest.cells[0].folder.under(&folder))?;
+        Ok(Self { manifest, version, folder })
+    }
+}
+
+/// A release's first cell, as a host starts it.
 pub struct OurWay<'a> {
     pub name: String,
     pub release: &'a BenchRelease,
-    pub launcher: PathBuf,
 }
 
 impl<'a> OurWay<'a> {
     pub fn new(release: &'a BenchRelease, name: &str) -> Self {
-        Self { name: name.to_owned(), release, launcher: release.version.main_program() }
+        Self { name: name.to_owned(), release }
     }
 
     /// Runs the job with no client, in a new slot.
     fn start_task(&self, host: &Path, slot: usize) -> Result<StartTimes> {
-        let (project, slot) = (host.join("project"), host.join(slot.to_string()));
+        let project = host.join("project");
+        let slot = host.join(slot.to_string());
         fs_err::create_dir_all(&project)?;
         fs_err::create_dir_all(&slot)?;
         let version = &self.release.version;
@@ -39,7 +74,7 @@ impl<'a> OurWay<'a> {
             project.display()
         );
         fs_err::write(slot.join(boincpack_boinc::init_data::FILE_NAME), init_data)?;
-        measure::start(Command::new(&self.launcher).current_dir(slot))
+        measure::start(Command::new(version.main_program()).current_dir(slot))
     }
 }
 
@@ -51,8 +86,8 @@ impl Contender for OurWay<'_> {
             (1..=LATER_STARTS).map(|slot| Ok(self.start_task(host, slot)?.launcher_seconds));
         let later = Spread::of(later.collect::<Result<Vec<f64>>>()?);
         let download = self.release.download();
-        let (shared, slot) =
-            (download + disk_use(&host.join("project"))?, disk_use(&host.join("1"))?);
+        let shared = download + disk_use(&host.join("project"))?;
+        let slot = disk_use(&host.join("1"))?;
         Ok(Way {
             name: self.name.clone(),
             download,

@@ -3,25 +3,27 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use boincpack_build::{BuildOptions, Plan, examine, launchers};
+use anyhow::{Context, Result};
 use boincpack_cache::{Area, Builder, Cache};
-use boincpack_environment::{Locking, WheelFiles, assemble};
-use boincpack_pack::Digest;
+use boincpack_environment::assemble;
+use boincpack_locking::Locking;
+use boincpack_model::{Channel, Source};
+use boincpack_pack::{Digest, HostPath, Root};
 use boincpack_packer::Compression;
-use boincpack_project::Numbering;
+use boincpack_pipeline::{BuildOptions, Plan, examine_all, launchers};
 use boincpack_recipe::{Inside, LOCK_FILE_NAME, Place, Platform, Recipe, Requirement, Selection};
 use boincpack_release::keys::SigningKey;
-use boincpack_release::{Cell, Channel, Manifest, VersionDir, diff};
+use boincpack_release::{Numbering, diff};
 use boincpack_support::files::{symlink, unless_missing};
-use boincpack_target::{ComputeCapability, Os};
-use boincpack_tree::{HostPath, Root, Source};
+use boincpack_target::ComputeCapability;
+use boincpack_wheels::WheelFiles;
 
 use crate::BenchOptions;
 use crate::measure::{Cost, kept_or_timed, seconds, timed};
-use crate::our_host::OurWay;
-use crate::report::{SplitFigures, Updates, Way};
-use crate::rounds::{ROUNDS, Spread, in_turn};
+use crate::our_host::{BenchRelease, OurWay};
+use crate::peers::Unpacked;
+use crate::report::{SplitFigures, Updates};
+use crate::rounds::{ROUNDS, Spread, Way, in_turn};
 
 /// Two releases of one small, real package, which every Python from 3.7 on can install.
 const SMALL_UPGRADE: [&str; 2] = ["iniconfig==1.1.1", "iniconfig==2.0.0"];
@@ -36,58 +38,12 @@ pub struct Bench<'a> {
     platform: &'a Platform,
     compression: Compression,
     key: SigningKey,
-    numbering: Numbering<'a>,
+    numbering: Numbering,
     /// Apart from the user's cache, so that it can start empty.
     packs: Cache,
     /// Outlasts the run, unlike `scratch` within it.
     pub work: PathBuf,
     pub scratch: PathBuf,
-}
-
-pub struct BenchRelease {
-    pub manifest: Manifest,
-    /// The first cell.
-    pub version: VersionDir,
-    pub folder: PathBuf,
-}
-
-impl BenchRelease {
-    pub fn download(&self) -> u64 {
-        self.manifest.cells[0].download_size
-    }
-
-    pub fn has_gpu_code(&self) -> bool {
-        self.manifest.cells[0].split_saving.is_some()
-    }
-
-    /// The one cell that `card` gets, if any admits it.
-    pub fn for_card(&self, card: ComputeCapability) -> Result<Option<Self>> {
-        let admits =
-            |cell: &&Cell| cell.needs.gpu.as_ref().is_some_and(|gpu| gpu.cards.contains(card));
-        let alone = |cell: &Cell| {
-            let manifest = Manifest { cells: vec![cell.clone()], ..self.manifest.clone() };
-            Self::open(manifest, self.folder.clone())
-        };
-        self.manifest.cells.iter().find(admits).map(alone).transpose()
-    }
-
-    fn open(manifest: Manifest, folder: PathBuf) -> Result<Self> {
-        let version = VersionDir::open(&manifest.cells[0].folder.under(&folder))?;
-        Ok(Self { manifest, version, folder })
-    }
-}
-
-/// The whole environment, as the peers get it.
-pub struct Unpacked {
-    pub folder: PathBuf,
-    /// Changes whenever the files do.
-    pub id: Digest,
-    /// The task that prints one line, with its program's path within the folder.
-    pub probe: Vec<String>,
-    /// A folder with a link to each wheel. It is absent if there are none.
-    pub wheels: PathBuf,
-    /// A file that lists the other packages' paths, each with a NUL after it.
-    pub not_from_wheels: PathBuf,
 }
 
 impl<'a> Bench<'a> {
@@ -97,13 +53,10 @@ impl<'a> Bench<'a> {
         platform: &'a Platform,
         options: &BenchOptions,
     ) -> Result<Self> {
-        ensure!(
-            platform.os == Os::Linux,
-            "bench starts the app here, so it needs a Linux platform"
-        );
         fs_err::create_dir_all(options.work)?;
         let work = fs_err::canonicalize(options.work)?;
-        let (scratch, packs) = (work.join("scratch"), work.join("packs"));
+        let scratch = work.join("scratch");
+        let packs = work.join("packs");
         for folder in
             [Some(&scratch), (!options.keep_packs).then_some(&packs)].into_iter().flatten()
         {
@@ -130,7 +83,7 @@ impl<'a> Bench<'a> {
             platform,
             compression: options.compression,
             key,
-            numbering: Numbering::unchanged(builder.reporter),
+            numbering: Numbering::default(),
             packs: Cache::open(&packs)?,
             work,
             scratch,
@@ -140,7 +93,7 @@ impl<'a> Bench<'a> {
     fn plan<'b>(&'b self, recipe: &'b Recipe) -> Result<Plan<'b>> {
         let selection =
             Selection { recipe, listed: vec![self.platform], wanted: vec![self.platform] };
-        Plan::new(self.builder, &selection, Locking::AsNeeded, Channel::Beta, &self.numbering)
+        Plan::new(self.builder, &selection, Locking::AsNeeded, Channel::Beta)
     }
 
     fn options<'b>(&'b self, out: &'b Path) -> BuildOptions<'b> {
@@ -151,7 +104,7 @@ impl<'a> Bench<'a> {
     /// Includes assembling the tree once more, so it is an upper bound.
     pub fn static_checks(&self) -> Result<Cost> {
         let plan = self.plan(&self.recipe)?;
-        let ((), cost) = timed(|| examine(self.builder, &plan, &self.options(&self.scratch)))?;
+        let ((), cost) = timed(|| examine_all(self.builder, &plan, &self.options(&self.scratch)))?;
         Ok(cost)
     }
 
@@ -161,9 +114,8 @@ impl<'a> Bench<'a> {
     }
 
     fn build(&self, recipe: &Recipe, options: &BuildOptions) -> Result<BenchRelease> {
-        let built = boincpack_build::release(self.builder, &self.plan(recipe)?, options)?;
-        built.report.ensure_passed()?;
-        let manifest = built.manifest.context("the release was refused")?;
+        let built = boincpack_pipeline::release(self.builder, &self.plan(recipe)?, options)?;
+        let manifest = built.passed()?;
         BenchRelease::open(manifest, options.out.to_owned())
     }
 
@@ -190,7 +142,7 @@ impl<'a> Bench<'a> {
         let lock = self.plan(&whole)?.lock_update.lock;
         lock.write(&whole.folder.join(LOCK_FILE_NAME))?;
         assemble(self.builder, &whole, self.platform, &lock)?;
-        launchers::find_or_build(self.builder, self.platform.target())?;
+        launchers::find_or_build(self.builder, self.platform.os)?;
         let id = Digest::of_json(&(lock.platform.get(&self.platform.name), self.compression));
         let record = self.packs.root().join(format!("{}.json", id.short(16)));
         self.builder.cache.evict_all(Area::Results)?;
@@ -201,7 +153,8 @@ impl<'a> Bench<'a> {
     /// Times `release --quick` of the same files, with its checks and trial, and gives its download.
     pub fn quick_from_cold(&self) -> Result<(u64, Cost)> {
         let folder = self.scratch.join("quick");
-        let (out, packs) = (folder.join("out"), &Cache::open(&folder.join("packs"))?);
+        let out = folder.join("out");
+        let packs = &Cache::open(&folder.join("packs"))?;
         let options = BuildOptions { compression: Compression::QUICK, packs, ..self.options(&out) };
         self.builder.cache.evict_all(Area::Results)?;
         let (built, cost) = timed(|| self.build(&self.whole(), &options))?;
@@ -214,8 +167,8 @@ impl<'a> Bench<'a> {
     pub fn script_changes(&self) -> Result<(BenchRelease, Spread)> {
         let mut recipe = self.with_changing_script();
         recipe.pack.split_gpu_code = self.platform.gpu.is_some();
-        let (out, packs) =
-            (self.scratch.join("changing"), &Cache::open(&self.scratch.join("packs"))?);
+        let out = self.scratch.join("changing");
+        let packs = &Cache::open(&self.scratch.join("packs"))?;
         let compression = Compression::QUICK;
         let options = BuildOptions { compression, packs, checks: false, ..self.options(&out) };
         let release = |round: usize| {
@@ -300,13 +253,15 @@ impl<'a> Bench<'a> {
     }
 
     pub fn starts(&self, built: &BenchRelease, name: &str) -> Result<Way> {
-        let (way, host) = (OurWay::new(built, name), self.scratch.join("host"));
+        let way = OurWay::new(built, name);
+        let host = self.scratch.join("host");
         Ok(in_turn(&[&way], &host, self.builder.reporter, || Ok(()))?.remove(0))
     }
 
     pub fn unpack(&self, whole: &BenchRelease) -> Result<Unpacked> {
-        let (folder, index) = (self.scratch.join("environment"), &whole.version.index);
-        whole.version.unpack(&index.environment, &folder, self.builder.reporter)?;
+        let folder = self.scratch.join("environment");
+        let index = &whole.version.index;
+        whole.version.unpack(&index.trees[&Root::Env], &folder, self.builder.reporter)?;
         let mut probe = index.job.tasks[0].run.clone();
         probe[0] = HostPath::parse(&probe[0])
             .filter(|program| program.root == Root::Env)
@@ -328,7 +283,11 @@ impl<'a> Bench<'a> {
     fn paths_not_from_wheels(&self, unpacked: &Path) -> Result<String> {
         let whole = self.whole();
         let lock = self.plan(&whole)?.lock_update.lock;
-        let nodes = assemble(self.builder, &whole, self.platform, &lock)?.tree.nodes;
+        let nodes = assemble(self.builder, &whole, self.platform, &lock)?
+            .trees
+            .remove(&Root::Env)
+            .unwrap_or_default()
+            .nodes;
         let others = nodes.iter().filter(|(path, node)| {
             node.owner.source != Source::Pypi && path.under(unpacked).symlink_metadata().is_ok()
         });

@@ -3,24 +3,24 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::str::FromStr;
 use std::time::Instant;
 
 use anyhow::Result;
 use boincpack_cache::Builder;
-use boincpack_environment::tools::{self, Tool};
+use boincpack_pack::Digest;
 use boincpack_support::files::unless_missing;
 use boincpack_support::process::prepended;
+use boincpack_tools::Tool;
+use strum::EnumString;
 
 use crate::measure::{
     Cost, disk_use, kept_or_timed, load_into_memory, run, seconds, size_of_files,
 };
-use crate::ours::Unpacked;
-use crate::report::Way;
-use crate::rounds::Contender;
+use crate::rounds::{Contender, Way};
 
 /// A usual way of shipping an environment.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, EnumString)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Peer {
     /// A tar file with xz, unpacked by every task.
     Txz,
@@ -32,20 +32,6 @@ pub enum Peer {
     Uv,
 }
 
-impl FromStr for Peer {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text {
-            "txz" => Ok(Self::Txz),
-            "zstd" => Ok(Self::Zstd),
-            "conda-pack" => Ok(Self::CondaPack),
-            "uv" => Ok(Self::Uv),
-            _ => Err("the peers are txz, zstd, conda-pack and uv"),
-        }
-    }
-}
-
 /// Shell lines, in which `$TREE`, `$ARCHIVE` and `$THREADS` are set. Packing also has `$WHEELS`, a
 /// folder, and `$NOT_FROM_WHEELS`, a list of paths. Unpacking runs in the slot.
 struct Method {
@@ -54,6 +40,19 @@ struct Method {
     tools: &'static [Tool<'static>],
     pack: &'static str,
     unpack: &'static str,
+}
+
+/// The whole environment, as the peers get it.
+pub struct Unpacked {
+    pub folder: PathBuf,
+    /// Changes whenever the files do.
+    pub id: Digest,
+    /// The task that prints one line, with its program's path within the folder.
+    pub probe: Vec<String>,
+    /// A folder with a link to each wheel. It is absent if there are none.
+    pub wheels: PathBuf,
+    /// A file that lists the other packages' paths, each with a NUL after it.
+    pub not_from_wheels: PathBuf,
 }
 
 impl Peer {
@@ -103,7 +102,7 @@ impl Peer {
         let archive = work.join(format!("{}-{threads}.{}", tree.id.short(16), method.extension));
         let mut path = Vec::new();
         for tool in method.tools {
-            path.push(tools::install(builder, *tool)?.root.join("bin"));
+            path.push(boincpack_tools::install(builder, *tool)?.root.join("bin"));
         }
         let shell = Shell { path: prepended("PATH", path)?, archive, threads };
 
@@ -160,7 +159,8 @@ impl Contender for PackedPeer {
         let started = Instant::now();
         run(Command::new(slot.join(&self.probe[0])).args(&self.probe[1..]))?;
         let first_start_seconds = unpacking + started.elapsed().as_secs_f64();
-        let (download, first_task) = (size_of_files(&self.shell.archive)?, disk_use(host)?);
+        let download = size_of_files(&self.shell.archive)?;
+        let first_task = disk_use(host)?;
         let (later_start_seconds, later_task) = match self.peer {
             Peer::Uv => (self.unpack_seconds(&host.join("1"))?, disk_use(host)? - first_task),
             _ => (unpacking, first_task),

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::limits::Limits;
 use crate::measure::Cost;
-use crate::same_files::SameFiles;
+use crate::rounds::Way;
 
 /// All that one benchmark has measured.
 #[derive(Serialize)]
@@ -24,27 +24,15 @@ pub struct BenchReport {
     pub targets: Vec<Goal>,
 }
 
-/// One way of shipping the environment.
+/// How we stand against every peer.
 #[derive(Serialize)]
-pub struct Way {
-    /// What the table calls it.
-    pub name: String,
-    /// The bytes that a new volunteer downloads.
-    pub download: u64,
-    /// What making it cost, where that was measured.
-    pub packing: Option<Cost>,
-    /// From downloaded to the task's first line: the median.
-    pub first_start_seconds: f64,
-    /// The shortest and the longest of those.
-    pub first_start_range: [f64; 2],
-    /// From the second task's start to that of its program.
-    pub later_start_seconds: f64,
-    /// The bytes on a host's disk with one task running.
-    pub disk_for_one_task: u64,
-    /// The same with four.
-    pub disk_for_four_tasks: u64,
-    /// The launcher's, during the first start.
-    pub peak_memory: Option<u64>,
+pub struct SameFiles {
+    /// Ours, then the peers' with the `.txz` way first.
+    pub ways: Vec<Way>,
+    /// What no first start can beat.
+    pub limits: Limits,
+    /// Each goal, and whether it was met.
+    pub targets: Vec<Goal>,
 }
 
 #[derive(Serialize)]

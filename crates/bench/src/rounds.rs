@@ -6,7 +6,7 @@ use anyhow::Result;
 use boincpack_support::progress::Reporter;
 use serde::Serialize;
 
-use crate::report::Way;
+use crate::measure::Cost;
 
 pub const ROUNDS: usize = 5;
 
@@ -25,6 +25,29 @@ impl Spread {
         seconds.sort_by(f64::total_cmp);
         Self { median: seconds[seconds.len() / 2], range: [seconds[0], seconds[seconds.len() - 1]] }
     }
+}
+
+/// One way of shipping the environment.
+#[derive(Serialize)]
+pub struct Way {
+    /// What the table calls it.
+    pub name: String,
+    /// The bytes that a new volunteer downloads.
+    pub download: u64,
+    /// What making it cost, where that was measured.
+    pub packing: Option<Cost>,
+    /// From downloaded to the task's first line: the median.
+    pub first_start_seconds: f64,
+    /// The shortest and the longest of those.
+    pub first_start_range: [f64; 2],
+    /// From the second task's start to that of its program.
+    pub later_start_seconds: f64,
+    /// The bytes on a host's disk with one task running.
+    pub disk_for_one_task: u64,
+    /// The same with four.
+    pub disk_for_four_tasks: u64,
+    /// The launcher's, during the first start.
+    pub peak_memory: Option<u64>,
 }
 
 /// A way of shipping the app whose files are ready to download.

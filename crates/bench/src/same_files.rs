@@ -2,30 +2,19 @@
 
 use anyhow::Result;
 use boincpack_cache::Builder;
+use boincpack_pack::SplitFiles;
 use boincpack_recipe::{Platform, Recipe};
-use boincpack_release::{SplitFiles, verify};
+use boincpack_release::verify;
 use boincpack_support::progress::Silent;
-use serde::Serialize;
 
 use crate::limits::{BareInstall, Limits, one_pass_seconds};
 use crate::measure::{Cost, seconds};
-use crate::our_host::OurWay;
-use crate::ours::{Bench, BenchRelease};
+use crate::our_host::{BenchRelease, OurWay};
+use crate::ours::Bench;
 use crate::peers::PackedPeer;
-use crate::report::{Goal, Way};
-use crate::rounds::{Contender, ROUNDS, Spread, in_turn};
+use crate::report::{Goal, SameFiles};
+use crate::rounds::{Contender, ROUNDS, Spread, Way, in_turn};
 use crate::{BenchOptions, Peer};
-
-/// How we stand against every peer.
-#[derive(Serialize)]
-pub struct SameFiles {
-    /// Ours, then the peers' with the `.txz` way first, then any earlier launcher's.
-    pub ways: Vec<Way>,
-    /// What no first start can beat.
-    pub limits: Limits,
-    /// Each goal, and whether it was met.
-    pub targets: Vec<Goal>,
-}
 
 /// Measures this alone, which compresses the environment at full effort only once.
 pub fn run(
@@ -52,21 +41,14 @@ pub(crate) fn measure(
     let (kinds, peers) = pack_peers(bench, whole, options.peers)?;
     let mut ours = vec![OurWay::new(whole, "boincpack, same files")];
     ours.extend(shipped.map(|shipped| OurWay::new(shipped, "boincpack, as shipped")));
-    let earlier = options.earlier_launcher.map(fs_err::canonicalize).transpose()?;
-    let earlier = earlier
-        .map(|launcher| OurWay { launcher, ..OurWay::new(whole, "earlier launcher, same files") });
     let mut contenders = Vec::from_iter(ours.iter().map(|way| way as &dyn Contender));
     contenders.extend(peers.iter().map(|peer| peer as &dyn Contender));
-    contenders.extend(earlier.iter().map(|way| way as &dyn Contender));
     let (mut ways, limits) = time_starts(bench, &contenders, whole)?;
     ways[0].packing = Some(packing);
 
-    let (same, of_peers) = (&ways[0], &ways[ours.len()..][..peers.len()]);
+    let same = &ways[0];
+    let of_peers = &ways[ours.len()..][..peers.len()];
     let mut targets = start_and_download_goals(same, of_peers, &limits);
-    if let Some(earlier) = earlier.and(ways.last()) {
-        let ratio = same.later_start_seconds / earlier.later_start_seconds;
-        targets.push(Goal::at_most("later starts, of the earlier launcher's", ratio, 1.3, "x"));
-    }
     if let Some(place) = kinds.iter().position(|peer| *peer == Peer::CondaPack) {
         targets.extend(quick_goals(bench, &of_peers[place])?);
     }
@@ -98,8 +80,10 @@ fn time_starts(
     contenders: &[&dyn Contender],
     whole: &BenchRelease,
 ) -> Result<(Vec<Way>, Limits)> {
-    let (bare, host) = (BareInstall::of(whole)?, bench.scratch.join("host"));
-    let (mut write, mut decompress) = (Vec::new(), Vec::new());
+    let bare = BareInstall::of(whole)?;
+    let host = bench.scratch.join("host");
+    let mut write = Vec::new();
+    let mut decompress = Vec::new();
     let ways = in_turn(contenders, &host, bench.builder.reporter, || {
         write.push(bare.write_seconds(&host)?);
         decompress.push(bare.decompress_seconds()?);
@@ -110,10 +94,10 @@ fn time_starts(
 
 fn start_and_download_goals(ours: &Way, peers: &[Way], limits: &Limits) -> Vec<Goal> {
     let least = |figure: fn(&Way) -> f64| peers.iter().map(figure).fold(f64::INFINITY, f64::min);
-    let (fastest, smallest) =
-        (least(|way| way.first_start_seconds), least(|way| way.download as f64));
-    let (start, limit) =
-        (ours.first_start_seconds, limits.write.median.max(limits.decompress.median));
+    let fastest = least(|way| way.first_start_seconds);
+    let smallest = least(|way| way.download as f64);
+    let start = ours.first_start_seconds;
+    let limit = limits.write.median.max(limits.decompress.median);
     vec![
         Goal::faster("first start, against the fastest peer", fastest / start, 1.5),
         Goal::at_most("first start, of the larger limit", start / limit, 1.5, "x"),
@@ -139,7 +123,8 @@ fn quick_goals(bench: &Bench, conda_pack: &Way) -> Result<[Goal; 2]> {
 fn rebuild_goals(bench: &Bench) -> Result<[Goal; 2]> {
     let (split, after_change) = bench.script_changes()?;
     bench.builder.reporter.step("Timing verify", 0);
-    let (mut verifying, mut one_pass) = (Vec::new(), Vec::new());
+    let mut verifying = Vec::new();
+    let mut one_pass = Vec::new();
     for _ in 0..ROUNDS {
         verifying.push(seconds(|| verify(&split.folder, None, SplitFiles::ByBlobs, &Silent))?);
         one_pass.push(one_pass_seconds(&split)?);

@@ -10,7 +10,8 @@ use boincpack_support::files::unless_missing;
 use serde::Serialize;
 
 use crate::ours::Bench;
-use crate::report::{Goal, Way};
+use crate::report::Goal;
+use crate::rounds::Way;
 use crate::{BenchOptions, measure};
 
 const FILE_COUNTS: [usize; 2] = [16_000, 160_000];
@@ -34,7 +35,8 @@ pub fn run(
     options: &BenchOptions,
 ) -> Result<Scaling> {
     let work = std::path::absolute(options.work)?.join("scaling");
-    let (mut ways, mut builder_memory) = (Vec::new(), Vec::new());
+    let mut ways = Vec::new();
+    let mut builder_memory = Vec::new();
     // The small tree goes first, as a process's peak memory only ever rises.
     for count in FILE_COUNTS {
         unless_missing(fs_err::remove_dir_all(&work))?;

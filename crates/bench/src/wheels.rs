@@ -2,13 +2,14 @@
 
 use anyhow::{Result, ensure};
 use boincpack_cache::Builder;
-use boincpack_environment::WheelSizes;
 use boincpack_recipe::{Platform, Recipe};
 use boincpack_target::ComputeCapability;
+use boincpack_wheels::WheelSizes;
 use serde::Serialize;
 
 use crate::ours::Bench;
-use crate::report::{Goal, Way};
+use crate::report::Goal;
+use crate::rounds::Way;
 use crate::{BenchOptions, measure};
 
 /// One card, and the most that its host may download, as a share of the wheels.
@@ -47,10 +48,12 @@ pub fn run(
     let bench = Bench::new(builder, recipe, platform, options)?;
     let wheels = bench.wheels()?.sizes;
     ensure!(wheels.download > 0, "{} has no wheels on {}", recipe.path().display(), platform.name);
-    let (alone, shipped) = (bench.release_split_alone()?, bench.release_split()?);
+    let alone = bench.release_split_alone()?;
+    let shipped = bench.release_split()?;
     let builder_peak_memory = measure::own_peak_memory();
 
-    let (mut ways, mut targets) = (Vec::new(), Vec::new());
+    let mut ways = Vec::new();
+    let mut targets = Vec::new();
     for CardTargets { architecture, split_alone, as_shipped } in CARDS {
         let card = ComputeCapability::of_architecture(architecture);
         let (Some(alone), Some(shipped)) = (alone.for_card(card)?, shipped.for_card(card)?) else {

@@ -36,8 +36,8 @@ impl Binary {
     fn read_dyn(file: &mut dyn ReadSeek) -> io::Result<Option<Self>> {
         let len = file.seek(SeekFrom::End(0))?;
         let headers = ReadCache::new(file);
-        let (linking, dll_patch) =
-            (linking::read(&headers), cuda_patch::plan_headers(&headers, len));
+        let linking = linking::read(&headers);
+        let dll_patch = cuda_patch::plan_headers(&headers, len);
         let (code, gpu_sections) = match object::File::parse(&headers) {
             Ok(object) => (x86_code_ranges(&object), fatbin::sections(&object)),
             Err(_) if linking.is_none() && matches!(dll_patch, Ok(None)) => return Ok(None),

@@ -68,7 +68,8 @@ fn of_elf<'a>(data: impl ReadRef<'a>) -> Option<Linking> {
     };
     linking.needed = values(elf::DT_NEEDED).filter_map(string).collect();
     linking.soname = values(elf::DT_SONAME).find_map(string);
-    (linking.rpath, linking.runpath) = (folders(elf::DT_RPATH), folders(elf::DT_RUNPATH));
+    linking.rpath = folders(elf::DT_RPATH);
+    linking.runpath = folders(elf::DT_RUNPATH);
     if let Some(offset) = values(elf::DT_VERNEED).next().and_then(offset_of) {
         let names = needed_versions(data, endian, offset).unwrap_or_default();
         linking.glibc = names.into_iter().filter_map(|name| glibc_version(&string(name)?)).max();

@@ -98,7 +98,8 @@ pub fn library_with_data(containers: &[u8], data: &[u8]) -> Vec<u8> {
     const DATA_SECTION: usize = 88 + 240 + 80;
     const READ_ONLY_DATA: u32 = 0x4000_0040;
     let mut file = library_of(containers);
-    let (size, offset) = (data.len() as u32, file.len() as u32);
+    let size = data.len() as u32;
+    let offset = file.len() as u32;
     let fields = [size, 0x1000_0000, size, offset, 0, 0, 0, READ_ONLY_DATA];
     let header = [&b".cask_re"[..], fields.map(u32::to_le_bytes).as_flattened()].concat();
     file[DATA_SECTION..][..header.len()].copy_from_slice(&header);

@@ -111,7 +111,8 @@ pub fn layout(
 /// The file of `len` bytes with no GPU code for any card. It still loads, and a call that needs
 /// a kernel fails.
 pub fn layout_without_code(len: u64, containers: &[Container]) -> Vec<LayoutPiece> {
-    let (mut layout, placeholder) = (LayoutBuilder::default(), entry_for_no_card());
+    let mut layout = LayoutBuilder::default();
+    let placeholder = entry_for_no_card();
     for container in containers {
         if container.is_embedded {
             hollow_out(&mut layout, container, &[]);
@@ -157,7 +158,8 @@ pub fn difference(
     if split.seek(SeekFrom::End(0))? != end || starts(before) != starts(&after) {
         return Ok(Some("its length or its containers' places differ".to_owned()));
     }
-    let (mut pairs, mut position) = (BTreeSet::new(), 0);
+    let mut pairs = BTreeSet::new();
+    let mut position = 0;
     for (old, new) in before.iter().zip(&after).filter(|(old, _)| old.is_understood) {
         if old.is_embedded {
             let runs = |entry: &CodeEntry| architectures(cards).any(|card| entry.runs_on(card));
@@ -235,7 +237,8 @@ mod tests {
     }
 
     fn difference(split: &[u8], cards: CardRange) -> Option<String> {
-        let (mut original, before) = (Cursor::new(library()), containers(&library()));
+        let mut original = Cursor::new(library());
+        let before = containers(&library());
         super::difference(cards, &mut original, &before, &mut Cursor::new(split)).unwrap()
     }
 
@@ -280,8 +283,8 @@ mod tests {
             difference(&file, CardRange::of_architectures(70, Some(79))).unwrap().contains("sm_70")
         );
         let embedded = containers(&file).pop().unwrap().entries;
-        let (kept_payload, hollow_header) =
-            (embedded[0].payload_start, embedded[2].range.start + 60);
+        let kept_payload = embedded[0].payload_start;
+        let hollow_header = embedded[2].range.start + 60;
         for place in [600, 1024 + 16 + 64, kept_payload, hollow_header] {
             let mut damaged = file.clone();
             damaged[place as usize] ^= 1;

@@ -28,7 +28,8 @@ pub enum ExecutableStack {
 /// What the headers say. `None` for any file but an x86-64 library that asks for one.
 pub(crate) fn requested<'a>(data: impl ReadRef<'a>) -> Option<ExecutableStack> {
     const FLAGS_IN_HEADER: u64 = 4;
-    let (header, endian) = (elf::FileHeader64::<LittleEndian>::parse(data).ok()?, LittleEndian);
+    let header = elf::FileHeader64::<LittleEndian>::parse(data).ok()?;
+    let endian = LittleEndian;
     let segments = header.program_headers(endian, data).ok()?;
     let dynamic = segments.iter().find_map(|segment| segment.dynamic(endian, data).ok()?)?;
     // Only a program has this, and it gets the stack that it asks for. A library may name a loader too.

@@ -3,7 +3,6 @@
 pub mod init_data;
 pub mod job;
 mod names;
-mod plan_class;
 pub mod server;
 pub mod shared_memory;
 #[cfg(feature = "signing")]

@@ -1,6 +1,5 @@
-//! The files that a project's server reads: `version.xml` and plan classes.
+//! The files that a project's server reads: `version.xml` and the templates.
 
-pub use crate::plan_class::{GpuNeeds, Host, HostCard, PlanClass, Shortfall, plan_class_spec};
 pub use crate::templates::{Limits, Templates};
 use crate::xml::{Element, Writer};
 
@@ -14,6 +13,11 @@ pub const MOST_LOADED_VERSIONS: usize = 100;
 pub const MOST_LOADED_APPS: usize = 10;
 /// From 6.0 the client shares a mapped file; from 7.5 it adds no `--device` argument.
 pub const API_VERSION: &str = "7.17.0";
+
+/// Whether a feeder can load this many versions in each channel.
+pub fn both_channels_fit(versions: usize) -> bool {
+    2 * versions < MOST_LOADED_VERSIONS
+}
 
 /// One file of an app version.
 #[derive(Clone, Debug, PartialEq)]

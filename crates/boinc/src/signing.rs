@@ -79,7 +79,9 @@ impl PrivateKey {
         let field =
             |start: usize, len: usize| BoxedUint::from_be_slice_vartime(&bytes[start..][..len]);
         let primes = vec![field(3 * FULL, HALF), field(3 * FULL + HALF, HALF)];
-        let (n, e, d) = (field(0, FULL), field(FULL, FULL), field(2 * FULL, FULL));
+        let n = field(0, FULL);
+        let e = field(FULL, FULL);
+        let d = field(2 * FULL, FULL);
         let key = rsa::PrivateKey::from_components(n, e, d, primes);
         key.map(Self).map_err(|_| KeyError::Damaged)
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::xml::{Element, Writer};
+use crate::xml::Writer;
 
 /// The files and limits of an app's workunits.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,38 +128,5 @@ impl Templates {
             "bin/create_work --appname {app} --wu_template {input} --result_template {output}{credit}{}",
             files.collect::<String>()
         )
-    }
-
-    /// Reads both templates back. `None` if either is damaged.
-    pub fn parse(input_xml: &[u8], output_xml: &[u8]) -> Option<Self> {
-        let names = |xml| -> Option<Vec<String>> {
-            Element(xml).children("file_ref").map(|file| file.text("open_name")).collect()
-        };
-        let input = Element(input_xml);
-        let inputs = names(input_xml)?;
-        let files = inputs.iter().zip(input.children("file_info"));
-        let sticky = files.filter(|(_, file)| file.flag("sticky")).map(|(name, _)| name.clone());
-        let optional =
-            Element(output_xml).children("file_ref").filter(|file| file.flag("optional"));
-        Some(Self {
-            optional: optional.filter_map(|file| file.text("open_name")).collect(),
-            sticky: sticky.collect(),
-            limits: Limits {
-                fpops_estimate: input.number("rsc_fpops_est"),
-                fpops_bound: input.number("rsc_fpops_bound"),
-                memory_bound: input.number("rsc_memory_bound"),
-                deadline_seconds: input.number("delay_bound"),
-                max_error_results: input.number("max_error_results"),
-                max_total_results: input.number("max_total_results"),
-                max_success_results: input.number("max_success_results"),
-                quorum: input.number("min_quorum"),
-                replication: input.number("target_nresults"),
-                credit: None,
-            },
-            inputs,
-            outputs: names(output_xml)?,
-            disk_bound: input.number::<f64>("rsc_disk_bound")? as u64,
-            max_output_size: Element(output_xml).number::<f64>("max_nbytes").unwrap_or(0.0) as u64,
-        })
     }
 }

@@ -11,31 +11,11 @@ use url::Url;
 use crate::Builder;
 use crate::cache::{Area, Cache};
 use crate::servers::ATTEMPTS;
+pub use crate::transfer::{Download, STALL_TIMEOUT, install_tls};
 use crate::transfer::{Transfer, TransferError};
 
 const AT_ONCE: usize = 6;
-/// How long a server may send nothing.
-pub const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 const FILE: &str = "file";
-
-/// A file to fetch.
-pub struct Download {
-    /// What messages call it.
-    pub name: String,
-    /// Where it is.
-    pub url: Url,
-    /// Unknown only while locking from an index that lists no hashes.
-    pub sha256: Option<Digest>,
-    /// 0 if unknown.
-    pub size: u64,
-}
-
-/// Chooses the TLS code. Call it before making any HTTPS client.
-#[allow(deprecated, reason = "ring builds minutes sooner, and every download is checked by hash")]
-pub fn install_tls() {
-    // Fails only if it is already installed.
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}
 
 /// The cached file with this hash. One that has since been damaged is evicted.
 pub fn cached(cache: &Cache, sha256: Digest) -> Result<Option<PathBuf>> {
@@ -73,7 +53,8 @@ pub fn fetch_all(builder: Builder, downloads: &[Download]) -> Result<Vec<Digest>
 }
 
 fn fetch(builder: Builder, download: &Download) -> Result<Digest> {
-    let (cache, folder) = (builder.cache, builder.cache.scratch()?);
+    let cache = builder.cache;
+    let folder = builder.cache.scratch()?;
     let path = folder.path().join(FILE);
     let Some(locked) = download.sha256 else {
         let sha256 = transfer(builder, download, &path)?;
@@ -90,7 +71,8 @@ fn fetch(builder: Builder, download: &Download) -> Result<Digest> {
 /// Tries until the file at `path` is whole. A try that brings it further than before is not counted.
 fn transfer(builder: Builder, download: &Download, path: &Path) -> Result<Digest> {
     let mut transfer = Transfer::open(download, path)?;
-    let (mut attempt, mut furthest) = (1, 0);
+    let mut attempt = 1;
+    let mut furthest = 0;
     loop {
         let before = furthest;
         let outcome = transfer.complete(&mut |done| {

@@ -54,7 +54,8 @@ mod tests {
 
     #[test]
     fn a_file_is_hashed_again_once_its_size_or_time_changes() {
-        let (folder, known) = (tempfile::tempdir().unwrap(), KnownFiles::default());
+        let folder = tempfile::tempdir().unwrap();
+        let known = KnownFiles::default();
         let path = folder.path().join("file");
         let save = |byte: u8, len: usize, second: u64| {
             let bytes = vec![byte; len];

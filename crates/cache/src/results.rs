@@ -36,7 +36,8 @@ impl Cache {
                 Err(_) => self.evict(Area::Results, key)?,
             }
         }
-        let (result, folder) = (work()?, self.scratch()?);
+        let result = work()?;
+        let folder = self.scratch()?;
         write_sealed(&folder.path().join(FILE), &serde_json::to_vec(&result)?)?;
         // The result stands even if it cannot be kept, as when `bench` empties the area just now.
         let _ = self.put(Area::Results, key, folder);

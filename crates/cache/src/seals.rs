@@ -14,7 +14,8 @@ pub fn write_sealed(path: &Path, bytes: &[u8]) -> Result<()> {
 
 /// Fails unless the file has the very bytes that [`write_sealed`] gave it.
 pub fn read_sealed(path: &Path) -> Result<Vec<u8>> {
-    let (bytes, seal) = (fs_err::read(path)?, fs_err::read_to_string(seal_of(path))?);
+    let bytes = fs_err::read(path)?;
+    let seal = fs_err::read_to_string(seal_of(path))?;
     ensure!(Digest::of(&bytes).to_string() == seal, "{} is damaged", path.display());
     Ok(bytes)
 }

@@ -115,7 +115,8 @@ impl EntryWriter {
             self.data.write_all(&self.buffer[..count])?;
             self.list.data_len += count as u64;
         }
-        let (len, sha256) = (self.list.data_len - offset, hasher.finish());
+        let len = self.list.data_len - offset;
+        let sha256 = hasher.finish();
         Ok(Member::File { offset, len, sha256, executable })
     }
 }

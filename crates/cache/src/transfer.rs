@@ -14,8 +14,29 @@ use reqwest::blocking::{Client, Response};
 use reqwest::header::{CONTENT_RANGE, ETAG, HeaderValue, IF_RANGE, LAST_MODIFIED, RANGE};
 use url::Url;
 
-use crate::download::{Download, STALL_TIMEOUT, install_tls};
 use crate::servers::{asked_pause, is_passing, login_for};
+
+/// How long a server may send nothing.
+pub const STALL_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// A file to fetch.
+pub struct Download {
+    /// What messages call it.
+    pub name: String,
+    /// Where it is.
+    pub url: Url,
+    /// Unknown only while locking from an index that lists no hashes.
+    pub sha256: Option<Digest>,
+    /// 0 if unknown.
+    pub size: u64,
+}
+
+/// Chooses the TLS code. Call it before making any HTTPS client.
+#[allow(deprecated, reason = "ring builds minutes sooner, and every download is checked by hash")]
+pub fn install_tls() {
+    // Fails only if it is already installed.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
 
 pub enum TransferError {
     /// With the pause that the server has asked for.
@@ -117,7 +138,8 @@ impl<'a> Transfer<'a> {
         if let Some(login) = login_for(response.url(), response.status())? {
             response = self.ask(response.url(), Some(login))?;
         }
-        let (status, headers) = (response.status(), response.headers());
+        let status = response.status();
+        let headers = response.headers();
         let start = format!("bytes {}-", self.done);
         let follows = headers
             .get(CONTENT_RANGE)

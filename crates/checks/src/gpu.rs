@@ -1,20 +1,19 @@
 //! Whether the GPU code can run on every card that a plan class admits.
 
 use anyhow::Result;
-use boincpack_analysis::{CardSupport, GpuLibrary, Subject};
+use boincpack_analysis::{GpuLibrary, Subject};
 use boincpack_binaries::fatbin::Container;
-use boincpack_boinc::server::GpuNeeds;
+use boincpack_model::{CardSupport, CudaNeeds, Finding, FindingKind};
+use boincpack_pack::HostPath;
 use boincpack_recipe::RECIPE_FILE;
+use boincpack_support::text::listed;
 use boincpack_support::units::bytes;
 use boincpack_target::ComputeCapability;
-use boincpack_tree::HostPath;
-
-use crate::{Finding, FindingKind};
 
 pub(crate) fn check(
     subject: &Subject,
     libraries: &[GpuLibrary],
-    needs: &GpuNeeds,
+    needs: &CudaNeeds,
 ) -> Result<Vec<Finding>> {
     let in_use = libraries.iter().filter(|library| library.is_main || library.is_loaded);
     let mut findings =
@@ -39,7 +38,7 @@ pub(crate) fn check(
     Ok(findings)
 }
 
-fn unserved_cards(subject: &Subject, library: &GpuLibrary, needs: &GpuNeeds) -> Option<Finding> {
+fn unserved_cards(subject: &Subject, library: &GpuLibrary, needs: &CudaNeeds) -> Option<Finding> {
     let cards = library.coverage(needs).cards.into_iter();
     let (unserved, served): (Vec<_>, Vec<_>) =
         cards.partition(|(_, support)| *support == CardSupport::None);
@@ -73,10 +72,6 @@ fn bounds(served: &[ComputeCapability], unserved: &[ComputeCapability]) -> Strin
         }
         _ => "min_compute_capability or max_compute_capability".to_owned(),
     }
-}
-
-pub(crate) fn listed(cards: &[ComputeCapability]) -> String {
-    Vec::from_iter(cards.iter().map(ToString::to_string)).join(", ")
 }
 
 /// Other packages' GPU code would hide that the app's own has none.

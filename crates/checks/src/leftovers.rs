@@ -3,11 +3,11 @@
 use anyhow::Result;
 use boincpack_analysis::Subject;
 use boincpack_environment::Environment;
-use boincpack_tree::{HostFile, Root};
+use boincpack_model::{Finding, FindingKind};
+use boincpack_pack::Root;
+use boincpack_tree::HostFile;
 use memchr::memmem;
 use rayon::prelude::*;
-
-use crate::{Finding, FindingKind};
 
 /// Scripts and settings are smaller than this.
 const LARGEST_SEARCHED: u64 = 1 << 20;
@@ -58,7 +58,8 @@ pub fn check(subject: &Subject) -> Result<Vec<Finding>> {
 
 /// Many such scripts only leave a message for the user, such as a licence notice.
 fn does_more_than_talk(script: &str) -> bool {
-    let (mut end_of_text, mut is_in_quotes) = (None, false);
+    let mut end_of_text = None;
+    let mut is_in_quotes = false;
     for line in script.lines().map(|line| line.trim().trim_start_matches('@')) {
         let starts_in_quotes = is_in_quotes;
         is_in_quotes ^=

@@ -2,7 +2,6 @@
 //!
 //! Never runs anything of the target's, and never changes a tree.
 
-mod finding;
 mod gpu;
 mod leftovers;
 pub mod limits;
@@ -15,5 +14,4 @@ mod suite;
 mod tasks;
 mod toolkit;
 
-pub use finding::{Finding, FindingKind, Severity, Waivers};
 pub use suite::{optional_checks, required_checks};

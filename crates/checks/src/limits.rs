@@ -1,9 +1,8 @@
 //! What BOINC's server cannot hold, and workunit settings that contradict each other.
 
-use boincpack_boinc::server::{Limits, MOST_LOADED_VERSIONS, PlanClass, Templates};
+use boincpack_boinc::server::{Limits, MOST_LOADED_VERSIONS, Templates, both_channels_fit};
+use boincpack_model::{Finding, FindingKind, PlanClass};
 use boincpack_recipe::{RECIPE_FILE, Workunit};
-
-use crate::{Finding, FindingKind};
 
 /// The scheduler holds 262,143 bytes of a version's XML. A file takes this much with a long URL.
 const MOST_FILES: usize = 262_143 / 690;
@@ -21,11 +20,6 @@ const CORES_FOR_A_CARD: f64 = 10.0;
 /// What `create_work` assumes.
 const BOINCS_FPOPS_ESTIMATE: f64 = 3.6e12;
 const DAY: f64 = 86_400.0;
-
-/// Whether a feeder can load this many versions in each channel.
-pub fn both_channels_fit(versions: usize) -> bool {
-    2 * versions < MOST_LOADED_VERSIONS
-}
 
 /// Judges the number of files in one app version.
 pub fn of_version(files: usize) -> Option<Finding> {
@@ -82,9 +76,9 @@ pub fn of_release(app: &str, versions: usize, workunit: &Templates) -> Vec<Findi
 
 /// Judges the estimate of work and the deadline, for the hosts of `class`.
 pub fn of_time(workunit: &Workunit, class: &PlanClass) -> Option<Finding> {
-    let (usual_speed, cores) = match class.gpu {
-        Some(_) => (USUAL_GPU_SPEED, class.cpus + CORES_FOR_A_CARD),
-        None => (USUAL_CORE_SPEED, class.cpus),
+    let (usual_speed, cores) = match class.accelerator.is_gpu() {
+        true => (USUAL_GPU_SPEED, class.cpus + CORES_FOR_A_CARD),
+        false => (USUAL_CORE_SPEED, class.cpus),
     };
     let first_speed = cores * BENCHMARKED_CORE_SPEED;
     if workunit.fpops_estimate.or(workunit.fpops_bound).is_none() {

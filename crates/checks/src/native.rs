@@ -5,13 +5,12 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 use boincpack_analysis::{Analysis, GlibcNeed, MissingLibrary, Subject, is_python_module};
 use boincpack_binaries::stack::ExecutableStack;
-use boincpack_boinc::server::PlanClass;
+use boincpack_model::{Finding, FindingKind, Owner, PlanClass, Source};
+use boincpack_pack::{HostPath, Root};
 use boincpack_recipe::literal_pattern;
-use boincpack_target::Os;
-use boincpack_tree::{HostPath, Owner, Root, Source};
 use memchr::memmem;
 
-use crate::{Finding, FindingKind, nvidia_packages};
+use crate::nvidia_packages;
 
 /// What is known of all the libraries that ship under one name.
 struct Copies<'a> {
@@ -48,7 +47,8 @@ fn shipped_libraries<'a>(subject: &'a Subject, analysis: &Analysis) -> HashMap<S
 }
 
 pub fn missing_libraries(subject: &Subject, analysis: &Analysis) -> Result<Vec<Finding>> {
-    let (os, loaded) = (subject.platform.os, &analysis.loaded);
+    let os = subject.platform.os;
+    let loaded = &analysis.loaded;
     let app_finds_dlls = loaded.python_ignores_path && scripts_find_dlls(subject)?;
     let shipped = shipped_libraries(subject, analysis);
     let copies_elsewhere = |missing: &MissingLibrary| shipped.get(&missing.library.to_lowercase());
@@ -79,7 +79,7 @@ pub fn missing_libraries(subject: &Subject, analysis: &Analysis) -> Result<Vec<F
             Some(copy) => format!(
                 "it is in {}; add that folder to {} under [env.variables]",
                 copy.folder(),
-                if os == Os::Linux { "LD_LIBRARY_PATH" } else { "PATH" }
+                os.library_path_variable()
             ),
             None => way_to_supply(subject, missing),
         };
@@ -92,7 +92,7 @@ pub fn missing_libraries(subject: &Subject, analysis: &Analysis) -> Result<Vec<F
 /// Whether the app adds folders of DLLs, or loads some by their paths. Which ones shows only as it runs.
 fn scripts_find_dlls(subject: &Subject) -> Result<bool> {
     const CALLS: [&str; 3] = ["add_dll_directory(", "DLL(", "LoadLibrary("];
-    let of_app = subject.environment.app.files();
+    let of_app = subject.environment.trees[&Root::App].files();
     for (_, _, script) in of_app.filter(|(path, ..)| path.as_str().ends_with(".py")) {
         let source = script.content.to_vec()?;
         if CALLS.iter().any(|call| memmem::find(&source, call.as_bytes()).is_some()) {
@@ -127,7 +127,9 @@ pub fn unstated_glibc(
     let GlibcNeed { version, needed_by } = analysis.loaded.glibc.as_ref()?;
     let assumed = subject.platform.virtual_version("__glibc")?.in_hundreds();
     (class.min_libc_version.is_none() && *version > assumed).then(|| {
-        let (major, minor, class) = (version / 100, version % 100, &class.name);
+        let major = version / 100;
+        let minor = version % 100;
+        let class = &class.name;
         FindingKind::Glibc.error(
             needed_by,
             format!(

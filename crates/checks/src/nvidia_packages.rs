@@ -1,6 +1,6 @@
 //! Which package has one of NVIDIA's libraries, for a finding to name.
 
-use boincpack_tree::{Owner, Source};
+use boincpack_model::{Owner, Source};
 
 /// A library, its conda package, and its extra of the `cuda-toolkit` wheel.
 const TOOLKIT: [(&str, &str, &str); 9] = [

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use boincpack_analysis::{Analysis, Subject};
-use boincpack_boinc::server::PlanClass;
 use boincpack_cache::Builder;
+use boincpack_model::{Accelerator, Finding, PlanClass};
 
-use crate::{Finding, gpu, leftovers, native, python, secrets, tasks, toolkit};
+use crate::{gpu, leftovers, native, python, secrets, tasks, toolkit};
 
 /// What is looked at even with `--no-checks`. Secrets stop a release even then. A signing key among the files is an error outright,
 /// which no waiver can let pass. `secret` is a part of the key that signs this release.
@@ -36,9 +36,12 @@ pub fn optional_checks(
     findings.extend(native::missing_libraries(subject, analysis)?);
     findings.extend(native::unstated_glibc(subject, analysis, class));
     findings.extend(native::executable_stacks(subject, analysis));
-    if let Some(needs) = &class.gpu {
-        findings.extend(gpu::check(subject, &analysis.gpu_libraries, needs)?);
-        findings.extend(toolkit::check(subject, &analysis.gpu_libraries, needs));
+    match &class.accelerator {
+        Accelerator::None => {}
+        Accelerator::Cuda(needs) => {
+            findings.extend(gpu::check(subject, &analysis.gpu_libraries, needs)?);
+            findings.extend(toolkit::check(subject, &analysis.gpu_libraries, needs));
+        }
     }
     findings.extend(leftovers::check(subject)?);
     Ok(findings)

@@ -3,19 +3,17 @@
 use anyhow::Result;
 use boincpack_analysis::Subject;
 use boincpack_boinc::job::WRAPPER_MACROS;
-use boincpack_pack::TaskCommand;
+use boincpack_model::{Finding, FindingKind};
+use boincpack_pack::{HostPath, Root, TaskCommand};
 use boincpack_recipe::RECIPE_FILE;
-use boincpack_target::Os;
-use boincpack_tree::{HostFile, HostPath, Root};
-
-use crate::{Finding, FindingKind};
+use boincpack_tree::HostFile;
 
 pub fn check(subject: &Subject) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for task in &subject.job.tasks {
         findings.extend(task.run.iter().filter_map(|word| check_word(subject, task, word)));
-        if let (Os::Linux, Some(program)) =
-            (subject.platform.os, subject.host.open_written(&task.run[0]))
+        if subject.platform.os.has_execute_bit()
+            && let Some(program) = subject.host.open_written(&task.run[0])
         {
             findings.extend(check_first_line(subject, program)?);
         }
@@ -24,7 +22,8 @@ pub fn check(subject: &Subject) -> Result<Vec<Finding>> {
 }
 
 fn check_word(subject: &Subject, task: &TaskCommand, word: &str) -> Option<Finding> {
-    let (name, app) = (&task.name, &subject.environment.app);
+    let name = &task.name;
+    let app = &subject.environment.trees[&Root::App];
     if let Some(unfilled) = WRAPPER_MACROS.iter().find(|unfilled| word.contains(**unfilled)) {
         let cause = format!("task `{name}` holds {unfilled}, which only BOINC's wrapper fills in");
         let fix = "use $SLOT, $APP, device 0, or the variable BOINCPACK_THREADS";

@@ -2,14 +2,17 @@
 
 use boincpack_analysis::{GpuLibrary, Subject, gpu_compilers, toolkit_of};
 use boincpack_binaries::fatbin::Code;
-use boincpack_boinc::server::GpuNeeds;
-use boincpack_recipe::{MajorMinor, cuda};
-use boincpack_tree::{HostFile, HostPath};
+use boincpack_model::{CudaNeeds, Finding, FindingKind};
+use boincpack_pack::HostPath;
+use boincpack_support::text::listed;
+use boincpack_target::{MajorMinor, cuda};
+use boincpack_tree::HostFile;
 
-use crate::gpu::listed;
-use crate::{Finding, FindingKind};
-
-pub(crate) fn check(subject: &Subject, libraries: &[GpuLibrary], needs: &GpuNeeds) -> Vec<Finding> {
+pub(crate) fn check(
+    subject: &Subject,
+    libraries: &[GpuLibrary],
+    needs: &CudaNeeds,
+) -> Vec<Finding> {
     let driver = MajorMinor::of_cuda_version(needs.min_cuda_version);
     let mut findings = newer_runtimes(subject, libraries, driver);
     for (path, version) in gpu_compilers(subject) {
@@ -73,7 +76,7 @@ fn newer_compiler(path: &HostPath, version: MajorMinor, driver: MajorMinor) -> F
     FindingKind::CudaRuntime.error(path, cause, fix).fatal_if(!is_of_same_major)
 }
 
-fn refused_cards(path: &HostPath, version: MajorMinor, needs: &GpuNeeds) -> Option<Finding> {
+fn refused_cards(path: &HostPath, version: MajorMinor, needs: &CudaNeeds) -> Option<Finding> {
     let cards = needs.cards.known_cards();
     let refused = Vec::from_iter(cards.filter(|card| !cuda::compiles_for(version, *card)));
     // For a card that is too new, a program can ask for older PTX. For one too old, nothing helps.

@@ -1,32 +1,26 @@
-//! From a recipe and its lock to the two trees that a host installs.
+//! From a recipe and its lock to the trees that a host installs.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use boincpack_cache::Builder;
-use boincpack_pack::TreePath;
+use boincpack_model::{Excluded, Owner, Source};
+use boincpack_pack::{Root, TreePath};
+use boincpack_packages::folder::{self, LinkHandling};
+use boincpack_packages::{Base, Merger, Package, Python, Sources, leave_out_foreign_bytecode};
 use boincpack_recipe::{Env, Lock, Platform, Recipe};
 use boincpack_target::Os;
-use boincpack_tree::{Owner, Source, Tree};
+use boincpack_tree::{Tree, Trees};
+use boincpack_wheels::WheelResolver;
 
-use crate::bytecode::{self, BytecodeCompiler};
-use crate::conda::activation;
-use crate::exclusions::Excluded;
-use crate::folder::{self, LinkHandling};
-use crate::merge::Merger;
-use crate::package::Package;
-use crate::sources::{Base, Sources};
-use crate::{
-    Python, commands, cpu_count, pip_settings, run_time_compilers, toolkit_links, tools, wheel,
-};
+use crate::bytecode::BytecodeCompiler;
+use crate::{activation, commands, cpu_count, pip_settings, run_time_compilers, toolkit_links};
 
 /// One platform's files, and what was learnt in putting them together.
 pub struct Environment {
-    /// The packages' files.
-    pub tree: Tree,
-    /// The recipe's own files, which are installed apart.
-    pub app: Tree,
+    /// The packages' files, and the recipe's own.
+    pub trees: Trees,
     /// The Python among them, if there is one.
     pub python: Option<Python>,
     /// What the packages and the recipe set. Values may hold `$ENV`, `$APP` and `$SLOT`.
@@ -53,10 +47,8 @@ pub fn assemble(
         lock.platform.get(&platform.name).context("the lock lacks this platform; lock again")?;
     let Base { mut packages, python, .. } = sources.base(&section.conda)?;
     if !section.pypi.is_empty() {
-        packages.extend(wheel::packages(
-            &sources.wheels_of(python.as_ref(), section, lock)?,
-            &section.pypi,
-        )?);
+        let resolver = WheelResolver::of(&sources, python.as_ref(), section, lock)?;
+        packages.extend(boincpack_wheels::packages(&resolver, &section.pypi)?);
     }
     let mut variables = BTreeMap::new();
     if let Some(python) = &python {
@@ -69,7 +61,7 @@ pub fn assemble(
     }
     builder.reporter.step(&format!("Assembling {}", platform.name), 0);
     for package in &mut packages {
-        bytecode::leave_out_foreign(&mut package.files);
+        leave_out_foreign_bytecode(&mut package.files);
     }
     let mut merger = Merger::new(&sources.env, platform.os)?;
     merger.exclusions.needed_by_compilers =
@@ -77,7 +69,7 @@ pub fn assemble(
     let mut tree = merger.merge(packages)?;
     if let Some(python) = &python {
         run_time_compilers::mark_as_conda(&mut tree)?;
-        if platform.os == Os::Linux && toolkit_links::are_wanted(&sources.env) {
+        if platform.os.has_links() && toolkit_links::are_wanted(&sources.env) {
             toolkit_links::add(&mut tree, python)?;
         }
     }
@@ -86,7 +78,7 @@ pub fn assemble(
     let mut builder_python = None;
 
     if let (Some(python), Some(tool)) = (&python, &section.bytecode) {
-        let tool = tools::install_locked(builder, &sources.channels, lock, tool)?;
+        let tool = boincpack_tools::install_locked(builder, &sources.channels, lock, tool)?;
         let compiler = BytecodeCompiler { builder, python, tool: &tool };
         compiler
             .add_to(&mut tree, &[format!("{}/", python.stdlib), python.site_packages() + "/"])?;
@@ -102,8 +94,7 @@ pub fn assemble(
         sources.env.variables.iter().map(|(name, value)| (name.to_string(), value.clone())),
     );
     Ok(Environment {
-        tree,
-        app,
+        trees: Trees::from([(Root::Env, tree), (Root::App, app)]),
         python,
         variables,
         excluded,
@@ -132,7 +123,7 @@ fn app_tree(
             LinkHandling::Follow,
         )?);
     }
-    bytecode::leave_out_foreign(&mut package.files);
+    leave_out_foreign_bytecode(&mut package.files);
     folder::mark_programs(&mut package.files)?;
     let everything = Env { default_excludes: Some(false), ..Env::default() };
     let mut merger = Merger::new(&everything, os)?;

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use boincpack_cache::store::{self, EntryWriter};
 use boincpack_cache::{Area, Builder};
+use boincpack_model::Owner;
 use boincpack_pack::{Digest, TreePath};
-use boincpack_tree::{Content, Files, Node, Owner, Tree, tree_path};
+use boincpack_packages::Python;
+use boincpack_tools::InstalledTool;
+use boincpack_tree::{Content, Node, Tree, tree_path};
 use rayon::prelude::*;
-
-use crate::Python;
-use crate::tools::InstalledTool;
 
 const SCRIPT: &str = include_str!("compile_bytecode.py");
 
@@ -25,16 +25,6 @@ pub struct BytecodeCompiler<'a> {
 }
 
 type SourceFiles<'a> = Vec<(&'a TreePath, &'a Content)>;
-
-/// Bytecode that came with a package is checked against file times that no install keeps.
-pub fn is_foreign(path: &TreePath) -> bool {
-    path.as_str().split('/').any(|part| part == "__pycache__")
-}
-
-pub fn leave_out_foreign(files: &mut Files) {
-    let foreign = files.iter_mut().filter(|(path, _)| is_foreign(path));
-    foreign.for_each(|(_, item)| item.leave_out("__pycache__"));
-}
 
 impl BytecodeCompiler<'_> {
     /// Compiles the sources under `folders`, each package in a process of its own, so that its

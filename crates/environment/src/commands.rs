@@ -4,19 +4,16 @@ use std::io::{Cursor, Write};
 
 use anyhow::Result;
 use boincpack_cache::Builder;
+use boincpack_packages::{EntryPoint, Package, Python, generated};
 use boincpack_target::Os;
 use boincpack_tree::{Item, tree_path};
-
-use crate::entry_points::EntryPoint;
-use crate::package::{Package, generated};
-use crate::wheel::stored_member;
-use crate::{Python, tools};
+use boincpack_wheels::stored_member;
 
 /// Adds each package's commands to its files. A file that the package ships itself wins.
 pub fn write_all(builder: Builder, python: &Python, packages: &mut [Package]) -> Result<()> {
     let any = packages.iter().any(|package| !package.entry_points.is_empty());
     let stub = match python.os {
-        Os::Windows if any => Some(tools::windows_script_stub(builder)?),
+        Os::Windows if any => Some(boincpack_tools::windows_script_stub(builder)?),
         _ => None,
     };
     for package in packages {

@@ -4,10 +4,9 @@
 //! volunteer's machine.
 
 use anyhow::Result;
-use boincpack_tree::{Files, Owner, Source, tree_path};
-
-use crate::Python;
-use crate::package::{Package, generated};
+use boincpack_model::{Owner, Source};
+use boincpack_packages::{Package, Python, generated};
+use boincpack_tree::{Files, tree_path};
 
 const FIRST_MINOR_WITH_VARIABLE: u32 = 13;
 

@@ -4,11 +4,10 @@
 //! the environment's own configuration file, which a venv does not read.
 
 use anyhow::Result;
+use boincpack_model::{Owner, Source};
+use boincpack_packages::{Package, Python, generated};
 use boincpack_target::Os;
-use boincpack_tree::{Files, Owner, Source, tree_path};
-
-use crate::Python;
-use crate::package::{Package, generated};
+use boincpack_tree::{Files, tree_path};
 
 const SETTINGS: &str = "[install]\nuser = true\n";
 

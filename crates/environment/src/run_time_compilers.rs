@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
+use boincpack_model::{Owner, Source};
+use boincpack_pack::Root;
+use boincpack_packages::{Exclusions, Package};
 use boincpack_recipe::matcher;
 use boincpack_target::Os;
-use boincpack_tree::{Item, Node, Owner, Root, Source, Tree, tree_path};
+use boincpack_tree::{Item, Node, Tree, tree_path};
 use globset::GlobSet;
-
-use crate::exclusions::Exclusions;
-use crate::package::Package;
 
 const CUDA_COMPILERS: [&str; 2] =
     ["**/{libnvrtc.so,nvrtc64_,libnvvm.so,nvvm64_}*", "**/bin/nvcc{,.exe}"];
@@ -32,8 +32,8 @@ pub fn needed_files(
         package.files.keys().any(|path| patterns.is_match(path.as_str()))
     };
     let ships = |patterns: &[&str]| -> Result<bool> {
-        let (patterns, mut paths) =
-            (matcher(patterns, os)?, packages.iter().flat_map(|p| p.files.keys()));
+        let patterns = matcher(patterns, os)?;
+        let mut paths = packages.iter().flat_map(|p| p.files.keys());
         Ok(paths
             .any(|path| patterns.is_match(path.as_str()) && !exclusions.applies_to(path.as_str())))
     };

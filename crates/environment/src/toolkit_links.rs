@@ -3,11 +3,11 @@
 //! Each wheel keeps its libraries in a folder of its own, under versioned names alone. Packages
 //! that expect a toolkit open `libcublas.so` and the like, which conda's Python looks for in `lib`.
 
+use boincpack_model::normalise_name;
 use boincpack_pack::TreePath;
+use boincpack_packages::Python;
 use boincpack_recipe::Env;
-use boincpack_tree::{Item, Node, Tree, normalise_name, tree_path};
-
-use crate::Python;
+use boincpack_tree::{Item, Node, Tree, tree_path};
 
 /// Whether the recipe itself asks for the toolkit's wheels. A package that brings them knows where they are.
 pub fn are_wanted(env: &Env) -> bool {

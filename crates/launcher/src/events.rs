@@ -12,11 +12,9 @@ pub const EVENTS_FILE: &str = "boincpack-events";
 /// A folder of programs that a trial puts before the system's in a task's `PATH`.
 pub const TRIAL_PROGRAMS_VARIABLE: &str = "BOINCPACK_TRIAL_PROGRAMS";
 
-/// Something that has happened in a slot. Each is one line: a keyword, and perhaps a name.
+/// Something that has happened in a slot. Each is one line: a keyword, and a name.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Event<'a> {
-    /// A launcher that keeps records has started.
-    LauncherStarted,
     /// This task is starting, for the first time or again.
     TaskStarted(&'a str),
     /// This task was ended at its time limit, and counts as finished.
@@ -29,7 +27,6 @@ impl<'a> Event<'a> {
     /// Reads one line. `None` for an event that only a later launcher knows.
     pub fn parse(line: &'a str) -> Option<Self> {
         match line.split_once(' ')? {
-            ("launcher-started", _) => Some(Self::LauncherStarted),
             ("task-started", task) => Some(Self::TaskStarted(task)),
             ("time-limit-reached", task) => Some(Self::TimeLimitReached(task)),
             ("install-changed", path) => Some(Self::InstallChanged(path)),
@@ -39,7 +36,6 @@ impl<'a> Event<'a> {
 
     pub(crate) fn record(self, slot: &Path) {
         let (keyword, name) = match self {
-            Self::LauncherStarted => ("launcher-started", ""),
             Self::TaskStarted(task) => ("task-started", task),
             Self::TimeLimitReached(task) => ("time-limit-reached", task),
             Self::InstallChanged(path) => ("install-changed", path),

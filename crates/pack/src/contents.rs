@@ -8,11 +8,12 @@ use std::sync::Arc;
 use boincpack_support::files::attempt;
 use boincpack_target::Os;
 
-use crate::decoding::PackFile;
+use crate::decoding::{FrameReader, PackFile, Window};
 use crate::format::parse_versioned;
 use crate::listing::{MAX_BLOB, MAX_LISTING, MAX_WINDOW_LOG, TAR_BLOCK};
 use crate::{
-    Digest, Entry, EntryKind, Extent, FORMATS, Frame, Listing, PackError, PackRef, Span, TreeRef,
+    Digest, Entry, EntryKind, Extent, Frame, Listing, PACK_FORMAT, PackError, PackRef, Span,
+    TreeRef,
 };
 
 /// All the packs of one tree, known to describe files that fit together inside it.
@@ -105,16 +106,13 @@ impl EntryRules {
     }
 
     fn identity(&self, path: &str) -> String {
-        match self.os {
-            Os::Linux => path.to_owned(),
-            Os::Windows => path.to_lowercase(),
-        }
+        if self.os.ignores_case() { path.to_lowercase() } else { path.to_owned() }
     }
 
     fn admit(&mut self, entry: &Entry) -> Result<(), String> {
         let path = &entry.path;
         let refuse = |reason: &str| Err(format!("`{path}` {reason}"));
-        if self.os == Os::Windows || Os::HOST == Os::Windows {
+        if self.os.restricts_names() || Os::HOST.restricts_names() {
             path.check_for_windows()?;
         }
         if !self.seen.insert(self.identity(path.as_str())) {
@@ -132,9 +130,7 @@ impl EntryRules {
         }
         match &entry.is {
             EntryKind::Folder => Ok(()),
-            EntryKind::Symlink(_) if self.os == Os::Windows => {
-                refuse("is a link in a Windows tree")
-            }
+            EntryKind::Symlink(_) if !self.os.has_links() => refuse("is a link in a Windows tree"),
             // In the shortest form `..` comes first, where it passes through real folders only.
             EntryKind::Symlink(target) => match path.resolve_link(target) {
                 Some(destination) if path.link_to(&destination) == *target => Ok(()),
@@ -164,6 +160,16 @@ impl EntryRules {
 }
 
 impl Pack {
+    /// Starts to decode one of this pack's frames. Damage may show only at the frame's end, where
+    /// zstd compares its checksum, so no blob counts before [`FrameReader::next_blob`] gives `None`.
+    pub fn read_frame<'a>(
+        &'a self,
+        frame: &'a Frame,
+        window: Option<&'a mut Window>,
+    ) -> Result<FrameReader<'a>, PackError> {
+        self.file.read_frame(frame, window)
+    }
+
     /// Reads the listing of the pack at `path`. Its entries are not checked until it is part of [`Contents`].
     pub fn open(reference: &PackRef, path: PathBuf) -> Result<Arc<Self>, PackError> {
         const LARGEST_INSTALL: u64 = 1 << 42;
@@ -204,5 +210,5 @@ fn read_listing(file: &PackFile, span: &Span) -> Result<Listing, PackError> {
     // JSON holds no NUL, and a tar member is padded with them.
     let body = member.get(TAR_BLOCK as usize..).unwrap_or_default();
     let json = &body[..memchr::memchr(0, body).unwrap_or(body.len())];
-    parse_versioned(&file.name, json, FORMATS)
+    parse_versioned(&file.name, json, PACK_FORMAT)
 }

@@ -8,7 +8,7 @@ use boincpack_support::files::attempt;
 use zstd::zstd_safe::{DCtx, ResetDirective};
 
 use crate::listing::TAR_BLOCK;
-use crate::{Blob, Digest, Frame, Pack, PackError, Span};
+use crate::{Blob, Digest, Frame, PackError, Span};
 
 type Decoder<'a> = zstd::Decoder<'a, BufReader<io::Take<File>>>;
 
@@ -22,28 +22,24 @@ pub(crate) struct PackFile {
     pub name: String,
 }
 
-impl Pack {
-    /// Starts to decode one of this pack's frames. Damage may show only at the frame's end, where
-    /// zstd compares its checksum, so no blob counts before [`FrameReader::next_blob`] gives `None`.
+impl PackFile {
     pub fn read_frame<'a>(
         &'a self,
         frame: &'a Frame,
         window: Option<&'a mut Window>,
     ) -> Result<FrameReader<'a>, PackError> {
-        if !self.file.has_checksum(&frame.span)? {
-            self.file.check_hash(&frame.span)?;
+        if !self.has_checksum(&frame.span)? {
+            self.check_hash(&frame.span)?;
         }
         Ok(FrameReader {
-            name: &self.file.name,
-            decoder: self.file.decode(&frame.span, frame.window_log, window)?,
+            name: &self.name,
+            decoder: self.decode(&frame.span, frame.window_log, window)?,
             blobs: frame.blobs.iter(),
             buffer: Vec::new(),
             last_len: 0,
         })
     }
-}
 
-impl PackFile {
     fn open(&self, span: &Span) -> io::Result<io::Take<File>> {
         let mut file = File::open(&self.path)?;
         file.seek(SeekFrom::Start(span.offset))?;

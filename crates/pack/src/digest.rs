@@ -71,50 +71,14 @@ impl FromStr for Digest {
     }
 }
 
-/// The builder has ring anyway, and it is faster on CPUs without SHA instructions.
-#[cfg(feature = "builder")]
-mod engine {
-    pub struct Sha256(ring::digest::Context);
+/// Hashes bytes as they come. ring is the fastest on CPUs without SHA instructions.
+pub struct Hasher(ring::digest::Context);
 
-    impl Default for Sha256 {
-        fn default() -> Self {
-            Self(ring::digest::Context::new(&ring::digest::SHA256))
-        }
-    }
-
-    impl Sha256 {
-        pub fn update(&mut self, bytes: &[u8]) {
-            self.0.update(bytes);
-        }
-
-        pub fn finish(self) -> [u8; 32] {
-            self.0.finish().as_ref().try_into().expect("SHA-256 has 32 bytes")
-        }
+impl Default for Hasher {
+    fn default() -> Self {
+        Self(ring::digest::Context::new(&ring::digest::SHA256))
     }
 }
-
-/// The launcher takes the smaller one.
-#[cfg(not(feature = "builder"))]
-mod engine {
-    use sha2::Digest as _;
-
-    #[derive(Default)]
-    pub struct Sha256(sha2::Sha256);
-
-    impl Sha256 {
-        pub fn update(&mut self, bytes: &[u8]) {
-            self.0.update(bytes);
-        }
-
-        pub fn finish(self) -> [u8; 32] {
-            self.0.finalize().into()
-        }
-    }
-}
-
-/// Hashes bytes as they come.
-#[derive(Default)]
-pub struct Hasher(engine::Sha256);
 
 impl Hasher {
     /// Adds bytes.
@@ -129,7 +93,7 @@ impl Hasher {
 
     /// The hash of all that was added.
     pub fn finish(self) -> Digest {
-        Digest(self.0.finish())
+        Digest(self.0.finish().as_ref().try_into().expect("SHA-256 has 32 bytes"))
     }
 }
 

@@ -2,8 +2,6 @@
 
 use std::io;
 
-use boincpack_support::formats::FormatRange;
-
 /// Why a pack or index cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum PackError {
@@ -18,7 +16,7 @@ pub enum PackError {
 
     /// It is in a format that this code does not know.
     #[error(
-        "{file} has format version {found}, and this program reads version {known}. \
+        "{file} has format version {found}, and this program reads version up to {newest}. \
          Use the boincpack that made it, or a newer one"
     )]
     UnknownFormat {
@@ -27,7 +25,7 @@ pub enum PackError {
         /// Its version.
         found: u64,
         /// The versions that are known.
-        known: FormatRange,
+        newest: u32,
     },
 
     /// It is whole, and breaks a rule of the format.

@@ -46,7 +46,8 @@ fn rewrite_x86_operands(bytes: &mut [u8], origin: u32, shift: impl Fn(u32, u32) 
     let mut at = 0;
     // By blocks, as a branch for each byte would take several times as long.
     while let Some(block) = bytes[at..].first_chunk() {
-        let (start, mut opcodes) = (at, opcodes_in(block));
+        let start = at;
+        let mut opcodes = opcodes_in(block);
         at += BLOCK;
         while opcodes != 0 {
             let place = start + opcodes.trailing_zeros() as usize;
@@ -104,7 +105,8 @@ fn opcodes_in(block: &[u8; BLOCK + LONGEST]) -> u64 {
     let mark_nonzero = |word: u64| ((word & each(0x7f)) + each(0x7f)) | word;
     let mut bits = 0;
     for eighth in 0..BLOCK / 8 {
-        let (opcodes, following) = (word_at(8 * eighth), word_at(8 * eighth + 1));
+        let opcodes = word_at(8 * eighth);
+        let following = word_at(8 * eighth + 1);
         let other_addressing = (following & each(ADDRESSING)) ^ each(RIP_RELATIVE);
         let plain = mark_nonzero(opcodes ^ each(CALL))
             & mark_nonzero((opcodes ^ each(MOV)) | other_addressing)
@@ -125,7 +127,8 @@ mod tests {
         let noise = (0..4000u32).flat_map(|seed| crate::Digest::of(&seed.to_le_bytes()).0);
         let bytes = Vec::from_iter(noise.map(|byte| telling[byte as usize % telling.len()]));
         for stretch in (60..300).flat_map(|len| bytes.chunks(len).take(50)) {
-            let (mut by_blocks, mut by_bytes) = (stretch.to_vec(), stretch.to_vec());
+            let mut by_blocks = stretch.to_vec();
+            let mut by_bytes = stretch.to_vec();
             Filter::X86 { origin: 0xe88b }.apply(&mut by_blocks);
             rewrite_by_bytes(&mut by_bytes, 0, 0xe88b, u32::wrapping_add);
             assert_eq!(by_blocks, by_bytes);

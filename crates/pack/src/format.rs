@@ -1,19 +1,18 @@
 //! The versions of the pack and index formats.
 
-use boincpack_support::formats::FormatRange;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::PackError;
 
-/// The versions of packs that this code reads.
-pub const FORMATS: FormatRange = FormatRange { oldest: 1, newest: 1 };
+/// The one version that packs have had.
+pub const PACK_FORMAT: u32 = 1;
 
-/// Parses a JSON document of ours, and blames the version first if that is not `known`.
+/// Parses a JSON document of ours, and blames the version first if that is past `newest`.
 pub(crate) fn parse_versioned<T: DeserializeOwned>(
     file: &str,
     json: &[u8],
-    known: FormatRange,
+    newest: u32,
 ) -> Result<T, PackError> {
     #[derive(Deserialize)]
     struct Header {
@@ -21,24 +20,24 @@ pub(crate) fn parse_versioned<T: DeserializeOwned>(
     }
     let Header { format } =
         serde_json::from_slice(json).map_err(|error| PackError::damaged(file, error))?;
-    if !known.contains(format) {
-        return Err(PackError::UnknownFormat { file: file.to_owned(), found: format, known });
+    if !(1..=newest.into()).contains(&format) {
+        return Err(PackError::UnknownFormat { file: file.to_owned(), found: format, newest });
     }
     serde_json::from_slice(json).map_err(|error| PackError::invalid(file, error))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::Index;
 
     #[test]
-    fn a_reader_that_knows_a_later_version_still_takes_the_first() {
-        let parse = |version: u32| {
-            let json = format!("{{\"format\": {version}}}");
-            let known = FormatRange { oldest: 1, newest: 2 };
-            parse_versioned::<serde_json::Value>("f", json.as_bytes(), known)
-        };
-        assert_eq!([0, 1, 2, 3].map(|version| parse(version).is_ok()), [false, true, true, false]);
-        assert!(parse(3).unwrap_err().to_string().contains("reads version 1 to 2"));
+    fn a_later_index_is_refused_for_its_version_and_a_known_one_for_a_tree_it_cannot_have() {
+        let released = include_str!("../../../tests/fixtures/format-2/built/job.index");
+        let refusal = |json: String| Index::parse("f", json.as_bytes()).unwrap_err().to_string();
+        let other_tree = released.replace("\"app\":", "\"weights\":");
+        assert!(
+            refusal(other_tree.replace("\"format\":2", "\"format\":99")).contains("version 99")
+        );
+        assert!(refusal(other_tree).contains("weights"));
     }
 }

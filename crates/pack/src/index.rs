@@ -3,27 +3,24 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use boincpack_support::formats::FormatRange;
 use boincpack_target::{CardRange, ComputeCapability, Os};
 use serde::{Deserialize, Serialize};
 
 use crate::format::parse_versioned;
-use crate::{Digest, PackError, Span, TreePath};
+use crate::{Digest, PackError, Root, Span, TreePath};
 
-const INDEX_FORMATS: FormatRange = FormatRange { oldest: 1, newest: 3 };
+const NEWEST_FORMAT: u32 = 3;
 
 /// The one file from which the launcher learns what to install and run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Index {
     /// The version of the format.
     pub format: u32,
     /// The system that it is for.
     pub os: Os,
-    /// The packages' files.
-    pub environment: TreeRef,
-    /// The recipe's own files.
-    pub app: TreeRef,
+    /// What a host installs, by name. No other name is taken, and `$ENV` and `$APP` are always there.
+    #[serde(flatten)]
+    pub trees: BTreeMap<Root, TreeRef>,
     /// How the tasks start.
     pub job: Job,
 }
@@ -153,7 +150,7 @@ impl Index {
     pub const EXTENSION: &str = ".index";
 
     /// An index in the lowest format that holds it.
-    pub fn new(os: Os, environment: TreeRef, app: TreeRef, job: Job) -> Self {
+    pub fn new(os: Os, trees: BTreeMap<Root, TreeRef>, job: Job) -> Self {
         let is_plain =
             |task: &TaskCommand| task.stdin.is_none() && task.stdout.is_none() && !task.boinc_api;
         let fits_first =
@@ -163,7 +160,7 @@ impl Index {
             true => 2,
             false => 3,
         };
-        Self { format, os, environment, app, job }
+        Self { format, os, trees, job }
     }
 
     /// Reads an index file.
@@ -173,7 +170,13 @@ impl Index {
 
     /// Parses an index. `file` names it in errors.
     pub fn parse(file: &str, json: &[u8]) -> Result<Self, PackError> {
-        parse_versioned(file, json, INDEX_FORMATS)
+        let index: Self = parse_versioned(file, json, NEWEST_FORMAT)?;
+        match [Root::Env, Root::App].iter().find(|root| !index.trees.contains_key(root)) {
+            Some(root) => {
+                Err(PackError::invalid(file, format!("it has no tree for ${}", root.name())))
+            }
+            None => Ok(index),
+        }
     }
 
     /// The bytes of its file.
@@ -181,9 +184,14 @@ impl Index {
         serde_json::to_vec(self).expect("an index has string keys")
     }
 
-    /// The packs of both trees.
+    /// The bytes that all its trees' files take.
+    pub fn installed_size(&self) -> u64 {
+        self.trees.values().map(TreeRef::installed_size).fold(0, u64::saturating_add)
+    }
+
+    /// The packs of all its trees.
     pub fn packs(&self) -> impl Iterator<Item = &PackRef> {
-        self.environment.packs.iter().chain(&self.app.packs)
+        self.trees.values().flat_map(|tree| &tree.packs)
     }
 }
 

@@ -10,6 +10,7 @@ mod digest;
 mod error;
 mod filter;
 mod format;
+mod host_path;
 mod index;
 mod listing;
 mod path;
@@ -23,7 +24,8 @@ pub use decoding::{FrameReader, Window};
 pub use digest::{Digest, Hasher};
 pub use error::PackError;
 pub use filter::Filter;
-pub use format::FORMATS;
+pub use format::PACK_FORMAT;
+pub use host_path::{HostPath, Root};
 pub use index::{Index, Job, PackRef, TaskCommand, TreeRef};
 pub use listing::{
     Blob, Entry, EntryKind, Extent, Frame, ListedFile, Listing, MAX_BLOB, MAX_LISTING, Span,

@@ -4,7 +4,7 @@ use boincpack_target::Os;
 use serde::{Deserialize, Serialize};
 
 use crate::relocate::Relocations;
-use crate::{Digest, FORMATS, Filter, TreePath};
+use crate::{Digest, Filter, PACK_FORMAT, TreePath};
 
 /// The largest blob, and so the most that a reader holds besides its window.
 pub const MAX_BLOB: u64 = 8 << 20;
@@ -29,7 +29,7 @@ pub struct Listing {
 impl Listing {
     /// A listing in the lowest format that holds it. A feature that needs a later one is tested for here.
     pub fn new(frames: Vec<Frame>, entries: Vec<Entry>) -> Self {
-        Self { format: FORMATS.oldest, frames, entries }
+        Self { format: PACK_FORMAT, frames, entries }
     }
 
     /// The sum of its files' sizes before relocation.
@@ -187,7 +187,9 @@ pub fn allocated_size(extents: &[Extent], os: Os) -> u64 {
     let is_hole = |extent: &Extent| matches!(extent, Extent::Hole(_));
     // NTFS gives a sparse file its space in larger steps.
     let block = if os == Os::Windows && extents.iter().any(is_hole) { 64 << 10 } else { 4 << 10 };
-    let (mut position, mut counted_up_to, mut size) = (0, 0, 0);
+    let mut position = 0;
+    let mut counted_up_to = 0;
+    let mut size = 0;
     for extent in extents {
         let end = position + extent.size();
         if !is_hole(extent) {

@@ -9,6 +9,7 @@ use boincpack_cache::seals::{read_sealed, write_sealed};
 use boincpack_cache::{Area, Cache};
 use boincpack_pack::{Digest, PackRef};
 use boincpack_support::progress::Reporter;
+use boincpack_support::text::counted;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -70,7 +71,8 @@ pub fn find_or_write(
         }
     }
     if !missing.is_empty() {
-        let name = format!("Packing {title} ({} of {} packs)", missing.len(), inputs.len());
+        let name =
+            format!("Packing {title} ({} of {})", missing.len(), counted(inputs.len(), "pack"));
         reporter.step(&name, missing.iter().map(|pack| pack.size).sum());
     }
     // The largest are taken first, so that the small packs fill the time at the end.

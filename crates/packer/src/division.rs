@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use boincpack_pack::{Digest, TreePath};
+use boincpack_pack::{Digest, Root, TreePath};
 use boincpack_tree::{GroupSet, Item, SplitFile, Tree};
 
 use crate::PackInput;
@@ -48,8 +48,16 @@ struct SplitHome<'a> {
     groups: GroupSet,
 }
 
+/// The packs of the tree that is installed at `root`.
+pub fn divide(root: Root, tree: &Tree) -> Vec<PlannedPack<'_>> {
+    match root {
+        Root::Env => divide_packages(tree),
+        Root::App | Root::Slot => divide_loose_files(tree),
+    }
+}
+
 /// The packs of the app's own files. A large file stands alone, so that a script change does not ship it again.
-pub fn divide_app(tree: &Tree) -> Vec<PlannedPack<'_>> {
+fn divide_loose_files(tree: &Tree) -> Vec<PlannedPack<'_>> {
     divide_with(tree, |scale, _, item| match item {
         Item::File(file) if file.content.size() >= LARGE_FILE * scale => {
             Home::File(file.content.sha256)
@@ -59,7 +67,7 @@ pub fn divide_app(tree: &Tree) -> Vec<PlannedPack<'_>> {
 }
 
 /// The packs of an environment. Each large package has its own, so that an update downloads little.
-pub fn divide_environment(tree: &Tree) -> Vec<PlannedPack<'_>> {
+fn divide_packages(tree: &Tree) -> Vec<PlannedPack<'_>> {
     let mut sizes: HashMap<&str, u64> = HashMap::new();
     let mut holders: HashMap<Digest, BTreeSet<&str>> = HashMap::new();
     for (_, owner, file) in tree.files() {

@@ -133,7 +133,8 @@ impl FramePlan<'_> {
             encoder.set_parameter(*parameter)?;
         }
         encoder.set_pledged_src_size(Some(self.tar_len))?;
-        let (mut encoder, mut blobs) = (MeteredEncoder::new(encoder, bytes.open()?), Vec::new());
+        let mut encoder = MeteredEncoder::new(encoder, bytes.open()?);
+        let mut blobs = Vec::new();
         for PlannedBlob { content, range } in &self.blobs {
             let mut data = content.read_range(range.offset, range.len)?;
             let id = Digest::of(&data);

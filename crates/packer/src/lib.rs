@@ -12,5 +12,5 @@ mod writer;
 
 pub use cached::{CachedPack, find_or_write};
 pub use compression::Compression;
-pub use division::{PlannedPack, divide_app, divide_environment};
+pub use division::{PlannedPack, divide};
 pub use writer::{PackInput, WrittenPack, assemble_unchecked};

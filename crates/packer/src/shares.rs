@@ -51,7 +51,8 @@ impl<W: Write> MeteredEncoder<W> {
         for (blob, len) in self.in_block.drain(..) {
             let share = left * len / weight_left;
             self.shares[blob] += share;
-            (left, weight_left) = (left - share, weight_left - len);
+            left -= share;
+            weight_left -= len;
         }
         // The frame's end may come after its last block.
         *self.shares.last_mut().expect("a frame has a blob") += left;

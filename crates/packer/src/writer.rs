@@ -6,8 +6,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use boincpack_pack::{
-    Digest, Entry, EntryKind, Extent, FORMATS, Frame, ListedFile, Listing, MAX_LISTING, PackRef,
-    TreePath,
+    Digest, Entry, EntryKind, Extent, Frame, ListedFile, Listing, MAX_LISTING, PACK_FORMAT,
+    PackRef, TreePath,
 };
 use boincpack_tree::{HostEdit, Item, TreeFile};
 use rayon::prelude::*;
@@ -42,7 +42,7 @@ impl<'a> PackInput<'a> {
     pub fn cache_key(&self, compression: Compression) -> Digest {
         let zstd = zstd::zstd_safe::version_number();
         let key =
-            Digest::of_json(&(FORMATS.oldest, WRITER_REVISION, zstd, compression, &self.entries));
+            Digest::of_json(&(PACK_FORMAT, WRITER_REVISION, zstd, compression, &self.entries));
         if self.loose.is_empty() { key } else { Digest::of_json(&(key, &self.loose)) }
     }
 

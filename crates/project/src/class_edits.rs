@@ -78,7 +78,8 @@ impl ClassEdits {
     /// `written` holds each form of the class that we may have left in the file, the newest first.
     /// It is empty for a class that was made by hand. `new` is the form that we want now.
     pub fn of(found: &ClassBody, written: &[ClassBody], new: &ClassBody) -> Self {
-        let (in_file, wanted) = (found.meaning(), new.meaning());
+        let in_file = found.meaning();
+        let wanted = new.meaning();
         let forms = Vec::from_iter(written.iter().map(ClassBody::meaning));
         let last = forms.first().cloned().unwrap_or_default();
         let is_overruled = |tag: &&str| {

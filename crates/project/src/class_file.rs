@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use boincpack_boinc::server::{GpuNeeds, PlanClass, plan_class_spec};
 use boincpack_boinc::xml::{Element, Token, tokens, without_comments};
+use boincpack_classes::{plan_class_spec, stricter};
+use boincpack_model::PlanClass;
 use memchr::memmem;
 
 use crate::class_edits::{ClassBody, ClassEdits};
@@ -38,28 +39,6 @@ impl ClassFile {
 
     pub fn is_finished(&self) -> bool {
         self.before.as_ref() == Some(&self.after)
-    }
-}
-
-/// An upper bound on the driver or C library only leaves hosts to another class, which may have no
-/// version yet, so of those the looser holds.
-fn stricter(old: &PlanClass, new: &PlanClass) -> PlanClass {
-    let looser = |old: Option<u32>, new: Option<u32>| Some(old?.max(new?));
-    let gpu = old.gpu.as_ref().zip(new.gpu.as_ref()).map(|(old, new)| GpuNeeds {
-        cards: old.cards.overlap(new.cards),
-        min_cuda_version: old.min_cuda_version.max(new.min_cuda_version),
-        max_cuda_version: looser(old.max_cuda_version, new.max_cuda_version),
-        min_driver_version: old.min_driver_version.max(new.min_driver_version),
-        max_driver_version: looser(old.max_driver_version, new.max_driver_version),
-        ram_mib: old.ram_mib.max(new.ram_mib),
-        reported_ram_mib: old.least_ram_mib().max(new.least_ram_mib()),
-    });
-    PlanClass {
-        cpus: old.cpus.max(new.cpus),
-        gpu: gpu.or(new.gpu.clone()),
-        min_libc_version: old.min_libc_version.max(new.min_libc_version),
-        max_libc_version: looser(old.max_libc_version, new.max_libc_version),
-        ..new.clone()
     }
 }
 

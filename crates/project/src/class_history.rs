@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use boincpack_boinc::Version;
-use boincpack_boinc::server::PlanClass;
-use boincpack_release::Manifest;
+use boincpack_model::{Manifest, PlanClass};
 
 use crate::class_edits::{ClassBody, ClassEdits};
 use crate::class_file::{self, Edits};

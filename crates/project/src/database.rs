@@ -42,7 +42,8 @@ impl Database {
         let setting = |name| config.text(name).filter(|value| !value.is_empty());
         let address = setting("db_host").unwrap_or_default();
         let (host, port) = address.split_once(':').unwrap_or((&address, ""));
-        let (name, user) = (setting("db_name")?, setting("db_user").unwrap_or_default());
+        let name = setting("db_name")?;
+        let user = setting("db_user").unwrap_or_default();
         let options =
             [("database", name.as_str()), ("user", &user), ("host", host), ("port", port)];
         let options = options.iter().filter(|(_, value)| !value.is_empty());

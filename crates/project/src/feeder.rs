@@ -47,7 +47,8 @@ pub(crate) struct RetiringOrder {
 impl RetiringOrder {
     /// `versions` hold both the new ones and those that are `going`.
     pub fn of(versions: &[AppVersion], going: Vec<AppVersion>) -> Self {
-        let (mut first, mut count) = (Vec::new(), loaded(versions));
+        let mut first = Vec::new();
+        let mut count = loaded(versions);
         let classes = by_class(versions.iter());
         // One that is not in the database yet cannot go before it is there. A class goes whole, as
         // an older version of it would be loaded in the place of the newest.
@@ -92,7 +93,7 @@ impl Project<'_> {
             Some((risk, cause)) => {
                 self.reporter.note(&format!(
                     "warning: the feeder was not told of this, as {cause} (or give --allow {})",
-                    risk.name()
+                    risk
                 ));
                 Ok(())
             }

@@ -1,83 +1,17 @@
 //! What the database shows that a publication would break.
 
 use std::collections::BTreeSet;
-use std::str::FromStr;
 
 use anyhow::{Result, bail, ensure};
 use boincpack_boinc::xml::{Element, escape};
-use boincpack_release::{Channel, Manifest};
+use boincpack_model::{Channel, Manifest};
 use boincpack_support::text::listed;
 
-use crate::class_file::ClassFile;
+use crate::class_file::{self, ClassFile};
 use crate::database::Parameter::{Number, Text};
 use crate::offered::{loaded, sent};
 use crate::setup::how_to_register;
-use crate::{AppVersion, Project, class_file};
-
-/// Something that is refused unless `--allow` names it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Risk {
-    /// Another app would lose its plan class, or an older version some of its hosts.
-    LostClass,
-    /// The feeder would load more versions than it can.
-    TooManyVersions,
-    /// Older versions would still be sent, in classes that this release lacks.
-    StaleClasses,
-    /// Workunits that are queued name other files.
-    QueuedWorkunits,
-    /// Every volunteer would get a beta release.
-    PublicBeta,
-    /// A cell of the beta release has no valid result.
-    Untested,
-    /// A cell would be left with no version.
-    LastVersion,
-    /// The stable app would go back to older content.
-    Downgrade,
-    /// The feeder would load more apps than it can.
-    TooManyApps,
-    /// Most results of one of the beta release's versions have failed.
-    Failing,
-    /// The job has not been run on a Windows cell, for want of Wine.
-    Untried,
-    /// What an administrator has set in a plan class would be replaced.
-    ClassEdits,
-    /// The workunits have a quorum, and the validator takes any two results to agree.
-    BlindValidator,
-}
-
-impl Risk {
-    const ALL: [(Self, &str); 13] = [
-        (Self::LostClass, "lost-class"),
-        (Self::TooManyVersions, "too-many-versions"),
-        (Self::StaleClasses, "stale-classes"),
-        (Self::QueuedWorkunits, "queued-workunits"),
-        (Self::PublicBeta, "public-beta"),
-        (Self::Untested, "untested"),
-        (Self::LastVersion, "last-version"),
-        (Self::Downgrade, "downgrade"),
-        (Self::TooManyApps, "too-many-apps"),
-        (Self::Failing, "failing"),
-        (Self::Untried, "untried"),
-        (Self::ClassEdits, "class-edits"),
-        (Self::BlindValidator, "blind-validator"),
-    ];
-
-    /// Its name after `--allow`.
-    pub fn name(self) -> &'static str {
-        Self::ALL[self as usize].1
-    }
-}
-
-impl FromStr for Risk {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let found = Self::ALL.iter().find(|(_, name)| *name == text);
-        found
-            .map(|(risk, _)| *risk)
-            .ok_or_else(|| format!("use one of {}", Self::ALL.map(|(_, name)| name).join(", ")))
-    }
-}
+use crate::{AppVersion, Project, Risk};
 
 /// A project's state once a release is in it.
 pub(crate) struct Forecast<'a> {
@@ -165,9 +99,8 @@ impl Project<'_> {
         for (_, cause) in accepted {
             self.reporter.note(&format!("warning: {cause}"));
         }
-        let lines = refused
-            .iter()
-            .map(|(risk, cause)| format!("\n  {cause} (or give --allow {})", risk.name()));
+        let lines =
+            refused.iter().map(|(risk, cause)| format!("\n  {cause} (or give --allow {risk})"));
         ensure!(refused.is_empty(), "nothing was changed, because{}", lines.collect::<String>());
         Ok(())
     }
@@ -220,7 +153,8 @@ impl Project<'_> {
         release: &Manifest,
         app: u64,
     ) -> Result<Option<(Risk, String)>> {
-        let (inputs, outputs) = (&release.workunit.inputs, &release.workunit.outputs);
+        let inputs = &release.workunit.inputs;
+        let outputs = &release.workunit.outputs;
         let tags: Vec<String> =
             inputs.iter().map(|name| format!("<open_name>{}</open_name>", escape(name))).collect();
         let statement = format!(

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use boincpack_boinc::server::{PLAN_CLASS_FILE, VERSION_FILE};
+use boincpack_model::Manifest;
 use boincpack_pack::Digest;
-use boincpack_release::{MANIFEST_FILE, Manifest, PUBLIC_KEY_FILE, VersionDir};
+use boincpack_release::{MANIFEST_FILE, PUBLIC_KEY_FILE, VersionDir};
 
 use crate::database::Parameter::Text;
 use crate::offered::add_cells;
@@ -53,10 +54,8 @@ impl Project<'_> {
         match step {
             PublishStep::Upload { name, size, source: (path, sha256), is_program } => {
                 self.reporter.step("Copying files to the project", *size);
-                let (target, mode) = (
-                    format!("{}/{name}", self.download_dir),
-                    if *is_program { "755" } else { "644" },
-                );
+                let target = format!("{}/{name}", self.download_dir);
+                let mode = if *is_program { "755" } else { "644" };
                 self.put(lock, [&target, &sha256.to_string(), mode], fs_err::File::open(path)?)
             }
             PublishStep::Template { path, bytes } => self.put_text(lock, path, bytes),

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use boincpack_model::Manifest;
 use boincpack_pack::Digest;
-use boincpack_release::{Manifest, VersionDir};
+use boincpack_release::VersionDir;
 
 use crate::{Project, PublishStep};
 
@@ -57,8 +58,8 @@ impl Project<'_> {
         const LIST: &str = r#"plain "$1"; for path in "$1" "$1"_*; do if [ -f "$path" ]; then sha256sum "$path"; fi; done"#;
         let mut paths = Manifest::template_paths(&release.app);
         for path in &mut paths {
-            let (bytes, listing) =
-                (fs_err::read(folder.join(&*path))?, self.shell.text(LIST, &[path])?);
+            let bytes = fs_err::read(folder.join(&*path))?;
+            let listing = self.shell.text(LIST, &[path])?;
             let existing: Vec<(&str, &str)> =
                 listing.lines().filter_map(|line| line.split_once("  ")).collect();
             if let Some((_, same)) =

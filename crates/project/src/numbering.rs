@@ -1,44 +1,24 @@
-//! Turning `--version`, `--project` and `--previous` into a release's number.
-
-use crate::Project;
-use anyhow::{Result, ensure};
-use boincpack_boinc::Version;
-use boincpack_release::{Channel, History, Label, Manifest, check_if_present};
-use boincpack_support::progress::Reporter;
+//! Reading the numbers that are taken from `--project` or `--previous`.
 
 use std::path::Path;
-use std::str::FromStr;
 
-/// What `--version` asks for.
-#[derive(Clone, Copy, PartialEq)]
-pub enum WantedVersion {
-    /// The number that this content has already, or else the next that is free.
-    Auto,
-    /// This number.
-    Exact(Version),
-}
+use anyhow::{Result, ensure};
+use boincpack_model::{Channel, Manifest};
+use boincpack_release::{History, Label, Numbering, WantedVersion, check_if_present};
+use boincpack_support::progress::Reporter;
 
-impl FromStr for WantedVersion {
-    type Err = String;
+use crate::Project;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        if text == "auto" { Ok(Self::Auto) } else { text.parse().map(Self::Exact) }
-    }
-}
-
-/// All that decides a release's number.
-pub struct Numbering<'a> {
-    /// `None` keeps the recipe's or the release's own number.
-    pub wanted: Option<WantedVersion>,
-    /// The project whose numbers count.
-    pub project: Option<Project<'a>>,
+/// Where a release's number comes from.
+pub struct NumberSource<'a> {
+    pub(crate) wanted: Option<WantedVersion>,
+    pub(crate) project: Option<Project<'a>>,
     /// The last release, in the place of a project.
-    pub previous: Option<Manifest>,
-    /// Is told when a number stays.
-    pub reporter: &'a dyn Reporter,
+    pub(crate) previous: Option<Manifest>,
+    pub(crate) reporter: &'a dyn Reporter,
 }
 
-impl<'a> Numbering<'a> {
+impl<'a> NumberSource<'a> {
     /// Opens the project or the previous release, if either is named.
     pub fn open(
         wanted: Option<WantedVersion>,
@@ -51,57 +31,21 @@ impl<'a> Numbering<'a> {
         Ok(Self { wanted, project, previous, reporter })
     }
 
-    /// Keeps every release's own number.
-    pub fn unchanged(reporter: &'a dyn Reporter) -> Self {
-        Self { wanted: None, project: None, previous: None, reporter }
-    }
-
-    fn history(&self, name: &str, channel: Channel) -> Result<History> {
-        match (&self.project, &self.previous) {
-            (Some(project), _) => project.history(name, channel),
+    /// How to number a release of the app `name`.
+    pub fn numbering(&self, name: &str, channel: Channel) -> Result<Numbering> {
+        let history = match (&self.project, &self.previous) {
+            (Some(project), _) => project.history(name, channel)?,
             (None, Some(previous)) => {
-                ensure!(
-                    previous.name() == name,
-                    "--previous is a release of {}; name one of {name}",
-                    previous.name()
-                );
-                Ok(History::of_release(previous.clone()))
+                let other = previous.name();
+                ensure!(other == name, "--previous is a release of {other}; name one of {name}");
+                History::of_release(previous.clone())
             }
-            (None, None) => Ok(History::default()),
-        }
-    }
-
-    /// The number that a release of the app `name` will have if its content is new.
-    pub fn expected(&self, name: &str, channel: Channel, own: Version) -> Result<Version> {
-        Ok(match self.wanted {
-            Some(WantedVersion::Exact(version)) => version,
-            Some(WantedVersion::Auto) => self.history(name, channel)?.next(own),
-            None => own,
-        })
-    }
-
-    /// Whether a release would keep an earlier one's number if it had the same content.
-    pub fn depends_on_content(&self, name: &str, channel: Channel) -> Result<bool> {
-        Ok(self.wanted == Some(WantedVersion::Auto)
-            && !self.history(name, channel)?.reusable.is_empty())
-    }
-
-    /// The number that `release` gets in `channel`, now that its content is known.
-    pub fn label(&self, release: &Manifest, channel: Channel) -> Result<Label> {
-        let history = self.history(release.name(), channel)?;
-        let version = match self.wanted {
-            Some(WantedVersion::Exact(version)) => version,
-            Some(WantedVersion::Auto) => history.number_for(release),
-            None => release.version,
+            (None, None) => History::default(),
         };
-        if history
-            .previous
-            .as_ref()
-            .is_some_and(|last| (last.version, last.content()) == (version, release.content()))
-        {
-            self.reporter
-                .note(&format!("Nothing has changed since {version}, so the number stays."));
-        }
-        Ok(Label { channel, version, previous: history.previous })
+        Ok(Numbering { wanted: self.wanted, history })
+    }
+
+    pub(crate) fn label(&self, release: &Manifest, channel: Channel) -> Result<Label> {
+        Ok(self.numbering(release.name(), channel)?.label(release, channel, self.reporter))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use boincpack_boinc::Version;
-use boincpack_release::{Cell, Manifest};
+use boincpack_model::{Cell, Manifest};
 use serde::Serialize;
 
 use crate::Project;

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use boincpack_boinc::Version;
 use boincpack_boinc::server::PLAN_CLASS_FILE;
-use boincpack_checks::{Finding, lint};
+use boincpack_checks::lint;
+use boincpack_model::{Finding, Manifest};
 use boincpack_pack::Digest;
-use boincpack_release::{Manifest, diff};
+use boincpack_release::diff;
 use boincpack_support::text::listed;
 use serde::Serialize;
 

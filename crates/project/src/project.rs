@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, anyhow};
 use boincpack_boinc::signing::PublicKey;
 use boincpack_boinc::xml::{Element, without_comments};
+use boincpack_model::Manifest;
 use boincpack_release::PUBLIC_KEY_FILE;
 use boincpack_support::decoding::decode_lossy;
 use boincpack_support::progress::Reporter;
@@ -57,6 +58,15 @@ impl<'a> Project<'a> {
         let download_dir = folder("download_dir", "download");
         let daemons = Daemons::of(config);
         Ok(Self { place: place.to_owned(), key, shell, download_dir, daemons, reporter, database })
+    }
+
+    /// What to add to `config.xml`, if the app of `release` lacks a daemon.
+    pub(crate) fn missing_daemons(&self, release: &Manifest) -> Result<Option<String>> {
+        if self.daemons.missing(&release.app).is_empty() {
+            return Ok(None);
+        }
+        let programs = self.shell.text("[ ! -d bin ] || ls bin", &[])?;
+        Ok(self.daemons.how_to_complete(release, &Vec::from_iter(programs.lines())))
     }
 
     /// Whether its database can be read.

@@ -1,22 +1,23 @@
 //! Whether a beta release is fit to become the stable one.
 
 use anyhow::{Result, ensure};
-use boincpack_release::{Channel, Manifest};
-use boincpack_support::text::listed;
+use boincpack_model::{Channel, Manifest};
+use boincpack_support::text::{counted, listed};
 
 use crate::{AppVersion, Project, Risk, VersionState, VersionStatus};
 
 impl Project<'_> {
     /// Fails if promoting `beta` runs a risk that is not `allowed`.
     pub fn ensure_promotable(&self, beta: &Manifest, allowed: &[Risk]) -> Result<()> {
-        let (title, published) =
-            (format!("{} {}", beta.app, beta.version), self.record(&beta.app, beta.version)?);
+        let title = format!("{} {}", beta.app, beta.version);
+        let published = self.record(&beta.app, beta.version)?;
         ensure!(
             published.is_none_or(|published| published.content() == beta.content()),
             "the project's {title} has other content than this one; promote the project's own, with --app"
         );
         let lines = self.status(Some(&beta.app))?;
-        let (mut untested, mut is_retired) = (Vec::new(), false);
+        let mut untested = Vec::new();
+        let mut is_retired = false;
         let mut is_any_unvalidated = false;
         let mut failing = Vec::new();
         for original in beta.original_cells() {
@@ -28,12 +29,13 @@ impl Project<'_> {
             };
             let sum =
                 |count: fn(&VersionStatus) -> Option<u64>| own().filter_map(count).sum::<u64>();
-            let (successes, unvalidated) =
-                (sum(|line| line.successes), sum(|line| line.unvalidated));
+            let successes = sum(|line| line.successes);
+            let unvalidated = sum(|line| line.unvalidated);
             self.reporter.note(&format!(
-                "{}: {successes} successes, {} failures, {unvalidated} not validated",
+                "{}: {}, {}, {unvalidated} not validated",
                 original.name(),
-                sum(|line| line.failures)
+                counted(successes, "success"),
+                counted(sum(|line| line.failures), "failure")
             ));
             if successes == 0 && !original.needs.admits_no_host() {
                 untested.push(original.name());
@@ -91,8 +93,8 @@ impl Project<'_> {
                 .map(|(_, number)| Ok(self.record(app, *number)?.map(|release| release.content())))
                 .collect()
         };
-        let (stable, own) =
-            (contents_since(&Channel::Stable.app(beta.name()))?, Some(beta.content()));
+        let stable = contents_since(&Channel::Stable.app(beta.name()))?;
+        let own = Some(beta.content());
         Ok(match stable.last().filter(|newest| **newest != own) {
             Some(newest) => stable.contains(&own) || contents_since(&beta.app)?.contains(newest),
             None => false,

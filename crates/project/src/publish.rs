@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use boincpack_release::{Manifest, SignedWith, SplitFiles, own_public_key};
+use boincpack_model::{Manifest, SignedWith};
+use boincpack_pack::SplitFiles;
+use boincpack_release::{own_public_key, read_manifest};
 
 use crate::{Project, Publication, Risk};
 
@@ -40,8 +42,9 @@ impl Project<'_> {
     }
 
     fn verified(&self, folder: &Path) -> Result<Manifest> {
-        let (shown, advice) = (folder.display(), "run `sign` on it with the project's private key");
-        match Manifest::read(folder)?.signed_with {
+        let shown = folder.display();
+        let advice = "run `sign` on it with the project's private key";
+        match read_manifest(folder)?.signed_with {
             SignedWith::Nothing => bail!("{shown} is not signed; {advice}"),
             SignedWith::DevelopmentKey => {
                 bail!("{shown} is signed with a development key; {advice}")

@@ -7,7 +7,8 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use boincpack_boinc::server::PLAN_CLASS_FILE;
 use boincpack_boinc::{Version, check_name};
-use boincpack_release::{Channel, History, MANIFEST_FILE, Manifest, Published};
+use boincpack_model::{Channel, Manifest};
+use boincpack_release::{History, MANIFEST_FILE, Published};
 
 use crate::Project;
 

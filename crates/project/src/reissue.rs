@@ -4,12 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::Version;
-use boincpack_release::{Channel, JoinedRelease, Manifest, hosts};
+use boincpack_classes::hosts;
+use boincpack_model::{Channel, Manifest};
+use boincpack_release::{JoinedRelease, WantedVersion, read_manifest};
 
-use crate::{Numbering, Project, Risk, WantedVersion};
+use crate::{NumberSource, Project, Risk};
 
 /// Joins releases whose platforms were built apart into one, in `out`.
-pub fn merge(folders: &[PathBuf], numbering: &Numbering, out: &Path) -> Result<Manifest> {
+pub fn merge(folders: &[PathBuf], numbering: &NumberSource, out: &Path) -> Result<Manifest> {
     let joined = JoinedRelease::of(folders, numbering.reporter)?;
     // A release that is only renumbered has passed already.
     if folders.len() > 1
@@ -39,7 +41,7 @@ pub enum BetaSource<'a> {
 /// A remote project's release is fetched into `scratch`.
 pub fn promote(
     source: &BetaSource,
-    numbering: &Numbering,
+    numbering: &NumberSource,
     allowed: &[Risk],
     scratch: &Path,
     out: Option<&Path>,
@@ -51,7 +53,7 @@ pub fn promote(
             fetch_beta(project, app, version, scratch)?
         }
     };
-    let beta = Manifest::read(&folder)?;
+    let beta = read_manifest(&folder)?;
     ensure!(
         beta.channel == Channel::Beta,
         "{} {} is stable already; name a beta release",
@@ -92,8 +94,9 @@ pub fn reissue_earlier(
     scratch: &Path,
 ) -> Result<PathBuf> {
     let earlier = project.fetch(app, version, &scratch.join("earlier"))?;
-    let (reporter, out) = (project.reporter, scratch.join("reissued"));
-    let numbering = Numbering {
+    let reporter = project.reporter;
+    let out = scratch.join("reissued");
+    let numbering = NumberSource {
         wanted: Some(WantedVersion::Auto),
         project: Some(project),
         previous: None,

@@ -6,7 +6,7 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use anyhow::{Context, Result, ensure};
 use boincpack_boinc::Version;
 use boincpack_boinc::server::PLAN_CLASS_FILE;
-use boincpack_release::{Cell, Manifest};
+use boincpack_model::{Cell, Manifest};
 use serde::Serialize;
 
 use crate::class_file::ClassFile;
@@ -34,7 +34,8 @@ impl Project<'_> {
         is_dry_run: bool,
     ) -> Result<Retirement> {
         let lock = (!is_dry_run).then(|| self.shell.lock(self.reporter)).transpose()?;
-        let (mut versions, records) = (self.versions_in_database()?, self.records()?);
+        let mut versions = self.versions_in_database()?;
+        let records = self.records()?;
         versions.retain(|offered| {
             app.map_or(records.iter().any(|(app, _)| *app == offered.app), |app| app == offered.app)
         });

@@ -1,13 +1,12 @@
 //! What an app needs in a project besides its versions, and the lines that provide it.
 
-use anyhow::Result;
 use boincpack_boinc::xml::{Element, escape};
-use boincpack_release::{Channel, Manifest};
+use boincpack_model::{Channel, Manifest};
 
-use crate::{Project, Risk};
+use crate::Risk;
 
 /// A daemon without which an app's results are never done.
-struct Role {
+pub struct Role {
     name: &'static str,
     /// What its program's name holds.
     sign: &'static str,
@@ -32,7 +31,8 @@ fn compares_nothing(words: &[&str]) -> bool {
 }
 
 pub(crate) fn how_to_register(release: &Manifest) -> String {
-    let (app, beta) = (&release.app, u8::from(release.channel == Channel::Beta));
+    let app = &release.app;
+    let beta = u8::from(release.channel == Channel::Beta);
     format!(
         "To register {app}, add this to project.xml and run bin/xadd:\n  \
          <app><name>{app}</name><user_friendly_name>{app}</user_friendly_name></app>\n\
@@ -60,7 +60,7 @@ impl Daemons {
         })
     }
 
-    fn missing(&self, app: &str) -> Vec<&'static Role> {
+    pub fn missing(&self, app: &str) -> Vec<&'static Role> {
         [&VALIDATOR, &ASSIMILATOR]
             .into_iter()
             .filter(|role| self.all(role, app).next().is_none())
@@ -84,7 +84,8 @@ impl Daemons {
     /// The lines that `config.xml` lacks for the app of `release`, if any. They follow the other
     /// channel's daemons where it has sound ones. `programs` are those in the project's `bin`.
     pub fn how_to_complete(&self, release: &Manifest, programs: &[&str]) -> Option<String> {
-        let (app, other_app) = (release.app.as_str(), release.channel.other().app(release.name()));
+        let app = release.app.as_str();
+        let other_app = release.channel.other().app(release.name());
         let missing = self.missing(app);
         let lines = missing.iter().map(|role| {
             let installed = role.samples.iter().find(|sample| programs.contains(sample));
@@ -113,17 +114,6 @@ impl Daemons {
     }
 }
 
-impl Project<'_> {
-    /// What to add to `config.xml`, if the app of `release` lacks a daemon.
-    pub(crate) fn missing_daemons(&self, release: &Manifest) -> Result<Option<String>> {
-        if self.daemons.missing(&release.app).is_empty() {
-            return Ok(None);
-        }
-        let programs = self.shell.text("[ ! -d bin ] || ls bin", &[])?;
-        Ok(self.daemons.how_to_complete(release, &Vec::from_iter(programs.lines())))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -132,7 +122,8 @@ mod tests {
     fn a_missing_daemon_follows_the_other_channels_and_a_disabled_one_does_not_count() {
         let json = include_str!("../../../tests/fixtures/format-1/release/release.json");
         let release = Manifest::parse("release.json", json).unwrap();
-        let (app, other_app) = (&release.app, release.channel.other().app(release.name()));
+        let app = &release.app;
+        let other_app = release.channel.other().app(release.name());
         let lacking = |daemons: &str| {
             Daemons::of(Element(daemons.as_bytes()))
                 .how_to_complete(&release, &["sample_assimilator"])

@@ -1,10 +1,8 @@
 //! The platforms of a release whose job has never been run.
 
 use anyhow::Result;
-use boincpack_checks::FindingKind;
-use boincpack_release::{Cell, Channel, Manifest};
+use boincpack_model::{Cell, Channel, FindingKind, Manifest};
 use boincpack_support::text::listed;
-use boincpack_target::Os;
 
 use crate::{Project, Risk};
 
@@ -16,7 +14,7 @@ impl Project<'_> {
         let untried = platforms.filter(|cells| !cells.iter().any(|cell| cell.checks.was_tried));
         let was_wanted = release.checked && !release.waivers.covers_all(FindingKind::Trial);
         let (for_wine, others): (Vec<&Cell>, _) =
-            untried.map(|cells| &cells[0]).partition(|cell| was_wanted && cell.os == Os::Windows);
+            untried.map(|cells| &cells[0]).partition(|cell| was_wanted && cell.os.needs_wine());
         let names = |cells: &[&Cell]| listed(cells.iter().map(|cell| &cell.platform));
         if !others.is_empty() {
             let lacking = if release.checked { "trial run" } else { "checks" };

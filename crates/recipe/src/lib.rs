@@ -2,12 +2,10 @@
 //!
 //! Never uses the network.
 
-pub mod cuda;
 mod direct;
 mod env;
 mod find;
 mod lock;
-mod major_minor;
 mod patterns;
 mod platform;
 mod recipe;
@@ -22,12 +20,11 @@ pub use direct::{DirectKind, DirectRequirement, split_marker, split_revision};
 pub use env::{DEFAULT_CHANNEL, Env};
 pub use find::{find_all_recipes, find_recipe, is_recipe, platforms_for};
 pub use lock::{CondaPin, LOCK_FILE_NAME, Lock, Section, WheelOrigin, WheelPin};
-pub use major_minor::MajorMinor;
 pub use patterns::{literal_pattern, matcher};
 pub use platform::{Gpu, Platform, Platforms};
-pub use recipe::{App, Check, ClassNames, PackTable, PatchDlls, RECIPE_FILE, Recipe, Wrapper};
+pub use recipe::{App, Check, ClassNames, PackTable, RECIPE_FILE, Recipe, Wrapper};
 pub use selection::Selection;
 pub use task::{Task, TaskChanges};
 pub use values::*;
 pub use wheel_tags::{WheelFit, WheelPlatform, WheelPython, build_tag};
-pub use work::{GpuRam, Resources, Tier, Workunit};
+pub use work::{Resources, Workunit};

@@ -7,14 +7,14 @@ use anyhow::{Context, Result, ensure};
 use boincpack_pack::Digest;
 use boincpack_support::decoding::{is_taken, read_text};
 use boincpack_support::files::write_durable;
-use boincpack_support::formats::FormatRange;
+use boincpack_target::MajorMinor;
 use serde::{Deserialize, Serialize};
 
-use crate::{MajorMinor, toml_file};
+use crate::toml_file;
 
 /// The lock's name, beside its recipe.
 pub const LOCK_FILE_NAME: &str = "recipe.lock";
-const LOCK_FORMATS: FormatRange = FormatRange { oldest: 1, newest: 2 };
+const NEWEST_FORMAT: u32 = 2;
 
 /// The exact packages of a recipe.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -185,8 +185,8 @@ impl Lock {
         let damaged = "the lock is damaged; restore it, or delete it to solve anew";
         let LockHeader { format } = toml_file::parse(path, text).context(damaged)?;
         ensure!(
-            LOCK_FORMATS.contains(format.into()),
-            "{} has format version {format}, and this boincpack reads {LOCK_FORMATS}; use a newer one",
+            (1..=NEWEST_FORMAT).contains(&format),
+            "{} has format version {format}, and this boincpack reads 1 to {NEWEST_FORMAT}; use a newer one",
             path.display()
         );
         toml_file::parse(path, text).context(damaged)

@@ -10,7 +10,7 @@ pub fn matcher(patterns: impl IntoIterator<Item: AsRef<str>>, os: Os) -> Result<
     for pattern in patterns {
         for pattern in [pattern.as_ref().to_owned(), format!("{}/**", pattern.as_ref())] {
             let mut glob = GlobBuilder::new(&pattern);
-            glob.literal_separator(true).empty_alternates(true).case_insensitive(os == Os::Windows);
+            glob.literal_separator(true).empty_alternates(true).case_insensitive(os.ignores_case());
             set.add(glob.build()?);
         }
     }

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use boincpack_boinc::check_name;
 use boincpack_support::spelling::suggest;
-use boincpack_target::{CardRange, ComputeCapability, ONLY_X86_64, Os, Target};
+use boincpack_target::{CardRange, ComputeCapability, MajorMinor, ONLY_X86_64, Os};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use crate::toml_file::{self, optional_quoted, quoted};
-use crate::{MajorMinor, Positive, WheelPlatform};
+use crate::{Positive, WheelPlatform};
 
 /// How the words in BOINC's names for other processors and systems start. A project may also make
 /// up names of its own, so no list of good ones would do.
@@ -159,11 +159,6 @@ impl Platform {
             "{}: {foreign_key}, and {ONLY_X86_64}; remove this platform from the recipe",
             self.file.display()
         )
-    }
-
-    /// The kind of machine that it is for. [`Platforms::named`] refuses any other processor.
-    pub fn target(&self) -> Target {
-        Target::x86_64(self.os)
     }
 
     /// The version of one of its virtual packages.

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::Version;
+use boincpack_model::PatchDlls;
 use boincpack_support::decoding::ensure_plain_file;
 use boincpack_support::spelling::suggest;
 use boincpack_target::{ComputeCapability, Os};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::platform::{Platform, Platforms, selected};
 use crate::toml_file::{self, quoted};
@@ -117,19 +118,6 @@ pub struct PackTable {
     pub keep_executable_stack: bool,
 }
 
-/// Where CUDA DLLs are patched.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum PatchDlls {
-    /// On the builder, so that packs hold the patched file.
-    #[default]
-    Build,
-    /// On each host, so that packs hold NVIDIA's own bytes.
-    Host,
-    /// Nowhere.
-    Off,
-}
-
 /// The names of a plan class in the two channels.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(
@@ -183,7 +171,8 @@ impl Recipe {
             let found = names.iter().map(|name| known.named(name));
             found.map(|platform| platform.map(|p| (p.name.as_str(), p))).collect()
         };
-        let (own, wanted) = (by_name(&self.app.platforms)?, by_name(wanted)?);
+        let own = by_name(&self.app.platforms)?;
+        let wanted = by_name(wanted)?;
         if let Some(name) = wanted.keys().find(|name| !own.contains_key(*name)) {
             bail!("{} does not list `{name}`; add it to [app] platforms", self.path().display());
         }
@@ -261,7 +250,7 @@ impl Recipe {
                 "[workunit] sample names `{sample}`, which is no folder"
             );
         }
-        let wrappers = [Os::Linux, Os::Windows].into_iter().filter_map(|os| self.wrapper(os));
+        let wrappers = Os::ALL.into_iter().filter_map(|os| self.wrapper(os));
         let samples = self.sample_places().map(|(_, path)| path);
         for path in wrappers.chain(samples).filter(|path| path.exists()) {
             ensure_plain_file(&path)?;

@@ -9,7 +9,7 @@ use std::str::FromStr;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anyhow::{Result, anyhow};
 use boincpack_support::decoding::{before_hash_signs, read_commented_text};
-use boincpack_support::spelling::{pasted_mark, suggest};
+use boincpack_support::spelling::suggest;
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer};
 
@@ -41,21 +41,11 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
         let (number, line, marked) = line_around(text, span);
         let snippet = Snippet::source(line)
             .line_start(number)
-            .annotation(AnnotationKind::Primary.span(marked.clone()));
+            .annotation(AnnotationKind::Primary.span(marked));
         let shown = Renderer::plain()
             .term_width(2 * LONGEST_QUOTE)
             .render(&[Group::with_level(Level::ERROR).element(snippet)]);
-        // Within a value or a comment, such a mark does no harm.
-        let suspect = match line.trim_start().starts_with('`') {
-            true => line,
-            false => &line[marked.start..line.ceil_char_boundary(marked.end + 1)],
-        };
-        let pasted = pasted_mark(suspect).filter(|_| text.parse::<toml::Table>().is_err());
-        let (message, hint) = match pasted {
-            Some(cause) => (cause, ""),
-            None if line.contains('\\') && line.contains('"') => (message, BACKSLASH_HINT),
-            None => (message, ""),
-        };
+        let hint = if line.contains('\\') && line.contains('"') { BACKSLASH_HINT } else { "" };
         anyhow!("{}, line {number}: {message}\n{shown}{hint}", path.display())
     })
 }

@@ -5,7 +5,6 @@ use std::str::FromStr;
 
 use anyhow::Context;
 use boincpack_pack::TreePath;
-use boincpack_support::spelling::pasted_mark;
 use boincpack_support::units;
 use rattler_conda_types::{MatchSpec, ParseStrictness};
 use schemars::JsonSchema;
@@ -262,10 +261,7 @@ quantity!(
 pub fn parse_requirement(text: &str) -> Result<pep508_rs::Requirement, String> {
     boincpack_support::text::check_expression_size(text)?;
     text.parse::<pep508_rs::Requirement>().map_err(|error| {
-        pasted_mark(text).unwrap_or(format!(
-            "`{text}` is not a requirement ({}); write it like numpy==1.26.4",
-            error.message
-        ))
+        format!("`{text}` is not a requirement ({}); write it like numpy==1.26.4", error.message)
     })
 }
 

@@ -85,7 +85,9 @@ impl WheelPlatform {
     /// How well a wheel suits `own` here. `None` if it cannot run.
     pub fn fit(self, file_name: &str, own: WheelPython) -> Option<WheelFit> {
         let mut fields = file_name.strip_suffix(".whl")?.rsplit('-');
-        let (platforms, abis, pythons) = (fields.next()?, fields.next()?, fields.next()?);
+        let platforms = fields.next()?;
+        let abis = fields.next()?;
+        let pythons = fields.next()?;
         let python_fits = tags(pythons)
             .flat_map(|python| tags(abis).filter_map(move |abi| python_fit(python, abi, own)));
         let platform_fits = tags(platforms).filter_map(|tag| self.platform_fit(&tag));

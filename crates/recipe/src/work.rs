@@ -5,9 +5,10 @@ use std::num::NonZeroU32;
 
 use anyhow::{Result, ensure};
 use boincpack_boinc::server::{Limits, Templates};
+use boincpack_model::{GpuRam, Tier};
 use boincpack_target::{CardRange, ComputeCapability};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::toml_file::optional_quoted;
 use crate::{Bytes, Inside, Name, Positive, Seconds, SlotFile, SlotPattern};
@@ -92,43 +93,10 @@ pub struct Resources {
     /// The most that one job's slot holds, with its inputs and outputs. The client aborts a job
     /// that passes it. The default is 1 GB.
     pub slot_disk: Option<Bytes>,
-    /// The disk bound that BOINC is given, if that is not to be `slot_disk`.
-    pub disk: Option<Bytes>,
-}
-
-/// A size of card for which the app has settings of its own.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Tier {
-    /// Its name.
-    pub name: String,
-    /// The least memory of its cards.
-    pub ram: GpuRam,
-}
-
-/// A least size of GPU memory.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct GpuRam {
-    /// In MiB, as the recipe gives it.
-    pub mib: u64,
-    /// What a card must report to count as that large.
-    pub reported_mib: u64,
-}
-
-impl GpuRam {
-    /// Whole gigabytes are the size that a card is sold as, of which it reports a little less.
-    fn of(bytes: u64) -> Self {
-        /// Less than the step from one size of card to the next.
-        const MOST_UNREPORTED_MIB: u64 = 768;
-        let mib = bytes.div_ceil(1 << 20);
-        let unit = [1 << 30, 1_000_000_000].into_iter().find(|unit| bytes.is_multiple_of(*unit));
-        let sold_as = unit.map(|unit| bytes / unit * 1024);
-        let least = sold_as.map_or(mib, |size| size - size.div_ceil(10).min(MOST_UNREPORTED_MIB));
-        Self { mib, reported_mib: least.min(mib) }
-    }
 }
 
 impl Workunit {
-    /// The templates, with a disk bound that covers the slot alone unless `resources` gives one.
+    /// The templates, with a disk bound that covers the slot alone.
     pub fn templates(&self, resources: &Resources) -> Templates {
         let names = |files: &[SlotFile]| files.iter().map(SlotFile::to_string).collect();
         let [errors, successes, total] = self.result_limits().map(Some);
@@ -137,7 +105,7 @@ impl Workunit {
             sticky: names(&self.sticky),
             outputs: names(&self.outputs),
             optional: names(&self.optional),
-            disk_bound: resources.disk.map_or(resources.slot_disk(), |size| size.0),
+            disk_bound: resources.slot_disk(),
             max_output_size: self.max_output_size.map_or(100_000_000, |size| size.0),
             limits: Limits {
                 fpops_estimate: self.fpops_estimate,

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
+use boincpack_model::{Cell, Manifest};
 use boincpack_pack::{Digest, Job, TreePath};
 use boincpack_support::decoding::read_text;
 
-use crate::manifest::{self, FINGERPRINT_FILE, Manifest, fingerprint};
-use crate::{Cell, VersionDir, project_files};
+use crate::manifest::{self, FINGERPRINT_FILE, fingerprint};
+use crate::{VersionDir, project_files};
 
 /// The fields that the release's own files contradict.
 pub fn of_release(folder: &Path, manifest: &Manifest) -> Result<Vec<String>> {
@@ -32,7 +33,8 @@ pub fn of_release(folder: &Path, manifest: &Manifest) -> Result<Vec<String>> {
 
 /// The fields of `cell` that its `version.xml` and index contradict.
 pub fn of_cell(manifest: &Manifest, cell: &Cell, version: &VersionDir) -> Vec<String> {
-    let (index, job) = (&version.index, &version.index.job);
+    let index = &version.index;
+    let job = &version.index.job;
     let in_version_xml = BTreeSet::from_iter(version.files.iter().map(|file| &file.physical_name));
     let are_named_by_hash =
         cell.files.iter().all(|(name, file)| name.starts_with(&file.sha256.shipped_name("")));
@@ -46,10 +48,7 @@ pub fn of_cell(manifest: &Manifest, cell: &Cell, version: &VersionDir) -> Vec<St
             "download_size",
             cell.download_size == cell.files.values().map(|file| file.size).sum::<u64>(),
         ),
-        (
-            "installed_size",
-            cell.installed_size == index.environment.installed_size() + index.app.installed_size(),
-        ),
+        ("installed_size", cell.installed_size == index.installed_size()),
         (
             "tier",
             cell.tier.is_none() || cell.tier.as_ref() == job.variables.get(Job::TIER_VARIABLE),

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use boincpack_boinc::server::PLAN_CLASS_FILE;
+use boincpack_model::{Cell, Manifest, PackageSummary};
 use serde::Serialize;
-
-use crate::{Cell, Manifest, PackageSummary};
 
 /// How one cell differs between two releases.
 #[derive(Serialize)]

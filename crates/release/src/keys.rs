@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use boincpack_boinc::signing::{PrivateKey, PublicKey};
+use boincpack_model::SignedWith;
 use boincpack_support::decoding::read_text;
 use boincpack_support::files::set_mode;
 use boincpack_support::interrupts::uninterrupted;
 use boincpack_support::progress::Reporter;
 
-use crate::manifest::{PUBLIC_KEY_FILE, SignedWith};
+use crate::manifest::PUBLIC_KEY_FILE;
 
 const PRIVATE_KEY_FILE: &str = "code_sign_private";
 

@@ -1,12 +1,16 @@
 //! A release's channel and number, which no shipped byte depends on.
 
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
 use anyhow::Result;
 use boincpack_boinc::Version;
+use boincpack_model::{Channel, Manifest, NamedClass};
 use boincpack_pack::TreePath;
-use std::path::{Path, PathBuf};
+use boincpack_support::progress::Reporter;
 
+use crate::diff;
 use crate::shared_files::link_files;
-use crate::{Channel, Manifest, NamedClass, diff};
 
 /// The channel and number to give a release.
 pub struct Label {
@@ -16,6 +20,23 @@ pub struct Label {
     pub version: Version,
     /// What the channel's volunteers have now.
     pub previous: Option<Manifest>,
+}
+
+/// What `--version` asks for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum WantedVersion {
+    /// The number that this content has already, or else the next that is free.
+    Auto,
+    /// This number.
+    Exact(Version),
+}
+
+impl FromStr for WantedVersion {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text == "auto" { Ok(Self::Auto) } else { text.parse().map(Self::Exact) }
+    }
 }
 
 /// The numbers that an app's two channels have taken, as a project or an earlier release shows them.
@@ -40,16 +61,52 @@ impl History {
     }
 
     /// The next free number, and at least `least`.
-    pub fn next(&self, least: Version) -> Version {
+    fn next(&self, least: Version) -> Version {
         self.highest.map_or(least, |highest| least.max(highest.next()))
     }
 
     /// The number that this content has already, or else the next. Never less than its own.
-    pub fn number_for(&self, release: &Manifest) -> Version {
+    fn number_for(&self, release: &Manifest) -> Version {
         let mut same =
             self.reusable.iter().filter(|earlier| earlier.content() == release.content());
         let kept = same.find(|earlier| earlier.version >= release.version);
         kept.map_or(self.next(release.version), |earlier| earlier.version)
+    }
+}
+
+/// All that decides the number of one app's release in one channel. By default it keeps its own.
+#[derive(Default)]
+pub struct Numbering {
+    /// `None` keeps the recipe's or the release's own number.
+    pub wanted: Option<WantedVersion>,
+    /// The numbers that are taken.
+    pub history: History,
+}
+
+impl Numbering {
+    /// The number that a release will have, unless that depends on its content.
+    pub fn foreseen(&self, own: Version) -> Option<Version> {
+        match self.wanted {
+            Some(WantedVersion::Exact(version)) => Some(version),
+            Some(WantedVersion::Auto) => {
+                self.history.reusable.is_empty().then(|| self.history.next(own))
+            }
+            None => Some(own),
+        }
+    }
+
+    /// The number that `release` gets in `channel`, now that its content is known.
+    pub fn label(&self, release: &Manifest, channel: Channel, reporter: &dyn Reporter) -> Label {
+        let version =
+            self.foreseen(release.version).unwrap_or_else(|| self.history.number_for(release));
+        let previous = self.history.previous.clone();
+        if previous
+            .as_ref()
+            .is_some_and(|last| last.version == version && last.content() == release.content())
+        {
+            reporter.note(&format!("Nothing has changed since {version}, so the number stays."));
+        }
+        Label { channel, version, previous }
     }
 }
 
@@ -112,7 +169,8 @@ mod tests {
 
     #[test]
     fn content_keeps_its_number_and_new_content_takes_the_next() {
-        let (release, history) = (released(), History::of_release(released()));
+        let release = released();
+        let history = History::of_release(released());
         assert_eq!(history.number_for(&release), release.version);
         let mut changed = released();
         changed.workunit.max_output_size += 1;

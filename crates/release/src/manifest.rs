@@ -1,21 +1,15 @@
-//! `release.json`: what a release holds.
+//! A release's `release.json`, and the names of the files beside it.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use boincpack_boinc::server::{PlanClass, Templates};
-use boincpack_boinc::{Version, check_name};
-use boincpack_checks::{FindingKind, Waivers};
+use anyhow::{Result, ensure};
+use boincpack_boinc::server::VERSION_FILE;
+use boincpack_model::Manifest;
 use boincpack_pack::{Digest, TreePath};
-use boincpack_recipe::PatchDlls;
 use boincpack_support::decoding::read_text;
 use boincpack_support::files::write_atomic;
-use boincpack_support::formats::FormatRange;
-use serde::{Deserialize, Serialize};
 
 use crate::replacement::Replacement;
-use crate::{Cell, Channel, plain_files, version_folder};
 
 /// The manifest's name in a release's folder.
 pub const MANIFEST_FILE: &str = "release.json";
@@ -23,7 +17,6 @@ pub const MANIFEST_FILE: &str = "release.json";
 pub const PUBLIC_KEY_FILE: &str = "code_sign_public";
 /// Holds the hash of what `release.json` said when it was made. Earlier releases have none.
 pub const FINGERPRINT_FILE: &str = "release.fingerprint";
-const MANIFEST_FORMATS: FormatRange = FormatRange { oldest: 1, newest: 3 };
 
 /// One of the names that we give to a release's files.
 pub(crate) fn own_path(name: &str) -> TreePath {
@@ -44,189 +37,50 @@ pub(crate) fn fingerprint(mut manifest: serde_json::Value) -> String {
     format!("{}\n", Digest::of_json(&manifest))
 }
 
-/// All that a release says of itself.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Manifest {
-    /// The version of the format.
-    pub format: u32,
-    /// BOINC's name for the app, which ends in `beta` in that channel.
-    pub app: String,
-    /// The channel.
-    pub channel: Channel,
-    /// The number.
-    pub version: Version,
-    /// The release that each cell's `update_size` stands against.
-    pub previous: Option<Version>,
-    /// A fingerprint of the whole lock.
-    pub lock: Digest,
-    /// Which kind of key signed it.
-    pub signed_with: SignedWith,
-    /// False after `--no-checks`.
-    pub checked: bool,
-    /// The findings that the recipe lets pass.
-    pub waivers: Waivers,
-    /// How its trial is run.
-    pub trial: TrialSettings,
-    /// Where CUDA DLLs are patched.
-    pub patch_dlls: PatchDlls,
-    /// The files and limits of its workunits.
-    pub workunit: Templates,
-    /// Its app versions, by platform, then by group.
-    pub cells: Vec<Cell>,
-    /// Plan classes, templates and sample inputs, by path.
-    pub files: BTreeMap<TreePath, Digest>,
+/// Whether `folder` holds a release.
+pub fn is_release(folder: &Path) -> bool {
+    folder.join(MANIFEST_FILE).is_file() || Replacement::is_pending(folder)
 }
 
-/// Which kind of key signed a release.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SignedWith {
-    /// It is not signed.
-    Nothing,
-    /// A throwaway key, which no project should trust.
-    DevelopmentKey,
-    /// Any other key.
-    ProjectKey,
+/// Reads the manifest of the release in `folder`, once any interrupted write there is finished.
+/// Each file that it lists can then be opened without waiting.
+pub fn read_manifest(folder: &Path) -> Result<Manifest> {
+    let manifest = read_alone(folder)?;
+    let mut paths = Vec::from_iter(manifest.files.keys().map(|path| path.under(folder)));
+    paths.extend([PUBLIC_KEY_FILE, FINGERPRINT_FILE].map(|name| folder.join(name)));
+    for cell in &manifest.cells {
+        let place = cell.folder.under(folder);
+        let shipped = cell.files.keys().map(|name| place.join(name));
+        paths.extend(shipped.flat_map(|path| [signature_path(&path), path]));
+        paths.push(place.join(VERSION_FILE));
+    }
+    paths.iter().try_for_each(|path| ensure_plain(path)).map(|()| manifest)
 }
 
-/// How a release's trial is run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct TrialSettings {
-    /// The workunit's command line.
-    pub arguments: Vec<String>,
-    /// In seconds, for the tasks together.
-    pub time_limit: f64,
-    /// Whether the trial is shorter than a real job.
-    pub is_shortened: bool,
-    /// What a task may write.
-    pub slot_disk: u64,
+/// Like [`read_manifest`], whatever has become of the other files.
+pub(crate) fn read_alone(folder: &Path) -> Result<Manifest> {
+    Replacement::recover(folder)?;
+    let path = folder.join(MANIFEST_FILE);
+    ensure!(
+        is_release(folder),
+        "{} holds no {MANIFEST_FILE}; name the output folder of `release`",
+        folder.display()
+    );
+    Manifest::parse(&path.display().to_string(), &read_text(&path)?)
 }
 
-impl Manifest {
-    /// The lowest format that holds these new cells. Format 3 only adds kinds of finding.
-    pub fn format_for(cells: &[Cell]) -> u32 {
-        let mut findings = cells.iter().flat_map(|cell| &cell.checks.findings);
-        if findings.any(|finding| finding.kind >= FindingKind::InstallWrite) { 3 } else { 2 }
-    }
+/// Writes it into `folder`.
+pub fn write_manifest(folder: &Path, manifest: &Manifest) -> Result<()> {
+    let json = serde_json::to_string_pretty(manifest)? + "\n";
+    Ok(write_atomic(&folder.join(MANIFEST_FILE), json.as_bytes())?)
+}
 
-    /// Whether `folder` holds a release.
-    pub fn is_in(folder: &Path) -> bool {
-        folder.join(MANIFEST_FILE).is_file() || Replacement::is_pending(folder)
-    }
-
-    /// Reads the manifest of the release in `folder`, once any interrupted write there is finished.
-    /// Each file that it lists can then be opened without waiting.
-    pub fn read(folder: &Path) -> Result<Self> {
-        let manifest = Self::read_alone(folder)?;
-        plain_files::check_release(folder, &manifest).map(|()| manifest)
-    }
-
-    /// Like [`Self::read`], whatever has become of the other files.
-    pub(crate) fn read_alone(folder: &Path) -> Result<Self> {
-        Replacement::recover(folder)?;
-        let path = folder.join(MANIFEST_FILE);
-        ensure!(
-            Self::is_in(folder),
-            "{} holds no {MANIFEST_FILE}; name the output folder of `release`",
-            folder.display()
-        );
-        Self::parse(&path.display().to_string(), &read_text(&path)?)
-    }
-
-    /// Parses a manifest. `file` names it in errors.
-    pub fn parse(file: &str, text: &str) -> Result<Self> {
-        let damaged = || format!("{file} is damaged; build the release again");
-        let json: serde_json::Value = serde_json::from_str(text).with_context(damaged)?;
-        ensure!(
-            json["format"].as_u64().is_some_and(|format| MANIFEST_FORMATS.contains(format)),
-            "{file} has format version {}, and this boincpack reads {MANIFEST_FORMATS}; use a newer one",
-            json["format"]
-        );
-        let manifest: Self = serde_json::from_value(json).with_context(damaged)?;
-        manifest.check_names().map_err(anyhow::Error::msg).with_context(damaged)?;
-        Ok(manifest)
-    }
-
-    /// These become paths in a project, and BOINC's tools put them into commands unescaped.
-    fn check_names(&self) -> Result<(), String> {
-        let originals = BTreeSet::from_iter(self.original_cells().map(Cell::original_name));
-        for cell in &self.cells {
-            let names =
-                [&self.app, &cell.boinc_platform, &cell.plan_class, &cell.other_channels_class];
-            let undivided =
-                cell.undivided.iter().flat_map(|own| [&own.class.name, &own.other_name]);
-            names
-                .into_iter()
-                .chain(undivided)
-                .chain(cell.files.keys())
-                .try_for_each(|name| check_name(name, 191))?;
-            if !originals.contains(&cell.original_name()) {
-                return Err(format!("{} repeats no other cell", cell.name()));
-            }
-            if cell.folder.as_str() != self.folder_of(cell) || cell.needs.name != cell.plan_class {
-                return Err(format!("{} does not fit the app, version and class", cell.folder));
-            }
-        }
-        self.cells.first().map(drop).ok_or("it has no cell".to_owned())
-    }
-
-    pub(crate) fn folder_of(&self, cell: &Cell) -> String {
-        version_folder(&self.app, self.version, &cell.boinc_platform, &cell.plan_class)
-    }
-
-    /// The app's name in the recipe.
-    pub fn name(&self) -> &str {
-        self.app.strip_suffix(&self.channel.app("")).unwrap_or(&self.app)
-    }
-
-    /// Equal for releases that differ only in their number, channel or signatures.
-    pub fn content(&self) -> Digest {
-        let cells = self.cells.iter().map(|cell| {
-            let needs = PlanClass { name: String::new(), ..cell.needs.clone() };
-            let mut classes = [&cell.plan_class, &cell.other_channels_class];
-            classes.sort();
-            (cell.name(), &cell.boinc_platform, classes, needs, &cell.files)
-        });
-        Digest::of_json(&(Vec::from_iter(cells), &self.workunit))
-    }
-
-    /// Writes it into `folder`.
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        let json = serde_json::to_string_pretty(self)? + "\n";
-        Ok(write_atomic(&folder.join(MANIFEST_FILE), json.as_bytes())?)
-    }
-
-    /// The cells of each platform in turn.
-    pub fn cells_by_platform(&self) -> impl Iterator<Item = &[Cell]> {
-        self.cells.chunk_by(|a, b| a.platform == b.platform)
-    }
-
-    /// The cells that are no twins.
-    pub fn original_cells(&self) -> impl Iterator<Item = &Cell> {
-        self.cells.iter().filter(|cell| cell.twin.is_none())
-    }
-
-    /// Each plan class once, in order of name.
-    pub fn classes(&self) -> Vec<PlanClass> {
-        let by_name: BTreeMap<_, _> =
-            self.cells.iter().map(|cell| (&cell.plan_class, &cell.needs)).collect();
-        by_name.into_values().cloned().collect()
-    }
-
-    /// The statement that makes time estimates follow the tasks' progress, and the line that makes a workunit.
-    pub fn workunit_commands(&self) -> [String; 2] {
-        let app = &self.app;
-        [
-            format!("UPDATE app SET fraction_done_exact=1 WHERE name='{app}';"),
-            self.workunit.create_work(app, &Self::template_paths(app)),
-        ]
-    }
-
-    /// The input and output templates, within the release's folder.
-    pub fn template_paths(app: &str) -> [String; 2] {
-        ["in", "out"].map(|kind| format!("templates/{app}_{kind}"))
-    }
-
-    /// The folder of sample inputs, within the release's folder.
-    pub const SAMPLE_FOLDER: &str = "sample";
+/// Opening a pipe would wait for ever. What is missing fails at once when it is opened.
+pub(crate) fn ensure_plain(path: &Path) -> Result<()> {
+    ensure!(
+        path.metadata().ok().is_none_or(|found| found.is_file()),
+        "{} is not a plain file, so the release is damaged; copy or build it again",
+        path.display()
+    );
+    Ok(())
 }

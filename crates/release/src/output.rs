@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use boincpack_boinc::server::PLAN_CLASS_FILE;
+use boincpack_model::{Manifest, SignedWith};
 use boincpack_pack::TreePath;
 
-use crate::manifest::{self, Manifest, PUBLIC_KEY_FILE, SignedWith, own_path};
+use crate::manifest::{self, PUBLIC_KEY_FILE, own_path, write_manifest};
 use crate::replacement::{Moves, Replacement};
 
 /// An output folder that no other command is writing to.
@@ -43,7 +44,7 @@ impl Output {
             )
         })?;
         let earlier = match path.join(manifest::MANIFEST_FILE).exists() {
-            true => parts(&Manifest::read_alone(path).context(
+            true => parts(&manifest::read_alone(path).context(
                 "cannot replace the release that is there; remove it, or give another --out",
             )?),
             false => BTreeSet::new(),
@@ -78,7 +79,7 @@ impl Output {
     pub fn commit(self, manifest: &Manifest) -> Result<()> {
         let new = parts(manifest);
         new.iter().try_for_each(|part| self.ensure_ours(part))?;
-        manifest.write(&self.staging())?;
+        write_manifest(&self.staging(), manifest)?;
         self.replacement.commit(&Moves {
             removed: self.earlier.difference(&new).cloned().collect(),
             placed: new.into_iter().chain([own_path(manifest::MANIFEST_FILE)]).collect(),

@@ -5,9 +5,10 @@ use std::path::Path;
 
 use anyhow::Result;
 use boincpack_boinc::server::{self, PLAN_CLASS_FILE};
+use boincpack_classes::plan_class_spec;
+use boincpack_model::Manifest;
 use boincpack_pack::{Digest, TreePath};
 
-use crate::Manifest;
 use crate::describe::{announcement, report, sbom};
 use crate::manifest::{FINGERPRINT_FILE, fingerprint, own_path};
 
@@ -18,7 +19,7 @@ pub type Samples = BTreeMap<String, Vec<u8>>;
 pub(crate) fn for_the_server(manifest: &Manifest) -> [(String, String); 3] {
     let [input_path, output_path] = Manifest::template_paths(&manifest.app);
     [
-        (PLAN_CLASS_FILE.to_owned(), server::plan_class_spec(&manifest.classes())),
+        (PLAN_CLASS_FILE.to_owned(), plan_class_spec(&manifest.classes())),
         (input_path, manifest.workunit.input_xml()),
         (output_path, manifest.workunit.output_xml()),
     ]
@@ -32,7 +33,7 @@ pub fn write(folder: &Path, manifest: &mut Manifest, samples: &Samples) -> Resul
         ("report.html".to_owned(), report::of(manifest)),
         ("announcement.txt".to_owned(), announcement::of(manifest)),
     ]);
-    if let Some(cell) = manifest.cells.iter().find(|cell| cell.needs.gpu.is_some()) {
+    if let Some(cell) = manifest.cells.iter().find(|cell| cell.needs.accelerator.is_gpu()) {
         texts.push((
             "app_config.xml".to_owned(),
             server::two_tasks_per_gpu(&manifest.app, cell.needs.cpus),

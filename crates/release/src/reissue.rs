@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::server::VERSION_FILE;
+use boincpack_model::{Manifest, SignedWith};
 use boincpack_pack::Digest;
 use boincpack_support::files::set_mode;
 use boincpack_support::progress::Reporter;
 use serde_json::{Value, json};
 
-use crate::manifest::{Manifest, PUBLIC_KEY_FILE, SignedWith};
+use crate::manifest::{PUBLIC_KEY_FILE, read_manifest};
 use crate::output::Output;
-use crate::{Label, SharedFiles, VersionDir, division, project_files, verify};
+use crate::{Label, SharedFiles, VersionDir, project_files, verify};
 
 /// The cells of one or more releases, checked, and still in their own folders.
 pub struct JoinedRelease {
@@ -28,15 +29,16 @@ impl JoinedRelease {
     /// Joins the releases in `folders`, which must differ only in their platforms.
     pub fn of(folders: &[PathBuf], reporter: &dyn Reporter) -> Result<Self> {
         let first = folders.first().context("name at least one release")?;
-        let mut joined = Manifest { cells: Vec::new(), ..Manifest::read(first)? };
+        let mut joined = Manifest { cells: Vec::new(), ..read_manifest(first)? };
         let expected = what_parts_share(first, &joined)?;
         let mut sources: BTreeMap<String, PathBuf> = BTreeMap::new();
         for folder in folders {
-            let part = Manifest::read(folder)?;
+            let part = read_manifest(folder)?;
             for ((what, wanted), (_, found)) in
                 expected.iter().zip(what_parts_share(folder, &part)?)
             {
-                let (first, folder) = (first.display(), folder.display());
+                let first = first.display();
+                let folder = folder.display();
                 ensure!(
                     *wanted == found,
                     "{first} and {folder} differ in their {what} ({wanted} and {found}); \
@@ -62,7 +64,7 @@ impl JoinedRelease {
         // A release that is only renumbered keeps its classes. So does format 1, whose cells for
         // tiers no bound can divide.
         if folders.len() > 1 && joined.cells.iter().all(|cell| cell.needs.is_divided) {
-            joined.cells = division::divide(&joined.cells);
+            joined.cells = boincpack_classes::divide(&joined.cells);
         }
         Ok(Self { manifest: joined, first_folder: first.clone(), sources })
     }
@@ -72,10 +74,12 @@ impl JoinedRelease {
         let Self { manifest: joined, first_folder: first, sources } = self;
         let mut manifest = label.put_on(joined)?;
         let output = Output::open(out)?;
-        let (staging, mut shared) = (output.staging(), SharedFiles::default());
+        let staging = output.staging();
+        let mut shared = SharedFiles::default();
         reporter.step("Copying", manifest.cells.iter().map(|cell| cell.download_size).sum());
         for cell in &manifest.cells {
-            let (from, to) = (&sources[&cell.original_name()], cell.folder.under(&staging));
+            let from = &sources[&cell.original_name()];
+            let to = cell.folder.under(&staging);
             let is_signed = manifest.signed_with != SignedWith::Nothing;
             let signatures =
                 cell.files.keys().filter(|_| is_signed).map(|name| format!("{name}.sig"));

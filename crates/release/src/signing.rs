@@ -5,12 +5,15 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use boincpack_boinc::signing::{Md5Hex, PublicKey};
+use boincpack_model::{Manifest, SignedWith};
 use boincpack_pack::TreePath;
 use boincpack_support::progress::Reporter;
 use rayon::prelude::*;
 
 use crate::keys::SigningKey;
-use crate::manifest::{self, FINGERPRINT_FILE, Manifest, PUBLIC_KEY_FILE, SignedWith, own_path};
+use crate::manifest::{
+    self, FINGERPRINT_FILE, PUBLIC_KEY_FILE, own_path, read_manifest, write_manifest,
+};
 use crate::replacement::{Moves, Replacement};
 use crate::{project_files, verify};
 
@@ -37,14 +40,15 @@ impl Signer<'_> {
     /// built is never signed.
     pub fn sign(&self, folder: &Path, reporter: &dyn Reporter) -> Result<Manifest> {
         // Says so if this is no release, before anything is made in it.
-        Manifest::read(folder)?;
+        read_manifest(folder)?;
         let replacement = Replacement::begin(folder)?.with_context(|| {
             format!("another command is writing to {}; wait for it", folder.display())
         })?;
-        let (mut manifest, staging) = (Manifest::read(folder)?, replacement.staging());
+        let mut manifest = read_manifest(folder)?;
+        let staging = replacement.staging();
         verify::check_bytes(folder, &manifest, &manifest.cells, reporter)?;
         let mut placed = self.write(folder, &staging, &mut manifest, &BTreeMap::new(), reporter)?;
-        manifest.write(&staging)?;
+        write_manifest(&staging, &manifest)?;
         placed.push(own_path(manifest::MANIFEST_FILE));
         replacement.commit(&Moves { removed: Vec::new(), placed })?;
         Ok(manifest)

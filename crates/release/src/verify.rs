@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::server::VERSION_FILE;
 use boincpack_boinc::signing::{Md5Hex, PublicKey};
+use boincpack_model::{Cell, Manifest, SignedWith};
 use boincpack_pack::{Audit, Contents, Digest, Pack, SplitFiles};
 use boincpack_support::decoding::read_limited;
 use boincpack_support::files::is_executable;
@@ -15,10 +16,10 @@ use rayon::prelude::*;
 use walkdir::WalkDir;
 
 use crate::manifest::{
-    self, FINGERPRINT_FILE, Manifest, PUBLIC_KEY_FILE, SignedWith, signature_path,
+    self, FINGERPRINT_FILE, PUBLIC_KEY_FILE, is_release, read_manifest, signature_path,
 };
 use crate::shared_files::FileIdentity;
-use crate::{Cell, VersionDir, consistency, keys};
+use crate::{VersionDir, consistency, keys};
 
 /// Checks every hash and signature, and that every pack unpacks to the bytes that it lists.
 /// `trusted` is the key to check against, in place of the release's own copy.
@@ -28,7 +29,7 @@ pub fn verify(
     split_files: SplitFiles,
     reporter: &dyn Reporter,
 ) -> Result<Manifest> {
-    let manifest = Manifest::read(folder)?;
+    let manifest = read_manifest(folder)?;
     check_bytes(folder, &manifest, &manifest.cells, reporter)?;
     refuse_other_versions(folder, &manifest)?;
     ensure!(
@@ -63,9 +64,10 @@ fn check_contents(
     split_files: SplitFiles,
     reporter: &dyn Reporter,
 ) -> Result<()> {
-    let (mut trees, mut distinct) = (Vec::new(), BTreeMap::new());
+    let mut trees = Vec::new();
+    let mut distinct = BTreeMap::new();
     for VersionDir { folder, index, .. } in versions {
-        for tree in [&index.environment, &index.app] {
+        for tree in index.trees.values() {
             trees.push((tree, index.os));
             for pack in &tree.packs {
                 distinct.entry(Digest::of_json(pack)).or_insert((pack, folder));
@@ -104,7 +106,7 @@ pub fn check_cells(
 
 /// For a command that needs only `release.json`, which may have been kept without the rest.
 pub fn check_if_present(folder: &Path, reporter: &dyn Reporter) -> Result<Manifest> {
-    let manifest = Manifest::read(folder)?;
+    let manifest = read_manifest(folder)?;
     match manifest.cells.iter().any(|cell| cell.folder.under(folder).exists()) {
         true => check_cells(folder, &manifest, &manifest.cells, reporter)?,
         false => refuse_contradictions(folder, consistency::of_release(folder, &manifest)?)?,
@@ -116,8 +118,8 @@ pub fn check_if_present(folder: &Path, reporter: &dyn Reporter) -> Result<Manife
 pub fn check_version(place: &Path, reporter: &dyn Reporter) -> Result<VersionDir> {
     // A version lies at apps/APP/VERSION/PLATFORM__CLASS.
     let whole_path = std::path::absolute(place)?;
-    if let Some(folder) = whole_path.ancestors().nth(4).filter(|folder| Manifest::is_in(folder)) {
-        let manifest = Manifest::read(folder)?;
+    if let Some(folder) = whole_path.ancestors().nth(4).filter(|folder| is_release(folder)) {
+        let manifest = read_manifest(folder)?;
         if let Some(cell) =
             manifest.cells.iter().find(|cell| cell.folder.under(folder) == whole_path)
         {
@@ -315,7 +317,8 @@ fn check_signatures(
     files.into_iter().par_bridge().try_for_each(|((_, size), paths)| {
         let md5 = Md5Hex::of_reader(fs_err::File::open(&paths[0])?)?;
         reporter.advance(size);
-        let (advice, mut accepted) = ("sign the release again", None);
+        let advice = "sign the release again";
+        let mut accepted = None;
         for path in paths.iter().map(|path| signature_path(path)) {
             let signature = read_limited(&path).context(advice)?;
             ensure!(

@@ -7,12 +7,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Context, Result, anyhow, ensure};
 use boincpack_boinc::server::{VERSION_FILE, VersionFile, parse_version_xml};
 use boincpack_launcher::install::{Depth, Install, InstallHost};
-use boincpack_pack::{Contents, Entry, Index, Job, TreeRef, allocated_size};
+use boincpack_pack::{Contents, Entry, HostPath, Index, Job, TreeRef, allocated_size};
 use boincpack_support::decoding::read_limited;
 use boincpack_support::progress::Reporter;
-use boincpack_tree::{HostPath, Root};
 
-use crate::plain_files;
+use crate::manifest::ensure_plain;
 
 /// Where an unpack that is not finished keeps its state.
 const STATE_FOLDER: &str = ".boincpack-unpacking";
@@ -38,7 +37,7 @@ impl VersionDir {
         );
         let files = parse_version_xml(&read_limited(&path)?)
             .map_err(|reason| anyhow!("{}: {reason}; build the release again", path.display()))?;
-        files.iter().try_for_each(|file| plain_files::check(&folder.join(&file.physical_name)))?;
+        files.iter().try_for_each(|file| ensure_plain(&folder.join(&file.physical_name)))?;
         let index = files.iter().find(|file| file.logical_name == Index::LOGICAL_NAME);
         let index = index.with_context(|| {
             format!("{} lists no index, so boincpack did not make it", path.display())
@@ -95,7 +94,7 @@ impl VersionDir {
     /// Every installed path.
     pub fn paths(&self) -> Result<BTreeSet<HostPath>> {
         let mut paths = BTreeSet::new();
-        for (root, tree) in [(Root::Env, &self.index.environment), (Root::App, &self.index.app)] {
+        for (root, tree) in &self.index.trees {
             paths
                 .extend(self.contents(tree)?.entries().map(|entry| root.of_tree_path(&entry.path)));
         }

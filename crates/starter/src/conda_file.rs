@@ -1,19 +1,22 @@
 //! conda's `environment.yml`, written by hand or exported, and the output of `conda list --export`.
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
-use boincpack_recipe::{CondaSpec, parse_conda_spec, split_channel};
+use anyhow::{Context, Result, anyhow};
+use boincpack_recipe::{CondaSpec, split_channel};
 use boincpack_support::decoding::{before_hash_signs, read_commented_text};
-use boincpack_support::spelling::pasted_mark;
 use boincpack_target::Os;
-use rattler_conda_types::{MatchSpec, StringMatcher};
+use rattler_conda_types::StringMatcher;
+use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::{Location, Spanned, UserMessageFormatter};
 
 use crate::conda_locks::{LockedConda, channel_name, system_of};
-use crate::draft::{Draft, SourceLine};
+use crate::draft::{Draft, SourceLine, parsed_conda_spec};
 use crate::indexes::add_index;
 use crate::requirements::{self, Inclusion};
-use crate::yaml::{YamlValue, values};
 
 /// What an export lists for its own system or channel alone. The solver adds what each platform needs.
 const SYSTEM_PACKAGES: &str = "_libgcc_mutex _openmp_mutex keyutils ld_impl_linux-64 libedit libgcc libgcc-ng libgfortran \
@@ -21,83 +24,146 @@ const SYSTEM_PACKAGES: &str = "_libgcc_mutex _openmp_mutex keyutils ld_impl_linu
     readline \
     ucrt vc vc14_runtime vcomp14 vs2015_runtime wincertstore";
 
+/// A value as it is written, so that 3.10 stays 3.10, with its line.
+type Text = Spanned<String>;
+
+#[derive(Deserialize)]
+struct EnvironmentFile {
+    channels: Option<Vec<Text>>,
+    dependencies: Option<Vec<Spanned<Dependency>>>,
+    variables: Option<BTreeMap<String, Spanned<Option<String>>>>,
+    platforms: Option<Vec<String>>,
+    #[serde(rename = "pip-repositories")]
+    pip_repositories: Option<Vec<Text>>,
+    #[serde(flatten)]
+    others: BTreeMap<String, IgnoredAny>,
+}
+
+enum Dependency {
+    /// A conda package, with the selector of `sel(linux): name`.
+    Conda(String, Option<String>),
+    Pip(Vec<Text>),
+}
+
+/// By hand, as serde's own way of trying each variant loses the lines.
+impl<'de> Deserialize<'de> for Dependency {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(DependencyVisitor)
+    }
+}
+
+struct DependencyVisitor;
+
+impl<'de> Visitor<'de> for DependencyVisitor {
+    type Value = Dependency;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a conda package or `pip:`")
+    }
+
+    fn visit_str<E>(self, spec: &str) -> Result<Dependency, E> {
+        Ok(Dependency::Conda(spec.to_owned(), None))
+    }
+
+    fn visit_unit<E>(self) -> Result<Dependency, E> {
+        Ok(Dependency::Conda(String::new(), None))
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Dependency, M::Error> {
+        let key: String = map.next_key()?.unwrap_or_default();
+        let dependency = match key.strip_prefix("sel(").and_then(|rest| rest.strip_suffix(')')) {
+            Some(selector) => Dependency::Conda(map.next_value()?, Some(selector.to_owned())),
+            None if key == "pip" => {
+                Dependency::Pip(map.next_value::<Option<_>>()?.unwrap_or_default())
+            }
+            None => return Err(M::Error::unknown_field(&key, &["pip"])),
+        };
+        map.next_key::<String>()?
+            .map_or(Ok(dependency), |more| Err(M::Error::unknown_field(&more, &[])))
+    }
+}
+
 pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
-    let keys_and_values = |text: &str| match values(path, text) {
-        Ok(values) => values.iter().map(|value| value.keys.concat() + &value.text).collect(),
-        Err(_) => before_hash_signs(text),
+    let text = read_commented_text(path, before_hash_signs)?;
+    let file: EnvironmentFile = serde_saphyr::from_str(&text).map_err(|error| {
+        let cause = error.without_snippet().render_with_formatter(&UserMessageFormatter);
+        anyhow!(
+            "{} is no environment file ({cause}); check its indenting and quotes",
+            path.display()
+        )
+    })?;
+    let at = |location: Location| SourceLine(path, location.line() as usize);
+    let lines = Vec::from_iter(text.lines());
+    let selector_at = |SourceLine(_, line): SourceLine| {
+        lines
+            .get(line.checked_sub(1)?)?
+            .split_once('#')?
+            .1
+            .trim()
+            .strip_prefix('[')?
+            .split(']')
+            .next()
     };
-    let file = read_commented_text(path, keys_and_values)?;
-    let (values, lines) = (values(path, &file)?, Vec::from_iter(file.lines()));
-    let selector_at = |line: usize| {
-        lines.get(line - 1)?.split_once('#')?.1.trim().strip_prefix('[')?.split(']').next()
-    };
-    let has_dependencies =
-        values.iter().any(|value| value.keys.first().is_some_and(|key| key == "dependencies"));
-    for YamlValue { keys, text, line, key_line } in &values {
-        let (place, at_key) = (SourceLine(path, *line), SourceLine(path, *key_line));
-        let (selector, is_empty) = (selector_at(*line), ["", "~"].contains(&text.as_str()));
-        // YAML takes such a mark for a part of the text beside it, even after a list's dash.
-        let is_free_text =
-            keys.first().is_none_or(|key| key != "dependencies" && key != "channels");
-        let written = if is_free_text { keys.concat() } else { keys.concat() + text.trim_end() };
-        if let Some(cause) = pasted_mark(&written) {
-            draft.refuse(place, cause);
-            continue;
-        }
-        match Vec::from_iter(keys.iter().map(String::as_str))[..] {
-            ["variables", name] => draft.set_variable(place, name, text.clone()),
-            ["dependencies", "pip"] if is_empty => draft.refuse(
-                at_key,
+    let dependencies = file.dependencies.with_context(|| {
+        format!(
+            "{} lists no dependencies; check that word's spelling, and that it is the right file",
+            path.display()
+        )
+    })?;
+    let channels = file.channels.unwrap_or_default();
+    for Text { value, defined, .. } in &channels {
+        let channel = match value.as_str() {
+            "nodefaults" => None,
+            "defaults" => {
+                draft.note(at(*defined), "conda-forge takes the place of `defaults`, whose terms limit passing its packages on. If `lock` finds no package for a pin, loosen it");
+                Some("conda-forge".to_owned())
+            }
+            other => draft.address(at(*defined), other),
+        };
+        draft.channels.extend(channel.as_deref().map(channel_name));
+    }
+    for Spanned { value, defined, .. } in dependencies {
+        let place = at(defined);
+        match value {
+            Dependency::Conda(spec, _) if spec.is_empty() => {}
+            Dependency::Conda(spec, selector) => {
+                add_package(place, &spec, selector.as_deref().or(selector_at(place)), draft)
+            }
+            Dependency::Pip(wanted) if wanted.is_empty() => draft.refuse(
+                place,
                 "nothing stands under `pip:`; indent its packages further, or remove it",
             ),
-            _ if is_empty => {}
-            ["name" | "prefix"] => {}
-            ["channels"] if text == "nodefaults" => {}
-            ["channels"] if text == "defaults" => {
-                draft.note(place, "conda-forge takes the place of `defaults`, whose terms limit passing its packages on. If `lock` finds no package for a pin, loosen it");
-                add_channel("conda-forge".to_owned(), draft);
+            Dependency::Pip(wanted) => {
+                for Text { value, defined, .. } in wanted {
+                    match selector_at(at(defined)).or(selector_at(place)) {
+                        Some(_) => draft.refuse(at(defined), "pip takes no selector; write a marker, as in ; sys_platform == 'linux'"),
+                        None => requirements::add_line(at(defined), &value, draft, Inclusion::default()),
+                    }
+                }
             }
-            ["channels"] => draft
-                .address(place, text)
-                .into_iter()
-                .for_each(|channel| add_channel(channel, draft)),
-            ["dependencies"] => add_package(place, text, selector, draft),
-            ["dependencies", "pip"] if selector.or(selector_at(*key_line)).is_some() => draft
-                .refuse(
-                    place,
-                    "pip takes no selector; write a marker, as in ; sys_platform == 'linux'",
-                ),
-            ["dependencies", "pip"] => {
-                requirements::add_line(place, text, draft, Inclusion::default())
-            }
-            ["dependencies", key] if key.starts_with("sel(") => {
-                add_package(place, text, key[4..].strip_suffix(')'), draft)
-            }
-            ["pip-repositories"] => add_index(place, text, draft),
-            ["platforms"] => draft.hints.systems.extend(system_of(text)),
-            // conda passes over a key that it does not know.
-            [key, ..] if key != "dependencies" && has_dependencies => draft.note(
-                SourceLine(path, 0),
-                format!("`{key}` is left out, as it is no part of an environment file"),
-            ),
-            _ => draft.refuse(
-                at_key,
-                format!(
-                    "`{}` is no part of an environment file; check its spelling and indenting",
-                    keys.last().unwrap_or(text)
-                ),
-            ),
         }
     }
-    // conda adds its own defaults too, and Python has to come from somewhere.
-    if !draft.channels.is_empty() && !values.iter().any(|value| value.text == "nodefaults") {
-        add_channel("conda-forge".to_owned(), draft);
+    for (name, Spanned { value, defined, .. }) in file.variables.unwrap_or_default() {
+        draft.set_variable(at(defined), &name, value.unwrap_or_default());
     }
-    ensure!(
-        has_dependencies || !draft.faults.is_empty(),
-        "{} lists no dependencies; check that it is the right file",
-        path.display()
-    );
+    for Text { value, defined, .. } in file.pip_repositories.unwrap_or_default() {
+        add_index(at(defined), &value, draft);
+    }
+    draft
+        .hints
+        .systems
+        .extend(file.platforms.iter().flatten().filter_map(|subdir| system_of(subdir)));
+    // conda passes over a key that it does not know.
+    for key in file.others.keys().filter(|key| !["name", "prefix"].contains(&key.as_str())) {
+        draft.note(
+            path.display(),
+            format!("`{key}` is left out, as it is no part of an environment file"),
+        );
+    }
+    // conda adds its own defaults too, and Python has to come from somewhere.
+    if !draft.channels.is_empty() && !channels.iter().any(|channel| channel.value == "nodefaults") {
+        draft.channels.insert("conda-forge".to_owned());
+    }
     Ok(())
 }
 
@@ -115,16 +181,6 @@ pub fn read_export(path: &Path, draft: &mut Draft) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// A specification's package, and all that conda reads in it but its channel.
-pub fn parsed(text: &str) -> Option<(String, MatchSpec)> {
-    let spec = parse_conda_spec(split_channel(text).1).ok()?;
-    Some((spec.name.to_string(), spec))
-}
-
-fn add_channel(channel: String, draft: &mut Draft) {
-    draft.channels.insert(channel_name(&channel));
 }
 
 fn add_package(place: SourceLine, text: &str, selector: Option<&str>, draft: &mut Draft) {
@@ -161,7 +217,7 @@ pub fn add_spec(place: SourceLine, text: &str, system: Option<Os>, draft: &mut D
         Err(error) => return draft.refuse(place, error),
     };
     let (channel, mut spec) = split_channel(&checked);
-    let Some((name, parts)) = parsed(spec) else { return };
+    let Some((name, parts)) = parsed_conda_spec(spec) else { return };
     let name = name.as_str();
     if system.is_none() && SYSTEM_PACKAGES.split(' ').any(|system| system == name) {
         return draft

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
+use boincpack_model::normalise_name;
 use boincpack_support::decoding::{before_hash_signs, read_commented_text};
 use boincpack_target::Os;
 use rattler_conda_lock::{LockFile, Manager};
@@ -12,10 +13,8 @@ use rattler_conda_types::{ChannelConfig, ExplicitEnvironmentSpec};
 use url::Url;
 
 use crate::draft::{Draft, SourceLine};
-use crate::locked_files::LockedFiles;
-use crate::pyproject::normalised;
+use crate::provenance::LockedFiles;
 use crate::requirements;
-use crate::yaml::refused_lock;
 
 /// One conda package's file.
 pub struct LockedConda {
@@ -92,7 +91,8 @@ pub fn add_all(place: SourceLine, system: Os, packages: Vec<LockedConda>, draft:
 }
 
 pub fn read_explicit(path: &Path, draft: &mut Draft) -> Result<()> {
-    let (text, place) = (read_commented_text(path, before_hash_signs)?, SourceLine(path, 0));
+    let text = read_commented_text(path, before_hash_signs)?;
+    let place = SourceLine(path, 0);
     let lines = Vec::from_iter(text.lines().map(str::trim).filter(|line| !line.is_empty()));
     let list: ExplicitEnvironmentSpec = (lines.join("\n").parse()).map_err(|error| {
         anyhow!("{place}: {}; write it again with `conda list --explicit`", error)
@@ -115,9 +115,10 @@ pub fn read_explicit(path: &Path, draft: &mut Draft) -> Result<()> {
 }
 
 pub fn read_conda_lock(path: &Path, draft: &mut Draft) -> Result<()> {
-    let (text, place) = (read_commented_text(path, before_hash_signs)?, SourceLine(path, 0));
+    let text = read_commented_text(path, before_hash_signs)?;
+    let place = SourceLine(path, 0);
     let lock: LockFile =
-        text.parse().map_err(|error| refused_lock(path, &text, error, "run conda-lock again"))?;
+        text.parse().map_err(|error| anyhow!("{place}: {error}; run conda-lock again"))?;
     for subdir in &lock.metadata.platforms {
         let Some(system) = system_of(subdir) else {
             draft.note(place, format!("{subdir} is left out"));
@@ -164,7 +165,7 @@ pub fn add_indexed(
     let line = format!("{name}=={version}");
     requirements::add_requirement(place, &line, Some(system), draft);
     draft.locked_files.push(LockedFiles {
-        name: normalised(name),
+        name: normalise_name(name),
         line,
         system: Some(system),
         marker: pep508_rs::MarkerTree::TRUE,

@@ -8,8 +8,7 @@ use pep508_rs::VersionOrUrl;
 use pep508_rs::pep440_rs::VersionSpecifiers;
 use rattler_conda_types::VersionSpec;
 
-use crate::conda_file;
-use crate::draft::Draft;
+use crate::draft::{Draft, parsed_conda_spec};
 use crate::python_version::Hosts;
 
 /// More lines or versions for one package than this are left to the solver.
@@ -82,7 +81,7 @@ fn quoted(demands: &[Demand]) -> String {
 fn conda_demands(draft: &Draft, hosts: &Hosts) -> ByPackage {
     let mut packages = ByPackage::new();
     for (text, place) in draft.lines_on(hosts.system, |packages| &packages.conda) {
-        let Some((name, spec)) = conda_file::parsed(text) else { continue };
+        let Some((name, spec)) = parsed_conda_spec(text) else { continue };
         packages.entry(name).or_default().push(Demand {
             text: text.clone(),
             place: place.clone(),
@@ -160,7 +159,7 @@ pub fn find(draft: &mut Draft, hosts: &[Hosts]) {
         for (name, of_pip) in &python {
             // A lock gives each package's build, and has both of a name only if they can stand together.
             let is_locked = |one: &Demand| {
-                conda_file::parsed(&one.text).is_some_and(|(_, spec)| spec.build.is_some())
+                parsed_conda_spec(&one.text).is_some_and(|(_, spec)| spec.build.is_some())
             };
             let Some(of_conda) = conda.get(name).filter(|all| !all.iter().any(is_locked)) else {
                 continue;

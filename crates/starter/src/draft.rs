@@ -5,15 +5,17 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use boincpack_recipe::Variable;
+use boincpack_recipe::{Variable, parse_conda_spec, split_channel};
 use boincpack_support::secrets::credentials_in;
 use boincpack_target::Os;
 use indexmap::{IndexMap, IndexSet};
+use rattler_conda_types::MatchSpec;
 
-use crate::indexes::Indexes;
-use crate::locked_files::LockedFiles;
-use crate::python_version::PythonChoice;
-use crate::toolkit::Hints;
+use crate::provenance::{Indexes, LockedFiles};
+use crate::python_choice::PythonChoice;
+
+/// The place of a line that no file gave.
+pub const OUR_CHOICE: &str = "init's own choice";
 
 #[derive(Default)]
 pub struct Draft {
@@ -30,6 +32,8 @@ pub struct Draft {
     pub project_ranges: Lines,
     pub takes_prereleases: bool,
     pub indexes: Indexes,
+    /// The folders that requirements name, whose own indexes are still to be added.
+    pub own_projects: Vec<PathBuf>,
     /// Locked packages of which only the files' addresses are known.
     pub locked_files: Vec<LockedFiles>,
     /// Notes on pins such as `+cu113`, which are due if there is no index.
@@ -51,6 +55,29 @@ pub struct Packages {
     pub pypi: Lines,
     pub build: BTreeSet<String>,
     pub index_for: BTreeMap<String, String>,
+}
+
+/// What the packages say of the platforms that they need.
+#[derive(Default)]
+pub struct Hints {
+    /// The systems that the project is for. If it names none, both.
+    pub systems: BTreeSet<Os>,
+    /// The tag of the platforms that a line calls for outright.
+    pub toolkit: Option<&'static str>,
+    /// The note on a line that asks for a card and no version of CUDA. It counts if no other says more.
+    pub any_card: Option<String>,
+    /// Whether a line asks for PyTorch 1.
+    pub has_old_pytorch: bool,
+    /// The note on a line that Windows cannot serve.
+    pub not_on_windows: Option<String>,
+    /// Lines that none of our platforms can serve.
+    pub unserved: Vec<String>,
+}
+
+/// A specification's package, and all that conda reads in it but its channel.
+pub fn parsed_conda_spec(text: &str) -> Option<(String, MatchSpec)> {
+    let spec = parse_conda_spec(split_channel(text).1).ok()?;
+    Some((spec.name.to_string(), spec))
 }
 
 /// A list for the recipe, with the place that first gave each line.

@@ -1,32 +1,19 @@
 //! Where a project's Python packages come from: its indexes, and the packages that are tied to one.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::PathBuf;
 
 use anyhow::Result;
 use boincpack_cache::Builder;
-use boincpack_environment::{DEFAULT_INDEX, PAGE_OF_LINKS, is_default_index};
 use boincpack_recipe::{PackagePattern, parse_requirement};
 use boincpack_target::Os;
+use boincpack_wheels::{DEFAULT_INDEX, PAGE_OF_LINKS, is_default_index};
 use indexmap::IndexSet;
 use pep508_rs::MarkerTree;
 use url::Url;
 
 use crate::draft::{Draft, SourceLine};
+use crate::provenance::{Indexes, PlacedTie};
 use crate::python_version::Hosts;
-
-#[derive(Default)]
-pub struct Indexes {
-    /// In the order in which they are searched.
-    pub searched: IndexSet<String>,
-    /// Those that follow them.
-    last: IndexSet<String>,
-    pub lacks_default: bool,
-    /// What a list of requirements has given as `--index-url`.
-    pub index_url: Option<String>,
-    pub pages: IndexSet<String>,
-    ties: Vec<PlacedTie>,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Layout {
@@ -45,16 +32,6 @@ pub struct Tie<'a> {
     pub system: Option<Os>,
     /// A lock's word counts only where the project's own file says nothing.
     pub is_from_lock: bool,
-}
-
-struct PlacedTie {
-    package: PackagePattern,
-    /// As the recipe has it.
-    index: String,
-    marker: MarkerTree,
-    system: Option<Os>,
-    is_from_lock: bool,
-    file: PathBuf,
 }
 
 impl<'a> Tie<'a> {

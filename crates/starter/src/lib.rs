@@ -14,7 +14,9 @@ mod pixi;
 mod pixi_lock;
 mod poetry;
 mod poetry_versions;
+mod provenance;
 mod pyproject;
+mod python_choice;
 mod python_locks;
 mod python_version;
 mod recipe_text;
@@ -24,7 +26,6 @@ mod sources;
 mod tool_locks;
 mod toolkit;
 mod uv_settings;
-mod yaml;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -36,26 +37,15 @@ use boincpack_recipe::{Platform, Platforms, RECIPE_FILE};
 use boincpack_support::files::write_durable;
 use boincpack_support::interrupts::uninterrupted;
 use boincpack_support::progress::Reporter;
+use boincpack_support::text::listed;
 use boincpack_target::Os;
+use draft::Draft;
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use draft::Draft;
+use crate::draft::{OUR_CHOICE, parsed_conda_spec};
 
-/// The place of a line that no file gave.
-const OUR_CHOICE: &str = "init's own choice";
-
-/// What a first recipe is made from.
-pub struct InitRequest<'a> {
-    /// The folder for the recipe.
-    pub folder: &'a Path,
-    /// The files to start from. With none, the usual ones in the folder are read.
-    pub sources: &'a [PathBuf],
-    /// The app's name, if it is not to be the folder's.
-    pub name: Option<&'a str>,
-    /// The platforms. With none, those that the packages call for.
-    pub platforms: &'a [String],
-}
+pub use sources::InitRequest;
 
 /// What `init` has done.
 #[derive(Default, Serialize)]
@@ -120,8 +110,8 @@ pub fn init(request: &InitRequest, known: &Platforms, reporter: &dyn Reporter) -
     // setuptools would take a folder named `app` or `sample` for a part of the project's own package.
     let folders @ [scripts, samples] =
         if draft.ships_own_folder() { ["scripts", "scripts/sample"] } else { ["app", "sample"] };
-    let (sample_script, sample_input) =
-        (format!("{scripts}/main.py"), format!("{samples}/config.json"));
+    let sample_script = format!("{scripts}/main.py");
+    let sample_input = format!("{samples}/config.json");
     let mut files = vec![
         (RECIPE_FILE, recipe_text::of(&draft, &name, &platforms, folders)),
         (
@@ -166,7 +156,7 @@ fn ensure_no_faults(draft: &Draft) -> Result<()> {
 fn add_interpreters(draft: &mut Draft, platforms: &[&Platform]) {
     let lists = |draft: &Draft, system: Os, name: &str| {
         let mut specs = draft.lines_on(system, |packages| &packages.conda);
-        specs.any(|(spec, _)| conda_file::parsed(spec).is_some_and(|(own, _)| own == name))
+        specs.any(|(spec, _)| parsed_conda_spec(spec).is_some_and(|(own, _)| own == name))
     };
     let systems = BTreeSet::from_iter(platforms.iter().map(|platform| platform.os));
     let lacking = Vec::from_iter(systems.iter().filter(|system| !lists(draft, **system, "python")));
@@ -196,7 +186,7 @@ fn describe(platforms: &[&Platform]) -> String {
         Some(gpu) => format!("{} (drivers from {})", platform.name, gpu.min_driver.0),
         None => platform.name.clone(),
     });
-    format!("the platforms are {}", Vec::from_iter(names).join(", "))
+    format!("the platforms are {}", listed(names))
 }
 
 fn name_of(folder: &Path) -> Result<String> {

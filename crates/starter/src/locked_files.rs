@@ -3,25 +3,12 @@
 //! By its name and version alone, such a package could be a stranger's on the public index.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use boincpack_recipe::{WheelPython, build_tag};
-use boincpack_target::Os;
-use pep508_rs::MarkerTree;
 
 use crate::draft::{Draft, SourceLine};
+use crate::provenance::LockedFiles;
 use crate::python_version::Hosts;
-
-pub struct LockedFiles {
-    pub name: String,
-    /// Its line in the recipe, which pins its version.
-    pub line: String,
-    pub system: Option<Os>,
-    pub marker: MarkerTree,
-    /// Each is a URL or path, with any `#sha256=`.
-    pub files: Vec<String>,
-    pub lock: PathBuf,
-}
 
 /// The public index and its mirrors keep each file under its hash, in three parts.
 fn is_public(address: &str) -> bool {

@@ -29,7 +29,8 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
             draft.note(SourceLine(path, 0), format!("<{tag}> is left out; {advice}"));
         }
     }
-    let (system, mut kept) = (system_of(path, &tasks), Vec::new());
+    let system = system_of(path, &tasks);
+    let mut kept = Vec::new();
     for (task, (place, element)) in tasks.into_iter().zip(Element(&xml).located("task")) {
         // Notes name the line of the first thing within the task.
         let first_within = tokens(&xml[place.clone()]).nth(1).map_or(0, |(at, _)| at.start);
@@ -78,7 +79,8 @@ fn program(path: &str) -> String {
 
 /// As the wrapper does it: quotes group, and nothing escapes.
 fn words(line: &str) -> Option<Vec<String>> {
-    let (mut words, mut rest) = (Vec::new(), line.trim());
+    let mut words = Vec::new();
+    let mut rest = line.trim();
     while let Some(first) = rest.chars().next() {
         let (word, after) = match first {
             '"' | '\'' => rest[1..].split_once(first)?,

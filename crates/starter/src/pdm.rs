@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use boincpack_environment::DEFAULT_INDEX;
 use boincpack_support::text::listed;
+use boincpack_wheels::DEFAULT_INDEX;
 use serde::Deserialize;
 
 use crate::draft::{Draft, SourceLine};

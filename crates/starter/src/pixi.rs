@@ -126,7 +126,7 @@ impl Feature {
         &'a self,
         listed: fn(&'a Self) -> &'a BTreeMap<String, T>,
     ) -> Vec<(Option<Os>, &'a String, &'a T)> {
-        let [linux, windows] = [Os::Linux, Os::Windows].map(|system| {
+        let [linux, windows] = Os::ALL.map(|system| {
             let own =
                 self.targets().filter(|(of, _)| *of == system).flat_map(|(_, table)| listed(table));
             (system, BTreeMap::from_iter(own))

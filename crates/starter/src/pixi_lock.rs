@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use boincpack_recipe::toml_file;
 use boincpack_support::decoding::{before_hash_signs, is_taken, read_commented_text};
 use boincpack_target::Os;
@@ -15,12 +15,12 @@ use crate::indexes::{Tie, add_index, add_links, replace_default};
 use crate::pixi::Manifest;
 use crate::pyproject::{self, PyProject};
 use crate::requirements;
-use crate::yaml::refused_lock;
 
 pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
-    let (text, place) = (read_commented_text(path, before_hash_signs)?, SourceLine(path, 0));
+    let text = read_commented_text(path, before_hash_signs)?;
+    let place = SourceLine(path, 0);
     let lock = LockFile::from_str_with_base_directory(&text, None)
-        .map_err(|error| refused_lock(path, &text, error, "run `pixi lock` again"))?;
+        .map_err(|error| anyhow!("{place}: {error}; run `pixi lock` again"))?;
     let environment = lock
         .default_environment()
         .with_context(|| format!("{place} has no default environment; run `pixi lock` again"))?;
@@ -51,7 +51,8 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
         conda_locks::add_all(place, system, conda, draft);
     }
     conda_locks::ensure_any_system(place, draft);
-    let (own, shared) = (path.with_file_name("pixi.toml"), path.with_file_name("pyproject.toml"));
+    let own = path.with_file_name("pixi.toml");
+    let shared = path.with_file_name("pyproject.toml");
     if is_taken(&own) {
         toml_file::read::<Manifest>(&own)?.add_settings(SourceLine(&own, 0), draft);
     } else if shared.is_file()
@@ -81,7 +82,8 @@ fn add_locked_python_package(
     package: &PypiPackageData,
     draft: &mut Draft,
 ) {
-    let (name, location) = (package.name().as_ref(), package.location());
+    let name = package.name().as_ref();
+    let location = package.location();
     let written = location.given().unwrap_or(location.as_str());
     let direct = match (Url::parse(written), package.version()) {
         // As in git+URL?branch=main&subdirectory=lib#COMMIT.

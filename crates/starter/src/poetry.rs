@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use boincpack_environment::DEFAULT_INDEX;
+use boincpack_model::normalise_name;
+use boincpack_wheels::DEFAULT_INDEX;
 use serde::Deserialize;
 
 use crate::draft::{Draft, SourceLine};
 use crate::indexes::{Tie, add_index, add_later_index};
 use crate::pixi::TextOr;
 use crate::poetry_versions;
-use crate::pyproject::normalised;
 use crate::requirements::{self, with_markers};
 use crate::uv_settings::{OneOrMore, PackageSource};
 
@@ -168,7 +168,7 @@ impl Settings {
         }
         // A package of another group may be needed by one of the main group.
         let is_main =
-            |name: &String| self.all().any(|(own, _)| normalised(own) == normalised(name));
+            |name: &String| self.all().any(|(own, _)| normalise_name(own) == normalise_name(name));
         let others = self.group.values().flat_map(|group| listed(&group.dependencies));
         for (package, wanted) in self.all().chain(others.filter(|(name, _)| !is_main(name))) {
             let Some(name) = &wanted.source.index else { continue };
@@ -206,14 +206,14 @@ impl Settings {
         draft: &mut Draft,
     ) {
         for (name, mut wanted) in self.needed() {
-            let (marker, versions) =
-                (wanted.marker(place, draft), wanted.versions(name, place, draft));
+            let marker = wanted.marker(place, draft);
+            let versions = wanted.versions(name, place, draft);
             if !versions.is_empty() {
                 let limit = with_markers(&format!("{name}{versions}"), [marker.as_str()]);
                 requirements::add_constraint(place, &limit, draft);
             }
             wanted.source.marker = Some(marker).filter(|marker| !marker.is_empty());
-            sources.entry(normalised(name)).or_default().push(wanted.source);
+            sources.entry(normalise_name(name)).or_default().push(wanted.source);
         }
     }
 
@@ -223,7 +223,7 @@ impl Settings {
             return false;
         }
         let module =
-            normalised(project.or(self.name.as_deref()).unwrap_or_default()).replace('-', "_");
+            normalise_name(project.or(self.name.as_deref()).unwrap_or_default()).replace('-', "_");
         let places = ["", "src/"]
             .map(|folder| [format!("{folder}{module}"), format!("{folder}{module}.py")]);
         let has_code = !self.packages.is_empty()

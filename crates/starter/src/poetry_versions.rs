@@ -14,7 +14,8 @@ pub fn ranges(text: &str) -> Result<Vec<VersionSpecifiers>, String> {
 
 /// Commas or spaces stand between its bounds, and a space may follow an operator.
 fn range(text: &str) -> Option<VersionSpecifiers> {
-    let (mut bounds, mut operator) = (Vec::new(), "");
+    let mut bounds = Vec::new();
+    let mut operator = "";
     for word in text.split([',', ' ']).filter(|word| !word.is_empty()) {
         let version = word.trim_start_matches(['^', '~', '<', '>', '=', '!']);
         if version.len() < word.len() {

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use boincpack_cache::Builder;
-use boincpack_recipe::{PackageName, split_marker, toml_file};
+use boincpack_model::normalise_name;
+use boincpack_recipe::{split_marker, toml_file};
 use boincpack_support::decoding::is_taken;
 use boincpack_support::text::listed;
 use serde::Deserialize;
@@ -46,11 +47,6 @@ pub struct Tools {
     rye: toml::Table,
 }
 
-/// A package's name in the one spelling by which names are compared.
-pub fn normalised(name: &str) -> String {
-    PackageName::try_from(name.to_owned()).map_or(name.to_owned(), |name| name.0)
-}
-
 /// The name that a requirement starts with, and the same with its extras.
 pub fn name_and_extras(line: &str) -> (&str, &str) {
     let line = line.trim_start();
@@ -61,7 +57,8 @@ pub fn name_and_extras(line: &str) -> (&str, &str) {
 }
 
 pub fn read(path: &Path, draft: &mut Draft, builder: Builder) -> Result<()> {
-    let (file, place) = (PyProject::read(path)?, SourceLine(path, 0));
+    let file = PyProject::read(path)?;
+    let place = SourceLine(path, 0);
     file.add_settings(place, draft);
     let lines = file.requirements(place, draft);
     lines.iter().for_each(|line| requirements::add_requirement(place, line, None, draft));
@@ -177,7 +174,7 @@ impl PyProject {
         let mut sources = BTreeMap::<String, Vec<PackageSource>>::new();
         for (name, listed) in &self.tool.uv.sources {
             let usual = listed.all().iter().filter(|source| source.extra.is_none());
-            sources.entry(normalised(name)).or_default().extend(usual.cloned());
+            sources.entry(normalise_name(name)).or_default().extend(usual.cloned());
         }
         let lines = match (standard, &self.tool.poetry) {
             (Some(lines), Some(poetry)) => {
@@ -190,7 +187,7 @@ impl PyProject {
         };
         let mut placed = Vec::new();
         for line in lines.iter().map(|line| pdm::without_root(line)) {
-            let own = sources.get(&normalised(name_and_extras(&line).0));
+            let own = sources.get(&normalise_name(name_and_extras(&line).0));
             placed.extend(with_places(place, &line, own.map_or(&[], Vec::as_slice), draft));
         }
         placed
@@ -220,7 +217,8 @@ fn with_places(
     draft: &mut Draft,
 ) -> Vec<String> {
     let (_, wanted) = name_and_extras(line);
-    let (mut lines, mut is_placed) = (Vec::new(), false);
+    let mut lines = Vec::new();
+    let mut is_placed = false;
     for source in sources {
         if source.workspace {
             draft.refuse(

@@ -5,17 +5,18 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use boincpack_cache::Builder;
-use boincpack_environment::export_project_lock;
+use boincpack_model::normalise_name;
 use boincpack_recipe::split_marker;
 use boincpack_recipe::toml_file::{self, read_toml_text};
 use boincpack_support::decoding::is_taken;
+use boincpack_wheels::export_project_lock;
 use pep508_rs::MarkerTree;
 use serde::Deserialize;
 
 use crate::draft::{Draft, SourceLine};
 use crate::indexes::{Layout, Tie};
-use crate::locked_files::LockedFiles;
-use crate::pyproject::{self, PyProject, name_and_extras, normalised};
+use crate::provenance::LockedFiles;
+use crate::pyproject::{self, PyProject, name_and_extras};
 use crate::requirements::{self, with_markers};
 
 /// What we read of either kind.
@@ -120,7 +121,8 @@ impl PythonLock {
 
 /// uv itself works out which of the lock's packages each host needs.
 pub fn read_uv_lock(path: &Path, draft: &mut Draft, builder: Builder) -> Result<()> {
-    let (place, beside) = (SourceLine(path, 0), path.with_file_name("pyproject.toml"));
+    let place = SourceLine(path, 0);
+    let beside = path.with_file_name("pyproject.toml");
     let lock: PythonLock = toml_file::read(path)?;
     ensure!(
         is_taken(&beside),
@@ -152,11 +154,11 @@ pub fn hold_overrides_to_pins(draft: &mut Draft) {
     for (line, place) in listed.chain(&draft.constraints.0) {
         let (name, _) = name_and_extras(line);
         if line[name.len()..].starts_with("==") {
-            pins.entry(normalised(name)).or_default().push((line.clone(), place.clone()));
+            pins.entry(normalise_name(name)).or_default().push((line.clone(), place.clone()));
         }
     }
     for (line, place) in std::mem::take(&mut draft.overrides).0 {
-        match pins.get(&normalised(name_and_extras(&line).0)) {
+        match pins.get(&normalise_name(name_and_extras(&line).0)) {
             Some(locked) => draft.overrides.0.extend(locked.iter().cloned()),
             None => draft.overrides.add(place, line),
         }
@@ -164,7 +166,8 @@ pub fn hold_overrides_to_pins(draft: &mut Draft) {
 }
 
 pub fn read_pylock(path: &Path, draft: &mut Draft) -> Result<()> {
-    let (lock, place): (PythonLock, _) = (toml_file::read(path)?, SourceLine(path, 0));
+    let lock: PythonLock = toml_file::read(path)?;
+    let place = SourceLine(path, 0);
     pyproject::add_indexes_in(path.parent().unwrap_or(path), draft);
     for package in &lock.packages {
         let written = package.marker.as_deref().unwrap_or_default();
@@ -189,7 +192,8 @@ pub fn read_pylock(path: &Path, draft: &mut Draft) -> Result<()> {
                 .chain(&package.sdist)
                 .map(LockedPlace::as_requirement)
                 .collect();
-            let (name, lock) = (normalised(name), path.to_owned());
+            let name = normalise_name(name);
+            let lock = path.to_owned();
             draft.locked_files.push(LockedFiles { name, line, system: None, marker, files, lock });
         }
     }

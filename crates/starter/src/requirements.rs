@@ -11,7 +11,6 @@ use boincpack_target::Os;
 
 use crate::draft::{Draft, SourceLine};
 use crate::indexes::{add_index, add_links, replace_default};
-use crate::pyproject;
 
 const DEEPEST_INCLUDE: usize = 8;
 /// They change how pip works, and not which versions it takes.
@@ -52,7 +51,8 @@ fn read_within(path: &Path, draft: &mut Draft, inclusion: Inclusion) -> Result<(
         return Ok(());
     }
     let text = read_commented_text(path, |text| text.lines().map(without_comment).collect())?;
-    let (mut joined, mut first) = (String::new(), None);
+    let mut joined = String::new();
+    let mut first = None;
     for (index, line) in text.lines().chain([""]).enumerate() {
         if let Some(version) = compiled_for(line) {
             draft
@@ -145,8 +145,8 @@ fn add_option<'a>(
     let is_among = |options: &str| options.split_whitespace().any(|known| known == option);
     match option {
         "-r" | "--requirement" | "-c" | "--constraint" => {
-            let (value, is_constraints) =
-                (value(), inclusion.is_constraints || is_among("-c --constraint"));
+            let value = value();
+            let is_constraints = inclusion.is_constraints || is_among("-c --constraint");
             let beside = place.0.with_file_name(value.trim_start_matches("file:"));
             if value.starts_with("http") && value.contains("://") {
                 draft.refuse(
@@ -304,7 +304,7 @@ fn direct_line(
     let wanted = match direct.kind {
         DirectKind::Folder => {
             let folder = place.0.with_file_name(direct.place.trim_start_matches("file:"));
-            pyproject::add_indexes_in(&folder.join(within.trim_start_matches('/')), draft);
+            draft.own_projects.push(folder.join(within.trim_start_matches('/')));
             format!("{path}{within}{}", direct.extras)
         }
         _ if within.is_empty() => format!("{path}{}", direct.extras),

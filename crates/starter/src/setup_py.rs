@@ -5,9 +5,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use boincpack_cache::Builder;
-use boincpack_environment::tools::{self, Tool};
 use boincpack_support::decoding::{decode_lossy, is_taken, read_limited};
 use boincpack_support::text::last_lines;
+use boincpack_tools::Tool;
 use serde::Deserialize;
 
 use crate::draft::{Draft, SourceLine};
@@ -28,7 +28,8 @@ struct Stated {
 
 /// The file by which the project at `path` is set up, if it has one. Linters use `setup.cfg` too.
 pub fn beside(path: &Path) -> Option<PathBuf> {
-    let (script, settings) = (path.with_file_name(SCRIPT), path.with_file_name(SETTINGS));
+    let script = path.with_file_name(SCRIPT);
+    let settings = path.with_file_name(SETTINGS);
     let has_options =
         read_limited(&settings).is_ok_and(|bytes| decode_lossy(&bytes).contains("[options]"));
     is_taken(&script).then_some(script).or(has_options.then_some(settings))
@@ -45,7 +46,7 @@ pub fn read(path: &Path, draft: &mut Draft, builder: Builder) -> Result<()> {
             fs_err::write(copy.path().join(name), decode_lossy(&read_limited(&original)?))?;
         }
     }
-    let output = Command::new(tools::install(builder, Tool::Uv)?.program("python"))
+    let output = Command::new(boincpack_tools::install(builder, Tool::Uv)?.program("python"))
         .args(["-I", "-c", include_str!("read_setup.py")])
         .arg(copy.path())
         .output()

@@ -11,8 +11,8 @@ use boincpack_support::decoding::{
 
 use crate::draft::Draft;
 use crate::{
-    InitRequest, conda_file, conda_locks, indexes, old_job, pixi, pixi_lock, pyproject,
-    python_locks, requirements, setup_py, tool_locks,
+    conda_file, conda_locks, indexes, old_job, pixi, pixi_lock, pyproject, python_locks,
+    requirements, setup_py, tool_locks,
 };
 
 /// Of each list, the first that a folder has is read. A lock comes before what it was made from.
@@ -29,6 +29,18 @@ const PYTHON_SOURCES: [&str; 7] = [
 ];
 const ARCHIVE_ENDINGS: [&str; 8] = ["txz", "xz", "tgz", "gz", "zst", "bz2", "tar", "zip"];
 
+/// What a first recipe is made from.
+pub struct InitRequest<'a> {
+    /// The folder for the recipe.
+    pub folder: &'a Path,
+    /// The files to start from. With none, the usual ones in the folder are read.
+    pub sources: &'a [PathBuf],
+    /// The app's name, if it is not to be the folder's.
+    pub name: Option<&'a str>,
+    /// The platforms. With none, those that the packages call for.
+    pub platforms: &'a [String],
+}
+
 pub fn read_all(request: &InitRequest, builder: Builder) -> Result<Draft> {
     let mut draft = Draft { folder: std::path::absolute(request.folder)?, ..Draft::default() };
     let sources = match request.sources {
@@ -41,6 +53,9 @@ pub fn read_all(request: &InitRequest, builder: Builder) -> Result<Draft> {
         if seen.insert(fs_err::canonicalize(path)?) {
             read(path, &mut draft, builder)?;
         }
+    }
+    for folder in std::mem::take(&mut draft.own_projects) {
+        pyproject::add_indexes_in(&folder, &mut draft);
     }
     indexes::add_hints(&mut draft)?;
     if draft.indexes.is_empty() {
@@ -63,7 +78,8 @@ fn usual(folder: &Path, draft: &mut Draft) -> Vec<PathBuf> {
     let present = |names: &[&str]| {
         Vec::from_iter(names.iter().map(|name| folder.join(name)).filter(|path| is_taken(path)))
     };
-    let (conda, python) = (present(&CONDA_SOURCES), present(&PYTHON_SOURCES));
+    let conda = present(&CONDA_SOURCES);
+    let python = present(&PYTHON_SOURCES);
     // These list a project's Python packages too.
     let is_whole = conda
         .first()

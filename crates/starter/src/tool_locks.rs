@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use boincpack_environment::DEFAULT_INDEX;
+use boincpack_model::normalise_name;
 use boincpack_recipe::{split_marker, toml_file};
 use boincpack_support::decoding::is_taken;
+use boincpack_wheels::DEFAULT_INDEX;
 use serde::Deserialize;
 
 use crate::draft::{Draft, SourceLine};
 use crate::indexes::Tie;
-use crate::locked_files::LockedFiles;
 use crate::pixi::TextOr;
-use crate::pyproject::{self, PyProject, name_and_extras, normalised};
+use crate::provenance::LockedFiles;
+use crate::pyproject::{self, PyProject, name_and_extras};
 use crate::requirements::{self, with_markers};
 use crate::uv_settings::repository;
 use crate::{pdm, python_locks};
@@ -119,11 +120,11 @@ impl Package {
     fn needs(&self) -> Vec<String> {
         match &self.dependencies {
             Some(toml::Value::Table(by_name)) => {
-                by_name.keys().map(|name| normalised(name)).collect()
+                by_name.keys().map(|name| normalise_name(name)).collect()
             }
             Some(toml::Value::Array(lines)) => lines
                 .iter()
-                .filter_map(|line| Some(normalised(name_and_extras(line.as_str()?).0)))
+                .filter_map(|line| Some(normalise_name(name_and_extras(line.as_str()?).0)))
                 .collect(),
             _ => Vec::new(),
         }
@@ -154,19 +155,22 @@ impl Package {
 }
 
 pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
-    let (lock, place): (ToolLock, _) = (toml_file::read(path)?, SourceLine(path, 0));
+    let lock: ToolLock = toml_file::read(path)?;
+    let place = SourceLine(path, 0);
     let beside = path.with_file_name(pyproject::FILE_NAME);
     ensure!(
         is_taken(&beside),
         "{place} is read with its project's pyproject.toml; put that beside it"
     );
-    let (project, in_project) = (PyProject::read(&beside)?, SourceLine(&beside, 0));
+    let project = PyProject::read(&beside)?;
+    let in_project = SourceLine(&beside, 0);
     project.add_settings(in_project, draft);
     let is_poetrys = path.ends_with("poetry.lock") || lock.metadata.contains_key("content-hash");
     let wanted = project.requirements(in_project, draft);
-    let locked = BTreeSet::from_iter(lock.package.iter().map(|package| normalised(&package.name)));
+    let locked =
+        BTreeSet::from_iter(lock.package.iter().map(|package| normalise_name(&package.name)));
     for line in &wanted {
-        let name = normalised(name_and_extras(line).0);
+        let name = normalise_name(name_and_extras(line).0);
         // A lock may lack what is for other systems or Pythons.
         if !name.is_empty() && !locked.contains(&name) && split_marker(line).1.is_empty() {
             draft.refuse(
@@ -207,7 +211,7 @@ fn add_main_group(packages: &[Package], is_poetrys: bool, place: SourceLine, dra
         let files = package.files.iter().map(|one| one.file.clone());
         let files = Vec::from_iter(files.filter(|file| file.contains("://")));
         if !files.is_empty() && package.place().is_none() {
-            let name = normalised(&package.name);
+            let name = normalise_name(&package.name);
             let lock = place.0.to_owned();
             draft.locked_files.push(LockedFiles {
                 name,
@@ -233,19 +237,19 @@ fn add_as_limits(
 ) {
     let mut by_name = BTreeMap::<String, Vec<&Package>>::new();
     for package in packages {
-        by_name.entry(normalised(&package.name)).or_default().push(package);
+        by_name.entry(normalise_name(&package.name)).or_default().push(package);
     }
     let mut waiting = Vec::new();
     for line in wanted {
         let (name, with_extras) = name_and_extras(line);
-        let line = match by_name.get(&normalised(name)).map(Vec::as_slice) {
+        let line = match by_name.get(&normalise_name(name)).map(Vec::as_slice) {
             Some([only]) if let Some(location) = only.place() => {
                 with_markers(&format!("{with_extras} @ {location}"), [split_marker(line).1])
             }
             _ => line.clone(),
         };
         requirements::add_requirement(in_project, &line, None, draft);
-        waiting.push(normalised(name));
+        waiting.push(normalise_name(name));
     }
     let asked = BTreeSet::from_iter(waiting.clone());
     while let Some(name) = waiting.pop() {

@@ -1,7 +1,5 @@
 //! Telling from a project's packages which platforms it needs.
 
-use std::collections::BTreeSet;
-
 use boincpack_target::Os;
 
 use crate::draft::{Draft, SourceLine};
@@ -14,22 +12,6 @@ const GPU_CONDA_PACKAGES: [&str; 6] =
 const FRAMEWORKS: [&str; 6] = ["tensorflow", "jax", "torch", "pytorch", "xgboost", "py-xgboost"];
 /// Their builds for CUDA are for Linux alone.
 const NO_CUDA_ON_WINDOWS: [&str; 6] = ["jax", "tensorflow", "gpu4pyscf", "cudf", "cuml", "cugraph"];
-
-#[derive(Default)]
-pub struct Hints {
-    /// The systems that the project is for. If it names none, both.
-    pub systems: BTreeSet<Os>,
-    /// The tag of the platforms that a line calls for outright.
-    toolkit: Option<&'static str>,
-    /// The note on a line that asks for a card and no version of CUDA. It counts if no other says more.
-    any_card: Option<String>,
-    /// Whether a line asks for PyTorch 1.
-    has_old_pytorch: bool,
-    /// The note on a line that Windows cannot serve.
-    not_on_windows: Option<String>,
-    /// Lines that none of our platforms can serve.
-    unserved: Vec<String>,
-}
 
 impl Draft {
     /// `version` is the CUDA version that a line asks for, or `cpu`.
@@ -166,7 +148,7 @@ impl Draft {
                 vec!["cpu"]
             }
         };
-        let mut systems = vec![Os::Linux, Os::Windows];
+        let mut systems = Os::ALL.to_vec();
         systems.retain(|os| self.hints.systems.is_empty() || self.hints.systems.contains(os));
         if let (Some(note), 2) = (self.hints.not_on_windows.take(), systems.len()) {
             self.notes.insert(note);

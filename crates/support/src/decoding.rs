@@ -1,6 +1,5 @@
 //! Reading text as people's editors save it.
 
-use std::char::REPLACEMENT_CHARACTER;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -54,21 +53,14 @@ pub fn read_commented_text(
     without_comments: impl Fn(&str) -> String,
 ) -> io::Result<String> {
     let (text, has_stray_bytes) = decode(&read_limited(path)?);
-    let has_one_in_a_value = |text: &str| without_comments(text).contains(REPLACEMENT_CHARACTER);
-    if !has_stray_bytes || !has_one_in_a_value(&text) {
-        return Ok(text);
+    if has_stray_bytes && without_comments(&text).contains(char::REPLACEMENT_CHARACTER) {
+        let advice = "is neither UTF-8 nor UTF-16 text; save it as UTF-8";
+        return Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            format!("{} {advice}", path.display()),
+        ));
     }
-    // Finds the first that is no comment's, by mending all those after it.
-    let ends = Vec::from_iter(
-        text.match_indices(REPLACEMENT_CHARACTER).map(|(at, stray)| at + stray.len()),
-    );
-    let mended_after =
-        |end: usize| text[..end].to_owned() + &text[end..].replace(REPLACEMENT_CHARACTER, "x");
-    let first = ends.partition_point(|end| !has_one_in_a_value(&mended_after(*end)));
-    let line = text[..ends.get(first).copied().unwrap_or(0)].split('\n').count();
-    let advice = "this is neither UTF-8 nor UTF-16 text; save the file as UTF-8";
-    let message = format!("{}, line {line}: {advice}", path.display());
-    Err(io::Error::new(io::ErrorKind::InvalidData, message))
+    Ok(text)
 }
 
 /// Each line up to its first `#`, for text that its own parser cannot read.
@@ -115,7 +107,7 @@ mod tests {
     }
 
     #[test]
-    fn a_stray_byte_passes_in_a_comment_and_is_refused_at_its_line_in_a_value() {
+    fn a_stray_byte_passes_in_a_comment_and_is_refused_in_a_value() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let read = |bytes: &[u8]| {
             std::fs::write(file.path(), bytes).unwrap();
@@ -123,7 +115,7 @@ mod tests {
             read_commented_text(file.path(), values).map_err(|error| error.to_string())
         };
         assert!(read(b"# caf\xe9\nvalue\n").unwrap().ends_with("\nvalue\n"));
-        assert!(read(b"# caf\xe9\na # caf\xe9\n\xe9").unwrap_err().contains("line 2:"));
+        assert!(read(b"# caf\xe9\na # caf\xe9\n\xe9").unwrap_err().contains("neither UTF-8"));
         assert_eq!(read("\u{fffd}".as_bytes()).unwrap(), "\u{fffd}");
     }
 }

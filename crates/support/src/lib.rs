@@ -3,7 +3,6 @@
 #[cfg(feature = "builder")]
 pub mod decoding;
 pub mod files;
-pub mod formats;
 #[cfg(target_os = "linux")]
 pub mod huge_pages;
 pub mod interrupts;

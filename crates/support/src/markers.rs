@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 pub fn cases_told_apart(text: &str) -> u64 {
     let mut values = BTreeMap::<String, BTreeSet<&str>>::new();
     let mut joints = BTreeSet::new();
-    let (mut words, mut value) = (Vec::new(), "");
+    let mut words = Vec::new();
+    let mut value = "";
     let marker = text.split_once(';').map_or(text, |(_, marker)| marker);
     for token in tokens(marker).into_iter().chain([""]) {
         match token {

@@ -78,7 +78,8 @@ pub fn masked(message: &str) -> String {
             (is_word || len >= SHORTEST_WITHIN_WORDS).then_some((len, shown))
         })
     };
-    let (mut shown, mut at) = (Vec::new(), 0);
+    let mut shown = Vec::new();
+    let mut at = 0;
     while at < text.len() {
         let (len, bytes) = match longest_at(at) {
             Some((len, stand_in)) => (len, stand_in.as_bytes()),
@@ -93,7 +94,9 @@ pub fn masked(message: &str) -> String {
 /// A text without what URLs do to it: `%` escapes, and changes of case. With it comes the place of
 /// each byte in the text, and of the end.
 fn plain(text: &str) -> (Vec<u8>, Vec<usize>) {
-    let (mut bytes, mut offsets, mut at) = (Vec::new(), Vec::new(), 0);
+    let mut bytes = Vec::new();
+    let mut offsets = Vec::new();
+    let mut at = 0;
     while let Some(&byte) = text.as_bytes().get(at) {
         let digits = text.get(at + 1..at + 3).filter(|_| byte == b'%');
         let escaped = digits.and_then(|digits| u8::from_str_radix(digits, 16).ok());

@@ -9,7 +9,8 @@ const MOST_LISTED: usize = 40;
 
 /// A sentence that names the nearest of `known` if one is near, and then all of them.
 pub fn suggest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let (unknown, known) = (unknown.to_lowercase(), Vec::from_iter(known));
+    let unknown = unknown.to_lowercase();
+    let known = Vec::from_iter(known);
     let all = match known.len() {
         0 => return "None is known here".to_owned(),
         1..=MOST_LISTED => format!("Known: {}", listed(&known)),
@@ -27,28 +28,6 @@ pub fn suggest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> S
         Some(nearest) => format!("Did you mean `{nearest}`? {all}"),
         None => all,
     }
-}
-
-/// What a word processor, a web page or a chat has left in a line that a parser refuses, and what to do.
-pub fn pasted_mark(line: &str) -> Option<String> {
-    if line.trim_start().starts_with("```") {
-        return Some("this line is a Markdown fence; remove it".to_owned());
-    }
-    line.chars().find_map(|mark| {
-        let (name, advice) = match mark {
-            '\u{a0}' | '\u{202f}' => ("a no-break space", "type a plain space in its place"),
-            '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => {
-                ("an invisible character", "remove it")
-            }
-            '\u{2018}'..='\u{201f}' => ("a curly quote", "type a straight one in its place"),
-            '\u{2010}'..='\u{2015}' | '\u{2212}' => ("a typeset dash", "type `-` in its place"),
-            _ if mark.is_whitespace() && !mark.is_ascii() => {
-                ("an unusual space", "type a plain space in its place")
-            }
-            _ => return None,
-        };
-        Some(format!("this line holds {name} (U+{:04X}); {advice}", u32::from(mark)))
-    })
 }
 
 #[cfg(test)]

@@ -6,15 +6,7 @@ pub fn check_expression_size(text: &str) -> Result<(), String> {
     const LONGEST: usize = 8000;
     const DEEPEST: usize = 32;
     const MOST_CASES: u64 = 20_000;
-    let depths = text.bytes().scan(0usize, |depth, byte| {
-        match byte {
-            b'(' | b'[' | b'{' => *depth += 1,
-            b')' | b']' | b'}' => *depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        Some(*depth)
-    });
-    if depths.max() > Some(DEEPEST) {
+    if bracket_depth(text) > DEEPEST {
         return Err(format!("`{text:.40}...` has brackets more than {DEEPEST} deep; simplify it"));
     }
     if text.len() > LONGEST {
@@ -28,6 +20,19 @@ pub fn check_expression_size(text: &str) -> Result<(), String> {
     Ok(())
 }
 
+/// How deep its brackets are nested.
+pub fn bracket_depth(text: &str) -> usize {
+    let depths = text.bytes().scan(0usize, |depth, byte| {
+        match byte {
+            b'(' | b'[' | b'{' => *depth += 1,
+            b')' | b']' | b'}' => *depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        Some(*depth)
+    });
+    depths.max().unwrap_or(0)
+}
+
 /// The last `count` lines of a program's output, for an error message.
 pub fn last_lines(output: &[u8], count: usize) -> String {
     let text = String::from_utf8_lossy(output);
@@ -38,4 +43,13 @@ pub fn last_lines(output: &[u8], count: usize) -> String {
 /// The items with commas between.
 pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
     Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(", ")
+}
+
+/// As in `1 frame` and `2 successes`.
+pub fn counted(count: impl ToString, noun: &str) -> String {
+    match count.to_string() {
+        one if one == "1" => format!("1 {noun}"),
+        count if noun.ends_with('s') => format!("{count} {noun}es"),
+        count => format!("{count} {noun}s"),
+    }
 }

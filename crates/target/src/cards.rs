@@ -4,10 +4,12 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 /// An NVIDIA card's architecture, such as 7.5.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr,
+)]
 pub struct ComputeCapability {
     /// The 7 of 7.5, which is the card's generation.
     pub major: u32,
@@ -48,20 +50,6 @@ impl FromStr for ComputeCapability {
             Some((Some(major @ 1..100), Some(minor))) => Ok(Self { major, minor }),
             _ => Err(format!("`{text}` is not a compute capability; write it like \"7.5\"")),
         }
-    }
-}
-
-impl TryFrom<String> for ComputeCapability {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<ComputeCapability> for String {
-    fn from(capability: ComputeCapability) -> Self {
-        capability.to_string()
     }
 }
 
@@ -125,7 +113,8 @@ mod tests {
 
     #[test]
     fn ranges_hold_both_ends_and_overlap_in_what_both_hold() {
-        let (range, card) = (CardRange::of_architectures, ComputeCapability::of_architecture);
+        let range = CardRange::of_architectures;
+        let card = ComputeCapability::of_architecture;
         let turing_and_ampere = range(35, Some(86)).overlap(range(75, None));
         assert_eq!(Vec::from_iter(turing_and_ampere.known_cards()), [75, 80, 86].map(card));
         assert_eq!(

@@ -3,7 +3,10 @@
 //! Never looks at the machine that it runs on, but for [`Os::HOST`].
 
 mod cards;
+pub mod cuda;
+mod major_minor;
 mod system;
 
 pub use cards::{CardRange, ComputeCapability};
-pub use system::{ONLY_X86_64, Os, Processor, Target};
+pub use major_minor::MajorMinor;
+pub use system::{ONLY_X86_64, Os};

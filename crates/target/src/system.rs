@@ -1,4 +1,4 @@
-//! Operating systems and processors, and the names that other tools give them.
+//! The systems that hosts run, their properties, and the names that other tools give them.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// Why any other system or processor is refused.
 pub const ONLY_X86_64: &str = "boincpack has launchers only for Linux and Windows on x86-64";
 
-/// An operating system.
+/// An operating system, on an x86-64 processor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Os {
@@ -20,6 +20,63 @@ pub enum Os {
 impl Os {
     /// The system that this program runs on.
     pub const HOST: Self = if cfg!(windows) { Self::Windows } else { Self::Linux };
+
+    /// Every system that has a launcher.
+    pub const ALL: [Self; 2] = [Self::Linux, Self::Windows];
+
+    /// Whether an install can hold symbolic links.
+    pub fn has_links(self) -> bool {
+        self == Self::Linux
+    }
+
+    /// Whether names that differ only in case are one file.
+    pub fn ignores_case(self) -> bool {
+        self == Self::Windows
+    }
+
+    /// Whether it refuses some names, such as `aux` and those with a colon.
+    pub fn restricts_names(self) -> bool {
+        self == Self::Windows
+    }
+
+    /// Whether a file runs by its execute bit and its `#!` line, and not by its ending.
+    pub fn has_execute_bit(self) -> bool {
+        self == Self::Linux
+    }
+
+    /// Whether its programs need some version of glibc.
+    pub fn has_glibc(self) -> bool {
+        self == Self::Linux
+    }
+
+    /// Whether a builder can run its programs only in Wine.
+    pub fn needs_wine(self) -> bool {
+        self == Self::Windows
+    }
+
+    /// The variable whose folders the loader searches for libraries.
+    pub fn library_path_variable(self) -> &'static str {
+        match self {
+            Self::Linux => "LD_LIBRARY_PATH",
+            Self::Windows => "PATH",
+        }
+    }
+
+    /// Rust's name for it.
+    pub fn rust_triple(self) -> &'static str {
+        match self {
+            Self::Linux => "x86_64-unknown-linux-gnu",
+            Self::Windows => "x86_64-pc-windows-gnu",
+        }
+    }
+
+    /// The word for it in the file name of a Python extension module.
+    pub fn python_module_tag(self) -> &'static str {
+        match self {
+            Self::Linux => "x86_64-linux-gnu",
+            Self::Windows => "win_amd64",
+        }
+    }
 
     /// How a program's file name ends there.
     pub fn exe_suffix(self) -> &'static str {
@@ -36,55 +93,5 @@ impl fmt::Display for Os {
             Self::Linux => "linux",
             Self::Windows => "windows",
         })
-    }
-}
-
-/// A kind of processor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Processor {
-    /// The 64-bit processors of Intel and AMD.
-    X86_64,
-}
-
-/// The kind of machine that something is built for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Target {
-    /// Its operating system.
-    pub os: Os,
-    /// Its processor.
-    pub processor: Processor,
-}
-
-impl Target {
-    /// Every target that has a launcher.
-    pub const ALL: [Self; 2] = [Self::x86_64(Os::Linux), Self::x86_64(Os::Windows)];
-
-    /// This system on an x86-64 processor.
-    pub const fn x86_64(os: Os) -> Self {
-        Self { os, processor: Processor::X86_64 }
-    }
-
-    /// Rust's name for it.
-    pub fn rust_triple(self) -> &'static str {
-        match (self.os, self.processor) {
-            (Os::Linux, Processor::X86_64) => "x86_64-unknown-linux-gnu",
-            (Os::Windows, Processor::X86_64) => "x86_64-pc-windows-gnu",
-        }
-    }
-
-    /// What Python's `platform.machine()` gives there.
-    pub fn python_machine(self) -> &'static str {
-        match (self.os, self.processor) {
-            (Os::Linux, Processor::X86_64) => "x86_64",
-            (Os::Windows, Processor::X86_64) => "AMD64",
-        }
-    }
-
-    /// The word for it in the file name of a Python extension module.
-    pub fn python_module_tag(self) -> &'static str {
-        match (self.os, self.processor) {
-            (Os::Linux, Processor::X86_64) => "x86_64-linux-gnu",
-            (Os::Windows, Processor::X86_64) => "win_amd64",
-        }
     }
 }

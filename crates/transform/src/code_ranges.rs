@@ -1,13 +1,14 @@
 //! Marking machine code, which packs store through a filter that makes it compress better.
 
-use boincpack_analysis::Analysis;
-use boincpack_tree::{Item, Node, Root, Tree};
+use boincpack_tree::{Item, Node};
+
+use crate::editing::Editor;
 
 /// Below this, undoing the filter costs more than it saves.
 const SMALLEST_FILTERED: u64 = 64 << 10;
 
-pub fn apply(tree: &mut Tree, root: Root, analysis: &Analysis) {
-    for (path, binary) in analysis.binaries.iter().filter(|(path, _)| path.root == root) {
+pub fn apply(Editor { tree, root, analysis, .. }: &mut Editor) {
+    for (path, binary) in analysis.binaries.iter().filter(|(path, _)| path.root == *root) {
         if let Some(Node { item: Item::File(file), .. }) = tree.nodes.get_mut(path.inside.as_str())
             && file.content.size() >= SMALLEST_FILTERED
         {

@@ -3,41 +3,21 @@
 use std::io;
 
 use anyhow::{Context, Result};
-use boincpack_analysis::Analysis;
 use boincpack_binaries::cuda_patch::{self, HeaderPatch, Patch};
-use boincpack_cache::Cache;
-use boincpack_pack::Digest;
-use boincpack_recipe::PatchDlls;
-use boincpack_tree::{Content, Edit, Item, Node, Root, Tree};
-use serde::{Deserialize, Serialize};
+use boincpack_model::{PatchDlls, Patched};
+use boincpack_tree::{Content, Edit, Item, Node};
 
-use crate::editing::{edited, left_to_host};
+use crate::editing::{Editor, edited, left_to_host};
 
-/// A DLL that was patched.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Patched {
-    /// Its path in the environment, or from `$APP`.
-    pub path: String,
-    /// Its hash as its package has it.
-    pub original_sha256: Digest,
-    /// Its hash once patched, before any other edit.
-    pub patched_sha256: Digest,
-}
-
-pub fn apply(
-    cache: &Cache,
-    tree: &mut Tree,
-    root: Root,
-    analysis: &Analysis,
-    when: PatchDlls,
-) -> Result<Vec<Patched>> {
+pub fn apply(editor: &mut Editor, when: PatchDlls) -> Result<Vec<Patched>> {
+    let Editor { cache, root, analysis, .. } = *editor;
     let mut patched = Vec::new();
     for (path, binary) in &analysis.binaries {
         if when == PatchDlls::Off || path.root != root || !cuda_patch::is_candidate(path.name()) {
             continue;
         }
         let (Some(headers), Some(Node { owner, item: Item::File(file) })) =
-            (binary.dll_patch.clone().transpose(), tree.nodes.get_mut(path.inside.as_str()))
+            (binary.dll_patch.clone().transpose(), editor.tree.nodes.get_mut(path.inside.as_str()))
         else {
             continue;
         };
@@ -55,8 +35,7 @@ pub fn apply(
             file.content = edited(cache, &file.content, edit)?;
             file.content.sha256
         };
-        let path = if root == Root::Env { path.inside.clone() } else { path.to_string() };
-        patched.push(Patched { path, original_sha256, patched_sha256 });
+        patched.push(Patched { path: path.to_short_string(), original_sha256, patched_sha256 });
     }
     Ok(patched)
 }

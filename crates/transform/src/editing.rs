@@ -1,8 +1,23 @@
 //! Making an edit, and remembering the hash of its result.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
+use boincpack_analysis::Analysis;
 use boincpack_cache::Cache;
-use boincpack_tree::{Content, Edit, HostEdit};
+use boincpack_model::Excluded;
+use boincpack_pack::Root;
+use boincpack_tree::{Content, Edit, HostEdit, Tree};
+
+/// One tree on its way through the edits.
+pub struct Editor<'a> {
+    pub cache: &'a Cache,
+    pub tree: &'a mut Tree,
+    pub root: Root,
+    pub analysis: &'a Analysis,
+    /// What each rule has left out, in all trees.
+    pub excluded: &'a mut BTreeMap<String, Excluded>,
+}
 
 /// A smaller file costs little more to hash again than to look up.
 const SMALLEST_REMEMBERED: u64 = 256 << 10;

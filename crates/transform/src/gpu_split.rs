@@ -1,24 +1,20 @@
 //! Leaving each group of cards only its own GPU code.
 
 use anyhow::{Context, Result, bail};
-use boincpack_analysis::{Analysis, GpuLibrary};
+use boincpack_analysis::GpuLibrary;
 use boincpack_binaries::fatbin::Container;
 use boincpack_binaries::layout::LayoutPiece;
 use boincpack_binaries::split;
 use boincpack_cache::Cache;
 use boincpack_target::CardRange;
-use boincpack_tree::{Content, Item, Node, Root, SplitFile, Tree, TreeFile};
+use boincpack_tree::{Content, Item, Node, SplitFile, TreeFile};
 use rayon::prelude::*;
 
+use crate::editing::Editor;
 use crate::parts::{around_holes, divide};
 
-pub fn apply(
-    cache: &Cache,
-    tree: &mut Tree,
-    root: Root,
-    analysis: &Analysis,
-    groups: &[CardRange],
-) -> Result<()> {
+pub fn apply(editor: &mut Editor, groups: &[CardRange]) -> Result<()> {
+    let Editor { cache, ref mut tree, root, analysis, .. } = *editor;
     let split_library = |library: &GpuLibrary| {
         let (path, Node { item, .. }) = tree.nodes.get_key_value(library.path.inside.as_str())?;
         let Item::File(file) = item else { return None };
@@ -56,7 +52,8 @@ fn split_file(
         file.content.check()?;
     }
     divide(cache, file, layouts?, ("split", groups), |group, installed: &Content| {
-        let (mut before, mut after) = (file.content.open()?, installed.open()?);
+        let mut before = file.content.open()?;
+        let mut after = installed.open()?;
         // This is no finding, so that no waiver can let it pass.
         match split::difference(groups[group], &mut before, containers, &mut after)? {
             Some(difference) => {
@@ -83,7 +80,8 @@ mod tests {
         let cache = Cache::open(root.path()).unwrap();
         let split = |containers: &[Container]| split_file(&cache, &file, containers, &turing);
         let mut containers = fatbin::read(std::io::Cursor::new(&bytes)).unwrap();
-        let (fresh, remembered) = (split(&containers).unwrap(), split(&containers).unwrap());
+        let fresh = split(&containers).unwrap();
+        let remembered = split(&containers).unwrap();
         assert!(fresh.parts == remembered.parts && fresh.installed == remembered.installed);
         // As if the two entries had been misread.
         containers[0].entries[0].architecture = 75;

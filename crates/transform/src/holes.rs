@@ -3,16 +3,17 @@
 use anyhow::Result;
 use boincpack_binaries::layout::LayoutPiece;
 use boincpack_cache::Cache;
-use boincpack_tree::{Content, GroupSet, SplitFile, Tree, TreeFile};
+use boincpack_tree::{Content, GroupSet, SplitFile, TreeFile};
 use rayon::prelude::*;
 
+use crate::editing::Editor;
 use crate::parts::{around_holes, divide};
 
 /// A file with fewer zeros than this stays in its package's pack, where they compress to nothing.
 const LEAST_ZEROS: u64 = 1 << 20;
 
 /// `group_count` is 0 if GPU code is not split. A file that is split has its holes already.
-pub fn apply(cache: &Cache, tree: &mut Tree, group_count: usize) -> Result<()> {
+pub fn apply(Editor { cache, tree, .. }: &mut Editor, group_count: usize) -> Result<()> {
     let has_many_zeros = |file: &TreeFile| {
         file.content.holes().iter().map(|hole| hole.end - hole.start).sum::<u64>() >= LEAST_ZEROS
     };

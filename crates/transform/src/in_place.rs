@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use boincpack_binaries::{Binary, cuda_patch};
+use boincpack_model::Patched;
 use boincpack_support::files::replace_with;
 use boincpack_tree::Content;
 use walkdir::WalkDir;
 
-use crate::Patched;
 use crate::dll_patch::edit_for;
 
 /// Patches each file that needs it, at or under `paths`, and goes on past those that fail.

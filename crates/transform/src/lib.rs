@@ -15,6 +15,5 @@ mod sequence;
 mod strip;
 mod unused_gpu_code;
 
-pub use dll_patch::Patched;
 pub use in_place::patch_in_place;
 pub use sequence::{TransformSettings, Transformed, transform};

@@ -163,7 +163,8 @@ fn ranges_by_groups(layouts: &[Vec<LayoutPiece>]) -> BTreeMap<GroupSet, Vec<Rang
 impl Part {
     /// These ranges of `file`, one after another.
     fn of(file: &TreeFile, groups: GroupSet, ranges: &[Range<u64>]) -> Self {
-        let (mut code, mut size) = (Vec::new(), 0);
+        let mut code = Vec::new();
+        let mut size = 0;
         for range in ranges {
             let in_part = |offset: u64| size + offset - range.start;
             let within =

@@ -3,18 +3,16 @@
 use anyhow::{Context, Result};
 use boincpack_binaries::layout::LayoutPiece;
 use boincpack_cache::Cache;
-use boincpack_environment::Excluded;
-use boincpack_tree::{Edit, HostEdit, HostPath, Item, Root, Segment, Tree, TreeFile};
+use boincpack_pack::HostPath;
+use boincpack_tree::{Edit, HostEdit, Item, Segment, TreeFile};
 use rayon::prelude::*;
 
-use crate::editing::{edited, left_to_host};
+use crate::editing::{Editor, edited, left_to_host};
 
 /// Rewrites each file for which `layout_of` gives a layout. Gives those files' paths, each with
 /// the bytes that it has lost.
 pub fn each_file(
-    cache: &Cache,
-    tree: &mut Tree,
-    root: Root,
+    &mut Editor { cache, ref mut tree, root, .. }: &mut Editor,
     layout_of: impl Fn(&HostPath, &TreeFile) -> Result<Option<Vec<LayoutPiece>>> + Sync,
 ) -> Result<Vec<(HostPath, u64)>> {
     let rewrite_item = |path: HostPath, item: &mut Item| {
@@ -29,16 +27,17 @@ pub fn each_file(
 }
 
 /// Adds what these files have lost to the tally of a rule.
-pub fn count<'a>(tally: &mut Excluded, rewritten: impl IntoIterator<Item = &'a (HostPath, u64)>) {
-    for (_, lost) in rewritten {
-        tally.files += 1;
-        tally.bytes += lost;
-    }
+pub fn count(editor: &mut Editor, rule: String, rewritten: &[(HostPath, u64)]) {
+    let tally = editor.excluded.entry(rule).or_default();
+    tally.files += rewritten.len() as u64;
+    tally.bytes += rewritten.iter().map(|(_, lost)| lost).sum::<u64>();
 }
 
 fn rewrite(cache: &Cache, file: &mut TreeFile, layout: Vec<LayoutPiece>) -> Result<u64> {
-    let (mut segments, mut in_place) = (Vec::new(), Vec::new());
-    let (mut position, mut zeros) = (0, 0);
+    let mut segments = Vec::new();
+    let mut in_place = Vec::new();
+    let mut position = 0;
+    let mut zeros = 0;
     for piece in layout {
         let size = piece.size();
         segments.push(match piece {

@@ -4,13 +4,13 @@ use anyhow::Result;
 use boincpack_analysis::Analysis;
 use boincpack_cache::Builder;
 use boincpack_environment::Environment;
+use boincpack_model::Patched;
 use boincpack_recipe::PackTable;
+use boincpack_support::text::counted;
 use boincpack_target::CardRange;
-use boincpack_tree::Root;
 
-use crate::{
-    Patched, code_ranges, dll_patch, executable_stack, gpu_split, holes, strip, unused_gpu_code,
-};
+use crate::editing::Editor;
+use crate::{code_ranges, dll_patch, executable_stack, gpu_split, holes, strip, unused_gpu_code};
 
 /// Which edits a platform gets.
 pub struct TransformSettings<'a> {
@@ -19,7 +19,7 @@ pub struct TransformSettings<'a> {
     /// The edits that the recipe asks for.
     pub pack: &'a PackTable,
     /// The groups of cards to split GPU code for. If there are none, it stays whole.
-    pub groups: Vec<CardRange>,
+    pub groups: &'a [CardRange],
 }
 
 /// An environment with the bytes that will ship.
@@ -37,25 +37,27 @@ pub fn transform(
     analysis: &Analysis,
     settings: &TransformSettings,
 ) -> Result<Transformed> {
-    let TransformSettings { platform, pack, ref groups } = *settings;
+    let TransformSettings { platform, pack, groups } = *settings;
     if !groups.is_empty() {
-        let step = format!("Splitting the GPU code of {platform} for {} groups", groups.len());
+        let step =
+            format!("Splitting the GPU code of {platform} for {}", counted(groups.len(), "group"));
         builder.reporter.step(&step, 0);
     }
-    let Environment { tree, app, excluded, .. } = &mut environment;
-    let (cache, mut patched) = (builder.cache, Vec::new());
-    for (root, tree) in [(Root::Env, tree), (Root::App, app)] {
-        patched.extend(dll_patch::apply(cache, tree, root, analysis, pack.patch_dlls)?);
+    let Environment { trees, excluded, .. } = &mut environment;
+    let mut patched = Vec::new();
+    for (&root, tree) in trees {
+        let editor = &mut Editor { cache: builder.cache, tree, root, analysis, excluded };
+        patched.extend(dll_patch::apply(editor, pack.patch_dlls)?);
         if !pack.keep_executable_stack {
-            executable_stack::apply(builder, tree, root, analysis)?;
+            executable_stack::apply(editor, builder.reporter)?;
         }
-        unused_gpu_code::apply(cache, tree, root, analysis, excluded)?;
+        unused_gpu_code::apply(editor)?;
         if pack.strip {
-            strip::apply(cache, tree, root, analysis, excluded)?;
+            strip::apply(editor)?;
         }
-        code_ranges::apply(tree, root, analysis);
-        gpu_split::apply(cache, tree, root, analysis, groups)?;
-        holes::apply(cache, tree, groups.len())?;
+        code_ranges::apply(editor);
+        gpu_split::apply(editor, groups)?;
+        holes::apply(editor, groups.len())?;
     }
     Ok(Transformed { environment, patched })
 }

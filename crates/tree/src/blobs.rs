@@ -20,7 +20,8 @@ pub struct BlobRange {
 impl TreeFile {
     /// Its blobs in order. None holds both machine code and other bytes.
     pub fn blob_ranges(&self) -> Vec<BlobRange> {
-        let (mut ranges, mut offset) = (Vec::new(), 0);
+        let mut ranges = Vec::new();
+        let mut offset = 0;
         let mut cut_until = |end: u64, is_code: bool| {
             let end = end.min(self.content.size());
             while offset < end {

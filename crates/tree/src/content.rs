@@ -225,7 +225,8 @@ impl Read for EditReader<'_> {
             return Ok(0);
         };
         let left = self.ends[current] - self.position;
-        let (within, count) = (segment.size() - left, left.min(buffer.len() as u64) as usize);
+        let within = segment.size() - left;
+        let count = left.min(buffer.len() as u64) as usize;
         let buffer = &mut buffer[..count];
         match segment {
             Segment::Zeros(_) => buffer.fill(0),

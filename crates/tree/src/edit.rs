@@ -45,7 +45,8 @@ pub struct Edit(pub Vec<Segment>);
 impl Edit {
     /// Writes bytes over a file at these offsets, which are in order and apart, and ends it at `len`.
     pub fn overwriting(writes: Vec<(u64, Vec<u8>)>, len: u64) -> Self {
-        let (mut segments, mut position) = (Vec::new(), 0);
+        let mut segments = Vec::new();
+        let mut position = 0;
         for (offset, bytes) in writes {
             segments.push(Segment::kept(position..offset.max(position)));
             position = offset + bytes.len() as u64;
@@ -75,7 +76,8 @@ impl Edit {
 
     /// Where the new file has holes, given those of each source.
     pub(crate) fn holes(&self, of_sources: &[Vec<Range<u64>>]) -> Vec<Range<u64>> {
-        let (mut holes, mut position) = (Vec::new(), 0);
+        let mut holes = Vec::new();
+        let mut position = 0;
         for segment in &self.0 {
             match segment {
                 Segment::Literal(_) => {}
@@ -133,10 +135,12 @@ impl Edit {
 
 /// The parts of `extents` that lie within `range` of the file that they make.
 fn slices(extents: &[Extent], range: &Range<u64>) -> Vec<Extent> {
-    let (mut slices, mut start) = (Vec::new(), 0);
+    let mut slices = Vec::new();
+    let mut start = 0;
     for extent in extents {
         let end = start + extent.size();
-        let (from, to) = (start.max(range.start), end.min(range.end));
+        let from = start.max(range.start);
+        let to = end.min(range.end);
         if from < to {
             slices.push(extent.slice(from - start, to - from));
         }

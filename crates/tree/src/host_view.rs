@@ -1,11 +1,13 @@
-//! Both trees of a platform, as a program on the host sees them.
+//! The trees of a platform, as a program on the host sees them.
 
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
+use boincpack_model::Owner;
+use boincpack_pack::{HostPath, Root};
 use boincpack_target::Os;
 
-use crate::{HostPath, Item, Node, Owner, Root, Tree, TreeFile};
+use crate::{Item, Node, TreeFile, Trees};
 
 /// Looks paths up as the host's system would, through links and, on Windows, in any case.
 pub struct HostView<'a> {
@@ -31,13 +33,13 @@ fn in_lower_case(path: &HostPath) -> HostPath {
 }
 
 impl<'a> HostView<'a> {
-    /// The view of a host that has installed these two trees.
-    pub fn new(environment: &'a Tree, app: &'a Tree, os: Os) -> Self {
+    /// The view of a host that has installed these trees.
+    pub fn new(trees: &'a Trees, os: Os) -> Self {
         let mut nodes = BTreeMap::new();
-        for (root, tree) in [(Root::Env, environment), (Root::App, app)] {
+        for (root, tree) in trees {
             nodes.extend(tree.nodes.iter().map(|(path, node)| (root.of_tree_path(path), node)));
         }
-        let paths = nodes.keys().filter(|_| os == Os::Windows);
+        let paths = nodes.keys().filter(|_| os.ignores_case());
         let spellings = paths.map(|path| (in_lower_case(path), path.clone())).collect();
         Self { os, nodes, spellings }
     }
@@ -55,7 +57,7 @@ impl<'a> HostView<'a> {
     /// The file that opening `path` gives on a host.
     pub fn open(&self, path: &HostPath) -> Option<HostFile<'_>> {
         let mut path = self.real_path(path)?;
-        if self.os == Os::Windows {
+        if self.os.ignores_case() {
             path = self.spellings.get(&in_lower_case(&path))?.clone();
         }
         self.nodes.get_key_value(&path).and_then(|(path, node)| HostFile::of(path, node))

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use boincpack_pack::TreePath;
+use boincpack_model::Owner;
+use boincpack_pack::{Root, TreePath};
 
-use crate::{Item, Owner, SplitFile, TreeFile};
+use crate::{Item, SplitFile, TreeFile};
 
 /// What stands at one path of a tree.
 #[derive(Clone, Debug)]
@@ -25,6 +26,9 @@ pub struct Tree {
     pub split_files: BTreeMap<TreePath, SplitFile>,
 }
 
+/// All that a host installs for one platform, by name.
+pub type Trees = BTreeMap<Root, Tree>;
+
 impl Tree {
     /// Every plain file, in order.
     pub fn files(&self) -> impl Iterator<Item = (&TreePath, &Arc<Owner>, &TreeFile)> {
@@ -43,7 +47,8 @@ impl Tree {
     pub fn within(&self, folder: &str) -> impl Iterator<Item = (&TreePath, &Node)> {
         use std::ops::Bound::{Excluded, Included};
         // `0` is the character after `/`.
-        let (first, end) = (format!("{folder}/"), format!("{folder}0"));
+        let first = format!("{folder}/");
+        let end = format!("{folder}0");
         self.nodes.range::<str, _>((Included(first.as_str()), Excluded(end.as_str())))
     }
 }

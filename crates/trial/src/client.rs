@@ -59,7 +59,8 @@ impl RealClient {
             crate::is_installed("boinc"),
             "the BOINC client is not installed; on Debian or Ubuntu, install boinc-client"
         );
-        let (data_dir, helpers) = (folder.join("data"), folder.join("helpers"));
+        let data_dir = folder.join("data");
+        let helpers = folder.join("helpers");
         fs_err::create_dir_all(&data_dir)?;
         fs_err::create_dir_all(&helpers)?;
         configure(&data_dir, &url, port)?;

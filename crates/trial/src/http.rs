@@ -56,7 +56,8 @@ impl Server {
     ) -> io::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
         let server = Self { port: listener.local_addr()?.port(), is_closed: Arc::default() };
-        let (url, is_closed) = (server.url(), server.is_closed.clone());
+        let url = server.url();
+        let is_closed = server.is_closed.clone();
         let answer = Arc::new(move |request| answer(&url, request));
         std::thread::spawn(move || {
             for stream in

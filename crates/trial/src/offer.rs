@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use boincpack_boinc::server::{Host, PLAN_CLASS_FILE, Templates};
-use boincpack_boinc::xml::Element;
-use boincpack_recipe::Tier;
-use boincpack_release::{Cell, Manifest, VersionDir, hosts, own_public_key};
+use anyhow::{Context, Result, bail, ensure};
+use boincpack_boinc::server::Templates;
+use boincpack_classes::{Host, hosts};
+use boincpack_model::{Accelerator, Cell, Manifest, Tier};
+use boincpack_release::{VersionDir, own_public_key, read_manifest};
+use boincpack_support::text::listed;
 use boincpack_target::ComputeCapability;
 
 use crate::scheduling;
@@ -29,8 +30,6 @@ pub struct Offer {
     pub version: VersionDir,
     /// The files and limits of its workunits.
     pub templates: Templates,
-    /// The CPUs that a task reserves.
-    pub cpus: f64,
     /// The host's card, if the cell's plan class asks for one.
     pub card: Option<Card>,
     /// The tier that its card has, if the launcher is to choose one.
@@ -66,11 +65,10 @@ impl Offer {
         card: Option<ComputeCapability>,
     ) -> Result<Self> {
         let release = std::path::absolute(release)?;
-        let manifest = Manifest::read(&release)?;
+        let manifest = read_manifest(&release)?;
         let (name, tier) = without_tier(&manifest, &platform.to_lowercase());
         let named = cells_named(&manifest, &name);
-        let known =
-            || Vec::from_iter(manifest.original_cells().flat_map(Cell::names_by_tier)).join(", ");
+        let known = || listed(manifest.original_cells().flat_map(Cell::names_by_tier));
         ensure!(!named.is_empty(), "{} has no cell {platform}; it has {}", manifest.app, known());
         let capability = card.unwrap_or_else(|| scheduling::likely_card(named.clone()));
         let cell = match named[..] {
@@ -85,33 +83,22 @@ impl Offer {
         let cell = cell.with_context(|| {
             format!("no class of {platform} admits compute capability {capability}")
         })?;
-        let damaged = |name: &str| {
-            anyhow!("{} is damaged; build the release again", release.join(name).display())
-        };
-        let [input, output] =
-            Manifest::template_paths(&manifest.app).map(|path| fs_err::read(release.join(path)));
-        let templates = Templates::parse(&input?, &output?).ok_or_else(|| damaged("templates"))?;
-        let classes = fs_err::read(release.join(PLAN_CLASS_FILE))?;
-        let class = Element(&classes)
-            .children("plan_class")
-            .find(|class| class.text("name").as_ref() == Some(&cell.plan_class));
-        let class = class.ok_or_else(|| damaged(PLAN_CLASS_FILE))?;
         let tier = tier.or(cell.tiers.last()).cloned();
-        let untiered_mib = USUAL_RAM_MIB.max(class.number("min_gpu_ram_mb").unwrap_or(0));
-        let ram_mib = tier.as_ref().map_or(untiered_mib, |tier| tier.ram.reported_mib);
-        let card = class.number("min_cuda_version").map(|cuda_version| Card {
-            capability,
-            cuda_version,
-            ram_mib,
-        });
+        let card = match &cell.needs.accelerator {
+            Accelerator::None => None,
+            Accelerator::Cuda(needs) => {
+                let untiered_mib = USUAL_RAM_MIB.max(needs.least_ram_mib().unwrap_or(0));
+                let ram_mib = tier.as_ref().map_or(untiered_mib, |tier| tier.ram.reported_mib);
+                Some(Card { capability, cuda_version: needs.min_cuda_version, ram_mib })
+            }
+        };
         Ok(Self {
             version_number: manifest.version.number(),
             version: VersionDir::open(&cell.folder.under(&release))?,
-            cpus: class.number("avg_ncpus").unwrap_or(1.0),
             cell: cell.clone(),
             app: manifest.app,
             release,
-            templates,
+            templates: manifest.workunit,
             card,
             tier,
         })

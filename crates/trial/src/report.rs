@@ -1,12 +1,11 @@
 //! What a trial run found and measured in one cell.
 
-use boincpack_checks::Finding;
-use boincpack_release::LargeFile;
-use boincpack_target::ComputeCapability;
-use serde::Serialize;
-
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+
+use boincpack_model::{Finding, LargeFile};
+use boincpack_target::ComputeCapability;
+use serde::Serialize;
 
 /// The report of each cell that was considered, by its name.
 pub type TrialReports = BTreeMap<String, TrialReport>;

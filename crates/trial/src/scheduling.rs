@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use boincpack_release::Cell;
+use boincpack_model::Cell;
 use boincpack_target::ComputeCapability;
 
 const USUAL_CARD: ComputeCapability = ComputeCapability { major: 7, minor: 5 };
@@ -19,7 +19,7 @@ pub fn own_card() -> Option<ComputeCapability> {
 /// A card that one of `cells` admits: as near as may be to this machine's own, or to a usual one.
 pub fn likely_card<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> ComputeCapability {
     let wanted = own_card().unwrap_or(USUAL_CARD);
-    let ranges = cells.into_iter().filter_map(|cell| cell.runs_on().gpu.as_ref());
+    let ranges = cells.into_iter().filter_map(|cell| cell.runs_on().accelerator.cuda());
     let nearest = ranges.map(|gpu| gpu.cards.nearest_to(wanted));
     nearest.min_by_key(|card| card.number().abs_diff(wanted.number())).unwrap_or(wanted)
 }

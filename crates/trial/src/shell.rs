@@ -14,9 +14,8 @@ use boincpack_boinc::job::{self, JobTask};
 use boincpack_boinc::slot::link_to;
 use boincpack_cache::{Builder, Scratch};
 use boincpack_pack::{Index, Job, TaskCommand};
-use boincpack_release::{Manifest, check_cells};
-use boincpack_support::text::last_lines;
-use boincpack_target::Os;
+use boincpack_release::{check_cells, read_manifest};
+use boincpack_support::text::{last_lines, listed};
 
 use crate::stand_in::{RunningTask, StandInHost, StandInSlot, exit_code};
 use crate::wine::Wine;
@@ -62,8 +61,8 @@ impl OpenShell<'_> {
 
 /// Installs the cell, and sets a slot up.
 pub fn open_shell<'a>(builder: Builder<'a>, request: &ShellRequest) -> Result<OpenShell<'a>> {
-    let manifest = Manifest::read(request.release)?;
-    let order = |cell: &&boincpack_release::Cell| (cell.os == Os::Linux, cell.needs.rank);
+    let manifest = read_manifest(request.release)?;
+    let order = |cell: &&boincpack_model::Cell| (!cell.os.needs_wine(), cell.needs.rank);
     let usual = manifest
         .cells
         .iter()
@@ -74,7 +73,7 @@ pub fn open_shell<'a>(builder: Builder<'a>, request: &ShellRequest) -> Result<Op
     check_cells(request.release, &manifest, std::slice::from_ref(&offer.cell), builder.reporter)?;
 
     let scratch = builder.cache.scratch()?;
-    let wine = (offer.cell.os == Os::Windows).then(|| Wine::prepare(builder)).transpose()?;
+    let wine = offer.cell.os.needs_wine().then(|| Wine::prepare(builder)).transpose()?;
     let host = StandInHost { data_dir: scratch.path().to_owned(), wine };
     host.download(&offer)?;
     let (workunit, lacking) = offer.partial_workunit(request.inputs)?;
@@ -121,14 +120,15 @@ fn replace_job(
     let tasks = &index.job.tasks;
     let own =
         tasks.iter().find(|own| task.is_none_or(|name| name == own.name)).with_context(|| {
-            let names = Vec::from_iter(tasks.iter().map(|task| task.name.as_str())).join(", ");
+            let names = listed(tasks.iter().map(|task| task.name.as_str()));
             format!("the app has no task {}; it has: {names}", task.unwrap_or_default())
         })?;
     let run = match &host.wine {
         None => ["/bin/sh", "-c", SAVE_VARIABLES, VARIABLES_FILE].map(str::to_owned).to_vec(),
         Some(wine) => vec![Wine::path(&wine.shell_helper())],
     };
-    let (name, launcher) = (own.name.clone(), Job::launcher_name(index.os));
+    let name = own.name.clone();
+    let launcher = Job::launcher_name(index.os);
     index.job.tasks = vec![TaskCommand { run, stdin: None, stdout: None, ..own.clone() }];
     let step = |command_line: String| JobTask {
         application: launcher.clone(),

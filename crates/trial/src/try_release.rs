@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use boincpack_boinc::server::Host;
 use boincpack_cache::Builder;
-use boincpack_release::{Manifest, hosts};
+use boincpack_classes::{Host, hosts};
+use boincpack_release::read_manifest;
 use boincpack_target::ComputeCapability;
 
 use crate::{Offer, TrialWorkunit, TryOutcome, TryRun};
@@ -62,7 +62,7 @@ pub fn try_release(builder: Builder, request: &TryRequest) -> Result<Vec<Result<
 
 /// With a card, only the one that the scheduler would choose on each system.
 fn all_platforms(request: &TryRequest) -> Result<Vec<String>> {
-    let cells = Manifest::read(request.release)?.cells;
+    let cells = read_manifest(request.release)?.cells;
     let chosen = cells.iter().filter(|cell| {
         let rivals = cells.iter().filter(|rival| rival.boinc_platform == cell.boinc_platform);
         request.card.is_none_or(|card| {

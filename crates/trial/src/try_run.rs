@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use boincpack_cache::Builder;
-use boincpack_release::{Manifest, check_cells};
+use boincpack_release::{check_cells, read_manifest};
 use boincpack_support::text::last_lines;
 use boincpack_target::Os;
 use serde::Serialize;
@@ -67,7 +67,7 @@ impl TryRun<'_> {
         let Offer { release, cell, .. } = self.offer;
         check_cells(
             release,
-            &Manifest::read(release)?,
+            &read_manifest(release)?,
             std::slice::from_ref(cell),
             self.builder.reporter,
         )?;
@@ -125,8 +125,9 @@ impl TryRun<'_> {
         );
         outcome.succeeded = report.is_complete && report.exit_status == 0;
         outcome.downloaded_bytes = ledger.downloaded.values().sum();
-        (outcome.exit_status, outcome.cpu_seconds, outcome.stderr) =
-            (report.exit_status, report.cpu_seconds, report.stderr);
+        outcome.exit_status = report.exit_status;
+        outcome.cpu_seconds = report.cpu_seconds;
+        outcome.stderr = report.stderr;
         Ok((0..self.offer.templates.outputs.len())
             .map(|number| ledger.uploads.remove(&format!("{name}_{number}")))
             .collect())

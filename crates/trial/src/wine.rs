@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use boincpack_cache::Builder;
-use boincpack_environment::tools::{self, Tool};
 use boincpack_pack::Digest;
 use boincpack_support::files::unless_missing;
 use boincpack_support::text::last_lines;
+use boincpack_tools::Tool;
 
 const CLIENT_SOURCE: &str = include_str!("wine_client.c");
 const SHELL_SOURCE: &str = include_str!("wine_shell.c");
@@ -44,7 +44,8 @@ impl Wine {
         }
         unless_missing(fs_err::remove_dir_all(&wine.folder))?;
         fs_err::create_dir_all(&wine.folder)?;
-        let gcc = tools::install(builder, Tool::WindowsCompiler)?.program("x86_64-w64-mingw32-gcc");
+        let gcc = boincpack_tools::install(builder, Tool::WindowsCompiler)?
+            .program("x86_64-w64-mingw32-gcc");
         let compile = |flags: &[&str], source: &str, output: &Path| {
             let path = output.with_extension("c");
             fs_err::write(&path, source)?;

@@ -13,17 +13,16 @@ use crate::{flags, settings};
 pub fn run(flags: &flags::BenchFlags, terminal: &Terminal) -> Result<()> {
     let (recipe, platforms) = find_recipe(flags.recipe.as_deref())?;
     let wanted = recipe.platforms(&platforms, flags.platform.as_slice())?;
-    let linux = wanted.iter().rfind(|platform| platform.os == boincpack_target::Os::Linux);
+    let linux = wanted.iter().rfind(|platform| !platform.os.needs_wine());
     let platform = linux.context("bench starts the app here, so it needs a Linux platform")?;
     let peers: Result<Vec<Peer>, _> = flags.peers.iter().map(|name| name.parse()).collect();
     let builder = Builder { cache: &Cache::open_default()?, reporter: terminal };
     let options = BenchOptions {
         work: &flags.work,
-        peers: &peers.map_err(anyhow::Error::msg)?,
+        peers: &peers?,
         compression: settings::compression(flags.quick),
         keep_packs: flags.keep_packs,
         splits: !flags.no_split,
-        earlier_launcher: flags.earlier_launcher.as_deref(),
     };
     if flags.scaling {
         let report = scaling::run(builder, &platforms, platform, &options)?;

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::Result;
-use boincpack_build::ci_matrix;
 use boincpack_cache::Cache;
+use boincpack_classes::hosts;
+use boincpack_pipeline::ci_matrix;
 use boincpack_project::BetaSource;
-use boincpack_release::hosts;
 use serde_json::json;
 
 use super::{findings, summary};
@@ -34,7 +34,8 @@ pub fn promote(flags: &flags::PromoteFlags, terminal: &Terminal) -> Result<()> {
         Some(app) => BetaSource::Published { app, version: flags.from },
         None => BetaSource::Folder(flags.dir.as_deref().unwrap_or(Path::new(""))),
     };
-    let (scratch, out) = (cache.scratch()?, (!flags.dry_run).then_some(flags.out.as_path()));
+    let scratch = cache.scratch()?;
+    let out = (!flags.dry_run).then_some(flags.out.as_path());
     let manifest =
         boincpack_project::promote(&source, &numbering, &flags.allow, scratch.path(), out)?;
     let verb = if flags.dry_run { "would be in" } else { "is in" };

@@ -1,11 +1,12 @@
 //! `check` and `lint`.
 
 use anyhow::{Result, ensure};
-use boincpack_build::{Outcome, check_recipe, check_release};
 use boincpack_cache::{Builder, Cache};
-use boincpack_checks::{Finding, lint};
+use boincpack_checks::lint;
+use boincpack_model::Finding;
+use boincpack_pipeline::{Outcome, check_recipe, check_release};
 use boincpack_recipe::{Selection, find_recipe};
-use boincpack_release::Manifest;
+use boincpack_release::is_release;
 use boincpack_support::decoding::{ensure_plain_file, read_limited};
 use boincpack_support::text::listed;
 use serde_json::json;
@@ -17,7 +18,7 @@ use crate::terminal::Terminal;
 pub fn check(flags: &flags::CheckFlags, terminal: &Terminal) -> Result<()> {
     let cache = Cache::open_default()?;
     let builder = Builder { cache: &cache, reporter: terminal };
-    if let Some(release) = flags.subject.as_ref().filter(|folder| Manifest::is_in(folder)) {
+    if let Some(release) = flags.subject.as_ref().filter(|folder| is_release(folder)) {
         ensure!(flags.platforms.is_empty(), "a release is checked in every cell; drop --platform");
         return findings::print(
             &check_release(builder, release, &flags.inputs)?,

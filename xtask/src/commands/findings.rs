@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use anyhow::Result;
-use boincpack_analysis::{CardSupport, Coverage};
-use boincpack_build::CheckReport;
-use boincpack_checks::{Finding, FindingKind, Severity};
+use boincpack_classes::hosts;
+use boincpack_model::{CardSupport, Coverage, Finding, FindingKind, Manifest, Severity, Verdict};
+use boincpack_pipeline::CheckReport;
 use boincpack_recipe::literal_pattern;
-use boincpack_release::{Manifest, Verdict, hosts};
 use boincpack_support::text::listed;
 use boincpack_support::units::bytes;
 use boincpack_trial::{TrialReport, Usage};
@@ -90,7 +89,8 @@ impl DistinctFindings {
         cells: impl Iterator<Item = (&'a String, &'a Verdict)>,
         of_hosts: &[Finding],
     ) -> Self {
-        let (mut places, mut cell_count) = (BTreeMap::<_, Vec<_>>::new(), 0);
+        let mut places = BTreeMap::<_, Vec<_>>::new();
+        let mut cell_count = 0;
         for (cell, verdict) in cells {
             cell_count += 1;
             for finding in &verdict.findings {
@@ -118,8 +118,8 @@ impl DistinctFindings {
         }
         let others = BTreeSet::from_iter(self.places.keys().skip(most).map(|one| one.kind.name()));
         if !others.is_empty() {
-            let (count, names) =
-                (self.places.len() - most, listed(others.iter().map(|name| format!("[{name}]"))));
+            let count = self.places.len() - most;
+            let names = listed(others.iter().map(|name| format!("[{name}]")));
             let _ = writeln!(text, "and {count} more, which --verbose shows: {names}");
         }
         text

@@ -3,10 +3,12 @@
 use std::fmt::Write;
 
 use anyhow::{Result, ensure};
+use boincpack_classes::hosts::{self, HostKind};
+use boincpack_pack::Root;
 use boincpack_release::diff::{self, CellDiff, PackageChange};
-use boincpack_release::hosts::{self, HostKind};
-use boincpack_release::{Manifest, check_if_present, check_version};
+use boincpack_release::{check_if_present, check_version, read_manifest};
 use boincpack_support::progress::Reporter;
+use boincpack_support::text::counted;
 use boincpack_support::units::bytes;
 use serde_json::json;
 
@@ -16,9 +18,10 @@ use crate::table::table;
 use crate::terminal::Terminal;
 
 pub fn hosts(flags: &flags::HostsFlags, terminal: &Terminal) -> Result<()> {
-    let release = Manifest::read(&flags.dir)?;
-    let (kinds, notes, found) =
-        (hosts::kinds(&release), hosts::notes(&release), hosts::findings(&release));
+    let release = read_manifest(&flags.dir)?;
+    let kinds = hosts::kinds(&release);
+    let notes = hosts::notes(&release);
+    let found = hosts::findings(&release);
     terminal.print(&json!({ "hosts": kinds, "notes": notes, "findings": found }), || {
         let notes: String = notes.iter().map(|note| format!("{note}\n")).collect();
         let table = table(HostKind::HEADING, 6, kinds.iter().map(HostKind::columns));
@@ -28,17 +31,18 @@ pub fn hosts(flags: &flags::HostsFlags, terminal: &Terminal) -> Result<()> {
 
 pub fn unpack(flags: &flags::UnpackFlags, terminal: &Terminal) -> Result<()> {
     let version = check_version(&flags.version_dir, terminal)?;
-    version.unpack(&version.index.environment, &flags.to, terminal)?;
+    version.unpack(&version.index.trees[&Root::Env], &flags.to, terminal)?;
     if let Some(folder) = &flags.app_to {
-        version.unpack(&version.index.app, folder, terminal)?;
+        version.unpack(&version.index.trees[&Root::App], folder, terminal)?;
     }
-    let size = version.index.environment.installed_size();
+    let size = version.index.trees[&Root::Env].installed_size();
     let data = json!({ "environment": flags.to, "app": flags.app_to, "installed_size": size });
     terminal.print(&data, || format!("Installed {} in {}.", bytes(size), flags.to.display()))
 }
 
 pub fn patch(flags: &flags::PatchFlags, terminal: &Terminal) -> Result<()> {
-    let (mut patched, mut failures) = (Vec::new(), 0);
+    let mut patched = Vec::new();
+    let mut failures = 0;
     for outcome in boincpack_transform::patch_in_place(&flags.paths) {
         match outcome {
             Ok(file) => patched.push(file),
@@ -57,9 +61,10 @@ pub fn patch(flags: &flags::PatchFlags, terminal: &Terminal) -> Result<()> {
 }
 
 pub fn diff(flags: &flags::DiffFlags, terminal: &Terminal) -> Result<()> {
-    let (old, new) =
-        (check_if_present(&flags.old, terminal)?, check_if_present(&flags.new, terminal)?);
-    let (cells, files) = (diff::between(&old, &new), diff::project_files(&old, &new));
+    let old = check_if_present(&flags.old, terminal)?;
+    let new = check_if_present(&flags.new, terminal)?;
+    let cells = diff::between(&old, &new);
+    let files = diff::project_files(&old, &new);
     terminal.print(&json!({ "cells": cells, "project_files": files }), || {
         let files = files.iter().map(|path| format!("for the project: {path} has changed\n"));
         cells.iter().map(describe).chain(files).collect()
@@ -73,8 +78,9 @@ fn describe(diff: &CellDiff) -> String {
     }
     let share = 100.0 * *download_size as f64 / *full_size as f64;
     let mut text = format!(
-        "{cell}: a volunteer downloads {} in {download_files} files, {share:.3}% of {}\n",
+        "{cell}: a volunteer downloads {} in {}, {share:.3}% of {}\n",
         bytes(*download_size),
+        counted(download_files, "file"),
         bytes(*full_size)
     );
     for PackageChange { name, old, new } in &diff.packages {

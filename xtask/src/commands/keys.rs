@@ -3,8 +3,11 @@
 use std::path::Path;
 
 use anyhow::Result;
+use boincpack_model::Manifest;
+use boincpack_pack::SplitFiles;
 use boincpack_project::Project;
-use boincpack_release::{Manifest, Signer, SplitFiles, keys};
+use boincpack_release::{Signer, keys, read_manifest};
+use boincpack_support::text::counted;
 use serde_json::json;
 
 use crate::terminal::Terminal;
@@ -24,7 +27,7 @@ pub fn keygen(flags: &flags::KeygenFlags, terminal: &Terminal) -> Result<()> {
 pub fn sign(flags: &flags::SignFlags, terminal: &Terminal) -> Result<()> {
     let key = settings::signing_key(flags.key.as_deref())?;
     let published =
-        |place: &String| Project::open(place, terminal)?.published(&Manifest::read(&flags.dir)?);
+        |place: &String| Project::open(place, terminal)?.published(&read_manifest(&flags.dir)?);
     let published = flags.project.as_ref().map(published).transpose()?;
     let manifest =
         Signer { key: key.as_ref(), published: published.as_ref() }.sign(&flags.dir, terminal)?;
@@ -44,9 +47,10 @@ fn report(verb: &str, manifest: &Manifest, folder: &Path, terminal: &Terminal) -
     let data = json!({ "app": app, "version": version, "signed_with": signed_with, "cells": cells.len(), "files": files });
     terminal.print(&data, || {
         format!(
-            "{verb} {app} {version} in {}: {files} files in {} cells.",
+            "{verb} {app} {version} in {}: {} in {}.",
             folder.display(),
-            cells.len()
+            counted(files, "file"),
+            counted(cells.len(), "cell")
         )
     })
 }

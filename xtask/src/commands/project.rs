@@ -8,6 +8,7 @@ use boincpack_project::{
     AppVersion, Project, Publication, PublishStep, RESULTS_COUNTED, VersionState, VersionStatus,
     reissue_earlier,
 };
+use boincpack_support::text::{counted, listed};
 use boincpack_support::units::bytes;
 use serde_json::json;
 
@@ -43,7 +44,8 @@ fn describe(publication: &Publication, change: &ChangeFlags) -> String {
     let uploads = steps.iter().filter_map(|step| {
         if let PublishStep::Upload { size, .. } = step { Some(*size) } else { None }
     });
-    let (count, size) = (uploads.clone().count(), bytes(uploads.sum()));
+    let count = uploads.clone().count();
+    let size = bytes(uploads.sum());
     let lines = steps.iter().filter_map(|step| {
         Some(match step {
             PublishStep::Upload { .. } => return None,
@@ -62,7 +64,10 @@ fn describe(publication: &Publication, change: &ChangeFlags) -> String {
             }
         })
     });
-    let lines = (count > 0).then(|| format!("copy {count} files, {size}")).into_iter().chain(lines);
+    let lines = (count > 0)
+        .then(|| format!("copy {}, {size}", counted(count, "file")))
+        .into_iter()
+        .chain(lines);
     let verb = match (steps.is_empty(), change.dry_run) {
         (true, _) => "Nothing to do for",
         (_, true) => "Would publish",
@@ -120,7 +125,8 @@ pub fn status(flags: &flags::StatusFlags, terminal: &Terminal) -> Result<()> {
             VersionState::Stale => "STALE".to_owned(),
             other => format!("{other:?}").to_lowercase(),
         };
-        let (version, codes) = (version.to_string(), Vec::from_iter(codes).join(", "));
+        let version = version.to_string();
+        let codes = listed(codes);
         [
             app,
             version,

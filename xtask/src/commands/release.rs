@@ -1,9 +1,9 @@
 //! The commands that start from a recipe, and the cache that they fill.
 
 use anyhow::{Context, Result};
-use boincpack_build::{BuildOptions, Outcome, Plan, foresee_version, launchers};
 use boincpack_cache::{Builder, Cache, Trimmed};
-use boincpack_environment::{LockUpdate, Locking, ensure_lock, tools};
+use boincpack_locking::{LockUpdate, Locking, ensure_lock};
+use boincpack_pipeline::{BuildOptions, Outcome, Plan, launchers, preview};
 use boincpack_recipe::{Selection, find_recipe, is_recipe};
 use boincpack_release::keys::SigningKey;
 use boincpack_support::progress::Reporter;
@@ -12,10 +12,10 @@ use serde_json::json;
 
 use super::findings::{self, Detail};
 use super::summary;
-use crate::flags::PackEdit;
+use crate::flags::{self, PackEdit};
+use crate::settings;
 use crate::table::table;
 use crate::terminal::Terminal;
-use crate::{flags, settings};
 
 pub fn release(flags: &flags::ReleaseFlags, terminal: &Terminal) -> Result<()> {
     let (mut recipe, platforms) = find_recipe(flags.selection.recipe.as_deref())?;
@@ -34,8 +34,9 @@ pub fn release(flags: &flags::ReleaseFlags, terminal: &Terminal) -> Result<()> {
         None => Some(SigningKey::development(terminal)?),
         given => given,
     };
-    let numbering = flags.numbering.open(terminal)?;
-    let (cache, cache_limit) = (Cache::open_default()?, settings::cache_limit()?);
+    let numbering = flags.numbering.open(terminal)?.numbering(&recipe.app.name.0, flags.channel)?;
+    let cache = Cache::open_default()?;
+    let cache_limit = settings::cache_limit()?;
     let builder = Builder { cache: &cache, reporter: terminal };
     let locking = if flags.locked { Locking::Locked } else { Locking::AsNeeded };
     let options = BuildOptions {
@@ -45,15 +46,14 @@ pub fn release(flags: &flags::ReleaseFlags, terminal: &Terminal) -> Result<()> {
         ..BuildOptions::unsigned(&flags.out, &numbering, &cache)
     };
 
-    let plan = Plan::new(builder, &selection, locking, flags.channel, &numbering)?;
+    let plan = Plan::new(builder, &selection, locking, flags.channel)?;
     plan.notes().iter().for_each(|note| terminal.note(note));
     if flags.dry_run {
-        let version = foresee_version(builder, &plan, &options)?;
-        let plan = plan.with_version(version);
-        return terminal.print(&plan, || summary::of_plan(&plan, &flags.out));
+        let preview = preview(builder, &plan, &options)?;
+        return terminal.print(&preview, || summary::of_plan(&preview, &flags.out));
     }
     plan.lock_update.save(terminal)?;
-    let Outcome { manifest, report } = boincpack_build::release(builder, &plan, &options)?;
+    let Outcome { manifest, report } = boincpack_pipeline::release(builder, &plan, &options)?;
     let Some(manifest) = manifest else {
         return findings::print(&report, Detail::Brief, terminal);
     };
@@ -65,14 +65,16 @@ pub fn release(flags: &flags::ReleaseFlags, terminal: &Terminal) -> Result<()> {
 }
 
 pub fn lock(flags: &flags::LockFlags, terminal: &Terminal) -> Result<()> {
-    let (mut named, mut packages) = (flags.selection.recipe.as_deref(), flags.upgrade.as_deref());
+    let mut named = flags.selection.recipe.as_deref();
+    let mut packages = flags.upgrade.as_deref();
     // `lock --upgrade NAME` names a recipe if there is one of that name, and none in this folder.
     if let (None, Some([word])) = (named, packages)
         && (word.contains(['/', '\\'])
             || word == "."
             || is_recipe(word.as_ref()) && !is_recipe(".".as_ref()))
     {
-        (named, packages) = (Some(word.as_ref()), Some(&[][..]));
+        named = Some(word.as_ref());
+        packages = Some(&[][..]);
     }
     let (recipe, platforms) = find_recipe(named)?;
     let selection = Selection::new(&recipe, &platforms, &flags.selection.platforms)?;
@@ -112,7 +114,8 @@ pub fn launchers(flags: &flags::LaunchersFlags, terminal: &Terminal) -> Result<(
 }
 
 pub fn pin_tools(terminal: &Terminal) -> Result<()> {
-    let text = tools::pin_all(Builder { cache: &Cache::open_default()?, reporter: terminal })?;
+    let text =
+        boincpack_tools::pin_all(Builder { cache: &Cache::open_default()?, reporter: terminal })?;
     terminal.print(&text, || text.clone())
 }
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use boincpack_build::{CheckReport, Plan};
-use boincpack_release::{Cell, Manifest, SignedWith};
-use boincpack_support::text::listed;
+use boincpack_model::{Cell, Manifest, SignedWith, cell_name};
+use boincpack_pipeline::{CheckReport, Preview};
+use boincpack_support::text::{counted, listed};
 use boincpack_support::units::bytes;
 
 use super::findings::{self, Detail, DistinctFindings};
@@ -14,14 +14,21 @@ use crate::table::table;
 const LARGEST_SHOWN: usize = 5;
 const WARNINGS_SHOWN: usize = 4;
 
-pub fn of_plan(plan: &Plan, out: &Path) -> String {
+pub fn of_plan(plan: &Preview, out: &Path) -> String {
     let rows = plan.cells.iter().map(|cell| {
-        [cell.name(), out.join(&cell.folder).display().to_string(), cell.packages.len().to_string()]
+        [
+            cell_name(&cell.platform, &None, &cell.group),
+            out.join(&cell.folder).display().to_string(),
+            cell.packages.len().to_string(),
+        ]
     });
     let twins = match plan.twins {
         0 => String::new(),
         count => {
-            format!("To divide the hosts, {count} more versions would repeat these cells' files.\n")
+            format!(
+                "To divide the hosts, {} would repeat these cells' files.\n",
+                counted(count, "more version")
+            )
         }
     };
     format!(

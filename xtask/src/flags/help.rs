@@ -104,7 +104,8 @@ pub fn examples(command: &str, endings: &[&str], indent: &str) -> String {
 
 /// The command line, with its help.
 pub fn command() -> clap::Command {
-    let (mut root, mut listing) = (Cli::command(), String::new());
+    let mut root = Cli::command();
+    let mut listing = String::new();
     for CommandGroup { job, commands } in GROUPS {
         listing += &format!("{job}:\n");
         for (name, endings) in commands {

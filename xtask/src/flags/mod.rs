@@ -8,10 +8,11 @@ mod start;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use boincpack_release::Channel;
+use boincpack_model::Channel;
 use boincpack_support::units::{parse_duration, parse_size};
 use boincpack_target::ComputeCapability;
 use clap::{Args, Parser, Subcommand};
+use project::variant;
 pub use project::*;
 pub use start::*;
 
@@ -92,7 +93,7 @@ pub enum Command {
     /// Print a page of the manual that is made from the code
     #[command(hide = true)]
     Reference { page: ReferencePage },
-    /// Print a new crates/environment/tools.lock
+    /// Print a new crates/tools/tools.lock
     #[command(hide = true)]
     PinTools,
     /// Run clippy on the Windows launcher
@@ -120,7 +121,7 @@ pub struct ReleaseFlags {
     #[command(flatten)]
     pub selection: SelectionFlags,
     /// beta or stable. Beta is a BOINC app of its own
-    #[arg(long, default_value = "beta")]
+    #[arg(long, default_value = "beta", value_parser = variant::<Channel>)]
     pub channel: Channel,
     #[command(flatten)]
     pub numbering: NumberingFlags,
@@ -333,9 +334,6 @@ pub struct BenchFlags {
     /// Measure the quick preset
     #[arg(long)]
     pub quick: bool,
-    /// Also start the same files with this Linux launcher of an earlier boincpack
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["scaling", "wheels"])]
-    pub earlier_launcher: Option<PathBuf>,
     /// Measure only how we stand against every peer on the same files
     #[arg(long, conflicts_with_all = ["scaling", "wheels"])]
     pub same_files: bool,

@@ -1,11 +1,14 @@
 //! The flags of the commands that take a release from CI to a project.
 
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use boincpack_boinc::Version;
-use boincpack_project::{Numbering, Risk, WantedVersion};
+use boincpack_project::{NumberSource, Risk};
+use boincpack_release::WantedVersion;
 use boincpack_support::progress::Reporter;
 use clap::{ArgGroup, Args};
+use strum::VariantNames;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("history").args(["project", "previous"])))]
@@ -22,9 +25,19 @@ pub struct NumberingFlags {
 }
 
 impl NumberingFlags {
-    pub fn open<'a>(&self, reporter: &'a dyn Reporter) -> anyhow::Result<Numbering<'a>> {
-        Numbering::open(self.version, self.project.as_deref(), self.previous.as_deref(), reporter)
+    pub fn open<'a>(&self, reporter: &'a dyn Reporter) -> anyhow::Result<NumberSource<'a>> {
+        NumberSource::open(
+            self.version,
+            self.project.as_deref(),
+            self.previous.as_deref(),
+            reporter,
+        )
     }
+}
+
+/// Reads an enum's variant by its name.
+pub fn variant<T: FromStr + VariantNames>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|_| format!("use one of {}", T::VARIANTS.join(", ")))
 }
 
 #[derive(Args)]
@@ -33,7 +46,7 @@ pub struct ChangeFlags {
     #[arg(long, value_name = "ROOT")]
     pub project: String,
     /// Go on despite this risk, which a refusal names; may be repeated
-    #[arg(long, value_name = "RISK", value_delimiter = ',')]
+    #[arg(long, value_name = "RISK", value_delimiter = ',', value_parser = variant::<Risk>)]
     pub allow: Vec<Risk>,
     /// Print what would be done, and change nothing
     #[arg(long)]
@@ -90,7 +103,7 @@ pub struct PromoteFlags {
     #[command(flatten)]
     pub numbering: NumberingFlags,
     /// Go on despite this risk, which a refusal names; may be repeated
-    #[arg(long, value_name = "RISK", value_delimiter = ',')]
+    #[arg(long, value_name = "RISK", value_delimiter = ',', value_parser = variant::<Risk>)]
     pub allow: Vec<Risk>,
     /// Print what would be made, and write nothing
     #[arg(long)]

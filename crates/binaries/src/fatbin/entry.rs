@@ -89,10 +89,14 @@ pub struct CodeEntry {
 impl CodeEntry {
     /// The entry that has this header and starts at `room.start`, if it fits in `room`.
     pub(super) fn parse(header: &[u8; SHORTEST_HEADER], room: Range<u64>) -> Option<Self> {
-        let field = |range: Range<usize>| super::scan::number(&header[range]);
-        let (version, header_len, payload_len) = (field(2..4), field(4..8), field(8..16));
-        let (ptx_minor, ptx_major) = (field(24..26) as u16, field(26..28) as u16);
-        let (architecture, flags) = (field(28..32) as u32, field(40..48));
+        let field = |range: Range<usize>| number(&header[range]);
+        let version = field(2..4);
+        let header_len = field(4..8);
+        let payload_len = field(8..16);
+        let ptx_minor = field(24..26) as u16;
+        let ptx_major = field(26..28) as u16;
+        let architecture = field(28..32) as u32;
+        let flags = field(40..48);
         let len = header_len.saturating_add(payload_len);
         if header_len < SHORTEST_HEADER as u64 || len > room.end - room.start {
             return None;
@@ -130,10 +134,11 @@ impl CodeEntry {
     pub fn is_empty_cubin(&self, bytes: &[u8]) -> bool {
         /// The cubin of a kernel that stores one number has about 3 kB.
         const LARGEST_EMPTY: u64 = 2048;
-        let field = |range: Range<usize>| bytes.get(range).map_or(0, super::scan::number);
+        let field = |range: Range<usize>| bytes.get(range).map_or(0, number);
         let payload =
             bytes.get((self.payload_start - self.range.start) as usize..).unwrap_or_default();
-        let (flags, size_when_expanded) = (field(40..48), field(56..64));
+        let flags = field(40..48);
+        let size_when_expanded = field(56..64);
         let cubin_size = match flags & (flag::LZ4 | flag::ZSTD) {
             0 if payload.starts_with(b"\x7fELF") => payload.len() as u64,
             0 => return false,
@@ -208,13 +213,21 @@ pub(crate) fn entry_for_no_card() -> Vec<u8> {
     let mut elf = [0; 64];
     // 64 bits, little-endian, version 1, and CUDA's ABI in version 7.
     elf[..9].copy_from_slice(b"\x7fELF\x02\x01\x01\x33\x07");
-    let (kind, machine, version, flags, header_len) = (16, 18, 20, 48, 52);
+    let kind = 16;
+    let machine = 18;
+    let version = 20;
+    let flags = 48;
+    let header_len = 52;
     elf[kind] = 2;
     elf[machine] = 190;
     elf[version] = 1;
     elf[flags] = ARCHITECTURE;
     elf[header_len] = 64;
     entry_bytes(kind::CUBIN, ARCHITECTURE.into(), 0, &elf)
+}
+
+pub(super) fn number(little_endian: &[u8]) -> u64 {
+    little_endian.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte))
 }
 
 #[cfg(test)]

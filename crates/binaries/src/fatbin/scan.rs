@@ -7,7 +7,7 @@ use boincpack_support::files::ReadSeek;
 use object::read::{ReadCache, ReadRef};
 use object::{Object, ObjectSection, SectionKind};
 
-use super::entry::SHORTEST_HEADER;
+use super::entry::{SHORTEST_HEADER, number};
 use super::{CONTAINER_HEADER, CONTAINER_START, CodeEntry, Container};
 
 /// PE cuts section names at eight characters.
@@ -49,7 +49,8 @@ pub(crate) fn read_sections(
 ) -> io::Result<Vec<Container>> {
     let mut file = BufReader::with_capacity(512, file);
     let file_len = file.seek(SeekFrom::End(0))?;
-    let (mut containers, mut position) = (Vec::new(), 0);
+    let mut containers = Vec::new();
+    let mut position = 0;
     for Section { range, is_standard } in sections {
         let end = range.end.min(file_len);
         position = range.start.max(position);
@@ -68,7 +69,9 @@ pub(crate) fn read_sections(
 
 /// Where the next container may start, or else the end of `range`.
 fn next_start(file: &mut dyn ReadSeek, range: Range<u64>) -> io::Result<u64> {
-    let (mut position, mut window, mut len) = (range.start, Vec::new(), 256);
+    let mut position = range.start;
+    let mut window = Vec::new();
+    let mut len = 256;
     while range.end.saturating_sub(position) >= CONTAINER_HEADER {
         window.resize(len.min(range.end - position) as usize, 0);
         file.seek(SeekFrom::Start(position))?;
@@ -94,7 +97,8 @@ fn container_at(
         return Ok(None);
     }
     let range = room.start..room.start + len;
-    let (mut entries, mut position) = (Vec::new(), range.start + CONTAINER_HEADER);
+    let mut entries = Vec::new();
+    let mut position = range.start + CONTAINER_HEADER;
     while range.end - position >= SHORTEST_HEADER as u64 {
         let Some(entry) = CodeEntry::parse(&read_at(file, position)?, position..range.end) else {
             break;
@@ -119,10 +123,6 @@ fn read_at<const N: usize>(
     let here = file.stream_position()?;
     file.seek_relative(offset.wrapping_sub(here) as i64)?;
     file.read_exact(&mut bytes).map(|()| bytes)
-}
-
-pub(super) fn number(little_endian: &[u8]) -> u64 {
-    little_endian.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte))
 }
 
 #[cfg(test)]

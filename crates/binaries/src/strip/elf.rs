@@ -36,7 +36,9 @@ pub fn layout<'a>(data: impl ReadRef<'a>) -> Option<Vec<LayoutPiece>> {
     // A program may carry an archive behind its sections, and find it from the file's end.
     (ends.chain([loaded_end, table_end]).max()? == data.len().ok()?).then_some(())?;
 
-    let (mut table, mut tail, mut end) = (Vec::new(), Vec::new(), loaded_end);
+    let mut table = Vec::new();
+    let mut tail = Vec::new();
+    let mut end = loaded_end;
     let mut holes = Vec::new();
     let mut append = |piece: LayoutPiece| {
         let start = end.next_multiple_of(ALIGNMENT);
@@ -84,7 +86,8 @@ fn sections_that_go<'a>(header: &FileHeader64<LE>, data: impl ReadRef<'a>) -> Op
         let name = table.section_name(LE, section).unwrap_or_default();
         let is_debug = DEBUG_NAMES.iter().any(|start| name.starts_with(start.as_bytes()));
         let is_of_symbols = symbols.is_some_and(|(symbols_index, symbols)| {
-            let (their_names, own_link) = (symbols.sh_link(LE), section.sh_link(LE));
+            let their_names = symbols.sh_link(LE);
+            let own_link = section.sh_link(LE);
             [symbols_index, their_names as usize].contains(&index)
                 || own_link as usize == symbols_index
         });

@@ -14,7 +14,8 @@ const CHECKSUM: u64 = 88;
 
 pub fn layout<'a>(data: impl ReadRef<'a>) -> Option<Vec<LayoutPiece>> {
     let file = PeFile64::parse(data).ok()?;
-    let (headers, sections) = (file.nt_headers(), file.section_table());
+    let headers = file.nt_headers();
+    let sections = file.section_table();
     let symbols = u64::from(headers.file_header.pointer_to_symbol_table.get(LE));
     let symbol_count = u64::from(headers.file_header.number_of_symbols.get(LE));
     // The names follow the symbols, and start with their own length.
@@ -34,7 +35,8 @@ pub fn layout<'a>(data: impl ReadRef<'a>) -> Option<Vec<LayoutPiece>> {
     let file_ends = kept().map(|section| {
         u64::from(section.pointer_to_raw_data.get(LE)) + u64::from(section.size_of_raw_data.get(LE))
     });
-    let (start, end) = (u64::from(file.dos_header().nt_headers_offset()), file_ends.max()?);
+    let start = u64::from(file.dos_header().nt_headers_offset());
+    let end = file_ends.max()?;
     (start + CHECKSUM + 4 <= end && end <= symbols).then_some(())?;
     let image_size = match sections.iter().nth(kept_count) {
         Some(first_to_go) => first_to_go.virtual_address.get(LE),

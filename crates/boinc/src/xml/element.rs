@@ -13,7 +13,8 @@ pub struct Element<'a>(pub &'a [u8]);
 impl<'a> Element<'a> {
     /// Every `<tag>...</tag>` within, at any depth, and the bytes that each takes with its tags.
     pub fn located(self, tag: &str) -> impl Iterator<Item = (Range<usize>, Element<'a>)> + use<'a> {
-        let (tag, mut tokens) = (tag.to_owned(), tokens(self.0));
+        let tag = tag.to_owned();
+        let mut tokens = tokens(self.0);
         std::iter::from_fn(move || {
             let (open, _) = tokens.find(|(_, token)| *token == Token::Open(&tag))?;
             let (close, _) = tokens.find(|(_, token)| *token == Token::Close(&tag))?;

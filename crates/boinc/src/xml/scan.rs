@@ -41,7 +41,8 @@ const ENCLOSURES: [Enclosure; 3] = [
 /// Each token, with its place in `xml`. White space between them is passed over.
 pub fn tokens(xml: &[u8]) -> impl Iterator<Item = (Range<usize>, Token<'_>)> {
     // Each end is looked for in vain at most once, however many starts there are.
-    let (mut position, mut enclosures) = (0, ENCLOSURES.to_vec());
+    let mut position = 0;
+    let mut enclosures = ENCLOSURES.to_vec();
     std::iter::from_fn(move || {
         let start =
             position + xml[position..].iter().position(|byte| !byte.is_ascii_whitespace())?;

@@ -3,10 +3,8 @@
 mod schema;
 
 use boincpack_boinc::xml::{self, Token};
+use boincpack_model::{Finding, FindingKind};
 use boincpack_support::decoding::decode_lossy;
-use boincpack_support::spelling::pasted_mark;
-
-use crate::{Finding, FindingKind};
 use schema::{Tag, ValueKind};
 
 const MOST_FINDINGS: usize = 200;
@@ -47,7 +45,9 @@ fn other_kind<'a>(tokens: &[(u32, Token<'a>)]) -> Option<&'a str> {
 
 /// What BOINC's parser reads, with line numbers. It gets no further than a tag that does not end.
 fn tokens_by_line(text: &str) -> Vec<(u32, Token<'_>)> {
-    let (mut found, mut line, mut counted_to) = (Vec::new(), 1, 0);
+    let mut found = Vec::new();
+    let mut line = 1;
+    let mut counted_to = 0;
     for (place, token) in xml::tokens(text.as_bytes()) {
         line += text[counted_to..place.start].matches('\n').count() as u32;
         counted_to = place.start;
@@ -98,7 +98,8 @@ impl<'a> Linter<'a> {
                     (Token::Open("main_program"), next) => next != Token::Text("0"),
                     (token, _) => token == Token::Empty("main_program"),
                 });
-                let (mains, line) = (mains.count(), self.take().map_or(1, |(line, _)| line));
+                let mains = mains.count();
+                let line = self.take().map_or(1, |(line, _)| line);
                 if root == "version" && mains != 1 {
                     self.refuse(
                         line,
@@ -219,12 +220,9 @@ impl<'a> Linter<'a> {
             |tag: &&Tag| strsim::normalized_damerau_levenshtein(&name.to_lowercase(), tag.name);
         let nearest = tags.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
         let nearest = nearest.filter(|tag| likeness(tag) >= 0.7);
-        let (meant, slash) = (
-            nearest.map(|tag| tag.name),
-            nearest.filter(|tag| tag.value == ValueKind::Flag).map_or("", |_| "/"),
-        );
+        let meant = nearest.map(|tag| tag.name);
+        let slash = nearest.filter(|tag| tag.value == ValueKind::Flag).map_or("", |_| "/");
         let fix = match (schema::home_of(self.open[0], name), meant) {
-            _ if let Some(cause) = pasted_mark(name) => Some(cause),
             (Some(home), _) => Some(format!("move it into <{home}>")),
             (None, meant) => meant.map(|meant| format!("write <{meant}{slash}>")),
         };

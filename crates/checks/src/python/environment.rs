@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use boincpack_analysis::{AddedFolder, ImportPath, Subject, added_folders};
+use boincpack_analysis::{AddedFolder, Subject, added_folders};
 use boincpack_cache::Builder;
-use boincpack_environment::Python;
+use boincpack_model::{Finding, FindingKind, ImportPath};
+use boincpack_pack::Root;
+use boincpack_packages::Python;
 use boincpack_recipe::RECIPE_FILE;
-use boincpack_tree::Root;
 
 use super::requirements;
 use crate::python::Scripts;
-use crate::{Finding, FindingKind};
 
 fn outside_paths(subject: &Subject, python: &Python) -> Result<Vec<Finding>> {
     const FIX: &str = "install that package without -e, or ship its code under [app] files";
@@ -55,14 +55,8 @@ pub fn check(
         sources.insert(Root::Slot.join(name), std::fs::read(sample)?);
     }
     let shipped = subject.host.paths().cloned().collect();
-    let scripts = Scripts {
-        path,
-        target: subject.platform.target(),
-        job: subject.job,
-        shipped,
-        sources,
-        listed,
-    };
+    let scripts =
+        Scripts { path, os: subject.platform.os, job: subject.job, shipped, sources, listed };
     let mut findings = scripts.check(builder, subject.environment.builder_python.as_deref())?;
     findings.extend(outside_paths(subject, python)?);
     findings.extend(requirements::check(subject, python)?);

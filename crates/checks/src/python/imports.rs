@@ -4,23 +4,21 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use anyhow::Result;
-use boincpack_analysis::ImportPath;
 use boincpack_cache::Builder;
-use boincpack_pack::Job;
+use boincpack_model::{Finding, FindingKind, ImportPath};
+use boincpack_pack::{HostPath, Job, Root};
 use boincpack_recipe::RECIPE_FILE;
-use boincpack_target::Target;
-use boincpack_tree::{HostPath, Root};
+use boincpack_target::Os;
 
 use super::modules::{Module, Modules};
 use super::parse::{self, Import, ParsedScript};
-use crate::{Finding, FindingKind};
 
 /// Python scripts, and the files among which their imports are looked for.
 pub struct Scripts<'a> {
     /// Where their Python looks for modules.
     pub path: &'a ImportPath,
     /// The kind of machine that they run on.
-    pub target: Target,
+    pub os: Os,
     /// The tasks that start them.
     pub job: &'a Job,
     /// Every file that a host installs.
@@ -57,9 +55,9 @@ struct ImportWalk<'a> {
 impl Scripts<'_> {
     /// `pinned` is the lock's builder-side Python, where there is one.
     pub fn check(self, builder: Builder, pinned: Option<&Path>) -> Result<Vec<Finding>> {
-        let Self { path, target, job, shipped: mut paths, sources, listed } = self;
+        let Self { path, os, job, shipped: mut paths, sources, listed } = self;
         paths.extend(job.inputs.iter().map(|input| Root::Slot.of_tree_path(input)));
-        let modules = Modules::new(paths, path.minor, target);
+        let modules = Modules::new(paths, path.minor, os);
         let parsed = parse::read_scripts(builder, path.minor, pinned, &sources)?;
         let ancestors = |path: &HostPath| std::iter::successors(path.parent(), HostPath::parent);
         let mut walk = ImportWalk {

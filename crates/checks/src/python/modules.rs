@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use boincpack_target::{Os, Target};
-use boincpack_tree::HostPath;
+use boincpack_pack::HostPath;
+use boincpack_target::Os;
 
 /// Public modules that CPython may have built in, and which then have no file.
 const BUILT_IN: &str = "array atexit audioop binascii builtins cmath errno faulthandler gc itertools \
@@ -41,7 +41,7 @@ const ONLY_ON_WINDOWS: &str = "msvcrt nt winreg winsound";
 pub struct Modules {
     paths: BTreeSet<HostPath>,
     pub minor: u32,
-    pub target: Target,
+    pub os: Os,
     /// setuptools serves distutils through a hook.
     has_distutils_hook: bool,
 }
@@ -59,9 +59,9 @@ fn lists(list: &str, name: &str) -> bool {
 }
 
 impl Modules {
-    pub fn new(paths: BTreeSet<HostPath>, minor: u32, target: Target) -> Self {
+    pub fn new(paths: BTreeSet<HostPath>, minor: u32, os: Os) -> Self {
         let has_distutils_hook = paths.iter().any(|path| path.name() == "distutils-precedence.pth");
-        Self { paths, minor, target, has_distutils_hook }
+        Self { paths, minor, os, has_distutils_hook }
     }
 
     /// For each name, those of `folders` that hold something of that name, with any ending.
@@ -81,7 +81,10 @@ impl Modules {
 
     /// Whether Python has this top-level module with no file of that name.
     pub fn is_built_in(&self, name: &str) -> bool {
-        let own = if self.target.os == Os::Windows { ONLY_ON_WINDOWS } else { "posix pwd" };
+        let own = match self.os {
+            Os::Linux => "posix pwd",
+            Os::Windows => ONLY_ON_WINDOWS,
+        };
         name.starts_with('_')
             || lists(BUILT_IN, name)
             || lists(own, name)
@@ -94,8 +97,9 @@ impl Modules {
         name: &str,
         folders: impl IntoIterator<Item = &'a HostPath>,
     ) -> Option<Module> {
-        let (minor, tag) = (self.minor, self.target.python_module_tag());
-        let endings = match self.target.os {
+        let minor = self.minor;
+        let tag = self.os.python_module_tag();
+        let endings = match self.os {
             Os::Linux => [format!(".cpython-3{minor}-{tag}.so"), ".abi3.so".into(), ".so".into()],
             Os::Windows => [format!(".cp3{minor}-{tag}.pyd"), ".pyd".into(), ".pyw".into()],
         };
@@ -127,10 +131,7 @@ impl Modules {
         match PROVIDERS.iter().find(|(module, _)| *module == name) {
             Some((_, package)) => format!("add `{package}` to [env]"),
             None if lists(ONLY_ON_LINUX, name) || lists(ONLY_ON_WINDOWS, name) => {
-                format!(
-                    "Python on {} has no such module; import it under `if` or `try`",
-                    self.target.os
-                )
+                format!("Python on {} has no such module; import it under `if` or `try`", self.os)
             }
             None => {
                 format!("add its package, perhaps `{name}`, to [env], or its file to [app] files")

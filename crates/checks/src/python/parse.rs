@@ -6,10 +6,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use boincpack_cache::Builder;
-use boincpack_environment::tools::{self, Tool};
+use boincpack_pack::HostPath;
 use boincpack_support::process::output_with_input;
 use boincpack_support::text::last_lines;
-use boincpack_tree::HostPath;
+use boincpack_tools::Tool;
 use serde::Deserialize;
 
 #[derive(Default, Deserialize)]
@@ -44,9 +44,8 @@ pub fn read_scripts<'a>(
     }
     let program = match pinned {
         Some(program) => program.to_owned(),
-        None => {
-            tools::install(builder, Tool::Named(&format!("python=3.{minor}")))?.program("python")
-        }
+        None => boincpack_tools::install(builder, Tool::Named(&format!("python=3.{minor}")))?
+            .program("python"),
     };
     let input = serde_json::to_vec(&Vec::from_iter(sources.values().map(hex::encode)))?;
     let mut python = Command::new(program);

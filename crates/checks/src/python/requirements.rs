@@ -4,14 +4,13 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use boincpack_analysis::Subject;
-use boincpack_environment::{Python, metadata_field};
+use boincpack_model::{Finding, FindingKind, Source, normalise_name};
+use boincpack_pack::Root;
+use boincpack_packages::{Python, host_markers, metadata_field};
 use boincpack_support::text::check_expression_size;
-use boincpack_target::Os;
-use boincpack_tree::{HostFile, Root, Source, normalise_name};
+use boincpack_tree::HostFile;
 use pep508_rs::pep440_rs::Version;
-use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder, Requirement, VersionOrUrl};
-
-use crate::{Finding, FindingKind};
+use pep508_rs::{MarkerEnvironment, Requirement, VersionOrUrl};
 
 pub fn check(subject: &Subject, python: &Python) -> Result<Vec<Finding>> {
     let site_packages = Root::Env.join(&python.site_packages());
@@ -54,7 +53,8 @@ pub fn check(subject: &Subject, python: &Python) -> Result<Vec<Finding>> {
                 _ => (String::new(), found.is_some()),
             };
             if !is_met {
-                let (name, has) = (&requirement.name, found.copied().unwrap_or("none"));
+                let name = &requirement.name;
+                let has = found.copied().unwrap_or("none");
                 let cause =
                     format!("{} needs {name}{wanted}, and the environment has {has}", file.owner);
                 let finding = FindingKind::UnmetRequirement.error(
@@ -76,21 +76,5 @@ fn markers(subject: &Subject, python: &Python) -> Result<MarkerEnvironment> {
     let exact =
         owners.find(|owner| owner.name == "python" && owner.version.parse::<Version>().is_ok());
     let full = exact.map_or(&short, |owner| &owner.version);
-    let [os_name, platform_system, sys_platform] = match python.os {
-        Os::Linux => ["posix", "Linux", "linux"],
-        Os::Windows => ["nt", "Windows", "win32"],
-    };
-    Ok(MarkerEnvironment::try_from(MarkerEnvironmentBuilder {
-        implementation_name: "cpython",
-        implementation_version: full,
-        os_name,
-        platform_machine: subject.platform.target().python_machine(),
-        platform_python_implementation: "CPython",
-        platform_release: "",
-        platform_system,
-        platform_version: "",
-        python_full_version: full,
-        python_version: &short,
-        sys_platform,
-    })?)
+    host_markers(python.os, full)
 }

@@ -9,40 +9,18 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use boincpack_analysis::Subject;
 use boincpack_cache::Cache;
-use boincpack_pack::{Digest, TreePath};
+use boincpack_model::{Finding, FindingKind, Owner, Source};
+use boincpack_pack::{Digest, Root, TreePath};
 use boincpack_recipe::RECIPE_FILE;
-use boincpack_tree::{Content, Owner, Root, Source, Tree};
+use boincpack_tree::{Content, Tree};
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
-
-use crate::{Finding, FindingKind};
-use search::Search;
+use search::{Search, Secret, Suspect};
 
 /// Of a package's files, only those up to this size are searched. All others are.
 const LARGEST_SEARCHED_IN_PACKAGES: u64 = 1 << 20;
 /// Base64 is decoded in files up to these sizes. Doing so in all source text would take seconds.
 const LARGEST_DECODED: usize = 1 << 20;
 const LARGEST_DECODED_IN_ENVIRONMENT: usize = 16 << 10;
-
-/// The worse comes later.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-enum Secret {
-    /// A password or a token.
-    Credentials,
-    /// Such as one for SSH or TLS.
-    PrivateKey,
-    SigningKey,
-}
-
-/// A file that would ship.
-#[derive(Serialize)]
-struct Suspect {
-    /// As a finding names it.
-    path: String,
-    content: Content,
-    /// False for a file that is public already, in which only a signing key counts.
-    is_private: bool,
-}
 
 /// Refuses a signing key wherever it is, and reports any other secret that is not a package's own.
 /// `secret` is a part of the key that signs this release.
@@ -54,7 +32,7 @@ pub fn check(cache: &Cache, subject: &Subject, secret: Option<&[u8]>) -> Result<
         });
         found.filter_map(Result::transpose).collect()
     };
-    let environment = in_environment(&subject.environment.tree);
+    let environment = in_environment(&subject.environment.trees[&Root::Env]);
     let mut found = cache.remembered(&("secrets", secret.map(Digest::of), &environment), || {
         environment.par_iter().try_for_each(|suspect| suspect.content.check())?;
         search(&environment, LARGEST_DECODED_IN_ENVIRONMENT)
@@ -85,7 +63,8 @@ fn finding(path: &str, secret: Secret) -> Result<Finding> {
 /// The app's files, the samples, and the recipe's variables and command lines.
 fn of_recipe(Subject { recipe, environment, job, .. }: &Subject) -> Result<Vec<Suspect>> {
     let suspect = |path: String, content| Suspect { path, content, is_private: true };
-    let of_app = environment.app.files().filter(|(path, ..)| !is_bytecode_cache(path));
+    let of_app =
+        environment.trees[&Root::App].files().filter(|(path, ..)| !is_bytecode_cache(path));
     let mut suspects = Vec::from_iter(of_app.map(|(path, _, file)| {
         suspect(Root::App.of_tree_path(path).to_string(), file.content.clone())
     }));

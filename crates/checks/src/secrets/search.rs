@@ -6,10 +6,32 @@ use base64::Engine;
 use boincpack_boinc::signing::PrivateKey;
 use boincpack_cache::compression::decompressed;
 use boincpack_pack::relocate::replace;
+use boincpack_tree::Content;
 use memchr::memmem;
 use percent_encoding::percent_decode;
+use serde::{Deserialize, Serialize};
 
-use super::{Secret, Suspect, credentials, private_keys};
+use super::{credentials, private_keys};
+
+/// The worse comes later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Secret {
+    /// A password or a token.
+    Credentials,
+    /// Such as one for SSH or TLS.
+    PrivateKey,
+    SigningKey,
+}
+
+/// A file that would ship.
+#[derive(Serialize)]
+pub struct Suspect {
+    /// As a finding names it.
+    pub path: String,
+    pub content: Content,
+    /// False for a file that is public already, in which only a signing key counts.
+    pub is_private: bool,
+}
 
 /// How much of what a compressed file or archive holds is searched.
 const MOST_EXPANDED: u64 = 256 << 20;

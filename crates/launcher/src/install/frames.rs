@@ -57,7 +57,8 @@ pub fn jobs<'a>(contents: &'a Contents, targets: &'a [Destination<'a>]) -> Vec<F
         for (offset, extent) in target.extents() {
             if let Extent::Blob { id, offset: start, len } = extent {
                 let (job, blob) = blobs[id];
-                let (start, len) = (*start as usize, *len as usize);
+                let start = *start as usize;
+                let len = *len as usize;
                 jobs[job].pieces.push(FilePiece { blob, start, len, target, offset });
             }
         }

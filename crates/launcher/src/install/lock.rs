@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use boincpack_support::files::attempt;
 
-use super::InstallHost;
+use super::request::InstallHost;
 use crate::{plain, sys};
 
 /// How many polls without movement make a stall. Counting our own polls, and not the time, means
@@ -129,5 +129,24 @@ impl InstallLock {
         let own = staging.join(format!("{}-{}", self.number, std::process::id()));
         attempt("create", &own, || fs::create_dir_all(&own))?;
         Ok(own)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::install::Unwatched;
+
+    #[test]
+    fn a_waiter_takes_over_by_its_own_polls_without_movement_and_not_by_the_clock() {
+        let state = tempfile::tempdir().unwrap();
+        let worker = LockWaiter::new(state.path()).try_claim(&Unwatched).unwrap().unwrap();
+        let mut waiter = LockWaiter::new(state.path());
+        let mut takes_over = || waiter.try_claim(&Unwatched).unwrap().is_some();
+        for counter in 1..3 {
+            worker.publish(counter, 0.5);
+            assert!(!(0..STALL_POLLS).any(|_| takes_over()));
+        }
+        assert!(takes_over() && worker.is_superseded());
     }
 }

@@ -3,15 +3,18 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use boincpack_support::text::counted;
 use boincpack_support::units::bytes;
 
 use super::frames::{self, Destination};
 use super::plan::{InstallPlan, PlannedFile};
 use super::progress::{HASHING_THREADS, InstallProgress, filter_in_parallel};
+use super::remove;
 use super::repairs::Repair;
+use super::request::Install;
+use super::staging::{staged_name, swap_in};
 use super::stamps::Stamps;
 use super::survey::{Survey, is_cache_folder};
-use super::{Install, remove, staged_name, swap_in};
 use crate::{Error, sys};
 
 /// Why an install is being looked through.
@@ -93,8 +96,8 @@ impl Mender<'_> {
         let damaged = Vec::from_iter(damaged);
         if let Some((path, fate)) = damaged.first() {
             self.progress.host.log(&format!(
-                "repairing {} differences from the listing, such as that {path} {fate}",
-                damaged.len()
+                "repairing {} from the listing, such as that {path} {fate}",
+                counted(damaged.len(), "difference")
             ));
             self.count_damage(damaged.iter().map(|(path, _)| path.as_str()), &survey)?;
         } else if survey.modes > 0 {

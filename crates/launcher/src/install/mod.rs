@@ -9,7 +9,9 @@ mod progress;
 mod record;
 mod removal;
 mod repairs;
+mod request;
 mod reuse;
+mod staging;
 mod stamps;
 mod store;
 mod survey;
@@ -18,10 +20,9 @@ mod unpack;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::Duration;
 
-use boincpack_pack::{Contents, Pack, TreeRef};
-use boincpack_support::files::{attempt, tree_size, unless_missing};
+use boincpack_pack::{Contents, Pack};
+use boincpack_support::files::tree_size;
 use boincpack_target::Os;
 
 use crate::{Error, sys};
@@ -35,60 +36,10 @@ use record::{InstallRecord, Markers};
 pub(crate) use removal::remove;
 use repairs::Repair;
 pub use repairs::Repairs;
+use request::POLL;
+pub use request::{Depth, Install, InstallHost, Unwatched};
 use stamps::Stamps;
-pub use store::{InstallStore, Lease};
-
-const POLL: Duration = Duration::from_millis(100);
-
-/// What an install needs from the program around it.
-pub trait InstallHost: Sync {
-    /// Is told how far the install is, from 0 to 1.
-    fn progress(&self, _fraction: f64) {}
-    /// Takes a line for the log.
-    fn log(&self, _message: &str) {}
-    /// Blocks while the task is suspended.
-    fn wait_while_suspended(&self) {}
-    /// How many more bytes the volunteer allows, given the disk's size and free space.
-    fn allowance(&self, _total: u64, _free: u64) -> Option<u64> {
-        None
-    }
-    /// The spelling of the install's folder that is written into its files.
-    fn name_of(&self, root: &Path) -> PathBuf {
-        root.to_owned()
-    }
-    /// Whether the recipe lets tasks write at this path of the tree.
-    fn may_write(&self, _path: &str) -> bool {
-        false
-    }
-    /// Hears of each path of the tree that was changed, added or missing, or that is a folder in
-    /// which a file has come and gone.
-    fn note_change(&self, _path: &str) {}
-}
-
-/// How closely an existing install is checked.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Depth {
-    /// Nothing has been added or lost, and each file whose times have changed has its hash.
-    Quick,
-    /// Every file has its hash.
-    Full,
-}
-
-/// A tree of packs, and where it is to stand.
-pub struct Install<'a> {
-    /// The folder that it is installed into.
-    pub root: PathBuf,
-    /// A folder outside the tree, for locks and markers.
-    pub state: PathBuf,
-    /// Its packs.
-    pub tree: &'a TreeRef,
-    /// The system that it is for.
-    pub os: Os,
-    /// Turns a pack's file name into its path.
-    pub locate: &'a (dyn Fn(&str) -> PathBuf + Sync),
-    /// The root and state folders of other installs, whose files may be copied.
-    pub donors: Vec<(PathBuf, PathBuf)>,
-}
+pub use store::{InstallStore, Lease, Tenancy};
 
 /// An install that is whole.
 pub struct Ready {
@@ -239,19 +190,4 @@ impl Install<'_> {
             _ => Ok(()),
         }
     }
-}
-
-fn staged_name(staging: &Path) -> PathBuf {
-    boincpack_support::files::scratch_beside(&staging.join("file"))
-}
-
-/// Gives `staged` the name `path` in one step. What was there is never written to.
-fn swap_in(staged: &Path, path: &Path) -> Result<(), Error> {
-    if fs::rename(staged, path).is_err() {
-        // Windows will not replace a DLL that is in use, but lets it be moved.
-        let aside = staged.with_extension("old");
-        unless_missing(attempt("move", path, || fs::rename(path, &aside)))?;
-        attempt("replace", path, || fs::rename(staged, path))?;
-    }
-    Ok(())
 }

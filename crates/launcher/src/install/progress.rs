@@ -5,8 +5,8 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-use super::InstallHost;
 use super::lock::InstallLock;
+use super::request::InstallHost;
 use crate::Error;
 
 pub struct InstallProgress<'a> {
@@ -76,7 +76,8 @@ pub fn filter_in_parallel<T: Sync>(
     test: impl Fn(&T) -> Result<bool, Error> + Sync,
 ) -> Result<Vec<&T>, Error> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let (next, failure) = (AtomicUsize::new(0), Mutex::new(None));
+    let next = AtomicUsize::new(0);
+    let failure = Mutex::new(None);
     let verdicts: Vec<AtomicBool> = items.iter().map(|_| false.into()).collect();
     let work = || loop {
         let place = next.fetch_add(1, Relaxed);

@@ -12,7 +12,6 @@ use std::time::Duration;
 use std::{fs, io};
 
 use boincpack_support::files::{attempt, unless_missing, write_atomic};
-use boincpack_support::formats::FormatRange;
 
 use super::lock::open_lock;
 use super::plan::InstallPlan;
@@ -20,7 +19,7 @@ use super::progress::InstallProgress;
 use crate::{Error, plain, sys};
 
 const HEADER: &str = "boincpack install ";
-const RECORD_FORMATS: FormatRange = FormatRange { oldest: 1, newest: 1 };
+const RECORD_FORMAT: u64 = 1;
 const END: &str = "end\n";
 /// While a file system is flushed, even a small write waits. So the task gets this long to start.
 const HEAD_START: Duration = Duration::from_secs(1);
@@ -63,7 +62,7 @@ impl InstallRecord {
 
     fn to_text(&self) -> String {
         // The oldest format holds every install so far.
-        let format = RECORD_FORMATS.oldest;
+        let format = RECORD_FORMAT;
         format!("{HEADER}{format}\n{}\n{}{END}", hex::encode(&self.prefix), self.lines)
     }
 
@@ -74,16 +73,14 @@ impl InstallRecord {
         let mut parts = text.strip_prefix(HEADER).unwrap_or_default().splitn(3, '\n');
         let format = parts.next().and_then(|format| format.parse::<u64>().ok());
         match (format, parts.next(), parts.next().and_then(|rest| rest.strip_suffix(END))) {
-            (Some(format), Some(prefix), Some(lines)) if RECORD_FORMATS.contains(format) => {
+            (Some(format), Some(prefix), Some(lines)) if format == RECORD_FORMAT => {
                 Ok(hex::decode(prefix).ok().map(|prefix| Self { prefix, lines: lines.to_owned() }))
             }
-            (Some(format), Some(_), _) if !RECORD_FORMATS.contains(format) => {
-                Err(Error::Failed(format!(
-                    "{} has format version {format}, and this launcher reads version {RECORD_FORMATS}. \
+            (Some(format), Some(_), _) if format != RECORD_FORMAT => Err(Error::Failed(format!(
+                "{} has format version {format}, and this launcher reads version {RECORD_FORMAT}. \
                      Use a newer app version, or reset the project",
-                    path.display()
-                )))
-            }
+                path.display()
+            ))),
             _ => Ok(None),
         }
     }

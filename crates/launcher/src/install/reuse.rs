@@ -11,7 +11,7 @@ use boincpack_pack::Digest;
 use super::plan::PlannedFile;
 use super::progress::InstallProgress;
 use super::record::Markers;
-use super::{staged_name, swap_in};
+use super::staging::{staged_name, swap_in};
 use crate::Error;
 
 /// The unrelocated files of other installs, by hash and execute bit.

@@ -1,26 +1,25 @@
 //! The installs of one project: where each stands, who uses it, and when it goes.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
-use boincpack_pack::{Digest, Index, TreeRef};
+use boincpack_pack::{Digest, Index, Root, TreeRef};
 use boincpack_support::files::{attempt, unless_missing};
 
 use super::lock::{LockWaiter, open_lock};
 use super::record::Markers;
 use super::removal::{USABLE_FOLDER, grant, remove, unlock_all};
 use super::repairs::{Repair, Repairs};
+use super::request::{InstallHost, POLL, Unwatched};
 use super::stamps::Stamps;
-use super::{InstallHost, POLL};
 use crate::{plain, sys};
 
 const IDLE_LIMIT: Duration = Duration::from_secs(30 * 24 * 3600);
 const ID_DIGITS: usize = 12;
 /// How the name of an install that is being removed starts.
 const TRASH: &str = "trash";
-const KINDS: [&str; 2] = ["env", "app"];
 
 /// The `boincpack` folder in a project directory. Nothing outside it is ever changed.
 pub struct InstallStore {
@@ -37,16 +36,33 @@ impl Lease {
     }
 }
 
+/// A task's hold on its installs, which it gives up however it ends.
+pub struct Tenancy {
+    pub(crate) store: InstallStore,
+    /// The installs to tidy on leaving.
+    pub(crate) names: Vec<String>,
+    pub(crate) leases: Vec<Lease>,
+}
+
+impl Drop for Tenancy {
+    fn drop(&mut self) {
+        self.leases.drain(..).for_each(|lease| lease.touch());
+        self.names.iter().for_each(|name| self.store.vacate(name));
+    }
+}
+
 impl InstallStore {
     /// The store of this project directory.
     pub fn new(project_dir: &Path) -> Self {
         Self { folder: project_dir.join("boincpack") }
     }
 
-    /// The folder names of an index's environment and app files.
-    pub fn names(index: &Index) -> [String; 2] {
-        let name = |kind, tree: &TreeRef| format!("{kind}-{}", tree.id().short(ID_DIGITS));
-        [name(KINDS[0], &index.environment), name(KINDS[1], &index.app)]
+    /// The folder name of each of an index's trees.
+    pub fn names(index: &Index) -> BTreeMap<Root, String> {
+        let name = |root: Root, tree: &TreeRef| {
+            format!("{}-{}", root.name().to_lowercase(), tree.id().short(ID_DIGITS))
+        };
+        index.trees.iter().map(|(&root, tree)| (root, name(root, tree))).collect()
     }
 
     /// The folder of the install with this name.
@@ -71,7 +87,7 @@ impl InstallStore {
     fn installs(&self) -> Vec<String> {
         let is_ours = |name: &str| {
             name.split_once('-').is_some_and(|(kind, id)| {
-                KINDS.contains(&kind)
+                Root::ALL.iter().any(|root| root.name().to_lowercase() == kind)
                     && id.len() == ID_DIGITS
                     && id.bytes().all(|b| b.is_ascii_hexdigit())
             })
@@ -92,7 +108,8 @@ impl InstallStore {
 
     /// `None` if another task has been stuck for a minute in the instant of removing the install.
     pub fn lease(&self, name: &str, host: &dyn InstallHost) -> io::Result<Option<Lease>> {
-        let (path, state) = (self.lease_file(name), self.folder.join("state"));
+        let path = self.lease_file(name);
+        let state = self.folder.join("state");
         attempt("create", &state, || fs::create_dir_all(&state))?;
         for _ in 0..600 {
             let lease = Lease(open_lock(&path)?);
@@ -140,7 +157,8 @@ impl InstallStore {
     pub fn evict(&self, needed: u64, host: &dyn InstallHost) -> bool {
         let mut idle = self.installs();
         idle.retain(|name| self.lock_unused(name).is_some());
-        let (mut doomed, mut freed) = (Vec::new(), 0);
+        let mut doomed = Vec::new();
+        let mut freed = 0;
         while freed < needed {
             let Some(oldest) = (0..idle.len()).min_by_key(|place| self.last_use(&idle[*place]))
             else {
@@ -162,8 +180,6 @@ impl InstallStore {
     /// Once no task uses an install, takes away what a project reset could not: its name outside
     /// the project, and its paths that are too long for the client. The next task puts both back.
     pub fn vacate(&self, name: &str) {
-        struct Quiet;
-        impl InstallHost for Quiet {}
         let root = self.root(name);
         let state = self.state(name);
         let Some(_unused) = state.is_dir().then(|| self.lock_unused(name)).flatten() else {
@@ -173,7 +189,7 @@ impl InstallStore {
         let Some(room) = sys::room_for_removal(&root) else {
             return;
         };
-        let Ok(Some(_turn)) = LockWaiter::new(&state).try_claim(&Quiet) else {
+        let Ok(Some(_turn)) = LockWaiter::new(&state).try_claim(&Unwatched) else {
             return;
         };
         let is_too_long = |path: &str| path.encode_utf16().count() > room;
@@ -254,7 +270,7 @@ fn referred_to(folders: &[&Path]) -> Option<HashSet<String>> {
             let is_ours = name.starts_with(Digest::SHIPPED_PREFIX) || name == Index::LOGICAL_NAME;
             if is_ours && name.ends_with(Index::EXTENSION) {
                 let json = plain::read(&folder.join(&name)).ok()?;
-                names.extend(InstallStore::names(&Index::parse(&name, &json).ok()?));
+                names.extend(InstallStore::names(&Index::parse(&name, &json).ok()?).into_values());
             }
         }
     }

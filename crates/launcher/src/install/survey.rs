@@ -10,7 +10,7 @@ use boincpack_support::files::attempt;
 use super::plan::{InstallPlan, PlannedFile};
 use super::progress::InstallProgress;
 use super::removal::{USABLE_FOLDER, grant, remove};
-use super::staged_name;
+use super::staging::staged_name;
 use crate::{Error, sys};
 
 /// fontconfig has no variable that moves this folder.

@@ -5,15 +5,17 @@ use std::fs;
 use std::path::Path;
 
 use boincpack_pack::allocated_size;
+use boincpack_support::text::counted;
 use boincpack_support::units::bytes;
 
 use super::frames::{self, Destination, FrameJob};
 use super::journal::Journal;
 use super::plan::InstallPlan;
 use super::progress::{HASHING_THREADS, InstallProgress, filter_in_parallel};
+use super::request::Install;
 use super::reuse::Donors;
+use super::staging::{staged_name, swap_in};
 use super::survey::Survey;
-use super::{Install, staged_name, swap_in};
 use crate::{Error, sys};
 
 /// What a folder takes of the disk. A client does not count it.
@@ -61,8 +63,11 @@ impl Install<'_> {
 
         let unpacked: u64 = unfinished.iter().map(|job| job.size()).sum();
         progress.host.log(&format!(
-            "unpacked {} from {} frames; {} frames were done before, and {} files came from other installs",
-            bytes(unpacked), unfinished.len(), jobs.len() - unfinished.len(), plan.files.len() - targets.len()
+            "unpacked {} from {}; {} done before, and {} came from other installs",
+            bytes(unpacked),
+            counted(unfinished.len(), "frame"),
+            counted(jobs.len() - unfinished.len(), "frame"),
+            counted(plan.files.len() - targets.len(), "file")
         ));
         Ok(())
     }

@@ -8,8 +8,8 @@ use boincpack_pack::Job;
 use boincpack_support::files::patiently;
 use boincpack_target::ComputeCapability;
 
-use super::Role;
 use super::log::log;
+use super::role::Role;
 use super::supervisor::Supervisor;
 use super::task_env::visible_device;
 use super::trouble::{Trouble, wait_out};

@@ -46,7 +46,8 @@ pub fn locate(slot: &Slot, index_folder: &Path, name: &str) -> PathBuf {
 
 /// Says what is wrong with the packs, if anything. All are hashed, so that one restart mends all.
 pub fn audit(slot: &Slot, index: &Index, index_folder: &Path) -> Option<Error> {
-    let (mut damage, mut unfinished) = (None, None);
+    let mut damage = None;
+    let mut unfinished = None;
     for pack in index.packs() {
         let path = locate(slot, index_folder, &pack.file_name());
         // A short file may be a download in progress. If not, the client sees its size.

@@ -1,45 +1,28 @@
-//! A task's two installs, and what it can do itself when they cannot be made ready.
+//! A task's installs, and what it can do itself when they cannot be made ready.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use boincpack_pack::Index;
+use boincpack_pack::{Index, Root};
 
 use super::compiled_code::CompiledCode;
 use super::downloads;
 use super::log::log;
+use super::role::{JobStep, Role};
 use super::supervisor::Supervisor;
-use super::{JobStep, Role};
 use crate::error::passing_cause;
 use crate::events::Event;
-use crate::install::{Depth, Flush, Install, InstallHost, InstallStore, Lease, Repairs};
+use crate::install::{Depth, Flush, Install, InstallHost, InstallStore, Repairs, Tenancy};
 use crate::{Error, sys};
 
 /// In the environment's state folder while the last task that used it has failed.
 const LAST_TASK_FAILED: &str = "last-task-failed";
-/// What a recipe calls the two trees.
-const TREE_NAMES: [&str; 2] = ["$ENV", "$APP"];
 
-/// Where a task finds its environment and the app's files.
+/// Where a task finds its trees.
 pub struct Places {
-    pub environment: PathBuf,
-    pub app: PathBuf,
+    pub roots: BTreeMap<Root, PathBuf>,
     pub compiled_code: PathBuf,
-}
-
-/// A task's hold on its installs, which it gives up however it ends.
-pub struct Tenancy {
-    store: InstallStore,
-    /// The installs to tidy on leaving.
-    names: Vec<String>,
-    leases: Vec<Lease>,
-}
-
-impl Drop for Tenancy {
-    fn drop(&mut self) {
-        self.leases.drain(..).for_each(|lease| lease.touch());
-        self.names.iter().for_each(|name| self.store.vacate(name));
-    }
 }
 
 pub struct Installs<'a> {
@@ -48,9 +31,9 @@ pub struct Installs<'a> {
     index_folder: PathBuf,
     project_dir: PathBuf,
     store: InstallStore,
-    names: [String; 2],
+    names: BTreeMap<Root, String>,
     flushes: Vec<Flush>,
-    /// Of both trees together, as of the last check. `None` before the first.
+    /// Of all trees together, as of the last check. `None` before the first.
     repairs: Option<Repairs>,
     /// Whether the whole store was removed between two checks, and its count of repairs with it.
     was_removed: bool,
@@ -66,7 +49,8 @@ impl<'a> Installs<'a> {
     ) -> Result<Self, Error> {
         let index_folder = index_path.parent().unwrap_or(index_path).to_owned();
         let project_dir = supervisor.slot.project_dir(&index_folder)?;
-        let (store, names) = (InstallStore::new(&project_dir), InstallStore::names(index));
+        let store = InstallStore::new(&project_dir);
+        let names = InstallStore::names(index);
         Ok(Self {
             supervisor,
             index,
@@ -82,14 +66,17 @@ impl<'a> Installs<'a> {
     }
 
     pub fn is_present(&self) -> bool {
-        Install::is_present_at(&self.store.root(&self.names[0]), &self.store.state(&self.names[0]))
+        Install::is_present_at(
+            &self.store.root(&self.names[&Root::Env]),
+            &self.store.state(&self.names[&Root::Env]),
+        )
     }
 
     fn size_to_install(&self) -> u64 {
-        if self.is_present() { 0 } else { self.index.environment.installed_size() }
+        if self.is_present() { 0 } else { self.index.trees[&Root::Env].installed_size() }
     }
 
-    /// Installs or checks both trees, and then removes the installs that are no longer needed.
+    /// Installs or checks all trees, and then removes the installs that are no longer needed.
     pub fn make_ready(&mut self, shows_progress: bool) -> Result<Places, Error> {
         let places = self.ensure(Depth::Quick, shows_progress)?;
         self.sweep();
@@ -104,33 +91,40 @@ impl<'a> Installs<'a> {
         Ok(self.repairs != before)
     }
 
-    /// A number that has changed if either tree has been damaged.
+    /// A number that has changed if any tree has been damaged.
     pub fn damages(&self) -> u64 {
         self.repairs.unwrap_or_default().of_damage + u64::from(self.was_removed)
     }
 
     fn ensure(&mut self, depth: Depth, shows_progress: bool) -> Result<Places, Error> {
-        self.lease_both()?;
+        self.lease_all()?;
         let is_there = |name: &String| self.store.state(name).is_dir();
-        self.was_removed |= self.repairs.is_some() && !self.names.iter().all(is_there);
-        let mut roots = Vec::new();
+        self.was_removed |= self.repairs.is_some() && !self.names.values().all(is_there);
+        let mut roots = BTreeMap::new();
         let mut repairs = Repairs::default();
         let slot = &self.supervisor.slot;
         self.caches.clear();
         let locate = |name: &str| downloads::locate(slot, &self.index_folder, name);
-        let sizes =
-            [&self.index.environment, &self.index.app].map(|tree| tree.installed_size() as f64);
-        let environment_share = sizes[0] / (sizes[0] + sizes[1]).max(1.0);
-        let shares = [(0.0, environment_share), (environment_share, 1.0 - environment_share)];
-        for (place, tree) in [&self.index.environment, &self.index.app].into_iter().enumerate() {
-            let name = &self.names[place];
-            let share = shows_progress.then_some(shares[place]);
-            let host = TaskHost { share, tree_name: TREE_NAMES[place], ..self.host() };
-            let (root, state, donors) =
-                (self.store.root(name), self.store.state(name), self.store.others(name));
+        let total = self.index.installed_size().max(1) as f64;
+        let mut start = 0.0;
+        for (&tree_name, tree) in &self.index.trees {
+            let name = &self.names[&tree_name];
+            let width = tree.installed_size() as f64 / total;
+            let host = TaskHost {
+                share: shows_progress.then_some((start, width)),
+                tree_name,
+                ..self.host()
+            };
+            start += width;
+            let root = self.store.root(name);
+            let state = self.store.state(name);
+            let donors = self.store.others(name);
             let install = Install { root, state, tree, os: self.index.os, locate: &locate, donors };
             let ready = install.ensure(depth, &host)?;
-            roots.push(sys::usable_path(&host.name_of(&install.root), ready.longest_path));
+            roots.insert(
+                tree_name,
+                sys::usable_path(&host.name_of(&install.root), ready.longest_path),
+            );
             repairs.all += ready.repairs.all;
             repairs.of_damage += ready.repairs.of_damage;
             self.caches.extend(ready.caches);
@@ -138,14 +132,13 @@ impl<'a> Installs<'a> {
         }
         if self.repairs.replace(repairs).is_some_and(|before| before.of_damage != repairs.of_damage)
         {
-            CompiledCode::clear(&self.store.compiled_code(&self.names[0]));
+            CompiledCode::clear(&self.store.compiled_code(&self.names[&Root::Env]));
         }
-        let (app, environment) = (roots.remove(1), roots.remove(0));
-        Ok(Places { environment, app, compiled_code: self.store.compiled_code(&self.names[0]) })
+        Ok(Places { roots, compiled_code: self.store.compiled_code(&self.names[&Root::Env]) })
     }
 
-    /// Both come first, so that making room for one never removes the other.
-    fn lease_both(&self) -> Result<(), Error> {
+    /// All come first, so that making room for one never removes another.
+    fn lease_all(&self) -> Result<(), Error> {
         if self.supervisor.state().tenancy.is_some() {
             return Ok(());
         }
@@ -153,10 +146,11 @@ impl<'a> Installs<'a> {
             let stuck = || Error::Failed(format!("another task is stuck while removing {name}"));
             self.store.lease(name, &self.host())?.ok_or_else(stuck)
         };
-        let leases = self.names.iter().map(lease).collect::<Result<_, _>>()?;
+        let leases = self.names.values().map(lease).collect::<Result<_, _>>()?;
         // Under the stock wrapper, a task follows the install at once.
         let is_needed_next = self.supervisor.role == Role::Wrapped(JobStep::Install);
-        let names = if is_needed_next { Vec::new() } else { self.names.to_vec() };
+        let names =
+            if is_needed_next { Vec::new() } else { self.names.values().cloned().collect() };
         let store = InstallStore::new(&self.project_dir);
         self.supervisor.state().tenancy = Some(Tenancy { store, names, leases });
         Ok(())
@@ -167,7 +161,7 @@ impl<'a> Installs<'a> {
             supervisor: self.supervisor,
             project_dir: &self.project_dir,
             writable: &self.index.job.writable,
-            tree_name: "",
+            tree_name: Root::Env,
             share: None,
         }
     }
@@ -202,18 +196,18 @@ impl<'a> Installs<'a> {
     /// A cache is no damage, but a broken one would fail every later task. So the caches go
     /// when two tasks in a row have failed.
     pub fn note_outcome(&self, has_failed: bool) {
-        let marker = self.store.state(&self.names[0]).join(LAST_TASK_FAILED);
+        let marker = self.store.state(&self.names[&Root::Env]).join(LAST_TASK_FAILED);
         let has_failed_before = fs::remove_file(&marker).is_ok();
         if has_failed && !has_failed_before {
             let _ = fs::write(marker, "");
         } else if has_failed {
             log("two tasks in a row have failed; removing the caches that packages keep");
-            CompiledCode::clear(&self.store.compiled_code(&self.names[0]));
+            CompiledCode::clear(&self.store.compiled_code(&self.names[&Root::Env]));
             self.caches.iter().for_each(|cache| drop(crate::install::remove(cache)));
         }
     }
 
-    /// Waits until new installs are on disk, and lets go of both.
+    /// Waits until new installs are on disk, and lets go of them.
     pub fn release(&mut self) {
         for flush in self.flushes.drain(..) {
             if let Err(error) = flush.wait() {
@@ -229,7 +223,7 @@ struct TaskHost<'a> {
     supervisor: &'a Supervisor,
     project_dir: &'a Path,
     writable: &'a [String],
-    tree_name: &'a str,
+    tree_name: Root,
     /// The part of the install step that this tree covers, if its progress is shown.
     share: Option<(f64, f64)>,
 }
@@ -264,13 +258,14 @@ impl InstallHost for TaskHost<'_> {
     }
 
     fn may_write(&self, path: &str) -> bool {
-        let is_within =
-            |allowed: &String| Path::new(self.tree_name).join(path).starts_with(allowed);
+        let is_within = |allowed: &String| {
+            Path::new(&self.tree_name.join(path).to_string()).starts_with(allowed)
+        };
         self.writable.iter().any(is_within)
     }
 
     fn note_change(&self, path: &str) {
-        let path = format!("{}/{}", self.tree_name, path.replace('\n', " "));
+        let path = format!("${}/{}", self.tree_name.name(), path.replace('\n', " "));
         Event::InstallChanged(&path).record(&self.supervisor.slot.folder());
     }
 }

@@ -14,9 +14,10 @@ use boincpack_target::Os;
 use super::beginning::JobBeginning;
 use super::installs::Installs;
 use super::progress::Progress;
+use super::role::{JobStep, Role};
 use super::runner::Runner;
 use super::supervisor::{Ending, Supervisor};
-use super::{JobStep, Role, card, downloads, trouble};
+use super::{card, downloads, trouble};
 use crate::{Error, sys};
 
 /// Runs the job to its end, through any trouble that passes.

@@ -14,7 +14,9 @@ mod log;
 mod output;
 mod progress;
 mod restart;
+mod role;
 mod runner;
+mod setbacks;
 mod slot;
 mod slot_files;
 mod slot_listing;
@@ -23,49 +25,18 @@ mod supervisor;
 mod surroundings;
 mod task;
 mod task_env;
+mod task_run;
 mod trouble;
 mod watched_files;
 
 use std::ffi::OsString;
 
-use boincpack_pack::Job;
-
-use crate::events::Event;
 use crate::sys;
 use log::log;
+use role::{JobStep, Role};
 use slot::Slot;
 pub use slot_listing::is_clients_or_ours;
 use supervisor::{Ending, Supervisor};
-
-#[derive(Clone, PartialEq)]
-enum Role {
-    /// Runs all of `job.xml`.
-    Main,
-    /// The stock wrapper talks to the client, and calls us once for each step.
-    Wrapped(JobStep),
-}
-
-#[derive(Clone, PartialEq)]
-enum JobStep {
-    Install,
-    Task(String),
-    /// Ends a job whose last task the stock wrapper may have killed at its time limit.
-    Finish,
-}
-
-impl JobStep {
-    /// The step that a command line names, and the arguments that follow it.
-    fn parse(arguments: &[OsString]) -> Option<(Self, &[OsString])> {
-        match arguments {
-            [flag, rest @ ..] if flag == Job::INSTALL_FLAG => Some((Self::Install, rest)),
-            [flag, rest @ ..] if flag == Job::FINISH_FLAG => Some((Self::Finish, rest)),
-            [flag, name, rest @ ..] if flag == Job::TASK_FLAG => {
-                Some((Self::Task(name.to_string_lossy().into_owned()), rest))
-            }
-            _ => None,
-        }
-    }
-}
 
 /// Runs the job in the working directory, and ends the process.
 pub fn main() -> ! {
@@ -81,7 +52,6 @@ pub fn main() -> ! {
 
     let slot = Slot::here();
     log::open(&slot, role == Role::Main);
-    Event::LauncherStarted.record(&slot.folder());
     std::panic::set_hook(Box::new(|panic| log(&format!("the launcher has a fault: {panic}"))));
     let supervisor = Supervisor::new(slot, role);
     std::thread::scope(|scope| {

@@ -8,8 +8,8 @@ use boincpack_support::files::write_durable;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::setbacks::Setbacks;
 use super::stdout::{Seam, Seams};
-use super::trouble::Setbacks;
 use crate::plain;
 use crate::sys::Stamp;
 
@@ -18,6 +18,8 @@ const MILESTONES_FILE: &str = "milestones.json";
 const FIGURE_FILE: &str = "progress.json";
 /// The client takes 1 to mean that the task is over.
 const ALMOST_DONE: f64 = 0.9999;
+/// A longer gap between ticks is a sleeping host or a stopped process, and not running time.
+const LONGEST_TICK: f64 = 1.0;
 
 /// What must survive a power cut. Written seldom, and flushed.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -224,7 +226,8 @@ impl Progress {
         is_furthest
     }
 
-    pub fn add_running_time(&mut self, seconds: f64, task_is_running: bool) {
+    pub fn add_running_time(&mut self, since_last_tick: f64, task_is_running: bool) {
+        let seconds = since_last_tick.min(LONGEST_TICK);
         self.seconds_since_movement += seconds;
         if task_is_running {
             self.figure.step_seconds += seconds;
@@ -262,7 +265,8 @@ mod tests {
             if fraction == 0.5 {
                 progress.milestones_now().save(work).unwrap();
             }
-            progress.add_running_time(3.0, true);
+            // The host has slept for an hour, which counts as one tick.
+            progress.add_running_time(3600.0, true);
             progress.advance(fraction);
             if fraction < 0.75 {
                 progress.keep(false, None, Seam::default());
@@ -275,9 +279,9 @@ mod tests {
             progress.go_back();
             (first_report, progress.figure.fraction, progress.step_seconds())
         };
-        assert_eq!(restarted(), (0.5, 0.5, 6.0));
+        assert_eq!(restarted(), (0.5, 0.5, 2.0));
         fs::write(work.join(FIGURE_FILE), [0; 40]).unwrap();
-        assert_eq!(restarted(), (0.25, 0.25, 3.0));
+        assert_eq!(restarted(), (0.25, 0.25, 1.0));
     }
 
     #[test]

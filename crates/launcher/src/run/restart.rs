@@ -7,7 +7,7 @@ use super::log::log;
 use super::slot::WORK_FOLDER;
 use super::slot_listing::SlotEntry;
 use super::stdout::Seam;
-use super::task::TaskRun;
+use super::task_run::TaskRun;
 use super::watched_files::CheckpointFile;
 use crate::{Error, sys};
 

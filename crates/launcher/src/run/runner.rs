@@ -12,11 +12,12 @@ use super::diagnosis::Failure;
 use super::installs::{Installs, Places};
 use super::log::log;
 use super::progress::Progress;
+use super::role::{JobStep, Role};
+use super::setbacks::Setbacks;
+use super::slot_files;
 use super::stdout::{self, Seams};
 use super::supervisor::{Ending, Supervisor};
-use super::task::TaskRun;
-use super::trouble::Setbacks;
-use super::{JobStep, Role, slot_files};
+use super::task_run::TaskRun;
 use crate::{Error, sys};
 
 /// A scanner that removes a file again and again, or a job that writes into its install, must not keep a task going for ever.

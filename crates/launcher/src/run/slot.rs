@@ -11,6 +11,8 @@ use crate::{Error, plain, sys};
 
 /// The launcher's own folder in the slot.
 pub const WORK_FOLDER: &str = "boincpack-work";
+/// Given back when the disk fills up, so that the notice about that can be written.
+pub const RESERVE_FILE: &str = "reserve";
 
 pub struct Slot {
     first_folder: PathBuf,

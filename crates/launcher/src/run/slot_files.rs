@@ -11,7 +11,6 @@ use super::archives;
 use super::slot::Slot;
 use super::slot_listing::{self, SlotListing};
 use super::supervisor::Supervisor;
-use crate::install::remove;
 use crate::{Error, plain, sys};
 
 /// Beyond this many files, the quick way of flushing many is worth its cost.
@@ -120,18 +119,4 @@ pub fn flush(slot: &Slot) -> io::Result<()> {
         paths.iter().for_each(|path| drop(sys::flush_one(path)));
     }
     Ok(())
-}
-
-/// Removes the files whose paths are too long for the client, which never again uses a slot that
-/// it could not empty.
-pub fn remove_too_long(slot: &Slot) {
-    let Some(room) = sys::room_for_removal(&slot.folder()) else {
-        return;
-    };
-    let _ = remove(&slot.work(Slot::COMPILED_FOLDER));
-    for entry in slot_listing::all_entries(slot).unwrap_or_default() {
-        if entry.name.encode_utf16().count() > room {
-            let _ = remove(&entry.path);
-        }
-    }
 }

@@ -112,3 +112,17 @@ impl SlotListing {
         added.iter().try_for_each(|entry| attempt("remove", &entry.path, || remove(&entry.path)))
     }
 }
+
+/// Removes the files whose paths are too long for the client, which never again uses a slot that
+/// it could not empty.
+pub fn remove_too_long(slot: &Slot) {
+    let Some(room) = sys::room_for_removal(&slot.folder()) else {
+        return;
+    };
+    let _ = remove(&slot.work(Slot::COMPILED_FOLDER));
+    for entry in all_entries(slot).unwrap_or_default() {
+        if entry.name.encode_utf16().count() > room {
+            let _ = remove(&entry.path);
+        }
+    }
+}

@@ -10,21 +10,19 @@ use boincpack_pack::Job;
 use boincpack_support::files::write_atomic;
 
 use super::client::{Client, ClientRequest};
-use super::installs::Tenancy;
 use super::log::log;
 use super::output::TaskOutput;
 use super::progress::{Milestones, Progress};
-use super::slot::Slot;
-use super::trouble::RESERVE_FILE;
-use super::{Role, diagnosis, slot_files};
+use super::role::Role;
+use super::slot::{RESERVE_FILE, Slot};
+use super::{diagnosis, slot_listing};
+use crate::install::Tenancy;
 use crate::sys::{self, ProcessTree};
 
 const TICK: Duration = Duration::from_millis(100);
 /// Holds a byte for each start of a task that ended with a signal to the launcher.
 pub const UNFINISHED_STARTS_FILE: &str = "unfinished-starts";
 const TICKS_PER_REPORT: u32 = 5;
-/// A longer gap between ticks is a sleeping host or a stopped process, and not running time.
-const LONGEST_TICK: f64 = 1.0;
 
 pub enum Ending {
     Finished,
@@ -163,7 +161,7 @@ impl Supervisor {
             let elapsed = std::mem::replace(&mut last_tick, Instant::now()).elapsed().as_secs_f64();
             if !self.suspended.load(Ordering::Relaxed) {
                 let task_is_running = state.tree.is_some();
-                state.progress.add_running_time(elapsed.min(LONGEST_TICK), task_is_running);
+                state.progress.add_running_time(elapsed, task_is_running);
             }
             if let Some(signal) = sys::pending_signal() {
                 self.end_with(state, Ending::Signal(signal));
@@ -262,7 +260,7 @@ impl Supervisor {
         }
         let is_over = matches!(ending, Ending::Finished | Ending::Failed(_) | Ending::Aborted);
         if is_over && self.role == Role::Main {
-            slot_files::remove_too_long(&self.slot);
+            slot_listing::remove_too_long(&self.slot);
         }
         match ending {
             Ending::Signal(signal) => sys::die_of(signal),

@@ -1,27 +1,22 @@
 //! Running one task to its end, and following its progress and checkpoints.
 
-use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use boincpack_boinc::job::JobTask;
-use boincpack_pack::{Job, TaskCommand};
-
-use super::beginning::{self, JobBeginning};
 use super::compiled_code::CompiledCode;
 use super::diagnosis::Failure;
-use super::installs::Places;
 use super::log::log;
 use super::output::TaskOutput;
 use super::progress::creep;
+use super::role::Role;
+use super::setbacks::MOST_RESTARTS;
 use super::slot::{Slot, WORK_FOLDER};
-use super::stdout;
-use super::supervisor::{Supervisor, UNFINISHED_STARTS_FILE};
-use super::trouble::MOST_RESTARTS;
+use super::supervisor::UNFINISHED_STARTS_FILE;
+use super::task_run::TaskRun;
 use super::watched_files::{CheckpointFile, ProgressFile};
-use super::{Role, handover, restart, slot_files, task_env};
+use super::{beginning, handover, restart, slot_files, stdout, task_env};
 use crate::error::passing_cause;
 use crate::events::Event;
 use crate::sys::{self, Exit, ProcessTree, Streams};
@@ -33,23 +28,11 @@ const LOOKS_PER_POLL: u32 = 25;
 /// The most running time whose progress a power cut can take back.
 const SECONDS_BETWEEN_FLUSHES: f64 = 60.0;
 
-pub struct TaskRun<'a> {
-    pub supervisor: &'a Supervisor,
-    pub job: &'a Job,
-    pub task: &'a TaskCommand,
-    pub step: &'a JobTask,
-    pub places: &'a Places,
-    pub beginning: &'a JobBeginning,
-    /// The workunit's, which follow the recipe's.
-    pub arguments: &'a [OsString],
-    /// The job's outputs must be there when its last task ends.
-    pub is_last: bool,
-}
-
 impl TaskRun<'_> {
     /// `None` if the task succeeded.
     pub fn run(&self) -> Result<Option<Failure>, Error> {
-        let (supervisor, name) = (self.supervisor, &self.task.name);
+        let supervisor = self.supervisor;
+        let name = &self.task.name;
         let slot = &supervisor.slot;
         let checkpoint_file = restart::go_back_to_checkpoint(self)?;
         let progress_file = self.progress_file().map(|name| ProgressFile::new(slot, name));
@@ -111,10 +94,6 @@ impl TaskRun<'_> {
             std::thread::sleep(Duration::from_secs(1));
         }
         Ok(Some(failure))
-    }
-
-    pub fn progress_file(&self) -> Option<&str> {
-        self.step.fraction_done_filename.as_deref().filter(|name| *name != Job::PROGRESS_FILE)
     }
 
     fn stdout(&self) -> Option<PathBuf> {

@@ -5,13 +5,13 @@ use std::ffi::OsString;
 use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 use std::process::Command;
 
-use boincpack_pack::Job;
+use boincpack_pack::{Job, Root};
 use boincpack_support::files::attempt;
 
 use super::compiled_code::CompiledCode;
 use super::slot::{Slot, WORK_FOLDER};
 use super::surroundings::{Surroundings, link_driver_libraries};
-use super::task::TaskRun;
+use super::task_run::TaskRun;
 use crate::events::TRIAL_PROGRAMS_VARIABLE;
 use crate::{Error, sys};
 
@@ -22,11 +22,12 @@ pub fn command(
     compiled_code: &CompiledCode,
 ) -> Result<Command, Error> {
     let slot = &run.supervisor.slot;
-    let (environment, app) = (&run.places.environment, &run.places.app);
+    let environment = &run.places.roots[&Root::Env];
     let work_folder = slot_folder.join(WORK_FOLDER);
     let slot_folder = sys::usable_path(slot_folder, 0);
-    let expand =
-        |text: &str| expand(text, &[("$ENV", environment), ("$APP", app), ("$SLOT", &slot_folder)]);
+    let roots = run.places.roots.iter().map(|(root, folder)| (*root, folder));
+    let folders = Vec::from_iter(roots.chain([(Root::Slot, &slot_folder)]));
+    let expand = |text: &str| expand(text, &folders);
     let (program, arguments) = run
         .task
         .run
@@ -46,11 +47,10 @@ pub fn command(
     };
     surroundings.apply_to(&mut command);
     compiled_code.name_to(&mut command);
-    command.envs([
-        ("BOINCPACK_ENV", environment),
-        ("BOINCPACK_APP", app),
-        ("CONDA_PREFIX", environment),
-    ]);
+    for (root, folder) in &run.places.roots {
+        command.env(format!("BOINCPACK_{}", root.name()), folder);
+    }
+    command.env("CONDA_PREFIX", environment);
     // A script's first line names the real folder. Python before 3.11 splits that at a colon.
     if cfg!(unix) && environment.starts_with("/proc") && environment.join("bin/python3").exists() {
         command.env("PYTHONHOME", environment);
@@ -94,22 +94,23 @@ pub fn command(
 }
 
 /// Fills in folders. A value that starts with one is a path, and gets the system's separators.
-fn expand(text: &str, folders: &[(&str, &PathBuf)]) -> OsString {
+fn expand(text: &str, folders: &[(Root, &PathBuf)]) -> OsString {
     let folder_at = |rest: &str| {
-        folders.iter().find(|(name, _)| {
-            let after = rest.strip_prefix(name);
+        folders.iter().find(|(root, _)| {
+            let after = rest.strip_prefix('$').and_then(|rest| rest.strip_prefix(root.name()));
             after.is_some_and(|after| {
                 !after.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
             })
         })
     };
     let text = folder_at(text).map_or(text.to_owned(), |_| text.replace('/', MAIN_SEPARATOR_STR));
-    let (mut expanded, mut rest) = (OsString::new(), text.as_str());
-    while let Some((start, (name, folder))) =
+    let mut expanded = OsString::new();
+    let mut rest = text.as_str();
+    while let Some((start, (root, folder))) =
         rest.match_indices('$').find_map(|(at, _)| Some((at, folder_at(&rest[at..])?)))
     {
         expanded.extend([rest[..start].as_ref(), folder.as_os_str()]);
-        rest = &rest[start + name.len()..];
+        rest = &rest[start + 1 + root.name().len()..];
     }
     expanded.push(rest);
     expanded
@@ -135,7 +136,7 @@ mod tests {
 
     #[test]
     fn only_whole_folder_names_are_filled_in_and_only_once() {
-        let folders = [("$APP", &"/data/$ENV".into()), ("$ENV", &"/e".into())];
+        let folders = [(Root::App, &"/data/$ENV".into()), (Root::Env, &"/e".into())];
         assert_eq!(expand("--x=$APP/a:$ENV $APPLE $5", &folders), "--x=/data/$ENV/a:/e $APPLE $5");
     }
 

@@ -4,72 +4,19 @@ use std::time::{Duration, SystemTime};
 
 use boincpack_boinc::slot::{TEMPORARY_EXIT_FILE, temporary_exit_text};
 use boincpack_support::files::write_atomic;
-use serde::{Deserialize, Serialize};
 
-use super::Role;
 use super::log::log;
+use super::role::Role;
+use super::setbacks::{MOST_RESTARTS, Wait};
+use super::slot::RESERVE_FILE;
 use super::supervisor::{Ending, Supervisor};
 use crate::error::passing_cause;
 use crate::{Error, plain};
 
-/// The client fails a task at its 101st restart with no checkpoint between, and says little.
-pub const MOST_RESTARTS: u32 = 95;
-const MOST_KILLS_WITHOUT_PROGRESS: u32 = 5;
 const DAY: u64 = 24 * 3600;
 /// Between two tries, where the launcher waits by itself.
 const PAUSE_SECONDS: u64 = 3;
-/// Given back when the disk fills up, so that the notice about that can be written.
-pub const RESERVE_FILE: &str = "reserve";
 const RESERVE_SIZE: usize = 64 << 10;
-
-/// The trouble that a task has had so far.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Setbacks {
-    /// Since the last checkpoint, as the client counts them.
-    postponements: u32,
-    /// Since the task last made progress.
-    waited_seconds: u64,
-    /// The wait that was last asked for, until it is added to `waited_seconds`.
-    last_wait: Option<Wait>,
-    kills: u32,
-    kills_without_progress: u32,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Wait {
-    /// In seconds since 1970.
-    start: u64,
-    seconds: u64,
-}
-
-impl Setbacks {
-    pub fn note_progress(&mut self) {
-        (self.waited_seconds, self.last_wait, self.kills_without_progress) = (0, None, 0);
-    }
-
-    pub fn note_checkpoint(&mut self) {
-        self.note_progress();
-        self.postponements = 0;
-    }
-
-    /// Counts a kill, and gives how many there have been if that is too many. A task that only
-    /// rewrites its checkpoint before each kill meets the second limit.
-    pub fn note_kill(&mut self) -> Option<u32> {
-        self.kills += 1;
-        self.kills_without_progress += 1;
-        (self.kills_without_progress >= MOST_KILLS_WITHOUT_PROGRESS || self.kills >= MOST_RESTARTS)
-            .then_some(self.kills)
-    }
-
-    /// The client ends a wait early whenever another GPU task ends, so the time that has passed is
-    /// what counts. A host that was off, or a clock that jumped, adds no more than was asked for.
-    fn end_wait(&mut self, now: u64) {
-        if let Some(Wait { start, seconds }) = self.last_wait.take() {
-            self.waited_seconds += now.saturating_sub(start).min(seconds);
-        }
-    }
-}
 
 /// Something to wait for.
 pub struct Trouble {
@@ -150,7 +97,8 @@ pub fn wait_out(supervisor: &Supervisor, trouble: &Trouble) -> Result<(), Error>
         )));
     }
     setbacks.last_wait = patience.map(|_| Wait { start: now, seconds: *delay_seconds });
-    let postponed = Setbacks { postponements: setbacks.postponements + 1, ..setbacks.clone() };
+    let mut postponed = setbacks.clone();
+    postponed.postponements += 1;
     // Without both files the client would start the task again at once, until it fails it.
     if supervisor.has_client
         && supervisor.record(|milestones| milestones.setbacks = postponed).is_ok()
@@ -180,33 +128,4 @@ pub fn request_delay(
 
 fn in_words(seconds: u64) -> String {
     if seconds >= DAY { "a day".to_owned() } else { format!("{seconds} s") }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_wait_counts_the_time_that_passed_and_no_more_than_was_asked_for() {
-        for (now, counted) in [(1010, 10), (2200, 1200), (900_000, 1200), (5, 0)] {
-            let last_wait = Some(Wait { start: 1000, seconds: 1200 });
-            let mut setbacks = Setbacks { last_wait, waited_seconds: 7, ..Setbacks::default() };
-            setbacks.end_wait(now);
-            setbacks.end_wait(now);
-            assert_eq!(setbacks.waited_seconds, 7 + counted);
-        }
-    }
-
-    #[test]
-    fn kills_end_a_task_soon_without_progress_and_late_with_it() {
-        let kills_until_failure = |between: fn(&mut Setbacks)| {
-            let mut setbacks = Setbacks::default();
-            (0..1000).find_map(|_| {
-                between(&mut setbacks);
-                setbacks.note_kill()
-            })
-        };
-        assert_eq!(kills_until_failure(|_| {}), Some(5));
-        assert_eq!(kills_until_failure(Setbacks::note_checkpoint), Some(95));
-    }
 }

@@ -16,10 +16,8 @@ const BLOB: &[u8] = b"0123456789";
 
 /// An honest pack that holds `BLOB`, with its frame's bytes and its listing.
 fn honest(folder: &Path) -> (PackRef, Vec<u8>, Value) {
-    let (path, input) = (
-        TreePath::new("honest").unwrap(),
-        Item::File(TreeFile::plain(Content::of_bytes(BLOB), false)),
-    );
+    let path = TreePath::new("honest").unwrap();
+    let input = Item::File(TreeFile::plain(Content::of_bytes(BLOB), false));
     let pack = PackInput { entries: vec![(&path, &input)], loose: Vec::new() }
         .write(Compression::QUICK, folder, &|_| {})
         .unwrap()
@@ -173,7 +171,8 @@ fn an_audit_checks_loose_blobs_always_and_the_files_made_of_them_on_request() {
         [SplitFiles::ByBlobs, SplitFiles::Whole]
             .map(|split_files| audit(folder.path(), &tree, split_files).is_ok())
     };
-    let (right, wrong) = (Digest::of(BLOB), Digest::of(b"other"));
+    let right = Digest::of(BLOB);
+    let wrong = Digest::of(b"other");
     assert_eq!(verdicts(tree_with(right, right)), [true, true]);
     assert_eq!(verdicts(tree_with(wrong, right)), [false, false]);
     assert_eq!(verdicts(tree_with(right, wrong)), [true, false]);

@@ -7,20 +7,17 @@ mod round_trip;
 use std::path::Path;
 
 use boincpack_launcher::Error;
-use boincpack_launcher::install::{Depth, Install, InstallHost};
+use boincpack_launcher::install::{Depth, Install, Unwatched};
 use boincpack_pack::{Audit, Contents, PackError, SplitFiles, TreeRef};
 use boincpack_target::Os;
-
-struct Quiet;
-
-impl InstallHost for Quiet {}
 
 /// Installs the packs in `folder` at `folder/deep/root`, and gives how often they have been repaired.
 fn install(folder: &Path, tree: &TreeRef, os: Os, depth: Depth) -> Result<u64, Error> {
     let locate = |name: &str| folder.join(name);
-    let (root, state) = (folder.join("deep/root"), folder.join("state"));
+    let root = folder.join("deep/root");
+    let state = folder.join("state");
     let ready = Install { root, state, tree, os, locate: &locate, donors: Vec::new() }
-        .ensure(depth, &Quiet)?;
+        .ensure(depth, &Unwatched)?;
     ready.flush.wait()?;
     Ok(ready.repairs.all)
 }

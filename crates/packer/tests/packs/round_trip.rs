@@ -80,7 +80,8 @@ proptest! {
     #[test]
     fn what_is_packed_is_installed(files in files(), frame_size in 1..8000u64) {
         let folder = scratch();
-        let (tree, root) = (pack(&files, frame_size, folder.path()), folder.path().join("deep/root"));
+        let tree = pack(&files, frame_size, folder.path());
+        let root = folder.path().join("deep/root");
         audit(folder.path(), &tree, SplitFiles::ByBlobs).unwrap();
         assert_eq!(install(folder.path(), &tree, Os::Linux, Depth::Quick).unwrap(), 0);
         for (path, (bytes, executable, is_relocated, _)) in &files {
@@ -137,8 +138,8 @@ fn wrong_bytes_from_a_damaged_frame_are_replaced_by_the_next_try() {
             .map(|(name, seed)| (name.to_owned(), (noise(seed), false, false, (0, 0)))),
     );
     let tree = pack(&files, 8 << 20, folder.path());
-    let (path, first) =
-        (folder.path().join(tree.packs[0].file_name()), folder.path().join("deep/root/a"));
+    let path = folder.path().join(tree.packs[0].file_name());
+    let first = folder.path().join("deep/root/a");
     let whole = fs::read(&path).unwrap();
     let mut damaged = whole.clone();
     damaged[200_000] ^= 1;

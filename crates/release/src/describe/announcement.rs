@@ -1,10 +1,8 @@
 //! A post for the project's message board.
 
-use boincpack_boinc::server::GpuNeeds;
+use boincpack_model::{Accelerator, Cell, Channel, Manifest};
 use boincpack_support::units::bytes;
 use boincpack_target::Os;
-
-use crate::{Cell, Channel, Manifest};
 
 /// The driver's cache, and the launcher's limit on each of four others.
 const MOST_COMPILED_CODE: u64 = (1 << 30) + 4 * 250_000_000;
@@ -19,7 +17,8 @@ pub fn of(release: &Manifest) -> String {
     };
     let sent = release.original_cells().filter(|cell| !cell.needs.admits_no_host());
     let cells: String = sent.map(|cell| describe(release, cell)).collect();
-    let has_cells_with = |gpu| release.cells.iter().any(|cell| cell.needs.gpu.is_some() == gpu);
+    let has_cells_with =
+        |gpu| release.cells.iter().any(|cell| cell.needs.accelerator.is_gpu() == gpu);
     let mut notes = String::new();
     if has_cells_with(true) {
         notes += &format!(
@@ -66,11 +65,15 @@ fn describe(release: &Manifest, cell: &Cell) -> String {
         bytes(cell.download_size),
         bytes(disk_for_one_task(release, cell)),
         cell.needs.cpus,
-        cell.runs_on().gpu.as_ref().map_or(String::new(), card)
+        card(&cell.runs_on().accelerator)
     )
 }
 
-fn card(gpu: &GpuNeeds) -> String {
+fn card(accelerator: &Accelerator) -> String {
+    let gpu = match accelerator {
+        Accelerator::None => return String::new(),
+        Accelerator::Cuda(cuda) => cuda,
+    };
     let newest = gpu.cards.highest.map_or("or higher".to_owned(), |newest| format!("to {newest}"));
     let memory =
         gpu.ram_mib.map_or(String::new(), |size| format!("  GPU memory: {size} MiB or more\n"));

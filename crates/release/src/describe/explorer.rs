@@ -2,27 +2,26 @@
 
 use std::collections::HashMap;
 
+use boincpack_model::{Cell, FileDownload, Manifest, PackageDownload};
+use boincpack_pack::{HostPath, Root};
 use boincpack_recipe::literal_pattern;
-use boincpack_tree::{HostPath, Root};
+use maud::{Markup, PreEscaped, html};
 use serde_json::{Value, json};
 
-use crate::{Cell, FileDownload, Manifest, PackageDownload};
-
-const MARKUP: &str = include_str!("explorer.html");
-const SCRIPT: &str = include_str!("explorer.js");
-
 /// Nothing, for a release that does not say where its bytes go.
-pub fn of(release: &Manifest) -> String {
+pub fn of(release: &Manifest) -> Markup {
     let cells = release.original_cells().filter(|cell| !cell.download_by_package.is_empty());
     let cells = Vec::from_iter(cells.map(describe_cell));
     if cells.is_empty() {
-        return String::new();
+        return Markup::default();
     }
     // Without a `<`, no name can end the element or open a comment in it.
     let data = Value::from(cells).to_string().replace('<', "\\u003c");
-    format!(
-        "{MARKUP}<script type=\"application/json\" id=\"cells\">{data}</script>\n<script>\n{SCRIPT}</script>\n"
-    )
+    html! {
+        (PreEscaped(include_str!("explorer.html")))
+        script type="application/json" id="cells" { (PreEscaped(data)) }
+        script { (PreEscaped(include_str!("explorer.js"))) }
+    }
 }
 
 fn describe_cell(cell: &Cell) -> Value {

@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use boincpack_tree::{Source, normalise_name};
+use boincpack_model::{Manifest, PackageSummary, Source, normalise_name};
 use serde_json::{Value, json};
-
-use crate::{Manifest, PackageSummary};
 
 /// It holds no time or serial number, so that equal releases have equal bills.
 pub fn of(release: &Manifest) -> Value {
@@ -61,6 +59,7 @@ fn component(PackageSummary { owner, archive, .. }: &PackageSummary) -> Option<(
     if let Some(license) = &owner.license {
         component["licenses"] = json!([{ "license": { "name": license } }]);
     }
-    (component["purl"], component["bom-ref"]) = (json!(purl), json!(purl));
+    component["purl"] = json!(purl);
+    component["bom-ref"] = json!(purl);
     Some((purl, component))
 }

@@ -108,7 +108,7 @@ fn app_version(xml: &mut Writer, offer: &Offer) {
         version
             .value("platform", &offer.cell.boinc_platform)
             .value("plan_class", &offer.cell.plan_class);
-        version.value("avg_ncpus", offer.cpus).value("flops", 1e9);
+        version.value("avg_ncpus", offer.cell.needs.cpus).value("flops", 1e9);
         if offer.card.is_some() {
             version.element("coproc", |gpu| {
                 gpu.value("type", "NVIDIA").value("count", 1);

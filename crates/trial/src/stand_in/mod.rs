@@ -69,7 +69,8 @@ impl StandInHost {
         let missing = names.filter(|name| !self.project_dir().join(name).exists());
         missing
             .map(|name| {
-                let (from, to) = (offer.version.folder.join(name), self.project_dir().join(name));
+                let from = offer.version.folder.join(name);
+                let to = self.project_dir().join(name);
                 let metadata = fs_err::metadata(&from)?;
                 if is_executable(&metadata) {
                     write_program(&to, |file| file.write_all(&fs_err::read(&from)?))?;
@@ -106,7 +107,7 @@ impl StandInHost {
         xml.value("app_name", &offer.app)
             .value("app_version", offer.version_number)
             .value("authenticator", ACCOUNT_KEY);
-        xml.value("ncpus", offer.cpus)
+        xml.value("ncpus", offer.cell.needs.cpus)
             .value("gpu_device_num", if offer.card.is_some() { 0 } else { -1 });
         xml.optional("totalGlobalMem", offer.card.map(|card| card.ram_mib << 20));
         Ok(StandInSlot {

@@ -7,10 +7,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use boincpack_checks::{Finding, FindingKind};
 use boincpack_launcher::events::TRIAL_PROGRAMS_VARIABLE;
+use boincpack_model::{Finding, FindingKind};
 use boincpack_recipe::RECIPE_FILE;
 use boincpack_support::files::{is_executable, write_program};
+use boincpack_support::text::listed;
 
 /// What no usual Linux system is without, and what comes with the driver.
 const ON_EVERY_HOST: &str = "sh dash bash coreutils env nice [ test true false echo printf sleep date uname nproc id \
@@ -61,7 +62,7 @@ impl BorrowedPrograms {
                 RECIPE_FILE,
                 format!(
                     "the job ran the builder's own {}, which a host may lack",
-                    Vec::from_iter(names).join(", ")
+                    listed(names)
                 ),
                 "add the packages that have them to [env] conda, such as gawk for awk, and run them by name",
             )

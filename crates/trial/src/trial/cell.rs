@@ -6,19 +6,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use boincpack_boinc::job;
-use boincpack_boinc::server::Host;
 use boincpack_cache::Builder;
 use boincpack_checks::python::Scripts;
-use boincpack_checks::{Finding, FindingKind};
+use boincpack_classes::{Host, hosts};
 use boincpack_launcher::events::EVENTS_FILE;
 use boincpack_launcher::install::InstallStore;
-use boincpack_pack::Job;
+use boincpack_model::{Cell, Finding, FindingKind, Manifest};
+use boincpack_pack::{Job, Root};
 use boincpack_recipe::RECIPE_FILE;
-use boincpack_release::{Cell, Manifest, hosts};
+use boincpack_release::read_manifest;
 use boincpack_support::files::unless_missing;
 use boincpack_support::text::{last_lines, listed};
-use boincpack_target::Os;
-use boincpack_tree::Root;
 
 use super::borrowed::BorrowedPrograms;
 use super::{evidence, judge, unread};
@@ -36,7 +34,7 @@ pub fn run_trials(
     release: &Path,
     given: &[(String, PathBuf)],
 ) -> Result<TrialReports> {
-    let manifest = Manifest::read(release)?;
+    let manifest = read_manifest(release)?;
     let mut reports = BTreeMap::new();
     for cells in manifest.cells_by_platform() {
         // A platform's tiers share one install.
@@ -87,7 +85,7 @@ impl CellTrial<'_> {
                 fix,
             )
         };
-        let is_for_windows = self.offer.cell.os == Os::Windows;
+        let needs_wine = self.offer.cell.os.needs_wine();
         match workunit {
             _ if findings.iter().any(Finding::is_error) => {}
             _ if given.is_empty() && self.manifest.waivers.covers_all(FindingKind::Trial) => {
@@ -96,13 +94,13 @@ impl CellTrial<'_> {
             _ if !cfg!(all(target_os = "linux", target_arch = "x86_64")) => {
                 findings.push(skipped("it needs x86-64 Linux", "build there"));
             }
-            _ if is_for_windows && !crate::is_installed("wine") => {
+            _ if needs_wine && !crate::is_installed("wine") => {
                 findings.push(skipped("Wine is not installed", "install wine and wine64"));
             }
             // Wine passes no card on.
             _ if scheduling::own_card()
-                .filter(|_| !is_for_windows)
-                .is_some_and(|card| !self.offer.cell.runs_on().admits(&Host::up_to_date(card))) =>
+                .filter(|_| !needs_wine)
+                .is_some_and(|card| !Host::up_to_date(card).fits(self.offer.cell.runs_on())) =>
             {
                 findings.push(skipped(
                     "the builder's card is not one for this cell",
@@ -117,7 +115,7 @@ impl CellTrial<'_> {
                 ))
             }
             Ok(workunit) => {
-                let wine = is_for_windows.then(|| Wine::prepare(self.builder)).transpose()?;
+                let wine = needs_wine.then(|| Wine::prepare(self.builder)).transpose()?;
                 let mut report =
                     self.run_job(StandInHost { data_dir: self.host.to_owned(), wine }, workunit)?;
                 report.findings.extend(findings);
@@ -134,9 +132,11 @@ impl CellTrial<'_> {
         };
         let scripts = workunit.inputs.iter().filter(|(name, _)| name.ends_with(".py"));
         let sources = scripts.map(|(name, file)| Ok((Root::Slot.join(name), fs_err::read(file)?)));
-        let (sources, shipped) = (sources.collect::<Result<_>>()?, version.paths()?);
-        let (target, job) = (self.offer.cell.target(), &version.index.job);
-        Scripts { path, target, job, shipped, sources, listed: &[] }.check(self.builder, None)
+        let sources = sources.collect::<Result<_>>()?;
+        let shipped = version.paths()?;
+        let job = &version.index.job;
+        Scripts { path, os: self.offer.cell.os, job, shipped, sources, listed: &[] }
+            .check(self.builder, None)
     }
 
     fn run_job(&self, host: StandInHost, workunit: TrialWorkunit) -> Result<TrialReport> {
@@ -157,8 +157,9 @@ impl CellTrial<'_> {
         let mut sampler = UsageSampler::new(&slot.folder)?;
         let failure = self.watch(&slot, &mut sampler)?;
         let borrowed = borrowed.and_then(|borrowed| borrowed.finding(&sampler.outside_programs));
-        let (log, tasks) = (slot.stderr(), sampler.finish());
-        let needs_gpu = self.offer.cell.needs.gpu.is_some();
+        let log = slot.stderr();
+        let tasks = sampler.finish();
+        let needs_gpu = self.offer.cell.needs.accelerator.is_gpu();
         // Wine passes no card on.
         let card = scheduling::own_card().filter(|_| needs_gpu && host.wine.is_none());
         let mut report = TrialReport { was_tried: true, needs_gpu, card, ..TrialReport::default() };
@@ -166,7 +167,7 @@ impl CellTrial<'_> {
         let records = LauncherRecords::of(&slot);
         if !records.changed_paths.is_empty() {
             report.findings = judge::install_writes(&records.changed_paths);
-        } else if let (Some(gap), Some(_), Os::Windows) = (gap, &failure, self.offer.cell.os) {
+        } else if let Some(gap) = gap.filter(|_| failure.is_some() && host.wine.is_some()) {
             let cause = format!("the trial run was cut short by a gap in Wine: {gap}");
             report.findings.push(FindingKind::Trial.warning(
                 RECIPE_FILE,
@@ -198,9 +199,9 @@ impl CellTrial<'_> {
             report.findings.extend(self.unwritten_files(&slot.folder, &files_before)?);
             report.suggestion = judge::suggestion(&tasks, is_shortened);
             report.tasks = tasks;
-            let [environment, _] = InstallStore::names(&self.offer.version.index);
+            let environment = &InstallStore::names(&self.offer.version.index)[&Root::Env];
             report.unread =
-                unread::largest(&InstallStore::new(&host.project_dir()).root(&environment));
+                unread::largest(&InstallStore::new(&host.project_dir()).root(environment));
         }
         unless_missing(fs_err::remove_dir_all(&slot.folder))?;
         Ok(report)
@@ -242,7 +243,8 @@ impl CellTrial<'_> {
     fn watch(&self, slot: &StandInSlot, sampler: &mut UsageSampler) -> Result<Option<JobFailure>> {
         /// Installing is not the job's doing, and has a limit of its own.
         const LONGEST_INSTALL: f64 = 3600.0;
-        let (limit, started) = (self.manifest.trial.time_limit, Instant::now());
+        let limit = self.manifest.trial.time_limit;
+        let started = Instant::now();
         let mut task = slot.start()?;
         let status = loop {
             let exit = task.poll()?;

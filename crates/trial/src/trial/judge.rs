@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::Path;
 
-use boincpack_checks::{Finding, FindingKind};
-use boincpack_recipe::{RECIPE_FILE, Tier};
-use boincpack_release::{Cell, Manifest};
+use boincpack_model::{Cell, Finding, FindingKind, Manifest, Tier};
+use boincpack_recipe::RECIPE_FILE;
 use boincpack_support::units::bytes;
 
 use crate::Usage;
@@ -49,8 +48,9 @@ pub fn usage(
     tasks: &[Usage],
 ) -> Vec<Finding> {
     let total: f64 = tasks.iter().map(|task| task.seconds).sum();
-    let (cpus, memory) = (cell.needs.cpus, manifest.workunit.limits.memory_bound);
-    let of_class = cell.needs.gpu.as_ref().and_then(|gpu| gpu.least_ram_mib());
+    let cpus = cell.needs.cpus;
+    let memory = manifest.workunit.limits.memory_bound;
+    let of_class = cell.needs.accelerator.least_ram_mib();
     let gpu_memory = tier.map(|tier| tier.ram.reported_mib).or(of_class).map(|mib| mib << 20);
     let mut findings = Vec::new();
     for usage in tasks {
@@ -63,7 +63,8 @@ pub fn usage(
             );
             findings.push(FindingKind::Cpus.error(RECIPE_FILE, cause, fix));
         }
-        let (gpu_used, slot_disk) = (usage.peak_gpu_memory.unwrap_or(0), manifest.trial.slot_disk);
+        let gpu_used = usage.peak_gpu_memory.unwrap_or(0);
+        let slot_disk = manifest.trial.slot_disk;
         // `stated` is the least that a host has. To pass it is an error if the recipe declares it.
         for (kind, key, used, declared, stated) in [
             (
@@ -143,14 +144,6 @@ mod tests {
     }
 
     #[test]
-    fn weights_are_suggested_only_for_several_tasks_of_a_whole_job() {
-        let tasks = [task(1.0, 1.0, 1), task(3.0, 1.0, 1)];
-        assert!(suggestion(&tasks, false).contains("weight = 75"));
-        assert!(suggestion(&tasks, true).starts_with("# No weights"));
-        assert!(suggestion(&tasks[..1], false).starts_with("[resources]"));
-    }
-
-    #[test]
     fn using_more_than_is_declared_is_an_error_and_more_than_is_assumed_a_warning() {
         let json = include_str!("../../../../tests/fixtures/format-1/release/release.json");
         let mut manifest = Manifest::parse("release.json", json).unwrap();
@@ -175,5 +168,6 @@ mod tests {
             assert!(lines.contains(expected), "{lines}");
         }
         assert!(!suggestion(&tasks, true).contains("weight ="));
+        assert!(suggestion(&tasks[..1], false).starts_with("[resources]"));
     }
 }

@@ -5,7 +5,7 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use boincpack_release::LargeFile;
+use boincpack_model::LargeFile;
 use walkdir::WalkDir;
 
 const SMALLEST_LISTED: u64 = 1_000_000;
@@ -13,7 +13,8 @@ const MOST_LISTED: usize = 10;
 
 /// The largest first. `None` if no file at all shows a read, as on a disk mounted with `noatime`.
 pub fn largest(install: &Path) -> Option<Vec<LargeFile>> {
-    let (mut unread, mut shows_reads) = (Vec::new(), false);
+    let mut unread = Vec::new();
+    let mut shows_reads = false;
     for entry in WalkDir::new(install).sort_by_file_name().into_iter().flatten() {
         let Some(metadata) = entry.metadata().ok().filter(Metadata::is_file) else { continue };
         // A hole costs a volunteer nothing.

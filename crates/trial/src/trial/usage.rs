@@ -49,7 +49,10 @@ fn stat(folder: &Path) -> Option<Stat> {
     let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
     // As proc(5) numbers them, from the state on.
     let field = |number: usize| rest.split(' ').nth(number - 3);
-    let (state, parent, user_ticks, kernel_ticks) = (field(3)?, field(4)?, field(14)?, field(15)?);
+    let state = field(3)?;
+    let parent = field(4)?;
+    let user_ticks = field(14)?;
+    let kernel_ticks = field(15)?;
     let ticks = user_ticks.parse::<u64>().ok()? + kernel_ticks.parse::<u64>().ok()?;
     Some(Stat {
         name: name.to_owned(),
@@ -121,7 +124,8 @@ impl UsageSampler {
     /// Those that work in the slot and their descendants, less the launcher. Wine's processes
     /// have no parent to be found by.
     fn processes(&self) -> HashMap<u32, PathBuf> {
-        let (mut members, mut processes) = (HashSet::new(), HashMap::new());
+        let mut members = HashSet::new();
+        let mut processes = HashMap::new();
         for (id, folder) in numbered(Path::new("/proc")) {
             let Some(Stat { name, parent, .. }) = stat(&folder) else {
                 continue;

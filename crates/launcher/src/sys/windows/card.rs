@@ -37,8 +37,8 @@ fn first_card() -> Option<[u64; 3]> {
     type TotalMemory = extern "system" fn(&mut u64, i32) -> i32;
     // SAFETY: each name ends in NUL, and each function gets the signature that CUDA documents.
     let (start, find, attribute, total_memory) = unsafe {
-        let driver = Some(LoadLibraryW(super::wide("nvcuda.dll").as_ptr()))
-            .filter(|driver| !driver.is_null())?;
+        let driver =
+            Some(LoadLibraryW(windows_sys::w!("nvcuda.dll"))).filter(|driver| !driver.is_null())?;
         let named = |name: &std::ffi::CStr| GetProcAddress(driver, name.as_ptr().cast());
         (
             std::mem::transmute::<Unknown, Start>(named(c"cuInit")?),
@@ -49,7 +49,9 @@ fn first_card() -> Option<[u64; 3]> {
             )),
         )
     };
-    let (mut card, mut major, mut minor) = (0, 0, 0);
+    let mut card = 0;
+    let mut major = 0;
+    let mut minor = 0;
     let is_answered = start(0) == 0
         && find(&mut card, 0) == 0
         && attribute(&mut major, MAJOR, card) == 0

@@ -83,7 +83,8 @@ impl ProcessTree {
         let job = owned(unsafe { CreateJobObjectW(null(), null()) })?;
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
-        let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+        let class = JobObjectExtendedLimitInformation;
+        let size = size_of_val(&limits) as u32;
         // SAFETY: the handle is open, and the pointer is to a live struct of that class and size.
         checked(unsafe {
             SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size)
@@ -112,7 +113,8 @@ impl ProcessTree {
 
     /// `answer` must be plain integers laid out as `class` says. It stays as it is on failure.
     fn query<T>(&self, class: JOBOBJECTINFOCLASS, answer: &mut T) {
-        let (size, answer) = (size_of::<T>() as u32, std::ptr::from_mut(answer).cast());
+        let size = size_of::<T>() as u32;
+        let answer = std::ptr::from_mut(answer).cast();
         // SAFETY: the handle is open, and the system writes at most `size` bytes.
         unsafe {
             QueryInformationJobObject(self.job.as_raw_handle(), class, answer, size, null_mut())

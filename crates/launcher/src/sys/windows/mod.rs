@@ -237,10 +237,8 @@ fn ticks(time: FILETIME) -> u64 {
 
 /// Takes no handle, which would make a task's rename onto the file fail.
 pub fn stamp(path: &Path) -> Option<Stamp> {
-    let (path, mut facts) = (
-        wide(verbatim(&path.components().collect::<PathBuf>())),
-        WIN32_FILE_ATTRIBUTE_DATA::default(),
-    );
+    let path = wide(verbatim(&path.components().collect::<PathBuf>()));
+    let mut facts = WIN32_FILE_ATTRIBUTE_DATA::default();
     // SAFETY: the path ends in NUL, and the pointer is to a live struct of the level asked for.
     checked(unsafe {
         GetFileAttributesExW(path.as_ptr(), GetFileExInfoStandard, (&raw mut facts).cast())
@@ -252,7 +250,8 @@ pub fn stamp(path: &Path) -> Option<Stamp> {
 
 /// The size of the disk that holds `path`, and the bytes free on it.
 pub fn disk_space(path: &Path) -> io::Result<(u64, u64)> {
-    let (mut total, mut free) = (0, 0);
+    let mut total = 0;
+    let mut free = 0;
     let path = wide(verbatim(path));
     // SAFETY: the path ends in NUL, and the other pointers are null or to live integers.
     checked(unsafe { GetDiskFreeSpaceExW(path.as_ptr(), &mut free, &mut total, null_mut()) })?;

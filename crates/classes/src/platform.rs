@@ -1,0 +1,126 @@
+//! One platform's classes, and what its files add to them.
+
+use boincpack_model::{Accelerator, CudaNeeds, NamedClass, PlanClass};
+use boincpack_recipe::Platform;
+use boincpack_target::{CardRange, MajorMinor, cuda};
+
+use crate::groups;
+
+/// The classes of one platform's cells, which differ only in their cards.
+#[derive(Clone)]
+pub struct PlatformClasses<'a> {
+    /// The platform.
+    pub platform: &'a Platform,
+    /// The class of all its cards.
+    pub whole: NamedClass,
+    /// The groups that GPU code is split for, the lowest first. Empty if it is not split.
+    pub groups: Vec<CardRange>,
+    /// The version of CUDA that its packages are for.
+    pub(crate) toolkit: Option<MajorMinor>,
+}
+
+impl PlatformClasses<'_> {
+    /// Each cell's group, such as `sm75`, and its class, in the order of `groups`.
+    pub fn cells(&self) -> Vec<(Option<String>, NamedClass)> {
+        let for_group = |cards: &CardRange| {
+            let group = format!("sm{}", cards.lowest.architecture());
+            // With both ends in its name, no class ever comes to admit cards that an older version lacks.
+            let end = cards.highest.map_or("up".to_owned(), |card| card.architecture().to_string());
+            let mut named = self.whole.clone();
+            for name in [&mut named.class.name, &mut named.other_name] {
+                *name += &format!("_{group}_{end}");
+            }
+            if let Some(cuda) = named.class.accelerator.cuda_mut() {
+                cuda.cards = *cards;
+            }
+            (Some(group), named)
+        };
+        match self.groups.is_empty() {
+            true => vec![(None, self.whole.clone())],
+            false => self.groups.iter().map(for_group).collect(),
+        }
+    }
+
+    /// The groups that it would have if it were split as finely as is usual.
+    pub fn usual_groups(&self) -> Vec<CardRange> {
+        let starts = groups::usual_starts(self.toolkit, groups::FINEST);
+        let cuda = self.whole.class.accelerator.cuda();
+        cuda.map_or(Vec::new(), |cuda| groups::divide(cuda.cards, starts))
+    }
+
+    /// Why its class asks for a newer driver than the platform does, if that is so.
+    pub fn why_newer_driver(&self) -> Option<String> {
+        let name = &self.platform.name;
+        let (toolkit, own) = self.toolkit.zip(self.platform.cuda())?;
+        let needs = self.whole.class.accelerator.cuda()?;
+        let why = match toolkit > own {
+            true => format!("The packages of {name} need CUDA {toolkit}, not {own}"),
+            false => format!("{name} shares its class with a platform that needs a newer CUDA"),
+        };
+        let driver = needs.min_driver_version / 100;
+        (needs.min_cuda_version > own.as_cuda_version())
+            .then(|| format!("{why}, so its class asks for driver {driver} or later."))
+    }
+
+    /// Keeps only the drivers that read the PTX of these run-time compilers, and says so.
+    /// A lock has seen to that for the packages in it, but not for an adopted environment.
+    pub fn narrow_to(&mut self, compilers: impl Iterator<Item = MajorMinor>) -> Option<String> {
+        let needs = self.whole.class.accelerator.cuda_mut()?;
+        let admitted = MajorMinor::of_cuda_version(needs.min_cuda_version);
+        // Another major version is another platform, and the checks say so.
+        let newest =
+            compilers.filter(|version| *version > admitted && version.0 == admitted.0).max()?;
+        let driver = cuda::first_driver(newest);
+        needs.min_cuda_version = newest.as_cuda_version();
+        needs.min_driver_version = needs.min_driver_version.max(driver.in_hundreds());
+        Some(format!(
+            "The run-time compiler of {} is of CUDA {newest}, not {admitted}, so its class asks for driver {} or later.",
+            self.platform.name, driver.0
+        ))
+    }
+
+    /// Takes these groups in the place of its own, and says what that has changed.
+    pub fn regroup(&mut self, groups: Vec<CardRange>) -> Option<String> {
+        let name = &self.platform.name;
+        let planned = std::mem::replace(&mut self.groups, groups).len();
+        match self.groups.len() {
+            count if count == planned => None,
+            0 => Some(format!(
+                "The GPU code of {name} is not split, as that would spare next to nothing."
+            )),
+            count => Some(format!(
+                "The {planned} groups of {name} become {count}, as some would get the same files."
+            )),
+        }
+    }
+
+    /// Asks for a newer glibc than the platform's if a binary does.
+    pub fn require_glibc(&mut self, needed: u32) {
+        let least = &mut self.whole.class.min_libc_version;
+        *least = least.map(|assumed| assumed.max(needed));
+    }
+}
+
+/// The class to serve while either version may be the one in service.
+///
+/// An upper bound on the driver or C library only leaves hosts to another class, which may have no
+/// version yet, so of those the looser holds.
+pub fn stricter(old: &PlanClass, new: &PlanClass) -> PlanClass {
+    let looser = |old: Option<u32>, new: Option<u32>| Some(old?.max(new?));
+    let gpu = old.accelerator.cuda().zip(new.accelerator.cuda()).map(|(old, new)| CudaNeeds {
+        cards: old.cards.overlap(new.cards),
+        min_cuda_version: old.min_cuda_version.max(new.min_cuda_version),
+        max_cuda_version: looser(old.max_cuda_version, new.max_cuda_version),
+        min_driver_version: old.min_driver_version.max(new.min_driver_version),
+        max_driver_version: looser(old.max_driver_version, new.max_driver_version),
+        ram_mib: old.ram_mib.max(new.ram_mib),
+        reported_ram_mib: old.least_ram_mib().max(new.least_ram_mib()),
+    });
+    PlanClass {
+        cpus: old.cpus.max(new.cpus),
+        accelerator: gpu.map_or(new.accelerator.clone(), Accelerator::Cuda),
+        min_libc_version: old.min_libc_version.max(new.min_libc_version),
+        max_libc_version: looser(old.max_libc_version, new.max_libc_version),
+        ..new.clone()
+    }
+}

@@ -1,0 +1,54 @@
+//! Running the static checks on each platform, and gathering what they find.
+
+use anyhow::Result;
+use boincpack_analysis::{Analysis, Subject};
+use boincpack_cache::Builder;
+use boincpack_checks::{limits, optional_checks, required_checks};
+use boincpack_classes::PlatformClasses;
+use boincpack_model::{Channel, Finding};
+use boincpack_release::keys::SigningKey;
+
+use crate::prepared::PreparedPlatform;
+use crate::{BuildOptions, CheckReport, Plan};
+
+/// What is wrong with one platform, before any waiver.
+pub fn run(
+    builder: Builder,
+    plan: &Plan,
+    classes: &PlatformClasses,
+    subject: &Subject,
+    analysis: &Analysis,
+    options: &BuildOptions,
+) -> Result<Vec<Finding>> {
+    let secret = options.key.map(SigningKey::secret);
+    let is_split = !classes.groups.is_empty();
+    let mut findings = required_checks(builder, subject, analysis, secret.as_deref(), is_split)?;
+    if options.checks {
+        let recipe = plan.recipe;
+        let class = &classes.whole.class;
+        findings.extend(optional_checks(builder, subject, analysis, class)?);
+        let longer_app_name = Channel::Beta.app(&recipe.app.name.0);
+        let workunit = recipe.workunit.templates(&recipe.resources);
+        findings.extend(limits::of_release(&longer_app_name, plan.versions, &workunit));
+        findings.extend(limits::of_time(&recipe.workunit, class));
+    }
+    Ok(findings)
+}
+
+/// Adds what shows only once files are transformed, and applies the recipe's waivers.
+pub fn report(
+    plan: &Plan,
+    platforms: &mut [PreparedPlatform],
+    options: &BuildOptions,
+) -> CheckReport {
+    let mut report = CheckReport::default();
+    for prepared in platforms {
+        let mut findings = std::mem::take(&mut prepared.verdict.findings);
+        if options.checks {
+            findings.extend(limits::of_version(prepared.most_files_in_a_cell()));
+        }
+        prepared.verdict.findings = plan.waivers.apply(findings);
+        report.cells.insert(prepared.classes.platform.name.clone(), prepared.verdict.clone());
+    }
+    report
+}

@@ -1,0 +1,28 @@
+//! What a release refuses even with `--no-checks`.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use crate::Plan;
+
+/// Otherwise each release would ship the one before.
+pub fn output_is_apart(plan: &Plan, out: &Path) -> Result<()> {
+    let recipe = plan.recipe;
+    let out = fs_err::canonicalize(out)?;
+    let mut folders =
+        Vec::from_iter(recipe.app.files.iter().map(|path| recipe.folder.join(&path.0)));
+    for planned in &plan.platforms {
+        folders.extend(recipe.adopted(planned.platform)?);
+    }
+    for shipped in folders {
+        let folder = std::fs::canonicalize(&shipped);
+        ensure!(
+            !folder.is_ok_and(|folder| out.starts_with(folder)),
+            "{} lies within `{}`, which is shipped; give another --out",
+            out.display(),
+            shipped.display()
+        );
+    }
+    Ok(())
+}
