@@ -80,7 +80,7 @@ fn what_multiplies_is_read_once_or_refused() {
         "e.yml",
         format!("a: &a {}\ndependencies: [{}]", "x".repeat(100_000), "*a,".repeat(90_000)),
     );
-    sandbox.fails("init other --from e.yml", &["too large"]);
+    sandbox.fails("init other --from e.yml", &["e.yml", "budget breached"]);
 }
 
 #[test]

@@ -84,11 +84,15 @@ impl<'de> Visitor<'de> for DependencyVisitor {
 }
 
 pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
-    let text = read_commented_text(path, before_hash_signs)?;
+    let without_comments = |text: &str| {
+        let values = serde_saphyr::from_str::<serde_json::Value>(text);
+        values.map_or_else(|_| before_hash_signs(text), |values| values.to_string())
+    };
+    let text = read_commented_text(path, without_comments)?;
     let file: EnvironmentFile = serde_saphyr::from_str(&text).map_err(|error| {
         let cause = error.without_snippet().render_with_formatter(&UserMessageFormatter);
         anyhow!(
-            "{} is no environment file ({cause}); check its indenting and quotes",
+            "{} is no environment file ({cause}); check its indenting, quotes and aliases",
             path.display()
         )
     })?;
@@ -169,7 +173,11 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
 
 /// Each line is `name=version=build`, and pip's packages have the build `pypi_0`.
 pub fn read_export(path: &Path, draft: &mut Draft) -> Result<()> {
-    let text = read_commented_text(path, before_hash_signs)?;
+    let without_comments = |text: &str| {
+        let values = serde_saphyr::from_str::<serde_json::Value>(text);
+        values.map_or_else(|_| before_hash_signs(text), |values| values.to_string())
+    };
+    let text = read_commented_text(path, without_comments)?;
     for (number, line) in (1..).zip(text.lines().map(str::trim)) {
         let place = SourceLine(path, number);
         match line.strip_suffix("=pypi_0") {
