@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use boincpack_recipe::{CondaSpec, split_channel};
 use boincpack_support::decoding::{before_hash_signs, read_commented_text};
 use boincpack_target::Os;
@@ -29,7 +29,7 @@ type Text = Spanned<String>;
 
 #[derive(Deserialize)]
 struct EnvironmentFile {
-    channels: Option<Vec<Text>>,
+    channels: Option<Vec<Spanned<Option<String>>>>,
     dependencies: Option<Vec<Spanned<Dependency>>>,
     variables: Option<BTreeMap<String, Spanned<Option<String>>>>,
     platforms: Option<Vec<String>>,
@@ -89,13 +89,18 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
         values.map_or_else(|_| before_hash_signs(text), |values| values.to_string())
     };
     let text = read_commented_text(path, without_comments)?;
-    let file: EnvironmentFile = serde_saphyr::from_str(&text).map_err(|error| {
-        let cause = error.without_snippet().render_with_formatter(&UserMessageFormatter);
-        anyhow!(
-            "{} is no environment file ({cause}); check its indenting, quotes and aliases",
-            path.display()
-        )
-    })?;
+    let options = serde_saphyr::options! { strict_booleans: true };
+    let file: EnvironmentFile =
+        serde_saphyr::from_str_with_options(&text, options).map_err(|error| {
+            let cause = error.without_snippet().render_with_formatter(&UserMessageFormatter);
+            anyhow!(
+                "{} is no environment file ({cause}); check its indenting, quotes and aliases",
+                path.display()
+            )
+        })?;
+    if let Some(key) = file.others.keys().find(|key| !key.is_ascii()) {
+        bail!("{}: {key:?} is no key of an environment file; type it anew", path.display());
+    }
     let at = |location: Location| SourceLine(path, location.line() as usize);
     let lines = Vec::from_iter(text.lines());
     let selector_at = |SourceLine(_, line): SourceLine| {
@@ -115,9 +120,12 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
         )
     })?;
     let channels = file.channels.unwrap_or_default();
-    for Text { value, defined, .. } in &channels {
-        let channel = match value.as_str() {
-            "nodefaults" => None,
+    for Spanned { value, defined, .. } in &channels {
+        let channel = match value.as_deref().unwrap_or_default() {
+            "" | "nodefaults" => None,
+            name if !name.is_ascii() && !name.contains('/') => {
+                bail!("{}: {name:?} is no channel; type it anew", path.display())
+            }
             "defaults" => {
                 draft.note(at(*defined), "conda-forge takes the place of `defaults`, whose terms limit passing its packages on. If `lock` finds no package for a pin, loosen it");
                 Some("conda-forge".to_owned())
@@ -165,7 +173,9 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
         );
     }
     // conda adds its own defaults too, and Python has to come from somewhere.
-    if !draft.channels.is_empty() && !channels.iter().any(|channel| channel.value == "nodefaults") {
+    let bars_defaults =
+        |channel: &Spanned<Option<String>>| channel.value == Some("nodefaults".into());
+    if !draft.channels.is_empty() && !channels.iter().any(bars_defaults) {
         draft.channels.insert("conda-forge".to_owned());
     }
     Ok(())
@@ -173,11 +183,7 @@ pub fn read(path: &Path, draft: &mut Draft) -> Result<()> {
 
 /// Each line is `name=version=build`, and pip's packages have the build `pypi_0`.
 pub fn read_export(path: &Path, draft: &mut Draft) -> Result<()> {
-    let without_comments = |text: &str| {
-        let values = serde_saphyr::from_str::<serde_json::Value>(text);
-        values.map_or_else(|_| before_hash_signs(text), |values| values.to_string())
-    };
-    let text = read_commented_text(path, without_comments)?;
+    let text = read_commented_text(path, before_hash_signs)?;
     for (number, line) in (1..).zip(text.lines().map(str::trim)) {
         let place = SourceLine(path, number);
         match line.strip_suffix("=pypi_0") {

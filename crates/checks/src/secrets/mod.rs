@@ -60,14 +60,15 @@ fn finding(path: &str, secret: Secret) -> Result<Finding> {
     Ok(kind.error(path, cause, fix))
 }
 
-/// The app's files, the samples, and the recipe's variables and command lines.
+/// Every tree but the environment, the samples, and the recipe's variables and command lines.
 fn of_recipe(Subject { recipe, environment, job, .. }: &Subject) -> Result<Vec<Suspect>> {
     let suspect = |path: String, content| Suspect { path, content, is_private: true };
-    let of_app =
-        environment.trees[&Root::App].files().filter(|(path, ..)| !is_bytecode_cache(path));
-    let mut suspects = Vec::from_iter(of_app.map(|(path, _, file)| {
-        suspect(Root::App.of_tree_path(path).to_string(), file.content.clone())
-    }));
+    let mut suspects = Vec::new();
+    for (root, tree) in environment.trees.iter().filter(|(root, _)| **root != Root::Env) {
+        for (path, _, file) in tree.files().filter(|(path, ..)| !is_bytecode_cache(path)) {
+            suspects.push(suspect(root.of_tree_path(path).to_string(), file.content.clone()));
+        }
+    }
     for (_, path) in recipe.samples() {
         let shown = path.strip_prefix(&recipe.folder).unwrap_or(&path).display().to_string();
         suspects.push(suspect(shown, Content::of_file(&path)?));

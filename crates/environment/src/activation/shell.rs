@@ -15,7 +15,9 @@ const DEEPEST: usize = 16;
 pub fn read(script: &str, session: &mut Session, is_reached: Truth) {
     let tokens = (bracket_depth(script) <= DEEPEST).then(|| tokenize_str(script).ok()).flatten();
     let Some(tokens) = tokens else {
-        return session.skipped.push("what the script sets".to_owned());
+        return session
+            .skipped
+            .push("any variable of this script, which does not parse,".to_owned());
     };
     let mut blocks = Blocks::default();
     blocks.open(is_reached);
