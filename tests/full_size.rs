@@ -130,7 +130,7 @@ fn todays_pytorch_is_split_in_full_and_resumes_under_the_real_client() {
     let loss = |which: &str| metrics[format!("{which}_loss")].as_f64().unwrap();
     assert!(loss("last") < loss("first") / 4.0, "{metrics}");
 
-    let host = StandInHost { data_dir: sandbox.path("second host"), wine: None };
+    let host = StandInHost::new(sandbox.path("second host"), None);
     host.download(&offer).unwrap();
     let slot = host.slot(0, &offer, &offer.workunit(&[]).unwrap()).unwrap();
     let mut task = slot.start().unwrap();

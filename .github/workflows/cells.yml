@@ -53,6 +53,9 @@ jobs:
         with: { name: tool, path: target/ci }
       - run: mkdir target/ci/tool && tar -xzf target/ci/boincpack-linux-x86_64.tar.gz -C target/ci/tool
       - run: ci/make-room
+      - name: Allow the namespaces in which jobs are tried
+        if: runner.environment == 'github-hosted'
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - name: Take the locks as the plan left them
         uses: actions/download-artifact@v4
         with: { name: recipes, path: target/ci/recipes }

@@ -9,6 +9,9 @@ jobs:
       - uses: actions/checkout@v4
         with: { persist-credentials: false }
       - run: ci/make-room
+      - name: Allow the namespaces in which jobs are tried
+        if: runner.environment == 'github-hosted'
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - uses: actions/cache@v4
         with:
           path: |

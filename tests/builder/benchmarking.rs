@@ -7,10 +7,8 @@ use crate::support::noise;
 #[test]
 fn bench_gives_each_ways_true_sizes_and_judges_its_goals_by_them() {
     const DATA: usize = 20_000_000;
-    let mut sandbox = split_recipe(LINUX);
+    let sandbox = split_recipe(LINUX).sharing_cache();
     sandbox.write("r/env/data", noise(1, DATA));
-    // The peers' tools are kept in the shared cache.
-    sandbox.variables.retain(|(name, _)| *name != "BOINCPACK_CACHE");
     let report = sandbox.json("bench r --peers zstd,uv --work work");
     let named = |list: &str, name: &str| {
         report[list].as_array().unwrap().iter().find(|item| item["name"] == name)

@@ -25,6 +25,14 @@ fn module(sandbox: &Sandbox, word: &str) -> String {
     format!("{word} = {:?}\n", sandbox.root)
 }
 
+/// Tells whether the backend has run since the last call. It can reach no file of ours, and so calls on loopback.
+fn watch_builds(sandbox: &mut Sandbox) -> impl Fn() -> bool + use<> {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    sandbox.variables.push(("BUILD_MARK", listener.local_addr().unwrap().port().to_string()));
+    move || listener.incoming().map_while(Result::ok).count() > 0
+}
+
 fn write_package(sandbox: &Sandbox, folder: &str, word: &str) {
     for (name, text) in
         [("pyproject.toml", PROJECT), ("backend.py", BACKEND), ("own.py", &module(sandbox, word))]
@@ -67,14 +75,14 @@ fn shipped(sandbox: &Sandbox, folder: &str) -> String {
 #[test]
 fn only_what_the_recipe_names_is_built_and_a_pure_wheel_serves_both_systems() {
     let mut sandbox = with_python(BOTH_SYSTEMS, "pypi = [\"own\"]\nindexes = [\"wheels\"]");
-    sandbox.variables.push(("BUILD_MARK", sandbox.path("mark").display().to_string()));
+    let has_run = watch_builds(&mut sandbox);
     write_archive(&sandbox, "r/wheels/own-1.tar.gz");
     sandbox.fails("lock r", &["\n    build = [\"own\"]"]);
-    assert!(!sandbox.path("mark").exists());
+    assert!(!has_run());
 
     sandbox.edit("r/recipe.toml", "pypi =", "build = [\"Own\"]\npypi =");
     sandbox.ok("lock r");
-    assert!(sandbox.path("mark").exists());
+    assert!(has_run());
     assert_eq!(pin(&sandbox, "linux-cuda113"), pin(&sandbox, "windows-cuda113"));
     forget_wheel(&sandbox);
     let (_, _, log) = sandbox.run("release r --locked --quick --platform linux-cuda113");
@@ -94,14 +102,14 @@ fn only_what_the_recipe_names_is_built_and_a_pure_wheel_serves_both_systems() {
 #[test]
 fn a_release_without_a_wheel_is_named_and_none_of_its_code_runs() {
     let mut sandbox = with_python(LINUX, "pypi = [\"own\"]\nindexes = [\"own\"]");
-    sandbox.variables.push(("BUILD_MARK", sandbox.path("mark").display().to_string()));
+    let has_run = watch_builds(&mut sandbox);
     publish_wheel(&sandbox.path("r"), "own", "0.5", "py3-none-any", "", &[]);
     write_archive(&sandbox, "r/own/own-1.tar.gz");
     assert_has(
         &sandbox.run("lock r").2,
         &["gets own 0.5 and not 1, as there is no wheel of own", "build = [\"own\"]"],
     );
-    assert!(!sandbox.path("mark").exists());
+    assert!(!has_run());
     sandbox.edit("r/recipe.toml", "pypi =", "build = [\"own\"]\npypi =");
     assert_has(&sandbox.run("lock r --upgrade own").2, &["own from 0.5 to 1"]);
 }
@@ -228,6 +236,65 @@ fn a_compiled_wheel_serves_only_its_own_system_and_glibc_and_has_the_same_bytes_
     );
     sandbox
         .fails("lock r --platform linux-cuda113", &["needs glibc 2.25", "sysroot_linux-64=2.17"]);
+}
+
+#[test]
+fn a_build_sees_no_key_wherever_that_is_kept() {
+    needs_namespaces!();
+    let mut sandbox =
+        with_python(LINUX, "pypi = [\"own\"]\nbuild = [\"own\"]\nfind_links = [\".\"]");
+    for folder in ["keys", "r/keys", "data-home/boincpack/development-key"] {
+        sandbox.ok(&format!("keygen {folder}"));
+    }
+    sandbox.variables.push(("BOINCPACK_KEY", sandbox.read("keys/code_sign_private")));
+    sandbox
+        .variables
+        .push(("PATH", format!("{}:{}", sandbox.root.display(), std::env::var("PATH").unwrap())));
+    sandbox
+        .variables
+        .push(("BUILD_MUST_NOT_SEE", sandbox.path("**/code_sign_private").display().to_string()));
+    let has_run = watch_builds(&mut sandbox);
+    write_archive(&sandbox, "r/own-1.tar.gz");
+    sandbox.ok("lock r");
+    assert!(has_run());
+    // The backend does look.
+    sandbox.variables.push(("BUILD_MUST_NOT_SEE", "/usr/bin/env".to_owned()));
+    write_package(&sandbox, "r/lib", "first");
+    sandbox.edit("r/recipe.toml", "pypi = [\"own\"]", "pypi = [\"./lib\"]");
+    sandbox.fails("lock r", &["it sees"]);
+}
+
+#[test]
+fn a_build_is_for_the_platforms_processor_and_keeps_no_search_path_of_the_builders() {
+    let mut sandbox = with_python(r#"["linux-cpu"]"#, "pypi = [\"./own\"]");
+    sandbox.write_script(
+        "compilers/bin/cc",
+        "#!/bin/sh\nexec gcc \"$@\" -Wl,-rpath,/opt/compilers/lib,-rpath,'$ORIGIN/..'\n",
+    );
+    sandbox.variables.push(("CC", sandbox.path("compilers/bin/cc").display().to_string()));
+    sandbox.write("r/own/own.c", format!("#if defined __SSE4_2__ != WANTED\n#error\n#endif\nchar lib[] = {:?};\nchar *f(void) {{ return lib; }}", sandbox.root));
+    for (flags, feature) in
+        [("'-march=native', '-DWANTED=0'", None), ("'-mavx2', '-DWANTED=1'", Some("avx2"))]
+    {
+        let module = format!("Extension('own', ['own.c'], extra_compile_args=[{flags}])");
+        sandbox.write(
+            "r/own/setup.py",
+            format!(
+                "from setuptools import *\nsetup(name='own', version='1', ext_modules=[{module}])"
+            ),
+        );
+        let folder = feature.unwrap_or("plain");
+        release_and_unpack(&sandbox, folder);
+        assert_eq!(sandbox.manifest("dist").cells[0].needs.processor.feature(), feature);
+        let module =
+            format!("{folder}/lib/python3.9/site-packages/own.cpython-39-x86_64-linux-gnu.so");
+        let tags = output_of(sandbox.command("readelf").args(["-dW", "--dyn-syms", &module]));
+        assert_has(&tags, &["path: [$ORIGIN/..]", " lib\n"]);
+        assert!(
+            !String::from_utf8_lossy(&fs::read(sandbox.path(&module)).unwrap())
+                .contains("/opt/compilers")
+        );
+    }
 }
 
 #[test]

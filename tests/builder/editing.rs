@@ -112,7 +112,7 @@ fn a_library_that_runs_code_on_its_stack_keeps_it_and_is_reported() {
             &["warning [executable-stack]", "runs code on its stack"],
         );
         let release = sandbox.manifest("dist");
-        assert!(release.cells[0].checks.was_tried && release.format == 2);
+        assert!(release.cells[0].checks.was_tried);
     }
 }
 
@@ -153,7 +153,7 @@ fn unused_gpu_code_is_neither_downloaded_nor_kept_on_disk() {
 
 #[test]
 fn a_failure_that_a_missing_kernel_may_explain_names_the_key() {
-    let sandbox = ready_folder(LINUX);
+    let sandbox = ready_folder(LINUX).sharing_cache();
     sandbox.edit("r/recipe.toml", NO_TRIAL, "[pack]\nunused_gpu_code = [\"lib\"]");
     sandbox.write("r/env/lib/libidle.so", library_with_data(&fat_binary(&["sm_75"], 500), &[]));
     for (failure, flags, is_named) in [

@@ -101,6 +101,20 @@ fn a_manifest_with_a_waived_password_opens_whole() {
 }
 
 #[test]
+fn a_manifest_with_a_host_and_raised_floors_opens_whole() {
+    let path = workspace().join("tests/fixtures/format-3/floors/release.json");
+    let text = std::fs::read_to_string(path).unwrap();
+    let manifest = Manifest::parse("release.json", &text).unwrap();
+    let cell = &manifest.cells[0];
+    assert!(
+        cell.needs_network()
+            && cell.checks.lacked_bare_host
+            && cell.checks.raised_floors.len() == 1
+    );
+    assert_holds_all_of(&manifest, &text);
+}
+
+#[test]
 fn an_installs_list_is_trusted_and_its_files_are_hashed_only_once() {
     let sandbox = copy_of_format(1);
     let version = VersionDir::open(&sandbox.path(&sandbox.cell("release", 0))).unwrap();

@@ -2,6 +2,7 @@
 
 mod adopting;
 mod assembling;
+mod bare_host;
 mod benchmarking;
 mod building;
 mod checking;
@@ -13,6 +14,7 @@ mod downloading;
 mod editing;
 mod emitting;
 mod faults;
+pub mod floors;
 mod formats;
 mod hosts;
 pub mod indexes;
@@ -28,6 +30,7 @@ mod patching;
 mod recipes;
 mod rehearsing;
 mod reporting;
+mod resuming;
 mod reusing;
 mod secrets;
 mod shell;

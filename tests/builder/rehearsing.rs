@@ -6,8 +6,8 @@ use super::emitting::class;
 use super::{LINUX, ready_folder};
 use crate::support::{NO_TRIAL, Sandbox, assert_has, noise, snapshot};
 
-fn job(tables: &str, script: &str) -> Sandbox {
-    let sandbox = ready_folder(LINUX);
+pub fn job(tables: &str, script: &str) -> Sandbox {
+    let sandbox = ready_folder(LINUX).sharing_cache();
     sandbox.edit("r/recipe.toml", NO_TRIAL, tables);
     sandbox.write("r/env/bin/tool", format!("#!/bin/sh\n{script}\n"));
     sandbox
@@ -80,16 +80,15 @@ fn a_misnamed_checkpoint_or_input_is_named() {
 #[test]
 fn work_that_needs_3_gb_is_kept_from_2_gb_cards() {
     let mut sandbox = job("[resources]\ngpu_ram = \"2 GB\"", "");
-    let usage = sandbox.path("usage");
-    let seen = sandbox.path("seen");
-    let usage = usage.display();
-    let seen = seen.display();
-    // The task waits for a second query, so that the first has been counted.
-    let task = format!(
-        "#!/bin/sh\necho $$, 2900 >{usage}; : >{seen}\nuntil [ $(wc -l <{seen}) -ge 3 ]; do sleep 0.1; done\n"
+    // The task waits until it has been counted. Its number is another outside its host.
+    sandbox.write(
+        "r/env/bin/tool",
+        "#!/bin/sh\n: >on-the-card; until [ -e counted ]; do sleep 0.1; done\n",
     );
-    sandbox.write("r/env/bin/tool", task);
-    sandbox.write_script("bin/nvidia-smi", &format!("#!/bin/sh\ncat {usage}; echo >>{seen}\n"));
+    let query = "for slot in /proc/[0-9]*/cwd; do [ -e $slot/on-the-card ] || continue\n\
+                 read -r name <${slot%cwd}comm; [ \"$name\" = tool ] || continue\n\
+                 id=${slot#/proc/}; echo ${id%/cwd}, 2900; : >$slot/counted; break; done 2>/dev/null";
+    sandbox.write_script("bin/nvidia-smi", &format!("#!/bin/sh\n{query}\n"));
     let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
     sandbox.variables.push(("PATH", path));
     sandbox
@@ -118,15 +117,16 @@ fn each_memory_tier_has_a_trial_and_the_launcher_tells_a_task_its_own() {
 #[test]
 fn the_largest_files_that_a_job_never_opened_come_as_lines_that_exclude_them() {
     let sandbox = job("", "cat \"$BOINCPACK_ENV/share/read\" >/dev/null");
-    for (seed, name) in [(1, "read"), (2, "idle [1] \"b\""), (3, "source.py")] {
+    for (seed, name) in [(1, "read"), (2, "idle [1] \"b\""), (3, "source.py"), (4, "table.avx2")] {
         sandbox.write(&format!("r/env/share/{name}"), noise(seed, 2_000_000));
     }
+    sandbox.write("r/env/lib/libpicked.so", [b"\x7fELF".to_vec(), noise(5, 1_500_000)].concat());
     let report = sandbox.ok("release r --quick --verbose");
     if report.contains("does not show which files") {
         skip!("this disk keeps no access times");
     }
     let has_card = boincpack_trial::scheduling::own_card().is_some();
-    assert_eq!(report.contains("no GPU, so it tells nothing about GPU libraries"), !has_card);
+    assert_eq!(report.contains("This run had no GPU"), !has_card);
     let start = report.find("exclude = [").unwrap();
     let lines = &report[start..][..report[start..].find("\n  ]").unwrap() + 4];
     assert_eq!(lines.lines().count(), 3, "{lines}");
@@ -151,11 +151,12 @@ fn a_builder_with_a_card_tries_that_cards_group_on_it() {
 
 #[test]
 fn a_failed_trial_names_what_was_written_and_keeps_its_slot_until_a_good_release() {
-    let sandbox = job(
+    let mut sandbox = job(
         "[workunit]\ninputs = [\"in\"]\noutputs = [\"out\"]",
         "mkdir results; echo 7 >results/out; touch ~/lost",
     );
     sandbox.write("r/sample/in", "");
+    sandbox.variables.push(("BOINCPACK_CACHE", "cache".to_owned()));
     let (_, report, _) = sandbox.run("release r --quick");
     assert_has(&report, &["It wrote $HOME/lost, results/out. "]);
     let slot =
@@ -167,18 +168,26 @@ fn a_failed_trial_names_what_was_written_and_keeps_its_slot_until_a_good_release
 }
 
 #[test]
-fn a_program_of_the_builders_is_named_and_one_that_every_host_has_is_not() {
-    let sandbox = super::ready_folder(r#"["linux-cpu"]"#);
-    sandbox.edit("r/recipe.toml", crate::support::NO_TRIAL, "");
-    sandbox.write("r/env/bin/xz", "#!/bin/sh\n");
-    let run = |lines: &str| {
-        sandbox.write(
-            "r/env/bin/tool",
-            format!("#!/bin/sh\nset -e\necho a | sed s/a/b/ | cat >b\nxz b\n{lines}"),
-        );
-        sandbox.ok("check r")
-    };
-    assert!(!run("").contains("host-program"));
-    let lines = "test \"$(echo a b | awk '{print $2}')\" = b\nsleep 2 | /usr/bin/xargs";
-    assert_has(&run(lines), &["warning [host-program]", "the builder's own awk, ", "xargs"]);
+fn a_short_tasks_memory_is_its_true_peak() {
+    let sandbox = job("", "dd if=/dev/zero of=/dev/null bs=60000000 count=1");
+    let report = sandbox.json("check r");
+    let peak = report["trials"]["linux-cuda113"]["tasks"][0]["peak_memory"].as_u64().unwrap();
+    assert!((60_000_000..90_000_000).contains(&peak), "{report}");
+}
+
+#[test]
+fn compilers_that_the_job_never_uses_are_pointed_out() {
+    let sandbox = job("", "true");
+    sandbox.write("r/env/libexec/gcc/cc1", noise(1, 25_000_000));
+    sandbox.edit("r/recipe.toml", "linux-cuda113", "linux-cpu");
+    let report = sandbox.ok("check r");
+    if report.contains("does not show which files") {
+        skip!("this disk keeps no access times");
+    }
+    assert_has(
+        &report,
+        &["[unused-compilers]", "25.0 MB", "add \"{lib,libexec}/gcc\" to [env] exclude"],
+    );
+    sandbox.edit("r/env/bin/tool", "true", "cat $BOINCPACK_ENV/libexec/gcc/cc1 >/dev/null");
+    assert!(!sandbox.ok("check r").contains("unused-compilers"));
 }

@@ -196,7 +196,7 @@ fn failures() {
     transcript.sandbox.ok("release r --quick");
     flip_a_byte(&transcript.sandbox.largest_pack("dist", 0));
     transcript.run(&["verify dist"]);
-    transcript.sandbox.edit("dist/release.json", "\"format\": 2", "\"format\": 99");
+    transcript.sandbox.edit("dist/release.json", "\"format\": 3", "\"format\": 99");
     transcript.sandbox.edit("r/recipe.lock", "format = 1", "format = 99");
     transcript.run(&["verify dist", "lock r"]);
     transcript.assert_is("failures", &[]);
@@ -227,6 +227,7 @@ fn diagnostics() {
 #[test]
 fn trials() {
     needs!(boincpack_trial::is_installed("boinc"), "the BOINC client");
+    needs_namespaces!();
     let sandbox = ready_folder(r#"["linux-cpu"]"#);
     sandbox.edit("r/recipe.toml", NO_TRIAL, "[workunit]\noutputs = [\"out\"]");
     let mut transcript = Transcript { sandbox, text: String::new() };
@@ -235,6 +236,8 @@ fn trials() {
     transcript.run(&["release r --quick", "check dist", "try dist --keep kept"]);
     let measures = [
         (r"[0-9]+(\.[0-9]+)? (s|[kMG]?B)\b", "[MEASURE]"),
+        // On a busy machine, even this task may last long enough to be interrupted.
+        (r"(?m)^  (No task was restarted|Killed midway).*$", "  [RESTART]"),
         (r"(?m)^  work .*$", "  work [MEASURES]"),
         (r"env-[0-9a-f]{12}|app-[0-9a-f]{12}", "[INSTALL]"),
         (r"\S*/scratch/\S+", "[SCRATCH]"),

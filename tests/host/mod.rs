@@ -175,7 +175,7 @@ struct Machine {
 
 impl Machine {
     fn at(sandbox: Sandbox, data_dir: PathBuf, release: &Path, os: Os) -> Self {
-        let host = StandInHost { data_dir, wine: (os == Os::Windows).then(|| WINE.clone()) };
+        let host = StandInHost::new(data_dir, (os == Os::Windows).then(|| WINE.clone()));
         let offer = offer_of(release, os);
         host.download(&offer).unwrap();
         Self { host, offer, sandbox }

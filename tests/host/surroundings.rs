@@ -83,7 +83,7 @@ fn a_script_may_name_its_folders_with_no_quotes_wherever_they_are() {
     sandbox.ok("release r --quick");
     let offer = Offer::open(&sandbox.path("dist"), "linux-cpu").unwrap();
     for name in ["BOINC data", "it's (a) $dir*"] {
-        let host = StandInHost { data_dir: sandbox.path(name), wine: None };
+        let host = StandInHost::new(sandbox.path(name), None);
         host.download(&offer).unwrap();
         for number in 0..2 {
             let log = succeeds(&host.slot(number, &offer, &TrialWorkunit::default()).unwrap());

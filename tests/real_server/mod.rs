@@ -203,6 +203,37 @@ fn a_real_client_with_just_the_announced_disk_gets_ten_tasks_in_a_row() {
 
 #[test]
 #[ignore = "needs a BOINC server"]
+fn only_hosts_with_the_processor_that_a_file_needs_get_work_on_either_system() {
+    let sandbox = crate::builder::ready_folder(r#"["linux-cpu", "windows-cpu"]"#);
+    sandbox.add_tables("[workunit]\nfpops_estimate = 1e13\n[resources]\nnetwork = true");
+    crate::builder::floors::write_baseline(&sandbox, "env", "X86_V3");
+    let Some(project) = RealProject::make(&sandbox) else { return };
+    sandbox.ok(RELEASE);
+    project.publish_and_start();
+    project.create_work(20);
+    wait_until("the results are made", || project.sql("SELECT COUNT(*) FROM result") != "0");
+    assert_has(&project.sql("SELECT xml_doc FROM app_version"), &["<needs_network/>"]);
+    let processors =
+        [("sse2 sse4_2 avx avx2 fma", 1), ("sse2 sse4_2 avx", 0), ("sse2 avx512f avx2", 1)];
+    for (system, (os, libc_version)) in [(Os::Linux, 235), (Os::Windows, 0)].into_iter().enumerate()
+    {
+        for (number, (features, tasks)) in processors.into_iter().enumerate() {
+            let mut host =
+                PlayedHost::new(os, Host { is_old_windows: false, libc_version, card: None });
+            host.features = features;
+            // The feeder may not have the results yet.
+            for _ in 0..3 {
+                if host.classes.is_empty() {
+                    host.ask(&project, 10 * system + number);
+                }
+            }
+            assert_eq!(host.classes.len(), tasks, "{os} with {features}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a BOINC server"]
 fn boincs_own_tools_take_a_sticky_input_and_a_quorum_from_the_template() {
     let sandbox = split_recipe(r#"["linux-cuda113"]"#);
     sandbox.add_tables(

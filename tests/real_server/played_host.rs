@@ -16,6 +16,8 @@ const PAUSE: Duration = Duration::from_secs(7);
 pub struct PlayedHost {
     pub os: Os,
     pub host: Host,
+    /// Its processor's features, as a client lists them.
+    pub features: &'static str,
     /// The class of each task that it has got.
     pub classes: Vec<String>,
     /// Every file that it was told to download.
@@ -28,7 +30,16 @@ pub struct PlayedHost {
 impl PlayedHost {
     pub fn new(os: Os, host: Host) -> Self {
         let (classes, files) = Default::default();
-        Self { os, host, classes, files, id: 0, requests: 0, last_request: None }
+        Self {
+            os,
+            host,
+            features: "fpu sse sse2 pni",
+            classes,
+            files,
+            id: 0,
+            requests: 0,
+            last_request: None,
+        }
     }
 
     /// Asks for one task. `number` tells it from other hosts of the same account.
@@ -87,7 +98,10 @@ impl PlayedHost {
                 xml.value("host_cpid", format!("{number:032x}"))
                     .value("domain_name", format!("host{number}"));
                 xml.value("os_name", os_name).value("os_version", &os_version);
-                xml.value("p_ncpus", 8).value("p_fpops", 4.5e9).value("p_iops", 9e9);
+                xml.value("p_features", self.features)
+                    .value("p_ncpus", 8)
+                    .value("p_fpops", 4.5e9)
+                    .value("p_iops", 9e9);
                 xml.value("m_nbytes", 32e9)
                     .value("m_swap", 8e9)
                     .value("d_total", 1e12)

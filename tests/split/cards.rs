@@ -66,10 +66,8 @@ fn a_wrong_card_waits_ever_longer_and_a_silent_driver_stops_nothing() {
     {
         let offer =
             Offer::open(&sandbox.path("dist"), &format!("{platform}-cuda113/sm86")).unwrap();
-        let host = StandInHost {
-            data_dir: sandbox.path(platform),
-            wine: (platform == "windows").then(|| WINE.clone()),
-        };
+        let host =
+            StandInHost::new(sandbox.path(platform), (platform == "windows").then(|| WINE.clone()));
         host.download(&offer).unwrap();
         let mut slot = host.slot(0, &offer, &TrialWorkunit::default()).unwrap();
         slot.variables.push(("LD_LIBRARY_PATH".into(), ".".into()));
@@ -136,7 +134,7 @@ fn the_tier_and_the_least_memory_go_by_the_assigned_card() {
     sandbox.ok("release r --quick --out tiers");
     for (system, compiler, driver, _) in systems {
         let wine = (system == "windows").then(|| WINE.clone());
-        let host = StandInHost { data_dir: sandbox.path(system), wine };
+        let host = StandInHost::new(sandbox.path(system), wine);
         // The client always tells of a best card that has 8 GiB.
         for (release, mebibytes, said) in [
             ("least", 8000, "in tier none"),
@@ -192,7 +190,7 @@ fn the_linux_probe_asks_for_no_glibc_version() {
     let sandbox = split_recipe(r#"["linux-cuda113"]"#);
     sandbox.ok("release r --quick");
     let offer = Offer::open(&sandbox.path("dist"), "linux-cuda113").unwrap();
-    let host = StandInHost { data_dir: sandbox.path("host"), wine: None };
+    let host = StandInHost::new(sandbox.path("host"), None);
     host.download(&offer).unwrap();
     let slot = host.slot(0, &offer, &TrialWorkunit::default()).unwrap();
     let mut task = slot.start().unwrap();
@@ -209,7 +207,7 @@ fn holes_need_no_room_and_the_release_foresees_the_blocks_that_an_install_takes(
     sandbox.write("r/env/gpu.dat", library_of(&code));
     sandbox.ok("release r --quick");
     let offer = Offer::open(&sandbox.path("dist"), "linux-cuda113/sm75").unwrap();
-    let host = StandInHost { data_dir: sandbox.path("host"), wine: None };
+    let host = StandInHost::new(sandbox.path("host"), None);
     host.download(&offer).unwrap();
     let run_within = |mebibytes: f64| {
         let mut slot = host.slot(0, &offer, &TrialWorkunit::default()).unwrap();

@@ -99,6 +99,15 @@ pub fn can_trace() -> bool {
     traced.is_ok_and(|output| output.status.success())
 }
 
+/// Ends a test that needs a bare host, where namespaces are forbidden.
+macro_rules! needs_namespaces {
+    () => {
+        if let Err(why) = boincpack_tools::Sandbox::new($crate::support::builder()).unwrap() {
+            skip!(&why.0);
+        }
+    };
+}
+
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
@@ -180,6 +189,12 @@ impl Sandbox {
         let mut sandbox = Self::new();
         sandbox.variables.push(("BOINCPACK_CACHE", sandbox.path("cache").display().to_string()));
         sandbox
+    }
+
+    /// With the user's cache after all, which has the tools of a trial.
+    pub fn sharing_cache(mut self) -> Self {
+        self.variables.retain(|(name, _)| *name != "BOINCPACK_CACHE");
+        self
     }
 
     pub fn lasting(name: &str) -> Self {

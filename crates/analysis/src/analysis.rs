@@ -10,7 +10,7 @@ use boincpack_support::progress::Reporter;
 use boincpack_tree::HostFile;
 use rayon::prelude::*;
 
-use crate::{GpuLibrary, Loaded, Subject, UnusedGpuCode, gpu, import_path};
+use crate::{Floors, GpuLibrary, Loaded, MissingLibrary, Subject, UnusedGpuCode, gpu, import_path};
 
 /// All that is known of a platform's files before any is transformed.
 pub struct Analysis {
@@ -18,6 +18,10 @@ pub struct Analysis {
     pub binaries: BTreeMap<HostPath, Binary>,
     /// What loads when the tasks run.
     pub loaded: Loaded,
+    /// What an exclusion has taken from the programs that no task names.
+    pub broken_programs: Vec<MissingLibrary>,
+    /// The oldest hosts on which the files run.
+    pub floors: Floors,
     /// The binaries whose GPU code ships, the largest first.
     pub gpu_libraries: Vec<GpuLibrary>,
     /// Those whose GPU code does not, by the recipe's patterns.
@@ -38,8 +42,20 @@ impl Analysis {
         let binaries =
             files.par_iter().map(read).filter_map(Result::transpose).collect::<Result<_>>()?;
         let loaded = Loaded::of(subject, &binaries)?;
+        let is_other = |file: &HostFile| !loaded.reached.contains(file.path);
+        let mut broken_programs = Loaded::of_programs(subject, &binaries, is_other)?.missing;
+        broken_programs.retain(|missing| missing.is_excluded);
+        let floors = Floors::of(subject, &binaries, &loaded)?;
         let (gpu_libraries, unused_gpu_code) = gpu::libraries(subject, &binaries, &loaded)?;
         let import_path = import_path::of(subject)?;
-        Ok(Self { binaries, loaded, gpu_libraries, unused_gpu_code, import_path })
+        Ok(Self {
+            binaries,
+            loaded,
+            broken_programs,
+            floors,
+            gpu_libraries,
+            unused_gpu_code,
+            import_path,
+        })
     }
 }

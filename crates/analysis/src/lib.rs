@@ -3,6 +3,7 @@
 //! Reads each binary once, for the checks and the transforms alike. Never judges, and never changes a tree.
 
 mod analysis;
+mod floors;
 mod gpu;
 mod gpu_compilers;
 pub mod groups;
@@ -12,8 +13,9 @@ mod python_dlls;
 mod subject;
 
 pub use analysis::Analysis;
+pub use floors::{Floor, Floors};
 pub use gpu::{GpuLibrary, UnusedGpuCode, toolkit_of};
 pub use gpu_compilers::gpu_compilers;
 pub use import_path::{AddedFolder, added_folders};
-pub use loading::{GlibcNeed, Loaded, MissingLibrary, is_python_module};
+pub use loading::{Loaded, MissingLibrary, is_python_module};
 pub use subject::Subject;

@@ -1,22 +1,29 @@
 //! Following each program's and extension module's libraries, as the target's loader would.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use anyhow::Result;
 use boincpack_binaries::Binary;
 use boincpack_binaries::linking::Linking;
 use boincpack_pack::{HostPath, Root};
-use boincpack_recipe::matcher;
-use boincpack_target::{MajorMinor, Os};
+use boincpack_recipe::{Platform, matcher};
+use boincpack_target::Os;
 use boincpack_tree::HostFile;
 
 use crate::{Subject, python_dlls};
 
 /// Back ends that their packages try, and do without if they do not load.
-const OPTIONAL: [&str; 3] =
-    ["**/{_tkinter,_crypt,nis}.*", "**/numba/np/ufunc/{tbbpool,omppool}.*", "**/{test,tests}"];
+const OPTIONAL: [&str; 4] = [
+    "**/{_tkinter,_crypt,nis}.*",
+    "**/{tclsh,wish}*",
+    "**/numba/np/ufunc/{tbbpool,omppool}.*",
+    "**/{test,tests}",
+];
 
-/// What loads when the tasks run.
+/// The DLLs that every edition of Windows 10 has.
+const WINDOWS_DLLS: &str = include_str!("windows_dlls.txt");
+
+/// What loads when the tasks run, or when some other programs do.
 #[derive(Default)]
 pub struct Loaded {
     /// Every binary that is loaded.
@@ -27,8 +34,8 @@ pub struct Loaded {
     pub python_ignores_path: bool,
     /// The libraries that neither the trees nor the host's system supply.
     pub missing: Vec<MissingLibrary>,
-    /// The newest glibc that anything loaded needs.
-    pub glibc: Option<GlibcNeed>,
+    /// Each library that does not ship, with a binary that needs it.
+    pub(crate) from_host: BTreeSet<(HostPath, String)>,
 }
 
 /// A library that the loader looks for in vain.
@@ -39,15 +46,8 @@ pub struct MissingLibrary {
     pub needed_by: HostPath,
     /// The program or module whose loading led there.
     pub start: HostPath,
-}
-
-/// A version of glibc, and a binary that needs it.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct GlibcNeed {
-    /// As plan classes write it: 2.17 is 217.
-    pub version: u32,
-    /// The binary.
-    pub needed_by: HostPath,
+    /// Whether it would be found but for an exclusion.
+    pub is_excluded: bool,
 }
 
 impl Loaded {
@@ -78,17 +78,28 @@ impl Loaded {
             loader.loaded.opened_by_python = loader.loaded.reached.clone();
             loader.loaded.reached.extend(at_start);
         }
-        let mut loaded = loader.loaded;
-        let system = matcher(&subject.platform.system_libraries, os)?;
-        loaded.missing.retain(|missing| !system.is_match(&missing.library));
-        let glibc_needs = loaded.reached.iter().filter_map(|path| {
-            let (major, minor) = binaries[path].linking.as_ref()?.glibc?;
-            Some(GlibcNeed {
-                version: MajorMinor(major, minor).in_hundreds(),
-                needed_by: path.clone(),
-            })
-        });
-        Ok(Self { glibc: glibc_needs.max(), ..loaded })
+        loader.finish()
+    }
+
+    /// What loads if each of the environment's and the app's programs that `is_wanted` is run.
+    pub(crate) fn of_programs(
+        subject: &Subject,
+        binaries: &BTreeMap<HostPath, Binary>,
+        is_wanted: impl Fn(&HostFile) -> bool,
+    ) -> Result<Self> {
+        let os = subject.platform.os;
+        let optional = matcher(OPTIONAL, os)?;
+        let is_program = |file: &HostFile| match os {
+            Os::Linux => file.data.executable && !file.path.name().contains(".so"),
+            Os::Windows => file.path.name().to_lowercase().ends_with(".exe"),
+        };
+        let mut loader = Loader { subject, binaries, loaded: Self::default() };
+        for program in subject.host.files().filter(is_program).filter(is_wanted) {
+            if !optional.is_match(&program.path.inside) {
+                loader.load(program, &mut LoadingProcess::default());
+            }
+        }
+        loader.finish()
     }
 }
 
@@ -117,8 +128,8 @@ struct Loader<'a> {
 /// What a process remembers between one load and the next.
 #[derive(Clone, Default)]
 struct LoadingProcess {
-    /// The libraries that it has, or has looked for. None is looked for twice.
-    names: HashSet<String>,
+    /// Whether each library that it has looked for ships. None is looked for twice.
+    ships: HashMap<String, bool>,
     /// The folders that its program passes on to all that it loads.
     passed_on: Vec<HostPath>,
     /// On Windows, the folders that it searches if it does not search `PATH`.
@@ -141,9 +152,9 @@ struct SearchPath {
     passed_on: Vec<HostPath>,
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
     /// Loads `start` and all that it needs into `process`, breadth first.
-    fn load(&mut self, start: HostFile, process: &mut LoadingProcess) {
+    fn load(&mut self, start: HostFile<'a>, process: &mut LoadingProcess) {
         let inherited = std::mem::take(&mut process.passed_on);
         let mut queue =
             VecDeque::from([PendingLoad { file: start, origin: start.path.folder(), inherited }]);
@@ -157,30 +168,61 @@ impl Loader<'_> {
                 process.passed_on.clone_from(&passed_on);
             }
             self.loaded.reached.insert(load.file.path.clone());
-            process.names.extend(linking.soname.clone());
-            let needed = linking.needed.iter().chain(&linking.interpreter);
-            for library in needed.filter(|library| process.names.insert(library.to_string())) {
-                let places: Vec<HostPath> = match library.contains('/') {
-                    true => load.expand(library).into_iter().collect(),
-                    false => folders.iter().map(|folder| folder.join(library)).collect(),
-                };
-                match places.iter().find_map(|place| Some((place, self.subject.host.open(place)?)))
-                {
-                    Some((place, file)) => {
-                        queue.push_back(PendingLoad {
-                            file,
-                            origin: place.folder(),
-                            inherited: passed_on.clone(),
-                        });
-                    }
-                    None => self.loaded.missing.push(MissingLibrary {
-                        library: library.clone(),
-                        needed_by: load.file.path.clone(),
-                        start: start.path.clone(),
-                    }),
+            process.ships.extend(linking.soname.iter().map(|name| (name.clone(), true)));
+            for library in linking.needed.iter().chain(&linking.interpreter) {
+                if !process.ships.contains_key(library) {
+                    let found = self.find(library, &folders, &load, start.path);
+                    process.ships.insert(library.clone(), found.is_some());
+                    let inherited = passed_on.clone();
+                    queue.extend(found.map(|(file, origin)| PendingLoad {
+                        file,
+                        origin,
+                        inherited,
+                    }));
+                }
+                if !process.ships[library] {
+                    self.loaded.from_host.insert((load.file.path.clone(), library.clone()));
                 }
             }
         }
+    }
+
+    /// The library that `load` asks for, and the folder where it was found. Notes it if it is missing.
+    fn find(
+        &mut self,
+        library: &str,
+        folders: &[HostPath],
+        load: &PendingLoad,
+        start: &HostPath,
+    ) -> Option<(HostFile<'a>, HostPath)> {
+        let Subject { host, environment, .. } = self.subject;
+        let places: Vec<HostPath> = match library.contains('/') {
+            true => load.expand(library).into_iter().collect(),
+            false => folders.iter().map(|folder| folder.join(library)).collect(),
+        };
+        let found = places.iter().find_map(|place| Some((host.open(place)?, place.folder())));
+        if found.is_none() {
+            let was_left_out =
+                |place: HostPath| environment.excluded_paths.contains(&place.inside.to_lowercase());
+            let real = places.iter().filter_map(|place| host.real_path(place));
+            let is_excluded = real.filter(|place| place.root == Root::Env).any(was_left_out);
+            self.loaded.missing.push(MissingLibrary {
+                library: library.to_owned(),
+                needed_by: load.file.path.clone(),
+                start: start.clone(),
+                is_excluded,
+            });
+        }
+        found
+    }
+
+    /// What was loaded. The libraries that every host has are not missing.
+    fn finish(mut self) -> Result<Loaded> {
+        let Platform { os, system_libraries, .. } = self.subject.platform;
+        let of_windows = WINDOWS_DLLS.split_whitespace().filter(|_| *os == Os::Windows);
+        let system = matcher(of_windows.chain(system_libraries.iter().map(String::as_str)), *os)?;
+        self.loaded.missing.retain(|missing| !system.is_match(&missing.library));
+        Ok(self.loaded)
     }
 
     fn search_path(

@@ -1,5 +1,7 @@
 //! What a program or library asks of the system's loader.
 
+use boincpack_target::ProcessorLevel;
+use memchr::memmem;
 use object::read::ReadRef;
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::read::pe::PeFile64;
@@ -20,6 +22,10 @@ pub struct Linking {
     pub interpreter: Option<String>,
     /// The newest `GLIBC_x.y` symbol version that it needs.
     pub glibc: Option<(u32, u32)>,
+    /// Every symbol version that it needs, such as `GLIBCXX_3.4.30`.
+    pub symbol_versions: Vec<String>,
+    /// The least processor, if a note in the file states one.
+    pub processor: ProcessorLevel,
 }
 
 /// `None` for anything but a whole x86-64 ELF or PE file.
@@ -38,7 +44,12 @@ fn of_elf<'a>(data: impl ReadRef<'a>) -> Option<Linking> {
     (header.e_machine(endian) == elf::EM_X86_64).then_some(())?;
     let segments = header.program_headers(endian, data).ok()?;
     let interpreter = segments.iter().find_map(|segment| segment.interpreter(endian, data).ok()?);
-    let mut linking = Linking { interpreter: interpreter.map(text), ..Linking::default() };
+    let processor = segments.iter().filter_map(|segment| noted_level(segment, endian, data)).max();
+    let mut linking = Linking {
+        interpreter: interpreter.map(text),
+        processor: processor.unwrap_or_default(),
+        ..Linking::default()
+    };
     let Some(entries) = segments.iter().find_map(|segment| segment.dynamic(endian, data).ok()?)
     else {
         return Some(linking);
@@ -72,9 +83,43 @@ fn of_elf<'a>(data: impl ReadRef<'a>) -> Option<Linking> {
     linking.runpath = folders(elf::DT_RUNPATH);
     if let Some(offset) = values(elf::DT_VERNEED).next().and_then(offset_of) {
         let names = needed_versions(data, endian, offset).unwrap_or_default();
-        linking.glibc = names.into_iter().filter_map(|name| glibc_version(&string(name)?)).max();
+        linking.symbol_versions = names.into_iter().filter_map(string).collect();
+        linking.glibc = linking.symbol_versions.iter().filter_map(|name| glibc_version(name)).max();
     }
     Some(linking)
+}
+
+/// The level that a segment's notes say is needed. What they say is merely used does not count.
+fn noted_level<'a>(
+    segment: &elf::ProgramHeader64<Endianness>,
+    endian: Endianness,
+    data: impl ReadRef<'a>,
+) -> Option<ProcessorLevel> {
+    let notes = segment.notes(endian, data).ok()??.map_while(Result::ok);
+    let mut properties =
+        notes.filter_map(|note| note.gnu_properties(endian)).flatten().map_while(Result::ok);
+    let needed = properties.find(|found| found.pr_type() == elf::GNU_PROPERTY_X86_ISA_1_NEEDED)?;
+    let highest_bit = needed.data_u32(endian).ok()?.checked_ilog2()?;
+    ProcessorLevel::ALL.get(highest_bit as usize).copied()
+}
+
+/// Takes out of an ELF file's search path each folder that does not start from the file's own.
+pub fn drop_outside_folders(file: &mut [u8]) {
+    const OWN_FOLDER: &str = "$ORIGIN";
+    let Linking { rpath, runpath, .. } = of_elf(&*file).unwrap_or_default();
+    for folders in [rpath, runpath] {
+        let old = folders.join(":");
+        let inside = folders.iter().filter(|folder| folder.starts_with('$')).cloned();
+        let inside = Vec::from_iter(inside).join(":");
+        // An older loader takes an empty path for the working directory.
+        let new = if inside.is_empty() { OWN_FOLDER } else { &inside };
+        let start = memmem::find(file, format!("{old}\0").as_bytes());
+        if let Some(start) = start.filter(|_| new.len() <= old.len() && new != old) {
+            // A linker may store a symbol's name as the end of this text, so its last word stays.
+            file[start..][..old.rfind('/').unwrap_or(0)].fill(0);
+            file[start..][..=new.len()].copy_from_slice(format!("{new}\0").as_bytes());
+        }
+    }
 }
 
 /// The string offsets of the symbol versions in the list that starts at `offset`.

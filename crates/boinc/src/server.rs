@@ -31,7 +31,7 @@ pub struct VersionFile {
 }
 
 /// The text of `version.xml` for these files.
-pub fn version_xml(files: &[VersionFile]) -> String {
+pub fn version_xml(files: &[VersionFile], needs_network: bool) -> String {
     Writer::document("version", |version| {
         for file in files {
             version.element("file", |xml| {
@@ -40,7 +40,7 @@ pub fn version_xml(files: &[VersionFile]) -> String {
                     .flag("main_program", file.main_program);
             });
         }
-        version.value("api_version", API_VERSION);
+        version.value("api_version", API_VERSION).flag("needs_network", needs_network);
     })
 }
 

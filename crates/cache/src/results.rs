@@ -27,6 +27,16 @@ impl Cache {
         inputs: &impl Serialize,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
+        self.remembered_if(|_| true, inputs, work)
+    }
+
+    /// The same, but only a result that `is_lasting` is kept.
+    pub fn remembered_if<T: Serialize + DeserializeOwned>(
+        &self,
+        is_lasting: impl FnOnce(&T) -> bool,
+        inputs: &impl Serialize,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         let Some(build) = *THIS_BUILD else { return work() };
         let key = Digest::of_json(&(build, inputs));
         if let Some(entry) = self.find(Area::Results, key) {
@@ -37,6 +47,9 @@ impl Cache {
             }
         }
         let result = work()?;
+        if !is_lasting(&result) {
+            return Ok(result);
+        }
         let folder = self.scratch()?;
         write_sealed(&folder.path().join(FILE), &serde_json::to_vec(&result)?)?;
         // The result stands even if it cannot be kept, as when `bench` empties the area just now.

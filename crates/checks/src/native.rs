@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
-use boincpack_analysis::{Analysis, GlibcNeed, MissingLibrary, Subject, is_python_module};
+use boincpack_analysis::{Analysis, Floor, Floors, MissingLibrary, Subject, is_python_module};
 use boincpack_binaries::stack::ExecutableStack;
 use boincpack_model::{Finding, FindingKind, Owner, PlanClass, Source};
 use boincpack_pack::{HostPath, Root};
@@ -118,26 +118,46 @@ fn way_to_supply(subject: &Subject, missing: &MissingLibrary) -> String {
     }
 }
 
-/// Reports a need for a newer glibc that the class does not state, as one that Windows shares cannot.
-pub fn unstated_glibc(
-    subject: &Subject,
-    analysis: &Analysis,
-    class: &PlanClass,
-) -> Option<Finding> {
-    let GlibcNeed { version, needed_by } = analysis.loaded.glibc.as_ref()?;
-    let assumed = subject.platform.virtual_version("__glibc")?.in_hundreds();
-    (class.min_libc_version.is_none() && *version > assumed).then(|| {
-        let major = version / 100;
-        let minor = version % 100;
-        let class = &class.name;
+/// Reports each program that no task names, and that an exclusion has broken. A script may start it.
+pub fn broken_programs(analysis: &Analysis) -> Vec<Finding> {
+    let describe = |MissingLibrary { library, start, .. }: &MissingLibrary| {
+        let fix = format!(
+            "keep that library from the exclusion. Exclude {:?} too only if no script starts it on any host",
+            literal_pattern(&start.inside)
+        );
+        FindingKind::MissingLibrary.error(
+            start,
+            format!("it needs {library}, which is excluded"),
+            fix,
+        )
+    };
+    analysis.broken_programs.iter().map(describe).collect()
+}
+
+/// Reports what a file needs of a host's system and its class does not ask for.
+pub fn unstated_needs(subject: &Subject, analysis: &Analysis, class: &PlanClass) -> Vec<Finding> {
+    let Floors { glibc, out_of_reach, .. } = &analysis.floors;
+    let assumed = subject.platform.virtual_version("__glibc");
+    // A class that Windows shares can ask for none.
+    let unstated = glibc.iter().filter(|floor| {
+        class.min_libc_version.is_none() && assumed.is_some_and(|assumed| floor.least > assumed)
+    });
+    let unstated = unstated.map(|Floor { least, file, .. }| {
+        let name = &class.name;
         FindingKind::Glibc.error(
-            needed_by,
-            format!(
-                "it needs glibc {major}.{minor}, which the shared class {class} cannot ask for"
-            ),
+            file,
+            format!("it needs glibc {least}, which the shared class {name} cannot ask for"),
             "give Linux a class of its own under [plan_classes]",
         )
-    })
+    });
+    let too_new = out_of_reach.iter().map(|Floor { file, need, .. }| {
+        FindingKind::Glibc.error(
+            file,
+            format!("it needs {need}, which no class can ask for"),
+            "add \"libstdcxx\" to [env] conda, and set LD_LIBRARY_PATH = \"$ENV/lib\" under [env.variables]",
+        )
+    });
+    unstated.chain(too_new).collect()
 }
 
 /// Reports each library that will still ask for an executable stack when it ships.

@@ -62,6 +62,7 @@ impl<'a> Classes<'a> {
                     toolkit,
                     whole: NamedClass { class, other_name },
                     groups,
+                    raised_floors: Vec::new(),
                 }
             });
             Self { platforms: platforms.collect(), is_widened: false }
@@ -97,6 +98,7 @@ pub fn count_twins(platforms: &[PlatformClasses]) -> usize {
         own.cells().into_iter().map(move |(_, named)| Claim {
             platform: name,
             boinc_platform,
+            processor: own.platform.processor_level(),
             class: named.class,
         })
     });
@@ -199,7 +201,7 @@ fn class(
         cpus: resources.cpus.0,
         accelerator: needs.unwrap_or_default(),
         min_libc_version: platform.virtual_version("__glibc").map(MajorMinor::in_hundreds),
-        cpu_feature: platform.processor_level().1.map(str::to_owned),
+        processor: platform.processor_level(),
         needs_windows_10: matches!(platform.os, Os::Windows),
         rank: platform.rank.0,
         ..PlanClass::default()

@@ -2,7 +2,7 @@
 
 use boincpack_model::{Accelerator, CudaNeeds, NamedClass, PlanClass};
 use boincpack_recipe::Platform;
-use boincpack_target::{CardRange, MajorMinor, cuda};
+use boincpack_target::{CardRange, MajorMinor, ProcessorLevel, cuda};
 
 use crate::groups;
 
@@ -15,6 +15,8 @@ pub struct PlatformClasses<'a> {
     pub whole: NamedClass,
     /// The groups that GPU code is split for, the lowest first. Empty if it is not split.
     pub groups: Vec<CardRange>,
+    /// A sentence for each floor that a file has raised.
+    pub raised_floors: Vec<String>,
     /// The version of CUDA that its packages are for.
     pub(crate) toolkit: Option<MajorMinor>,
 }
@@ -94,10 +96,26 @@ impl PlatformClasses<'_> {
         }
     }
 
-    /// Asks for a newer glibc than the platform's if a binary does.
-    pub fn require_glibc(&mut self, needed: u32) {
-        let least = &mut self.whole.class.min_libc_version;
-        *least = least.map(|assumed| assumed.max(needed));
+    /// Asks for a newer glibc than the platform's if a file does. `why` names that file.
+    pub fn require_glibc(&mut self, needed: MajorMinor, why: &str) {
+        let least = self.whole.class.min_libc_version.as_mut();
+        if let Some(least) = least.filter(|least| **least < needed.in_hundreds()) {
+            let assumed = MajorMinor::of_hundreds(std::mem::replace(least, needed.in_hundreds()));
+            self.note_raised(format!("glibc {needed}, not {assumed}"), why);
+        }
+    }
+
+    /// The same for a newer processor.
+    pub fn require_processor(&mut self, needed: ProcessorLevel, why: &str) {
+        if let Some(feature) = needed.feature().filter(|_| self.whole.class.processor < needed) {
+            self.whole.class.processor = needed;
+            self.note_raised(format!("a processor with {feature}"), why);
+        }
+    }
+
+    fn note_raised(&mut self, floor: String, why: &str) {
+        let name = &self.platform.name;
+        self.raised_floors.push(format!("Hosts of {name} need {floor}, as {why}."));
     }
 }
 
@@ -119,6 +137,7 @@ pub fn stricter(old: &PlanClass, new: &PlanClass) -> PlanClass {
     PlanClass {
         cpus: old.cpus.max(new.cpus),
         accelerator: gpu.map_or(new.accelerator.clone(), Accelerator::Cuda),
+        processor: old.processor.max(new.processor),
         min_libc_version: old.min_libc_version.max(new.min_libc_version),
         max_libc_version: looser(old.max_libc_version, new.max_libc_version),
         ..new.clone()

@@ -55,7 +55,7 @@ pub fn plan_class_spec(classes: &[PlanClass]) -> String {
                 // A scale also enters the scheduler's estimates of time, so only a hint has one.
                 xml.value("avg_ncpus", class.cpus)
                     .optional("min_ncpus", (class.cpus > 1.0).then(|| class.cpus.ceil()))
-                    .optional("cpu_feature", class.cpu_feature.as_ref())
+                    .optional("cpu_feature", class.processor.feature())
                     .optional("min_libc_version", class.min_libc_version)
                     .optional("min_os_version", is_for_windows_alone.then_some(WINDOWS_10))
                     .optional("os_regex", os_regex(class))

@@ -1,6 +1,6 @@
 //! From a recipe and its lock to the trees that a host installs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -10,7 +10,6 @@ use boincpack_pack::{Root, TreePath};
 use boincpack_packages::folder::{self, LinkHandling};
 use boincpack_packages::{Base, Merger, Package, Python, Sources, leave_out_foreign_bytecode};
 use boincpack_recipe::{Env, Lock, Platform, Recipe};
-use boincpack_target::Os;
 use boincpack_tree::{Tree, Trees};
 use boincpack_wheels::WheelResolver;
 
@@ -27,6 +26,8 @@ pub struct Environment {
     pub variables: BTreeMap<String, String>,
     /// What each rule left out.
     pub excluded: BTreeMap<String, Excluded>,
+    /// The paths in the environment that were left out, in lower case.
+    pub excluded_paths: HashSet<String>,
     /// The lock's Python of the same minor version, which runs on the builder.
     pub builder_python: Option<PathBuf>,
     /// Links that were left out because no package has what they lead to, with their targets.
@@ -74,7 +75,7 @@ pub fn assemble(
         }
     }
     let mut excluded = merger.exclusions.tally;
-    let mut app = app_tree(builder, recipe, platform.os, &mut excluded)?;
+    let mut app = app_tree(builder, recipe, platform, &mut excluded)?;
     let mut builder_python = None;
 
     if let (Some(python), Some(tool)) = (&python, &section.bytecode) {
@@ -98,6 +99,7 @@ pub fn assemble(
         python,
         variables,
         excluded,
+        excluded_paths: merger.excluded.iter().map(|path| path.to_lowercase()).collect(),
         builder_python,
         dangling_links: merger.dangling_links,
         unset_variables: not_honoured,
@@ -108,13 +110,12 @@ pub fn assemble(
 fn app_tree(
     builder: Builder,
     recipe: &Recipe,
-    os: Os,
+    platform: &Platform,
     excluded: &mut BTreeMap<String, Excluded>,
 ) -> Result<Tree> {
     let mut package =
         Package::new(Owner::new(Source::Files, "the app's files", ""), BTreeMap::new());
-    for listed in &recipe.app.files {
-        let start = recipe.folder.join(&listed.0);
+    for start in recipe.files_for(platform) {
         ensure!(start.exists(), "[app] files lists {}, which does not exist", start.display());
         package.files.extend(folder::read(
             builder.cache,
@@ -126,7 +127,7 @@ fn app_tree(
     leave_out_foreign_bytecode(&mut package.files);
     folder::mark_programs(&mut package.files)?;
     let everything = Env { default_excludes: Some(false), ..Env::default() };
-    let mut merger = Merger::new(&everything, os)?;
+    let mut merger = Merger::new(&everything, platform.os)?;
     merger.exclusions.tally = std::mem::take(excluded);
     let tree = merger.merge(vec![package])?;
     *excluded = merger.exclusions.tally;

@@ -9,10 +9,7 @@ use crate::plain;
 /// In the slot. The launcher appends to it if a trial has made it, and never makes it itself.
 pub const EVENTS_FILE: &str = "boincpack-events";
 
-/// A folder of programs that a trial puts before the system's in a task's `PATH`.
-pub const TRIAL_PROGRAMS_VARIABLE: &str = "BOINCPACK_TRIAL_PROGRAMS";
-
-/// Something that has happened in a slot. Each is one line: a keyword, and a name.
+/// Something that has happened in a slot. Each is one line: a keyword, and a name or number.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Event<'a> {
     /// This task is starting, for the first time or again.
@@ -21,6 +18,8 @@ pub enum Event<'a> {
     TimeLimitReached(&'a str),
     /// This path under `$ENV` or `$APP` was found changed, added or missing.
     InstallChanged(&'a str),
+    /// The largest process of the task that has just ended held this many bytes at most.
+    PeakMemory(u64),
 }
 
 impl<'a> Event<'a> {
@@ -30,6 +29,7 @@ impl<'a> Event<'a> {
             ("task-started", task) => Some(Self::TaskStarted(task)),
             ("time-limit-reached", task) => Some(Self::TimeLimitReached(task)),
             ("install-changed", path) => Some(Self::InstallChanged(path)),
+            ("peak-memory", bytes) => bytes.parse().ok().map(Self::PeakMemory),
             _ => None,
         }
     }
@@ -39,6 +39,7 @@ impl<'a> Event<'a> {
             Self::TaskStarted(task) => ("task-started", task),
             Self::TimeLimitReached(task) => ("time-limit-reached", task),
             Self::InstallChanged(path) => ("install-changed", path),
+            Self::PeakMemory(bytes) => ("peak-memory", &*bytes.to_string()),
         };
         if let Ok(mut file) =
             plain::open_with(fs::File::options().append(true), &slot.join(EVENTS_FILE))

@@ -10,4 +10,3 @@ pub mod run;
 mod sys;
 
 pub use error::Error;
-pub use sys::system_folders;

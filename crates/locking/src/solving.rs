@@ -135,7 +135,7 @@ fn solve_conda(
         lists,
         subdir: &platform.conda_subdir,
         virtual_packages: &platform.virtual_packages,
-        processor: platform.processor_level().0,
+        processor: platform.processor_level().conda_name(),
         specs: env.conda.iter().map(ToString::to_string).collect(),
         earlier,
         constraints: Vec::new(),

@@ -7,7 +7,7 @@ use boincpack_pack::{Digest, TreePath};
 use boincpack_target::{CardRange, Os};
 use serde::{Deserialize, Serialize};
 
-use crate::needs::{NamedClass, PlanClass, Tier};
+use crate::needs::{HostPromise, NamedClass, PlanClass, Tier};
 use crate::records::*;
 
 /// A cell: one app version of a release, for one platform and group of cards.
@@ -39,6 +39,9 @@ pub struct Cell {
     /// The class that it would have if the release had no other platform.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub undivided: Option<NamedClass>,
+    /// What its job may count on. Formats 1 and 2 lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<HostPromise>,
     /// Where it lies in the release.
     pub folder: TreePath,
     /// What a new volunteer downloads, in bytes.
@@ -99,6 +102,11 @@ impl Cell {
     /// All the hosts that its files can run on, whether or not they get it.
     pub fn runs_on(&self) -> &PlanClass {
         self.undivided.as_ref().map_or(&self.needs, |undivided| &undivided.class)
+    }
+
+    /// Whether its tasks use the network.
+    pub fn needs_network(&self) -> bool {
+        self.host.as_ref().is_some_and(|host| host.network)
     }
 
     /// The disk that its download and install take together, as a client counts it.

@@ -29,7 +29,7 @@ pub enum FindingKind {
     OutsidePath,
     /// A binary needs a library that its loader will not find.
     MissingLibrary,
-    /// A binary needs a newer glibc than its class can ask for.
+    /// A binary needs a newer glibc, libstdc++ or libgcc than its class can ask for.
     Glibc,
     /// A link leads to nothing that any package has.
     DanglingLink,
@@ -79,12 +79,14 @@ pub enum FindingKind {
     ClassUnused,
     /// A host with a card also downloads the CPU platform.
     SecondDownload,
-    /// A task runs a program of the builder's, which a host may lack.
-    HostProgram,
     /// A job adds or changes a file in its install, which later jobs would read.
     InstallWrite,
     /// A password or token would ship.
     Credentials,
+    /// A job that is interrupted fails, or comes to another result.
+    Resume,
+    /// Compilers ship, and the job does not use them.
+    UnusedCompilers,
 }
 
 /// How much a finding weighs.

@@ -9,9 +9,7 @@ use boincpack_pack::{Digest, TreePath};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cell, Channel, FindingKind, PlanClass, Waivers, version_folder};
-
-const NEWEST_FORMAT: u64 = 3;
+use crate::{Cell, Channel, PlanClass, Waivers, version_folder};
 
 /// All that a release says of itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -85,20 +83,20 @@ pub struct TrialSettings {
 }
 
 impl Manifest {
-    /// The lowest format that holds these new cells. Format 3 only adds kinds of finding.
-    pub fn format_for(cells: &[Cell]) -> u32 {
-        let mut findings = cells.iter().flat_map(|cell| &cell.checks.findings);
-        if findings.any(|finding| finding.kind >= FindingKind::InstallWrite) { 3 } else { 2 }
-    }
+    /// The format of new releases, and the newest that can be read.
+    pub const FORMAT: u32 = 3;
 
     /// Parses a manifest. `file` names it in errors.
     pub fn parse(file: &str, text: &str) -> Result<Self> {
         let damaged = || format!("{file} is damaged; build the release again");
         let json: serde_json::Value = serde_json::from_str(text).with_context(damaged)?;
         ensure!(
-            json["format"].as_u64().is_some_and(|format| (1..=NEWEST_FORMAT).contains(&format)),
-            "{file} has format version {}, and this boincpack reads 1 to {NEWEST_FORMAT}; use a newer one",
             json["format"]
+                .as_u64()
+                .is_some_and(|format| (1..=Self::FORMAT.into()).contains(&format)),
+            "{file} has format version {}, and this boincpack reads 1 to {}; use a newer one",
+            json["format"],
+            Self::FORMAT
         );
         let manifest: Self = serde_json::from_value(json).with_context(damaged)?;
         manifest.check_names().map_err(anyhow::Error::msg).with_context(damaged)?;
@@ -144,7 +142,7 @@ impl Manifest {
             let needs = PlanClass { name: String::new(), ..cell.needs.clone() };
             let mut classes = [&cell.plan_class, &cell.other_channels_class];
             classes.sort();
-            (cell.name(), &cell.boinc_platform, classes, needs, &cell.files)
+            (cell.name(), &cell.boinc_platform, classes, needs, cell.needs_network(), &cell.files)
         });
         Digest::of_json(&(Vec::from_iter(cells), &self.workunit))
     }

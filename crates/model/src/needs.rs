@@ -1,6 +1,6 @@
 //! What a cell needs of a host.
 
-use boincpack_target::CardRange;
+use boincpack_target::{CardRange, MajorMinor, ProcessorLevel};
 use serde::{Deserialize, Serialize};
 
 /// Which hosts get an app version, and what they reserve for it. Every bound includes its ends.
@@ -18,9 +18,9 @@ pub struct PlanClass {
     /// Hosts with a newer C library are left to another class.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_libc_version: Option<u32>,
-    /// What the processor must have, such as `avx2`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cpu_feature: Option<String>,
+    /// The least processor.
+    #[serde(rename = "cpu_feature", default, skip_serializing_if = "ProcessorLevel::is_lowest")]
+    pub processor: ProcessorLevel,
     /// Whether it keeps out Windows 8.1 and older, on which the launcher cannot start.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub needs_windows_10: bool,
@@ -32,6 +32,19 @@ pub struct PlanClass {
     /// Whether its bounds carry out its rank. If not, the rank is only a hint to the scheduler.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_divided: bool,
+}
+
+/// What a platform and a recipe count on, before any file has asked for more.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HostPromise {
+    /// The oldest glibc, on Linux.
+    pub glibc: Option<MajorMinor>,
+    /// The least processor.
+    pub processor: ProcessorLevel,
+    /// Patterns for the libraries that every host has.
+    pub system_libraries: Vec<String>,
+    /// Whether a task runs only while its host is online.
+    pub network: bool,
 }
 
 /// A plan class, with its name in each channel.

@@ -137,6 +137,12 @@ pub struct Verdict {
     pub gpu_code: Vec<Coverage>,
     /// Whether the job has had a trial run.
     pub was_tried: bool,
+    /// Whether that was among the builder's own files, for want of namespaces.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacked_bare_host: bool,
+    /// A sentence for each file that makes its class ask more of hosts than its platform does.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub raised_floors: Vec<String>,
 }
 
 impl Verdict {

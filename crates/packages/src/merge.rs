@@ -35,7 +35,8 @@ pub struct Merger {
     pub exclusions: Exclusions,
     /// Links that lead nowhere, other than to something excluded.
     pub dangling_links: Vec<(TreePath, String)>,
-    excluded: HashSet<String>,
+    /// The paths that are left out, with their folders and the links to them.
+    pub excluded: HashSet<String>,
     prefer: Vec<(GlobSet, String)>,
     /// Those that are excluded too, as others may lead through them.
     links: Links,
@@ -222,6 +223,7 @@ impl Merger {
         let is_left_out = |place: String| self.tree.has(&place) || self.excluded.contains(&place);
         if self.links.real_path(link).is_ok_and(is_left_out) {
             self.exclusions.count("links to what is left out", 0);
+            self.excluded.insert(path.to_string());
         } else {
             let destination = path.resolve_link(target).unwrap_or(target.clone());
             self.dangling_links.push((path.clone(), destination));

@@ -144,6 +144,7 @@ pub fn emit(
             other_channels_class: other_name,
             needs: class,
             undivided: None,
+            host: Some(platform.promise(plan.recipe.resources.network)),
             allocated_size: Some(allocated_size(builder.cache, &staged)?),
             folder,
             download_size: files.values().map(|file| file.size).sum(),

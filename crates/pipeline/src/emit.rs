@@ -61,7 +61,7 @@ pub fn version(
             false,
         );
     }
-    let xml = server::version_xml(&writer.listed);
+    let xml = server::version_xml(&writer.listed, recipe.resources.network);
     fs_err::write(folder.join(server::VERSION_FILE), &xml)?;
     Ok((writer.shipped, Digest::of(xml.as_bytes())))
 }

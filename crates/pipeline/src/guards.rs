@@ -10,9 +10,9 @@ use crate::Plan;
 pub fn output_is_apart(plan: &Plan, out: &Path) -> Result<()> {
     let recipe = plan.recipe;
     let out = fs_err::canonicalize(out)?;
-    let mut folders =
-        Vec::from_iter(recipe.app.files.iter().map(|path| recipe.folder.join(&path.0)));
+    let mut folders = Vec::new();
     for planned in &plan.platforms {
+        folders.extend(recipe.files_for(planned.platform));
         folders.extend(recipe.adopted(planned.platform)?);
     }
     for shipped in folders {

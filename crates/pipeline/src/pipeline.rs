@@ -111,7 +111,7 @@ fn run_stages(builder: Builder, plan: &Plan, options: &BuildOptions) -> Result<O
         project_files::write(&staging, &mut manifest, &samples)?;
         write_manifest(&staging, &manifest)?;
         let trials =
-            builder.stage("trial", None, || run_trials(builder, &staging, options.inputs))?;
+            builder.stage("trial", None, || run_trials(builder, &staging, &[], options.inputs))?;
         report = CheckReport::of_trials(&manifest, trials);
         if report.has_errors() {
             return Ok(Outcome { manifest: None, report });

@@ -93,7 +93,7 @@ impl<'a> Plan<'a> {
         let recipe = self.recipe;
         let check = &self.recipe.check;
         Manifest {
-            format: Manifest::format_for(cells),
+            format: Manifest::FORMAT,
             app: self.app(),
             channel: self.channel,
             version: recipe.app.version,

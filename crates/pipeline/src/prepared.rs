@@ -14,7 +14,7 @@ use boincpack_transform::Transformed;
 /// The launcher, a wrapper, `job.xml` and the index.
 const FILES_BESIDE_PACKS: usize = 4;
 
-/// `classes`, with the drivers, groups and glibc that the platform's files call for.
+/// `classes`, with the drivers, groups, glibc and processor that the platform's files call for.
 pub fn fitted<'a>(
     mut classes: PlatformClasses<'a>,
     subject: &Subject,
@@ -28,7 +28,12 @@ pub fn fitted<'a>(
     for note in classes.narrow_to(writing_ptx).into_iter().chain(classes.regroup(groups)) {
         reporter.note(&note);
     }
-    classes.require_glibc(analysis.loaded.glibc.as_ref().map_or(0, |need| need.version));
+    if let Some(floor) = &analysis.floors.glibc {
+        classes.require_glibc(floor.least, &floor.why());
+    }
+    if let Some(floor) = &analysis.floors.processor {
+        classes.require_processor(floor.least, &floor.why());
+    }
     classes
 }
 
@@ -67,7 +72,12 @@ impl<'a> PreparedPlatform<'a> {
         let cuda = classes.whole.class.accelerator.cuda();
         let gpu_code = gpu_libraries.iter().filter_map(|library| Some(library.coverage(cuda?)));
         Self {
-            verdict: Verdict { findings, gpu_code: gpu_code.collect(), was_tried: false },
+            verdict: Verdict {
+                findings,
+                gpu_code: gpu_code.collect(),
+                raised_floors: classes.raised_floors.clone(),
+                ..Verdict::default()
+            },
             split_saving: groups::spared(&groups, &gpu_libraries),
             unsplit_savings: unsplit_savings.collect(),
             classes,

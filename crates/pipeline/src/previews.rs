@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use boincpack_boinc::Version;
 use boincpack_cache::Builder;
 use boincpack_classes::count_twins;
@@ -10,6 +10,7 @@ use boincpack_locking::Locking;
 use boincpack_model::{Channel, FindingKind, Waivers, version_folder};
 use boincpack_recipe::{Platform, Selection};
 use boincpack_release::{Numbering, check_cells, read_manifest};
+use boincpack_support::spelling::suggest;
 use boincpack_trial::run_trials;
 use serde::Serialize;
 
@@ -41,18 +42,31 @@ pub fn build_unchecked(builder: Builder, selection: &Selection, out: &Path) -> R
     release(builder, &plan, &options)?.passed().map(drop)
 }
 
-/// Tries a finished release, with `inputs` in the place of some samples.
+/// Tries a finished release, with `inputs` in the place of some samples. If `platforms` names any,
+/// only those are looked at.
 pub fn check_release(
     builder: Builder,
     folder: &Path,
+    platforms: &[String],
     inputs: &[(String, PathBuf)],
 ) -> Result<CheckReport> {
     let manifest = read_manifest(folder)?;
-    builder.stage("verify", None, || {
-        check_cells(folder, &manifest, &manifest.cells, builder.reporter)
-    })?;
-    let trials = builder.stage("trial", None, || run_trials(builder, folder, inputs))?;
-    Ok(CheckReport::of_trials(&manifest, trials))
+    let platforms = Vec::from_iter(platforms.iter().map(|name| name.trim().to_lowercase()));
+    let known =
+        Vec::from_iter(manifest.cells_by_platform().map(|cells| cells[0].platform.as_str()));
+    if let Some(name) = platforms.iter().find(|name| !known.contains(&name.as_str())) {
+        bail!("{} has no platform `{name}`. {}", folder.display(), suggest(name, known));
+    }
+    let is_wanted =
+        |platform: &str| platforms.is_empty() || platforms.iter().any(|name| name == platform);
+    let cells =
+        Vec::from_iter(manifest.cells.iter().filter(|cell| is_wanted(&cell.platform)).cloned());
+    builder.stage("verify", None, || check_cells(folder, &manifest, &cells, builder.reporter))?;
+    let trials =
+        builder.stage("trial", None, || run_trials(builder, folder, &platforms, inputs))?;
+    let mut report = CheckReport::of_trials(&manifest, trials);
+    report.cells.retain(|cell, _| is_wanted(cell.split('/').next().unwrap_or_default()));
+    Ok(report)
 }
 
 /// What `--dry-run` prints.

@@ -28,7 +28,11 @@ impl CheckReport {
             // A cell with tiers has a trial, and so a verdict, for each.
             for name in cell.names_by_tier() {
                 if let Some(trial) = trials.get(&name) {
-                    let mut verdict = Verdict { was_tried: trial.was_tried, ..cell.checks.clone() };
+                    let mut verdict = Verdict {
+                        was_tried: trial.was_tried,
+                        lacked_bare_host: trial.lacked_bare_host,
+                        ..cell.checks.clone()
+                    };
                     verdict.findings.extend(trial.findings.iter().cloned());
                     cells.insert(name, verdict);
                 }
@@ -40,9 +44,12 @@ impl CheckReport {
     /// What a trial measures differs from run to run, so a release records only that there was one.
     pub(crate) fn mark_tried_cells(&self, release: &mut Manifest) {
         for cell in &mut release.cells {
-            let was_tried =
-                |name: &String| self.trials.get(name).is_some_and(|trial| trial.was_tried);
-            cell.checks.was_tried = cell.names_by_tier().iter().all(was_tried);
+            let trials =
+                Vec::from_iter(cell.names_by_tier().iter().map(|name| self.trials.get(name)));
+            cell.checks.was_tried =
+                trials.iter().all(|trial| trial.is_some_and(|trial| trial.was_tried));
+            cell.checks.lacked_bare_host =
+                trials.iter().flatten().any(|trial| trial.lacked_bare_host);
         }
     }
 

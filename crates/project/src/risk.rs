@@ -26,7 +26,7 @@ pub enum Risk {
     TooManyApps,
     /// Most results of one of the beta release's versions have failed.
     Failing,
-    /// The job has not been run on a Windows cell, for want of Wine.
+    /// The job has not been run on a Windows cell, for want of Wine, or has had no bare host.
     Untried,
     /// What an administrator has set in a plan class would be replaced.
     ClassEdits,

@@ -7,7 +7,7 @@ use boincpack_support::text::listed;
 use crate::{Project, Risk};
 
 impl Project<'_> {
-    /// A Windows cell goes untried on any builder without Wine, though nobody asked for that.
+    /// A builder without Wine or namespaces gives less of a trial, though nobody asked for that.
     /// Any other lack of a trial is only noted.
     pub(crate) fn untried(&self, release: &Manifest) -> Result<Option<(Risk, String)>> {
         let platforms = release.cells_by_platform();
@@ -21,14 +21,25 @@ impl Project<'_> {
             self.reporter
                 .note(&format!("warning: this release has had no {lacking} on {}", names(&others)));
         }
-        if for_wine.is_empty() || self.has_published(release)? {
-            return Ok(None);
-        }
-        let cause = format!(
+        let exposed = release.cells_by_platform();
+        let exposed =
+            exposed.filter_map(|cells| cells.iter().find(|cell| cell.checks.lacked_bare_host));
+        let exposed = Vec::from_iter(exposed);
+        let mut causes = Vec::new();
+        causes.extend((!for_wine.is_empty()).then(|| format!(
             "the job has had no trial run on {}; release again on x86-64 Linux, with Wine and a sample of each input",
             names(&for_wine)
-        );
-        Ok(Some((Risk::Untried, cause)))
+        )));
+        causes.extend((!exposed.is_empty()).then(|| {
+            format!(
+                "the trial of {} had no bare host; release again where user namespaces are allowed",
+                names(&exposed)
+            )
+        }));
+        if causes.is_empty() || self.has_published(release)? {
+            return Ok(None);
+        }
+        Ok(Some((Risk::Untried, causes.join(". Also, "))))
     }
 
     /// Whether either channel has had this content, as before a promotion or a rollback.

@@ -112,11 +112,6 @@ impl Env {
             "{} has both `from` and `conda`; a ready environment takes only `pypi` additions",
             platform.name
         );
-        ensure!(
-            env.from.is_some() || !env.conda.is_empty(),
-            "{} has no environment; add `conda = [\"python=3.13\"]` or `from` under [env]",
-            platform.name
-        );
         Ok(env)
     }
 }

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use boincpack_boinc::check_name;
+use boincpack_model::HostPromise;
 use boincpack_support::spelling::suggest;
-use boincpack_target::{CardRange, ComputeCapability, MajorMinor, ONLY_X86_64, Os};
+use boincpack_target::{CardRange, ComputeCapability, MajorMinor, ONLY_X86_64, Os, ProcessorLevel};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
@@ -17,14 +18,6 @@ use crate::{Positive, WheelPlatform};
 /// up names of its own, so no list of good ones would do.
 const FOREIGN_WORDS: &str = "aarch android apple arm darwin e2k freebsd i386 i586 i686 ia64 intelx86 loong macos mips \
     openbsd osx powerpc ppc riscv s390 solaris sparc";
-
-/// The values of `__archspec`, each with the feature by which BOINC knows such a processor.
-const PROCESSOR_LEVELS: [(&str, Option<&str>); 4] = [
-    ("x86_64", None),
-    ("x86_64_v2", Some("sse4_2")),
-    ("x86_64_v3", Some("avx2")),
-    ("x86_64_v4", Some("avx512f")),
-];
 
 /// An operating system and a GPU toolkit that a recipe can be built for.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -54,11 +47,11 @@ pub struct Platform {
     /// is 1.
     #[serde(default)]
     pub rank: Positive,
-    /// What the conda solver may assume of hosts. `__cuda` and `__glibc` also become the least
-    /// versions that the plan class asks for.
+    /// What the conda solver may assume of hosts. `__cuda`, `__glibc` and `__archspec` also become
+    /// the least that the plan class asks for.
     #[serde(default)]
     pub virtual_packages: BTreeMap<String, String>,
-    /// Patterns for the libraries that every host has.
+    /// Patterns for the libraries that every host has, besides the DLLs of Windows itself.
     #[serde(default)]
     pub system_libraries: Vec<String>,
     /// What the platform asks of a GPU. A CPU platform leaves it out.
@@ -125,7 +118,7 @@ impl Platform {
             match version.parse::<MajorMinor>() {
                 Ok(_) => {}
                 Err(_) if name == "__archspec" => ensure!(
-                    version == self.processor_level().0,
+                    version == self.processor_level().conda_name(),
                     "__archspec is `{version}`; write x86_64, x86_64_v2, x86_64_v3 or x86_64_v4"
                 ),
                 Err(error) => bail!("virtual package {name}: {error}"),
@@ -166,13 +159,21 @@ impl Platform {
         self.virtual_packages.get(package)?.parse().ok()
     }
 
-    /// conda's name for the least processor that its hosts have, and the feature that BOINC must ask for.
-    pub fn processor_level(&self) -> (&'static str, Option<&'static str>) {
+    /// The least processor that its hosts have.
+    pub fn processor_level(&self) -> ProcessorLevel {
         let stated = self.virtual_packages.get("__archspec").map(String::as_str);
-        PROCESSOR_LEVELS
-            .into_iter()
-            .find(|(name, _)| Some(*name) == stated)
-            .unwrap_or(PROCESSOR_LEVELS[0])
+        let mut levels = ProcessorLevel::ALL.into_iter();
+        levels.find(|level| Some(level.conda_name()) == stated).unwrap_or_default()
+    }
+
+    /// What a job may count on there.
+    pub fn promise(&self, network: bool) -> HostPromise {
+        HostPromise {
+            glibc: self.virtual_version("__glibc"),
+            processor: self.processor_level(),
+            system_libraries: self.system_libraries.clone(),
+            network,
+        }
     }
 
     /// The version of CUDA that all its hosts' drivers have, if it needs a GPU.

@@ -28,7 +28,8 @@ pub struct Recipe {
     pub folder: PathBuf,
     /// The app's name, version and files.
     pub app: App,
-    /// The packages and files of the environment.
+    /// The packages and files of the environment. A program of your own may need none.
+    #[serde(default)]
     pub env: Env,
     /// The tasks of a job, in order.
     #[serde(rename = "task")]
@@ -71,6 +72,17 @@ pub struct App {
     /// Your own files and folders, beside the recipe. A host has them under `$APP`, at the same
     /// relative path. Links are followed.
     #[serde(default)]
+    pub files: Vec<Inside>,
+    /// More `files` for the platforms that a selector names, as in `when.windows.files`.
+    #[serde(default)]
+    pub when: BTreeMap<String, MoreFiles>,
+}
+
+/// What the app has on some platforms only.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MoreFiles {
+    /// More files and folders.
     pub files: Vec<Inside>,
 }
 
@@ -179,6 +191,12 @@ impl Recipe {
         Ok(if wanted.is_empty() { own } else { wanted }.into_values().collect())
     }
 
+    /// The paths of its own files and folders that ship on `platform`.
+    pub fn files_for(&self, platform: &Platform) -> Vec<PathBuf> {
+        let more = selected(&self.app.when, platform).flat_map(|more| &more.files);
+        self.app.files.iter().chain(more).map(|path| self.folder.join(&path.0)).collect()
+    }
+
     /// Its tasks as they run on `platform`.
     pub fn tasks_for(&self, platform: &Platform) -> Vec<Task> {
         self.tasks
@@ -227,7 +245,8 @@ impl Recipe {
         );
         let selectors: BTreeSet<String> = platforms.iter().flat_map(Platform::selectors).collect();
         let in_tasks = self.tasks.iter().flat_map(|task| task.when.keys());
-        for selector in self.env.when.keys().chain(self.plan_classes.keys()).chain(in_tasks) {
+        let in_tables = self.app.when.keys().chain(self.env.when.keys());
+        for selector in in_tables.chain(self.plan_classes.keys()).chain(in_tasks) {
             ensure!(
                 selectors.contains(&selector.to_lowercase()),
                 "`{selector}` selects no platform. {}",

@@ -90,6 +90,9 @@ pub struct Resources {
     /// Set this to `true` if the app needs no PTX. Every driver of CUDA's major version then gets
     /// work.
     pub older_drivers: bool,
+    /// Set this to `true` if the job must reach the network. It then has one in the trial, and
+    /// hosts run it only while BOINC may use theirs.
+    pub network: bool,
     /// The most that one job's slot holds, with its inputs and outputs. The client aborts a job
     /// that passes it. The default is 1 GB.
     pub slot_disk: Option<Bytes>,

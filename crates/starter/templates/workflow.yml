@@ -46,6 +46,8 @@ jobs:
       - *checkout
       - *install
       - run: .boincpack/tool/ci/make-room
+      - name: Allow the namespaces in which jobs are tried
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - uses: actions/cache@v4
         with:
           path: ~/.cache/boincpack

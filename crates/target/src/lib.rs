@@ -5,8 +5,10 @@
 mod cards;
 pub mod cuda;
 mod major_minor;
+mod processor;
 mod system;
 
 pub use cards::{CardRange, ComputeCapability};
 pub use major_minor::MajorMinor;
+pub use processor::ProcessorLevel;
 pub use system::{ONLY_X86_64, Os};

@@ -1,5 +1,7 @@
 //! Programs that the build itself needs, fetched like any package: pinned, cached, without root.
 
+mod sandbox;
+
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -10,12 +12,22 @@ use boincpack_cache::seals::{is_as_sealed, seal_folder};
 use boincpack_pack::Digest;
 use boincpack_packages::Merger;
 use boincpack_packages::conda::{self, CondaChannels, PackageLists, SolveRequest};
-use boincpack_recipe::{CondaPin, Env, Lock};
+use boincpack_recipe::{CondaPin, Env, Lock, Pattern};
 use boincpack_support::files::{symlink, unless_missing, write_program};
-use boincpack_target::Os;
+use boincpack_target::{MajorMinor, Os};
 use boincpack_tree::{Item, TreeFile};
 use rattler_conda_types::Subdir;
 
+pub use sandbox::{Forbidden, Sandbox};
+
+/// The versions of glibc that a bare host can have, each with the packages of the oldest libstdc++
+/// and libgcc that go with it.
+pub const HOST_SYSTEMS: [(MajorMinor, [&str; 2]); 4] = [
+    (MajorMinor(2, 17), ["libstdcxx-ng=7.3.0", "libgcc-ng=7.3.0"]),
+    (MajorMinor(2, 28), ["libstdcxx-ng=8.5.0", "libgcc-ng=8.5.0"]),
+    (MajorMinor(2, 34), ["libstdcxx-ng=11.2.0", "libgcc-ng=11.2.0"]),
+    (MajorMinor(2, 39), ["libstdcxx=14.2.0", "libgcc=14.2.0"]),
+];
 const PINS: &str = include_str!("../tools.lock");
 
 /// A program that the build needs.
@@ -29,6 +41,14 @@ pub enum Tool<'a> {
     ScriptStub,
     /// The standard library's source for one version of Rust.
     RustSource(&'a str),
+    /// bubblewrap, which makes namespaces.
+    Bubblewrap,
+    /// strace, which shows what a failed job looked for.
+    Strace,
+    /// A bare host's shell and utilities.
+    CoreUtilities,
+    /// A bare host's libraries, for this one of [`HOST_SYSTEMS`].
+    HostSystem(usize),
     /// Any other program, by conda specification, at the version first found.
     Named(&'a str),
 }
@@ -41,6 +61,19 @@ impl Tool<'_> {
             Self::WindowsCompiler => vec!["gcc_impl_win-64=15.2.0".into()],
             Self::ScriptStub => vec!["distlib=0.4.0".into()],
             Self::RustSource(version) => vec![format!("rust-src={version}")],
+            Self::Bubblewrap => vec!["bubblewrap=0.11.1".into()],
+            Self::Strace => vec!["strace=6.19".into()],
+            Self::CoreUtilities => {
+                // R starts `which` by its full path, so no package could stand in for the host's.
+                ["bash=5.2.37", "coreutils=9.5", "grep=3.12", "sed=4.9", "which=2.21"]
+                    .map(Into::into)
+                    .into()
+            }
+            Self::HostSystem(place) => {
+                let (glibc, [libstdcxx, libgcc]) = HOST_SYSTEMS[place];
+                let sysroot = format!("sysroot_linux-64={glibc}");
+                vec![sysroot, libstdcxx.into(), libgcc.into(), "libzlib=1.2.13".into()]
+            }
             Self::Named(spec) => vec![spec.into()],
         }
     }
@@ -49,13 +82,47 @@ impl Tool<'_> {
         let specs = self.specs();
         let channels = CondaChannels::conda_forge();
         let lists = PackageLists::default();
-        let mut pins = solve_for_builder(builder, &channels, &lists, builder_subdir()?, &specs)
-            .with_context(|| format!("cannot find {} for this machine", specs[0]))?;
-        // These two are only read, so they need nothing that they depend on.
-        if matches!(self, Self::ScriptStub | Self::RustSource(_)) {
-            pins.retain(|pin| specs[0].starts_with(&format!("{}=", pin.name_and_version().0)));
+        let solve = |specs: &[String], glibc| {
+            solve_for_glibc(builder, &channels, &lists, builder_subdir()?, specs, glibc)
+                .with_context(|| format!("cannot find {} for this machine", specs[0]))
+        };
+        if !matches!(self, Self::ScriptStub | Self::RustSource(_) | Self::HostSystem(_)) {
+            return solve(&specs, "2.28");
+        }
+        // These never run on the builder's system, so they need nothing of it or of other packages.
+        let mut pins = Vec::new();
+        for spec in &specs {
+            let is_named =
+                |pin: &CondaPin| spec.starts_with(&format!("{}=", pin.name_and_version().0));
+            pins.extend(solve(std::slice::from_ref(spec), "2.99")?.into_iter().filter(is_named));
         }
         Ok(pins)
+    }
+
+    /// Which of its packages' files are installed.
+    fn files(self) -> Env {
+        let (exclude, keep): (&[&str], &[&str]) = match self {
+            Self::CoreUtilities => (
+                &[
+                    "{share,include,man,lib/terminfo}",
+                    "bin/{bz*,bunzip2,pcre2*,ncurses*,bashbug,*info*,tic,toe,tput,tset,tabs,reset,clear}",
+                ],
+                &[],
+            ),
+            Self::HostSystem(_) => (
+                &["*"],
+                &[
+                    "**/{lib,lib64}/*.so.*",
+                    "**/lib64/*-[12].[0-9]*.so",
+                    "**/{gconv,C.utf8}",
+                    "**/sbin/ldconfig",
+                    "**/usr/bin/{getconf,getent,iconv,ldd,locale}",
+                ],
+            ),
+            _ => (&[], &[]),
+        };
+        let patterns = |list: &[&str]| list.iter().map(|text| Pattern(text.to_string())).collect();
+        Env { exclude: patterns(exclude), keep: patterns(keep), ..all_files() }
     }
 
     /// From our own pins, or else solved once and kept in the cache.
@@ -78,10 +145,17 @@ impl Tool<'_> {
     }
 }
 
+fn all_files() -> Env {
+    Env { default_excludes: Some(false), ..Env::default() }
+}
+
 /// A new `tools.lock`, for maintainers who change a tool's version.
 pub fn pin_all(builder: Builder) -> Result<String> {
     let mut lock = Lock::default();
-    for tool in [Tool::Uv, Tool::WindowsCompiler, Tool::ScriptStub] {
+    let for_builds = [Tool::Uv, Tool::WindowsCompiler, Tool::ScriptStub];
+    let for_trials = [Tool::Bubblewrap, Tool::Strace, Tool::CoreUtilities];
+    let systems = (0..HOST_SYSTEMS.len()).map(Tool::HostSystem);
+    for tool in for_builds.into_iter().chain(for_trials).chain(systems) {
         let pins = BTreeMap::from([(builder_subdir()?.to_owned(), tool.solve(builder)?)]);
         lock.tool.insert(tool.specs().join(" "), pins);
     }
@@ -101,10 +175,21 @@ pub fn solve_for_builder(
     subdir: &str,
     specs: &[String],
 ) -> Result<Vec<CondaPin>> {
+    solve_for_glibc(builder, channels, lists, subdir, specs, "2.28")
+}
+
+fn solve_for_glibc(
+    builder: Builder,
+    channels: &CondaChannels,
+    lists: &PackageLists,
+    subdir: &str,
+    specs: &[String],
+    glibc: &str,
+) -> Result<Vec<CondaPin>> {
     let declared: &[(&str, &str)] = match subdir.split('-').next() {
         Some("win") => &[("__win", "10")],
         Some("osx") => &[("__unix", "0"), ("__osx", "11")],
-        _ => &[("__unix", "0"), ("__linux", "4.18"), ("__glibc", "2.28")],
+        _ => &[("__unix", "0"), ("__linux", "4.18"), ("__glibc", glibc)],
     };
     let virtual_packages = declared.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect();
     let problem = SolveRequest {
@@ -140,7 +225,7 @@ impl InstalledTool {
 
 /// Installs a tool, unless the cache has it whole.
 pub fn install(builder: Builder, tool: Tool) -> Result<InstalledTool> {
-    install_pinned(builder, &CondaChannels::conda_forge(), &tool.pins(builder)?)
+    install_pinned(builder, &CondaChannels::conda_forge(), &tool.pins(builder)?, &tool.files())
 }
 
 /// Installs the tool that `lock` pins under this name.
@@ -153,21 +238,23 @@ pub fn install_locked(
     let subdir = builder_subdir()?;
     let pins = lock.tool.get(tool).and_then(|by_subdir| by_subdir.get(subdir));
     let pins = pins.with_context(|| format!("the lock has no {tool} for {subdir}; lock again"))?;
-    install_pinned(builder, channels, pins)
+    install_pinned(builder, channels, pins, &all_files())
 }
 
 fn install_pinned(
     builder: Builder,
     channels: &CondaChannels,
     pins: &[CondaPin],
+    files: &Env,
 ) -> Result<InstalledTool> {
-    builder.cache.recovering(|| install_once(builder, channels, pins))
+    builder.cache.recovering(|| install_once(builder, channels, pins, files))
 }
 
 fn install_once(
     builder: Builder,
     channels: &CondaChannels,
     pins: &[CondaPin],
+    files: &Env,
 ) -> Result<InstalledTool> {
     let id = Digest::of_json(&pins.iter().map(|pin| pin.sha256).collect::<Vec<_>>());
     let root = builder.cache.root().join("tools").join(id.short(12));
@@ -184,8 +271,7 @@ fn install_once(
     for package in packages.iter_mut().rev() {
         package.files.retain(|path, _| claimed.insert(path.clone()));
     }
-    let whole = Env { default_excludes: Some(false), ..Env::default() };
-    for (path, node) in Merger::new(&whole, Os::HOST)?.merge(packages)?.nodes {
+    for (path, node) in Merger::new(files, Os::HOST)?.merge(packages)?.nodes {
         let place = path.under(&root);
         fs_err::create_dir_all(place.parent().unwrap_or(&root))?;
         match node.item {

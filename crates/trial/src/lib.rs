@@ -4,6 +4,8 @@
 //! Nothing that it starts may reach any address but its own loopback server.
 
 #[cfg(unix)]
+mod bare_host;
+#[cfg(unix)]
 pub mod client;
 #[cfg(unix)]
 mod foreground;
@@ -37,7 +39,7 @@ pub mod wine;
 pub use offer::{Offer, TrialWorkunit};
 #[cfg(unix)]
 pub use programs::is_installed;
-pub use report::{TrialReport, TrialReports, Usage};
+pub use report::{Restart, TrialReport, TrialReports, Usage};
 #[cfg(unix)]
 pub use shell::{OpenShell, ShellRequest, open_shell};
 #[cfg(unix)]
@@ -52,6 +54,7 @@ pub use try_run::{TryOutcome, TryRun};
 pub fn run_trials(
     builder: boincpack_cache::Builder,
     _release: &std::path::Path,
+    _platforms: &[String],
     _given: &[(String, std::path::PathBuf)],
 ) -> anyhow::Result<TrialReports> {
     builder.reporter.note("warning: the trial run was skipped: it needs x86-64 Linux");

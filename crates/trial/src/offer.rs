@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use boincpack_boinc::job::{self, JobTask};
 use boincpack_boinc::server::Templates;
 use boincpack_classes::{Host, hosts};
 use boincpack_model::{Accelerator, Cell, Manifest, Tier};
+use boincpack_pack::Job;
 use boincpack_release::{VersionDir, own_public_key, read_manifest};
 use boincpack_support::text::listed;
 use boincpack_target::ComputeCapability;
@@ -108,6 +110,17 @@ impl Offer {
     pub fn name(&self) -> String {
         let place = self.cell.tiers.iter().position(|tier| Some(tier) == self.tier.as_ref());
         place.map_or(self.cell.name(), |place| self.cell.names_by_tier().swap_remove(place))
+    }
+
+    /// Each task's name, with its step in `job.xml`.
+    pub(crate) fn tasks(&self) -> Result<Vec<(String, JobTask)>> {
+        let file = self.version.files.iter().find(|file| file.logical_name == job::LOGICAL_NAME);
+        let file = file.context("the version has no job.xml; build the release again")?;
+        let steps = job::parse(&fs_err::read(self.version.folder.join(&file.physical_name))?);
+        let tasks = steps.map_err(anyhow::Error::msg)?.into_iter().filter_map(|step| {
+            Some((step.command_line.strip_prefix(Job::TASK_FLAG)?.trim().to_owned(), step))
+        });
+        Ok(tasks.collect())
     }
 
     /// The text of the key that signed the release.

@@ -5,18 +5,24 @@ use std::path::PathBuf;
 
 use boincpack_model::{Finding, LargeFile};
 use boincpack_target::ComputeCapability;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The report of each cell that was considered, by its name.
 pub type TrialReports = BTreeMap<String, TrialReport>;
 
 /// What the trial run of one cell found and measured.
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct TrialReport {
     /// What is wrong, or why the run was skipped.
     pub findings: Vec<Finding>,
     /// Whether the job really ran.
     pub was_tried: bool,
+    /// Whether that was among the builder's own files, for want of namespaces.
+    pub lacked_bare_host: bool,
+    /// The tasks that were interrupted in a second run.
+    pub restarts: Vec<Restart>,
+    /// The outputs that differ between any two runs, so that a restart could not be judged by them.
+    pub unsteady_outputs: Vec<String>,
     /// Empty unless the job succeeded.
     pub tasks: Vec<Usage>,
     /// Lines for the recipe.
@@ -32,8 +38,19 @@ pub struct TrialReport {
     pub card: Option<ComputeCapability>,
 }
 
+/// One task's interruption.
+#[derive(Serialize, Deserialize)]
+pub struct Restart {
+    /// The task's name.
+    pub task: String,
+    /// Whether it came just after a checkpoint, and not midway.
+    pub followed_checkpoint: bool,
+    /// How much longer the task took than without it.
+    pub lost_seconds: f64,
+}
+
 /// What one task used.
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Usage {
     /// The task's name.
     pub task: String,
@@ -41,8 +58,8 @@ pub struct Usage {
     pub seconds: f64,
     /// On average.
     pub cpus: f64,
-    /// The most memory that its processes held together.
-    pub peak_memory: u64,
+    /// The most memory that its processes held together. Absent if it was too short to measure.
+    pub peak_memory: Option<u64>,
     /// Absent where there is no `nvidia-smi`, or the task used no card.
     pub peak_gpu_memory: Option<u64>,
     /// The most that the slot held.

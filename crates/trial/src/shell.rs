@@ -3,8 +3,7 @@
 //! The real launcher installs the cell and starts a stand-in for the task, which saves its
 //! variables. Both stay until the command ends, as some variables lead through the launcher.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -12,11 +11,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use boincpack_boinc::job::{self, JobTask};
 use boincpack_boinc::slot::link_to;
-use boincpack_cache::{Builder, Scratch};
+use boincpack_cache::Builder;
 use boincpack_pack::{Index, Job, TaskCommand};
 use boincpack_release::{check_cells, read_manifest};
 use boincpack_support::text::{last_lines, listed};
+use boincpack_tools::{Forbidden, Sandbox};
 
+use crate::bare_host::TrialHost;
 use crate::stand_in::{RunningTask, StandInHost, StandInSlot, exit_code};
 use crate::wine::Wine;
 use crate::{Offer, foreground};
@@ -25,6 +26,19 @@ use crate::{Offer, foreground};
 const VARIABLES_FILE: &str = "boincpack-variables";
 const SAVE_VARIABLES: &str =
     r#"cat /proc/$$/environ >"$0.new" && mv "$0.new" "$0" && exec sleep 1000d"#;
+
+/// Takes the variables' file, the launcher and a command. Starts the launcher unless it is running,
+/// out of the reach of Ctrl-C, and runs the command with exactly those variables.
+const RUN_WITH_VARIABLES: &str = r#"saved=$1 launcher=$2; shift 2
+if [[ ! -e $saved ]]; then
+    set -m; "$launcher" </dev/null >/dev/null 2>&1 & set +m
+    until [[ -e $saved ]]; do kill -0 $! || exit; sleep 0.02; done
+fi
+mapfile -d '' variables <"$saved"
+for variable in "${variables[@]}"; do [[ $variable == PATH=* ]] && searched=${variable#*=}; done
+PATH=$searched type -P -- "$1" >/dev/null || { echo "error: cannot start $1; check its name" >&2; exit 1; }
+exec env -i $SIGNALS "${variables[@]}" ${TERMINAL:+"TERM=$TERMINAL"} "$@"
+"#;
 
 /// Which slot to open, and what to run there.
 pub struct ShellRequest<'a> {
@@ -43,18 +57,19 @@ pub struct ShellRequest<'a> {
 /// A slot that is ready for the user's command. It is removed when this is dropped.
 pub struct OpenShell<'a> {
     command: Command,
-    _launcher: RunningTask,
-    _host: StandInHost,
+    /// Outside a bare host, it outlasts the command.
+    _launcher: Option<RunningTask>,
     /// Last, so that nothing runs in it when it goes.
-    _data_dir: Scratch<'a>,
+    host: TrialHost<'a>,
 }
 
 impl OpenShell<'_> {
     /// Runs the command, and gives its exit status.
     pub fn run(mut self) -> Result<i32> {
-        let status = foreground::run(&mut self.command).with_context(|| {
-            format!("cannot start {}; check its name", self.command.get_program().display())
-        })?;
+        let status = foreground::run(&mut self.command, self.host.forbidden.is_none())
+            .with_context(|| {
+                format!("cannot start {}; check its name", self.command.get_program().display())
+            })?;
         Ok(exit_code(status))
     }
 }
@@ -72,10 +87,14 @@ pub fn open_shell<'a>(builder: Builder<'a>, request: &ShellRequest) -> Result<Op
     let offer = Offer::open(request.release, platform)?;
     check_cells(request.release, &manifest, std::slice::from_ref(&offer.cell), builder.reporter)?;
 
-    let scratch = builder.cache.scratch()?;
-    let wine = offer.cell.os.needs_wine().then(|| Wine::prepare(builder)).transpose()?;
-    let host = StandInHost { data_dir: scratch.path().to_owned(), wine };
-    host.download(&offer)?;
+    let trial_host = TrialHost::new(builder, &offer, Sandbox::new(builder)?)?;
+    if let Some(Forbidden(why)) = &trial_host.forbidden {
+        builder.reporter.note(&format!(
+            "warning: the shell is among the builder's own files, and not on a bare host ({why}); {}",
+            Forbidden::HOW_TO_ALLOW
+        ));
+    }
+    let host = &trial_host.host;
     let (workunit, lacking) = offer.partial_workunit(request.inputs)?;
     for name in lacking {
         builder.reporter.note(&format!(
@@ -84,7 +103,7 @@ pub fn open_shell<'a>(builder: Builder<'a>, request: &ShellRequest) -> Result<Op
     }
     let mut slot = host.slot(0, &offer, &workunit)?;
     slot.has_own_process_group = true;
-    let task = replace_job(&host, &mut slot, &offer, request.task)?;
+    let task = replace_job(host, &mut slot, &offer, request.task)?;
 
     builder.reporter.step(&format!("Installing {}", offer.name()), 0);
     let mut launcher = slot.start()?;
@@ -101,12 +120,14 @@ pub fn open_shell<'a>(builder: Builder<'a>, request: &ShellRequest) -> Result<Op
         "This is a slot of {}, as task `{task}` finds it. It is removed on exit.",
         offer.name()
     ));
+    // A command cannot join the launcher's sandbox, so it starts the launcher again in its own.
+    let launcher = host.sandbox.is_none().then_some(launcher);
     let mut command = match &host.wine {
-        None => with_saved_variables(&slot, request.command)?,
-        Some(wine) => in_wine(wine, request.command),
+        None => with_saved_variables(host, &slot, request.command)?,
+        Some(wine) => in_wine(host, wine, request.command),
     };
     command.current_dir(&slot.folder);
-    Ok(OpenShell { command, _launcher: launcher, _host: host, _data_dir: scratch })
+    Ok(OpenShell { command, _launcher: launcher, host: trial_host })
 }
 
 /// Has the launcher run the stand-in alone, with the variables of `task`. Gives that task's name.
@@ -153,23 +174,32 @@ fn replace_job(
     Ok(name)
 }
 
-fn with_saved_variables(slot: &StandInSlot, words: &[OsString]) -> Result<Command> {
-    let saved = fs_err::read(slot.folder.join(VARIABLES_FILE))?;
-    let variables = saved.split(|byte| *byte == 0).filter_map(|entry| {
-        let (name, value) = entry.split_at(entry.iter().position(|byte| *byte == b'=')?);
-        Some((OsStr::from_bytes(name), OsStr::from_bytes(&value[1..])))
-    });
-    let mut command = Command::new(words.first().map_or(OsStr::new("bash"), OsString::as_os_str));
-    command.env_clear().envs(variables).args(words.iter().skip(1));
+fn with_saved_variables(
+    host: &StandInHost,
+    slot: &StandInSlot,
+    words: &[OsString],
+) -> Result<Command> {
+    let mut command = host.command("bash", true);
+    command
+        .args(["-c", RUN_WITH_VARIABLES, "boincpack", VARIABLES_FILE])
+        .arg(&slot.main_program)
+        .args(words);
+    command.env_remove("TERMINAL").env_remove("SIGNALS");
+    if host.sandbox.is_some() {
+        fs_err::remove_file(slot.folder.join(VARIABLES_FILE))?;
+        command.env("SIGNALS", "--default-signal=INT,QUIT");
+    }
     if words.is_empty() {
         // The system's start-up file would change the variables, and a prompt needs the terminal's kind.
-        command.arg("--norc").envs(std::env::var_os("TERM").map(|kind| ("TERM", kind)));
+        command
+            .args(["bash", "--norc"])
+            .envs(std::env::var_os("TERM").map(|kind| ("TERMINAL", kind)));
     }
     Ok(command)
 }
 
-fn in_wine(wine: &Wine, words: &[OsString]) -> Command {
-    let mut command = wine.command();
+fn in_wine(host: &StandInHost, wine: &Wine, words: &[OsString]) -> Command {
+    let mut command = host.wine_command(wine, true);
     command.arg(wine.shell_helper()).arg("--boincpack-run").args(words);
     command.args(words.is_empty().then_some("cmd"));
     command

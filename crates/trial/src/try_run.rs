@@ -137,10 +137,7 @@ impl TryRun<'_> {
         outcome.ran_under = "wine";
         // A client takes only signed files.
         self.offer.public_key()?;
-        let host = StandInHost {
-            data_dir: self.host.to_owned(),
-            wine: Some(Wine::prepare(self.builder)?),
-        };
+        let host = StandInHost::new(self.host.to_owned(), Some(Wine::prepare(self.builder)?));
         self.builder.reporter.step(&format!("Running {} under Wine", outcome.cell), 0);
         outcome.downloaded_bytes = host.download(self.offer)?;
         let slot = host.slot(0, self.offer, self.workunit)?;

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use boincpack_cache::Builder;
 use boincpack_pack::Digest;
-use boincpack_support::files::unless_missing;
+use boincpack_support::files::{symlink, unless_missing};
 use boincpack_support::text::last_lines;
-use boincpack_tools::Tool;
+use boincpack_tools::{Sandbox, Tool};
 
 const CLIENT_SOURCE: &str = include_str!("wine_client.c");
 const SHELL_SOURCE: &str = include_str!("wine_shell.c");
@@ -26,8 +26,13 @@ pub struct Wine {
 }
 
 impl Wine {
-    /// Makes the prefix, unless the cache has it.
+    /// Makes the prefix, unless the cache has it, and starts Wine's server.
     pub fn prepare(builder: Builder) -> Result<Self> {
+        Self::install(builder)?.kept_alive()
+    }
+
+    /// Only makes the prefix. A sandbox has a server of its own.
+    pub(crate) fn install(builder: Builder) -> Result<Self> {
         ensure!(
             crate::is_installed("wine"),
             "Wine is not installed; on Debian or Ubuntu, install wine and wine64"
@@ -40,7 +45,7 @@ impl Wine {
         let _lock = builder.cache.exclusive("wine")?;
         let marker = wine.folder.join(".complete");
         if marker.exists() {
-            return wine.kept_alive();
+            return Ok(wine);
         }
         unless_missing(fs_err::remove_dir_all(&wine.folder))?;
         fs_err::create_dir_all(&wine.folder)?;
@@ -76,8 +81,60 @@ impl Wine {
         if !random.exists() {
             compile(&["-shared"], RANDOM_SOURCE, &random)?;
         }
+        // The server writes the registry as it ends.
+        let _ = Command::new("wineserver").arg("-w").env("WINEPREFIX", wine.prefix()).status();
         fs_err::write(marker, "")?;
-        wine.kept_alive()
+        Ok(wine)
+    }
+
+    fn prefix(&self) -> PathBuf {
+        self.folder.join("prefix")
+    }
+
+    /// Gives `sandbox` what Wine itself needs of the builder, and a prefix of its own under `folder`.
+    pub(crate) fn show_to(&self, sandbox: &mut Sandbox, folder: &Path) -> Result<()> {
+        let own = folder.join("prefix");
+        fs_err::create_dir_all(own.join("dosdevices"))?;
+        for name in ["system.reg", "user.reg", "userdef.reg"] {
+            fs_err::copy(self.prefix().join(name), own.join(name))?;
+        }
+        // Otherwise a newer Wine would try to update the files that all sandboxes share.
+        fs_err::write(own.join(".update-timestamp"), "disable")?;
+        symlink("../drive_c", &own.join("dosdevices/c:"))?;
+        symlink("/", &own.join("dosdevices/z:"))?;
+        fs_err::write(
+            folder.join("fonts.conf"),
+            "<fontconfig><cachedir>/tmp</cachedir></fontconfig>",
+        )?;
+
+        sandbox.show_system(&[
+            "/usr/bin",
+            "/usr/lib",
+            "/usr/lib32",
+            "/usr/lib64",
+            "/usr/libexec",
+            "/usr/share/wine",
+        ]);
+        let program = crate::programs::find("wine").and_then(|program| program.canonicalize().ok());
+        let install = program.as_deref().and_then(|program| program.ancestors().nth(2));
+        for install in install.filter(|install| *install != Path::new("/usr")).iter() {
+            for part in ["bin", "lib", "lib64", "share/wine"] {
+                sandbox.show(install.join(part));
+            }
+        }
+        // Its server's socket lies in /tmp.
+        sandbox
+            .add(["--tmpfs", "/tmp"])
+            .show_at(folder.join("fonts.conf"), "/etc/fonts/fonts.conf");
+        let drive = self.prefix().join("drive_c");
+        sandbox
+            .show(&self.folder)
+            .add(["--bind".as_ref(), own.as_path(), &self.prefix()])
+            .show(&drive);
+        for part in ["users", "windows/temp"] {
+            sandbox.add(["--tmpfs".as_ref(), drive.join(part).as_path()]);
+        }
+        Ok(())
     }
 
     fn kept_alive(self) -> Result<Self> {
@@ -98,10 +155,12 @@ impl Wine {
 
     /// A `wine` command for this prefix, to which a program is still to be added.
     pub fn command(&self) -> Command {
-        let mut wine = Command::new("wine");
-        wine.env("WINEPREFIX", self.folder.join("prefix"))
-            .env("WINEDEBUG", "-all")
-            .env("LC_ALL", "C.UTF-8");
+        self.set_up(Command::new("wine"))
+    }
+
+    /// Gives a command that starts Wine the settings for this prefix.
+    pub(crate) fn set_up(&self, mut wine: Command) -> Command {
+        wine.env("WINEPREFIX", self.prefix()).env("WINEDEBUG", "-all").env("LC_ALL", "C.UTF-8");
         // Without the first three Wine offers to download Mono and Gecko, and adds to the user's
         // menus. Its WMI crashes Python 3.12 and later, which do without. Its own C runtime lacks
         // functions that NumPy 2 calls, so conda's is preferred.

@@ -1,10 +1,11 @@
 //! Having uv build a wheel from source, with the same bytes each time.
 
 use std::collections::BTreeSet;
-use std::io;
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use boincpack_binaries::linking::drop_outside_folders;
 use boincpack_cache::Area;
 use boincpack_cache::download::{self, Download};
 use boincpack_cache::seals::{read_sealed, write_sealed};
@@ -15,11 +16,9 @@ use boincpack_support::process::text_variable;
 use boincpack_support::text::last_lines;
 use serde::{Deserialize, Serialize};
 
+use crate::compilers::{self, COMPILER_VARIABLES};
 use crate::{WheelResolver, stored_member};
 
-/// The builder's choice of compilers counts. Its tuning, such as -march=native, must not reach volunteers.
-const COMPILERS: [&str; 3] = ["CC", "CXX", "FC"];
-const COMPILER_FLAGS: [&str; 3] = ["CFLAGS", "CXXFLAGS", "FFLAGS"];
 /// A build that takes its version from git heeds these, so later commits and tags change no locked wheel.
 const VERSION_VARIABLES: [&str; 2] = ["SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION"];
 /// 1980, the earliest time that a zip file holds.
@@ -57,7 +56,12 @@ impl WheelResolver<'_> {
     ) -> Result<WheelPin> {
         let cache = self.builder.cache;
         let before = earlier.iter().find(|pin| pin.origin.as_ref() == Some(&origin));
-        let settings = (self.interpreter()?.id, COMPILERS.map(text_variable));
+        let settings = (
+            self.interpreter()?.id,
+            COMPILER_VARIABLES.map(text_variable),
+            self.platform.processor_level(),
+            compilers::FILTER,
+        );
         let key_of = |file: &str, built_with: &[String]| {
             Digest::of_json(&(&origin, &settings, file, built_with))
         };
@@ -138,37 +142,21 @@ impl WheelResolver<'_> {
         fs_err::write(&constraints, pinned.join("\n"))?;
         // `--no-build` keeps to wheels for what the build itself needs.
         let build = ["build", "--wheel", "--no-build", "--no-sources", "--no-create-gitignore"];
-        let mut uv = self.uv(&build, &self.indexes()?.for_build(&build_tools(source)), scratch)?;
+        let indexes = self.indexes()?.for_build(&build_tools(source));
+        let mut uv = self.uv(&build, &indexes, scratch, self.sandbox(&indexes, scratch)?)?;
         uv.arg(source).arg("--out-dir").arg(&wheels).current_dir(scratch);
         uv.args((!pinned.is_empty()).then_some("--build-constraints=constraints.txt"));
         uv.env("RUST_LOG", "uv_dispatch=debug")
             .env("SOURCE_DATE_EPOCH", FIXED_TIME)
             .env("PYTHONHASHSEED", "0");
         uv.envs(locked.iter().flat_map(|pin| VERSION_VARIABLES.map(|name| (name, &pin.version))));
-        for name in ["PYTHONPATH", "PYTHONHOME", "CPPFLAGS", "LDFLAGS"] {
+        for name in ["PYTHONPATH", "PYTHONHOME", "CPPFLAGS", "LDFLAGS", "RUSTFLAGS"] {
             uv.env_remove(name);
         }
         if cfg!(unix) {
-            // With no debug data and no search path, no folder of the builder's gets into a module.
-            let cache = self.builder.cache.root().display().to_string();
-            let hidden = [source.display().to_string(), cache]
-                .map(|path| format!("-ffile-prefix-map={path}=."));
-            let flags = format!(
-                "-O2 -g0 -DNDEBUG {}",
-                shlex::try_join(hidden.iter().rev().map(String::as_str))?
-            );
-            uv.envs(COMPILER_FLAGS.map(|name| (name, &flags)));
-            for (linker, compiler, usual) in
-                [("LDSHARED", "CC", "cc"), ("LDCXXSHARED", "CXX", "c++")]
-            {
-                uv.env(
-                    linker,
-                    format!(
-                        "{} -shared -pthread",
-                        text_variable(compiler).unwrap_or(usual.to_owned())
-                    ),
-                );
-            }
+            let hidden = [self.builder.cache.root(), source];
+            let level = self.platform.processor_level();
+            compilers::set_up(&mut uv, &self.own_python()?, level, scratch, hidden)?;
         }
         let output = uv.output().context("cannot start uv")?;
         let log = String::from_utf8_lossy(&output.stderr);
@@ -203,7 +191,8 @@ fn build_tools(source: &Path) -> Vec<String> {
         .collect()
 }
 
-/// Leaves out what depends on the builder: the members' order, times and all of a mode but one bit.
+/// Leaves out what depends on the builder: the members' order and times, all of a mode but one bit,
+/// and its own folders in a search path.
 fn repack(wheel: &Path, copy: fs_err::File) -> Result<()> {
     let mut original = zip::ZipArchive::new(fs_err::File::open(wheel)?)?;
     let mut members = Vec::new();
@@ -216,8 +205,16 @@ fn repack(wheel: &Path, copy: fs_err::File) -> Result<()> {
         let mut member = original.by_index(number)?;
         let is_executable = member.unix_mode().is_some_and(|mode| mode & 0o100 != 0);
         let options = stored_member().unix_permissions(if is_executable { 0o755 } else { 0o644 });
+        let may_be_binary = is_executable || name.contains(".so");
         copy.start_file(name, options.large_file(member.size() >= u32::MAX.into()))?;
-        io::copy(&mut member, &mut copy)?;
+        if may_be_binary {
+            let mut bytes = Vec::new();
+            member.read_to_end(&mut bytes)?;
+            drop_outside_folders(&mut bytes);
+            copy.write_all(&bytes)?;
+        } else {
+            io::copy(&mut member, &mut copy)?;
+        }
     }
-    Ok(io::Write::flush(&mut copy.finish()?)?)
+    Ok(copy.finish()?.flush()?)
 }

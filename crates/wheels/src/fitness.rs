@@ -88,7 +88,7 @@ impl WheelResolver<'_> {
                 bail!(
                     "{path} in {file} needs glibc {major}.{minor}, and hosts of {} may have 2.{glibc_minor}. Set CC and \
                      CXX to compilers for that, such as conda-forge's gcc and gxx with sysroot_linux-64=2.{glibc_minor}, \
-                     or supply a manylinux wheel",
+                     and for C++ add libstdcxx to [env] conda; or supply a manylinux wheel",
                     self.platform.name
                 );
             }

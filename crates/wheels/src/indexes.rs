@@ -181,6 +181,12 @@ impl Indexes {
         indexes.iter().filter_map(|index| index.local_folder(package)).collect()
     }
 
+    /// Every index that lies on this machine.
+    pub fn local_places(&self) -> Vec<PathBuf> {
+        let indexes = self.all().into_iter().chain(self.tied.values().cloned());
+        indexes.filter_map(|index| index.local_folder("")).collect()
+    }
+
     /// URLs go in variables, where other users of the machine cannot read their passwords.
     /// `scratch` must last until uv has run.
     pub fn name_to(&self, builder: Builder, uv: &mut Command, scratch: &Path) -> Result<()> {

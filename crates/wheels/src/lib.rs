@@ -4,6 +4,8 @@
 //! Runs a package's code only to build one that the recipe names.
 
 mod building;
+mod compilers;
+mod confinement;
 mod direct;
 mod explanations;
 mod fetch;

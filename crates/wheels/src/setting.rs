@@ -1,7 +1,7 @@
 //! The platform, Python and indexes for which wheels are chosen and built.
 
 use std::cell::OnceCell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::rc::Rc;
 
@@ -11,7 +11,7 @@ use boincpack_cache::download::Download;
 use boincpack_packages::conda::CondaChannels;
 use boincpack_packages::{Python, Sources, host_markers};
 use boincpack_recipe::{CondaPin, Env, Lock, Platform, Section, WheelPlatform, build_tag};
-use boincpack_tools::{InstalledTool, Tool};
+use boincpack_tools::{InstalledTool, Sandbox, Tool};
 use pep508_rs::MarkerEnvironment;
 
 use crate::indexes::Indexes;
@@ -97,6 +97,11 @@ impl<'a> WheelResolver<'a> {
         Ok(self.installed_tools()?.1)
     }
 
+    /// The Python that runs our own scripts.
+    pub(crate) fn own_python(&self) -> Result<PathBuf> {
+        Ok(self.installed_tools()?.0.program("python"))
+    }
+
     pub(crate) fn indexes(&self) -> Result<Indexes> {
         Indexes::new(self.env, self.recipe_folder)
     }
@@ -107,9 +112,10 @@ impl<'a> WheelResolver<'a> {
         subcommand: &[&str],
         indexes: &Indexes,
         scratch: &Path,
+        sandbox: Option<Sandbox>,
     ) -> Result<Command> {
         let (tool, python) = self.installed_tools()?;
-        let mut command = uv::command(self.builder, tool, python, subcommand);
+        let mut command = uv::command(self.builder, tool, python, subcommand, sandbox);
         indexes.name_to(self.builder, &mut command, scratch)?;
         Ok(command)
     }

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use boincpack_cache::Builder;
 use boincpack_support::text::last_lines;
-use boincpack_tools::{InstalledTool, Tool};
+use boincpack_tools::{InstalledTool, Sandbox, Tool};
 use url::Url;
 
 pub const EXTRA_VARIABLES: [&str; 3] = ["UV_INDEX", "UV_EXTRA_INDEX_URL", "PIP_EXTRA_INDEX_URL"];
@@ -18,8 +18,10 @@ pub fn command(
     uv: &InstalledTool,
     python: &InstalledTool,
     subcommand: &[&str],
+    sandbox: Option<Sandbox>,
 ) -> Command {
-    let mut command = Command::new(uv.program("uv"));
+    let program = uv.program("uv");
+    let mut command = sandbox.map_or(Command::new(&program), |sandbox| sandbox.command(&program));
     command
         .args(subcommand)
         .args(["--no-python-downloads", "--color", "never", "--python"])
@@ -35,7 +37,7 @@ pub fn command(
 /// What the `uv.lock` in a project's folder installs, as a requirements file. No package's code runs.
 pub fn export_project_lock(builder: Builder, folder: &Path) -> Result<String> {
     let uv = boincpack_tools::install(builder, Tool::Uv)?;
-    let output = command(builder, &uv, &uv, &["export", "--format", "requirements.txt"])
+    let output = command(builder, &uv, &uv, &["export", "--format", "requirements.txt"], None)
         .args([
             "--frozen",
             "--offline",
@@ -56,7 +58,8 @@ pub fn export_project_lock(builder: Builder, folder: &Path) -> Result<String> {
 pub fn public_index(builder: Builder) -> Result<Url> {
     const FLAG: &str = "--index-url ";
     let uv = boincpack_tools::install(builder, Tool::Uv)?;
-    let mut command = command(builder, &uv, &uv, &["pip", "compile", "-", "--emit-index-url"]);
+    let mut command =
+        command(builder, &uv, &uv, &["pip", "compile", "-", "--emit-index-url"], None);
     for name in DEFAULT_VARIABLES.into_iter().chain(EXTRA_VARIABLES).chain(["UV_CONFIG_FILE"]) {
         command.env_remove(name);
     }

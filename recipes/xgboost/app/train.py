@@ -3,7 +3,7 @@
 import json
 import os
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any
 
 import numpy as np
 import xgboost
@@ -36,12 +36,9 @@ def save(booster: xgboost.Booster, path: Path) -> None:
     partial.replace(path)
 
 
-def resume() -> Optional[xgboost.Booster]:
-    if not CHECKPOINT.exists():
-        return None
-    booster = xgboost.Booster(model_file=str(CHECKPOINT))
-    print(f"resuming after round {booster.num_boosted_rounds()}")
-    return booster
+def from_checkpoint(params: dict[str, Any], training: xgboost.DMatrix) -> xgboost.Booster:
+    saved = xgboost.Booster(model_file=str(CHECKPOINT)) if CHECKPOINT.exists() else None
+    return xgboost.train(params, training, 0, xgb_model=saved)
 
 
 def main() -> None:
@@ -56,12 +53,16 @@ def main() -> None:
         "nthread": int(os.environ.get("BOINCPACK_THREADS", "1")),
         "seed": settings.seed,
     }
-    booster = xgboost.train(params, training, 0, xgb_model=resume())
+    booster = from_checkpoint(params, training)
+    if CHECKPOINT.exists():
+        print(f"resuming after round {booster.num_boosted_rounds()}")
     for done in range(booster.num_boosted_rounds() + 1, settings.rounds + 1):
         booster.update(training, done - 1)
         PROGRESS.write_text(f"{done / settings.rounds:.6f}\n")
         if done % settings.checkpoint_every == 0:
             save(booster, CHECKPOINT)
+            # A loaded model goes on a little differently, so every run goes on from the file.
+            booster = from_checkpoint(params, training)
 
     save(booster, Path("model.json"))
     errors = booster.predict(xgboost.DMatrix(x[split:])) - y[split:]

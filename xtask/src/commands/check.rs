@@ -19,9 +19,8 @@ pub fn check(flags: &flags::CheckFlags, terminal: &Terminal) -> Result<()> {
     let cache = Cache::open_default()?;
     let builder = Builder { cache: &cache, reporter: terminal };
     if let Some(release) = flags.subject.as_ref().filter(|folder| is_release(folder)) {
-        ensure!(flags.platforms.is_empty(), "a release is checked in every cell; drop --platform");
         return findings::print(
-            &check_release(builder, release, &flags.inputs)?,
+            &check_release(builder, release, &flags.platforms, &flags.inputs)?,
             Detail::Full,
             terminal,
         );

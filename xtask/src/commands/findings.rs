@@ -10,7 +10,7 @@ use boincpack_pipeline::CheckReport;
 use boincpack_recipe::literal_pattern;
 use boincpack_support::text::listed;
 use boincpack_support::units::bytes;
-use boincpack_trial::{TrialReport, Usage};
+use boincpack_trial::{Restart, TrialReport, Usage};
 
 use crate::table::{lines, table};
 use crate::terminal::Terminal;
@@ -34,7 +34,8 @@ pub fn describe(report: &CheckReport, detail: Detail) -> String {
     for (cell, verdict) in speaking_cells(report) {
         let outcome = if verdict.has_errors() { "checks FAILED" } else { "checks passed" };
         let _ = writeln!(text, "{cell}: {outcome}");
-        let mut details = String::new();
+        let mut details =
+            String::from_iter(verdict.raised_floors.iter().map(|floor| format!("{floor}\n")));
         let mut errors = verdict.findings.iter().filter(|finding| finding.is_error());
         if detail == Detail::Full || errors.any(|finding| finding.kind == FindingKind::GpuCode) {
             details += &gpu_table(&verdict.gpu_code);
@@ -44,6 +45,7 @@ pub fn describe(report: &CheckReport, detail: Detail) -> String {
                 trial.card.map(|card| format!("The job was given this machine's {card} card.\n")),
             );
             details += &(usage_table(&trial.tasks)
+                + &restarts(trial)
                 + "For the recipe, in the place of its own values. A real job may need more than the sample did.\n"
                 + &trial.suggestion);
             details += &unread_files(trial);
@@ -160,12 +162,32 @@ fn usage_table(tasks: &[Usage]) -> String {
             usage.task.clone(),
             format!("{:.1} s", usage.seconds),
             format!("{:.1}", usage.cpus),
-            bytes(usage.peak_memory),
+            usage.peak_memory.map_or("not measured".to_owned(), bytes),
             usage.peak_gpu_memory.map_or("-".to_owned(), bytes),
             bytes(usage.peak_slot_size),
         ]
     });
     table(["task", "time", "CPUs", "memory", "GPU memory", "slot"], 1, rows)
+}
+
+fn restarts(trial: &TrialReport) -> String {
+    let mut text = String::new();
+    for Restart { task, followed_checkpoint, lost_seconds } in &trial.restarts {
+        let when = if *followed_checkpoint { "after a checkpoint" } else { "midway" };
+        let _ = writeln!(
+            text,
+            "Killed {when} and started again, task {task} lost {lost_seconds:.1} s of work."
+        );
+    }
+    if !trial.unsteady_outputs.is_empty() {
+        let names = listed(&trial.unsteady_outputs);
+        let _ =
+            writeln!(text, "No two runs agree on {names}, so the restart was not judged by that.");
+    }
+    if trial.restarts.is_empty() {
+        text += "No task was restarted. That takes a checkpoint, or half a second of work.\n";
+    }
+    text
 }
 
 /// As lines for the recipe.
@@ -175,11 +197,9 @@ fn unread_files(trial: &TrialReport) -> String {
         Some(files) if files.is_empty() => return String::new(),
         Some(files) => files,
     };
-    let mut text = "The largest files that this job never opened, to consider under [env]. Other inputs may need them.\n".to_owned();
+    let mut text = "The largest data files that this job never opened, to consider under [env]. Other inputs may need them.\n".to_owned();
     if trial.needs_gpu && trial.card.is_none() {
-        text += "This run had no GPU, so it tells nothing about GPU libraries.\n";
-    } else if trial.needs_gpu {
-        text += "Other cards may need other GPU libraries.\n";
+        text += "This run had no GPU, and one that has may need them too.\n";
     }
     text += "exclude = [\n";
     for file in files {

@@ -56,7 +56,9 @@ pub fn of_release(manifest: &Manifest, report: &CheckReport, out: &Path) -> Stri
     let Manifest { app, version, channel, .. } = manifest;
     let rows = manifest.cells_by_platform().map(|cells| platform_row(manifest, cells));
     let table = table(["platform", "checks", "cells", "download", "disk"], 2, rows);
-    let mut notes = split_advice(manifest);
+    let floors = manifest.cells_by_platform().flat_map(|cells| &cells[0].checks.raised_floors);
+    let mut notes = String::from_iter(floors.map(|floor| format!("{floor}\n")));
+    notes += &split_advice(manifest);
     notes.extend((!waived.is_empty()).then(|| format!("Waived: {}\n", listed(waived))));
     format!(
         "{warnings}{app} {version} ({channel}) is in {}\n{table}{notes}Details: {}\n{}",
@@ -92,6 +94,7 @@ fn platform_row(manifest: &Manifest, cells: &[Cell]) -> [String; 5] {
     let checks = match (manifest.checked, cells.iter().any(|cell| cell.checks.was_tried)) {
         (false, _) => "skipped",
         (true, false) => "passed, no trial",
+        _ if cells.iter().any(|cell| cell.checks.lacked_bare_host) => "passed, no bare host",
         (true, true) => "passed",
     };
     [

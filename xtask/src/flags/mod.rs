@@ -175,7 +175,7 @@ pub struct CheckFlags {
     /// A recipe's name or folder, or a release's folder
     #[arg(value_name = "RECIPE|DIR")]
     pub subject: Option<PathBuf>,
-    /// Only this platform of a recipe; may be repeated
+    /// Only this platform; may be repeated
     #[arg(long = "platform", value_name = "NAME", value_hint = clap::ValueHint::Other)]
     pub platforms: Vec<String>,
     /// An input in the place of its sample; may be repeated

@@ -13,6 +13,7 @@ use std::cmp::Ordering;
 use std::mem::discriminant;
 
 use boincpack_model::{Cell, NamedClass, PlanClass};
+use boincpack_target::ProcessorLevel;
 
 /// A cell's class before the hosts are divided.
 pub struct Claim<'a> {
@@ -20,17 +21,19 @@ pub struct Claim<'a> {
     pub platform: &'a str,
     /// BOINC's name for its system. Only claims for one system compete.
     pub boinc_platform: &'a str,
+    /// The least processor of its platform, which a file may have raised in `class`.
+    pub processor: ProcessorLevel,
     /// All the hosts that its files can run on.
     pub class: PlanClass,
 }
 
 impl Claim<'_> {
     /// No bound can keep a host with a card out of a CPU class, nor one with a newer processor
-    /// out of a class for older ones.
+    /// out of a platform for older ones.
     fn competes_with(&self, other: &Self) -> bool {
         self.boinc_platform == other.boinc_platform
             && discriminant(&self.class.accelerator) == discriminant(&other.class.accelerator)
-            && self.class.cpu_feature == other.class.cpu_feature
+            && self.processor == other.processor
     }
 
     /// Between equal ranks, the platform that asks more of a host is the newer, and wins.
@@ -51,7 +54,8 @@ pub fn shares(claims: &[Claim]) -> Vec<Vec<PlanClass>> {
         let sharing = || claims.iter().filter(|other| other.class.name == claim.class.name);
         let below = claims.iter().filter(|other| sharing().any(|own| other.yields_to(own)));
         let below = below.map(|other| &other.class);
-        bounds::with_drivers_of(&claim.class, below)
+        let processor = sharing().map(|own| own.class.processor).max().unwrap_or_default();
+        PlanClass { processor, ..bounds::with_drivers_of(&claim.class, below) }
     };
     let share = |claim: &Claim| {
         let mut kept = vec![widened(claim)];
@@ -82,6 +86,7 @@ pub fn divide(cells: &[Cell]) -> Vec<Cell> {
     let claims = originals.clone().map(|cell| Claim {
         platform: &cell.platform,
         boinc_platform: &cell.boinc_platform,
+        processor: cell.host.as_ref().map_or(cell.needs.processor, |host| host.processor),
         class: cell.runs_on().clone(),
     });
     let mut divided: Vec<Cell> = Vec::new();

@@ -37,6 +37,7 @@ use role::{JobStep, Role};
 use slot::Slot;
 pub use slot_listing::is_clients_or_ours;
 use supervisor::{Ending, Supervisor};
+pub use surroundings::is_driver_library;
 
 /// Runs the job in the working directory, and ends the process.
 pub fn main() -> ! {

@@ -98,6 +98,11 @@ fn is_inherited(name: &OsStr) -> bool {
         .any(|known| known.strip_suffix('*').map_or(name == known, |start| name.starts_with(start)))
 }
 
+/// Whether a library of this name comes with NVIDIA's driver.
+pub fn is_driver_library(name: &str) -> bool {
+    DRIVER_LIBRARIES.iter().any(|start| name.starts_with(start))
+}
+
 /// The host's `LD_LIBRARY_PATH` may be what leads to the GPU driver, but any other library on it
 /// would replace a shipped one. So `folder` gets links to the driver's alone. Says whether it has any.
 pub fn link_driver_libraries(folder: &Path) -> io::Result<bool> {
@@ -107,7 +112,7 @@ pub fn link_driver_libraries(folder: &Path) -> io::Result<bool> {
     for entry in searched.flat_map(fs::read_dir).flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
         let link = folder.join(&name);
-        if DRIVER_LIBRARIES.iter().any(|start| name.starts_with(start)) && !link.is_symlink() {
+        if is_driver_library(&name) && !link.is_symlink() {
             let target = entry.path().to_string_lossy().into_owned();
             attempt("create", &link, || fs::create_dir_all(folder).and(symlink(&target, &link)))?;
         }

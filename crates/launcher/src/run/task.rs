@@ -66,6 +66,9 @@ impl TaskRun<'_> {
         }
         let exit = spawned.and_then(|()| self.follow(progress_file, checkpoint_file));
         let mut state = supervisor.state();
+        if let Some(bytes) = state.tree.as_ref().and_then(ProcessTree::peak_memory) {
+            Event::PeakMemory(bytes).record(&slot.folder());
+        }
         state.retire_tree();
         let last_output = state.output.take().map(TaskOutput::finish).unwrap_or_default();
         drop(state);

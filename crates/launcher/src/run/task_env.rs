@@ -12,7 +12,6 @@ use super::compiled_code::CompiledCode;
 use super::slot::{Slot, WORK_FOLDER};
 use super::surroundings::{Surroundings, link_driver_libraries};
 use super::task_run::TaskRun;
-use crate::events::TRIAL_PROGRAMS_VARIABLE;
 use crate::{Error, sys};
 
 /// `slot_folder` is the name by which the task is to know its slot.
@@ -73,7 +72,6 @@ pub fn command(
     }
     let path = (run.job.path.iter().map(|folder| PathBuf::from(expand(folder))))
         .chain(own_folders("PATH"))
-        .chain(env::var_os(TRIAL_PROGRAMS_VARIABLE).map(PathBuf::from))
         .chain(sys::system_folders())
         .chain([surroundings.home.join("bin")]);
     command.env("PATH", join(path));

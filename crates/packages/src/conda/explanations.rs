@@ -62,7 +62,7 @@ pub fn explain_failure(
     if words.contains("__") {
         ways.extend(other_platform(platform, recipe_folder, |other| {
             let virtual_packages = &other.virtual_packages;
-            let processor = other.processor_level().0;
+            let processor = other.processor_level().conda_name();
             solve(quiet, &SolveRequest { virtual_packages, processor, ..request.clone() }).is_ok()
         }));
     }

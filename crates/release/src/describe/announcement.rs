@@ -55,12 +55,15 @@ fn describe(release: &Manifest, cell: &Cell) -> String {
             format!("Linux with glibc {}.{} or newer", glibc / 100, glibc % 100)
         }
     };
+    let feature = cell.needs.processor.feature();
+    let processor = feature.map_or(String::new(), |feature| format!(", with {feature}"));
+    let network = if cell.needs_network() { "  Network: needed while a task runs\n" } else { "" };
     let update = release.previous.zip(cell.update_size);
     let update = update.map_or(String::new(), |(version, size)| {
         format!(", or {} if you have {version}", bytes(size))
     });
     format!(
-        "\n{system} ({})\n  Download: {}{update}\n  Disk: {}\n  CPUs: {}\n{}",
+        "\n{system} ({})\n  Download: {}{update}\n  Disk: {}\n  CPUs: {}{processor}\n{network}{}",
         cell.name(),
         bytes(cell.download_size),
         bytes(disk_for_one_task(release, cell)),

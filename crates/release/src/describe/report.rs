@@ -70,6 +70,7 @@ fn section(release: &Manifest, cells: &[Cell]) -> Markup {
     let checks = match (release.checked, cell.checks.was_tried) {
         (false, _) => "The checks were skipped.",
         (true, false) => "The static checks passed. The job had no trial run.",
+        _ if cell.checks.lacked_bare_host => "The checks passed, but the trial had no bare host.",
         (true, true) => "The static checks and the trial run passed.",
     };
     let left_out = cell.excluded.iter();
@@ -81,6 +82,7 @@ fn section(release: &Manifest, cells: &[Cell]) -> Markup {
     html! {
         h2 { (cell.platform) }
         p { "Plan class " code { (listed(cells.iter().map(|cell| &cell.plan_class))) } ". " (checks) }
+        @for floor in &cell.checks.raised_floors { p { (floor) } }
         (findings_table(&cell.checks.findings))
         (table("Left out", ["Rule", "Files", "Installed size"], left_out))
         (table("Patched DLLs", ["File", "SHA-256 before", "SHA-256 after"], patched))

@@ -2,6 +2,7 @@
 
 mod task;
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use boincpack_boinc::xml::Writer;
 use boincpack_boinc::{init_data, slot};
 use boincpack_pack::Digest;
 use boincpack_support::files::{is_executable, unless_missing, write_program};
+use boincpack_tools::Sandbox;
 
 use crate::client::ACCOUNT_KEY;
 use crate::wine::Wine;
@@ -29,6 +31,8 @@ pub struct StandInHost {
     pub data_dir: PathBuf,
     /// The Wine to run tasks in, for a Windows host.
     pub wine: Option<Wine>,
+    /// The namespaces to run them in, for a bare host.
+    pub(crate) sandbox: Option<Sandbox>,
 }
 
 /// A task's slot, and how the task is to be started there.
@@ -52,6 +56,35 @@ pub struct StandInSlot {
 }
 
 impl StandInHost {
+    /// A host whose tasks run among this machine's own files.
+    pub fn new(data_dir: PathBuf, wine: Option<Wine>) -> Self {
+        Self { data_dir, wine, sandbox: None }
+    }
+
+    /// A command that runs `program` on this host. Only one that `has_terminal` can reach ours.
+    pub(crate) fn command(&self, program: impl AsRef<OsStr>, has_terminal: bool) -> Command {
+        let Some(mut sandbox) = self.sandbox.clone() else {
+            return Command::new(program);
+        };
+        let mut command = sandbox.add((!has_terminal).then_some("--new-session")).command(program);
+        // The ways to the network and to the card, where the host has those.
+        let is_passed_on = |name: &str| name.ends_with("_PROXY") || name.starts_with("CUDA_");
+        let inherited = std::env::vars_os();
+        let inherited =
+            inherited.filter(|(name, _)| is_passed_on(&name.to_string_lossy().to_uppercase()));
+        command.env_clear().env("PATH", "/usr/bin:/bin").envs(inherited);
+        command
+    }
+
+    /// The same for Wine, to which a program is still to be added.
+    pub(crate) fn wine_command(&self, wine: &Wine, has_terminal: bool) -> Command {
+        let program = crate::programs::find("wine").and_then(|program| program.canonicalize().ok());
+        match program.filter(|_| self.sandbox.is_some()) {
+            Some(program) => wine.set_up(self.command(program, has_terminal)),
+            None => wine.command(),
+        }
+    }
+
     /// The project's folder in the data directory.
     pub fn project_dir(&self) -> PathBuf {
         self.data_dir.join("projects/stand-in")
@@ -196,16 +229,18 @@ impl StandInSlot {
     fn start_natively(&self) -> Result<TaskProcess> {
         // A process that does nothing but be the client, and that ends when we do.
         let client = self.spawn(Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::null()))?;
+        // In a sandbox, the first process does that.
+        let client_pid = if self.host.sandbox.is_some() { 1 } else { client.id() };
         self.write_init_data(
             &self.host.project_dir().display().to_string(),
-            &client.id().to_string(),
+            &client_pid.to_string(),
             "<shm_key>-1</shm_key>",
         )?;
         let stderr = fs_err::OpenOptions::new()
             .append(true)
             .create(true)
             .open(self.folder.join(slot::STDERR_FILE))?;
-        let mut command = Command::new("nice");
+        let mut command = self.host.command("nice", false);
         command
             .arg(&self.main_program)
             .args(&self.arguments)
@@ -224,7 +259,7 @@ impl StandInSlot {
             .chain(&self.arguments)
             .map(|word| format!("\"{word}\""))
             .collect();
-        let mut command = wine.command();
+        let mut command = self.host.wine_command(wine, false);
         command
             .arg(wine.client())
             .arg(format!("shm_{name}"))

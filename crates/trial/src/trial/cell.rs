@@ -1,56 +1,50 @@
 //! Deciding whether a cell can be tried, and running its job.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use boincpack_boinc::job;
 use boincpack_cache::Builder;
 use boincpack_checks::python::Scripts;
 use boincpack_classes::{Host, hosts};
-use boincpack_launcher::events::EVENTS_FILE;
 use boincpack_launcher::install::InstallStore;
-use boincpack_model::{Cell, Finding, FindingKind, Manifest};
-use boincpack_pack::{Job, Root};
+use boincpack_model::{Cell, Finding, FindingKind, Manifest, PlanClass};
+use boincpack_pack::{Digest, Root};
 use boincpack_recipe::RECIPE_FILE;
 use boincpack_release::read_manifest;
-use boincpack_support::files::unless_missing;
-use boincpack_support::text::{last_lines, listed};
+use boincpack_support::text::listed;
+use boincpack_tools::{Forbidden, Sandbox};
 
-use super::borrowed::BorrowedPrograms;
-use super::{evidence, judge, unread};
-use crate::stand_in::{StandInHost, StandInSlot};
-use crate::trial::records::LauncherRecords;
-use crate::trial::usage::UsageSampler;
-use crate::wine::Wine;
+use super::missed::{self, Missed};
+use super::run::{JobFailure, JobRun, TrialJob};
+use super::unread::Reads;
+use super::{evidence, judge, restart, trace};
+use crate::bare_host::TrialHost;
 use crate::{Offer, TrialReport, TrialReports, TrialWorkunit, scheduling};
 
-const POLL: Duration = Duration::from_millis(250);
-
 /// Tries each cell of a release, by name, with `given` in the place of some sample inputs.
+/// If `platforms` names any, only theirs are tried.
 pub fn run_trials(
     builder: Builder,
     release: &Path,
+    platforms: &[String],
     given: &[(String, PathBuf)],
 ) -> Result<TrialReports> {
     let manifest = read_manifest(release)?;
     let mut reports = BTreeMap::new();
-    for cells in manifest.cells_by_platform() {
+    let is_wanted =
+        |cells: &&[Cell]| platforms.is_empty() || platforms.contains(&cells[0].platform);
+    for cells in manifest.cells_by_platform().filter(is_wanted) {
         // A platform's tiers share one install.
-        let host = builder.cache.scratch()?;
+        let mut host = None;
         // Of its groups, only the builder's own could run on the builder's card.
         let likely_host = Host::up_to_date(scheduling::likely_card(cells));
         let runnable = cells.iter().filter_map(|cell| hosts::best_that_runs([cell], &likely_host));
         for name in runnable.flat_map(Cell::names_by_tier) {
-            let trial = CellTrial {
-                builder,
-                manifest: &manifest,
-                offer: Offer::open(release, &name)?,
-                host: host.path(),
-            };
+            let trial =
+                CellTrial { builder, manifest: &manifest, offer: Offer::open(release, &name)? };
             let mut report =
-                trial.judge_cell(given).with_context(|| format!("cannot try {name}"))?;
+                trial.judge_cell(given, &mut host).with_context(|| format!("cannot try {name}"))?;
             report.findings = manifest.waivers.apply(report.findings);
             reports.insert(name, report);
         }
@@ -58,20 +52,19 @@ pub fn run_trials(
     Ok(reports)
 }
 
-struct JobFailure {
-    cause: String,
-    fix: &'static str,
-}
-
 struct CellTrial<'a> {
     builder: Builder<'a>,
     manifest: &'a Manifest,
     offer: Offer,
-    host: &'a Path,
 }
 
-impl CellTrial<'_> {
-    fn judge_cell(&self, given: &[(String, PathBuf)]) -> Result<TrialReport> {
+impl<'a> CellTrial<'a> {
+    /// `host` is set up once a job is to run on it.
+    fn judge_cell(
+        &self,
+        given: &[(String, PathBuf)],
+        host: &mut Option<TrialHost<'a>>,
+    ) -> Result<TrialReport> {
         let workunit = self.offer.workunit(given);
         let workunit = if given.is_empty() { workunit } else { Ok(workunit?) };
         let mut findings = match &workunit {
@@ -115,9 +108,9 @@ impl CellTrial<'_> {
                 ))
             }
             Ok(workunit) => {
-                let wine = needs_wine.then(|| Wine::prepare(self.builder)).transpose()?;
+                let arguments = self.manifest.trial.arguments.clone();
                 let mut report =
-                    self.run_job(StandInHost { data_dir: self.host.to_owned(), wine }, workunit)?;
+                    self.recall_or_run(&TrialWorkunit { arguments, ..workunit }, host)?;
                 report.findings.extend(findings);
                 return Ok(report);
             }
@@ -139,148 +132,174 @@ impl CellTrial<'_> {
             .check(self.builder, None)
     }
 
-    fn run_job(&self, host: StandInHost, workunit: TrialWorkunit) -> Result<TrialReport> {
-        self.builder.reporter.step(&format!("Trying {}", self.offer.name()), 0);
-        host.download(&self.offer)?;
-        let workunit =
-            TrialWorkunit { arguments: self.manifest.trial.arguments.clone(), ..workunit };
-        let mut slot = host.slot(0, &self.offer, &workunit)?;
-        let stand_ins = self.builder.cache.scratch()?;
-        // Under Wine, a job cannot reach the builder's programs.
-        let borrowed =
-            host.wine.is_none().then(|| BorrowedPrograms::watch(stand_ins.path())).transpose()?;
-        if let Some(borrowed) = &borrowed {
-            slot.variables.push(borrowed.variable());
-        }
-        fs_err::write(slot.folder.join(EVENTS_FILE), "")?;
-        let files_before = evidence::files_in(&slot.folder);
-        let mut sampler = UsageSampler::new(&slot.folder)?;
-        let failure = self.watch(&slot, &mut sampler)?;
-        let borrowed = borrowed.and_then(|borrowed| borrowed.finding(&sampler.outside_programs));
-        let log = slot.stderr();
-        let tasks = sampler.finish();
-        let needs_gpu = self.offer.cell.needs.accelerator.is_gpu();
-        // Wine passes no card on.
-        let card = scheduling::own_card().filter(|_| needs_gpu && host.wine.is_none());
-        let mut report = TrialReport { was_tried: true, needs_gpu, card, ..TrialReport::default() };
-        let gap = log.lines().find(|line| line.contains("unimplemented function"));
-        let records = LauncherRecords::of(&slot);
-        if !records.changed_paths.is_empty() {
-            report.findings = judge::install_writes(&records.changed_paths);
-        } else if let Some(gap) = gap.filter(|_| failure.is_some() && host.wine.is_some()) {
-            let cause = format!("the trial run was cut short by a gap in Wine: {gap}");
-            report.findings.push(FindingKind::Trial.warning(
-                RECIPE_FILE,
-                cause,
-                "use a newer Wine, or try it on Windows",
+    /// A job that has passed is not run again until something that it depends on changes.
+    fn recall_or_run(
+        &self,
+        workunit: &TrialWorkunit,
+        host: &mut Option<TrialHost<'a>>,
+    ) -> Result<TrialReport> {
+        let Manifest { trial, waivers, workunit: limits, .. } = self.manifest;
+        let Offer { cell, tier, .. } = &self.offer;
+        let samples = workunit.inputs.values().map(|path| Digest::of_file(path));
+        let samples = samples.collect::<Result<Vec<_>, _>>()?;
+        let class = PlanClass { name: String::new(), ..cell.runs_on().clone() };
+        let inputs = (
+            "trial",
+            (&cell.files, &cell.host, class, tier),
+            (samples, trial, limits, waivers),
+            scheduling::own_card(),
+        );
+        // What the builder or the network lends may change unseen.
+        let is_lasting = |report: &TrialReport| {
+            let has_passed = !waivers.apply(report.findings.clone()).iter().any(Finding::is_error);
+            has_passed
+                && report.was_tried
+                && report.kept_slot.is_none()
+                && !report.lacked_bare_host
+                && !cell.needs_network()
+        };
+        let mut has_run = false;
+        let report = self.builder.cache.remembered_if(is_lasting, &inputs, || {
+            has_run = true;
+            self.builder.reporter.step(&format!("Trying {}", self.offer.name()), 0);
+            let host = match host {
+                Some(host) => host,
+                None => host.insert(TrialHost::new(
+                    self.builder,
+                    &self.offer,
+                    Sandbox::new(self.builder)?,
+                )?),
+            };
+            self.run_job(host, workunit)
+        })?;
+        if !has_run {
+            self.builder.reporter.note(&format!(
+                "The same job has passed its trial on {} before.",
+                self.offer.name()
             ));
-            report.was_tried = false;
-        } else if let Some(JobFailure { cause, fix }) = failure {
-            let written = evidence::what_was_written(
-                &slot.folder,
-                &files_before,
-                &self.manifest.workunit.outputs,
-            );
-            let written = written.map_or(String::new(), |sentence| sentence + " ");
-            let cause =
-                format!("{cause}. {written}Its log ends:\n{}", last_lines(log.as_bytes(), 25));
-            report.kept_slot = Some(evidence::keep(&slot.folder, self.builder.cache)?);
-            report.findings.push(FindingKind::Trial.error(RECIPE_FILE, cause, fix));
-        } else {
-            let is_shortened = self.manifest.trial.is_shortened || records.has_reached_time_limit;
-            report.findings = judge::outputs(self.manifest, &slot.folder);
-            report.findings.extend(judge::usage(
-                self.manifest,
-                &self.offer.cell,
-                self.offer.tier.as_ref(),
-                &tasks,
-            ));
-            report.findings.extend(borrowed);
-            report.findings.extend(self.unwritten_files(&slot.folder, &files_before)?);
-            report.suggestion = judge::suggestion(&tasks, is_shortened);
-            report.tasks = tasks;
-            let environment = &InstallStore::names(&self.offer.version.index)[&Root::Env];
-            report.unread =
-                unread::largest(&InstallStore::new(&host.project_dir()).root(environment));
         }
-        unless_missing(fs_err::remove_dir_all(&slot.folder))?;
         Ok(report)
     }
 
-    /// A checkpoint or progress file that is misnamed in the recipe would otherwise go unnoticed.
-    fn unwritten_files(&self, slot: &Path, before: &BTreeSet<String>) -> Result<Vec<Finding>> {
-        let version = &self.offer.version;
-        let Some(file) = version.files.iter().find(|file| file.logical_name == job::LOGICAL_NAME)
-        else {
-            return Ok(Vec::new());
+    fn run_job(&self, host: &TrialHost, workunit: &TrialWorkunit) -> Result<TrialReport> {
+        let TrialHost { host, forbidden, .. } = host;
+        host.download(&self.offer)?;
+        let job = TrialJob {
+            host,
+            offer: &self.offer,
+            workunit,
+            time_limit: self.manifest.trial.time_limit,
         };
-        let tasks = job::parse(&fs_err::read(version.folder.join(&file.physical_name))?);
-        let mut named = BTreeSet::new();
-        for task in tasks.map_err(anyhow::Error::msg)? {
-            named.extend(task.checkpoint_filename.map(|name| ("checkpoint", name)));
-            named.extend(task.fraction_done_filename.map(|name| ("fraction_done", name)));
+        let run = job.run()?;
+        let needs_gpu = self.offer.cell.needs.accelerator.is_gpu();
+        // Wine passes no card on.
+        let card = scheduling::own_card().filter(|_| needs_gpu && host.wine.is_none());
+        let lacked_bare_host = forbidden.is_some();
+        let mut report = TrialReport {
+            was_tried: true,
+            lacked_bare_host,
+            needs_gpu,
+            card,
+            ..TrialReport::default()
+        };
+        let log = run.slot.stderr();
+        let gap = log.lines().find(|line| line.contains("unimplemented function"));
+        if !run.records.changed_paths.is_empty() {
+            report.findings = judge::install_writes(&run.records.changed_paths);
+        } else if let Some(gap) = gap.filter(|_| run.failure.is_some() && host.wine.is_some()) {
+            let cause = format!("the trial run was cut short by a gap in Wine: {gap}");
+            let fix = "use a newer Wine, or try it on Windows";
+            report.findings.push(FindingKind::Trial.warning(RECIPE_FILE, cause, fix));
+            report.was_tried = false;
+        } else if let Some(failure) = &run.failure {
+            self.judge_failure(job, &run, failure, &mut report)?;
+        } else {
+            self.judge_success(job, &run, &mut report)?;
         }
-        named.retain(|(_, name)| name != Job::PROGRESS_FILE);
-        let mut others = &evidence::files_in(slot) - before;
-        others.retain(|name| {
-            let is_named = named.iter().any(|(_, own)| own == name);
-            !is_named && !name.starts_with('$') && !self.manifest.workunit.outputs.contains(name)
-        });
-        // A job that wrote nothing else may just have been too short for a checkpoint.
-        named.retain(|(_, name)| !others.is_empty() && !slot.join(name).exists());
-        let others = listed(others.iter().take(5));
-        let warnings = named.into_iter().map(|(key, name)| {
-            FindingKind::Progress.warning(
+        report.findings.extend(forbidden.iter().map(|Forbidden(why)| {
+            FindingKind::Trial.warning(
                 RECIPE_FILE,
-                format!("the job left no {name}, which is a task's `{key}`; it did write {others}"),
-                format!("set `{key}` to the file that the task writes, unless the sample is too short for that"),
+                format!("the job ran among the builder's own files, as it has no namespaces for a bare host ({why}). `publish` will refuse this cell"),
+                Forbidden::HOW_TO_ALLOW,
             )
-        });
-        Ok(warnings.collect())
+        }));
+        Ok(report)
     }
 
-    /// Runs the job to its end.
-    fn watch(&self, slot: &StandInSlot, sampler: &mut UsageSampler) -> Result<Option<JobFailure>> {
-        /// Installing is not the job's doing, and has a limit of its own.
-        const LONGEST_INSTALL: f64 = 3600.0;
-        let limit = self.manifest.trial.time_limit;
-        let started = Instant::now();
-        let mut task = slot.start()?;
-        let status = loop {
-            let exit = task.poll()?;
-            sampler.sample(
-                &LauncherRecords::of(slot).started_tasks,
-                task.reports.last().map(|report| report.fraction_done),
-            );
-            if let Some(status) = exit {
-                break status;
+    fn judge_failure(
+        &self,
+        job: TrialJob,
+        run: &JobRun,
+        failure: &JobFailure,
+        report: &mut TrialReport,
+    ) -> Result<()> {
+        /// A job that hangs may be waiting for the network, which shows early on.
+        const LONGEST_TRACED_HANG: f64 = 20.0;
+        let written = evidence::what_was_written(
+            &run.slot.folder,
+            &run.files_before,
+            &self.manifest.workunit.outputs,
+        );
+        let end_of_log = run.end_of_log();
+        report.kept_slot = Some(evidence::keep(&run.slot.folder, self.builder.cache)?);
+        let traced = match failure {
+            JobFailure::Exit(_) => trace::missed_by(self.builder, job)?,
+            JobFailure::TooLong(limit) => {
+                let time_limit = limit.min(LONGEST_TRACED_HANG);
+                let mut missed = trace::missed_by(self.builder, TrialJob { time_limit, ..job })?;
+                missed.retain(|thing| matches!(thing, Missed::Network(_)));
+                missed
             }
-            if sampler.task_seconds() > limit
-                || started.elapsed().as_secs_f64() > limit + LONGEST_INSTALL
-            {
-                let fix = "shorten it with [check] arguments or smaller samples, or raise [check] time_limit";
-                return Ok(Some(JobFailure {
-                    cause: format!("the job had not finished after {limit} s"),
-                    fix,
-                }));
-            }
-            std::thread::sleep(POLL);
+            JobFailure::Postponed(_) => Vec::new(),
         };
-        Ok(match slot.postponement() {
-            Some(reason) => Some(JobFailure {
-                cause: format!("the job was postponed: {reason}"),
-                fix: match reason.contains("slot directory lock") {
-                    true => {
-                        "if the task's program is linked with BOINC's API, give it boinc_api = true"
-                    }
-                    false => "mend that on the builder",
-                },
-            }),
-            None if slot.has_succeeded(status) => None,
-            None => Some(JobFailure {
-                cause: format!("the job failed with exit status {status}"),
-                fix: "mend what the log shows",
-            }),
-        })
+        let is_offered =
+            |thing: &Missed| matches!(thing, Missed::Network(_)) && self.offer.cell.needs_network();
+        let traced = Vec::from_iter(traced.into_iter().filter(|thing| !is_offered(thing)));
+        let (wanted, fix) = missed::explain(&traced, &end_of_log).unzip();
+        let sentences = [Some(failure.cause() + "."), wanted, written, Some(end_of_log)];
+        let cause = Vec::from_iter(sentences.into_iter().flatten()).join(" ");
+        report.findings.push(FindingKind::Trial.error(
+            RECIPE_FILE,
+            cause,
+            fix.unwrap_or(failure.fix().into()),
+        ));
+        Ok(())
+    }
+
+    fn judge_success(&self, job: TrialJob, run: &JobRun, report: &mut TrialReport) -> Result<()> {
+        let Offer { cell, tier, version, .. } = &self.offer;
+        let slot = &run.slot.folder;
+        let written = &evidence::files_in(slot) - &run.files_before;
+        let findings = &mut report.findings;
+        findings.extend(judge::outputs(self.manifest, slot));
+        findings.extend(judge::usage(self.manifest, cell, tier.as_ref(), &run.usage));
+        findings.extend(judge::unwritten_files(self.manifest, &self.offer.tasks()?, slot, written));
+        findings.extend(Missed::in_log(&run.slot.stderr()).iter().map(Missed::done_without));
+        let is_shortened = self.manifest.trial.is_shortened || run.records.has_reached_time_limit;
+        report.suggestion = judge::suggestion(&run.usage, is_shortened);
+        report.tasks = run.usage.clone();
+
+        let environment = &InstallStore::names(&version.index)[&Root::Env];
+        let install = InstallStore::new(&job.host.project_dir()).root(environment);
+        if let Some(reads) = Reads::of(&install) {
+            report.unread = Some(reads.largest_unread());
+            // Some packages compile only for a card.
+            if !report.needs_gpu || report.card.is_some() {
+                findings.extend(reads.unused_compilers(cell.os)?);
+            }
+        }
+
+        let waivers = &self.manifest.waivers;
+        if !waivers.covers_all(FindingKind::Resume)
+            && !waivers.apply(findings.clone()).iter().any(Finding::is_error)
+        {
+            let verdict = restart::judge(job, run)?;
+            findings.extend(verdict.findings);
+            report.restarts = verdict.restarts;
+            report.unsteady_outputs = verdict.unsteady_outputs;
+            let keep = |failed: JobRun| evidence::keep(&failed.slot.folder, self.builder.cache);
+            report.kept_slot = verdict.failed.map(keep).transpose()?;
+        }
+        Ok(())
     }
 }

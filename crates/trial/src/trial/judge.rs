@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::Path;
 
+use boincpack_boinc::job::JobTask;
 use boincpack_model::{Cell, Finding, FindingKind, Manifest, Tier};
+use boincpack_pack::Job;
 use boincpack_recipe::RECIPE_FILE;
+use boincpack_support::text::listed;
 use boincpack_support::units::bytes;
 
 use crate::Usage;
@@ -41,6 +44,37 @@ pub fn install_writes(changed: &BTreeSet<String>) -> Vec<Finding> {
     changed.iter().take(MOST_NAMED).map(finding).collect()
 }
 
+/// A checkpoint or progress file that is misnamed in the recipe would otherwise go unnoticed.
+/// `written` are the files that the job has left in `slot`.
+pub fn unwritten_files(
+    manifest: &Manifest,
+    tasks: &[(String, JobTask)],
+    slot: &Path,
+    mut written: BTreeSet<String>,
+) -> Vec<Finding> {
+    let mut named = BTreeSet::new();
+    for (_, task) in tasks {
+        named.extend(task.checkpoint_filename.iter().map(|name| ("checkpoint", name)));
+        named.extend(task.fraction_done_filename.iter().map(|name| ("fraction_done", name)));
+    }
+    named.retain(|(_, name)| *name != Job::PROGRESS_FILE);
+    written.retain(|name| {
+        let is_named = named.iter().any(|(_, own)| *own == name);
+        !is_named && !name.starts_with('$') && !manifest.workunit.outputs.contains(name)
+    });
+    // A job that wrote nothing else may just have been too short for a checkpoint.
+    named.retain(|(_, name)| !written.is_empty() && !slot.join(name).exists());
+    let others = listed(written.iter().take(5));
+    let warnings = named.into_iter().map(|(key, name)| {
+        FindingKind::Progress.warning(
+            RECIPE_FILE,
+            format!("the job left no {name}, which is a task's `{key}`; it did write {others}"),
+            format!("set `{key}` to the file that the task writes, unless the sample is too short for that"),
+        )
+    });
+    warnings.collect()
+}
+
 pub fn usage(
     manifest: &Manifest,
     cell: &Cell,
@@ -70,7 +104,7 @@ pub fn usage(
             (
                 FindingKind::Memory,
                 "memory",
-                usage.peak_memory,
+                usage.peak_memory.unwrap_or(0),
                 memory,
                 memory.unwrap_or(BOINCS_MEMORY_BOUND),
             ),
@@ -126,7 +160,12 @@ pub fn suggestion(tasks: &[Usage], is_shortened: bool) -> String {
     let _ = writeln!(text, "[resources]\ncpus = {}", judged.map(whole_cpus).fold(1.0, f64::max));
     let most = |size: fn(&Usage) -> Option<u64>| tasks.iter().filter_map(size).max();
     for (key, size) in [
-        ("memory", most(|task| Some(task.peak_memory))),
+        // A task that was not measured may be the largest.
+        (
+            "memory",
+            most(|task| task.peak_memory)
+                .filter(|_| tasks.iter().all(|task| task.peak_memory.is_some())),
+        ),
         ("gpu_ram", most(|task| task.peak_gpu_memory)),
         ("slot_disk", most(|task| Some(task.peak_slot_size))),
     ] {
@@ -140,7 +179,13 @@ mod tests {
     use super::*;
 
     fn task(seconds: f64, cpus: f64, peak_memory: u64) -> Usage {
-        Usage { task: "t".to_owned(), seconds, cpus, peak_memory, ..Usage::default() }
+        Usage {
+            task: "t".to_owned(),
+            seconds,
+            cpus,
+            peak_memory: Some(peak_memory),
+            ..Usage::default()
+        }
     }
 
     #[test]
@@ -167,6 +212,7 @@ mod tests {
         for expected in ["weight = 75", "weight = 25", "cpus = 2", "memory = \"100 MB\""] {
             assert!(lines.contains(expected), "{lines}");
         }
+        assert!(!suggestion(&[Usage::default()], false).contains("memory"));
         assert!(!suggestion(&tasks, true).contains("weight ="));
         assert!(suggestion(&tasks[..1], false).starts_with("[resources]"));
     }

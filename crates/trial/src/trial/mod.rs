@@ -1,10 +1,13 @@
 //! A release's trial run: the real job, through the real launcher, measured.
 
-mod borrowed;
 mod cell;
 mod evidence;
 mod judge;
+mod missed;
 mod records;
+mod restart;
+mod run;
+mod trace;
 mod unread;
 mod usage;
 

@@ -1,6 +1,6 @@
 //! What the launcher has told a trial so far.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use boincpack_launcher::events::{EVENTS_FILE, Event};
 
@@ -11,6 +11,8 @@ pub struct LauncherRecords {
     /// In order. A task that ran again is listed again.
     pub started_tasks: Vec<String>,
     pub has_reached_time_limit: bool,
+    /// The most memory that one process of each task has held.
+    pub peak_memory: BTreeMap<String, u64>,
     /// The paths in the install that have changed since the first task started.
     pub changed_paths: BTreeSet<String>,
 }
@@ -27,6 +29,9 @@ impl LauncherRecords {
             match event {
                 Event::TaskStarted(task) => records.started_tasks.push(task.to_owned()),
                 Event::TimeLimitReached(_) => records.has_reached_time_limit = true,
+                Event::PeakMemory(bytes) => records
+                    .peak_memory
+                    .extend(records.started_tasks.last().map(|task| (task.clone(), bytes))),
                 Event::InstallChanged(_) if records.started_tasks.is_empty() => {}
                 Event::InstallChanged(path) => drop(records.changed_paths.insert(path.to_owned())),
             }

@@ -1,6 +1,6 @@
 //! What each task uses, sampled from Linux's view of the processes in a slot.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
@@ -15,8 +15,6 @@ use crate::Usage;
 const TICKS_PER_SECOND: f64 = 100.0;
 
 pub struct UsageSampler {
-    /// The names of the system's programs that were seen running.
-    pub outside_programs: BTreeSet<String>,
     slot: PathBuf,
     tasks: Vec<Usage>,
     sampled: Instant,
@@ -70,7 +68,6 @@ fn numbered(folder: &Path) -> impl Iterator<Item = (u32, PathBuf)> + use<> {
 impl UsageSampler {
     pub fn new(slot: &Path) -> Result<Self> {
         Ok(Self {
-            outside_programs: BTreeSet::new(),
             slot: fs_err::canonicalize(slot)?,
             tasks: Vec::new(),
             sampled: Instant::now(),
@@ -81,39 +78,41 @@ impl UsageSampler {
         })
     }
 
-    pub fn task_seconds(&self) -> f64 {
-        self.tasks.iter().map(|task| task.seconds).sum()
-    }
-
-    pub fn finish(self) -> Vec<Usage> {
+    /// `peaks` has the largest process of each task, where the launcher knows that.
+    pub fn finish(mut self, peaks: &BTreeMap<String, u64>) -> Vec<Usage> {
+        /// A few samples may all come before a task has taken its memory.
+        const SHORTEST_SAMPLED: f64 = 1.0;
+        for usage in &mut self.tasks {
+            let peak = peaks.get(&usage.task).copied();
+            let is_known = peak.is_some() || usage.seconds >= SHORTEST_SAMPLED;
+            usage.peak_memory = usage.peak_memory.max(peak).filter(|bytes| is_known && *bytes > 0);
+        }
         self.tasks
     }
 
-    /// Charges the time since the last sample to the task that was started last.
+    /// Charges the time since the last sample to the task that was running then.
     pub fn sample(&mut self, started_tasks: &[String], fraction_done: Option<f64>) {
         let seconds = std::mem::replace(&mut self.sampled, Instant::now()).elapsed().as_secs_f64();
+        self.measure(seconds, fraction_done);
         for task in started_tasks {
             if !self.tasks.iter().any(|known| known.task == *task) {
                 self.tasks.push(Usage { task: task.to_owned(), ..Usage::default() });
                 self.stall = 0.0;
             }
         }
+    }
+
+    fn measure(&mut self, seconds: f64, fraction_done: Option<f64>) {
         let processes = self.processes();
         let cpu_seconds = self.cpu_seconds(&processes, seconds);
-        let gpu_memory = self.has_nvidia_smi.then(|| gpu_memory(&processes)).flatten();
         let Some(usage) = self.tasks.last_mut() else {
             return;
         };
-        let data_dir = self.slot.ancestors().nth(2).unwrap_or(&self.slot);
-        let programs =
-            processes.values().filter_map(|process| std::fs::read_link(process.join("exe")).ok());
-        let outside = programs.filter(|program| !program.starts_with(data_dir));
-        self.outside_programs
-            .extend(outside.filter_map(|program| Some(program.file_name()?.display().to_string())));
+        let gpu_memory = self.has_nvidia_smi.then(|| gpu_memory(&processes)).flatten();
         usage.cpus = (usage.cpus * usage.seconds + cpu_seconds) / (usage.seconds + seconds);
         usage.seconds += seconds;
         let memory = processes.values().filter_map(|process| status_number(process, "VmRSS:"));
-        usage.peak_memory = usage.peak_memory.max(1024 * memory.sum::<u64>());
+        usage.peak_memory = usage.peak_memory.max(Some(1024 * memory.sum::<u64>()));
         usage.peak_gpu_memory = usage.peak_gpu_memory.max(gpu_memory);
         usage.peak_slot_size = usage.peak_slot_size.max(tree_size(&self.slot));
         self.stall = if fraction_done == self.fraction_done { self.stall + seconds } else { 0.0 };
@@ -133,7 +132,8 @@ impl UsageSampler {
             let is_in_slot = || {
                 std::fs::read_link(folder.join("cwd")).is_ok_and(|cwd| cwd.starts_with(&self.slot))
             };
-            if members.contains(&parent) || is_in_slot() {
+            // bubblewrap adopts the services of Wine, which are not the task's.
+            if name != "bwrap" && (members.contains(&parent) || is_in_slot()) {
                 members.insert(id);
                 if !name.starts_with(boincpack_pack::Digest::SHIPPED_PREFIX) {
                     processes.insert(id, folder);

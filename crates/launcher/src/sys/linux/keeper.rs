@@ -38,17 +38,21 @@ struct KeeperReport {
     start_error: i32,
     raw_status: i32,
     own_signal: i32,
+    /// The most memory that any one of the task's processes held.
+    peak_kib: i32,
 }
 
 impl KeeperReport {
     fn to_bytes(&self) -> Vec<u8> {
-        [self.start_error, self.raw_status, self.own_signal].map(i32::to_ne_bytes).concat()
+        [self.start_error, self.raw_status, self.own_signal, self.peak_kib]
+            .map(i32::to_ne_bytes)
+            .concat()
     }
 
     fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let numbers: [[u8; 4]; 3] = bytes.as_chunks().0.try_into().ok()?;
-        let [start_error, raw_status, own_signal] = numbers.map(i32::from_ne_bytes);
-        Some(Self { start_error, raw_status, own_signal })
+        let numbers: [[u8; 4]; 4] = bytes.as_chunks().0.try_into().ok()?;
+        let [start_error, raw_status, own_signal, peak_kib] = numbers.map(i32::from_ne_bytes);
+        Some(Self { start_error, raw_status, own_signal, peak_kib })
     }
 }
 
@@ -56,6 +60,7 @@ pub struct ProcessTree {
     keeper: Child,
     socket: UnixStream,
     cpu_time_before: f64,
+    peak_kib: i32,
 }
 
 impl ProcessTree {
@@ -82,7 +87,7 @@ impl ProcessTree {
                 ),
                 _ => error,
             })?;
-        Ok(Self { keeper, socket, cpu_time_before })
+        Ok(Self { keeper, socket, cpu_time_before, peak_kib: 0 })
     }
 
     pub fn suspend(&mut self) {
@@ -114,6 +119,11 @@ impl ProcessTree {
         descendants_cpu_time() - self.cpu_time_before
     }
 
+    /// The most bytes that its largest process held, once it has ended.
+    pub fn peak_memory(&self) -> Option<u64> {
+        (self.peak_kib > 0).then(|| 1024 * self.peak_kib as u64)
+    }
+
     /// Once this gives an exit, every descendant is gone. An error says why the task never started.
     pub fn try_wait(&mut self) -> io::Result<Option<Exit>> {
         let Some(keepers_status) = self.keeper.try_wait()? else {
@@ -127,6 +137,7 @@ impl ProcessTree {
             raw_status: keepers_status.into_raw(),
             ..KeeperReport::default()
         });
+        self.peak_kib = report.peak_kib;
         if report.start_error != 0 {
             return Err(io::Error::from_raw_os_error(report.start_error));
         }
@@ -162,6 +173,7 @@ fn keep(task: &mut Command, input: &OsStr) -> io::Result<()> {
             start_error: 0,
             raw_status,
             own_signal: OWN_SIGNAL.load(Ordering::Relaxed),
+            peak_kib: childrens_peak_kib(),
         },
         Err(error) => KeeperReport {
             start_error: error.raw_os_error().unwrap_or(libc::EINVAL),
@@ -172,6 +184,16 @@ fn keep(task: &mut Command, input: &OsStr) -> io::Result<()> {
     end_descendants();
     leftovers.remove();
     (&socket).write_all(&report.to_bytes())
+}
+
+fn childrens_peak_kib() -> i32 {
+    // SAFETY: zeros are a valid `rusage`, and the pointer is to a live one.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    usage.ru_maxrss.try_into().unwrap_or(i32::MAX)
 }
 
 /// Gives the task's raw exit status.

@@ -185,6 +185,11 @@ impl ProcessTree {
         (account.TotalUserTime + account.TotalKernelTime) as f64 / TICKS_PER_SECOND
     }
 
+    /// Trials run this launcher under Wine, which keeps no account of it.
+    pub fn peak_memory(&self) -> Option<u64> {
+        None
+    }
+
     /// Once this gives an exit, every descendant has been ended.
     pub fn try_wait(&mut self) -> io::Result<Option<Exit>> {
         let Some(status) = self.task.try_wait()? else {
