@@ -107,6 +107,10 @@ fn a_failed_job_is_told_what_it_missed_and_the_line_that_gives_it() {
             "import socket; socket.getaddrinfo('models.example', 443)",
             ["to reach models.example over", "network = true"],
         ),
+        (
+            "import os; assert not os.system('test -d $(pwd -P)')",
+            ["no space or accent", "put quotes around"],
+        ),
         ("1 / 0", ["status 195. Its log ends", "fix: mend what the log shows\n"]),
     ] {
         sandbox.write("r/main.py", script);

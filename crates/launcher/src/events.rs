@@ -14,6 +14,8 @@ pub const EVENTS_FILE: &str = "boincpack-events";
 pub enum Event<'a> {
     /// This task is starting, for the first time or again.
     TaskStarted(&'a str),
+    /// This task has failed. The install is yet to be checked.
+    TaskFailed(&'a str),
     /// This task was ended at its time limit, and counts as finished.
     TimeLimitReached(&'a str),
     /// This path under `$ENV` or `$APP` was found changed, added or missing.
@@ -27,6 +29,7 @@ impl<'a> Event<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
         match line.split_once(' ')? {
             ("task-started", task) => Some(Self::TaskStarted(task)),
+            ("task-failed", task) => Some(Self::TaskFailed(task)),
             ("time-limit-reached", task) => Some(Self::TimeLimitReached(task)),
             ("install-changed", path) => Some(Self::InstallChanged(path)),
             ("peak-memory", bytes) => bytes.parse().ok().map(Self::PeakMemory),
@@ -37,6 +40,7 @@ impl<'a> Event<'a> {
     pub(crate) fn record(self, slot: &Path) {
         let (keyword, name) = match self {
             Self::TaskStarted(task) => ("task-started", task),
+            Self::TaskFailed(task) => ("task-failed", task),
             Self::TimeLimitReached(task) => ("time-limit-reached", task),
             Self::InstallChanged(path) => ("install-changed", path),
             Self::PeakMemory(bytes) => ("peak-memory", &*bytes.to_string()),

@@ -91,6 +91,7 @@ impl TaskRun<'_> {
             Err(error) if passing_cause(&error).is_some() => return Err(error.into()),
             Err(error) => Failure::of_start(name, Path::new(&program), &error),
         };
+        Event::TaskFailed(name).record(&slot.folder());
         failure.came_from_outside |= has_lost_names;
         if failure.came_from_outside {
             // A host that shuts down ends the task a moment before it ends us.

@@ -41,15 +41,16 @@ impl<'a> TrialHost<'a> {
         sandbox: Result<Sandbox, Forbidden>,
     ) -> Result<Self> {
         let folder = builder.cache.scratch()?;
-        let data_dir = folder.path().join(DATA_FOLDER);
-        fs_err::create_dir(&data_dir)?;
+        let disk = folder.path().join("disk");
+        let data_dir = disk.join(DATA_FOLDER);
+        fs_err::create_dir_all(&data_dir)?;
         let needs_wine = offer.cell.os.needs_wine();
         let forbidden = sandbox.clone().err();
         let host = match sandbox {
             Ok(mut sandbox) => {
                 let wine = needs_wine.then(|| Wine::install(builder)).transpose()?;
                 furnish(builder, offer, wine.as_ref(), &mut sandbox, folder.path())?;
-                sandbox.lend(&data_dir).add(["--remount-ro", "/"]);
+                sandbox.lend(&disk).add(["--remount-ro", "/"]);
                 StandInHost { data_dir, wine, sandbox: Some(sandbox) }
             }
             Err(_) => {

@@ -189,6 +189,7 @@ impl<'a> CellTrial<'a> {
             offer: &self.offer,
             workunit,
             time_limit: self.manifest.trial.time_limit,
+            ends_with_failed_task: false,
         };
         let run = job.run()?;
         let needs_gpu = self.offer.cell.needs.accelerator.is_gpu();

@@ -25,6 +25,8 @@ pub enum Missed {
     Write(String),
     /// A name or address that it tried to reach.
     Network(String),
+    /// A data folder with no space or accent in its path.
+    PlainName,
 }
 
 impl Missed {
@@ -49,7 +51,7 @@ impl Missed {
         let is_part_of_name = |c: char| c.is_alphanumeric() || "+-_".contains(c);
         let has_word = |name: &str| log.split(|c| !is_part_of_name(c)).any(|word| word == name);
         match self {
-            Self::Network(_) => true,
+            Self::Network(_) | Self::PlainName => true,
             Self::Program(name) => has_word(name) || name.contains('.') && log.contains(name),
             Self::Library(name) => {
                 has_word(stem(name)) || has_word(stem(name).trim_start_matches("lib"))
@@ -69,12 +71,14 @@ impl Missed {
     }
 
     fn name(&self) -> &str {
-        let (Self::Program(name)
-        | Self::Library(name)
-        | Self::File(name)
-        | Self::Write(name)
-        | Self::Network(name)) = self;
-        name
+        match self {
+            Self::Program(name)
+            | Self::Library(name)
+            | Self::File(name)
+            | Self::Write(name)
+            | Self::Network(name) => name,
+            Self::PlainName => "",
+        }
     }
 
     fn what(&self) -> String {
@@ -83,6 +87,9 @@ impl Missed {
             Self::Library(name) => format!("the library {name}"),
             Self::File(path) => format!("the file {path}"),
             Self::Write(path) => format!("to write to {path}"),
+            Self::PlainName => {
+                "a folder with no space or accent in its path, as it passed in one".to_owned()
+            }
             Self::Network(place) => format!("to reach {place} over the network"),
         }
     }
@@ -100,6 +107,7 @@ impl Missed {
                 None => "list the file under [app] files, and open it under $BOINCPACK_APP".to_owned(),
             },
             Self::Write(_) => "write to the working directory or $TMPDIR, as systemd lets BOINC write nowhere else".to_owned(),
+            Self::PlainName => "put quotes around each path in a script, and give relative paths to a library that misreads accents".to_owned(),
             Self::Network(_) => "list what it downloads under [app] files, or if it must be online, set [resources] network = true".to_owned(),
         }
     }
@@ -142,7 +150,7 @@ pub fn explain(traced: &[Missed], log: &str) -> Option<(String, String)> {
     let mut fixes = Vec::from_iter(blamed.iter().map(Missed::fix));
     fixes.dedup();
     match is_sure {
-        true => Some((format!("It wanted {wanted}, which a host may deny it."), fixes.join("; "))),
+        true => Some((format!("It wanted {wanted}."), fixes.join("; "))),
         false => Some((
             format!("That may be because it wanted {wanted}."),
             format!("mend what the log shows, or {}", fixes.first()?),

@@ -11,6 +11,7 @@ pub struct LauncherRecords {
     /// In order. A task that ran again is listed again.
     pub started_tasks: Vec<String>,
     pub has_reached_time_limit: bool,
+    pub has_failed: bool,
     /// The most memory that one process of each task has held.
     pub peak_memory: BTreeMap<String, u64>,
     /// The paths in the install that have changed since the first task started.
@@ -28,6 +29,7 @@ impl LauncherRecords {
         for event in whole_lines.lines().filter_map(Event::parse) {
             match event {
                 Event::TaskStarted(task) => records.started_tasks.push(task.to_owned()),
+                Event::TaskFailed(_) => records.has_failed = true,
                 Event::TimeLimitReached(_) => records.has_reached_time_limit = true,
                 Event::PeakMemory(bytes) => records
                     .peak_memory

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
+use boincpack_boinc::slot::EXIT_CHILD_FAILED;
 use boincpack_launcher::events::EVENTS_FILE;
 use boincpack_pack::Digest;
 use boincpack_support::text::last_lines;
@@ -29,6 +30,8 @@ pub struct TrialJob<'a> {
     pub workunit: &'a TrialWorkunit,
     /// In seconds, for the tasks together.
     pub time_limit: f64,
+    /// Whether to leave out the check of the whole install that follows a failure.
+    pub ends_with_failed_task: bool,
 }
 
 /// How far a task has come, over all its starts.
@@ -108,7 +111,9 @@ impl TrialJob<'_> {
         let mut launcher = slot.start()?;
         let failure = loop {
             let exit = launcher.poll()?;
-            let started_tasks = LauncherRecords::of(&slot).started_tasks;
+            let LauncherRecords { started_tasks, has_failed, .. } = LauncherRecords::of(&slot);
+            let exit =
+                exit.or((has_failed && self.ends_with_failed_task).then_some(EXIT_CHILD_FAILED));
             let is_new_task = timer.starts != started_tasks.len();
             if exit.is_some() || is_new_task || sampled.elapsed() >= BETWEEN_SAMPLES {
                 let fraction_done = launcher.reports.last().map(|report| report.fraction_done);

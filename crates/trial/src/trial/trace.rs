@@ -12,7 +12,8 @@ use super::missed::Missed;
 use super::run::TrialJob;
 use crate::stand_in::StandInHost;
 
-const NETWORK_CALLS: &str = "connect,sendto,sendmmsg";
+/// strace stops a thread at every call until it has made one of these, and each starts with the last.
+const CALLS: &str = "connect,sendto,sendmmsg,set_robust_list";
 /// What every program looks for, and does without.
 const ROUTINE: [&str; 14] = [
     "/proc/",
@@ -32,6 +33,8 @@ const ROUTINE: [&str; 14] = [
 ];
 
 /// Each thing once, the last one last. Nothing where tracing is forbidden.
+///
+/// This run's data folder has a plain name, so a job that passes now has missed just that.
 pub fn missed_by(builder: Builder, job: TrialJob) -> Result<Vec<Missed>> {
     let Some(sandbox) = &job.host.sandbox else {
         return Ok(Vec::new());
@@ -42,21 +45,28 @@ pub fn missed_by(builder: Builder, job: TrialJob) -> Result<Vec<Missed>> {
     // The files that Wine opens say little of those that its program wants.
     let files = if job.host.wine.is_some() { "" } else { "%file," };
     let flags = format!(
-        "-f -qq -xx -s 400 --seccomp-bpf --signal=none --status=successful,failed --trace={files}{NETWORK_CALLS} -o"
+        "-f -qq -xx -s 400 --seccomp-bpf --signal=none --status=successful,failed --trace={files}{CALLS} -o"
     );
     let words = [strace.as_os_str()].into_iter().chain(flags.split(' ').map(AsRef::as_ref));
     let sandbox = Some(sandbox.under(words.chain([trace.as_os_str()])));
-    let ran = TrialJob { host: &StandInHost { sandbox, ..job.host.clone() }, ..job }.run();
-    let (Ok(_), Ok(trace)) = (ran, std::fs::File::open(trace)) else {
+    let data_dir = job.host.data_dir.with_file_name("plain");
+    let host = &StandInHost { sandbox, data_dir, ..job.host.clone() };
+    fs_err::rename(&job.host.data_dir, &host.data_dir)?;
+    let ran = TrialJob { host, ends_with_failed_task: true, ..job }.run();
+    fs_err::rename(&host.data_dir, &job.host.data_dir)?;
+    let (Ok(ran), Ok(trace)) = (ran, std::fs::File::open(trace)) else {
         return Ok(Vec::new());
     };
+    if ran.failure.is_none() {
+        return Ok(vec![Missed::PlainName]);
+    }
     let lines = BufReader::new(trace).lines().map_while(Result::ok);
     let calls = lines.map(|line| Call::parse(&line));
     // Until the launcher starts, the calls are bubblewrap's.
     let is_setting_up =
         |call: &Call| !files.is_empty() && !call.path().starts_with("../../projects");
     let mut missed = Vec::new();
-    for thing in calls.skip_while(is_setting_up).flat_map(|call| call.missed(&job.host.data_dir)) {
+    for thing in calls.skip_while(is_setting_up).flat_map(|call| call.missed(&host.data_dir)) {
         missed.retain(|known| *known != thing);
         missed.push(thing);
     }

@@ -26,6 +26,13 @@ class Config:
     seed: int
 
 
+def load_plugins() -> None:
+    """On Windows, OpenMM finds none if their path has an accent. The way from the slot has none."""
+    if openmm.Platform.getNumPlatforms() == 1:
+        folder = Path(openmm.version.openmm_library_path, "plugins")
+        openmm.Platform.loadPluginsFromDirectory(os.path.relpath(folder))
+
+
 def new_simulation(config: Config) -> Any:
     """The same box each time, on the card if there is one and otherwise on the CPU."""
     force_field = app.ForceField("amber14/tip3p.xml")
@@ -37,7 +44,6 @@ def new_simulation(config: Config) -> Any:
 
     def on_platform(name: str, properties: dict[str, str]) -> Any:
         integrator = openmm.LangevinMiddleIntegrator(config.kelvin, 1.0, 0.002)
-        integrator.setRandomNumberSeed(config.seed)
         platform = openmm.Platform.getPlatformByName(name)
         return app.Simulation(box.topology, system, integrator, platform, properties)
 
@@ -70,6 +76,14 @@ def save_checkpoint(simulation: Any) -> None:
     unfinished.replace(CHECKPOINT)
 
 
+def start_from_checkpoint(simulation: Any, seed: int) -> None:
+    """A state lacks the random generator. So each frame starts as it would after a restart."""
+    # OpenMM takes 0 for a new seed each time.
+    simulation.integrator.setRandomNumberSeed(abs(seed) + 1)
+    simulation.context.reinitialize()
+    simulation.loadState(str(CHECKPOINT))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config", type=Path)
@@ -78,6 +92,7 @@ def main() -> None:
     config = Config(**json.loads(arguments.config.read_text(encoding="utf-8-sig")))
     arguments.into.mkdir(exist_ok=True)
 
+    load_plugins()
     simulation = new_simulation(config)
     if CHECKPOINT.exists():
         simulation.loadState(str(CHECKPOINT))
@@ -85,7 +100,9 @@ def main() -> None:
     else:
         simulation.minimizeEnergy(maxIterations=50)
         simulation.context.setVelocitiesToTemperature(config.kelvin, config.seed)
+        save_checkpoint(simulation)
     for frame in range(simulation.currentStep // config.steps_per_frame, config.frames):
+        start_from_checkpoint(simulation, config.seed + frame)
         simulation.step(config.steps_per_frame)
         save_frame(simulation, arguments.into / f"frame{frame:04}")
         save_checkpoint(simulation)
