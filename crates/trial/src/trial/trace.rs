@@ -131,7 +131,7 @@ impl Call {
             "/usr/bin" | "/bin" => Some(Missed::Program(name.to_owned())),
             "/usr/sbin" | "/sbin" => None,
             _ if is_driver_library(name) || folder.starts_with("/lib64") => None,
-            "/usr/lib64" => Some(Missed::Library(name.to_owned())),
+            "/usr/lib64" if name.contains(".so") => Some(Missed::Library(name.to_owned())),
             _ if folder.starts_with("/usr/lib64") || folder.starts_with("/usr/core") => None,
             _ => Some(Missed::File(path)),
         }
