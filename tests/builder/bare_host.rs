@@ -68,6 +68,15 @@ fn a_missing_program_is_named_with_its_package_even_if_the_job_goes_on() {
         .fails("check r", &["error [trial] awk", "went on without", "add \"gawk\" to [env] conda"]);
     sandbox.write("r/env/bin/awk", "#!/bin/sh\n");
     sandbox.ok("check r");
+    for (line, said) in [
+        ("seq 3 | /usr/bin/xargs".to_owned(), "the program xargs and went on"),
+        ("exec 2>job.log; perl".to_owned(), "the program perl and went on"),
+        ("seq 3 >/tmp/list".to_owned(), "to write to /tmp/list and went on"),
+        (format!("sort {BOINCPACK} | uniq"), "under [app] files"),
+    ] {
+        sandbox.write("r/env/bin/tool", format!("#!/bin/sh\n{line}; true\n"));
+        sandbox.fails("check r", &[said]);
+    }
     sandbox.write("r/env/bin/tool", "#!/bin/sh\nexec /usr/bin/xargs 2>/dev/null\n");
     sandbox.fails("check r", &["the program xargs", "\"findutils\""]);
 }
@@ -174,6 +183,26 @@ fn without_namespaces_the_cell_is_marked_and_not_published_unless_allowed() {
     assert_has(&summary, &["passed, no bare host", "apparmor_restrict_unprivileged_userns=0"]);
     sandbox.fails("publish dist --project p", &["had no bare host", "--allow untried"]);
     sandbox.ok("publish dist --project p --allow untried");
+}
+
+#[test]
+fn the_advice_for_a_library_of_a_helper_program_works_when_pasted() {
+    let sandbox = job("", "$BOINCPACK_APP/wave.solver");
+    sandbox.edit("r/recipe.toml", "from = \"env\"", "");
+    sandbox.edit("r/recipe.toml", "[app]", "[app]\nfiles = [\"env/bin/tool\", \"wave.solver\"]");
+    sandbox.edit("r/recipe.toml", "[\"tool\"]", "[\"$APP/env/bin/tool\"]");
+    sandbox.write("a.c", "#include <omp.h>\nint main(void) { return !omp_get_max_threads(); }");
+    output_of(sandbox.command("cc").args(["-fopenmp", "a.c", "-o", "r/wave.solver"]));
+    sandbox.fails(
+        "check r",
+        &["[missing-library] $APP/wave.solver", "add \"libgcc\"", "LD_LIBRARY_PATH = \"$ENV/lib\""],
+    );
+    sandbox.edit(
+        "r/recipe.toml",
+        "[env]",
+        "[env]\nconda = [\"libgcc\"]\nvariables.LD_LIBRARY_PATH = \"$ENV/lib\"",
+    );
+    assert_has(&sandbox.ok("check r"), &["For the recipe"]);
 }
 
 #[test]

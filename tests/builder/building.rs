@@ -246,7 +246,8 @@ fn a_build_sees_no_key_wherever_that_is_kept() {
     for folder in ["keys", "r/keys", "data-home/boincpack/development-key"] {
         sandbox.ok(&format!("keygen {folder}"));
     }
-    sandbox.variables.push(("BOINCPACK_KEY", sandbox.read("keys/code_sign_private")));
+    let key = sandbox.read("keys/code_sign_private");
+    sandbox.variables.extend([("BOINCPACK_KEY", key.clone()), ("SSH_KEY", key)]);
     sandbox
         .variables
         .push(("PATH", format!("{}:{}", sandbox.root.display(), std::env::var("PATH").unwrap())));

@@ -87,6 +87,18 @@ fn a_note_raises_the_processor_unless_a_build_for_older_ones_ships_too() {
     assert_eq!(levels(&sandbox), [ProcessorLevel::V3]);
 }
 
+#[test]
+fn a_plugins_note_counts_and_a_version_in_a_name_is_no_processor() {
+    for (flags, name) in [("-shared", "plug.so"), ("", "solver_v2")] {
+        let sandbox = ready_folder(CPU);
+        sandbox.edit("r/recipe.toml", "[app]", "[app]\nfiles = [\"own\"]");
+        compile(&sandbox, MAIN, "", "../own/solver");
+        compile(&sandbox, MAIN, &format!("{flags} -Wl,-z,x86-64-v3"), &format!("../own/{name}"));
+        sandbox.ok("release r --quick");
+        assert_eq!(levels(&sandbox), [ProcessorLevel::V3], "{name}");
+    }
+}
+
 /// A module that states NumPy's baseline as NumPy's own does.
 pub fn write_baseline(sandbox: &Sandbox, path: &str, features: &str) {
     let text = format!("NumPy was built with baseline optimizations: \n({features}) but your");

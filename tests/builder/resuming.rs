@@ -51,9 +51,17 @@ fn a_resume_that_fails_is_an_error_unless_that_is_waived() {
 fn a_resume_that_changes_a_steady_result_is_an_error() {
     // The sum is not in the checkpoint.
     let sandbox = counting("sum=$((sum + n))", "echo $sum >out");
-    sandbox.fails("check r", &["error [resume] out", "a resumed one differs"]);
+    sandbox.fails("check r", &["error [resume] out", "a resumed one differs", "line 1 was \"21\""]);
     sandbox.edit("r/env/bin/tool", "echo $sum", "date +%N");
     assert_has(&sandbox.ok("check r"), &["No two runs agree on out"]);
+}
+
+#[test]
+fn what_a_task_appends_between_two_checkpoints_must_not_come_twice() {
+    let sandbox = counting("echo $n >>out; sleep 0.8", "");
+    sandbox.fails("check r", &["error [resume] out", "again between two checkpoints"]);
+    sandbox.edit("r/env/bin/tool", "while", "seq $n >out\nwhile");
+    sandbox.ok("check r");
 }
 
 #[test]

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use boincpack_binaries::Binary;
 use boincpack_model::ImportPath;
-use boincpack_pack::HostPath;
+use boincpack_pack::{HostPath, Root};
 use boincpack_support::progress::Reporter;
 use boincpack_tree::HostFile;
 use rayon::prelude::*;
 
+use crate::loading::is_program;
 use crate::{Floors, GpuLibrary, Loaded, MissingLibrary, Subject, UnusedGpuCode, gpu, import_path};
 
 /// All that is known of a platform's files before any is transformed.
@@ -18,7 +19,7 @@ pub struct Analysis {
     pub binaries: BTreeMap<HostPath, Binary>,
     /// What loads when the tasks run.
     pub loaded: Loaded,
-    /// What an exclusion has taken from the programs that no task names.
+    /// Of the programs that no task names, what the app's own lack, and what an exclusion has taken from any.
     pub broken_programs: Vec<MissingLibrary>,
     /// The oldest hosts on which the files run.
     pub floors: Floors,
@@ -42,9 +43,16 @@ impl Analysis {
         let binaries =
             files.par_iter().map(read).filter_map(Result::transpose).collect::<Result<_>>()?;
         let loaded = Loaded::of(subject, &binaries)?;
-        let is_other = |file: &HostFile| !loaded.reached.contains(file.path);
-        let mut broken_programs = Loaded::of_programs(subject, &binaries, is_other)?.missing;
-        broken_programs.retain(|missing| missing.is_excluded);
+        let is_other = |file: &HostFile| {
+            is_program(file, subject.platform.os) && !loaded.reached.contains(file.path)
+        };
+        let mut broken_programs = Loaded::of_each(subject, &binaries, is_other)?.missing;
+        // A script may point the app's own program at a library that lies anywhere.
+        let ships =
+            |name: &str| subject.host.paths().any(|path| path.name().eq_ignore_ascii_case(name));
+        broken_programs.retain(|missing| {
+            missing.is_excluded || missing.start.root == Root::App && !ships(&missing.library)
+        });
         let floors = Floors::of(subject, &binaries, &loaded)?;
         let (gpu_libraries, unused_gpu_code) = gpu::libraries(subject, &binaries, &loaded)?;
         let import_path = import_path::of(subject)?;

@@ -4,16 +4,19 @@
 //! as many libraries pick theirs as they run.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use boincpack_binaries::Binary;
 use boincpack_binaries::linking::Linking;
 use boincpack_model::Source;
-use boincpack_pack::HostPath;
+use boincpack_pack::{HostPath, Root};
 use boincpack_target::{MajorMinor, ProcessorLevel};
 use boincpack_tree::HostFile;
 use memchr::memmem;
+use regex::Regex;
 
+use crate::loading::{is_program, is_shared_object};
 use crate::{Loaded, Subject};
 
 /// The newest symbol versions of the compiler's runtime that every distribution has from this minor
@@ -78,9 +81,16 @@ impl Floors {
         binaries: &BTreeMap<HostPath, Binary>,
         by_tasks: &Loaded,
     ) -> Result<Self> {
-        // A script may start any program. conda's solver has answered for its own.
-        let by_scripts =
-            Loaded::of_programs(subject, binaries, |file| file.owner.source != Source::Conda)?;
+        // A script may start any program, and that may open any of the app's libraries. conda's
+        // solver has answered for its own files.
+        let os = subject.platform.os;
+        let by_scripts = Loaded::of_each(subject, binaries, |file| {
+            let is_plugin =
+                file.path.root == Root::App && os.has_glibc() && is_shared_object(file.path);
+            (is_plugin || is_program(file, os))
+                && file.owner.source != Source::Conda
+                && !by_tasks.reached.contains(file.path)
+        })?;
         let linking = |path: &HostPath| binaries[path].linking.as_ref();
         let reached = by_tasks.reached.union(&by_scripts.reached);
 
@@ -130,12 +140,11 @@ fn runtime_need<'a>(linking: &'a Linking, library: &str) -> Option<(usize, &'a S
 /// A path without its words for kinds of processor. Files that share it are builds of one thing,
 /// among which a script or a package picks.
 fn family(path: &HostPath) -> String {
-    let path = path.to_string().to_lowercase();
-    let is_kind = |word: &&str| {
-        ["sse", "avx", "fma", "generic"].iter().any(|start| word.starts_with(start))
-            || ["v2", "v3", "v4", "128", "256", "512"].contains(word)
-    };
-    path.split(['/', '.', '_', '-']).filter(|word| !is_kind(word)).collect()
+    static KIND: LazyLock<Regex> = LazyLock::new(|| {
+        let kinds = r"x86[-_]64[-_]v\d|(sse|avx)[0-9a-z]*([_.](\d+|fma))*|generic";
+        Regex::new(&format!(r"[/._-]+({kinds})?")).expect("it is valid")
+    });
+    KIND.replace_all(&path.to_string().to_lowercase(), "").into_owned()
 }
 
 fn lowest_levels(binaries: &BTreeMap<HostPath, Binary>) -> HashMap<String, ProcessorLevel> {

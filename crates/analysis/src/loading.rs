@@ -81,25 +81,36 @@ impl Loaded {
         loader.finish()
     }
 
-    /// What loads if each of the environment's and the app's programs that `is_wanted` is run.
-    pub(crate) fn of_programs(
+    /// What loads if each file that `is_wanted` is loaded by itself.
+    pub(crate) fn of_each(
         subject: &Subject,
         binaries: &BTreeMap<HostPath, Binary>,
         is_wanted: impl Fn(&HostFile) -> bool,
     ) -> Result<Self> {
         let os = subject.platform.os;
         let optional = matcher(OPTIONAL, os)?;
-        let is_program = |file: &HostFile| match os {
-            Os::Linux => file.data.executable && !file.path.name().contains(".so"),
-            Os::Windows => file.path.name().to_lowercase().ends_with(".exe"),
-        };
         let mut loader = Loader { subject, binaries, loaded: Self::default() };
-        for program in subject.host.files().filter(is_program).filter(is_wanted) {
-            if !optional.is_match(&program.path.inside) {
-                loader.load(program, &mut LoadingProcess::default());
+        for file in subject.host.files().filter(|file| binaries.contains_key(file.path)) {
+            if is_wanted(&file) && !optional.is_match(&file.path.inside) {
+                loader.load(file, &mut LoadingProcess::default());
             }
         }
         loader.finish()
+    }
+}
+
+/// Whether a binary has the name of a Linux library.
+pub(crate) fn is_shared_object(path: &HostPath) -> bool {
+    path.name().ends_with(".so") || path.name().contains(".so.")
+}
+
+/// Whether a binary is a program for `os`. An app may ship those of both systems to each.
+pub(crate) fn is_program(file: &HostFile, os: Os) -> bool {
+    let name = file.path.name().to_lowercase();
+    let is_for_windows = [".exe", ".dll", ".pyd"].iter().any(|ending| name.ends_with(ending));
+    match os {
+        Os::Linux => file.data.executable && !is_for_windows && !is_shared_object(file.path),
+        Os::Windows => name.ends_with(".exe"),
     }
 }
 

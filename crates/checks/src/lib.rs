@@ -11,6 +11,7 @@ mod nvidia_packages;
 pub mod python;
 mod secrets;
 mod suite;
+pub mod supplying;
 mod tasks;
 mod toolkit;
 

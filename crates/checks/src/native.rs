@@ -10,7 +10,7 @@ use boincpack_pack::{HostPath, Root};
 use boincpack_recipe::literal_pattern;
 use memchr::memmem;
 
-use crate::nvidia_packages;
+use crate::{nvidia_packages, supplying};
 
 /// What is known of all the libraries that ship under one name.
 struct Copies<'a> {
@@ -107,6 +107,7 @@ fn way_to_supply(subject: &Subject, missing: &MissingLibrary) -> String {
     let known = user.and_then(|(file, cuda)| {
         nvidia_packages::edit_that_adds(&missing.library, file.owner, cuda.0)
     });
+    let is_known = known.is_some();
     let supply =
         known.unwrap_or("add the package that has it, or keep it from an exclusion".to_owned());
     match missing.start.root {
@@ -114,22 +115,28 @@ fn way_to_supply(subject: &Subject, missing: &MissingLibrary) -> String {
             let pattern = literal_pattern(&missing.start.inside);
             format!("{supply}; or, if the app never loads it, add {pattern:?} to [env] exclude")
         }
+        _ if subject.platform.os.has_glibc() && !is_known && !missing.is_excluded => {
+            supplying::library(&missing.library)
+        }
         _ => supply,
     }
 }
 
-/// Reports each program that no task names, and that an exclusion has broken. A script may start it.
-pub fn broken_programs(analysis: &Analysis) -> Vec<Finding> {
-    let describe = |MissingLibrary { library, start, .. }: &MissingLibrary| {
-        let fix = format!(
-            "keep that library from the exclusion. Exclude {:?} too only if no script starts it on any host",
-            literal_pattern(&start.inside)
-        );
-        FindingKind::MissingLibrary.error(
-            start,
-            format!("it needs {library}, which is excluded"),
-            fix,
-        )
+/// Reports each program that no task names, and that cannot load. A script may start it.
+pub fn broken_programs(subject: &Subject, analysis: &Analysis) -> Vec<Finding> {
+    let describe = |missing: &MissingLibrary| {
+        let MissingLibrary { library, start, .. } = missing;
+        let (why, fix) = match missing.is_excluded {
+            true => (
+                "is excluded",
+                format!(
+                    "keep that library from the exclusion. Exclude {:?} too only if no script starts it on any host",
+                    literal_pattern(&start.inside)
+                ),
+            ),
+            false => ("a host's loader will not find", way_to_supply(subject, missing)),
+        };
+        FindingKind::MissingLibrary.error(start, format!("it needs {library}, which {why}"), fix)
     };
     analysis.broken_programs.iter().map(describe).collect()
 }

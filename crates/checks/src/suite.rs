@@ -34,7 +34,7 @@ pub fn optional_checks(
     let mut findings = tasks::check(subject)?;
     findings.extend(python::check(builder, subject, analysis.import_path.as_ref())?);
     findings.extend(native::missing_libraries(subject, analysis)?);
-    findings.extend(native::broken_programs(analysis));
+    findings.extend(native::broken_programs(subject, analysis));
     findings.extend(native::unstated_needs(subject, analysis, class));
     findings.extend(native::executable_stacks(subject, analysis));
     match &class.accelerator {

@@ -143,7 +143,7 @@ impl WheelResolver<'_> {
         // `--no-build` keeps to wheels for what the build itself needs.
         let build = ["build", "--wheel", "--no-build", "--no-sources", "--no-create-gitignore"];
         let indexes = self.indexes()?.for_build(&build_tools(source));
-        let mut uv = self.uv(&build, &indexes, scratch, self.sandbox(&indexes, scratch)?)?;
+        let mut uv = self.uv(&build, &indexes, scratch, true)?;
         uv.arg(source).arg("--out-dir").arg(&wheels).current_dir(scratch);
         uv.args((!pinned.is_empty()).then_some("--build-constraints=constraints.txt"));
         uv.env("RUST_LOG", "uv_dispatch=debug")

@@ -1,6 +1,7 @@
 //! The sandbox in which a package's build runs. It has the builder's toolchains and network, and
 //! none of the places where people keep keys.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -82,6 +83,15 @@ impl WheelResolver<'_> {
         sandbox.show(self.builder.cache.root()).lend(&uv_cache).lend(scratch);
         Ok(Some(sandbox))
     }
+}
+
+/// The builder's variables whose names tell of a secret, but for uv's own logins.
+pub fn secret_variables() -> impl Iterator<Item = OsString> {
+    std::env::vars_os().map(|(name, _)| name).filter(|name| {
+        let name = name.to_string_lossy().to_uppercase();
+        let signs = ["KEY", "TOKEN", "SECRET", "PASSW", "CREDENTIAL"];
+        !name.starts_with("UV_") && signs.iter().any(|sign| name.contains(sign))
+    })
 }
 
 fn is_package_file(path: &Path) -> bool {

@@ -39,7 +39,9 @@ def record_of(object_file: str) -> Path:
 def main() -> None:
     level, *words = sys.argv[1:]
     # The real compiler has the name of its stand-in.
-    os.environ["PATH"] = os.pathsep.join(path for path in os.get_exec_path() if Path(path) != FOLDER)
+    os.environ["PATH"] = os.pathsep.join(
+        path for path in os.get_exec_path() if Path(path) != FOLDER
+    )
     command = [for_hosts(word, level) for word in words]
     sources = [word for word in command if word.lower().endswith(SOURCES)]
     named = [command[command.index("-o") + 1]] if "-o" in command[:-1] else []

@@ -111,9 +111,7 @@ impl WheelResolver<'_> {
         let indexes = self.indexes()?;
         let compile = ["pip", "compile", "requirements.in", "--output-file", "pylock.toml"];
         // uv runs a package's code to learn what it requires.
-        let may_build = !self.env.build.is_empty();
-        let sandbox = may_build.then(|| self.sandbox(&indexes, folder)).transpose()?.flatten();
-        let mut uv = self.uv(&compile, &indexes, folder, sandbox)?;
+        let mut uv = self.uv(&compile, &indexes, folder, !self.env.build.is_empty())?;
         uv.current_dir(folder).args(["--quiet", "--python-version", &self.python_version]);
         fs_err::write(folder.join("requirements.in"), query.requirements.join("\n"))?;
         if let Some(project) = add_ties(folder)? {

@@ -8,12 +8,13 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use boincpack_cache::Builder;
 use boincpack_cache::download::Download;
-use boincpack_packages::conda::CondaChannels;
 use boincpack_packages::{Python, Sources, host_markers};
+use boincpack_packages::conda::CondaChannels;
 use boincpack_recipe::{CondaPin, Env, Lock, Platform, Section, WheelPlatform, build_tag};
-use boincpack_tools::{InstalledTool, Sandbox, Tool};
+use boincpack_tools::{InstalledTool, Tool};
 use pep508_rs::MarkerEnvironment;
 
+use crate::confinement::secret_variables;
 use crate::indexes::Indexes;
 use crate::uv;
 
@@ -107,15 +108,20 @@ impl<'a> WheelResolver<'a> {
     }
 
     /// uv with these indexes, about to run `subcommand`. `scratch` is a folder for this run.
+    /// If it `runs_packages`, it is kept from the builder's secrets.
     pub(crate) fn uv(
         &self,
         subcommand: &[&str],
         indexes: &Indexes,
         scratch: &Path,
-        sandbox: Option<Sandbox>,
+        runs_packages: bool,
     ) -> Result<Command> {
         let (tool, python) = self.installed_tools()?;
+        let sandbox = runs_packages.then(|| self.sandbox(indexes, scratch)).transpose()?.flatten();
         let mut command = uv::command(self.builder, tool, python, subcommand, sandbox);
+        for name in secret_variables().filter(|_| runs_packages) {
+            command.env_remove(name);
+        }
         indexes.name_to(self.builder, &mut command, scratch)?;
         Ok(command)
     }

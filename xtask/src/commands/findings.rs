@@ -184,8 +184,10 @@ fn restarts(trial: &TrialReport) -> String {
         let _ =
             writeln!(text, "No two runs agree on {names}, so the restart was not judged by that.");
     }
-    if trial.restarts.is_empty() {
-        text += "No task was restarted. That takes a checkpoint, or half a second of work.\n";
+    let is_of_resume =
+        |finding: &Finding| finding.is_error() || finding.kind == FindingKind::Resume;
+    if trial.restarts.is_empty() && !trial.findings.iter().any(is_of_resume) {
+        text += "No task was restarted. That takes a checkpoint, or 0.4 s of work.\n";
     }
     text
 }

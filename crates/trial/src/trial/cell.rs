@@ -268,14 +268,22 @@ impl<'a> CellTrial<'a> {
     }
 
     fn judge_success(&self, job: TrialJob, run: &JobRun, report: &mut TrialReport) -> Result<()> {
+        const MOST_LOGS: usize = 1000;
         let Offer { cell, tier, version, .. } = &self.offer;
         let slot = &run.slot.folder;
         let written = &evidence::files_in(slot) - &run.files_before;
         let findings = &mut report.findings;
         findings.extend(judge::outputs(self.manifest, slot));
         findings.extend(judge::usage(self.manifest, cell, tier.as_ref(), &run.usage));
+        // A script may send its errors to a file.
+        let own_logs = written
+            .iter()
+            .take(MOST_LOGS)
+            .filter_map(|name| evidence::small_text(&slot.join(name)));
+        for log in own_logs.chain([run.slot.stderr()]) {
+            findings.extend(Missed::in_log(&log).iter().map(Missed::done_without));
+        }
         findings.extend(judge::unwritten_files(self.manifest, &self.offer.tasks()?, slot, written));
-        findings.extend(Missed::in_log(&run.slot.stderr()).iter().map(Missed::done_without));
         let is_shortened = self.manifest.trial.is_shortened || run.records.has_reached_time_limit;
         report.suggestion = judge::suggestion(&run.usage, is_shortened);
         report.tasks = run.usage.clone();

@@ -30,6 +30,13 @@ fn as_the_task_knows_it(path: String) -> Option<String> {
     Some(format!("{variable}/{name}"))
 }
 
+/// The text of a file, unless it is large or holds none.
+pub fn small_text(path: &Path) -> Option<String> {
+    const LARGEST: u64 = 1_000_000;
+    path.metadata().ok().filter(|file| file.is_file() && file.len() <= LARGEST)?;
+    std::fs::read_to_string(path).ok()
+}
+
 /// If one of `outputs` is missing, a sentence that names the files which have come since `before`.
 pub fn what_was_written(
     slot: &Path,

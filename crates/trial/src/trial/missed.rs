@@ -2,19 +2,8 @@
 
 use std::path::Path;
 
+use boincpack_checks::supplying::{self, stem};
 use boincpack_model::{Finding, FindingKind};
-
-/// The conda-forge packages of common programs, libraries and files. A name alone is both.
-const PROGRAMS: &str = "awk=gawk gawk find=findutils xargs=findutils diff=diffutils cmp=diffutils tar gzip \
-    gunzip=gzip zcat=gzip xz bzip2 zip unzip perl git curl wget make bc file ffmpeg ffprobe=ffmpeg \
-    cc=gcc gcc c++=gxx g++=gxx gfortran java=openjdk R=r-base Rscript=r-base python python3=python \
-    ps=procps-ng pgrep=procps-ng free=procps-ng lscpu=util-linux flock=util-linux dot=graphviz mpirun=openmpi";
-const LIBRARIES: &str = "libmagic libsndfile libgmp=gmp libxml2 libgomp libgfortran libGL=libgl libEGL=libegl \
-    libX11=xorg-libx11 libXext=xorg-libxext libXrender=xorg-libxrender libglib-2=libglib libgthread-2=libglib \
-    libcrypt=libxcrypt libssl=openssl libcrypto=openssl libblas liblapack libopenblas libfftw3=fftw \
-    libhdf5=hdf5 libOpenCL=ocl-icd libnuma";
-const FOLDERS: &str =
-    "zoneinfo=tzdata fonts=fonts-conda-forge ssl=ca-certificates pki=ca-certificates";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Missed {
@@ -30,20 +19,37 @@ pub enum Missed {
 }
 
 impl Missed {
-    /// What the shell and the loader say that they missed.
+    /// What the shell, the loader and other programs say that they missed.
     pub fn in_log(log: &str) -> Vec<Self> {
         let mut missed = Vec::new();
-        for line in log.lines() {
-            let program =
-                line.strip_suffix(": command not found").and_then(|rest| rest.rsplit(": ").next());
-            let library = line.split_once("error while loading shared libraries: ");
-            let library = library.and_then(|(_, rest)| rest.split(':').next());
-            let thing = program
-                .map(|name| Self::Program(name.into()))
-                .or(library.map(|name| Self::Library(name.into())));
-            missed.extend(thing.filter(|thing| !missed.contains(thing)));
+        for thing in log.lines().filter_map(Self::in_line) {
+            if !missed.contains(&thing) {
+                missed.push(thing);
+            }
         }
         missed
+    }
+
+    fn in_line(line: &str) -> Option<Self> {
+        if let Some(rest) = line.strip_suffix(": command not found") {
+            return Some(Self::Program(rest.rsplit(": ").next()?.to_owned()));
+        }
+        if let Some((_, rest)) = line.split_once("error while loading shared libraries: ") {
+            return Some(Self::Library(rest.split(':').next()?.to_owned()));
+        }
+        // The last path is the one at fault. One before it may be the script's own.
+        let path =
+            line.rsplit([' ', ':', '\'', '"', '‘', '’']).find(|word| word.starts_with('/'))?;
+        if ["/proc/", "/sys/", "/dev/"].iter().any(|start| path.starts_with(start)) {
+            None
+        } else if line.contains("Read-only file system") {
+            Some(Self::Write(path.to_owned()))
+        } else if line.contains("No such file or directory") && Path::new(path).is_file() {
+            let program = path.strip_prefix("/usr/bin/").or(path.strip_prefix("/bin/"));
+            Some(program.map_or(Self::File(path.to_owned()), |name| Self::Program(name.to_owned())))
+        } else {
+            None
+        }
     }
 
     /// Whether it is sure to be why a job with this log failed. Programs look for much that they can do without.
@@ -88,24 +94,17 @@ impl Missed {
             Self::File(path) => format!("the file {path}"),
             Self::Write(path) => format!("to write to {path}"),
             Self::PlainName => {
-                "a folder with no space or accent in its path, as it passed in one".to_owned()
+                "a folder with no space or accent in its path, as it passed in one, and failed twice in one with both".to_owned()
             }
             Self::Network(place) => format!("to reach {place} over the network"),
         }
     }
 
     fn fix(&self) -> String {
-        let add = |package: Option<&str>| match package {
-            Some(package) => format!("add \"{package}\" to [env] conda"),
-            None => format!("add the package that has {} to [env] conda", self.name()),
-        };
         match self {
-            Self::Program(name) => add(package_in(PROGRAMS, name)) + ", and run it by its name alone",
-            Self::Library(name) => add(package_in(LIBRARIES, stem(name))),
-            Self::File(path) => match path.split('/').find_map(|part| package_in(FOLDERS, part)) {
-                Some(package) => add(Some(package)),
-                None => "list the file under [app] files, and open it under $BOINCPACK_APP".to_owned(),
-            },
+            Self::Program(name) => supplying::program(name),
+            Self::Library(name) => supplying::library(name),
+            Self::File(path) => supplying::file(path),
             Self::Write(_) => "write to the working directory or $TMPDIR, as systemd lets BOINC write nowhere else".to_owned(),
             Self::PlainName => "put quotes around each path in a script, and give relative paths to a library that misreads accents".to_owned(),
             Self::Network(_) => "list what it downloads under [app] files, or if it must be online, set [resources] network = true".to_owned(),
@@ -120,15 +119,6 @@ impl Missed {
         );
         FindingKind::Trial.error(self.name(), cause, self.fix())
     }
-}
-
-fn stem(library: &str) -> &str {
-    library.split('.').next().unwrap_or(library)
-}
-
-fn package_in(table: &'static str, name: &str) -> Option<&'static str> {
-    let mut pairs = table.split(' ').map(|entry| entry.split_once('=').unwrap_or((entry, entry)));
-    pairs.find(|(known, _)| *known == name).map(|(_, package)| package)
 }
 
 /// A sentence on what a failed job missed, and the fix for that. `traced` is in the order of time.

@@ -1,4 +1,4 @@
-//! Interrupting each task of a job once, as hosts do all the time, and judging what comes of it.
+//! Interrupting each task of a job, as hosts do all the time, and judging what comes of it.
 
 use anyhow::Result;
 use boincpack_model::{Finding, FindingKind};
@@ -11,6 +11,9 @@ use crate::Restart;
 /// A shorter task has no middle that can be hit.
 const SHORTEST_INTERRUPTED: f64 = 0.4;
 
+/// Nor can a shorter time between two checkpoints be.
+const SHORTEST_INTERVAL: f64 = 0.2;
+
 #[derive(Default)]
 pub struct RestartVerdict {
     pub findings: Vec<Finding>,
@@ -22,6 +25,11 @@ pub struct RestartVerdict {
 
 /// Whether a task whose whole course was `whole` is to be interrupted `now`.
 fn is_due(whole: Course, now: Course) -> bool {
+    if now.kills > 0 {
+        // What a task writes between two checkpoints must not come twice.
+        let is_late = now.since_checkpoint.is_some_and(|since| since >= 0.7 * whole.interval);
+        return now.kills == 1 && whole.interval >= SHORTEST_INTERVAL && is_late;
+    }
     // The first checkpoint may hold only the starting state, and the last all the work.
     let is_midway = 2 * now.checkpoints >= whole.checkpoints || 2.0 * now.seconds >= whole.seconds;
     match whole.checkpoints {
@@ -61,7 +69,8 @@ pub fn judge(job: TrialJob, first: &JobRun) -> Result<RestartVerdict> {
         });
         return Ok(RestartVerdict { failed: Some(resumed), ..verdict });
     }
-    verdict.restarts.extend(resumed.interruptions.iter().map(|(task, course)| Restart {
+    let first_kills = resumed.interruptions.iter().filter(|(_, course)| course.kills == 0);
+    verdict.restarts.extend(first_kills.map(|(task, course)| Restart {
         task: task.clone(),
         followed_checkpoint: course.checkpoints > 0,
         lost_seconds: (resumed.courses[task].seconds - whole(task).seconds).max(0.0),
@@ -82,15 +91,31 @@ pub fn judge(job: TrialJob, first: &JobRun) -> Result<RestartVerdict> {
             true => verdict.unsteady_outputs.push(name.clone()),
             false => verdict.findings.push(FindingKind::Resume.error(
                 name,
-                format!("two whole runs agree on it, and a resumed one differs: {interruptions}"),
-                "save all of the task's state in its checkpoint, random generators too, and have it drop what it wrote after that",
+                format!("two whole runs agree on it, and a resumed one differs: {interruptions}{}", difference(name, first, &resumed).unwrap_or_default()),
+                format!("save all of the task's state in its checkpoint, random generators too, and have it drop what it wrote after that. If the file is a log with times in it, waive \"resume:{name}\""),
             )),
         }
     }
     Ok(verdict)
 }
 
+/// The first line that differs, if the output is text.
+fn difference(name: &str, whole: &JobRun, resumed: &JobRun) -> Option<String> {
+    let lines = |run: &JobRun| {
+        let text = run.outputs.get(name)?.1.as_ref()?;
+        Some(Vec::from_iter(text.lines().chain([""]).map(str::to_owned)))
+    };
+    let mut pairs = (1..).zip(lines(whole)?.into_iter().zip(lines(resumed)?));
+    let (number, (was, is)) = pairs.find(|(_, (was, is))| was != is)?;
+    let [was, is] = [was, is].map(|line| format!("{line:.100}"));
+    Some(format!(". Its line {number} was {was:?}, and is then {is:?}"))
+}
+
 fn describe((task, course): &(String, Course)) -> String {
-    let when = if course.checkpoints > 0 { "just after a checkpoint" } else { "midway" };
+    let when = match course {
+        Course { kills: 1.., .. } => "again between two checkpoints",
+        Course { checkpoints: 1.., .. } => "just after a checkpoint",
+        _ => "midway",
+    };
     format!("the trial killed task `{task}` {when}")
 }

@@ -42,6 +42,12 @@ pub struct Course {
     pub checkpoints: u32,
     /// Whether that has just come to rest.
     pub has_just_checkpointed: bool,
+    /// The seconds since it last did, if that was in this start.
+    pub since_checkpoint: Option<f64>,
+    /// The seconds between the last two times.
+    pub interval: f64,
+    /// How often it has been interrupted.
+    pub kills: u32,
 }
 
 /// How a run has gone.
@@ -54,8 +60,8 @@ pub struct JobRun {
     pub courses: BTreeMap<String, Course>,
     /// Each task that was interrupted, in order, and where it stood then.
     pub interruptions: Vec<(String, Course)>,
-    /// The hash of each output that is there.
-    pub outputs: BTreeMap<String, Digest>,
+    /// The hash of each output that is there, and its text if that is short.
+    pub outputs: BTreeMap<String, (Digest, Option<String>)>,
 }
 
 pub enum JobFailure {
@@ -98,7 +104,7 @@ impl TrialJob<'_> {
         self.run_interrupted(|_, _| false)
     }
 
-    /// Kills each task once, when it `is_due`, and starts the job again as a client would.
+    /// Kills a task whenever it `is_due`, and starts the job again as a client would.
     pub fn run_interrupted(&self, is_due: impl Fn(&str, Course) -> bool) -> Result<JobRun> {
         let slot = self.host.slot(0, self.offer, self.workunit)?;
         fs_err::write(slot.folder.join(EVENTS_FILE), "")?;
@@ -132,12 +138,11 @@ impl TrialJob<'_> {
                 break Some(JobFailure::TooLong(self.time_limit));
             }
             if let Some((task, course)) = running
-                && interruptions.iter().all(|(done, _)| *done != task)
                 && is_due(&task, course)
             {
                 drop(launcher);
+                timer.note_kill(LauncherRecords::of(&slot).started_tasks.len());
                 interruptions.push((task, course));
-                timer.pause(LauncherRecords::of(&slot).started_tasks.len());
                 launcher = slot.start()?;
             }
             std::thread::sleep(POLL);
@@ -146,7 +151,7 @@ impl TrialJob<'_> {
         let records = LauncherRecords::of(&slot);
         let outputs = self.offer.templates.outputs.iter().filter_map(|name| {
             let path = Some(slot.folder.join(name)).filter(|path| path.is_file())?;
-            Some((name.clone(), Digest::of_file(&path).ok()?))
+            Some((name.clone(), (Digest::of_file(&path).ok()?, evidence::small_text(&path))))
         });
         Ok(JobRun {
             outputs: outputs.collect(),
@@ -194,9 +199,12 @@ impl TaskTimer {
     }
 
     /// Counts no time until there are more than `starts`.
-    fn pause(&mut self, starts: usize) {
+    fn note_kill(&mut self, starts: usize) {
         self.starts = starts;
-        self.running = None;
+        if let Some(course) = self.running.take().and_then(|task| self.courses.get_mut(&task)) {
+            course.kills += 1;
+            course.since_checkpoint = None;
+        }
     }
 
     /// Gives the running task and its course.
@@ -219,6 +227,10 @@ impl TaskTimer {
         course.seconds += seconds;
         course.checkpoints += u32::from(has_changed);
         course.has_just_checkpointed = had_changed && !has_changed && !is_new && stamp.is_some();
+        course.since_checkpoint = course.since_checkpoint.map(|since| since + seconds);
+        if course.has_just_checkpointed {
+            course.interval = course.since_checkpoint.replace(0.0).unwrap_or(0.0);
+        }
         Some((task, *course))
     }
 }

@@ -58,7 +58,9 @@ pub fn missed_by(builder: Builder, job: TrialJob) -> Result<Vec<Missed>> {
         return Ok(Vec::new());
     };
     if ran.failure.is_none() {
-        return Ok(vec![Missed::PlainName]);
+        // It may also fail only now and then.
+        let again = TrialJob { ends_with_failed_task: true, ..job }.run()?;
+        return Ok(Vec::from_iter(again.failure.map(|_| Missed::PlainName)));
     }
     let lines = BufReader::new(trace).lines().map_while(Result::ok);
     let calls = lines.map(|line| Call::parse(&line));
