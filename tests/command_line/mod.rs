@@ -235,6 +235,8 @@ fn trials() {
     transcript.sandbox.write("r/env/bin/tool", "#!/bin/sh\necho hello >out\n");
     transcript.run(&["release r --quick", "check dist", "try dist --keep kept"]);
     let measures = [
+        // The bare host's parts come once, with as many lines as the network is slow.
+        (r"(?m)^(Downloading|Unpacking) .*\n", ""),
         (r"[0-9]+(\.[0-9]+)? (s|[kMG]?B)\b", "[MEASURE]"),
         // On a busy machine, even this task may last long enough to be interrupted.
         (r"(?m)^  (No task was restarted|Killed midway).*$", "  [RESTART]"),
