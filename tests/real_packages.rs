@@ -303,12 +303,13 @@ fn our_locks_are_fresh() {
 fn pip_installs_into_a_venv_in_the_slot() {
     let sandbox = Sandbox::new();
     sandbox.recipe(r#"["linux-cpu"]"#, "conda = [\"python=3.9\"]\nbytecode = false", "python");
+    let wheel = "own-1-py3-none-any.whl";
+    sandbox.add_tables(&format!("[workunit]\ninputs = [\"{wheel}\"]"));
     sandbox.ok("release r --quick");
     publish_wheel(&sandbox.root, "own", "1", "py3-none-any", "", &[("own.py", "")]);
-    let line = "python -m venv v && v/bin/pip install --no-index \"$0\" && v/bin/python -c 'import own; print(own)'";
-    let wheel = sandbox.path("own/own-1-py3-none-any.whl");
-    let said = output_of(
-        sandbox.command(BOINCPACK).args(["shell", "dist", "--", "sh", "-c", line]).arg(wheel),
-    );
+    let line = "python -m venv v && v/bin/pip install --no-index *.whl && v/bin/python -c 'import own; print(own)'";
+    let shell =
+        ["shell", "dist", "--input", &format!("{wheel}=own/{wheel}"), "--", "sh", "-c", line];
+    let said = output_of(sandbox.command(BOINCPACK).args(shell));
     assert_has(&said, &["/v/lib/python3.9/site-packages/own.py"]);
 }

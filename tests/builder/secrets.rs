@@ -151,7 +151,7 @@ fn an_adopted_packages_keys_pass_and_the_users_own_beside_them_do_not() {
     }
     assert_eq!(refused(&sandbox, "private-key"), ours.map(|path| format!("$ENV/{path}")));
     sandbox.edit("r/recipe.toml", "[env]", &format!("[env]\nexclude = {ours:?}"));
-    assert_eq!(sandbox.json(RELEASE)["format"], 2);
+    assert_eq!(sandbox.json(RELEASE)["format"], 3);
 }
 
 #[test]

@@ -138,10 +138,17 @@ impl DirectSource {
                     self.check_out(Some(commit), folder).map(|_| folder.to_owned())
                 })?,
             (DirectKind::Git(_), _) => {
-                let checkout = resolver.builder.cache.scratch()?;
-                let commit = self.check_out(None, checkout.path())?;
+                let scratch = resolver.builder.cache.scratch()?;
+                let checkout = scratch.path().join("checkout");
+                fs_err::create_dir(&checkout)?;
+                let commit = self.check_out(None, &checkout)?;
                 let origin = WheelOrigin::Git { place, commit };
-                resolver.build(origin, earlier, details, |_| Ok(checkout.path().to_owned()))?
+                // A build may write only to the folder that it is given.
+                resolver.build(origin, earlier, details, |folder| {
+                    fs_err::remove_dir(folder)?;
+                    fs_err::rename(&checkout, folder)?;
+                    Ok(folder.to_owned())
+                })?
             }
             (DirectKind::Folder, _) => {
                 let source = self.read_folder(resolver.builder.cache)?;
