@@ -13,7 +13,7 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 SOURCES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".f", ".f90", ".f95", ".f03", ".f08", ".for")
-# The macros by which a compiler shows that it may use more than the lowest level, the highest first.
+# The macros that show a compiler using more than the lowest level, the highest first.
 SIGNS = {4: ["__AVX512F__"], 3: ["__AVX__", "__BMI__", "__BMI2__"], 2: ["__SSSE3__", "__POPCNT__"]}
 
 
