@@ -1,15 +1,17 @@
-//! Lists the launcher's source for embedding, so that an installed boincpack needs no checkout.
+//! Lists the source of the launcher and the server's program for embedding, so that an installed boincpack needs no checkout.
 
 use std::fmt::Write;
 use std::path::Path;
 use std::{env, fs};
 
-const SOURCE: [&str; 7] = [
+const SOURCE: [&str; 9] = [
     "Cargo.toml",
     "Cargo.lock",
+    "crates/agreement",
     "crates/boinc",
     "crates/launcher",
     "crates/pack",
+    "crates/server",
     "crates/support",
     "crates/target",
 ];

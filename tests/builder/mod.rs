@@ -1,6 +1,7 @@
 //! The builder, on made-up packages.
 
 mod adopting;
+mod agreeing;
 mod assembling;
 mod bare_host;
 mod benchmarking;

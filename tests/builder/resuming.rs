@@ -51,7 +51,7 @@ fn a_resume_that_fails_is_an_error_unless_that_is_waived() {
 fn a_resume_that_changes_a_steady_result_is_an_error() {
     // The sum is not in the checkpoint.
     let sandbox = counting("sum=$((sum + n))", "echo $sum >out");
-    sandbox.fails("check r", &["error [resume] out", "a resumed one differs", "line 1 was \"21\""]);
+    sandbox.fails("check r", &["error [resume] out", "a resumed one differs", "line 1 has `21`"]);
     sandbox.edit("r/env/bin/tool", "echo $sum", "date +%N");
     assert_has(&sandbox.ok("check r"), &["No two runs agree on out"]);
 }

@@ -1,11 +1,16 @@
 //! Publishing to projects of our own making: folders, a real MariaDB and a real sshd, on loopback.
 
+mod batches;
 mod class_edits;
+mod daemons;
 mod database;
 mod interrupting;
+pub mod kills;
 mod odd_files;
-mod publishing;
+pub mod publishing;
 mod refusing;
+mod set_up;
+mod submitting;
 mod workflows;
 
 use std::process::Child;

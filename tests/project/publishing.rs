@@ -94,7 +94,7 @@ fn files_that_a_project_has_are_signed_without_its_key() {
 }
 
 /// Gives the server, and points boincpack's `ssh` at it alone.
-fn start_sshd(sandbox: &mut Sandbox) -> Server {
+pub fn start_sshd(sandbox: &mut Sandbox) -> Server {
     for key in ["host", "user"] {
         output_of(sandbox.command("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f", key]));
     }

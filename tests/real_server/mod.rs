@@ -1,5 +1,6 @@
 //! Releases on BOINC's own scheduler and feeder. `ci/real-server` runs these.
 
+mod batches;
 mod played_host;
 mod project;
 

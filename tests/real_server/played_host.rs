@@ -1,4 +1,4 @@
-//! A host that only asks the scheduler for work, in a client's words.
+//! A host that asks the scheduler for work and returns files, in a client's words.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -18,11 +18,15 @@ pub struct PlayedHost {
     pub host: Host,
     /// Its processor's features, as a client lists them.
     pub features: &'static str,
+    /// Its owner's key.
+    pub account: String,
     /// The class of each task that it has got.
     pub classes: Vec<String>,
     /// Every file that it was told to download.
     pub files: BTreeSet<String>,
-    id: u64,
+    pub id: u64,
+    /// The reports of the tasks that it has finished since its last request.
+    finished: String,
     requests: u32,
     last_request: Option<Instant>,
 }
@@ -34,6 +38,8 @@ impl PlayedHost {
             os,
             host,
             features: "fpu sse sse2 pni",
+            account: ACCOUNT_KEY.to_owned(),
+            finished: String::new(),
             classes,
             files,
             id: 0,
@@ -44,13 +50,73 @@ impl PlayedHost {
 
     /// Asks for one task. `number` tells it from other hosts of the same account.
     pub fn ask(&mut self, project: &RealProject, number: usize) {
+        self.exchange(number, 1, |request| project.ask_scheduler(request));
+    }
+
+    /// Reports what it has finished, asks for so many `seconds` of work, and does that. `compute`
+    /// gives a task's first output from its input `in`.
+    pub fn work(
+        &mut self,
+        project: &RealProject,
+        number: usize,
+        seconds: u32,
+        compute: impl Fn(&str) -> String,
+    ) {
+        let reply = self.exchange(number, seconds, |request| project.post("cgi", request));
+        let reply = Element(&reply);
+        self.finished.clear();
+        for task in reply.children("result") {
+            let workunit = reply
+                .children("workunit")
+                .find(|workunit| workunit.text("name") == task.text("wu_name"))
+                .unwrap();
+            let input = workunit
+                .children("file_ref")
+                .find(|file| file.text("open_name").unwrap() == "in")
+                .unwrap()
+                .text("file_name");
+            let url = reply
+                .children("file_info")
+                .find(|file| file.text("name") == input)
+                .unwrap()
+                .text("url")
+                .unwrap();
+            let output = compute(
+                &project
+                    .sandbox
+                    .read(&format!("p/{}", url.strip_prefix(&project.web.url()).unwrap())),
+            );
+            let file = format!(
+                "<name>{}</name>\n<max_nbytes>1e8</max_nbytes>\n",
+                task.text("file_name").unwrap()
+            );
+            let size = format!("<nbytes>{}</nbytes>\n", output.len());
+            let upload = format!(
+                "<data_server_request>\n<core_client_major_version>8</core_client_major_version>\n<file_upload>\n\
+                 <file_info>\n{file}</file_info>\n{size}<offset>0</offset>\n<data>\n{output}"
+            );
+            assert_eq!(
+                Element(&project.post("file_upload_handler", &upload)).number("status"),
+                Some(0)
+            );
+            self.finished += &Writer::document("result", |xml| {
+                xml.value("name", task.text("name").unwrap())
+                    .value("state", 5)
+                    .value("exit_status", 0);
+                xml.value("final_cpu_time", 9).value("final_elapsed_time", 9);
+                xml.markup(format_args!("<file_info>\n{file}{size}</file_info>"));
+            });
+        }
+    }
+
+    fn exchange(&mut self, number: usize, seconds: u32, send: impl Fn(&str) -> Vec<u8>) -> Vec<u8> {
         std::thread::sleep(
             self.last_request.map_or(Duration::ZERO, |last| PAUSE.saturating_sub(last.elapsed())),
         );
-        let reply = project.ask_scheduler(&self.request(number));
+        let bytes = send(&self.request(number, seconds));
         self.requests += 1;
         self.last_request = Some(Instant::now());
-        let reply = Element(&reply);
+        let reply = Element(&bytes);
         self.id = reply.number("hostid").unwrap_or(self.id);
         assert_ne!(self.id, 0, "{}", String::from_utf8_lossy(reply.0));
         self.classes.extend(reply.children("result").map(|task| task.text("plan_class").unwrap()));
@@ -58,9 +124,10 @@ impl PlayedHost {
             self.files
                 .extend(version.children("file_ref").filter_map(|file| file.text("file_name")));
         }
+        bytes
     }
 
-    fn request(&self, number: usize) -> String {
+    fn request(&self, number: usize, seconds: u32) -> String {
         let libc = self.host.libc_version;
         let (platform, os_name, os_version) = match self.os {
             Os::Windows if self.host.is_old_windows => (
@@ -81,15 +148,16 @@ impl PlayedHost {
             ),
         };
         Writer::document("scheduler_request", |xml| {
-            xml.value("authenticator", ACCOUNT_KEY)
+            xml.markup(&self.finished);
+            xml.value("authenticator", &self.account)
                 .value("hostid", self.id)
                 .value("rpc_seqno", self.requests);
             xml.value("core_client_major_version", 8)
                 .value("core_client_minor_version", 0)
                 .value("core_client_release", 4);
             xml.value("platform_name", platform).value("client_cap_plan_class", 1);
-            xml.value("work_req_seconds", 1)
-                .value("cpu_req_secs", 1)
+            xml.value("work_req_seconds", seconds)
+                .value("cpu_req_secs", seconds)
                 .value("resource_share_fraction", 1);
             xml.element("time_stats", |xml| {
                 xml.value("on_frac", 1).value("active_frac", 1).value("gpu_active_frac", 1);

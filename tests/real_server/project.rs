@@ -12,7 +12,7 @@ use boincpack_trial::isolation::Isolation;
 use crate::project::Server;
 use crate::support::{LAUNCHERS, Sandbox, output_of, wait_until};
 
-/// Lives in the sandbox's folder `p`, and has the apps Demo and Demobeta.
+/// Lives in the sandbox's folder `p`.
 pub struct RealProject<'a> {
     pub sandbox: &'a Sandbox,
     pub web: http::Server,
@@ -21,8 +21,8 @@ pub struct RealProject<'a> {
 }
 
 impl<'a> RealProject<'a> {
-    /// `None`, with the test marked as skipped, if there is no server to make it with.
-    pub fn make(sandbox: &'a Sandbox) -> Option<Self> {
+    /// As `make_project` leaves it. `None`, with the test marked as skipped, if there is no server to make it with.
+    pub fn fresh(sandbox: &'a Sandbox) -> Option<Self> {
         let Some(source) = std::env::var_os("BOINC_SERVER").map(PathBuf::from) else {
             crate::support::note_skipped("it needs a BOINC server; run ci/real-server");
             return None;
@@ -35,25 +35,32 @@ impl<'a> RealProject<'a> {
         let web = http::Server::start(move |url, request| answer(&root, url, request)).unwrap();
         let mut make = sandbox.command(source.join("tools/make_project"));
         make.current_dir(source.join("tools")).env("USER", "root");
-        make.args(["--no_query", "--db_host", "127.0.0.1", "--project_host", "localhost"]);
+        make.args(["--no_query", "--db_host", "127.0.0.1"]);
         make.args(["--url_base", &web.url(), "--html_user_url", &web.url(), "--project_root"]);
         output_of(make.arg(sandbox.path("p")).arg("demo"));
+        Some(Self { sandbox, web, _database: database, _network: network })
+    }
 
-        let project = Self { sandbox, web, _database: database, _network: network };
-        let host = output_of(&mut Command::new("hostname"));
-        sandbox.edit("p/config.xml", "<host>localhost<", &format!("<host>{}<", host.trim()));
+    /// The same with the apps Demo and Demobeta, and one volunteer.
+    pub fn make(sandbox: &'a Sandbox) -> Option<Self> {
+        let project = Self::fresh(sandbox)?;
         let apps = ["Demo", "Demobeta"].map(|app| {
             format!("<app><name>{app}</name><user_friendly_name>{app}</user_friendly_name></app>\n")
         });
         sandbox.edit("p/project.xml", "</boinc>", &(apps.concat() + "</boinc>"));
         project.run("bin/xadd");
-        project.sql(&format!(
-            "UPDATE app SET beta = 1 WHERE name = 'Demobeta';
-             INSERT INTO user (email_addr, name, authenticator, global_prefs, project_prefs)
-             VALUES ('a@localhost', 'a', '{ACCOUNT_KEY}', '',
+        project.sql("UPDATE app SET beta = 1 WHERE name = 'Demobeta'");
+        project.add_volunteer(ACCOUNT_KEY);
+        Some(project)
+    }
+
+    /// One who takes test work.
+    pub fn add_volunteer(&self, account_key: &str) {
+        self.sql(&format!(
+            "INSERT INTO user (email_addr, name, authenticator, global_prefs, project_prefs)
+             VALUES ('{account_key}@localhost', 'a', '{account_key}', '',
                      '<project_preferences><allow_beta_work>1</allow_beta_work></project_preferences>')"
         ));
-        Some(project)
     }
 
     /// A program of the project's, with arguments split at spaces.
@@ -108,7 +115,12 @@ impl<'a> RealProject<'a> {
             };
             String::from_utf8_lossy(&shown).lines().any(is_task)
         });
-        run_cgi(&self.sandbox.path("p"), "cgi", request.as_bytes())
+        self.post("cgi", request)
+    }
+
+    /// The reply of one of its CGI programs.
+    pub fn post(&self, program: &str, request: &str) -> Vec<u8> {
+        run_cgi(&self.sandbox.path("p"), program, request.as_bytes())
     }
 }
 

@@ -13,11 +13,10 @@ use std::time::{Duration, Instant};
 use boincpack_cache::{Builder, Cache};
 use boincpack_model::Manifest;
 use boincpack_pack::Digest;
-use boincpack_pipeline::launchers;
+use boincpack_pipeline::launchers::{self, Program};
 use boincpack_release::read_manifest;
 use boincpack_support::files::write_program;
 use boincpack_support::progress::Silent;
-use boincpack_target::Os;
 use boincpack_trial::wine::Wine;
 
 pub const BOINCPACK: &str = env!("CARGO_BIN_EXE_boincpack");
@@ -47,11 +46,11 @@ pub fn builder() -> Builder<'static> {
 
 pub static WINE: LazyLock<Wine> = LazyLock::new(|| Wine::prepare(builder()).unwrap());
 
-/// Both launchers, built once for all tests.
+/// Both launchers and the server's program, built once for all tests.
 pub static LAUNCHERS: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = lasting_folder("launchers");
-    for os in Os::ALL {
-        let built = launchers::find_or_build(builder(), os).unwrap();
+    for program in Program::all() {
+        let built = launchers::find_or_build(builder(), program).unwrap();
         fs::copy(&built, folder.join(built.file_name().unwrap())).unwrap();
     }
     folder

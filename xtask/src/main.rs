@@ -12,7 +12,7 @@ use boincpack_support::progress::Reporter;
 use clap::FromArgMatches;
 use clap::error::ErrorKind;
 
-use commands::{channels, check, inspect, keys, project, reference, release, start};
+use commands::{batch, channels, check, inspect, keys, project, reference, release, start};
 use flags::{Cli, Command};
 use terminal::Terminal;
 
@@ -64,6 +64,7 @@ fn run(command: Command, terminal: &Terminal) -> anyhow::Result<ExitCode> {
         Command::Rollback(flags) => project::rollback(&flags, terminal),
         Command::Retire(flags) => project::retire(&flags, terminal),
         Command::Status(flags) => project::status(&flags, terminal),
+        Command::Batch(command) => batch::run(&command, terminal),
         Command::Keygen(flags) => keys::keygen(&flags, terminal),
         Command::Sign(flags) => keys::sign(&flags, terminal),
         Command::Verify(flags) => keys::verify(&flags, terminal),

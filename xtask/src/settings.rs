@@ -19,6 +19,7 @@ const CERTIFICATE_VARIABLES: [&str; 5] =
     ["SSL_CERT_FILE", "CONDA_SSL_VERIFY", "PIP_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
 
 const KEY_VARIABLE: &str = "BOINCPACK_KEY";
+static CPUS_FOR_JOBS: OnceLock<usize> = OnceLock::new();
 static KEY_TEXT: OnceLock<String> = OnceLock::new();
 
 /// Keeps the key from the programs that we start, and gives all of them the user's certificates.
@@ -45,8 +46,15 @@ pub fn signing_key(file: Option<&Path>) -> Result<Option<SigningKey>> {
 pub fn limit_threads(wanted: Option<NonZeroUsize>) -> Result<()> {
     let wanted = wanted.or_else(|| std::env::var("RAYON_NUM_THREADS").ok()?.parse().ok());
     let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+    CPUS_FOR_JOBS.get_or_init(|| wanted.map_or(cpus, usize::from));
     let threads = wanted.map_or(cpus.min(MOST_THREADS), usize::from);
     Ok(rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?)
+}
+
+/// How many CPUs jobs may use together. They are not held to [`MOST_THREADS`].
+#[cfg(unix)]
+pub fn cpus_for_jobs() -> usize {
+    CPUS_FOR_JOBS.get().copied().unwrap_or(1)
 }
 
 pub fn compression(quick: bool) -> Compression {

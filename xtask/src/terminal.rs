@@ -88,6 +88,18 @@ impl Terminal {
         }
     }
 
+    /// A bar that counts jobs. Where no bar is drawn, it is hidden.
+    pub fn bar_of_jobs(&self) -> ProgressBar {
+        self.finish_step();
+        let style = ProgressStyle::with_template("[{wide_bar}] {msg}").expect("a valid template");
+        let screen = if self.draws_bars {
+            ProgressDrawTarget::stderr()
+        } else {
+            ProgressDrawTarget::hidden()
+        };
+        ProgressBar::with_draw_target(None, screen).with_style(style.progress_chars("=> "))
+    }
+
     /// Prints a command's result: `data` with `--json`, and `text` without.
     pub fn print(&self, data: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
         self.finish_step();

@@ -11,6 +11,7 @@ mod report;
 mod rounds;
 pub mod same_files;
 pub mod scaling;
+pub mod submitting;
 pub mod wheels;
 
 use anyhow::Result;

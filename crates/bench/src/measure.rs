@@ -41,6 +41,11 @@ pub fn own_peak_memory() -> u64 {
     usage(libc::RUSAGE_SELF).ru_maxrss as u64 * 1024
 }
 
+/// That of the largest program that this one has run.
+pub fn peak_memory_of_children() -> u64 {
+    usage(libc::RUSAGE_CHILDREN).ru_maxrss as u64 * 1024
+}
+
 /// Starts with nothing left to write, so that no one pays for the step before.
 pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, Cost)> {
     // SAFETY: takes no argument.

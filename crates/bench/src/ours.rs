@@ -10,7 +10,8 @@ use boincpack_locking::Locking;
 use boincpack_model::{Channel, Source};
 use boincpack_pack::{Digest, HostPath, Root};
 use boincpack_packer::Compression;
-use boincpack_pipeline::{BuildOptions, Plan, examine_all, launchers};
+use boincpack_pipeline::launchers::{self, Program};
+use boincpack_pipeline::{BuildOptions, Plan, examine_all};
 use boincpack_recipe::{Inside, LOCK_FILE_NAME, Place, Platform, Recipe, Requirement, Selection};
 use boincpack_release::keys::SigningKey;
 use boincpack_release::{Numbering, diff};
@@ -142,7 +143,7 @@ impl<'a> Bench<'a> {
         let lock = self.plan(&whole)?.lock_update.lock;
         lock.write(&whole.folder.join(LOCK_FILE_NAME))?;
         assemble(self.builder, &whole, self.platform, &lock)?;
-        launchers::find_or_build(self.builder, self.platform.os)?;
+        launchers::find_or_build(self.builder, Program::Launcher(self.platform.os))?;
         let id = Digest::of_json(&(lock.platform.get(&self.platform.name), self.compression));
         let record = self.packs.root().join(format!("{}.json", id.short(16)));
         self.builder.cache.evict_all(Area::Results)?;

@@ -9,6 +9,7 @@ pub mod shared_memory;
 pub mod signing;
 pub mod slot;
 mod templates;
+pub mod validation;
 pub mod xml;
 
 pub use names::{LONGEST_PLAN_CLASS, Version, check_name, check_plan_class, without_misread_words};

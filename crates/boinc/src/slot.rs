@@ -30,6 +30,10 @@ pub const CLIENTS_FILES: [&str; 10] = [
     "wrapper_checkpoint.txt",
 ];
 
+/// The input that holds a job's arguments, as a JSON list. BOINC's own command line breaks on
+/// quotes and brackets.
+pub const ARGUMENTS_FILE: &str = "boincpack-arguments";
+
 /// BOINC's exit status for a task that the client aborted.
 pub const EXIT_ABORTED: i32 = 194;
 /// BOINC's exit status for a task whose program failed.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::validation::{OutputRules, Validation};
 use crate::xml::Writer;
 
 /// The files and limits of an app's workunits.
@@ -14,13 +15,16 @@ pub struct Templates {
     pub sticky: Vec<String>,
     /// The outputs' names in the slot.
     pub outputs: Vec<String>,
-    /// Those outputs that a task may end without.
+    /// Those inputs that a job may lack, and those outputs that it may end without.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub optional: Vec<String>,
     /// The most disk that a task may use, in bytes.
     pub disk_bound: u64,
     /// The largest output that is uploaded, in bytes.
     pub max_output_size: u64,
+    /// The recipe's rules for its outputs.
+    #[serde(default, skip_serializing_if = "Validation::is_empty")]
+    pub validation: Validation,
     /// The limits that the recipe states.
     #[serde(flatten)]
     pub limits: Limits,
@@ -56,18 +60,35 @@ pub struct Limits {
 impl Limits {
     /// What `create_work` assumes.
     pub const USUAL_DEADLINE_SECONDS: f64 = 7.0 * 86_400.0;
+    /// The same for a job's operations.
+    pub const USUAL_FPOPS_ESTIMATE: f64 = 3.6e12;
+    /// The same for its memory.
+    pub const USUAL_MEMORY_BOUND: u64 = 500_000_000;
+
+    /// The quorum, if results must agree.
+    pub fn real_quorum(&self) -> Option<u32> {
+        self.quorum.filter(|quorum| *quorum > 1)
+    }
 }
 
 impl Templates {
     /// The text of the input template.
     pub fn input_xml(&self) -> String {
+        self.input_xml_keeping(&self.sticky)
+    }
+
+    /// The same, but the server deletes no input. It would even delete one that a running job shares.
+    pub fn input_xml_keeping_all(&self) -> String {
+        self.input_xml_keeping(&self.inputs)
+    }
+
+    fn input_xml_keeping(&self, kept: &[String]) -> String {
         Writer::document("input_template", |template| {
             for (number, name) in self.inputs.iter().enumerate() {
-                let is_sticky = self.sticky.contains(name);
                 template.element("file_info", |xml| {
                     xml.value("number", number)
-                        .flag("sticky", is_sticky)
-                        .flag("no_delete", is_sticky);
+                        .flag("sticky", self.sticky.contains(name))
+                        .flag("no_delete", kept.contains(name));
                 });
             }
             template.element("workunit", |workunit| {
@@ -116,7 +137,17 @@ impl Templates {
                     });
                 }
             });
-        })
+        }) + &self.validation.to_comment()
+    }
+
+    /// What a server reads from that template.
+    pub fn output_rules(&self) -> OutputRules {
+        OutputRules::of_template(&self.output_xml()).expect("we read what we write")
+    }
+
+    /// The inputs that every job has.
+    pub fn required_inputs(&self) -> impl Iterator<Item = &String> {
+        self.inputs.iter().filter(|name| !self.optional.contains(name))
     }
 
     /// The command that makes a workunit, run in the project's folder.

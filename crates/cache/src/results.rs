@@ -33,7 +33,7 @@ impl Cache {
     /// The same, but only a result that `is_lasting` is kept.
     pub fn remembered_if<T: Serialize + DeserializeOwned>(
         &self,
-        is_lasting: impl FnOnce(&T) -> bool,
+        is_lasting: impl Fn(&T) -> bool,
         inputs: &impl Serialize,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
@@ -42,8 +42,8 @@ impl Cache {
         if let Some(entry) = self.find(Area::Results, key) {
             let text = read_sealed(&entry.join(FILE)).unwrap_or_default();
             match serde_json::from_slice(&text) {
-                Ok(result) => return Ok(result),
-                Err(_) => self.evict(Area::Results, key)?,
+                Ok(result) if is_lasting(&result) => return Ok(result),
+                _ => self.evict(Area::Results, key)?,
             }
         }
         let result = work()?;

@@ -87,6 +87,8 @@ pub enum FindingKind {
     Resume,
     /// Compilers ship, and the job does not use them.
     UnusedCompilers,
+    /// The server would reject the job's result, or find no two results to agree.
+    Validate,
 }
 
 /// How much a finding weighs.

@@ -147,6 +147,11 @@ impl Manifest {
         Digest::of_json(&(Vec::from_iter(cells), &self.workunit))
     }
 
+    /// Whether its launcher reads a job's arguments from a file, as batches send them.
+    pub fn reads_arguments_file(&self) -> bool {
+        self.format >= 3
+    }
+
     /// The cells of each platform in turn.
     pub fn cells_by_platform(&self) -> impl Iterator<Item = &[Cell]> {
         self.cells.chunk_by(|a, b| a.platform == b.platform)

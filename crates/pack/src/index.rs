@@ -63,7 +63,7 @@ pub struct Job {
     pub inputs: Vec<TreePath>,
     /// Its outputs.
     pub outputs: Vec<TreePath>,
-    /// Those outputs that a job may end without.
+    /// Those inputs that a job may lack, and those outputs that it may end without.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub optional: Vec<TreePath>,
     /// Those outputs that the launcher makes, each with patterns for the files that it holds.

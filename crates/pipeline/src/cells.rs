@@ -19,8 +19,9 @@ use rayon::prelude::*;
 
 use crate::emit::{self, VersionContents};
 use crate::inventory::{self, ListedOwners, largest_files};
+use crate::launchers::{self, Program};
 use crate::prepared::PreparedPlatform;
-use crate::{BuildOptions, Plan, downloads, launchers};
+use crate::{BuildOptions, Plan, downloads};
 
 /// All that a platform's cells ship between them.
 #[derive(Default)]
@@ -68,7 +69,8 @@ pub fn pack(
         return Ok(PackedPlatform::default());
     }
     let platform = prepared.classes.platform;
-    let launcher = fs_err::read(launchers::find_or_build(builder, platform.os)?)?;
+    let launcher =
+        fs_err::read(launchers::find_or_build(builder, Program::Launcher(platform.os))?)?;
     let planned = prepared.packs();
     let inputs = Vec::from_iter(planned.iter().map(|(_, pack)| &pack.input));
     let written = find_or_write(

@@ -28,7 +28,7 @@ pub fn run(
         let class = &classes.whole.class;
         findings.extend(optional_checks(builder, subject, analysis, class)?);
         let longer_app_name = Channel::Beta.app(&recipe.app.name.0);
-        let workunit = recipe.workunit.templates(&recipe.resources);
+        let workunit = recipe.templates();
         findings.extend(limits::of_release(&longer_app_name, plan.versions, &workunit));
         findings.extend(limits::of_time(&recipe.workunit, class));
     }

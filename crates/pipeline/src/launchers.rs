@@ -1,4 +1,5 @@
-//! Building the launcher for each OS, so that its bytes do not depend on where it was built.
+//! Building the launcher for each OS and the server's program, so that their bytes do not depend on
+//! where they were built.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -16,17 +17,57 @@ use boincpack_tools::{InstalledTool, Tool};
 use walkdir::{DirEntry, WalkDir};
 
 const PREBUILT_VARIABLE: &str = "BOINCPACK_LAUNCHERS";
-const PACKAGE: &str = "boincpack-launcher";
+
+/// A program of ours that runs on another machine than the builder.
+#[derive(Clone, Copy)]
+pub enum Program {
+    /// What hosts with this system run.
+    Launcher(Os),
+    /// What `publish` installs in a project.
+    Server,
+}
+
+impl Program {
+    /// Every one.
+    pub fn all() -> impl Iterator<Item = Self> {
+        Os::ALL.into_iter().map(Self::Launcher).chain([Self::Server])
+    }
+
+    fn os(self) -> Os {
+        match self {
+            Self::Launcher(os) => os,
+            Self::Server => Os::Linux,
+        }
+    }
+
+    fn package(self) -> &'static str {
+        match self {
+            Self::Launcher(_) => "boincpack-launcher",
+            Self::Server => "boincpack-server",
+        }
+    }
+
+    fn file_name(self) -> String {
+        format!("{}{}", self.package(), self.os().exe_suffix())
+    }
+
+    fn title(self) -> String {
+        match self {
+            Self::Launcher(os) => format!("the {os} launcher"),
+            Self::Server => "the server's program".to_owned(),
+        }
+    }
+}
 
 /// What the cache keeps beside the launcher's source.
 const OUTPUTS: [&str; 3] = ["built", "target", "target.sha256"];
-/// The launcher's crates, by path in their workspace.
+/// These programs' crates, by path in their workspace.
 const SOURCE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/launcher_source.rs"));
 
-/// The launcher's path: from the folder in `BOINCPACK_LAUNCHERS`, from `launchers` beside this
+/// The program's path: from the folder in `BOINCPACK_LAUNCHERS`, from `launchers` beside this
 /// program, or else built from source.
-pub fn find_or_build(builder: Builder, os: Os) -> Result<PathBuf> {
-    let file_name = format!("{PACKAGE}{}", os.exe_suffix());
+pub fn find_or_build(builder: Builder, program: Program) -> Result<PathBuf> {
+    let file_name = program.file_name();
     if let Some(folder) = variable(PREBUILT_VARIABLE) {
         let path = Path::new(&folder).join(file_name);
         ensure!(
@@ -40,14 +81,14 @@ pub fn find_or_build(builder: Builder, os: Os) -> Result<PathBuf> {
     if beside.is_file() {
         return Ok(beside);
     }
-    from_source(builder, os)
+    from_source(builder, program)
 }
 
-/// Builds every launcher, and copies them into `folder`.
+/// Builds every program, and copies them into `folder`.
 pub fn export(builder: Builder, folder: &Path) -> Result<()> {
     fs_err::create_dir_all(folder)?;
-    for os in Os::ALL {
-        let built = from_source(builder, os)?;
+    for program in Program::all() {
+        let built = from_source(builder, program)?;
         let mut launcher = fs_err::File::open(&built)?;
         replace_with(&folder.join(built.file_name().unwrap_or_default()), |copy| {
             std::io::copy(&mut launcher, copy)?;
@@ -57,8 +98,8 @@ pub fn export(builder: Builder, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn from_source(builder: Builder, os: Os) -> Result<PathBuf> {
-    let file_name = format!("{PACKAGE}{}", os.exe_suffix());
+fn from_source(builder: Builder, program: Program) -> Result<PathBuf> {
+    let file_name = program.file_name();
     ensure!(
         cfg!(target_os = "linux") && rustc(&["--version"]).is_some(),
         "launchers are built on Linux, with Rust; use a release archive, or set {PREBUILT_VARIABLE} to a folder that holds {file_name}"
@@ -77,11 +118,11 @@ fn from_source(builder: Builder, os: Os) -> Result<PathBuf> {
     if read_sealed(&kept_for(true)).is_ok() {
         return Ok(kept_for(true));
     }
-    let build = CargoBuild::prepare(builder, os, "build")?;
-    builder.reporter.step(&format!("Building the {os} launcher"), 0);
+    let build = CargoBuild::prepare(builder, program, "build")?;
+    builder.reporter.step(&format!("Building {}", program.title()), 0);
     let kept = kept_for(build.has_own_std);
     let triple = build.triple;
-    build.run().with_context(|| format!("cannot build the {os} launcher"))?;
+    build.run().with_context(|| format!("cannot build {}", program.title()))?;
     // Another version of boincpack may build in this folder next.
     let bytes = fs_err::read(root.join("target").join(triple).join("launcher").join(&file_name))?;
     fs_err::create_dir_all(kept.parent().unwrap_or(&root))?;
@@ -93,7 +134,7 @@ fn from_source(builder: Builder, os: Os) -> Result<PathBuf> {
 /// Runs clippy on the launcher as Windows sees it, which a run for this machine cannot.
 pub fn lint_windows(builder: Builder) -> Result<()> {
     let _lock = builder.cache.exclusive("launchers")?;
-    let mut build = CargoBuild::prepare(builder, Os::Windows, "clippy")?;
+    let mut build = CargoBuild::prepare(builder, Program::Launcher(Os::Windows), "clippy")?;
     build.cargo.args(["--", "--deny", "warnings"]);
     builder.reporter.step("Linting the windows launcher", 0);
     build.run()
@@ -144,10 +185,10 @@ struct CargoBuild {
 }
 
 impl CargoBuild {
-    fn prepare(builder: Builder, os: Os, subcommand: &str) -> Result<Self> {
+    fn prepare(builder: Builder, program: Program, subcommand: &str) -> Result<Self> {
         write_source(&workspace(builder))?;
-        let mut build = Self::new(&workspace(builder), os, subcommand);
-        match os {
+        let mut build = Self::new(&workspace(builder), program, subcommand);
+        match program.os() {
             Os::Linux => {}
             Os::Windows => build
                 .link_for_windows(&boincpack_tools::install(builder, Tool::WindowsCompiler)?)?,
@@ -162,7 +203,8 @@ impl CargoBuild {
         Ok(build)
     }
 
-    fn new(workspace: &Path, os: Os, subcommand: &str) -> Self {
+    fn new(workspace: &Path, program: Program, subcommand: &str) -> Self {
+        let os = program.os();
         let triple = os.rust_triple();
         let flags: &[&str] = match os {
             Os::Linux => &["-Ctarget-feature=+crt-static", "-Crelocation-model=static"],
@@ -174,7 +216,15 @@ impl CargoBuild {
         cargo.args(["-c", r#"exec "$0" "$@" 9<"${STD_SOURCE:-.}" 8<"${IMPORT_LIBRARIES:-.}""#]);
         cargo.arg(std::env::var_os("CARGO").unwrap_or("cargo".into()));
         // With no --locked, as the lock also lists the builder's crates. It still decides each version.
-        cargo.args([subcommand, "--profile", "launcher", "--package", PACKAGE, "--target", triple]);
+        cargo.args([
+            subcommand,
+            "--profile",
+            "launcher",
+            "--package",
+            program.package(),
+            "--target",
+            triple,
+        ]);
         cargo.args(["--target-dir", "target"]).current_dir(workspace);
         // A builder's own tuning, such as -march=native, must not reach volunteers.
         cargo

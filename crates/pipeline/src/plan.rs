@@ -109,7 +109,7 @@ impl<'a> Plan<'a> {
                 slot_disk: recipe.resources.slot_disk(),
             },
             patch_dlls: recipe.pack.patch_dlls,
-            workunit: recipe.workunit.templates(&recipe.resources),
+            workunit: recipe.templates(),
             cells: divide(cells),
             files: BTreeMap::new(),
         }

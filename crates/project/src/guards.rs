@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
-use boincpack_boinc::xml::{Element, escape};
 use boincpack_model::{Channel, Manifest};
+use boincpack_server::database::Parameter::Text;
 use boincpack_support::text::listed;
 
 use crate::class_file::{self, ClassFile};
-use crate::database::Parameter::{Number, Text};
 use crate::offered::{loaded, sent};
-use crate::setup::how_to_register;
+use crate::set_up::how_to_register;
 use crate::{AppVersion, Project, Risk};
 
 /// A project's state once a release is in it.
@@ -105,22 +104,29 @@ impl Project<'_> {
         Ok(())
     }
 
-    pub(crate) fn risks_in_database(&self, release: &Manifest) -> Result<Vec<(Risk, String)>> {
-        let mut risks = Vec::from_iter(self.too_many_apps(0)?);
-        let app = self
-            .query("SELECT id, beta, deprecated FROM app WHERE name = ?", &[Text(&release.app)])?;
+    /// If the publication `sets_up` the app, it need not be registered yet.
+    pub(crate) fn risks_in_database(
+        &self,
+        release: &Manifest,
+        sets_up: bool,
+    ) -> Result<Vec<(Risk, String)>> {
+        let app =
+            self.query("SELECT beta, deprecated FROM app WHERE name = ?", &[Text(&release.app)])?;
+        let app = app.first();
+        let too_many_apps = self.too_many_apps(app.is_none().into())?;
         // update_versions stops at an unknown app's folder, for every other app too.
-        let Some(app) = app.first() else {
-            let no_room = self.too_many_apps(1)?.map(|(_, cause)| format!("With it, {cause}."));
+        if app.is_none() && !sets_up {
+            let no_room = too_many_apps.map(|(_, cause)| format!("With it, {cause}."));
             let advice = [no_room, Some(how_to_register(release)), self.missing_daemons(release)?];
             bail!(
                 "the project has no app {} yet, so nothing was changed. {}",
                 release.app,
                 Vec::from_iter(advice.into_iter().flatten()).join("\n")
             );
-        };
+        }
+        let mut risks = Vec::from_iter(too_many_apps);
         ensure!(
-            app.text(2) == "0",
+            app.is_none_or(|app| app.text(1) == "0"),
             "the project has deprecated the app {}; undo that first",
             release.app
         );
@@ -137,52 +143,15 @@ impl Project<'_> {
                 cell.boinc_platform
             );
         }
-        if release.channel == Channel::Beta && app.text(1) == "0" {
+        if release.channel == Channel::Beta && !sets_up && app.is_some_and(|app| app.text(0) == "0")
+        {
             let cause = format!(
-                "every volunteer would get this test build; run UPDATE app SET beta=1 WHERE name='{}';",
+                "every volunteer would get this test build; give --set-up, or run UPDATE app SET beta=1 WHERE name='{}';",
                 release.app
             );
             risks.push((Risk::PublicBeta, cause));
         }
-        risks.extend(self.queued_for_other_files(release, app.number(0)?)?);
+        risks.extend(self.queued_for_other_files(release)?);
         Ok(risks)
-    }
-
-    fn queued_for_other_files(
-        &self,
-        release: &Manifest,
-        app: u64,
-    ) -> Result<Option<(Risk, String)>> {
-        let inputs = &release.workunit.inputs;
-        let outputs = &release.workunit.outputs;
-        let tags: Vec<String> =
-            inputs.iter().map(|name| format!("<open_name>{}</open_name>", escape(name))).collect();
-        let statement = format!(
-            "SELECT result_template_file, COUNT(*),
-                    (LENGTH(xml_doc) - LENGTH(REPLACE(xml_doc, '<open_name>', ''))) DIV 11 = ?{}
-             FROM workunit WHERE appid = ? AND assimilate_state = 0 AND error_mask = 0 AND canonical_resultid = 0
-             GROUP BY 1, 3",
-            " AND LOCATE(?, xml_doc) > 0".repeat(tags.len())
-        );
-        let parameters = [Number(tags.len() as u64)]
-            .into_iter()
-            .chain(tags.iter().map(|tag| Text(tag)))
-            .chain([Number(app)]);
-        let mut count = 0;
-        for row in self.query(&statement, &Vec::from_iter(parameters))? {
-            let template = self.shell.read(&row.text(0))?.unwrap_or_default();
-            let expected =
-                Element(&template).children("file_ref").filter_map(|file| file.text("open_name"));
-            if row.text(2) != "1"
-                || BTreeSet::from_iter(expected) != BTreeSet::from_iter(outputs.iter().cloned())
-            {
-                count += row.number::<u64>(1)?;
-            }
-        }
-        let names = listed(inputs.iter().chain(outputs));
-        let cause = format!(
-            "{count} queued workunits name other files than this release's ({names}); let them finish, or cancel them"
-        );
-        Ok((count > 0).then_some((Risk::QueuedWorkunits, cause)))
     }
 }

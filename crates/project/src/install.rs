@@ -10,19 +10,19 @@ use boincpack_model::Manifest;
 use boincpack_pack::Digest;
 use boincpack_release::{MANIFEST_FILE, PUBLIC_KEY_FILE, VersionDir};
 
-use crate::database::Parameter::Text;
 use crate::offered::add_cells;
 use crate::records::record_folder;
-use crate::setup::how_to_register;
+use crate::set_up::how_to_register;
 use crate::shell::ProjectLock;
 use crate::{Project, PublishStep};
+use boincpack_server::database::Parameter::Text;
 
-/// Arguments: the path, hash and mode. The hash shows that the input was not cut short.
+/// Arguments: the path, hash and mode, which may be `same`. The hash shows that the input was not cut short.
 const PUT_FILE: &str = r#"plain "$1"; mkdir -p "$(dirname "$1")"
     path=$(readlink -f "$1"); new=${path%/*}/.boincpack-incoming
-    rm -rf "$new"; cat >"$new"
+    rm -rf "$new"; [ "$3" != same ] || cp -p "$path" "$new"; cat >"$new"
     [ "$(sha256sum <"$new")" = "$2  -" ] || { rm "$new"; echo "$1 arrived damaged" >&2; exit 1; }
-    chmod "$3" "$new"; sync "$new"; mv -f "$new" "$path""#;
+    [ "$3" = same ] || chmod "$3" "$new"; sync "$new"; mv -f "$new" "$path""#;
 
 /// The first argument is a folder that BOINC's tools do not see. The archive's last member shows
 /// that it is whole.
@@ -74,6 +74,7 @@ impl Project<'_> {
                 let arguments = ["boincpack/.incoming".to_owned(), record_folder(app, *version)];
                 self.put_folder(lock, LINK_APPS, &arguments, folder, files.collect())
             }
+            PublishStep::SetUp(step) => self.set_up(lock, step, release),
             PublishStep::Version => self.put_version(lock, folder, release),
             PublishStep::ExactProgress => self
                 .query("UPDATE app SET fraction_done_exact = 1 WHERE name = ?", &[Text(app)])
@@ -94,7 +95,12 @@ impl Project<'_> {
         self.put(lock, [path, &Digest::of(bytes).to_string(), "664"], bytes)
     }
 
-    fn put(
+    /// Replaces a file, and keeps its owner and permissions.
+    pub(crate) fn put_as_before(&self, lock: &ProjectLock, path: &str, bytes: &[u8]) -> Result<()> {
+        self.put(lock, [path, &Digest::of(bytes).to_string(), "same"], bytes)
+    }
+
+    pub(crate) fn put(
         &self,
         lock: &ProjectLock,
         arguments: [&str; 3],

@@ -16,17 +16,20 @@ use serde::Serialize;
 use crate::class_edits::ClassEdits;
 use crate::class_file::{self, ClassFile, Edits};
 use crate::class_history::forerunners;
+use crate::daemons::{ASSIMILATOR, Daemon};
 use crate::feeder::{RetiringOrder, too_many_versions};
 use crate::guards::Forecast;
 use crate::offered::add_cells;
-use crate::setup::how_to_register;
+use crate::set_up::{SetUp, SetUpStep, how_to_register};
 use crate::survey::Survey;
-use crate::{AppVersion, Project, Risk};
+use crate::{AppVersion, Project, PublishOptions, Risk};
 
 /// In the order in which they are made. Volunteers get the release only from `UpdateVersions` on.
 #[derive(Serialize)]
 #[serde(tag = "step", rename_all = "snake_case")]
 pub enum PublishStep {
+    /// Give the app something that it needs besides its versions.
+    SetUp(SetUpStep),
     /// Copy a shipped file to the download folder.
     Upload {
         /// Its name.
@@ -110,9 +113,9 @@ impl Project<'_> {
         &self,
         folder: &Path,
         release: &Manifest,
-        allowed: &[Risk],
-        retires: bool,
+        options: &PublishOptions,
     ) -> Result<Publication> {
+        let retires = options.retires;
         let Manifest { app, version, .. } = release;
         self.reporter.step("Reading the project", 0);
         let survey = self.survey()?;
@@ -124,14 +127,22 @@ impl Project<'_> {
         let risks = [self.untried(release)?, self.daemons.blind_validator(release), contested];
         let risks = Vec::from_iter(risks.into_iter().flatten());
         let (is_in_database, RetiringOrder { first, last }) =
-            self.guard(release, &survey, &classes, retires, risks, allowed)?;
+            self.guard(release, &survey, &classes, risks, options)?;
         let registration = self.registration(is_in_database)?;
         ensure!(
             !retires || matches!(registration, Registration::Done | Registration::Ours),
             "the project has no bin/update_versions to run first; drop --retire"
         );
 
-        let mut steps = self.uploads(folder, release)?;
+        let set_up = match options.program {
+            Some(program) if options.sets_up => self.plan_set_up(release, program)?,
+            Some(program) => {
+                SetUp { first: Vec::from_iter(self.program_update(program)?), ..SetUp::default() }
+            }
+            None => SetUp::default(),
+        };
+        let mut steps = Vec::from_iter(set_up.first.into_iter().map(PublishStep::SetUp));
+        steps.extend(self.uploads(folder, release)?);
         let templates = self.templates(folder, release, &mut steps)?;
         let is_recorded = survey.records.contains(&(app.clone(), *version));
         let is_in_folders = survey
@@ -153,7 +164,9 @@ impl Project<'_> {
         }
         steps.extend((!last.is_empty()).then_some(PublishStep::Retire { versions: last }));
 
-        let mut advice = Vec::new();
+        steps.extend(set_up.last.into_iter().map(PublishStep::SetUp));
+
+        let mut advice = set_up.advice;
         if !self.has_database() && !survey.in_folders.iter().any(|offered| offered.app == *app) {
             advice.push(how_to_register(release));
         }
@@ -162,6 +175,12 @@ impl Project<'_> {
             if *first_classes != classes.after {
                 advice.push("Then publish again, to finish the plan classes.".to_owned());
             }
+        }
+        if options.sets_up || self.daemons.with_role(&ASSIMILATOR, app).any(Daemon::is_ours) {
+            advice.push(format!(
+                "To send jobs:\n  boincpack batch submit JOBS --app {app} --name NAME --project {}",
+                self.place
+            ));
         }
         advice.push(format!(
             "To make workunits:\n  {}",
@@ -232,16 +251,16 @@ impl Project<'_> {
         release: &Manifest,
         survey: &Survey,
         classes: &ClassFile,
-        retires: bool,
         mut risks: Vec<(Risk, String)>,
-        allowed: &[Risk],
+        options: &PublishOptions,
     ) -> Result<(bool, RetiringOrder)> {
+        let PublishOptions { allowed, retires, sets_up, .. } = *options;
         let in_folders = &survey.in_folders;
         if !self.has_database() && !retires {
             risks.extend(Forecast { release, versions: in_folders, classes }.lost_classes());
             return self.refuse(risks, allowed).map(|()| (false, RetiringOrder::default()));
         }
-        risks.extend(self.risks_in_database(release)?);
+        risks.extend(self.risks_in_database(release, sets_up)?);
         let mut versions = survey.in_database.clone();
         let is_in_database = add_cells(release, &mut versions)? == 0;
         // update_versions also takes whatever else waits, such as a publication that stopped.

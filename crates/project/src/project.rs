@@ -3,13 +3,13 @@
 use anyhow::{Context, Result, anyhow};
 use boincpack_boinc::signing::PublicKey;
 use boincpack_boinc::xml::{Element, without_comments};
-use boincpack_model::Manifest;
 use boincpack_release::PUBLIC_KEY_FILE;
+use boincpack_server::database::{Database, Parameter, Row};
 use boincpack_support::decoding::decode_lossy;
 use boincpack_support::progress::Reporter;
 
-use crate::database::{Database, Parameter, Row};
-use crate::setup::Daemons;
+use crate::daemons::Daemons;
+use crate::set_up::ONE_RESULT_PER_USER;
 use crate::shell::Shell;
 
 /// An open project.
@@ -21,6 +21,8 @@ pub struct Project<'a> {
     pub(crate) shell: Shell,
     pub(crate) download_dir: String,
     pub(crate) daemons: Daemons,
+    /// Whether the replicas of a job go to different volunteers.
+    pub(crate) keeps_replicas_apart: bool,
     pub(crate) reporter: &'a dyn Reporter,
     /// Or why there is none.
     database: Result<Database, String>,
@@ -52,21 +54,23 @@ impl<'a> Project<'a> {
             .with_context(|| format!("cannot use {path} of {place}"))?;
         let database =
             Database::of(config).ok_or("config.xml names none".to_owned()).and_then(|database| {
-                let probe = database.query(&shell, "SELECT COUNT(*) FROM app", &[]);
+                let probe = shell.query(&database, "SELECT COUNT(*) FROM app", &[]);
                 probe.map(|_| database).map_err(|error| format!("{error:#}"))
             });
         let download_dir = folder("download_dir", "download");
         let daemons = Daemons::of(config);
-        Ok(Self { place: place.to_owned(), key, shell, download_dir, daemons, reporter, database })
-    }
-
-    /// What to add to `config.xml`, if the app of `release` lacks a daemon.
-    pub(crate) fn missing_daemons(&self, release: &Manifest) -> Result<Option<String>> {
-        if self.daemons.missing(&release.app).is_empty() {
-            return Ok(None);
-        }
-        let programs = self.shell.text("[ ! -d bin ] || ls bin", &[])?;
-        Ok(self.daemons.how_to_complete(release, &Vec::from_iter(programs.lines())))
+        let keeps_replicas_apart = config.flag(ONE_RESULT_PER_USER);
+        let place = place.to_owned();
+        Ok(Self {
+            place,
+            key,
+            shell,
+            download_dir,
+            daemons,
+            keeps_replicas_apart,
+            reporter,
+            database,
+        })
     }
 
     /// Whether its database can be read.
@@ -85,7 +89,7 @@ impl<'a> Project<'a> {
 
     pub(crate) fn query(&self, statement: &str, parameters: &[Parameter]) -> Result<Vec<Row>> {
         let database = self.database.as_ref().map_err(|why| anyhow!("{why}"));
-        let rows = database.and_then(|database| database.query(&self.shell, statement, parameters));
+        let rows = database.and_then(|database| self.shell.query(database, statement, parameters));
         rows.with_context(|| {
             format!(
                 "cannot use the database of {}; check the db_ settings in its config.xml",

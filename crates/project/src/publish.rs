@@ -9,20 +9,35 @@ use boincpack_release::{own_public_key, read_manifest};
 
 use crate::{Project, Publication, Risk};
 
+/// How to publish.
+#[derive(Clone, Copy)]
+pub struct PublishOptions<'a> {
+    /// The risks to run.
+    pub allowed: &'a [Risk],
+    /// Whether the app's older versions are deprecated once this one is in.
+    pub retires: bool,
+    /// Whether to register the app, and to add and start its daemons.
+    pub sets_up: bool,
+    /// The server's program on this machine, if the project is to have it.
+    pub program: Option<&'a Path>,
+    /// Whether to change nothing.
+    pub is_dry_run: bool,
+}
+
 impl Project<'_> {
-    /// With `retires`, the app's older versions are deprecated once this one is in.
-    pub fn publish(
-        &self,
-        folder: &Path,
-        allowed: &[Risk],
-        retires: bool,
-        is_dry_run: bool,
-    ) -> Result<Publication> {
+    /// Whether any of its daemons runs the server's program, which a publication then keeps current.
+    pub fn runs_our_program(&self) -> bool {
+        self.daemons.run_our_program()
+    }
+
+    /// Puts the release in `folder` into the project.
+    pub fn publish(&self, folder: &Path, options: &PublishOptions) -> Result<Publication> {
+        let PublishOptions { allowed, retires, sets_up, is_dry_run, .. } = *options;
         let release = self.verified(folder)?;
         self.warn_without_database("nothing guards its other apps and queued work");
         let lock = (!is_dry_run).then(|| self.shell.lock(self.reporter)).transpose()?;
-        let publication = self.plan(folder, &release, allowed, retires)?;
-        if let Some(lacking) = self.missing_daemons(&release)? {
+        let publication = self.plan(folder, &release, options)?;
+        if !sets_up && let Some(lacking) = self.missing_daemons(&release)? {
             self.reporter.note(&format!("warning: {lacking}"));
         }
         if let Some(lock) = lock {
@@ -33,8 +48,10 @@ impl Project<'_> {
             made.context(
                 "publishing stopped. Mend the cause and publish again, which finishes it",
             )?;
+            let has_repinned =
+                self.has_database() && self.repin(&self.versions_in_database()?, &release.app)?;
             // Also with nothing to retire, as the last run may have ended just before this.
-            if retires {
+            if retires || has_repinned {
                 self.have_database_reread(&lock, allowed)?;
             }
         }

@@ -20,6 +20,12 @@ pub fn merge(folders: &[PathBuf], numbering: &NumberSource, out: &Path) -> Resul
     {
         bail!("the parts cannot be merged: {error}");
     }
+    if folders.len() > 1 && joined.manifest.workunit.limits.real_quorum().is_some() {
+        numbering.reporter.note(&format!(
+            "warning: no trial has compared the results of parts that were built apart; run `boincpack check {}`",
+            out.display()
+        ));
+    }
     let label = numbering.label(&joined.manifest, joined.manifest.channel)?;
     joined.write(&label, out, numbering.reporter)
 }

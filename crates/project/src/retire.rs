@@ -10,10 +10,10 @@ use boincpack_model::{Cell, Manifest};
 use serde::Serialize;
 
 use crate::class_file::ClassFile;
-use crate::database::Parameter::Number;
 use crate::offered::{newest_by, sent};
 use crate::shell::ProjectLock;
 use crate::{AppVersion, Project, Risk};
+use boincpack_server::database::Parameter::Number;
 
 /// What retiring has done, or would do.
 #[derive(Default, Serialize)]
@@ -44,6 +44,10 @@ impl Project<'_> {
             "the project has no such app or version; `status` lists what it has, and --app names one"
         );
         let retirement = self.plan_retirement(&versions, version, None, allowed)?;
+        self.refuse(
+            self.stranded(&versions, &after_retiring(&versions, &retirement.retired))?,
+            allowed,
+        )?;
         if let Some(lock) = lock {
             self.deprecate(&lock, &retirement.retired)?;
             self.restore_classes(&lock, &retirement.retired)?;
@@ -145,6 +149,10 @@ impl Project<'_> {
     pub(crate) fn deprecate(&self, _: &ProjectLock, versions: &[AppVersion]) -> Result<()> {
         // Some have only just got their ids.
         let mut rows = self.versions_in_database()?;
+        let after = after_retiring(&rows, versions);
+        for app in BTreeSet::from_iter(versions.iter().map(|offered| &offered.app)) {
+            self.repin(&after, app)?;
+        }
         let going = BTreeSet::from_iter(versions.iter().map(AppVersion::identity));
         rows.retain(|row| going.contains(&row.identity()));
         let versions = rows;
@@ -160,4 +168,13 @@ impl Project<'_> {
         }
         Ok(())
     }
+}
+
+fn after_retiring(versions: &[AppVersion], retired: &[AppVersion]) -> Vec<AppVersion> {
+    let gone = BTreeSet::from_iter(retired.iter().map(AppVersion::identity));
+    let after = |offered: &AppVersion| AppVersion {
+        is_live: offered.is_live && !gone.contains(&offered.identity()),
+        ..offered.clone()
+    };
+    versions.iter().map(after).collect()
 }

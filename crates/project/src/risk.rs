@@ -12,7 +12,7 @@ pub enum Risk {
     TooManyVersions,
     /// Older versions would still be sent, in classes that this release lacks.
     StaleClasses,
-    /// Workunits that are queued name other files.
+    /// Workunits that are queued name other files, or would have no version.
     QueuedWorkunits,
     /// Every volunteer would get a beta release.
     PublicBeta,
@@ -30,6 +30,8 @@ pub enum Risk {
     Untried,
     /// What an administrator has set in a plan class would be replaced.
     ClassEdits,
-    /// The workunits have a quorum, and the validator takes any two results to agree.
+    /// The validator takes any two results to agree, or does not know the recipe's rules.
     BlindValidator,
+    /// A batch would be removed with results that have not been fetched, or are still to come.
+    Unfetched,
 }

@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use boincpack_server::database::{Database, Parameter, Row};
 use boincpack_support::process::{output_with_input, text_variable};
 use boincpack_support::progress::Reporter;
 use boincpack_support::text::last_lines;
@@ -85,6 +86,47 @@ impl Shell {
             output.with_context(|| format!("cannot run {}", command.get_program().display()))?;
         ensure!(output.status.success(), "{} ({})", last_lines(&output.stderr, 10), output.status);
         Ok(output.stdout)
+    }
+
+    /// Like [`Self::feed`], but `take` reads what the script prints as it comes. The script must
+    /// read all its input first.
+    pub fn stream<T>(
+        &self,
+        script: &str,
+        arguments: &[&str],
+        input: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+        take: impl FnOnce(&mut dyn BufRead) -> Result<T>,
+    ) -> Result<T> {
+        let mut command = self.command(script, arguments)?;
+        let child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut child =
+            child.with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        let sent = input(&mut child.stdin.take().expect("piped"));
+        let mut output = BufReader::with_capacity(1 << 18, child.stdout.take().expect("piped"));
+        let taken = sent.map_err(Into::into).and_then(|()| take(&mut output));
+        // If there is more to read, we have stopped first, and the script's failure is only a symptom.
+        let has_ended = output.fill_buf().is_ok_and(<[u8]>::is_empty);
+        drop(output);
+        let ending = child.wait_with_output()?;
+        ensure!(
+            ending.status.success() || !has_ended,
+            "{} ({})",
+            last_lines(&ending.stderr, 10),
+            ending.status
+        );
+        taken
+    }
+
+    pub fn query(
+        &self,
+        database: &Database,
+        statement: &str,
+        parameters: &[Parameter],
+    ) -> Result<Vec<Row>> {
+        database.query(statement, parameters, |script, arguments, input| {
+            self.feed(script, arguments, |stdin| stdin.write_all(input))
+        })
     }
 
     /// Fails unless a script gets its input, which `docker exec` without `-i` drops.

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::database::Parameter::{Number, Text};
 use crate::offered::{newest_by, sent};
 use crate::{AppVersion, Project};
+use boincpack_server::database::Parameter::{Number, Text};
 
 /// How many of each app's newest finished results are counted. A project's table may hold millions.
 pub const RESULTS_COUNTED: u64 = 100_000;

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::Version;
+use boincpack_boinc::server::Templates;
+use boincpack_boinc::validation::Validation;
 use boincpack_model::PatchDlls;
 use boincpack_support::decoding::ensure_plain_file;
 use boincpack_support::spelling::suggest;
@@ -14,7 +16,10 @@ use serde::Deserialize;
 
 use crate::platform::{Platform, Platforms, selected};
 use crate::toml_file::{self, quoted};
-use crate::{Env, Inside, Name, Pattern, Place, Resources, Seconds, Task, Workunit};
+use crate::validate::validation;
+use crate::{
+    Env, Inside, Name, Pattern, Place, Resources, Seconds, SlotPattern, Task, Workunit, WrittenRule,
+};
 
 /// A recipe's file name.
 pub const RECIPE_FILE: &str = "recipe.toml";
@@ -37,6 +42,13 @@ pub struct Recipe {
     /// What a workunit takes and gives.
     #[serde(default)]
     pub workunit: Workunit,
+    /// When two results agree on a file, by its name or a pattern: `"exact"`, `"any"`, or a table
+    /// as in `"energy.csv" = { relative = 1e-6 }`. The default is `"exact"`.
+    #[serde(default)]
+    pub validate: BTreeMap<SlotPattern, WrittenRule>,
+    /// Those rules, with their scripts' text.
+    #[serde(skip)]
+    pub validation: Validation,
     /// What a task needs of its host.
     #[serde(default)]
     pub resources: Resources,
@@ -164,8 +176,15 @@ impl Recipe {
     pub fn load(folder: &Path, platforms: &Platforms) -> Result<Self> {
         let path = folder.join(RECIPE_FILE);
         let recipe = Self { folder: folder.to_owned(), ..toml_file::read(&path)? };
-        recipe.check(platforms).with_context(|| path.display().to_string())?;
-        Ok(recipe)
+        let validation = recipe
+            .check(platforms)
+            .and_then(|()| validation(&recipe.validate, &recipe.workunit, folder));
+        Ok(Self { validation: validation.with_context(|| path.display().to_string())?, ..recipe })
+    }
+
+    /// The files, limits and rules of its workunits.
+    pub fn templates(&self) -> Templates {
+        self.workunit.templates(&self.resources, self.validation.clone())
     }
 
     /// The path of its file.

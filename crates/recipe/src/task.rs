@@ -120,6 +120,12 @@ impl Task {
                 "its stdout is `{stdout}`, which is also an input or an archive; give it a file of its own"
             );
         }
+        if let Some(stdin) = self.stdin.as_ref().filter(|file| workunit.inputs.contains(file)) {
+            ensure!(
+                !workunit.optional.contains(stdin),
+                "its stdin is `{stdin}`, which a job may lack; take that out of [workunit] optional"
+            );
+        }
         if self.boinc_api {
             ensure!(is_last, "it has boinc_api, so its end is the job's; make it the last task");
             ensure!(!has_wrapper, "it has boinc_api, and so needs no wrapper; remove [wrapper]");

@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 
 use anyhow::{Result, ensure};
 use boincpack_boinc::server::{Limits, Templates};
+use boincpack_boinc::validation::Validation;
 use boincpack_model::{GpuRam, Tier};
 use boincpack_target::{CardRange, ComputeCapability};
 use schemars::JsonSchema;
@@ -31,7 +32,7 @@ pub struct Workunit {
     pub sticky: Vec<SlotFile>,
     /// The names of the output files in the slot, in the order of the templates.
     pub outputs: Vec<SlotFile>,
-    /// Those outputs that a job may end without.
+    /// Those inputs that a job may lack, and those outputs that it may end without.
     pub optional: Vec<SlotFile>,
     /// Those outputs that the launcher makes as zip files when the job ends, as in `{ "results.zip"
     /// = ["results", "*.csv"] }`. Each entry is a file, a folder or a pattern.
@@ -50,7 +51,8 @@ pub struct Workunit {
     pub deadline: Option<Seconds>,
     /// A fixed credit for each workunit, for a validator that runs with `--credit_from_wu`.
     pub credit: Option<Positive>,
-    /// How many results must agree. Without it, the flags of `create_work` decide.
+    /// How many results must agree, by the rules under `[validate]`. Without it, one is enough,
+    /// unless a flag of `create_work` asks for more.
     pub quorum: Option<NonZeroU32>,
     /// How many hosts get a workunit at first. The default is the quorum.
     pub replication: Option<NonZeroU32>,
@@ -100,7 +102,7 @@ pub struct Resources {
 
 impl Workunit {
     /// The templates, with a disk bound that covers the slot alone.
-    pub fn templates(&self, resources: &Resources) -> Templates {
+    pub(crate) fn templates(&self, resources: &Resources, validation: Validation) -> Templates {
         let names = |files: &[SlotFile]| files.iter().map(SlotFile::to_string).collect();
         let [errors, successes, total] = self.result_limits().map(Some);
         Templates {
@@ -110,6 +112,7 @@ impl Workunit {
             optional: names(&self.optional),
             disk_bound: resources.slot_disk(),
             max_output_size: self.max_output_size.map_or(100_000_000, |size| size.0),
+            validation,
             limits: Limits {
                 fpops_estimate: self.fpops_estimate,
                 fpops_bound: Some(self.fpops_bound()),
@@ -179,14 +182,17 @@ impl Workunit {
                 "[workunit] sticky names `{file}`, which is no input; list it under inputs too"
             );
         }
-        let optional = self.optional.iter().map(|file| ("optional", file));
-        for (key, file) in optional.chain(self.archives.keys().map(|file| ("archives", file))) {
+        for file in &self.optional {
             ensure!(
-                self.outputs.contains(file),
-                "[workunit] {key} names `{file}`, which is no output; list it under outputs too"
+                self.outputs.contains(file) || self.inputs.contains(file),
+                "[workunit] optional names `{file}`, which is no output and no input; list it under one of them too"
             );
         }
         for (file, members) in &self.archives {
+            ensure!(
+                self.outputs.contains(file),
+                "[workunit] archives names `{file}`, which is no output; list it under outputs too"
+            );
             ensure!(
                 file.0.to_lowercase().ends_with(".zip") && !members.is_empty(),
                 "[workunit] archives has `{file}`; give it a name that ends in .zip, and list what it holds"

@@ -57,6 +57,12 @@ impl JoinedRelease {
             sources.extend(
                 part.original_cells().map(|cell| (cell.original_name(), cell.folder.under(folder))),
             );
+            ensure!(
+                part.reads_arguments_file() == joined.reads_arguments_file(),
+                "{} is from another version of boincpack than {}; build both with one",
+                folder.display(),
+                first.display()
+            );
             joined.format = joined.format.max(part.format);
             joined.cells.extend(part.cells);
         }

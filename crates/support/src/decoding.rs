@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 const LARGEST_TEXT: u64 = 32_000_000;
 
@@ -71,6 +71,14 @@ pub fn before_hash_signs(text: &str) -> String {
 /// For a file that another program owns, where a stray byte must not stop us.
 pub fn decode_lossy(bytes: &[u8]) -> String {
     decode(bytes).0
+}
+
+/// Excel saves CSV in Windows' code page unless it is told otherwise. Also says whether that was assumed.
+pub fn decode_spreadsheet(bytes: &[u8]) -> (String, bool) {
+    match decode(bytes) {
+        (text, false) => (text, false),
+        (_, true) => (decode(WINDOWS_1252.decode(bytes).0.as_bytes()).0, true),
+    }
 }
 
 /// Also says whether any byte had to be replaced.

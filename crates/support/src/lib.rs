@@ -8,6 +8,7 @@ pub mod huge_pages;
 pub mod interrupts;
 #[cfg(feature = "builder")]
 mod markers;
+pub mod patterns;
 pub mod process;
 pub mod progress;
 #[cfg(feature = "builder")]

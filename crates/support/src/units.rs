@@ -10,6 +10,16 @@ pub fn bytes(count: u64) -> String {
     }
 }
 
+/// A rough duration, such as `40 s`, `25 min`, `5 h` or `3 days`.
+pub fn duration(seconds: u64) -> String {
+    match seconds {
+        0..120 => format!("{seconds} s"),
+        120..7200 => format!("{} min", seconds / 60),
+        7200..172_800 => format!("{} h", seconds / 3600),
+        _ => format!("{} days", seconds / 86_400),
+    }
+}
+
 /// Reads `4 GiB` (powers of 1024) or `4GB` (powers of 1000). A bare number or `4G` is ambiguous.
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let scale = |unit: &str| match unit {

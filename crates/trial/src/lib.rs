@@ -39,11 +39,11 @@ pub mod wine;
 pub use offer::{Offer, TrialWorkunit};
 #[cfg(unix)]
 pub use programs::is_installed;
-pub use report::{Restart, TrialReport, TrialReports, Usage};
+pub use report::{Restart, RunOutputs, TrialReport, TrialReports, Usage};
 #[cfg(unix)]
 pub use shell::{OpenShell, ShellRequest, open_shell};
 #[cfg(unix)]
-pub use trial::run_trials;
+pub use trial::{BatchRequest, LocalResult, run_trials, try_batch};
 #[cfg(unix)]
 pub use try_release::{TryRequest, try_release};
 #[cfg(unix)]

@@ -163,8 +163,8 @@ impl Offer {
         }
         let samples = names.iter().map(|name| (name.clone(), self.sample(name)));
         let mut inputs: BTreeMap<_, _> = samples.chain(given.iter().cloned()).collect();
-        let lacking =
-            inputs.extract_if(.., |_, path| !path.is_file()).map(|(name, _)| name).collect();
+        let lacking = inputs.extract_if(.., |_, path| !path.is_file()).map(|(name, _)| name);
+        let lacking = lacking.filter(|name| !self.templates.optional.contains(name)).collect();
         Ok((TrialWorkunit { inputs, arguments: Vec::new() }, lacking))
     }
 

@@ -4,11 +4,15 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use boincpack_model::{Finding, LargeFile};
+use boincpack_pack::Digest;
 use boincpack_target::ComputeCapability;
 use serde::{Deserialize, Serialize};
 
 /// The report of each cell that was considered, by its name.
 pub type TrialReports = BTreeMap<String, TrialReport>;
+
+/// The hash of each output that a run has left, by its name.
+pub type RunOutputs = BTreeMap<String, Digest>;
 
 /// What the trial run of one cell found and measured.
 #[derive(Default, Serialize, Deserialize)]
@@ -23,6 +27,9 @@ pub struct TrialReport {
     pub restarts: Vec<Restart>,
     /// The outputs that differ between any two runs, so that a restart could not be judged by them.
     pub unsteady_outputs: Vec<String>,
+    /// With a quorum, those of each run, which are compared with every other cell's too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<RunOutputs>,
     /// Empty unless the job succeeded.
     pub tasks: Vec<Usage>,
     /// Lines for the recipe.

@@ -1,8 +1,11 @@
 //! `bench`.
 
 use anyhow::{Context, Result};
-use boincpack_bench::{BenchOptions, Goal, Limits, Peer, Spread, Way, same_files, scaling, wheels};
+use boincpack_bench::{
+    BenchOptions, Goal, Limits, Peer, Spread, Way, same_files, scaling, submitting, wheels,
+};
 use boincpack_cache::{Builder, Cache};
+use boincpack_model::Channel;
 use boincpack_recipe::find_recipe;
 use boincpack_support::units::bytes;
 
@@ -12,6 +15,22 @@ use crate::{flags, settings};
 
 pub fn run(flags: &flags::BenchFlags, terminal: &Terminal) -> Result<()> {
     let (recipe, platforms) = find_recipe(flags.recipe.as_deref())?;
+    if let Some(project) = &flags.submit {
+        let report = submitting::run(
+            project,
+            &Channel::Beta.app(&recipe.app.name.0),
+            &flags.work,
+            terminal,
+        )?;
+        let [ours, by_hand] = [report.our_seconds, report.by_hand_seconds].map(figure);
+        return terminal.print(&report, || {
+            format!(
+                "{} jobs took {ours} s, and {by_hand} s by hand.\n\n{}",
+                report.jobs,
+                table_of_targets(&report.targets)
+            )
+        });
+    }
     let wanted = recipe.platforms(&platforms, flags.platform.as_slice())?;
     let linux = wanted.iter().rfind(|platform| !platform.os.needs_wine());
     let platform = linux.context("bench starts the app here, so it needs a Linux platform")?;
@@ -80,6 +99,18 @@ fn tables(ways: &[Way], targets: &[Goal]) -> String {
             bytes(way.disk_for_four_tasks),
         ]
     };
+    format!(
+        "{}\n{}",
+        table(
+            ["", "download", "packing", "first start", "later starts", "disk, 1 task", "4 tasks"],
+            1,
+            ways.iter().map(way)
+        ),
+        table_of_targets(targets)
+    )
+}
+
+fn table_of_targets(targets: &[Goal]) -> String {
     let target = |Goal { name, unit, measured, bound, is_lower_bound, met }: &Goal| {
         let bound =
             format!("{} {bound}{unit}", if *is_lower_bound { "at least" } else { "at most" });
@@ -90,15 +121,7 @@ fn tables(ways: &[Way], targets: &[Goal]) -> String {
             if *met { "met" } else { "MISSED" }.to_owned(),
         ]
     };
-    format!(
-        "{}\n{}",
-        table(
-            ["", "download", "packing", "first start", "later starts", "disk, 1 task", "4 tasks"],
-            1,
-            ways.iter().map(way)
-        ),
-        table(["", "measured", "target", ""], 1, targets.iter().map(target))
-    )
+    table(["", "measured", "target", ""], 1, targets.iter().map(target))
 }
 
 fn limits(Limits { write, decompress }: &Limits) -> String {

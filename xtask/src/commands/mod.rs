@@ -1,3 +1,4 @@
+pub mod batch;
 #[cfg(unix)]
 pub mod bench;
 pub mod channels;

@@ -1,12 +1,11 @@
 //! The commands that change or show a project.
 
-use std::path::Path;
-
 use anyhow::Result;
-use boincpack_cache::Cache;
+use boincpack_cache::{Builder, Cache};
+use boincpack_pipeline::launchers::{self, Program};
 use boincpack_project::{
-    AppVersion, Project, Publication, PublishStep, RESULTS_COUNTED, VersionState, VersionStatus,
-    reissue_earlier,
+    AppVersion, Project, Publication, PublishOptions, PublishStep, RESULTS_COUNTED, SetUpStep,
+    VersionState, VersionStatus, reissue_earlier,
 };
 use boincpack_support::text::{counted, listed};
 use boincpack_support::units::bytes;
@@ -17,26 +16,54 @@ use crate::table::table;
 use crate::terminal::Terminal;
 
 pub fn publish(flags: &flags::PublishFlags, terminal: &Terminal) -> Result<()> {
-    publish_folder(&flags.dir, &flags.change, flags.retire, terminal)
+    let project = Project::open(&flags.change.project, terminal)?;
+    let program = || {
+        launchers::find_or_build(
+            Builder { cache: &Cache::open_default()?, reporter: terminal },
+            Program::Server,
+        )
+    };
+    let program = (flags.set_up || project.runs_our_program()).then(program).transpose()?;
+    let options = PublishOptions {
+        sets_up: flags.set_up,
+        program: program.as_deref(),
+        ..options(&flags.change, flags.retire)
+    };
+    let publication = project.publish(&flags.dir, &options)?;
+    terminal.print(&publication, || describe(&publication, &flags.change))
 }
 
 pub fn rollback(flags: &flags::RollbackFlags, terminal: &Terminal) -> Result<()> {
-    let project = Project::open(&flags.change.project, terminal)?;
+    let open = || Project::open(&flags.change.project, terminal);
     let cache = Cache::open_default()?;
     let scratch = cache.scratch()?;
-    let out = reissue_earlier(project, &flags.app, flags.to, scratch.path())?;
-    publish_folder(&out, &flags.change, flags.retire, terminal)
+    let out = reissue_earlier(open()?, &flags.app, flags.to, scratch.path())?;
+    let publication = open()?.publish(&out, &options(&flags.change, flags.retire))?;
+    terminal.print(&publication, || describe(&publication, &flags.change))
 }
 
-fn publish_folder(
-    folder: &Path,
-    change: &ChangeFlags,
-    retires: bool,
-    terminal: &Terminal,
-) -> Result<()> {
-    let project = Project::open(&change.project, terminal)?;
-    let publication = project.publish(folder, &change.allow, retires, change.dry_run)?;
-    terminal.print(&publication, || describe(&publication, change))
+fn options(change: &ChangeFlags, retires: bool) -> PublishOptions<'_> {
+    PublishOptions {
+        allowed: &change.allow,
+        retires,
+        sets_up: false,
+        program: None,
+        is_dry_run: change.dry_run,
+    }
+}
+
+fn describe_set_up(step: &SetUpStep, app: &str) -> String {
+    match step {
+        SetUpStep::Edit { path, copy, changes, .. } => {
+            format!("edit {path}, and keep the old one as {copy}:\n    {}", changes.join("\n    "))
+        }
+        SetUpStep::Register => format!("register the app {app}"),
+        SetUpStep::MarkBeta => format!("mark {app} as a beta app"),
+        SetUpStep::Program { .. } => {
+            "install the program that judges and collects results".to_owned()
+        }
+        SetUpStep::Start => "run bin/start".to_owned(),
+    }
 }
 
 fn describe(publication: &Publication, change: &ChangeFlags) -> String {
@@ -49,6 +76,7 @@ fn describe(publication: &Publication, change: &ChangeFlags) -> String {
     let lines = steps.iter().filter_map(|step| {
         Some(match step {
             PublishStep::Upload { .. } => return None,
+            PublishStep::SetUp(step) => describe_set_up(step, app),
             PublishStep::Template { path, .. } => format!("install {path}"),
             PublishStep::Record => "store release.json".to_owned(),
             PublishStep::PlanClasses { changed, .. } => {

@@ -41,7 +41,7 @@ fn command_line() -> String {
     for CommandGroup { job, commands } in GROUPS {
         page += &format!("\n## {job}\n");
         for (name, endings) in commands {
-            let Some(command) = root.find_subcommand(name) else { continue };
+            let Some(command) = help::find(&root, name) else { continue };
             page += &format!(
                 "\n### `{name}`\n\n{}.\n\n{}\n{}",
                 command.get_about().unwrap_or_default(),
@@ -99,6 +99,8 @@ fn keys() -> String {
         let table = key_table(definition(&recipe, &recipe["properties"][key]));
         page += &format!("\n## `{heading}`\n\n{table}");
     }
+    page +=
+        &format!("\n## A table under `[validate]`\n\n{}", key_table(&recipe["$defs"]["RuleTable"]));
     let gpu = key_table(definition(&platform, &platform["properties"]["gpu"]));
     page + &format!("\n## Platform files\n\n{}\n### `[gpu]`\n\n{gpu}", key_table(&platform))
 }

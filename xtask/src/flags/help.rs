@@ -11,7 +11,7 @@ pub struct CommandGroup {
     pub commands: &'static [(&'static str, &'static [&'static str])],
 }
 
-pub const GROUPS: [CommandGroup; 5] = [
+pub const GROUPS: [CommandGroup; 6] = [
     CommandGroup {
         job: "Build a release",
         commands: &[
@@ -54,6 +54,7 @@ pub const GROUPS: [CommandGroup; 5] = [
                 "publish",
                 &[
                     "dist --project me@server:projects/mine --dry-run",
+                    "dist --project me@server:projects/mine --set-up",
                     "dist --project me@server:projects/mine --retire",
                 ],
             ),
@@ -67,6 +68,24 @@ pub const GROUPS: [CommandGroup; 5] = [
             ),
             ("rollback", &["--app MyApp --to 1.04 --project me@server:projects/mine --retire"]),
             ("retire", &["--app MyApp --project me@server:projects/mine"]),
+        ],
+    },
+    CommandGroup {
+        job: "Compute a batch of jobs",
+        commands: &[
+            ("batch try", &["inputs --first 4 --out tried"]),
+            (
+                "batch submit",
+                &[
+                    "inputs --app MyApp --name first --project me@server:projects/mine",
+                    "jobs.csv --app MyApp --name long --project me@server:projects/mine -- --steps 9000",
+                ],
+            ),
+            ("batch status", &["first --watch --project me@server:projects/mine"]),
+            ("batch fetch", &["first --out results --project me@server:projects/mine"]),
+            ("batch retry", &["first --project me@server:projects/mine"]),
+            ("batch cancel", &["first --project me@server:projects/mine"]),
+            ("batch remove", &["first --project me@server:projects/mine"]),
         ],
     },
     CommandGroup {
@@ -102,6 +121,18 @@ pub fn examples(command: &str, endings: &[&str], indent: &str) -> String {
     endings.iter().map(|ending| format!("{indent}boincpack {command} {ending}\n")).collect()
 }
 
+/// `name` may be a command within a command, as in `batch try`.
+pub fn find<'a>(root: &'a clap::Command, name: &str) -> Option<&'a clap::Command> {
+    name.split(' ').try_fold(root, |command, word| command.find_subcommand(word))
+}
+
+fn with_examples(command: clap::Command, name: &str, examples: String) -> clap::Command {
+    match name.split_once(' ').unwrap_or((name, "")) {
+        ("", _) => command.after_help(examples),
+        (word, rest) => command.mut_subcommand(word, |inner| with_examples(inner, rest, examples)),
+    }
+}
+
 /// The command line, with its help.
 pub fn command() -> clap::Command {
     let mut root = Cli::command();
@@ -110,10 +141,10 @@ pub fn command() -> clap::Command {
         listing += &format!("{job}:\n");
         for (name, endings) in commands {
             // Some commands need Unix.
-            let Some(command) = root.find_subcommand(name) else { continue };
+            let Some(command) = find(&root, name) else { continue };
             listing += &format!("  {name:<12} {}\n", command.get_about().unwrap_or_default());
             let examples = format!("Examples:\n{}", examples(name, endings, "  ").trim_end());
-            root = root.mut_subcommand(name, |command| command.after_help(examples));
+            root = with_examples(root, name, examples);
         }
         listing += "\n";
     }
@@ -134,9 +165,13 @@ mod tests {
         let root = command();
         let shown = root.get_subcommands().filter(|command| !command.is_hide_set());
         let grouped = || GROUPS.iter().flat_map(|group| group.commands);
+        let names = shown.flat_map(|command| {
+            let inner = command.get_subcommands().map(move |inner| format!("{command} {inner}"));
+            inner.chain((!command.has_subcommands()).then(|| command.to_string()))
+        });
         assert_eq!(
-            BTreeSet::from_iter(shown.map(clap::Command::get_name)),
-            BTreeSet::from_iter(grouped().map(|(name, _)| *name))
+            BTreeSet::from_iter(names),
+            BTreeSet::from_iter(grouped().map(|(name, _)| name.to_string()))
         );
         for (name, endings) in grouped() {
             assert!(!endings.is_empty(), "{name}");

@@ -1,6 +1,7 @@
 //! Every command and flag.
 
 pub mod agreement;
+mod batch;
 pub mod help;
 mod project;
 mod start;
@@ -8,6 +9,7 @@ mod start;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+pub use batch::*;
 use boincpack_model::Channel;
 use boincpack_support::units::{parse_duration, parse_size};
 use boincpack_target::ComputeCapability;
@@ -67,6 +69,9 @@ pub enum Command {
     Retire(RetireFlags),
     /// List a project's versions, and how their results have gone
     Status(StatusFlags),
+    /// Send many jobs, follow them, and fetch their results
+    #[command(subcommand)]
+    Batch(BatchCommand),
     /// Run a release here, under a real BOINC client and, for Windows, under Wine
     #[cfg(unix)]
     Try(TryFlags),
@@ -82,7 +87,7 @@ pub enum Command {
     /// Measure a recipe against the usual ways of shipping it
     #[cfg(unix)]
     Bench(BenchFlags),
-    /// Build both launchers, for builders that have no compiler
+    /// Build both launchers and the server's program, for builders that have no compiler
     Launchers(LaunchersFlags),
     /// Empty the cache of packages and packs
     Clean(CleanFlags),
@@ -343,6 +348,9 @@ pub struct BenchFlags {
     /// Instead, compare a split release with the wheels that it is made of
     #[arg(long, conflicts_with_all = ["scaling", "no_split"])]
     pub wheels: bool,
+    /// Instead, submit 100,000 jobs to this project, which is here and has no hosts, for the recipe's beta app
+    #[arg(long, value_name = "ROOT", conflicts_with_all = ["platform", "peers", "keep_packs", "no_split", "quick", "same_files", "scaling", "wheels"])]
+    pub submit: Option<String>,
 }
 
 /// An edit that a recipe's `[pack]` table decides on.

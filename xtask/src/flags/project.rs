@@ -84,6 +84,9 @@ pub struct PublishFlags {
     /// Then deprecate the app's older versions
     #[arg(long)]
     pub retire: bool,
+    /// Also do what a first release needs: register the app, and add and start its daemons
+    #[arg(long)]
+    pub set_up: bool,
 }
 
 #[derive(Args)]

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use boincpack_boinc::job::{self, JobTask};
-use boincpack_boinc::slot::{FINISH_FILE, LOCK_FILE};
+use boincpack_boinc::slot::{ARGUMENTS_FILE, FINISH_FILE, LOCK_FILE};
 use boincpack_pack::Index;
 use boincpack_support::files::attempt;
 use boincpack_target::Os;
@@ -54,6 +54,7 @@ fn run_from_here(supervisor: &Supervisor, arguments: &[OsString]) -> Result<(), 
     let earlier_tier = beginning.as_ref().and_then(|beginning| beginning.tier.clone());
     let tier = card::postpone_unless_served(supervisor, &index.job, earlier_tier)?;
     let steps = read_steps(supervisor)?;
+    let arguments = &[arguments, &read_arguments(supervisor)?].concat();
     let installs = Installs::new(supervisor, &index, &index_path)?;
     Runner {
         supervisor,
@@ -66,6 +67,17 @@ fn run_from_here(supervisor: &Supervisor, arguments: &[OsString]) -> Result<(), 
         beginning,
     }
     .run()
+}
+
+/// Those that a batch has sent as a file.
+fn read_arguments(supervisor: &Supervisor) -> Result<Vec<OsString>, Error> {
+    if !supervisor.slot.file(ARGUMENTS_FILE).exists() {
+        return Ok(Vec::new());
+    }
+    let (path, json) = downloads::read(&supervisor.slot, ARGUMENTS_FILE)?;
+    let words: Vec<String> = serde_json::from_slice(&json)
+        .map_err(|error| Error::Failed(format!("{} is damaged: {error}", path.display())))?;
+    Ok(words.into_iter().map(OsString::from).collect())
 }
 
 fn read_index(supervisor: &Supervisor) -> Result<(PathBuf, Index), Error> {

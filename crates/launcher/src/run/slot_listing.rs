@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use boincpack_boinc::slot::CLIENTS_FILES;
+use boincpack_boinc::slot::{ARGUMENTS_FILE, CLIENTS_FILES};
 use boincpack_pack::{Digest, Index, Job};
 use boincpack_support::files::attempt;
 use serde::{Deserialize, Serialize};
@@ -41,7 +41,7 @@ pub fn entries_in(folder: &Path, start: &str) -> io::Result<Vec<SlotEntry>> {
 /// Whether this name in a slot is the client's or ours. Only exact names count, as a task may well
 /// write `bp-100.csv` or `boinc_stats.txt`.
 pub fn is_clients_or_ours(name: &str) -> bool {
-    let ours = [WORK_FOLDER, EVENTS_FILE, Index::LOGICAL_NAME, Job::PROGRESS_FILE];
+    let ours = [WORK_FOLDER, ARGUMENTS_FILE, EVENTS_FILE, Index::LOGICAL_NAME, Job::PROGRESS_FILE];
     let programs = ["boincpack", "boincpack-wrapper"];
     CLIENTS_FILES.contains(&name)
         || ours.contains(&name)

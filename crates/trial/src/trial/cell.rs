@@ -16,6 +16,7 @@ use boincpack_support::text::listed;
 use boincpack_tools::{Forbidden, Sandbox};
 
 use super::missed::{self, Missed};
+use super::outputs::{OutputJudge, is_kept};
 use super::run::{JobFailure, JobRun, TrialJob};
 use super::unread::Reads;
 use super::{evidence, judge, restart, trace};
@@ -47,6 +48,13 @@ pub fn run_trials(
                 trial.judge_cell(given, &mut host).with_context(|| format!("cannot try {name}"))?;
             report.findings = manifest.waivers.apply(report.findings);
             reports.insert(name, report);
+        }
+    }
+    if manifest.workunit.limits.real_quorum().is_some() {
+        for (cell, finding) in
+            OutputJudge::new(builder, &manifest.workunit)?.disagreements(&reports)?
+        {
+            reports.entry(cell).or_default().findings.extend(manifest.waivers.apply(vec![finding]));
         }
     }
     Ok(reports)
@@ -157,6 +165,11 @@ impl<'a> CellTrial<'a> {
                 && report.kept_slot.is_none()
                 && !report.lacked_bare_host
                 && !cell.needs_network()
+                && report
+                    .outputs
+                    .iter()
+                    .flat_map(|run| run.values())
+                    .all(|digest| is_kept(self.builder.cache, *digest))
         };
         let mut has_run = false;
         let report = self.builder.cache.remembered_if(is_lasting, &inputs, || {
@@ -188,6 +201,7 @@ impl<'a> CellTrial<'a> {
             host,
             offer: &self.offer,
             workunit,
+            slot: 0,
             time_limit: self.manifest.trial.time_limit,
             ends_with_failed_task: false,
         };
@@ -273,7 +287,11 @@ impl<'a> CellTrial<'a> {
         let slot = &run.slot.folder;
         let written = &evidence::files_in(slot) - &run.files_before;
         let findings = &mut report.findings;
-        findings.extend(judge::outputs(self.manifest, slot));
+        let rules = OutputJudge::new(self.builder, &self.manifest.workunit)?;
+        match judge::outputs(self.manifest, slot) {
+            too_large if too_large.is_empty() => findings.extend(rules.rejections(slot)),
+            too_large => findings.extend(too_large),
+        }
         findings.extend(judge::usage(self.manifest, cell, tier.as_ref(), &run.usage));
         // A script may send its errors to a file.
         let own_logs = written
@@ -298,16 +316,46 @@ impl<'a> CellTrial<'a> {
             }
         }
 
-        let waivers = &self.manifest.waivers;
-        if !waivers.covers_all(FindingKind::Resume)
-            && !waivers.apply(findings.clone()).iter().any(Finding::is_error)
-        {
-            let verdict = restart::judge(job, run)?;
-            findings.extend(verdict.findings);
+        if !self.manifest.waivers.apply(findings.clone()).iter().any(Finding::is_error) {
+            self.run_again(job, run, &rules, report)?;
+        }
+        Ok(())
+    }
+
+    /// Once with interruptions, and with a quorum once more as another host would.
+    fn run_again(
+        &self,
+        job: TrialJob,
+        first: &JobRun,
+        rules: &OutputJudge,
+        report: &mut TrialReport,
+    ) -> Result<()> {
+        let Manifest { waivers, workunit, .. } = self.manifest;
+        let keep_slot = |failed: JobRun| evidence::keep(&failed.slot.folder, self.builder.cache);
+        let outputs = rules.keep(&first.slot.folder)?;
+        if !waivers.covers_all(FindingKind::Resume) {
+            let verdict = restart::judge(job, first, &outputs, rules)?;
+            report.findings.extend(verdict.findings);
             report.restarts = verdict.restarts;
             report.unsteady_outputs = verdict.unsteady_outputs;
-            let keep = |failed: JobRun| evidence::keep(&failed.slot.folder, self.builder.cache);
-            report.kept_slot = verdict.failed.map(keep).transpose()?;
+            report.kept_slot = verdict.failed.map(keep_slot).transpose()?;
+        }
+        if workunit.limits.real_quorum().is_some() && !waivers.covers_all(FindingKind::Validate) {
+            // Another slot, as an output that holds its path would differ between hosts.
+            let second = TrialJob { slot: 1, ..job }.run()?;
+            match &second.failure {
+                None => report.outputs = vec![outputs, rules.keep(&second.slot.folder)?],
+                Some(failure) => {
+                    let cause =
+                        format!("in a second run, {}. {}", failure.cause(), second.end_of_log());
+                    report.findings.push(FindingKind::Trial.error(
+                        RECIPE_FILE,
+                        cause,
+                        failure.fix(),
+                    ));
+                    report.kept_slot = Some(keep_slot(second)?);
+                }
+            }
         }
         Ok(())
     }

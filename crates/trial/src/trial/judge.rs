@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use boincpack_boinc::job::JobTask;
+use boincpack_boinc::server::Limits;
 use boincpack_model::{Cell, Finding, FindingKind, Manifest, Tier};
 use boincpack_pack::Job;
 use boincpack_recipe::RECIPE_FILE;
@@ -13,8 +14,6 @@ use boincpack_support::units::bytes;
 
 use crate::Usage;
 
-/// What `create_work` assumes.
-const BOINCS_MEMORY_BOUND: u64 = 500_000_000;
 /// In a shorter task, starting up outweighs the work.
 const SHORTEST_JUDGED: f64 = 2.0;
 const SHORTEST_STALL: f64 = 5.0;
@@ -106,7 +105,7 @@ pub fn usage(
                 "memory",
                 usage.peak_memory.unwrap_or(0),
                 memory,
-                memory.unwrap_or(BOINCS_MEMORY_BOUND),
+                memory.unwrap_or(Limits::USUAL_MEMORY_BOUND),
             ),
             (FindingKind::GpuMemory, "gpu_ram", gpu_used, gpu_memory, gpu_memory.unwrap_or(0)),
             (FindingKind::SlotDisk, "slot_disk", usage.peak_slot_size, Some(slot_disk), slot_disk),

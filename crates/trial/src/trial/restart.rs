@@ -5,8 +5,9 @@ use boincpack_model::{Finding, FindingKind};
 use boincpack_recipe::RECIPE_FILE;
 use boincpack_support::text::listed;
 
+use super::outputs::OutputJudge;
 use super::run::{Course, JobRun, TrialJob};
-use crate::Restart;
+use crate::{Restart, RunOutputs};
 
 /// A shorter task has no middle that can be hit.
 const SHORTEST_INTERRUPTED: f64 = 0.4;
@@ -40,8 +41,13 @@ fn is_due(whole: Course, now: Course) -> bool {
     }
 }
 
-/// `first` is a good run without interruption.
-pub fn judge(job: TrialJob, first: &JobRun) -> Result<RestartVerdict> {
+/// `first` is a good run without interruption, which has left `outputs`.
+pub fn judge(
+    job: TrialJob,
+    first: &JobRun,
+    outputs: &RunOutputs,
+    rules: &OutputJudge,
+) -> Result<RestartVerdict> {
     let mut verdict = RestartVerdict::default();
     let whole = |task: &str| first.courses.get(task).copied().unwrap_or_default();
     let can_be_hit =
@@ -76,39 +82,32 @@ pub fn judge(job: TrialJob, first: &JobRun) -> Result<RestartVerdict> {
         lost_seconds: (resumed.courses[task].seconds - whole(task).seconds).max(0.0),
     }));
 
-    let differs = |name: &str, run: &JobRun| run.outputs.get(name) != first.outputs.get(name);
-    let changed =
-        Vec::from_iter(job.offer.templates.outputs.iter().filter(|name| differs(name, &resumed)));
     // How far a task gets within its limit is a matter of chance.
     let is_cut_off = [first, &resumed].iter().any(|run| run.records.has_reached_time_limit);
-    if changed.is_empty() || is_cut_off || resumed.interruptions.is_empty() {
+    if is_cut_off || resumed.interruptions.is_empty() {
         return Ok(verdict);
     }
-    let again = job.run()?;
+    let after_resume = rules.keep(&resumed.slot.folder)?;
+    let mut changed = Vec::new();
+    for name in &job.offer.templates.outputs {
+        changed.extend(rules.compare(name, [outputs, &after_resume])?.pop().map(|how| (name, how)));
+    }
+    if changed.is_empty() {
+        return Ok(verdict);
+    }
+    let again = rules.keep(&job.run()?.slot.folder)?;
     let interruptions = listed(resumed.interruptions.iter().map(describe));
-    for name in changed {
-        match differs(name, &again) {
-            true => verdict.unsteady_outputs.push(name.clone()),
-            false => verdict.findings.push(FindingKind::Resume.error(
+    for (name, how) in changed {
+        match rules.compare(name, [outputs, &again])?.is_empty() {
+            false => verdict.unsteady_outputs.push(name.clone()),
+            true => verdict.findings.push(FindingKind::Resume.error(
                 name,
-                format!("two whole runs agree on it, and a resumed one differs: {interruptions}{}", difference(name, first, &resumed).unwrap_or_default()),
-                format!("save all of the task's state in its checkpoint, random generators too, and have it drop what it wrote after that. If the file is a log with times in it, waive \"resume:{name}\""),
+                format!("two whole runs agree on it, and a resumed one differs: {interruptions}. {}", how.cause),
+                format!("save all of the task's state in its checkpoint, random generators too, and have it drop what it wrote after that. If the file is a log with times in it, write {name:?} = \"any\" under [validate]"),
             )),
         }
     }
     Ok(verdict)
-}
-
-/// The first line that differs, if the output is text.
-fn difference(name: &str, whole: &JobRun, resumed: &JobRun) -> Option<String> {
-    let lines = |run: &JobRun| {
-        let text = run.outputs.get(name)?.1.as_ref()?;
-        Some(Vec::from_iter(text.lines().chain([""]).map(str::to_owned)))
-    };
-    let mut pairs = (1..).zip(lines(whole)?.into_iter().zip(lines(resumed)?));
-    let (number, (was, is)) = pairs.find(|(_, (was, is))| was != is)?;
-    let [was, is] = [was, is].map(|line| format!("{line:.100}"));
-    Some(format!(". Its line {number} was {was:?}, and is then {is:?}"))
 }
 
 fn describe((task, course): &(String, Course)) -> String {

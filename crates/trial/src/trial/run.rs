@@ -7,7 +7,6 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::Result;
 use boincpack_boinc::slot::EXIT_CHILD_FAILED;
 use boincpack_launcher::events::EVENTS_FILE;
-use boincpack_pack::Digest;
 use boincpack_support::text::last_lines;
 
 use super::evidence;
@@ -28,6 +27,8 @@ pub struct TrialJob<'a> {
     pub host: &'a StandInHost,
     pub offer: &'a Offer,
     pub workunit: &'a TrialWorkunit,
+    /// The number of the slot to run it in.
+    pub slot: usize,
     /// In seconds, for the tasks together.
     pub time_limit: f64,
     /// Whether to leave out the check of the whole install that follows a failure.
@@ -60,8 +61,6 @@ pub struct JobRun {
     pub courses: BTreeMap<String, Course>,
     /// Each task that was interrupted, in order, and where it stood then.
     pub interruptions: Vec<(String, Course)>,
-    /// The hash of each output that is there, and its text if that is short.
-    pub outputs: BTreeMap<String, (Digest, Option<String>)>,
 }
 
 pub enum JobFailure {
@@ -106,7 +105,7 @@ impl TrialJob<'_> {
 
     /// Kills a task whenever it `is_due`, and starts the job again as a client would.
     pub fn run_interrupted(&self, is_due: impl Fn(&str, Course) -> bool) -> Result<JobRun> {
-        let slot = self.host.slot(0, self.offer, self.workunit)?;
+        let slot = self.host.slot(self.slot, self.offer, self.workunit)?;
         fs_err::write(slot.folder.join(EVENTS_FILE), "")?;
         let files_before = evidence::files_in(&slot.folder);
         let mut timer = TaskTimer::new(self.offer, &slot)?;
@@ -149,12 +148,7 @@ impl TrialJob<'_> {
         };
         drop(launcher);
         let records = LauncherRecords::of(&slot);
-        let outputs = self.offer.templates.outputs.iter().filter_map(|name| {
-            let path = Some(slot.folder.join(name)).filter(|path| path.is_file())?;
-            Some((name.clone(), (Digest::of_file(&path).ok()?, evidence::small_text(&path))))
-        });
         Ok(JobRun {
-            outputs: outputs.collect(),
             usage: sampler.finish(&records.peak_memory),
             courses: timer.courses,
             slot,

@@ -3,31 +3,36 @@
 use anyhow::{Context, Result};
 use boincpack_boinc::xml::Element;
 
-use crate::shell::Shell;
-
 /// The password is the first line of input, so that no command line holds it.
 const CLIENT: &str = r#"IFS= read -r MYSQL_PWD; export MYSQL_PWD
     client=$(command -v mariadb || command -v mysql) || { echo "it has no mariadb or mysql program" >&2; exit 1; }
     exec "$client" --batch --skip-column-names --connect-timeout=10 "$@""#;
 
+/// How to reach it.
 pub struct Database {
     options: Vec<String>,
     password: String,
 }
 
+/// A value for a `?` in a statement.
 #[derive(Clone, Copy)]
 pub enum Parameter<'a> {
+    /// A number.
     Number(u64),
+    /// Any text, which is compared byte for byte.
     Text(&'a str),
 }
 
+/// One row of an answer.
 pub struct Row(Vec<String>);
 
 impl Row {
+    /// A column, counted from 0.
     pub fn text(&self, column: usize) -> String {
         self.0.get(column).cloned().unwrap_or_default()
     }
 
+    /// The same as a number.
     pub fn number<T: std::str::FromStr>(&self, column: usize) -> Result<T> {
         self.text(column)
             .parse()
@@ -52,11 +57,12 @@ impl Database {
     }
 
     /// Prepares `statement` on the server, and binds one parameter to each `?` in it.
+    /// `run` gives what a shell script prints there, with these arguments and this input.
     pub fn query(
         &self,
-        shell: &Shell,
         statement: &str,
         parameters: &[Parameter],
+        run: impl FnOnce(&str, &[&str], &[u8]) -> Result<Vec<u8>>,
     ) -> Result<Vec<Row>> {
         let mut input = format!(
             "{}\nPREPARE statement FROM '{}';\n",
@@ -77,7 +83,7 @@ impl Database {
             names.join(", ")
         );
         let options: Vec<&str> = self.options.iter().map(String::as_str).collect();
-        let output = shell.feed(CLIENT, &options, |stdin| stdin.write_all(input.as_bytes()))?;
+        let output = run(CLIENT, &options, input.as_bytes())?;
         let text = String::from_utf8_lossy(&output);
         Ok(text.lines().map(|line| Row(line.split('\t').map(str::to_owned).collect())).collect())
     }

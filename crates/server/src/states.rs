@@ -1,0 +1,155 @@
+//! Where each job of a batch stands, by its workunits and the batch's log.
+
+use anyhow::Result;
+
+use crate::batch::{Attempt, Batch, Event, Outcome};
+use crate::database::Parameter::{Number, Text};
+use crate::project::{Project, now};
+use crate::protocol::{BatchStatus, JobState};
+
+/// The bit of `error_mask` for a workunit that was cancelled.
+pub const CANCELLED: u32 = 16;
+/// The other bits.
+const CAUSES: [(u32, &str); 5] = [
+    (2, "too many of its tasks failed or were invalid"),
+    (4, "its results did not agree"),
+    (8, "its tasks failed, came late or did not agree, until no more were allowed"),
+    (1, "it could be sent to no host"),
+    (32, "its valid result was purged"),
+];
+/// `assimilate_state` once an assimilator has had a workunit.
+const ASSIMILATED: u32 = 2;
+/// The pace of a batch is that of so many of its newest successes.
+const PACE_OF: usize = 200;
+
+/// A result's `server_state` is 4 while a host has it.
+const WORKUNITS: &str = "SELECT w.name, w.error_mask, w.canonical_resultid, w.assimilate_state,
+        EXISTS (SELECT 1 FROM result r WHERE r.workunitid = w.id AND r.server_state = 4)
+    FROM workunit w WHERE w.batch = ? AND LOCATE(?, w.name) = 1";
+
+/// When the first task went out, how many tasks a second the hosts that have some should finish,
+/// and how many tasks a job takes.
+const HOSTS_AT_WORK: &str = "SELECT COALESCE(MIN(r.sent_time), 0),
+        COALESCE(SUM((r.server_state = 4) * r.flops_estimate / w.rsc_fpops_est), 0), COALESCE(AVG(w.min_quorum), 1)
+    FROM workunit w JOIN result r ON r.workunitid = w.id WHERE w.batch = ? AND r.sent_time > 0";
+
+#[derive(Clone)]
+pub struct JobHistory {
+    /// The attempt that counts, which is the first to succeed, or else the last.
+    pub attempt: Option<u32>,
+    pub state: JobState,
+    pub is_fetched: bool,
+    /// When it ended.
+    time: u64,
+}
+
+fn given_up(error_mask: u32) -> JobState {
+    match CAUSES.iter().find(|(bit, _)| error_mask & bit != 0) {
+        None if error_mask & CANCELLED != 0 => JobState::Cancelled,
+        cause => JobState::Failed(cause.map_or("BOINC gave it up", |(_, cause)| cause).to_owned()),
+    }
+}
+
+/// For each of the batch's `count` jobs.
+pub fn histories(project: &Project, batch: &Batch, count: usize) -> Result<Vec<JobHistory>> {
+    let unsubmitted =
+        JobHistory { attempt: None, state: JobState::Unsubmitted, is_fetched: false, time: 0 };
+    let mut jobs = vec![unsubmitted; count];
+    let note = |jobs: &mut [JobHistory], attempt: Attempt, state: JobState, time| {
+        let Some(job) = jobs.get_mut(attempt.job) else { return };
+        let is_success = |state: &JobState| matches!(state, JobState::Succeeded(_));
+        let is_same = job.attempt == Some(attempt.number);
+        if is_same
+            || !is_success(&job.state) && (is_success(&state) || job.attempt < Some(attempt.number))
+        {
+            let is_fetched = job.is_fetched && job.state == state;
+            *job = JobHistory { attempt: Some(attempt.number), state, is_fetched, time };
+        }
+    };
+    // The log comes second, so it has all that the tables show as assimilated.
+    for row in project.query(WORKUNITS, &[Number(batch.id), Text(&batch.prefix())])? {
+        let Some(attempt) = batch.attempt_of(&row.text(0)) else { continue };
+        let is_valid = row.text(2) != "0";
+        let state = match row.number(1)? {
+            _ if is_valid && row.number::<u32>(3)? == ASSIMILATED => {
+                JobState::Failed("another assimilator has taken its outputs".to_owned())
+            }
+            _ if is_valid => JobState::Running,
+            0 if row.text(4) == "1" => JobState::Running,
+            0 => JobState::Waiting,
+            error_mask => given_up(error_mask),
+        };
+        note(&mut jobs, attempt, state, 0);
+    }
+    batch.each_event(|event| match event {
+        Event::Ended { attempt, time, outcome } => {
+            let state = match outcome {
+                Outcome::Succeeded(success) => JobState::Succeeded(success),
+                Outcome::GivenUp(error_mask) => given_up(error_mask),
+                Outcome::Lost(cause) => JobState::Failed(cause),
+            };
+            note(&mut jobs, attempt, state, time);
+        }
+        Event::Fetched(numbers) => {
+            for number in numbers.into_iter().filter(|number| *number < count) {
+                jobs[number].is_fetched = true;
+            }
+        }
+    })?;
+    Ok(jobs)
+}
+
+pub fn status(project: &Project, batch: &Batch) -> Result<BatchStatus> {
+    let jobs = batch.jobs()?.len();
+    let mut status = BatchStatus {
+        name: batch.name.clone(),
+        id: batch.id,
+        app: batch.app.clone(),
+        jobs,
+        ..BatchStatus::default()
+    };
+    let mut successes = Vec::new();
+    for job in histories(project, batch, jobs)? {
+        *match job.state {
+            JobState::Unsubmitted => &mut status.unsubmitted,
+            JobState::Waiting => &mut status.waiting,
+            JobState::Running => &mut status.running,
+            JobState::Failed(_) => &mut status.failed,
+            JobState::Cancelled => &mut status.cancelled,
+            JobState::Succeeded(_) => {
+                successes.push(job.time);
+                status.unfetched += usize::from(!job.is_fetched);
+                &mut status.succeeded
+            }
+        } += 1;
+    }
+    if status.open() > 0
+        && let Some(hosts) = project.query(HOSTS_AT_WORK, &[Number(batch.id)])?.first()
+    {
+        successes.sort();
+        let foreseen = hosts.number::<f64>(1)? / hosts.number::<f64>(2)?;
+        let pace = pace(&successes, hosts.number(0)?, now()).unwrap_or(foreseen);
+        status.seconds_left = (pace > 0.0).then(|| (status.open() as f64 / pace).ceil() as u64);
+    }
+    Ok(status)
+}
+
+/// In jobs a second, given the times of the `successes` in order, and when the work `began`.
+fn pace(successes: &[u64], began: u64, now: u64) -> Option<f64> {
+    let (earlier, newest) = successes.split_at(successes.len().saturating_sub(PACE_OF));
+    let since = earlier.last().copied().or((began > 0).then_some(began))?;
+    (!newest.is_empty()).then(|| newest.len() as f64 / now.saturating_sub(since).max(1) as f64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pace_is_that_of_the_newest_successes_and_falls_while_none_comes() {
+        assert_eq!(pace(&[], 1000, 1100), None);
+        assert_eq!(pace(&[1050, 1090], 1000, 1100), Some(0.02));
+        let slow_start = Vec::from_iter(5000..=5200);
+        assert_eq!([5200, 5400].map(|now| pace(&slow_start, 1000, now)), [Some(1.0), Some(0.5)]);
+    }
+}
