@@ -105,7 +105,11 @@ pub fn start_sshd(sandbox: &mut Sandbox) -> Server {
          StrictModes no\nPidFile none\nPasswordAuthentication no\nLogLevel ERROR\n"
     );
     // The default key exchange is slow enough to be most of this test's time.
-    sandbox.write("sshd_config", settings + "KexAlgorithms curve25519-sha256\n");
+    let path = std::env::var("PATH").unwrap();
+    sandbox.write(
+        "sshd_config",
+        format!("{settings}KexAlgorithms curve25519-sha256\nSetEnv \"PATH={path}\"\n"),
+    );
     sandbox.write("known_hosts", format!("[127.0.0.1]:{port} {}", sandbox.read("host.pub")));
     // Only root needs this folder, and only root can make it.
     let _ = std::fs::create_dir("/run/sshd");

@@ -24,12 +24,18 @@ fn a_set_up_does_what_is_missing_once_and_leaves_the_rest_alone() {
     build(&sandbox, "one", "");
     sandbox.fails("publish dist --project p", &["has no app Demobeta", "publish --set-up"]);
 
+    sql(&sandbox, "DELETE FROM platform");
     let config = sandbox.read("p/config.xml");
     let before = snapshot(&sandbox.path("p"));
     let foreseen = sandbox.ok("publish dist --project p --set-up --dry-run");
     assert_has(
         &foreseen,
-        &["register the app Demobeta", "add the validator", "holds for the whole project"],
+        &[
+            "register the app Demobeta",
+            "register the platform x86_64",
+            "add the validator",
+            "holds for the whole project",
+        ],
     );
     assert_eq!(
         (snapshot(&sandbox.path("p")), sql(&sandbox, "SELECT COUNT(*) FROM app")),

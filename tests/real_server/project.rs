@@ -35,7 +35,8 @@ impl<'a> RealProject<'a> {
         let web = http::Server::start(move |url, request| answer(&root, url, request)).unwrap();
         let mut make = sandbox.command(source.join("tools/make_project"));
         make.current_dir(source.join("tools")).env("USER", "root");
-        make.args(["--no_query", "--db_host", "127.0.0.1"]);
+        let host = output_of(&mut Command::new("hostname"));
+        make.args(["--no_query", "--db_host", "127.0.0.1", "--project_host", host.trim()]);
         make.args(["--url_base", &web.url(), "--html_user_url", &web.url(), "--project_root"]);
         output_of(make.arg(sandbox.path("p")).arg("demo"));
         Some(Self { sandbox, web, _database: database, _network: network })
@@ -58,7 +59,7 @@ impl<'a> RealProject<'a> {
     pub fn add_volunteer(&self, account_key: &str) {
         self.sql(&format!(
             "INSERT INTO user (email_addr, name, authenticator, global_prefs, project_prefs)
-             VALUES ('{account_key}@localhost', 'a', '{account_key}', '',
+             VALUES ('{account_key}@localhost', '{account_key}', '{account_key}', '',
                      '<project_preferences><allow_beta_work>1</allow_beta_work></project_preferences>')"
         ));
     }

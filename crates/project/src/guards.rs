@@ -130,18 +130,18 @@ impl Project<'_> {
             "the project has deprecated the app {}; undo that first",
             release.app
         );
-        let platforms: BTreeSet<String> = self
-            .query("SELECT name FROM platform WHERE deprecated = 0", &[])?
-            .iter()
-            .map(|row| row.text(0))
-            .collect();
-        if let Some(cell) =
-            release.cells.iter().find(|cell| !platforms.contains(&cell.boinc_platform))
-        {
-            bail!(
-                "the project lacks the platform {}, or has deprecated it; add it to project.xml and run bin/xadd",
-                cell.boinc_platform
-            );
+        let platforms = self.query("SELECT name, deprecated FROM platform", &[])?;
+        for name in release.cells.iter().map(|cell| &cell.boinc_platform) {
+            match platforms.iter().find(|row| row.text(0) == *name) {
+                Some(row) => ensure!(
+                    row.text(1) == "0",
+                    "the project has deprecated the platform {name}; undo that first"
+                ),
+                None => ensure!(
+                    sets_up,
+                    "the project lacks the platform {name}; give --set-up, or add it to project.xml and run bin/xadd"
+                ),
+            }
         }
         if release.channel == Channel::Beta && !sets_up && app.is_some_and(|app| app.text(0) == "0")
         {

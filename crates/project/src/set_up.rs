@@ -1,5 +1,6 @@
 //! `publish --set-up`: what an app needs in a project besides its versions.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -36,6 +37,13 @@ pub enum SetUpStep {
     },
     /// Add the app to the database.
     Register,
+    /// Add one of BOINC's platforms to the database, which has none at first.
+    RegisterPlatform {
+        /// Its name.
+        name: String,
+        /// What volunteers see of it.
+        title: String,
+    },
     /// Keep the beta app to the volunteers who take test work.
     MarkBeta,
     /// Install our program in `bin`.
@@ -87,6 +95,7 @@ impl Project<'_> {
             }
             Some(_) => {}
         }
+        set_up.first.extend(self.lacking_platforms(release)?);
         set_up.first.extend(self.program_update(program)?);
 
         // Another run may have changed it while this one waited for its turn.
@@ -122,6 +131,24 @@ impl Project<'_> {
             self.shell.text(HASH, &names)?.matches(&Digest::of(&bytes).to_string()).count()
                 == names.len();
         Ok((!is_there).then_some(SetUpStep::Program { bytes }))
+    }
+
+    fn lacking_platforms(&self, release: &Manifest) -> Result<Vec<SetUpStep>> {
+        let mut lacking =
+            BTreeSet::from_iter(release.cells.iter().map(|cell| cell.boinc_platform.clone()));
+        for known in self.query("SELECT name FROM platform", &[])? {
+            lacking.remove(&known.text(0));
+        }
+        let listing = self.shell.read("project.xml")?.unwrap_or_default();
+        let steps = lacking.into_iter().map(|name| {
+            let listed = Element(&listing)
+                .children("platform")
+                .find(|listed| listed.text("name").as_ref() == Some(&name));
+            let title =
+                listed.and_then(|listed| listed.text("user_friendly_name")).unwrap_or(name.clone());
+            SetUpStep::RegisterPlatform { name, title }
+        });
+        Ok(steps.collect())
     }
 
     fn listing_in_project_file(&self, app: &str) -> Result<Option<SetUpStep>> {
@@ -206,6 +233,10 @@ impl Project<'_> {
                     &[Text(app), Text(app), Number((release.channel == Channel::Beta).into())],
                 )
                 .map(drop)
+            }
+            SetUpStep::RegisterPlatform { name, title } => {
+                let add = "INSERT INTO platform (create_time, name, user_friendly_name) VALUES (UNIX_TIMESTAMP(), ?, ?)";
+                self.query(add, &[Text(name), Text(title)]).map(drop)
             }
             SetUpStep::MarkBeta => {
                 self.query("UPDATE app SET beta = 1 WHERE name = ?", &[Text(app)]).map(drop)

@@ -1,7 +1,7 @@
 //! Running shell lines in a project's folder. Values reach them only as arguments.
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use boincpack_server::database::{Database, Parameter, Row};
@@ -84,7 +84,7 @@ impl Shell {
         let output = output_with_input(&mut command, input);
         let output =
             output.with_context(|| format!("cannot run {}", command.get_program().display()))?;
-        ensure!(output.status.success(), "{} ({})", last_lines(&output.stderr, 10), output.status);
+        ensure!(output.status.success(), "{}", complaint(&output));
         Ok(output.stdout)
     }
 
@@ -109,12 +109,7 @@ impl Shell {
         let has_ended = output.fill_buf().is_ok_and(<[u8]>::is_empty);
         drop(output);
         let ending = child.wait_with_output()?;
-        ensure!(
-            ending.status.success() || !has_ended,
-            "{} ({})",
-            last_lines(&ending.stderr, 10),
-            ending.status
-        );
+        ensure!(ending.status.success() || !has_ended, "{}", complaint(&ending));
         taken
     }
 
@@ -193,6 +188,13 @@ impl Shell {
         );
         Ok(lock)
     }
+}
+
+/// What a script that has failed has said, or else how it ended.
+fn complaint(output: &Output) -> String {
+    Some(last_lines(&output.stderr, 10))
+        .filter(|said| !said.is_empty())
+        .unwrap_or(format!("it ended with {}", output.status))
 }
 
 /// The words of the command line in `variable`, if that is set.

@@ -30,7 +30,7 @@ pub struct Batch {
 }
 
 /// One workunit of a job. `retry` makes the next.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Attempt {
     pub job: usize,
     pub number: u32,

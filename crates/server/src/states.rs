@@ -1,5 +1,7 @@
 //! Where each job of a batch stands, by its workunits and the batch's log.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 
 use crate::batch::{Attempt, Batch, Event, Outcome};
@@ -52,19 +54,12 @@ fn given_up(error_mask: u32) -> JobState {
 
 /// For each of the batch's `count` jobs.
 pub fn histories(project: &Project, batch: &Batch, count: usize) -> Result<Vec<JobHistory>> {
-    let unsubmitted =
-        JobHistory { attempt: None, state: JobState::Unsubmitted, is_fetched: false, time: 0 };
-    let mut jobs = vec![unsubmitted; count];
-    let note = |jobs: &mut [JobHistory], attempt: Attempt, state: JobState, time| {
-        let Some(job) = jobs.get_mut(attempt.job) else { return };
-        let is_success = |state: &JobState| matches!(state, JobState::Succeeded(_));
-        let is_same = job.attempt == Some(attempt.number);
-        if is_same
-            || !is_success(&job.state) && (is_success(&state) || job.attempt < Some(attempt.number))
-        {
-            let is_fetched = job.is_fetched && job.state == state;
-            *job = JobHistory { attempt: Some(attempt.number), state, is_fetched, time };
-        }
+    let mut attempts = BTreeMap::new();
+    let mut note = |attempt: Attempt, state, time| {
+        attempts.insert(
+            attempt,
+            JobHistory { attempt: Some(attempt.number), state, is_fetched: false, time },
+        );
     };
     // The log comes second, so it has all that the tables show as assimilated.
     for row in project.query(WORKUNITS, &[Number(batch.id), Text(&batch.prefix())])? {
@@ -79,23 +74,39 @@ pub fn histories(project: &Project, batch: &Batch, count: usize) -> Result<Vec<J
             0 => JobState::Waiting,
             error_mask => given_up(error_mask),
         };
-        note(&mut jobs, attempt, state, 0);
+        note(attempt, state, 0);
     }
+    let mut fetched = vec![false; count];
     batch.each_event(|event| match event {
         Event::Ended { attempt, time, outcome } => {
+            let is_lost = matches!(outcome, Outcome::Lost(_));
             let state = match outcome {
                 Outcome::Succeeded(success) => JobState::Succeeded(success),
                 Outcome::GivenUp(error_mask) => given_up(error_mask),
                 Outcome::Lost(cause) => JobState::Failed(cause),
             };
-            note(&mut jobs, attempt, state, time);
+            // What was fetched before it was lost is not the result that a retry then gives.
+            if is_lost && attempt.job < count {
+                fetched[attempt.job] = false;
+            }
+            note(attempt, state, time);
         }
         Event::Fetched(numbers) => {
             for number in numbers.into_iter().filter(|number| *number < count) {
-                jobs[number].is_fetched = true;
+                fetched[number] = true;
             }
         }
     })?;
+    let unsubmitted =
+        JobHistory { attempt: None, state: JobState::Unsubmitted, is_fetched: false, time: 0 };
+    let mut jobs = vec![unsubmitted; count];
+    for (Attempt { job, .. }, history) in
+        attempts.into_iter().filter(|(attempt, _)| attempt.job < count)
+    {
+        if !matches!(jobs[job].state, JobState::Succeeded(_)) {
+            jobs[job] = JobHistory { is_fetched: fetched[job], ..history };
+        }
+    }
     Ok(jobs)
 }
 

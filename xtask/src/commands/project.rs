@@ -58,6 +58,7 @@ fn describe_set_up(step: &SetUpStep, app: &str) -> String {
             format!("edit {path}, and keep the old one as {copy}:\n    {}", changes.join("\n    "))
         }
         SetUpStep::Register => format!("register the app {app}"),
+        SetUpStep::RegisterPlatform { name, .. } => format!("register the platform {name}"),
         SetUpStep::MarkBeta => format!("mark {app} as a beta app"),
         SetUpStep::Program { .. } => {
             "install the program that judges and collects results".to_owned()
