@@ -166,7 +166,7 @@ fn sticky_inputs_and_a_quorum_reach_the_template_unless_they_contradict_it() {
     sandbox.ok("release r --quick");
     sandbox.ok("lint dist/templates/Demobeta_in");
     let template = sandbox.read("dist/templates/Demobeta_in");
-    assert_has(&template, &["<min_quorum>4<", "<target_nresults>4<", "<max_success_results>6<"]);
+    assert_has(&template, &["<min_quorum>4<", "<target_nresults>4<", "<max_success_results>8<"]);
     let (own, table) = template.split_once("<number>1<").unwrap();
     assert!(!own.contains("<sticky/>") && table.contains("<sticky/>"), "{template}");
     let good = sandbox.read("r/recipe.toml");

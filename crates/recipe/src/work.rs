@@ -63,7 +63,7 @@ pub struct Workunit {
     /// and successful ones.
     pub max_total_results: Option<NonZeroU32>,
     /// How many successful results a workunit may have without agreement. The default is two more
-    /// than `replication`, or else 3.
+    /// than `replication`, four more with a quorum, or else 3.
     pub max_success_results: Option<NonZeroU32>,
 }
 
@@ -143,8 +143,10 @@ impl Workunit {
     fn result_limits(&self) -> [u32; 3] {
         let total = self.max_total_results.map(NonZeroU32::get);
         let errors = self.max_error_results.map_or(1, NonZeroU32::get);
-        // Two more than are sent at first, to settle a disagreement.
-        let usual = self.replication().map_or(1, NonZeroU32::get).saturating_add(2);
+        // More than are sent at first, to settle a disagreement. If one host in six errs, two more
+        // would leave one job in 300 unsettled, and four leave one in 7,000.
+        let spare = if self.quorum.is_some_and(|quorum| quorum.get() > 1) { 4 } else { 2 };
+        let usual = self.replication().map_or(1, NonZeroU32::get).saturating_add(spare);
         let successes = self
             .max_success_results
             .map_or(total.map_or(usual, |total| total.min(usual)), NonZeroU32::get);
