@@ -96,18 +96,20 @@ fn a_batch_is_cancelled_retried_fetched_and_removed_and_no_result_is_lost() {
 #[test]
 fn fetch_checks_each_file_replaces_none_and_follows_no_link() {
     let (sandbox, _database) = set_up_project();
-    write_jobs(&sandbox, "damaged edited gone good linked");
+    write_jobs(&sandbox, "damaged edited gone good linked occupied");
     sandbox.ok(SUBMIT);
     open_workunits(&sandbox).iter().for_each(|workunit| workunit.succeed());
     sandbox.write("p/results/1/bp1_0_0__file_out.csv", "of damageD");
     std::fs::remove_file(sandbox.path("p/results/1/bp1_2_0__file_out.csv")).unwrap();
     sandbox.write("out/edited/out.csv", "my work");
+    sandbox.write("out/occupied", "");
     sandbox.write("elsewhere/.keep", "");
     std::os::unix::fs::symlink("../elsewhere", sandbox.path("out/linked")).unwrap();
     sandbox.fails(
         FETCH,
         &[
-            "4 results",
+            "5 results",
+            "occupied is no folder",
             "`damaged` are missing or damaged",
             "`gone`",
             "edited/out.csv is not what",
@@ -120,12 +122,17 @@ fn fetch_checks_each_file_replaces_none_and_follows_no_link() {
     );
     assert_eq!(snapshot(&sandbox.path("elsewhere")).len(), 1);
     assert!(!sandbox.path("out/damaged").exists() && !sandbox.path("out/gone").exists());
-    assert_eq!(status(&sandbox)["unfetched"], 2);
+    assert_eq!(status(&sandbox)["unfetched"], 5);
 
     assert_eq!(sandbox.json("batch retry b --project p")["submitted"], 2);
     open_workunits(&sandbox).iter().for_each(|workunit| workunit.succeed());
-    output_of(sandbox.command("rm").args(["out/linked", "out/edited/out.csv"]));
-    assert_eq!(sandbox.json(FETCH)["fetched"], 4);
+    output_of(sandbox.command("rm").args(["out/linked", "out/edited/out.csv", "out/occupied"]));
+    // A disk that is away for a while loses nothing.
+    std::fs::rename(sandbox.path("p/results"), sandbox.path("away")).unwrap();
+    sandbox.fails(FETCH, &["5 results"]);
+    sandbox.fails("batch remove b --project p", &["5 results would be lost"]);
+    std::fs::rename(sandbox.path("away"), sandbox.path("p/results")).unwrap();
+    assert_eq!(sandbox.json(FETCH)["fetched"], 5);
     assert_eq!(sandbox.read("out/damaged/out.csv"), "of damaged");
 }
 

@@ -131,6 +131,10 @@ fn every_job_is_checked_before_one_is_sent() {
         ("name,in,arguments\na,jobs/good/in,--x 'y", "do not close"),
         ("name,in,size\na,jobs/good/in,nan", "its size is `nan`"),
         ("name;in;size\na;jobs/good/in;1,000", "its size is `1,000`"),
+        ("name;in;size\na;jobs/good/in;1.500", "its size is `1.500`"),
+        ("name,in,arguments\na,jobs/good/in,\"--x 1\nb,jobs/good/in,", "close its quote"),
+        ("name,in,arguments\na,jobs/good/in,#NAME?", "for a formula"),
+        ("My jobs\nname,in\n", "start with a row of headings"),
         ("PK\u{3}\u{4}", "save it as CSV"),
     ] {
         sandbox.write("t.csv", table);

@@ -21,7 +21,7 @@ pub enum Kind {
     Binary,
 }
 
-/// A file in the scratch folder, which goes when this is dropped.
+/// A file or folder in the scratch folder, which goes when this is dropped.
 pub struct Temporary(pub PathBuf);
 
 impl Temporary {
@@ -32,7 +32,7 @@ impl Temporary {
 
 impl Drop for Temporary {
     fn drop(&mut self) {
-        let _ = std::fs::remove_file(&self.0);
+        let _ = std::fs::remove_file(&self.0).or_else(|_| std::fs::remove_dir_all(&self.0));
     }
 }
 
@@ -63,6 +63,16 @@ impl Content<'_> {
         Ok((copy.0.clone(), Some(copy)))
     }
 
+    /// A copy under the last part of its `name`, which a script may go by.
+    pub fn copy_named(&mut self, name: &str, scratch: &Path) -> io::Result<(PathBuf, Temporary)> {
+        let folder = Temporary::within(scratch);
+        std::fs::create_dir(&folder.0)?;
+        let name = Path::new(name).file_name().filter(|name| name.len() <= 255);
+        let path = folder.0.join(name.unwrap_or("file".as_ref()));
+        io::copy(&mut self.open()?, &mut File::create(&path)?)?;
+        Ok((path, folder))
+    }
+
     /// Goes by the bytes. The `name` only tells what they must not be.
     pub fn kind(&mut self, name: &str) -> io::Result<Kind> {
         let mut reader = self.open()?;
@@ -74,8 +84,7 @@ impl Content<'_> {
         if has_ending(name, &[".npy"]) {
             return Err(bad("it is no NumPy array"));
         }
-        let is_utf_16 = start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff");
-        let must_be_text = has_ending(name, &[".csv", ".tsv", ".json"]) && !is_utf_16;
+        let must_be_text = has_ending(name, &[".csv", ".tsv", ".json", ".txt"]);
         // Logs also have bells, backspaces and colours.
         let is_binary = |byte: &u8| match must_be_text {
             true => *byte == 0,
@@ -87,7 +96,7 @@ impl Content<'_> {
             match (bytes.len(), bytes.iter().any(is_binary)) {
                 (0, _) => return Ok(Kind::Text),
                 (_, true) if must_be_text => {
-                    return Err(bad("it holds zero bytes, so it is no text"));
+                    return Err(bad("it holds zero bytes, so it is no text in UTF-8"));
                 }
                 (_, true) => return Ok(Kind::Binary),
                 (count, false) => reader.consume(count),

@@ -42,10 +42,12 @@ pub struct Invalid {
 struct Subject {
     /// With the archives that hold it before it, as in `results.zip/a.csv`.
     path: String,
+    /// That path, and its path within each of those archives.
+    names: Vec<String>,
     key: String,
     rule: Rule,
-    /// How many archives hold it.
-    depth: usize,
+    /// Whether a script that sees its whole archive says if it agrees.
+    is_left_to_script: bool,
 }
 
 /// Why judging has ended early.
@@ -56,12 +58,11 @@ enum Stop {
 
 impl Subject {
     fn is_archive(&self) -> bool {
-        self.depth < MOST_NESTED && has_ending(&self.path, &[".zip", ".npz"])
+        self.names.len() <= MOST_NESTED && has_ending(&self.path, &[".zip", ".npz"])
     }
 
-    /// The files in an output may have rules of their own, even if it has `any`.
-    fn is_ignored(&self) -> bool {
-        self.rule.comparison == Comparison::Any && !(self.depth == 0 && self.is_archive())
+    fn may_differ(&self) -> bool {
+        self.rule.comparison == Comparison::Any || self.is_left_to_script
     }
 
     fn says(&self, what: impl std::fmt::Display) -> String {
@@ -122,33 +123,48 @@ impl Judge<'_> {
         self.rules.max_size.saturating_mul(MOST_EXPANSION)
     }
 
-    /// Of the rules whose keys `match`, a whole name goes before a pattern, and a long one before a short.
-    fn best_rule(&self, matches: impl Fn(&str) -> bool) -> Option<(String, Rule)> {
-        let rules = self.rules.validation.0.iter().filter(|(key, _)| matches(key));
-        let best = rules.max_by_key(|(key, _)| (!key.contains(['*', '?']), key.len()));
+    /// A key for the file itself goes before one for its folder, a whole name before a pattern, and
+    /// a long pattern before a short. A key that covers the file's `archive` has had its turn there.
+    fn best_rule(&self, names: &[String], archive: &[String]) -> Option<(String, Rule)> {
+        let covers_any = |key, names: &[String]| names.iter().any(|name| covers(key, name));
+        let rules = self.rules.validation.0.iter();
+        let rules = rules.filter(|(key, _)| covers_any(key, names) && !covers_any(key, archive));
+        let folders = names.iter().filter_map(|name| Some(name.rsplit_once('/')?.0.to_owned()));
+        let folders = Vec::from_iter(folders);
+        let best =
+            rules.max_by_key(|(key, _)| (!covers_any(key, &folders), !is_pattern(key), key.len()));
         best.map(|(key, rule)| (key.clone(), rule.clone()))
     }
 
     fn output(&self, name: &str) -> Subject {
-        let (key, rule) =
-            self.best_rule(|key| covers(key, name)).unwrap_or((name.to_owned(), Rule::default()));
-        Subject { path: name.to_owned(), key, rule, depth: 0 }
+        let names = vec![name.to_owned()];
+        let (key, rule) = self.best_rule(&names, &[]).unwrap_or((name.to_owned(), Rule::default()));
+        Subject { path: name.to_owned(), names, key, rule, is_left_to_script: false }
     }
 
-    /// A member with no rule of its own has its archive's. A script has seen that archive whole.
+    /// A member with no rule of its own has its archive's.
     fn member(&self, archive: &Subject, name: &str) -> Subject {
-        let path = format!("{}/{name}", archive.path);
-        let own = self.best_rule(|key| {
-            covers(key, name) || covers(key, &path) && !covers(key, &archive.path)
-        });
-        let (key, rule) = own.unwrap_or_else(|| {
-            let mut rule = archive.rule.clone();
-            if matches!(rule.comparison, Comparison::Script(_)) {
-                rule.comparison = Comparison::Exact;
-            }
-            (archive.key.clone(), rule)
-        });
-        Subject { path, key, rule, depth: archive.depth + 1 }
+        let longer = archive.names.iter().map(|start| format!("{start}/{name}"));
+        let names = Vec::from_iter(longer.chain([name.to_owned()]));
+        let own = self.best_rule(&names, &archive.names);
+        let has_script = matches!(archive.rule.comparison, Comparison::Script(_));
+        let is_left_to_script = own.is_none() && (has_script || archive.is_left_to_script);
+        let (key, mut rule) = own.unwrap_or((archive.key.clone(), archive.rule.clone()));
+        if is_left_to_script {
+            rule.comparison = Comparison::Exact;
+        }
+        Subject { path: names[0].clone(), names, key, rule, is_left_to_script }
+    }
+
+    /// Whether it is an archive whose files may have rules of their own.
+    fn may_hold_ruled_files(&self, subject: &Subject) -> bool {
+        let leads_in = |key: &String| {
+            is_pattern(key) || subject.names.iter().any(|name| fit(key, name) == Fit::Below)
+        };
+        let mut rules = self.rules.validation.0.iter();
+        subject.is_archive()
+            && (subject.names.len() == 1
+                || rules.any(|(key, rule)| rule.comparison != Comparison::Any && leads_in(key)))
     }
 
     /// `room` is what may still be unpacked.
@@ -159,7 +175,7 @@ impl Judge<'_> {
         room: &mut u64,
     ) -> Result<(), Stop> {
         let stop = |error| subject.stop(error);
-        if subject.is_ignored() {
+        if subject.rule.comparison == Comparison::Any && !self.may_hold_ruled_files(subject) {
             return Ok(());
         }
         if subject.is_archive() {
@@ -189,14 +205,18 @@ impl Judge<'_> {
     ) -> Result<Vec<Disagreement>, Stop> {
         let stop = |error| subject.stop(error);
         let (mut a, mut b) = match contents {
-            [Some(a), Some(b)] if !subject.is_ignored() => (a, b),
+            [Some(a), Some(b)] if !subject.may_differ() || self.may_hold_ruled_files(subject) => {
+                (a, b)
+            }
             [None, None] => return Ok(Vec::new()),
-            _ if subject.rule.comparison == Comparison::Any => return Ok(Vec::new()),
+            _ if subject.may_differ() => return Ok(Vec::new()),
             _ => return Ok(vec![subject.differs("only one of them has it")]),
         };
         if matches!(subject.rule.comparison, Comparison::Script(_)) {
             let objection = self.ask_script(subject, [&mut a, &mut b])?;
-            return Ok(Vec::from_iter(objection.map(|objection| subject.differs(objection))));
+            if objection.is_some() || !subject.is_archive() {
+                return Ok(Vec::from_iter(objection.map(|objection| subject.differs(objection))));
+            }
         }
         if !subject.is_archive() {
             return Ok(Vec::from_iter(compare_numbers(subject, &mut a, &mut b).map_err(stop)?));
@@ -230,7 +250,8 @@ impl Judge<'_> {
         contents: [&mut Content; N],
     ) -> Result<Option<String>, Stop> {
         let Comparison::Script(text) = &subject.rule.comparison else { return Ok(None) };
-        let copies = contents.into_iter().map(|content| content.on_disk(self.scratch));
+        let copies =
+            contents.into_iter().map(|content| content.copy_named(&subject.path, self.scratch));
         let (paths, _copies): (Vec<_>, Vec<_>) =
             copies.collect::<io::Result<_>>().map_err(|error| subject.stop(error))?;
         script::objection(text, &paths, self.scratch, self.command)
@@ -238,8 +259,14 @@ impl Judge<'_> {
     }
 }
 
+fn is_pattern(key: &str) -> bool {
+    key.contains(['*', '?'])
+}
+
+/// A pattern with no slash matches in any folder.
 fn covers(key: &str, name: &str) -> bool {
-    fit(key, name) == Fit::Covered
+    let last = name.rsplit('/').next().filter(|_| is_pattern(key) && !key.contains('/'));
+    [name].into_iter().chain(last).any(|name| fit(key, name) == Fit::Covered)
 }
 
 fn check_numbers(subject: &Subject, content: &mut Content) -> io::Result<()> {

@@ -44,6 +44,14 @@ pub fn objection(
     log.read_to_end(&mut end)?;
     let said = Some(last_lines(&end, 1)).filter(|line| !line.is_empty());
     let said = said.map_or(String::new(), |line| format!(": {line}"));
+    // Python and R exit with 1 on any error, and this one says nothing of the file.
+    let end = String::from_utf8_lossy(&end);
+    if ["ModuleNotFoundError", "ImportError", "no package called"]
+        .iter()
+        .any(|sign| end.contains(sign))
+    {
+        return Err(io::Error::other(format!("the script lacks a package{said}")));
+    }
     match status.code() {
         Some(0) => Ok(None),
         Some(1) => Ok(Some(format!("the script says no{said}"))),

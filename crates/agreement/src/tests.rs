@@ -86,6 +86,7 @@ fn numbers_in_text_agree_within_the_tolerance_and_all_else_must_be_equal() {
         ("E=-76.40000001eV.", "E=-76.40000002eV."),
         ("\u{feff}1.00000001±0.30000001°", "\u{feff}1.00000002±0.30000002°"),
         ("1.00000001-2.00000001", "1.00000002-2.00000002"),
+        ("(1.00000001+2j)", "(1.00000002+2.00000001j)"),
         ("1.0D-05 .5 3.", "0.10000001D-04 0.5 3.0000001"),
     ] {
         assert_eq!(case.compare(a, b), [], "{a}");
@@ -120,6 +121,7 @@ fn an_exact_rule_passes_only_line_ends_and_only_in_text() {
     for (a, b) in [
         ("1.0", "1.00"),
         ("a b", "a  b"),
+        ("é\rA", "é\nA"),
         ("\0\n", "\0\r\n"),
         ("9007199254740993", "9007199254740992"),
     ] {
@@ -143,6 +145,8 @@ fn a_nan_or_an_infinity_is_invalid_unless_allowed() {
         "1.5-inf",
         "(nan+nanj)",
         "1e999",
+        "-1.#IND00",
+        "\u{1}nan",
         "1.0E+400",
         "\u{feff}nan",
         "\"nan\"",
@@ -154,10 +158,23 @@ fn a_nan_or_an_infinity_is_invalid_unless_allowed() {
         "info banana nano inf-norm np.inf nan.txt inférieur",
         r#""a\nan""#,
         "123e456",
+        "day,sus,inf\n1,2,3",
+        r#"{"inf": 3}"#,
         &"9".repeat(400),
     ] {
         assert_eq!(case.fault(text), "", "{text}");
     }
+    for text in [
+        "energy,nan",
+        "energy,nan\nsteps,5",
+        "a,nan,nan\nb,1,2",
+        "nan\n1",
+        "a,1,nan\nb,2,3",
+        "e = inf\n1",
+    ] {
+        assert!(case.fault(text).contains("line 1 holds"), "{text}");
+    }
+    assert!(case.fault(b"\xff\xfen\0a\0n\0").contains("zero bytes"));
     assert!(allowed.fault("1,2\0\0").contains("zero bytes"));
     assert_eq!(allowed.compare("nan inf 1.0", "NaN Inf 1.00000001"), []);
     assert_eq!(allowed.compare("inf", "-inf").len(), 1);
@@ -230,6 +247,26 @@ fn an_archives_files_have_its_rule_or_their_own() {
     assert_ne!(case.fault("no zip"), "");
 }
 
+#[test]
+fn no_wider_rule_hides_the_rule_for_an_archives_file() {
+    let result = |text: &str| {
+        zip(&[("out/e.csv", text.as_bytes()), ("m.npz", &zip(&[("w.csv", text.as_bytes())]))])
+    };
+    let any = || Case::new("r.zip", Comparison::Any);
+    let script = cfg!(unix).then(|| Case::new("r.zip", Comparison::Script("#!/bin/sh".into())));
+    let cases = [
+        Case::new("r.zip", CLOSE).with("*", Comparison::Any, true),
+        any().with("*.csv", CLOSE, false),
+        any().with("out", Comparison::Any, true).with("out/*.csv", CLOSE, false),
+        any().with("m.npz/w.csv", CLOSE, false),
+    ];
+    for case in cases.into_iter().chain(script.map(|case| case.with("out/e.csv", CLOSE, false))) {
+        assert_eq!(case.compare(result("1.0"), result("1.00000001")), []);
+        assert_eq!(case.compare(result("1.0"), result("2.0")).len(), 1, "{:?}", case.0);
+        assert_ne!(case.fault(result("nan")), "", "{:?}", case.0);
+    }
+}
+
 #[cfg(unix)]
 #[test]
 fn a_script_judges_one_file_and_compares_two_and_its_own_failure_is_no_verdict() {
@@ -242,6 +279,11 @@ fn a_script_judges_one_file_and_compares_two_and_its_own_failure_is_no_verdict()
         [0, 1]
     );
     assert!(case.judge().check("out", Some(&case.file("a", "crash"))).is_err());
+    let by_name = "#!/bin/sh\n[ ${1##*/} = e.csv ] || { echo ModuleNotFoundError; exit 1; }";
+    let [named, other] =
+        ["d/e.csv", "f"].map(|name| Case::new(name, Comparison::Script(by_name.into())));
+    assert_eq!(named.fault(""), "");
+    assert!(other.judge().check("f", Some(&other.file("a", ""))).is_err());
     assert_eq!(std::fs::read_dir(case.1.path()).unwrap().count(), 2);
 }
 

@@ -10,15 +10,35 @@ use crate::differences::Differences;
 const LONGEST_RUN: usize = 1000;
 const LINE_END: &[u8] = b"\n";
 
-/// Fails on the first NaN or infinity.
+/// Fails on the first NaN or infinity. A key in JSON or a heading of a table may well be `inf`.
 pub fn ensure_finite(source: impl BufRead) -> io::Result<()> {
     let mut tokens = Tokens::new(source);
+    let (mut has_word, mut has_number) = (false, false);
+    let (mut columns, mut numbers_below) = (1, 0);
+    let mut in_first_line = None;
     while tokens.advance()? {
+        if tokens.line == 1 {
+            has_word |= tokens.number.is_none() && tokens.text()[0].is_ascii_alphabetic();
+            has_number |= tokens.number.is_some_and(f64::is_finite);
+            columns += usize::from(matches!(tokens.text(), b"," | b";" | b"\t"));
+        } else if tokens.line == 2 {
+            numbers_below += usize::from(tokens.number.is_some());
+        }
         if tokens.number.is_some_and(|number| !number.is_finite()) {
-            return Err(bad(format!("its line {} holds {}", tokens.line, tokens.shown())));
+            let fault = bad(format!("its line {} holds {}", tokens.line, tokens.shown()));
+            let is_listed = matches!(tokens.separator, None | Some(b',' | b';' | b'\t' | b'"'));
+            if tokens.is_at_end_of_key()? {
+                continue;
+            }
+            if tokens.line > 1 || !is_listed {
+                return Err(fault);
+            }
+            in_first_line.get_or_insert(fault);
         }
     }
-    Ok(())
+    // In `energy,nan` above `steps,5`, the words name rows.
+    let is_heading = has_word && !has_number && numbers_below >= columns;
+    in_first_line.filter(|_| !is_heading).map_or(Ok(()), Err)
 }
 
 pub fn compare(a: impl BufRead, b: impl BufRead, differences: &mut Differences) -> io::Result<()> {
@@ -54,6 +74,8 @@ struct Tokens<R> {
     number: Option<f64>,
     /// How many spaces stand before it.
     spaces: u64,
+    /// The last separator before it, or `None` at the start of the text.
+    separator: Option<u8>,
     line: u64,
 }
 
@@ -71,6 +93,7 @@ impl<R: BufRead> Tokens<R> {
             place: 0..0,
             number: None,
             spaces: 0,
+            separator: None,
             line: 1,
         }
     }
@@ -112,9 +135,14 @@ impl<R: BufRead> Tokens<R> {
         self.place = 0..0;
         while self.take_if(|byte| byte == b' ')?.is_some() {
             self.spaces += 1;
+            self.separator = Some(b' ');
         }
         while self.run.len() < LONGEST_RUN
-            && let Some(byte) = self.take_if(is_in_run)?
+            && let Some(byte) = {
+                // As in `1.#INF`, from Windows' old C library.
+                let may_have_hash = self.run.ends_with(b"1.");
+                self.take_if(|byte| is_in_run(byte) || may_have_hash && byte == b'#')?
+            }
         {
             self.run.push(byte);
         }
@@ -122,12 +150,25 @@ impl<R: BufRead> Tokens<R> {
         if self.run.is_empty()
             && let Some(separator) = self.take_if(|_| true)?
         {
-            // Python's `csv` ends a line with two returns on Windows.
-            while separator == b'\r' && self.take_if(|byte| byte == b'\r')?.is_some() {}
-            self.take_if(|byte| separator == b'\r' && byte == b'\n')?;
-            self.run.push(if separator == b'\r' { b'\n' } else { separator });
+            self.separator = Some(separator);
+            self.run.push(separator);
+            // Python's `csv` ends a line with two returns on Windows. Returns alone end none.
+            if separator == b'\r' {
+                let second = self.take_if(|byte| byte == b'\r')?;
+                self.run.extend(second);
+                if self.take_if(|byte| byte == b'\n')?.is_some() {
+                    self.run = LINE_END.to_vec();
+                }
+            }
         }
         Ok(())
+    }
+
+    /// Takes the quote and the colon that follow a key in JSON, if they come next.
+    fn is_at_end_of_key(&mut self) -> io::Result<bool> {
+        Ok(self.place.end == self.run.len()
+            && self.take_if(|byte| byte == b'"')?.is_some()
+            && self.take_if(|byte| byte == b':')?.is_some())
     }
 
     fn take_if(&mut self, is_wanted: impl Fn(u8) -> bool) -> io::Result<Option<u8>> {
@@ -158,7 +199,7 @@ fn leading_number(text: &[u8]) -> Option<(usize, f64)> {
     };
     // A full stop may follow, and in a table of fixed width so may the next number's sign.
     let can_end = |at: usize| {
-        matches!(text[at..], [] | [b'.'] | [b'+' | b'-', b'0'..=b'9' | b'.', ..])
+        matches!(text[at..], [] | [b'.' | b'j'] | [b'+' | b'-', b'0'..=b'9' | b'.', ..])
             || leading_sign(&text[at..]).is_some()
     };
     let start = usize::from(has(0, b"+-"));
@@ -196,6 +237,9 @@ fn leading_number(text: &[u8]) -> Option<(usize, f64)> {
 }
 
 fn leading_non_finite(text: &[u8]) -> Option<(usize, f64)> {
+    if let Some(rest) = text.strip_prefix(b"1.#") {
+        return Some((text.len(), if rest.starts_with(b"INF") { f64::INFINITY } else { f64::NAN }));
+    }
     let words = [("infinity", f64::INFINITY), ("inf", f64::INFINITY), ("nan", f64::NAN)];
     words.into_iter().find_map(|(word, value)| {
         text.get(..word.len()).filter(|start| start.eq_ignore_ascii_case(word.as_bytes()))?;

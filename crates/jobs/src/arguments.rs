@@ -1,6 +1,6 @@
 //! Cutting a table's cell into arguments.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 /// Quotes group words as in a shell. But what a shell would silently drop stays: a `#`, the
 /// backslashes in `C:\data` and `\d+`, and the apostrophe in `O'Brien`.
@@ -22,6 +22,11 @@ pub fn split(line: &str) -> Result<Vec<String>> {
             (None, '\'' | '"', _) => {
                 keep(None);
                 open_quote = Some(current);
+            }
+            (None, '–' | '—' | '“' | '„' | '‘', _) if previous == ' ' || previous == '=' => {
+                bail!(
+                    "its arguments have `{current}`, as a spreadsheet corrects text; type plain hyphens and quotes, or put it in plain quotes"
+                )
             }
             (None, ' ' | '\t' | '\n', _) => words.extend(word.take()),
             _ => keep(Some(current)),
@@ -50,6 +55,6 @@ mod tests {
         ] {
             assert_eq!(split(line).unwrap(), words);
         }
-        assert!(split("5' end").is_err());
+        assert!(["5' end", "–label x", "-l “a b”"].iter().all(|line| split(line).is_err()));
     }
 }

@@ -87,6 +87,11 @@ impl ResultFolder {
         let output = TreePath::new(output).map_err(anyhow::Error::msg)?;
         let mut path = self.root.clone();
         for part in [subfolder].into_iter().chain(output.as_str().split('/')) {
+            ensure!(
+                path.is_dir() || !is_taken(&path),
+                "{} is no folder, and stays; move it away",
+                path.display()
+            );
             path.push(part);
             ensure!(
                 !path.is_symlink(),

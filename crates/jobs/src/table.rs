@@ -59,7 +59,7 @@ pub fn read(
             let line = row.position().map_or(0, csv::Position::line) + skipped.len() as u64;
             take(Found {
                 place: format!("{shown}, line {line}"),
-                job: job(&row, &columns, folder),
+                job: job(&row, &columns, folder, delimiter),
             });
         }
     }
@@ -75,6 +75,14 @@ fn columns<'a>(headings: &StringRecord, templates: &'a Templates) -> Result<Vec<
                 .chain(["arguments", "size"]),
         )
     };
+    ensure!(
+        headings
+            .iter()
+            .any(|heading| ["name", "job"]
+                .contains(&&*heading.trim().trim_matches('"').to_lowercase())),
+        "its first row has no column `name`; start with a row of headings, which may name {}",
+        known()
+    );
     let mut columns = Vec::new();
     for heading in headings.iter().map(|heading| heading.trim().trim_matches('"')) {
         let input = templates.inputs.iter().find(|input| input.eq_ignore_ascii_case(heading));
@@ -96,11 +104,6 @@ fn columns<'a>(headings: &StringRecord, templates: &'a Templates) -> Result<Vec<
         );
         columns.push(column);
     }
-    ensure!(
-        columns.contains(&Column::Name),
-        "it has no column `name`; its first row may name {}",
-        known()
-    );
     if let Some(input) =
         templates.required_inputs().find(|input| !columns.contains(&Column::Input(input)))
     {
@@ -109,21 +112,32 @@ fn columns<'a>(headings: &StringRecord, templates: &'a Templates) -> Result<Vec<
     Ok(columns)
 }
 
-fn job(row: &StringRecord, columns: &[Column], folder: &Path) -> Result<Job> {
+fn job(row: &StringRecord, columns: &[Column], folder: &Path, delimiter: u8) -> Result<Job> {
     let mut job = Job { name: String::new(), inputs: Vec::new(), arguments: Vec::new(), size: 1.0 };
     for (place, cell) in row.iter().map(str::trim).enumerate().filter(|(_, cell)| !cell.is_empty())
     {
+        ensure_undamaged(cell)?;
         match columns.get(place).copied().unwrap_or(Column::Blank) {
             Column::Name => job.name = cell.to_owned(),
             Column::Input(name) => job.inputs.push((name.to_owned(), file(folder, cell))),
             Column::Arguments => job.arguments = split(cell)?,
-            Column::Size => job.size = size(cell)?,
+            Column::Size => job.size = size(cell, delimiter)?,
             Column::Blank => bail!(
                 "`{cell:.60}` stands under no heading; put quotes around a cell that holds the separator"
             ),
         }
     }
     Ok(job)
+}
+
+fn ensure_undamaged(cell: &str) -> Result<()> {
+    const FORMULA_ERRORS: [&str; 6] = ["#NAME?", "#REF!", "#VALUE!", "#N/A", "#DIV/0!", "#NUM!"];
+    ensure!(!cell.contains('\n'), "a cell goes on into the next line; close its quote");
+    ensure!(
+        !FORMULA_ERRORS.contains(&cell) && !cell.starts_with("Err:5"),
+        "a spreadsheet has taken a cell for a formula, and saved `{cell:.20}`; format the column as text, and type it again"
+    );
+    Ok(())
 }
 
 /// A table from Windows has backslashes.
@@ -133,11 +147,13 @@ fn file(folder: &Path, written: &str) -> PathBuf {
         .unwrap_or_else(|| folder.join(written.replace('\\', "/")))
 }
 
-fn size(written: &str) -> Result<f64> {
+fn size(written: &str, delimiter: u8) -> Result<f64> {
     let size = written.replace(',', ".").parse().ok().filter(|size| (1e-3..=1e4).contains(size));
     // It may be a thousand, or one.
-    let is_ambiguous =
-        written.split_once(',').is_some_and(|(whole, rest)| whole != "0" && rest.len() == 3);
+    let group_signs: &[char] = if delimiter == b';' { &[',', '.'] } else { &[','] };
+    let is_ambiguous = written
+        .split_once(group_signs)
+        .is_some_and(|(whole, rest)| whole != "0" && rest.len() == 3);
     size.filter(|_| !is_ambiguous).with_context(|| {
         format!("its size is `{written:.40}`; write a plain number from 0.001 to 10000, where a usual job is 1")
     })

@@ -3,12 +3,13 @@
 use std::io::{Read, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use boincpack_pack::Digest;
 
 use crate::batch::{Attempt, Batch, Event, Outcome};
 use crate::project::{Project, now};
-use crate::protocol::{JobState, copy_and_describe, write_line};
-use crate::states::histories;
+use crate::protocol::{JobFile, JobState, write_line};
+use crate::states::{JobHistory, histories};
 
 pub const RESULTS: &str = "results";
 
@@ -20,41 +21,56 @@ pub fn file_name(workunit: &str, output: &str) -> String {
     format!("{workunit}__file_{}", output.replace('/', "%2F"))
 }
 
-/// A job whose outputs turn out to be missing or damaged has failed, so that `retry` takes it.
+/// Where a job that has succeeded has each of its outputs.
+pub fn outputs<'a>(
+    project: &Project,
+    batch: &Batch,
+    job: usize,
+    history: &'a JobHistory,
+) -> Option<Vec<(&'a JobFile, PathBuf)>> {
+    let JobState::Succeeded(success) = &history.state else { return None };
+    let workunit = batch.workunit(Attempt { job, number: history.attempt? });
+    let path =
+        |output: &JobFile| folder(project, batch.id).join(file_name(&workunit, &output.name));
+    Some(success.outputs.iter().map(|output| (output, path(output))).collect())
+}
+
+/// A copy that is missing may only be on a disk that is away, so nothing is recorded of it here.
 pub fn send(project: &Project, batch: &Batch, numbers: &[usize], to: &mut dyn Write) -> Result<()> {
-    let histories = histories(project, batch, batch.jobs()?.len())?;
-    let folder = folder(project, batch.id);
-    // All that is behind a link or a mount may be gone for a while.
-    fs_err::metadata(project.root.join(RESULTS))?;
+    let histories = histories(project, batch, &batch.jobs()?)?;
     for &job in numbers {
-        let history = histories.get(job).context("the batch has no such job")?;
-        let (JobState::Succeeded(success), Some(number)) = (&history.state, history.attempt) else {
-            bail!("a job's result has been lost meanwhile; fetch again");
-        };
-        let attempt = Attempt { job, number };
-        for output in &success.outputs {
-            let path = folder.join(file_name(&batch.workunit(attempt), &output.name));
-            let file = fs_err::exists(&path)?.then(|| fs_err::File::open(&path)).transpose()?;
-            let size =
-                file.as_ref().map(|file| file.metadata()).transpose()?.map(|found| found.len());
-            write_line(to, &size)?;
-            let sent = file
-                .zip(size)
-                .map(|(file, size)| copy_and_describe(&output.name, &mut file.take(size), to))
-                .transpose()?;
-            ensure!(
-                sent.as_ref().map(|sent| sent.size) == size,
-                "{} has just changed; fetch again",
-                path.display()
-            );
-            if sent.as_ref() != Some(output) {
-                let outcome = Outcome::Lost(format!(
-                    "the server's copy of {} is missing or damaged",
-                    output.name
-                ));
-                batch.record(&Event::Ended { attempt, time: now(), outcome })?;
+        let outputs = histories.get(job).and_then(|history| outputs(project, batch, job, history));
+        for (_, path) in outputs.context("a job's result has been lost meanwhile; fetch again")? {
+            if !fs_err::exists(&path)? {
+                write_line(to, &None::<u64>)?;
+                continue;
             }
+            let file = fs_err::File::open(&path)?;
+            let size = file.metadata()?.len();
+            write_line(to, &size)?;
+            let sent = std::io::copy(&mut file.take(size), to)?;
+            ensure!(sent == size, "{} has just changed; fetch again", path.display());
         }
     }
     Ok(())
+}
+
+/// Counts a job as failed if it was never fetched, and the project's copy of an output is missing or damaged.
+pub fn give_up_damaged(project: &Project, batch: &Batch) -> Result<()> {
+    let histories = histories(project, batch, &batch.jobs()?)?;
+    for (job, history) in histories.iter().enumerate().filter(|(_, history)| !history.is_fetched) {
+        let mut outputs = outputs(project, batch, job, history).into_iter().flatten();
+        if let Some((output, _)) =
+            outputs.find(|(output, path)| Digest::of_file(path).ok() != Some(output.sha256))
+        {
+            record_loss(batch, job, history, &output.name)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn record_loss(batch: &Batch, job: usize, history: &JobHistory, output: &str) -> Result<()> {
+    let attempt = Attempt { job, number: history.attempt.unwrap_or(0) };
+    let outcome = Outcome::Lost(format!("the server's copy of {output} is missing or damaged"));
+    batch.record(&Event::Ended { attempt, time: now(), outcome })
 }

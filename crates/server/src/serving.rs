@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::batch::{Batch, Event};
 use crate::project::Project;
-use crate::protocol::{JobStatus, Request, SERVE, read_line, read_lines, write_line};
+use crate::protocol::{Job, JobStatus, Request, SERVE, read_line, read_lines, write_line};
 use crate::states::{histories, status};
 use crate::{ending, inputs, results, submitting};
 
@@ -44,8 +44,10 @@ pub fn serve(
         }
         Request::List(batch) => {
             let batch = named(&batch)?;
-            let names = Vec::from_iter(batch.jobs()?.into_iter().map(|job| job.name));
-            for (history, name) in histories(project, &batch, names.len())?.into_iter().zip(names) {
+            let jobs = batch.jobs()?;
+            for (history, Job { name, .. }) in
+                histories(project, &batch, &jobs)?.into_iter().zip(jobs)
+            {
                 write_line(
                     to,
                     &JobStatus { name, state: history.state, is_fetched: history.is_fetched },

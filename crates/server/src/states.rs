@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::batch::{Attempt, Batch, Event, Outcome};
 use crate::database::Parameter::{Number, Text};
 use crate::project::{Project, now};
-use crate::protocol::{BatchStatus, JobState};
+use crate::protocol::{BatchStatus, Job, JobState};
 
 /// The bit of `error_mask` for a workunit that was cancelled.
 pub const CANCELLED: u32 = 16;
@@ -21,6 +21,8 @@ const CAUSES: [(u32, &str); 5] = [
 ];
 /// `assimilate_state` once an assimilator has had a workunit.
 const ASSIMILATED: u32 = 2;
+const TAKEN: &str =
+    "another assimilator has taken its outputs, which may be in the project's results folder";
 /// The pace of a batch is that of so many of its newest successes.
 const PACE_OF: usize = 200;
 
@@ -52,8 +54,9 @@ fn given_up(error_mask: u32) -> JobState {
     }
 }
 
-/// For each of the batch's `count` jobs.
-pub fn histories(project: &Project, batch: &Batch, count: usize) -> Result<Vec<JobHistory>> {
+/// For each of the batch's `jobs`.
+pub fn histories(project: &Project, batch: &Batch, jobs: &[Job]) -> Result<Vec<JobHistory>> {
+    let count = jobs.len();
     let mut attempts = BTreeMap::new();
     let mut note = |attempt: Attempt, state, time| {
         attempts.insert(
@@ -67,7 +70,7 @@ pub fn histories(project: &Project, batch: &Batch, count: usize) -> Result<Vec<J
         let is_valid = row.text(2) != "0";
         let state = match row.number(1)? {
             _ if is_valid && row.number::<u32>(3)? == ASSIMILATED => {
-                JobState::Failed("another assimilator has taken its outputs".to_owned())
+                JobState::Failed(TAKEN.to_owned())
             }
             _ if is_valid => JobState::Running,
             0 if row.text(4) == "1" => JobState::Running,
@@ -111,21 +114,24 @@ pub fn histories(project: &Project, batch: &Batch, count: usize) -> Result<Vec<J
 }
 
 pub fn status(project: &Project, batch: &Batch) -> Result<BatchStatus> {
-    let jobs = batch.jobs()?.len();
+    let jobs = batch.jobs()?;
     let mut status = BatchStatus {
         name: batch.name.clone(),
         id: batch.id,
         app: batch.app.clone(),
-        jobs,
+        jobs: jobs.len(),
         ..BatchStatus::default()
     };
     let mut successes = Vec::new();
-    for job in histories(project, batch, jobs)? {
+    for job in histories(project, batch, &jobs)? {
         *match job.state {
             JobState::Unsubmitted => &mut status.unsubmitted,
             JobState::Waiting => &mut status.waiting,
             JobState::Running => &mut status.running,
-            JobState::Failed(_) => &mut status.failed,
+            JobState::Failed(cause) => {
+                status.unfetched += usize::from(cause == TAKEN);
+                &mut status.failed
+            }
             JobState::Cancelled => &mut status.cancelled,
             JobState::Succeeded(_) => {
                 successes.push(job.time);

@@ -65,7 +65,7 @@ pub fn open(project: &Project, name: &str, app: &App, given: Vec<Job>) -> Result
     if jobs.len() > known.len() {
         batch.write_jobs(&jobs)?;
     }
-    let histories = histories(project, &batch, jobs.len())?;
+    let histories = histories(project, &batch, &jobs)?;
     numbers.retain(|number| histories[*number].attempt.is_none());
     Ok(numbers)
 }
@@ -147,8 +147,11 @@ pub fn start(
 ) -> Result<usize> {
     ensure_takes_work(project, batch, app)?;
     ensure_can_judge(project, &app.templates)?;
+    if numbers.is_none() {
+        results::give_up_damaged(project, batch)?;
+    }
     let jobs = batch.jobs()?;
-    let before = histories(project, batch, jobs.len())?;
+    let before = histories(project, batch, &jobs)?;
     let mut attempts = Vec::new();
     for job in numbers.map_or(Vec::from_iter(0..jobs.len()), <[_]>::to_vec) {
         let history = before.get(job).context("the batch has no such job")?;
@@ -174,7 +177,7 @@ pub fn start(
     for _ in 0..2 {
         complaint = create_work(project, batch, app, &jobs, &attempts)?;
         // Its exit status does not tell.
-        let after = histories(project, batch, jobs.len())?;
+        let after = histories(project, batch, &jobs)?;
         attempts.retain(|attempt| after[attempt.job].attempt < Some(attempt.number));
         if attempts.is_empty() {
             return Ok(count);

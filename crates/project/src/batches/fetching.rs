@@ -98,7 +98,7 @@ impl Project<'_> {
             new.into_iter().partition(|wanted| damaged.binary_search(&wanted.number).is_ok());
         faults.extend(spoilt.iter().map(|wanted| {
             format!(
-                "the outputs of `{}` are missing or damaged; run `batch retry`, and fetch again",
+                "the outputs of `{}` are missing or damaged on the server. Put them back; if they were never fetched, `batch retry` computes them anew",
                 printable(&wanted.job.name)
             )
         }));
