@@ -4,11 +4,12 @@ use std::fmt::Write;
 use std::path::Path;
 use std::{env, fs};
 
-const SOURCE: [&str; 9] = [
+const SOURCE: [&str; 10] = [
     "Cargo.toml",
     "Cargo.lock",
     "crates/agreement",
     "crates/boinc",
+    "crates/failures",
     "crates/launcher",
     "crates/pack",
     "crates/server",

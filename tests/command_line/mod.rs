@@ -241,6 +241,7 @@ fn trials() {
         // On a busy machine, even this task may last long enough to be interrupted.
         (r"(?m)^  (No task was restarted|Killed midway).*$", "  [RESTART]"),
         (r"(?m)^  work .*$", "  work [MEASURES]"),
+        (r"(?m)host: system=.*$", "host: system=[SYSTEM]"),
         (r"env-[0-9a-f]{12}|app-[0-9a-f]{12}", "[INSTALL]"),
         (r"\S*/scratch/\S+", "[SCRATCH]"),
         (r"127\.0\.0\.1_[0-9]+", "[PROJECT]"),

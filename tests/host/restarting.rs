@@ -43,6 +43,26 @@ fn an_output_that_is_appended_to_starts_empty_unless_the_task_may_be_resuming() 
     }
 }
 
+#[test]
+fn a_task_that_has_written_over_its_input_starts_over_from_the_first_bytes() {
+    let sandbox = Sandbox::new();
+    sandbox.recipe(r#"["linux-cuda113"]"#, "from = \"env\"", "work");
+    sandbox.add_tables("[workunit]\ninputs = [\"state\"]\noutputs = [\"state\"]\noptional = [\"state\"]\nchain = { state = \"state\" }");
+    sandbox.write("r/env/bin/work", "#!/bin/sh\neval \"$1\"\n");
+    sandbox.ok("release r --quick");
+    let machine = Machine::new(&sandbox.path("dist"), Os::Linux);
+    for (number, lines) in [&["2"][..], &["1", "2"]].into_iter().enumerate() {
+        let stop = format!("[ -e ../{number}.stop ] || {{ : >../{number}.stop; sleep 100; }}");
+        let slot = machine.shell_slot(number, &format!("echo 2 >>state; {stop}"));
+        if lines.len() > 1 {
+            std::fs::write(slot.folder.join("state"), "1\n").unwrap();
+        }
+        quit_at(&slot, &format!("../{number}.stop"));
+        succeeds(&slot);
+        assert_eq!(lines_of(&slot, "state"), lines);
+    }
+}
+
 fn stdout_goes_back_to_the_checkpoint_however_closely_more_follows_it(os: Os) {
     let text = "def first():\n    print('first')\n\
                 def last():\n    done = int(Path('checkpoint').read_text()) if os.path.exists('checkpoint') else 0\n    \

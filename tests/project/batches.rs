@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::daemons::{FETCH, SUBMIT, open_workunits, set_up_project};
+use super::daemons::{FETCH, SUBMIT, batch_status, open_workunits, set_up_project};
 use super::{build, sql};
 use crate::support::{BOINCPACK, Sandbox, assert_has, output_of, snapshot, wait_until};
 
@@ -10,13 +10,9 @@ fn write_jobs(sandbox: &Sandbox, names: &str) {
     names.split(' ').for_each(|name| sandbox.write(&format!("jobs/{name}"), format!("of {name}")));
 }
 
-fn status(sandbox: &Sandbox) -> Value {
-    sandbox.json("batch status b --project p")["batches"][0].clone()
-}
-
 /// How many wait, run, have succeeded, have failed, and were cancelled.
 fn counts(sandbox: &Sandbox) -> Value {
-    let status = status(sandbox);
+    let status = batch_status(sandbox, "b");
     ["waiting", "running", "succeeded", "failed", "cancelled"]
         .map(|state| status[state].clone())
         .into()
@@ -38,7 +34,7 @@ fn a_batch_is_cancelled_retried_fetched_and_removed_and_no_result_is_lost() {
     sql(&sandbox, "INSERT INTO result (workunitid, server_state) VALUES (3, 4), (4, 2)");
     assert_eq!(counts(&sandbox), json!([1, 1, 1, 1, 0]));
     // One job took 100 s, and two are left.
-    assert!((200..2000).contains(&status(&sandbox)["seconds_left"].as_u64().unwrap()));
+    assert!((200..2000).contains(&batch_status(&sandbox, "b")["seconds_left"].as_u64().unwrap()));
     sandbox.fails(
         "batch remove b --project p",
         &["1 result would be lost", "2 unfinished jobs", "--allow unfetched"],
@@ -122,7 +118,7 @@ fn fetch_checks_each_file_replaces_none_and_follows_no_link() {
     );
     assert_eq!(snapshot(&sandbox.path("elsewhere")).len(), 1);
     assert!(!sandbox.path("out/damaged").exists() && !sandbox.path("out/gone").exists());
-    assert_eq!(status(&sandbox)["unfetched"], 5);
+    assert_eq!(batch_status(&sandbox, "b")["unfetched"], 5);
 
     assert_eq!(sandbox.json("batch retry b --project p")["submitted"], 2);
     open_workunits(&sandbox).iter().for_each(|workunit| workunit.succeed());

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use boincpack_boinc::xml::Element;
-use boincpack_server::{CHECK, COLLECT, COMPARE, Fanout};
+use boincpack_server::{CHECK, COLLECT, COMPARE, Fanout, PACE};
 
 use super::{Server, build, sql, start_database};
 use crate::builder::ready_folder;
-use crate::support::{Sandbox, write};
+use crate::support::{Sandbox, output_of, write};
 
 pub const WORKUNIT: &str = r#"[workunit]
 inputs = ["in", "extra"]
@@ -26,8 +26,12 @@ pub const FETCH: &str = "batch fetch b --out out --project p";
 
 /// A project in `p` that offers Demobeta.
 pub fn set_up_project() -> (Sandbox, Server) {
-    let sandbox = ready_folder(r#"["linux-cpu"]"#);
-    sandbox.add_tables(WORKUNIT);
+    set_up_project_with(r#"["linux-cpu"]"#, WORKUNIT)
+}
+
+pub fn set_up_project_with(platforms: &str, tables: &str) -> (Sandbox, Server) {
+    let sandbox = ready_folder(platforms);
+    sandbox.add_tables(tables);
     sandbox.ok("keygen p/keys");
     let database = start_database(&sandbox);
     build(&sandbox, "one", "");
@@ -39,6 +43,43 @@ pub fn set_up_project() -> (Sandbox, Server) {
 
 pub fn spread(sandbox: &Sandbox, folder: &str, name: &str) -> PathBuf {
     Fanout { folder: sandbox.path("p").join(folder), count: 1024 }.path(name)
+}
+
+/// One pass of the pacer.
+pub fn pace(sandbox: &Sandbox) {
+    let mut pacer = sandbox.command(sandbox.path("p/bin").join(PACE));
+    output_of(pacer.current_dir(sandbox.path("p/tmp")).arg("--one_pass"));
+}
+
+pub fn batch_status(sandbox: &Sandbox, name: &str) -> serde_json::Value {
+    sandbox.json(&format!("batch status {name} --project p"))["batches"][0].clone()
+}
+
+/// Results for the tables, as an `outcome`, a `validate_state` and an `exit_status`.
+pub const VALID: &str = "1, 1, 0";
+pub const FAILED: &str = "3, 0, 195";
+
+/// Adds a result for each `seq` of `count`. The other arguments are SQL, and may go by that.
+pub fn add_results(
+    sandbox: &Sandbox,
+    count: usize,
+    [version, workunit, host]: [&str; 3],
+    ending: &str,
+    log: &str,
+) {
+    sql(sandbox, &format!(
+        "INSERT INTO result (appid, app_version_id, workunitid, batch, hostid, sent_time, received_time, outcome, validate_state, exit_status, stderr_out)
+         SELECT v.appid, v.id, {workunit}, COALESCE((SELECT batch FROM workunit w WHERE w.id = {workunit}), 0), {host},
+            UNIX_TIMESTAMP(), UNIX_TIMESTAMP(), {ending}, {log}
+         FROM seq_1_to_{count} JOIN app_version v ON v.id = {version} ORDER BY seq"
+    ));
+}
+
+/// The launcher's log of a Python task that fails so, as SQL.
+pub fn log_of(exception: &str, host_line: &str) -> String {
+    format!(
+        r#"CONCAT('boincpack: failed: task main exited with status 1. Its last output:\n      File "/slots/', seq, '/run.py", line 3, in main\n        step()\n    {exception} at 0x', seq, '\nboincpack: host: ', {host_line})"#
+    )
 }
 
 /// A workunit that needs results.
@@ -62,10 +103,9 @@ pub fn open_workunits(sandbox: &Sandbox) -> Vec<Workunit<'_>> {
             panic!("{row}")
         };
         let xml = Element(xml.as_bytes());
-        let files = xml.text("files").unwrap();
-        let texts = files
-            .split(' ')
-            .map(|file| std::fs::read_to_string(spread(sandbox, "download", file)).unwrap());
+        let texts = xml
+            .texts("file_name")
+            .map(|file| std::fs::read_to_string(spread(sandbox, "download", &file)).unwrap());
         let inputs = xml.texts("open_name").zip(texts).collect();
         Workunit {
             sandbox,
@@ -149,8 +189,16 @@ impl Workunit<'_> {
         self.assimilate(&self.validate(self.input("in").unwrap()));
     }
 
+    /// Its results have found no agreement.
     pub fn fail(&self) {
-        sql(self.sandbox, &format!("UPDATE workunit SET error_mask = 2 WHERE id = {}", self.id));
-        assert_eq!(self.script(COLLECT, ["--error", "2", &self.name, &self.id, "1"]), 0);
+        self.give_up("4");
+    }
+
+    pub fn give_up(&self, error_mask: &str) {
+        sql(
+            self.sandbox,
+            &format!("UPDATE workunit SET error_mask = {error_mask} WHERE id = {}", self.id),
+        );
+        assert_eq!(self.script(COLLECT, ["--error", error_mask, &self.name, &self.id, "1"]), 0);
     }
 }

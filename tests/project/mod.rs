@@ -1,14 +1,18 @@
 //! Publishing to projects of our own making: folders, a real MariaDB and a real sshd, on loopback.
 
 mod batches;
+mod chains;
 mod class_edits;
 mod daemons;
 mod database;
+mod failures;
 mod interrupting;
 pub mod kills;
 mod odd_files;
+mod pacing;
 pub mod publishing;
 mod refusing;
+mod rollouts;
 mod set_up;
 mod submitting;
 mod workflows;

@@ -163,9 +163,9 @@ fn an_upload_that_changes_after_its_validation_is_no_result() {
 #[test]
 fn a_workunit_that_was_made_by_hand_keeps_its_outputs_and_its_batch_number() {
     let (sandbox, _database) = set_up_project();
-    sandbox.write("lines", "--wu_name own --wu_template templates/Demobeta_in x\n");
+    sandbox.write("lines", "--wu_name own --wu_template templates/Demobeta_in --result_template templates/Demobeta_out x\n");
     crate::support::write(&super::daemons::spread(&sandbox, "download", "x"), "5");
-    let line = "cd p; bin/create_work --appname Demobeta --batch 1 --result_template templates/Demobeta_out <../lines";
+    let line = "cd p; bin/create_work --appname Demobeta --batch 1 <../lines";
     crate::support::output_of(sandbox.command("sh").args(["-c", line]));
     sandbox.write("jobs/a", "1");
     assert_eq!(sandbox.json(SUBMIT)["batch"]["id"], 2);

@@ -18,6 +18,7 @@ fn the_pipeline_goes_from_cells_to_a_stable_release() {
         &log,
         &[
             "Published Demobeta 4.04",
+            "too few results from linux-cuda102, linux-cuda113",
             "linux-cuda102 succeeded under boinc",
             "Published Demo 4.04",
             "retire Demo 0.01",

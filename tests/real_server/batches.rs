@@ -7,7 +7,7 @@ use boincpack_target::Os;
 use boincpack_trial::client::{ACCOUNT_KEY, RealClient};
 
 use super::RELEASE;
-use super::played_host::PlayedHost;
+use super::played_host::{Played, PlayedHost};
 use super::project::RealProject;
 use crate::builder::ready_folder;
 use crate::project::kills::{kill_fetch, kill_submit};
@@ -48,11 +48,13 @@ fn play_until_done(project: &RealProject, between_rounds: impl Fn()) -> Vec<u64>
             project.sandbox.ok("batch status --project p")
         );
         for (number, host) in hosts.iter_mut().enumerate() {
-            host.work(project, number, 2500, |input| match number {
-                0 => format!("energy,{input}.124\n"),
-                6 if input.ends_with('0') => "energy,nan\n".to_owned(),
-                6 => format!("energy,{input}.122\n"),
-                _ => format!("energy,{input}.12345{}7\r\n", number % 10),
+            host.work(project, number, 2500, |input| {
+                Played::Output(match number {
+                    0 => format!("energy,{input}.124\n"),
+                    6 if input.ends_with('0') => "energy,nan\n".to_owned(),
+                    6 => format!("energy,{input}.122\n"),
+                    _ => format!("energy,{input}.12345{}7\r\n", number % 10),
+                })
             });
         }
         between_rounds();
@@ -90,7 +92,7 @@ fn three_commands_bring_back_200_right_results_though_some_hosts_return_wrong_on
             .parse::<usize>()
             .unwrap()
     };
-    wait_until("the tasks are made", || count("TRUE") == 2 * JOBS);
+    wait_until("the first wave's tasks are made", || count("TRUE") == 8);
     let client = RealClient::start_for_port(&sandbox.path("host"), project.web.port, None).unwrap();
     wait_until("the real client has finished tasks", || {
         // A client that has got no work waits for minutes.
@@ -148,7 +150,7 @@ fn submit_and_fetch_are_killed_at_100_moments_here_and_at_100_over_ssh() {
     sandbox.ok(RELEASE);
     sandbox.ok(&format!("publish dist --project {remote} --set-up"));
     write_jobs(&sandbox);
-    sandbox.ok("batch submit jobs --app Demobeta --name b --project p");
+    sandbox.ok("batch submit jobs --app Demobeta --name b --project p --all-at-once");
     play_until_done(&project, || ());
     for place in ["p", &remote] {
         kill_fetch(&sandbox, place, "b", 50);
@@ -178,7 +180,7 @@ fn cancel_retry_and_remove_work_with_the_real_daemons_and_status_misses_a_stoppe
     project.run("bin/stop");
     assert_has(
         &sandbox.ok("batch status --project p"),
-        &["the feeder is down", "the assimilator is down"],
+        &["the feeder is down", "the assimilator is down", "the pacer is down"],
     );
     sandbox.ok("batch remove b --project p --allow unfetched");
     assert_eq!((unsent().as_str(), project.sql("SELECT state FROM batch").as_str()), ("0", "4"));

@@ -1,6 +1,7 @@
 //! Releases on BOINC's own scheduler and feeder. `ci/real-server` runs these.
 
 mod batches;
+mod pacing;
 mod played_host;
 mod project;
 

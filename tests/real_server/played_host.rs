@@ -13,6 +13,16 @@ use super::project::RealProject;
 /// A project's default lets a host ask for work every six seconds.
 const PAUSE: Duration = Duration::from_secs(7);
 
+/// What a host does with a task.
+pub enum Played {
+    /// It returns this as the first output.
+    Output(String),
+    /// The task fails with this log.
+    Failure(String),
+    /// It never reports the task.
+    Silence,
+}
+
 pub struct PlayedHost {
     pub os: Os,
     pub host: Host,
@@ -54,13 +64,13 @@ impl PlayedHost {
     }
 
     /// Reports what it has finished, asks for so many `seconds` of work, and does that. `compute`
-    /// gives a task's first output from its input `in`.
+    /// gets a task's input `in`.
     pub fn work(
         &mut self,
         project: &RealProject,
         number: usize,
         seconds: u32,
-        compute: impl Fn(&str) -> String,
+        compute: impl Fn(&str) -> Played,
     ) {
         let reply = self.exchange(number, seconds, |request| project.post("cgi", request));
         let reply = Element(&reply);
@@ -86,6 +96,19 @@ impl PlayedHost {
                     .sandbox
                     .read(&format!("p/{}", url.strip_prefix(&project.web.url()).unwrap())),
             );
+            let output = match output {
+                Played::Output(text) => text,
+                Played::Failure(log) => {
+                    self.finished += &Writer::document("result", |xml| {
+                        xml.value("name", task.text("name").unwrap())
+                            .value("state", 3)
+                            .value("exit_status", 195);
+                        xml.markup(format_args!("<stderr_out>\n<![CDATA[\n<stderr_txt>\n{log}\n</stderr_txt>\n]]>\n</stderr_out>"));
+                    });
+                    continue;
+                }
+                Played::Silence => continue,
+            };
             let file = format!(
                 "<name>{}</name>\n<max_nbytes>1e8</max_nbytes>\n",
                 task.text("file_name").unwrap()
@@ -179,7 +202,7 @@ impl PlayedHost {
                 xml.element("coprocs", |xml| {
                     xml.element("coproc_cuda", |xml| {
                         xml.value("count", 1).value("name", "Played card").value("have_cuda", 1);
-                        xml.value("req_secs", 1).value("peak_flops", 8e12);
+                        xml.value("req_secs", seconds).value("peak_flops", 8e12);
                         xml.value("cudaVersion", card.cuda_version)
                             .value("drvVersion", card.driver_version);
                         xml.value("totalGlobalMem", card.ram_mib << 20)

@@ -11,8 +11,7 @@ use std::process::ExitCode;
 use boincpack_support::progress::Reporter;
 use clap::FromArgMatches;
 use clap::error::ErrorKind;
-
-use commands::{batch, channels, check, inspect, keys, project, reference, release, start};
+use commands::{batch, channels, check, inspect, keys, project, reference, release, start, status};
 use flags::{Cli, Command};
 use terminal::Terminal;
 
@@ -63,7 +62,8 @@ fn run(command: Command, terminal: &Terminal) -> anyhow::Result<ExitCode> {
         Command::Publish(flags) => project::publish(&flags, terminal),
         Command::Rollback(flags) => project::rollback(&flags, terminal),
         Command::Retire(flags) => project::retire(&flags, terminal),
-        Command::Status(flags) => project::status(&flags, terminal),
+        Command::Status(flags) => status::status(&flags, terminal),
+        Command::Failures(flags) => status::failures(&flags, terminal),
         Command::Batch(command) => batch::run(&command, terminal),
         Command::Keygen(flags) => keys::keygen(&flags, terminal),
         Command::Sign(flags) => keys::sign(&flags, terminal),

@@ -8,6 +8,7 @@ mod our_host;
 mod ours;
 mod peers;
 mod report;
+pub mod results;
 mod rounds;
 pub mod same_files;
 pub mod scaling;

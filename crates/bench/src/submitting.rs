@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use boincpack_boinc::xml::Element;
 use boincpack_model::Manifest;
-use boincpack_project::{Project, Risk};
+use boincpack_project::{Project, Risk, SubmitOptions};
 use boincpack_server::Fanout;
 use boincpack_support::files::unless_missing;
 use boincpack_support::process::output_with_input;
@@ -82,7 +82,8 @@ pub fn run(root: &str, app: &str, work: &Path, reporter: &dyn Reporter) -> Resul
         );
         Ok(())
     })?;
-    let (submission, cost) = measure::timed(|| project.submit(&inputs, app, &run, &[], &[]))?;
+    let (submission, cost) =
+        measure::timed(|| project.submit(&inputs, app, &run, SubmitOptions::default()))?;
     ensure!(submission.submitted == JOBS, "only {} jobs were submitted", submission.submitted);
     // The server's program runs beside this one.
     let memory = cost.own_peak_memory + measure::peak_memory_of_children();

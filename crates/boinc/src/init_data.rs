@@ -1,5 +1,6 @@
 //! `init_data.xml`: what the client tells a task at each start.
 
+use crate::host_line::HostLine;
 use crate::xml::Element;
 
 /// Its name in a slot.
@@ -32,6 +33,8 @@ pub struct InitData {
     pub authenticator: Option<String>,
     /// How much disk BOINC may use.
     pub disk_limits: DiskLimits,
+    /// The host. The client describes only its best card.
+    pub host: HostLine,
 }
 
 /// The volunteer's disk preferences. Zero means no limit.
@@ -54,13 +57,24 @@ impl InitData {
         let text = |tag| data.text(tag).filter(|text| !text.is_empty());
         let amount = |tag| data.number(tag).filter(|n: &f64| n.is_finite() && *n > 0.0);
         let project_dir = data.child("project_dir").map(|path| path.0.to_vec());
+        let gpu_device_num = data.number("gpu_device_num");
+        let card = data.child("coproc_cuda").filter(|_| gpu_device_num.is_some());
+        let of_card = |tag| card?.text(tag);
         Self {
+            host: HostLine {
+                system: text("os_name"),
+                card: of_card("name"),
+                capability: of_card("major")
+                    .zip(of_card("minor"))
+                    .map(|(major, minor)| format!("{major}.{minor}")),
+                driver: card.and_then(|card| HostLine::driver_of(card.number("drvVersion")?)),
+            },
             project_dir: project_dir.filter(|path| !path.is_empty()),
             app_name: text("app_name"),
             app_version: data.number("app_version"),
             plan_class: text("plan_class"),
             client_pid: data.number("client_pid").filter(|pid| *pid != 0),
-            gpu_device_num: data.number("gpu_device_num"),
+            gpu_device_num,
             gpu_memory: amount("totalGlobalMem"),
             ncpus: amount("ncpus"),
             wu_cpu_time: amount("wu_cpu_time").unwrap_or(0.0),

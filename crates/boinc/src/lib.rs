@@ -1,5 +1,6 @@
 //! BOINC's own formats and app API. Never touches the network.
 
+pub mod host_line;
 pub mod init_data;
 pub mod job;
 mod names;

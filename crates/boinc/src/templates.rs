@@ -1,5 +1,7 @@
 //! The templates from which a project makes workunits.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::validation::{OutputRules, Validation};
@@ -18,6 +20,9 @@ pub struct Templates {
     /// Those inputs that a job may lack, and those outputs that it may end without.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub optional: Vec<String>,
+    /// In a chain, the input that each of these outputs becomes for the next step.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub chain: BTreeMap<String, String>,
     /// The most disk that a task may use, in bytes.
     pub disk_bound: u64,
     /// The largest output that is uploaded, in bytes.
@@ -74,15 +79,17 @@ impl Limits {
 impl Templates {
     /// The text of the input template.
     pub fn input_xml(&self) -> String {
-        self.input_xml_keeping(&self.sticky)
+        self.input_xml_keeping(&self.sticky, self.limits.replication.map(i64::from))
     }
 
     /// The same, but the server deletes no input. It would even delete one that a running job shares.
-    pub fn input_xml_keeping_all(&self) -> String {
-        self.input_xml_keeping(&self.inputs)
+    /// A held job asks for a negative number of results, so that none is made until the sign is turned.
+    pub fn input_xml_of_batch(&self, is_held: bool) -> String {
+        let replication = i64::from(self.limits.replication.unwrap_or(1));
+        self.input_xml_keeping(&self.inputs, Some(if is_held { -replication } else { replication }))
     }
 
-    fn input_xml_keeping(&self, kept: &[String]) -> String {
+    fn input_xml_keeping(&self, kept: &[String], replication: Option<i64>) -> String {
         Writer::document("input_template", |template| {
             for (number, name) in self.inputs.iter().enumerate() {
                 template.element("file_info", |xml| {
@@ -107,7 +114,7 @@ impl Templates {
                     .value("rsc_disk_bound", self.disk_bound)
                     .optional("delay_bound", limits.deadline_seconds)
                     .optional("min_quorum", limits.quorum)
-                    .optional("target_nresults", limits.replication)
+                    .optional("target_nresults", replication)
                     .optional("max_error_results", limits.max_error_results)
                     .optional("max_total_results", limits.max_total_results)
                     .optional("max_success_results", limits.max_success_results);
@@ -133,7 +140,7 @@ impl Templates {
                         xml.markup(format_args!("<file_name><OUTFILE_{number}/></file_name>"))
                             .value("open_name", name)
                             .flag("copy_file", true)
-                            .flag("optional", self.optional.contains(name));
+                            .flag("optional", self.is_optional_output(name));
                     });
                 }
             });
@@ -143,6 +150,11 @@ impl Templates {
     /// What a server reads from that template.
     pub fn output_rules(&self) -> OutputRules {
         OutputRules::of_template(&self.output_xml()).expect("we read what we write")
+    }
+
+    /// If an input has the same name, `optional` means that.
+    pub fn is_optional_output(&self, name: &String) -> bool {
+        self.optional.contains(name) && !self.inputs.contains(name)
     }
 
     /// The inputs that every job has.

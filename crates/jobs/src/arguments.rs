@@ -23,7 +23,8 @@ pub fn split(line: &str) -> Result<Vec<String>> {
                 keep(None);
                 open_quote = Some(current);
             }
-            (None, '–' | '—' | '“' | '„' | '‘', _) if previous == ' ' || previous == '=' => {
+            (None, '–' | '—' | '“' | '„' | '‘', _) if previous == ' ' || previous == '=' =>
+            {
                 bail!(
                     "its arguments have `{current}`, as a spreadsheet corrects text; type plain hyphens and quotes, or put it in plain quotes"
                 )

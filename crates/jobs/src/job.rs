@@ -13,7 +13,8 @@ use boincpack_support::units::bytes;
 
 use crate::{folder, table};
 
-pub(crate) const MOST_JOBS: usize = 500_000;
+/// How many jobs can be submitted at a time.
+pub const MOST_JOBS: usize = 500_000;
 const LONGEST_NAME: usize = 1000;
 /// Windows takes a command line of 32,767 characters, with the task's own and with quotes.
 const LONGEST_ARGUMENTS: usize = 24_000;

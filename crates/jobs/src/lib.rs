@@ -6,5 +6,5 @@ mod job;
 mod results;
 mod table;
 
-pub use job::{Job, read_jobs};
+pub use job::{Job, MOST_JOBS, read_jobs};
 pub use results::{ResultFolder, ResultRow, TABLE_FILE};

@@ -11,7 +11,7 @@ use boincpack_support::files::unless_missing;
 
 /// The table of jobs in that folder.
 pub const TABLE_FILE: &str = "results.csv";
-const HEADINGS: [&str; 10] = [
+const HEADINGS: [&str; 11] = [
     "job",
     "state",
     "version",
@@ -21,6 +21,7 @@ const HEADINGS: [&str; 10] = [
     "seconds",
     "folder",
     "cause",
+    "step",
     "batch",
 ];
 /// The folder in which a job's outputs wait until all are whole.
@@ -42,6 +43,8 @@ pub struct ResultFolder {
 pub struct ResultRow {
     /// The user's own name for it.
     pub job: String,
+    /// Its place in its chain from 1 on, or 0.
+    pub step: u32,
     /// Where it stands.
     pub state: &'static str,
     /// The version, platform, plan class and host that computed it, and the seconds that it took.
@@ -86,7 +89,7 @@ impl ResultFolder {
     pub fn place(&self, subfolder: &str, output: &str) -> Result<PathBuf> {
         let output = TreePath::new(output).map_err(anyhow::Error::msg)?;
         let mut path = self.root.clone();
-        for part in [subfolder].into_iter().chain(output.as_str().split('/')) {
+        for part in subfolder.split('/').chain(output.as_str().split('/')) {
             ensure!(
                 path.is_dir() || !is_taken(&path),
                 "{} is no folder, and stays; move it away",
@@ -117,10 +120,11 @@ impl ResultFolder {
     pub fn write_table(&self, rows: impl IntoIterator<Item = ResultRow>) -> Result<()> {
         let mut table = csv::Writer::from_writer(self.begin_file(0)?);
         table.write_record(HEADINGS)?;
-        for ResultRow { job, state, origin, folder, cause } in rows {
+        for ResultRow { job, step, state, origin, folder, cause } in rows {
             let cells = [job, state.to_owned()].into_iter().chain(origin).chain([
                 folder,
                 cause,
+                if step > 0 { step.to_string() } else { String::new() },
                 self.batch.clone(),
             ]);
             table.write_record(cells.map(|cell| as_text(&cell)))?;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use boincpack_boinc::xml::{Element, escape};
 use boincpack_model::Manifest;
-use boincpack_server::{CHECK, COLLECT, COMPARE};
+use boincpack_server::{CHECK, COLLECT, COMPARE, PACE};
 
 use crate::{Project, Risk};
 
@@ -67,7 +67,7 @@ impl Daemon {
     }
 
     pub fn is_ours(&self) -> bool {
-        self.words().iter().any(|word| [CHECK, COLLECT].contains(word))
+        self.words().iter().any(|word| [CHECK, COLLECT, PACE].contains(word))
     }
 
     pub fn is_sample(&self) -> bool {
@@ -114,6 +114,11 @@ impl Daemons {
             .into_iter()
             .filter(|role| self.with_role(role, app).next().is_none())
             .collect()
+    }
+
+    /// One serves all apps.
+    pub fn has_pacer(&self) -> bool {
+        self.0.iter().any(|daemon| daemon.program() == PACE)
     }
 
     pub fn run_our_program(&self) -> bool {
@@ -200,12 +205,14 @@ impl Project<'_> {
         const COMMANDS: &str = r#"for path; do
             if [ -f "$path" ]; then { tr '\0\n' '  ' <"/proc/$(tr -cd 0-9 <"$path")/cmdline"; } 2>/dev/null || :; fi; echo; done"#;
         let mut needed = Vec::new();
-        for name in ["feeder", "transitioner"] {
+        for (name, program) in
+            [("feeder", "feeder"), ("transitioner", "transitioner"), ("pacer", PACE)]
+        {
             needed.extend(
                 daemons
                     .0
                     .iter()
-                    .filter(|daemon| daemon.program().starts_with(name))
+                    .filter(|daemon| daemon.program().starts_with(program))
                     .map(|daemon| (name, daemon)),
             );
         }

@@ -42,6 +42,12 @@ impl AppVersion {
         }
     }
 
+    /// Those of a cell and of its twins.
+    pub(crate) fn with_files_of(release: &Manifest, original: &Cell) -> Vec<Self> {
+        let cells = release.cells.iter().filter(|cell| cell.original_name() == original.name());
+        cells.map(|cell| Self::of(release, cell)).collect()
+    }
+
     /// The versions that have this in common supersede each other.
     pub(crate) fn class(&self) -> (&str, &str, &str) {
         (&self.app, &self.boinc_platform, &self.plan_class)

@@ -12,9 +12,10 @@ use boincpack_support::text::{counted, listed};
 use crate::offered::{loaded, sent};
 use crate::{AppVersion, Project, Risk};
 
-/// The workunits of the app in the first parameter that may still need a host.
+/// The workunits of the app in the first parameter that may still need a host. A test batch ends with its version.
 const QUEUED: &str = "appid = (SELECT id FROM app WHERE name = ?) AND assimilate_state = 0
-    AND error_mask = 0 AND canonical_resultid = 0";
+    AND error_mask = 0 AND canonical_resultid = 0
+    AND batch NOT IN (SELECT id FROM batch WHERE description LIKE 'boincpack test %')";
 
 impl Project<'_> {
     pub(crate) fn queued_for_other_files(

@@ -24,7 +24,7 @@ pub enum Risk {
     Downgrade,
     /// The feeder would load more apps than it can.
     TooManyApps,
-    /// Most results of one of the beta release's versions have failed.
+    /// A cell of the beta release mostly fails, or fails more often than the stable version's.
     Failing,
     /// The job has not been run on a Windows cell, for want of Wine, or has had no bare host.
     Untried,

@@ -8,7 +8,7 @@ use boincpack_boinc::xml::{Element, Token, tokens};
 use boincpack_model::{Channel, Manifest};
 use boincpack_pack::Digest;
 use boincpack_server::database::Parameter::{Number, Text};
-use boincpack_server::{CHECK, COLLECT, COMPARE, PROGRAM};
+use boincpack_server::{CHECK, COLLECT, COMPARE, PACE, PROGRAM};
 use boincpack_support::text::{last_lines, listed};
 use serde::Serialize;
 
@@ -126,7 +126,7 @@ impl Project<'_> {
         const HASH: &str =
             r#"for name; do if [ -f "bin/$name" ]; then sha256sum <"bin/$name"; fi; done"#;
         let bytes = fs_err::read(program)?;
-        let names = [PROGRAM, CHECK, COMPARE, COLLECT];
+        let names = [PROGRAM, CHECK, COMPARE, COLLECT, PACE];
         let is_there =
             self.shell.text(HASH, &names)?.matches(&Digest::of(&bytes).to_string()).count()
                 == names.len();
@@ -175,7 +175,7 @@ impl Project<'_> {
         let mut config = before.to_vec();
         let mut changes = Vec::new();
         let daemons = Daemons::of(Element(before));
-        let lines = daemons.lacking_lines(release, Programs::Ours);
+        let mut lines = daemons.lacking_lines(release, Programs::Ours);
         let installed = self.shell.text("[ ! -d bin ] || ls bin", &[])?;
         for role in daemons.missing(&release.app) {
             ensure!(
@@ -185,6 +185,12 @@ impl Project<'_> {
                 role.runner
             );
             changes.push(format!("add the {} for {}", role.name, release.app));
+        }
+        if !daemons.has_pacer() {
+            lines.push(format!("<daemon><cmd>{PACE}</cmd><output>{PACE}.log</output><pid_file>{PACE}.pid</pid_file></daemon>"));
+            changes.push(
+                "add the pacer, which sends a batch in waves and pauses a bad one".to_owned(),
+            );
         }
         if !lines.is_empty() {
             if Element(&config).child("daemons").is_none() {
@@ -255,8 +261,12 @@ impl Project<'_> {
             for role; do [ "$(readlink "bin/$role")" = "$program" ] || ln -sfn "$program" "bin/$role"; done"#;
         let new = format!("bin/{PROGRAM}.new");
         self.put(lock, [&new, &Digest::of(bytes).to_string(), "755"], bytes)?;
-        let installed =
-            self.shell.change(lock, INSTALL, &[&new, PROGRAM, CHECK, COMPARE, COLLECT], |_| Ok(()));
+        let installed = self.shell.change(
+            lock,
+            INSTALL,
+            &[&new, PROGRAM, CHECK, COMPARE, COLLECT, PACE],
+            |_| Ok(()),
+        );
         installed.map(drop).with_context(|| {
             format!("cannot install bin/{PROGRAM}, which needs a server with x86-64 Linux")
         })

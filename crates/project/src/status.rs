@@ -1,31 +1,36 @@
 //! What a project offers, and how its results have gone.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use boincpack_failures::{Judged, Verdict};
+use boincpack_server::database::Parameter::{Number, Text};
+use boincpack_server::database::Row;
 use serde::Serialize;
 
 use crate::offered::{newest_by, sent};
 use crate::{AppVersion, Project};
-use boincpack_server::database::Parameter::{Number, Text};
 
 /// How many of each app's newest finished results are counted. A project's table may hold millions.
 pub const RESULTS_COUNTED: u64 = 100_000;
 
 /// BOINC's index on the app and the server's state leads straight to these, the newest first.
-const RESULTS: &str = "SELECT app_version_id, outcome, validate_state, exit_status, COUNT(*)
-    FROM (SELECT app_version_id, outcome, validate_state, exit_status FROM result
-          WHERE appid = (SELECT id FROM app WHERE name = ?) AND server_state = 5
-          ORDER BY id DESC LIMIT ?) newest
-    GROUP BY 1, 2, 3, 4";
+const RESULTS: &str = "SELECT app_version_id, COALESCE(outcome, 0), validate_state, exit_status, hostid, batch, sent_time, received_time
+    FROM result WHERE appid = (SELECT id FROM app WHERE name = ?) AND server_state = 5 ORDER BY id DESC LIMIT ?";
 
-// A finished result's `outcome`, and its `validate_state`.
-const RETURNED: u32 = 1;
-const CLIENT_ERROR: u32 = 3;
-const UNREADABLE: u32 = 6;
-const VALID: u32 = 1;
-const INVALID: u32 = 2;
-const INCONCLUSIVE: u32 = 4;
+/// The time until which each batch that has paused is blamed for its own tasks.
+const PAUSES: &str = "SELECT id, project_state FROM batch WHERE project_state > 0 AND description LIKE 'boincpack %'";
+
+/// A result that is valid, has failed or has found no agreement.
+#[derive(Clone, Copy)]
+pub(crate) struct VersionResult {
+    pub judged: Judged,
+    pub batch: i64,
+    /// Whether its batch was paused after it was sent.
+    pub is_of_paused_batch: bool,
+    pub received: u64,
+}
 
 /// Whether a version is still sent.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -54,9 +59,9 @@ pub struct VersionStatus {
     pub successes: Option<u64>,
     /// How many came back without an error, and have no verdict from the validator.
     pub unvalidated: Option<u64>,
-    /// How many of those have been compared with another, and did not agree.
+    /// Those that speak for or against it, the last to come back first.
     #[serde(skip)]
-    inconclusive: u64,
+    pub(crate) results: Vec<VersionResult>,
     /// How many failed, on the host or at the validator.
     pub failures: Option<u64>,
     /// How many of those the validator rejected.
@@ -90,7 +95,7 @@ impl Project<'_> {
                 state,
                 successes: none_yet,
                 unvalidated: none_yet,
-                inconclusive: 0,
+                results: Vec::new(),
                 failures: none_yet,
                 invalid: none_yet,
                 exit_codes: BTreeMap::new(),
@@ -106,49 +111,52 @@ impl Project<'_> {
         }
         let places: BTreeMap<u64, usize> =
             lines.iter().map(|line| line.version.id).zip(0..).collect();
+        let pauses = self.query(PAUSES, &[])?;
+        let pauses: BTreeMap<i64, u64> =
+            pauses.iter().map(|row| Ok((row.number(0)?, row.number(1)?))).collect::<Result<_>>()?;
         for app in BTreeSet::from_iter(lines.iter().map(|line| line.version.app.clone())) {
             for row in self.query(RESULTS, &[Text(&app), Number(RESULTS_COUNTED)])? {
                 // An anonymous platform's results have a negative number here.
                 let id = u64::try_from(row.number::<i64>(0)?);
                 if let Some(place) = id.ok().and_then(|id| places.get(&id)) {
-                    lines[*place].add(
-                        row.number(1)?,
-                        row.number(2)?,
-                        row.number(3)?,
-                        row.number(4)?,
-                    );
+                    lines[*place].add(&row, &pauses)?;
                 }
             }
         }
+        lines
+            .iter_mut()
+            .for_each(|line| line.results.sort_by_key(|result| Reverse(result.received)));
         Ok(lines)
     }
 }
 
 impl VersionStatus {
-    /// How many results have failed through the version's fault or found no agreement, and how many
-    /// are valid. One that waits for the validator shows neither.
-    pub(crate) fn failed_and_valid(&self) -> (u64, u64) {
-        /// The task never started before its deadline, or the project or the volunteer cancelled it.
-        const CANCELLED: [i64; 3] = [200, 202, 203];
-        let failed = self.exit_codes.iter().filter(|(code, _)| !CANCELLED.contains(code));
-        let failed: u64 = failed.map(|(_, count)| count).sum();
-        (failed + self.inconclusive, self.successes.unwrap_or(0))
-    }
-
-    fn add(&mut self, outcome: u32, validate_state: u32, exit_code: i64, count: u64) {
-        if (outcome, validate_state) == (RETURNED, INCONCLUSIVE) {
-            self.inconclusive += count;
+    /// Counts one row of [`RESULTS`].
+    fn add(&mut self, row: &Row, pauses: &BTreeMap<i64, u64>) -> Result<()> {
+        let exit_code = row.number(3)?;
+        let verdict = Verdict::of(row.number(1)?, row.number(2)?, exit_code);
+        let add_to = |total: &mut Option<u64>| *total.get_or_insert(0) += 1;
+        match verdict {
+            Verdict::Valid => add_to(&mut self.successes),
+            Verdict::Unjudged | Verdict::Disputed => add_to(&mut self.unvalidated),
+            Verdict::Invalid | Verdict::Failed | Verdict::Cancelled => {
+                add_to(&mut self.failures);
+                *self.exit_codes.entry(exit_code).or_default() += 1;
+            }
+            Verdict::Missing => {}
         }
-        let add_to = |total: &mut Option<u64>| *total.get_or_insert(0) += count;
-        match (outcome, validate_state) {
-            (RETURNED, VALID) => return add_to(&mut self.successes),
-            (RETURNED, INVALID) | (UNREADABLE, _) => add_to(&mut self.invalid),
-            (RETURNED, _) => return add_to(&mut self.unvalidated),
-            (CLIENT_ERROR, _) => {}
-            // It was never sent, or never came back.
-            _ => return,
+        if verdict == Verdict::Invalid {
+            add_to(&mut self.invalid);
         }
-        add_to(&mut self.failures);
-        *self.exit_codes.entry(exit_code).or_default() += count;
+        if verdict.is_failure() || matches!(verdict, Verdict::Valid | Verdict::Disputed) {
+            let (batch, sent) = (row.number(5)?, row.number(6)?);
+            self.results.push(VersionResult {
+                judged: Judged { host: row.number(4)?, has_failed: verdict != Verdict::Valid },
+                batch,
+                is_of_paused_batch: pauses.get(&batch).is_some_and(|until| *until > sent),
+                received: row.number(7)?,
+            });
+        }
+        Ok(())
     }
 }

@@ -37,6 +37,9 @@ pub struct Workunit {
     /// Those outputs that the launcher makes as zip files when the job ends, as in `{ "results.zip"
     /// = ["results", "*.csv"] }`. Each entry is a file, a folder or a pattern.
     pub archives: BTreeMap<SlotFile, Vec<SlotPattern>>,
+    /// For `batch submit --steps`, the input that each of these outputs becomes in the next step, as in
+    /// `{ "end.chk" = "start.chk" }`. The two may have the same name.
+    pub chain: BTreeMap<SlotFile, SlotFile>,
     /// The folder of sample inputs, for the trial run and `try`. The default is `sample`.
     pub sample: Option<Inside>,
     /// The largest size that each output may have. The default is 100 MB.
@@ -110,6 +113,11 @@ impl Workunit {
             sticky: names(&self.sticky),
             outputs: names(&self.outputs),
             optional: names(&self.optional),
+            chain: self
+                .chain
+                .iter()
+                .map(|(output, input)| (output.to_string(), input.to_string()))
+                .collect(),
             disk_bound: resources.slot_disk(),
             max_output_size: self.max_output_size.map_or(100_000_000, |size| size.0),
             validation,
@@ -153,12 +161,35 @@ impl Workunit {
         [errors, successes, total.unwrap_or(errors.saturating_add(successes))]
     }
 
+    fn check_chain(&self) -> Result<()> {
+        let mut fed = BTreeSet::new();
+        for (output, input) in &self.chain {
+            ensure!(
+                self.outputs.iter().filter(|own| *own == output).count() == 1
+                    && self.inputs.contains(input),
+                "[workunit] chain leads `{output}` to `{input}`; list the first once under outputs, and the second under inputs"
+            );
+            ensure!(fed.insert(input), "[workunit] chain leads two outputs to `{input}`; keep one");
+            ensure!(
+                !self.sticky.contains(input),
+                "[workunit] chain gives each step another `{input}`; take that out of sticky"
+            );
+            ensure!(
+                output == input || !self.optional.contains(output),
+                "[workunit] chain needs `{output}` from every step; take that out of optional"
+            );
+        }
+        Ok(())
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let mut files = BTreeSet::new();
-        for file in self.inputs.iter().chain(&self.outputs) {
+        self.check_chain()?;
+        let is_carried = |file: &&SlotFile| self.chain.get(*file) == Some(file);
+        for file in self.inputs.iter().chain(self.outputs.iter().filter(|file| !is_carried(file))) {
             ensure!(
                 files.insert(file.0.to_lowercase()),
-                "[workunit] names `{file}` twice; each input and output needs its own name"
+                "[workunit] names `{file}` twice; each input and output needs its own name, unless chain leads it to itself"
             );
         }
         let [errors, successes, total] = self.result_limits();

@@ -17,6 +17,7 @@ mod signing;
 mod verify;
 mod version_dir;
 
+pub use describe::page;
 pub use label::{History, Label, Numbering, WantedVersion};
 pub use manifest::{MANIFEST_FILE, PUBLIC_KEY_FILE, is_release, read_manifest, write_manifest};
 pub use output::Output;

@@ -1,5 +1,6 @@
 //! What a project keeps of a batch beside BOINC's tables, which `db_purge` may empty.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::PathBuf;
 
@@ -8,6 +9,8 @@ use boincpack_support::files::{replace_with, write_durable};
 use boincpack_support::text::printable;
 use serde::{Deserialize, Serialize};
 
+use crate::course::Course;
+use crate::limits::Raised;
 use crate::project::Project;
 use crate::protocol::{Job, Success, read_lines, write_line};
 
@@ -47,6 +50,8 @@ pub enum Event {
         outcome: Outcome,
     },
     Fetched(Vec<usize>),
+    /// By the jobs' numbers.
+    Raised(BTreeMap<usize, Raised>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,16 +60,25 @@ pub enum Outcome {
     Succeeded(Success),
     /// BOINC's `error_mask`.
     GivenUp(u32),
+    /// The same, where the failures may all be the doing of its hosts.
+    Unlucky(u32),
     /// Its valid outputs are no longer to be had, for this cause.
     Lost(String),
 }
 
 impl Batch {
-    pub fn create(project: &Project, id: u64, name: &str, app: &str) -> Result<Self> {
+    pub fn create(project: &Project, id: u64, name: &str, course: &Course) -> Result<Self> {
         let folder = project.root.join(BATCHES).join(id.to_string());
-        let batch = Self { format: FORMAT, id, name: name.to_owned(), app: app.to_owned(), folder };
+        let batch = Self {
+            format: FORMAT,
+            id,
+            name: name.to_owned(),
+            app: course.app.name.clone(),
+            folder,
+        };
         fs_err::create_dir_all(&batch.folder)?;
         batch.write_jobs(&[])?;
+        course.save(&batch)?;
         write_durable(&batch.folder.join(EVENTS), b"")?;
         write_durable(&batch.folder.join(HEAD), &serde_json::to_vec(&batch)?)?;
         Ok(batch)
@@ -88,10 +102,17 @@ impl Batch {
     }
 
     /// The oldest first.
-    pub fn all(project: &Project) -> Result<Vec<Self>> {
+    pub fn ids(project: &Project) -> Result<Vec<u64>> {
         let mut ids = numbered_folders(project, BATCHES)?;
         ids.sort();
-        ids.into_iter().filter_map(|id| Self::with_id(project, id).transpose()).collect()
+        Ok(ids)
+    }
+
+    pub fn all(project: &Project) -> Result<Vec<Self>> {
+        Self::ids(project)?
+            .into_iter()
+            .filter_map(|id| Self::with_id(project, id).transpose())
+            .collect()
     }
 
     pub fn find(project: &Project, name: &str) -> Result<Option<Self>> {
@@ -141,6 +162,11 @@ impl Batch {
         log.file().lock()?;
         log.write_all(&[b"\n", &serde_json::to_vec(event)?[..]].concat())?;
         Ok(log.sync_data()?)
+    }
+
+    /// It grows whenever a job is added or has ended.
+    pub fn size_of_records(&self) -> Result<u64> {
+        [JOBS, EVENTS].iter().map(|name| Ok(fs_err::metadata(self.folder.join(name))?.len())).sum()
     }
 
     /// How the names of all its workunits start.

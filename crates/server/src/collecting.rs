@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use boincpack_boinc::Version;
 use boincpack_boinc::xml::Element;
+use boincpack_failures::Verdict;
 use boincpack_support::files::{replace_with, unless_missing, write_durable};
 
 use crate::batch::{Batch, Event, Outcome};
@@ -54,6 +55,7 @@ pub fn collect(project: &Project, arguments: &[String]) -> Result<()> {
         app: row.text(5),
     };
     let outcome = match row.text(3).as_str() {
+        "0" if is_unlucky(project, id)? => Outcome::Unlucky(row.number(2)?),
         "0" => Outcome::GivenUp(row.number(2)?),
         _ => keep_outputs(project, &workunit)
             .with_context(|| format!("cannot keep the outputs of {}", workunit.name))?,
@@ -67,12 +69,25 @@ pub fn collect(project: &Project, arguments: &[String]) -> Result<()> {
     // Of a workunit that was made by hand, only the folder of results tells.
     let cause = match outcome {
         Outcome::Succeeded(_) => return Ok(()),
-        Outcome::GivenUp(error_mask) => format!("{error_mask:#x}\n"),
+        Outcome::GivenUp(error_mask) | Outcome::Unlucky(error_mask) => format!("{error_mask:#x}\n"),
         Outcome::Lost(cause) => cause + "\n",
     };
     let folder = results::folder(project, workunit.batch);
     fs_err::create_dir_all(&folder)?;
     Ok(write_durable(&folder.join(format!("{}_error", workunit.name)), cause.as_bytes())?)
+}
+
+/// Whether it was given up for too many errors or results, but has not failed on as many sound hosts as
+/// it may. A host is unsound if it mostly fails in a batch that others succeed in.
+fn is_unlucky(project: &Project, workunit: u64) -> Result<bool> {
+    let failure = Verdict::IS_FAILURE;
+    let statement = format!(
+        "SELECT 1 FROM workunit w WHERE w.id = ? AND w.error_mask IN (2, 8, 10) AND w.max_error_results >= (
+            SELECT COUNT(DISTINCT failed.hostid) FROM result failed WHERE failed.workunitid = w.id AND {failure} AND (
+                NOT EXISTS (SELECT 1 FROM result WHERE batch = w.batch AND validate_state = 1)
+                OR (SELECT SUM(validate_state = 1) >= SUM({failure}) FROM result WHERE hostid = failed.hostid AND batch = w.batch)))"
+    );
+    Ok(!project.query(&statement, &[Number(workunit)])?.is_empty())
 }
 
 fn keep_outputs(project: &Project, workunit: &Workunit) -> Result<Outcome> {

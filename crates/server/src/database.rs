@@ -85,6 +85,17 @@ impl Database {
         let options: Vec<&str> = self.options.iter().map(String::as_str).collect();
         let output = run(CLIENT, &options, input.as_bytes())?;
         let text = String::from_utf8_lossy(&output);
-        Ok(text.lines().map(|line| Row(line.split('\t').map(str::to_owned).collect())).collect())
+        Ok(text.lines().map(|line| Row(line.split('\t').map(unescaped).collect())).collect())
     }
+}
+
+/// The client writes a line end, a tab, a zero byte and a backslash with a backslash.
+fn unescaped(column: &str) -> String {
+    if !column.contains('\\') {
+        return column.to_owned();
+    }
+    let parts = column
+        .split(r"\\")
+        .map(|part| part.replace(r"\n", "\n").replace(r"\t", "\t").replace(r"\0", "\0"));
+    Vec::from_iter(parts).join(r"\")
 }

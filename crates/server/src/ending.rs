@@ -3,8 +3,10 @@
 use anyhow::Result;
 
 use crate::batch::Batch;
+use crate::course::Course;
 use crate::database::Parameter::{Number, Text};
 use crate::project::Project;
+use crate::protocol::Stage;
 use crate::states::{CANCELLED, status};
 use crate::submitting::{ABORTED, RETIRED};
 use crate::{inputs, results};
@@ -22,6 +24,7 @@ const CLOSE_UNSENT: &str =
 /// Gives how many jobs it has cancelled.
 pub fn cancel(project: &Project, batch: &Batch) -> Result<usize> {
     let before = status(project, batch)?.cancelled;
+    Course::of(batch)?.enter(Stage::Cancelled, project, batch)?;
     project.query(CANCEL, &[Number(CANCELLED.into()), Number(batch.id), Text(&batch.prefix())])?;
     project.query(CLOSE_UNSENT, &[Number(batch.id), Number(CANCELLED.into())])?;
     let cancelled = status(project, batch)?.cancelled;

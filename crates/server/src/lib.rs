@@ -1,20 +1,28 @@
 //! The program that `publish` installs in a project. BOINC's daemons run it to judge and collect
-//! results, and the `batch` commands send it their requests.
+//! results, it paces batches, and the `batch` commands send it their requests.
 //!
 //! It is static, and needs only the shell and the database's client.
 
 mod batch;
+mod chains;
 mod collecting;
+mod course;
 pub mod database;
 mod ending;
+mod evidence;
 mod inputs;
+mod limits;
+mod pacer;
+mod pacing;
 mod project;
 pub mod protocol;
+mod queue;
 mod results;
 mod serving;
 mod states;
 mod submitting;
 mod validating;
+mod workunits;
 
 use std::io;
 use std::path::Path;
@@ -23,6 +31,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 pub use project::Fanout;
 use project::Project;
+pub use queue::RESTING;
 
 /// Its name in a project's `bin`.
 pub const PROGRAM: &str = "boincpack-server";
@@ -32,6 +41,9 @@ pub const CHECK: &str = "boincpack-check";
 pub const COMPARE: &str = "boincpack-compare";
 /// The role that collects a finished job's outputs.
 pub const COLLECT: &str = "boincpack-collect";
+
+/// The role of the daemon that lets batches' jobs go, and pauses a bad batch.
+pub const PACE: &str = "boincpack-pace";
 
 /// `script_validator` takes any other failure to mean that a result is wrong.
 const TRY_AGAIN_LATER: u8 = 3;
@@ -62,6 +74,7 @@ fn play(role: &str, arguments: &[String]) -> Result<Option<String>> {
         CHECK => validating::check(&around_daemon()?, arguments),
         COMPARE => validating::compare(&around_daemon()?, arguments),
         COLLECT => collecting::collect(&around_daemon()?, arguments).map(|()| None),
+        PACE => pacer::run(&around_daemon()?.root, arguments).map(|()| None),
         _ if arguments.is_empty() => {
             println!("This is a part of boincpack. BOINC's daemons and `boincpack batch` run it.");
             Ok(None)

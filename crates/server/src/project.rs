@@ -66,6 +66,17 @@ impl Project {
         })
     }
 
+    /// Keeps the pacer and the commands from changing batches at once, until it is dropped.
+    pub fn lock_batches(&self) -> Result<fs_err::File> {
+        fs_err::create_dir_all(self.root.join("boincpack"))?;
+        let lock = fs_err::File::options()
+            .create(true)
+            .append(true)
+            .open(self.root.join("boincpack/batches.lock"))?;
+        lock.file().lock()?;
+        Ok(lock)
+    }
+
     pub fn query(&self, statement: &str, parameters: &[Parameter]) -> Result<Vec<Row>> {
         let rows = self.database.query(statement, parameters, |script, arguments, input| {
             let mut command = Command::new("sh");

@@ -1,6 +1,7 @@
 //! What the `batch` commands and the server's program say to each other: lines of JSON, with files'
 //! bytes after some. [`Job`] and [`Success`] are also stored.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, Write};
 
 use boincpack_boinc::Version;
@@ -25,22 +26,32 @@ pub enum Request {
         app: App,
         /// How many follow.
         count: usize,
+        /// How many steps each has, or 0 if they are no chains.
+        steps: u32,
+        /// The cells that the batch is to test, if any.
+        tested: Vec<TestedCell>,
     },
     /// Gives the hashes of those of these jobs' inputs that the project lacks.
     Lacking(String, Vec<usize>),
     /// Stores inputs of this batch. Each follows as a [`JobFile`] and its bytes.
     Upload(String),
-    /// Makes workunits, and gives their count.
+    /// Makes workunits, and gives what was [`Started`].
     Start {
         /// The batch's name.
         batch: String,
         /// What the jobs are for.
         app: App,
-        /// The jobs that are to get their first. With `None`, all that have failed or were cancelled.
-        jobs: Option<Vec<usize>>,
+        /// Which jobs get one.
+        jobs: Selection,
+        /// Whether the batch need not prove itself first.
+        is_all_at_once: bool,
     },
     /// Gives a [`BatchStatus`] for this batch, or for each.
     Status(Option<String>),
+    /// Gives this batch's [`Moment`]s.
+    Progress(String),
+    /// Gives the user's own words for each of these workunits that is of a batch.
+    Names(Vec<String>),
     /// Gives a line with the [`JobStatus`] of each job.
     List(String),
     /// For each output of these jobs, gives a line with its size or null, and then its bytes.
@@ -51,6 +62,62 @@ pub enum Request {
     Cancel(String),
     /// Cancels a batch, and deletes its files.
     Remove(String),
+}
+
+/// The jobs that are to be sent.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Selection {
+    /// These, unless they have been.
+    New(Vec<usize>),
+    /// Those that have failed or were cancelled.
+    Retry,
+    /// Those that have failed, as a paused batch goes on.
+    Resume,
+}
+
+/// What has been sent.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Started {
+    /// How many jobs.
+    pub jobs: usize,
+    /// For how many of them each limit was raised, by the recipe's key.
+    pub raised: BTreeMap<String, usize>,
+}
+
+/// What the server does with a batch's jobs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// It sends a few at a time, until several hosts have given valid results.
+    #[default]
+    Proving,
+    /// It sends them all.
+    Running,
+    /// It sends none, for this cause.
+    Paused(String),
+    /// It makes no more.
+    Cancelled,
+}
+
+/// A cell that a test batch wants results from.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct TestedCell {
+    /// Its name.
+    pub name: String,
+    /// The rows of the app versions that have its files.
+    pub versions: Vec<u64>,
+}
+
+/// How far a batch had come at one time.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Moment {
+    /// In seconds since 1970.
+    pub time: u64,
+    /// The jobs that had succeeded.
+    pub succeeded: usize,
+    /// Those that had failed.
+    pub failed: usize,
 }
 
 /// An app as the project offers it now.
@@ -73,6 +140,16 @@ pub struct Job {
     pub inputs: Vec<JobFile>,
     /// How large it is, where the recipe's estimate is 1.
     pub size: f64,
+    /// Its place in its chain from 1 on, or 0.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub step: u32,
+    /// The number of the step before it, whose outputs are added to its inputs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<usize>,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 /// An input or an output.
@@ -126,6 +203,8 @@ pub enum JobState {
 pub struct JobStatus {
     /// The user's own name for it.
     pub name: String,
+    /// Its place in its chain from 1 on, or 0.
+    pub step: u32,
     /// Where it stands.
     pub state: JobState,
     /// Whether `fetch` has taken its outputs.
@@ -141,7 +220,11 @@ pub struct BatchStatus {
     pub id: u64,
     /// Its app.
     pub app: String,
-    /// All its jobs.
+    /// What the server does with its jobs.
+    pub stage: Stage,
+    /// The cells that have had too few results, if it is a test.
+    pub untested: Option<Vec<String>>,
+    /// All its jobs. Each step of a chain counts as one.
     pub jobs: usize,
     /// Those that have no workunit.
     pub unsubmitted: usize,
@@ -162,6 +245,11 @@ pub struct BatchStatus {
 }
 
 impl BatchStatus {
+    /// Whether it waits for somebody to resume it.
+    pub fn is_paused(&self) -> bool {
+        matches!(self.stage, Stage::Paused(_))
+    }
+
     /// The jobs that are still to end.
     pub fn open(&self) -> usize {
         self.waiting + self.running

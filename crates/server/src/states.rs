@@ -1,13 +1,17 @@
 //! Where each job of a batch stands, by its workunits and the batch's log.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
 use crate::batch::{Attempt, Batch, Event, Outcome};
+use crate::course::Course;
 use crate::database::Parameter::{Number, Text};
+use crate::evidence::Evidence;
+use crate::limits::Raised;
+use crate::pacing;
 use crate::project::{Project, now};
-use crate::protocol::{BatchStatus, Job, JobState};
+use crate::protocol::{BatchStatus, Job, JobState, Moment, Stage};
 
 /// The bit of `error_mask` for a workunit that was cancelled.
 pub const CANCELLED: u32 = 16;
@@ -23,6 +27,8 @@ const CAUSES: [(u32, &str); 5] = [
 const ASSIMILATED: u32 = 2;
 const TAKEN: &str =
     "another assimilator has taken its outputs, which may be in the project's results folder";
+/// A job is sent again by itself until it has been unlucky so many times.
+const MOST_UNLUCKY: u32 = 3;
 /// The pace of a batch is that of so many of its newest successes.
 const PACE_OF: usize = 200;
 
@@ -43,9 +49,21 @@ pub struct JobHistory {
     pub attempt: Option<u32>,
     pub state: JobState,
     pub is_fetched: bool,
+    /// Whether the pacer is to make its next workunit.
+    pub is_due: bool,
+    pub raised: Raised,
     /// When it ended.
     time: u64,
 }
+
+const UNSUBMITTED: JobHistory = JobHistory {
+    attempt: None,
+    state: JobState::Unsubmitted,
+    is_fetched: false,
+    is_due: false,
+    raised: Raised::NOTHING,
+    time: 0,
+};
 
 fn given_up(error_mask: u32) -> JobState {
     match CAUSES.iter().find(|(bit, _)| error_mask & bit != 0) {
@@ -61,31 +79,38 @@ pub fn histories(project: &Project, batch: &Batch, jobs: &[Job]) -> Result<Vec<J
     let mut note = |attempt: Attempt, state, time| {
         attempts.insert(
             attempt,
-            JobHistory { attempt: Some(attempt.number), state, is_fetched: false, time },
+            JobHistory { attempt: Some(attempt.number), state, time, ..UNSUBMITTED },
         );
     };
     // The log comes second, so it has all that the tables show as assimilated.
     for row in project.query(WORKUNITS, &[Number(batch.id), Text(&batch.prefix())])? {
         let Some(attempt) = batch.attempt_of(&row.text(0)) else { continue };
         let is_valid = row.text(2) != "0";
+        let is_assimilated = row.number::<u32>(3)? == ASSIMILATED;
         let state = match row.number(1)? {
-            _ if is_valid && row.number::<u32>(3)? == ASSIMILATED => {
-                JobState::Failed(TAKEN.to_owned())
-            }
+            _ if is_valid && is_assimilated => JobState::Failed(TAKEN.to_owned()),
             _ if is_valid => JobState::Running,
             0 if row.text(4) == "1" => JobState::Running,
             0 => JobState::Waiting,
+            // The assimilator has yet to say whether it was only unlucky.
+            error_mask if error_mask & CANCELLED == 0 && !is_assimilated => JobState::Running,
             error_mask => given_up(error_mask),
         };
         note(attempt, state, 0);
     }
     let mut fetched = vec![false; count];
+    let mut unlucky = BTreeSet::new();
+    let mut raised = BTreeMap::new();
     batch.each_event(|event| match event {
         Event::Ended { attempt, time, outcome } => {
             let is_lost = matches!(outcome, Outcome::Lost(_));
             let state = match outcome {
                 Outcome::Succeeded(success) => JobState::Succeeded(success),
                 Outcome::GivenUp(error_mask) => given_up(error_mask),
+                Outcome::Unlucky(error_mask) => {
+                    unlucky.insert(attempt);
+                    given_up(error_mask)
+                }
                 Outcome::Lost(cause) => JobState::Failed(cause),
             };
             // What was fetched before it was lost is not the result that a retry then gives.
@@ -94,28 +119,97 @@ pub fn histories(project: &Project, batch: &Batch, jobs: &[Job]) -> Result<Vec<J
             }
             note(attempt, state, time);
         }
+        Event::Raised(jobs) => raised.extend(jobs),
         Event::Fetched(numbers) => {
             for number in numbers.into_iter().filter(|number| *number < count) {
                 fetched[number] = true;
             }
         }
     })?;
-    let unsubmitted =
-        JobHistory { attempt: None, state: JobState::Unsubmitted, is_fetched: false, time: 0 };
-    let mut jobs = vec![unsubmitted; count];
-    for (Attempt { job, .. }, history) in
+    let mut histories = vec![UNSUBMITTED; count];
+    for (attempt @ Attempt { job, .. }, history) in
         attempts.into_iter().filter(|(attempt, _)| attempt.job < count)
     {
-        if !matches!(jobs[job].state, JobState::Succeeded(_)) {
-            jobs[job] = JobHistory { is_fetched: fetched[job], ..history };
+        if !matches!(histories[job].state, JobState::Succeeded(_)) {
+            let times = unlucky.range(Attempt { job, number: 0 }..=attempt).count() as u32;
+            let is_due = unlucky.contains(&attempt) && !times.is_multiple_of(MOST_UNLUCKY);
+            histories[job] = JobHistory { is_fetched: fetched[job], is_due, ..history };
         }
     }
-    Ok(jobs)
+    let is_cancelled = Course::of(batch)?.stage == Stage::Cancelled;
+    for (number, job) in jobs.iter().enumerate() {
+        let (earlier, [history, ..]) = histories.split_at_mut(number) else { break };
+        let before = job.after.and_then(|before| earlier.get(before));
+        history.raised = raised
+            .remove(&number)
+            .unwrap_or(before.map_or(Raised::NOTHING, |before| before.raised));
+        if let Some(before) = before.filter(|_| history.attempt.is_none()) {
+            history.follow(before);
+        }
+        if history.is_due {
+            history.is_due = !is_cancelled;
+            history.state = if is_cancelled { JobState::Cancelled } else { JobState::Waiting };
+        }
+    }
+    Ok(histories)
+}
+
+impl JobHistory {
+    /// A step with no workunit shares the fate of the one `before` it.
+    fn follow(&mut self, before: &Self) {
+        self.is_due = matches!(before.state, JobState::Succeeded(_));
+        self.time = before.time;
+        self.state = match &before.state {
+            JobState::Waiting | JobState::Running | JobState::Succeeded(_) => JobState::Waiting,
+            JobState::Failed(_) => JobState::Failed("an earlier step has failed".to_owned()),
+            other => other.clone(),
+        };
+    }
+}
+
+/// From the batch's start to its end or to now, in at most some hundreds of steps.
+pub fn progress(project: &Project, batch: &Batch) -> Result<Vec<Moment>> {
+    let mut jobs = histories(project, batch, &batch.jobs()?)?;
+    let is_open = jobs.iter().any(|job| matches!(job.state, JobState::Waiting | JobState::Running));
+    jobs.retain(|job| {
+        job.time > 0 && matches!(job.state, JobState::Succeeded(_) | JobState::Failed(_))
+    });
+    jobs.sort_by_key(|job| job.time);
+    let made = project.query("SELECT create_time FROM batch WHERE id = ?", &[Number(batch.id)])?;
+    let made = made.first().map_or(Ok(now()), |row| row.number(0))?;
+    let mut moment = Moment {
+        time: jobs.first().map_or(made, |job| job.time.min(made)),
+        succeeded: 0,
+        failed: 0,
+    };
+    let mut moments = vec![moment];
+    for jobs in jobs.chunks(jobs.len().div_ceil(300).max(1)) {
+        for job in jobs {
+            moment.time = job.time;
+            *if matches!(job.state, JobState::Failed(_)) {
+                &mut moment.failed
+            } else {
+                &mut moment.succeeded
+            } += 1;
+        }
+        moments.push(moment);
+    }
+    moments.extend(is_open.then(|| Moment { time: now().max(moment.time), ..moment }));
+    Ok(moments)
 }
 
 pub fn status(project: &Project, batch: &Batch) -> Result<BatchStatus> {
     let jobs = batch.jobs()?;
+    let course = Course::of(batch)?;
+    let untested = (!course.tested.is_empty()).then(|| {
+        let evidence = Evidence::read(project, batch, course.since)?;
+        anyhow::Ok(
+            pacing::untested(&course, &evidence).iter().map(|cell| cell.name.clone()).collect(),
+        )
+    });
     let mut status = BatchStatus {
+        untested: untested.transpose()?,
+        stage: course.stage,
         name: batch.name.clone(),
         id: batch.id,
         app: batch.app.clone(),
@@ -141,6 +235,7 @@ pub fn status(project: &Project, batch: &Batch) -> Result<BatchStatus> {
         } += 1;
     }
     if status.open() > 0
+        && !status.is_paused()
         && let Some(hosts) = project.query(HOSTS_AT_WORK, &[Number(batch.id)])?.first()
     {
         successes.sort();

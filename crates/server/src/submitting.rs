@@ -1,27 +1,23 @@
-//! Adding jobs to a batch, and making their workunits. Each step can be made twice.
+//! Adding jobs to a batch, and choosing those that are to be sent. Each step can be made twice.
 
-use std::collections::HashMap;
-use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::collections::{BTreeMap, HashMap};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use boincpack_boinc::server::{Limits, Templates};
-use boincpack_boinc::slot::ARGUMENTS_FILE;
+use boincpack_boinc::server::Templates;
 use boincpack_boinc::validation::Comparison;
 use boincpack_pack::Digest;
-use boincpack_support::files::{unless_missing, write_durable};
-use boincpack_support::text::{last_lines, printable};
+use boincpack_support::text::printable;
 
-use crate::batch::{Attempt, Batch, numbered_folders};
+use crate::batch::{Batch, Event, Outcome, numbered_folders};
+use crate::course::Course;
 use crate::database::Parameter::{Number, Text};
-use crate::project::Project;
-use crate::protocol::{App, Job, JobState};
-use crate::states::histories;
-use crate::{inputs, results};
+use crate::project::{Project, now};
+use crate::protocol::{App, Job, JobState, Selection, Stage, Started};
+use crate::states::{JobHistory, histories};
+use crate::{chains, limits, pacing, results, workunits};
 
 /// The `state` of BOINC's row for a batch.
-const IN_PROGRESS: u64 = 1;
 pub const ABORTED: u64 = 3;
 pub const RETIRED: u64 = 4;
 
@@ -34,32 +30,45 @@ const ADD_ROW: &str = "INSERT INTO batch (id, user_id, create_time, logical_star
         UNIX_TIMESTAMP(), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, ?, app.id, 0, ?, 0
     FROM app WHERE app.name = ?";
 
-/// Gives the numbers of those of the `given` jobs that have no workunit yet.
-pub fn open(project: &Project, name: &str, app: &App, given: Vec<Job>) -> Result<Vec<usize>> {
+/// Adds the `given` jobs, each with so many `steps`. Gives the numbers of those that have no workunit yet.
+pub fn open(
+    project: &Project,
+    name: &str,
+    course: Course,
+    given: Vec<Job>,
+    steps: u32,
+) -> Result<Vec<usize>> {
+    let app = &course.app;
     ensure_can_judge(project, &app.templates)?;
     let batch = match Batch::find(project, name)? {
         Some(batch) => batch,
-        None => Batch::create(project, row_for(project, name, &app.name)?, name, &app.name)?,
+        None => Batch::create(project, row_for(project, name, &course)?, name, &course)?,
     };
     ensure_takes_work(project, &batch, app)?;
     let mut jobs = batch.jobs()?;
-    let known: HashMap<String, usize> = jobs.iter().map(|job| job.name.clone()).zip(0..).collect();
+    let key = |job: &Job| (job.name.clone(), job.step.max(1));
+    let known: HashMap<_, usize> = jobs.iter().map(key).zip(0..).collect();
+    let mut add = |job: Job| {
+        let Some(&number) = known.get(&key(&job)) else {
+            jobs.push(job);
+            return Ok(jobs.len() - 1);
+        };
+        ensure!(
+            jobs[number] == job,
+            "the batch has its job `{}` with other inputs, arguments, size or kind of steps, so nothing was sent; \
+             give the job or the batch another name",
+            printable(&job.name)
+        );
+        Ok(number)
+    };
     let mut numbers = Vec::new();
     for job in given {
-        match known.get(&job.name) {
-            Some(&number) => {
-                ensure!(
-                    jobs[number] == job,
-                    "the batch has its job `{}` with other inputs, arguments or size, so nothing was sent; \
-                     give the job or the batch another name",
-                    printable(&job.name)
-                );
-                numbers.push(number);
-            }
-            None => {
-                numbers.push(jobs.len());
-                jobs.push(job);
-            }
+        let first = Job { step: steps.min(1), ..job };
+        let model = (steps > 1).then(|| first.clone());
+        let mut last = add(first)?;
+        numbers.push(last);
+        for (step, first) in (2..=steps).zip(model.iter().cycle()) {
+            last = add(chains::later_step(first, step, last, &app.templates))?;
         }
     }
     if jobs.len() > known.len() {
@@ -71,8 +80,11 @@ pub fn open(project: &Project, name: &str, app: &App, given: Vec<Job>) -> Result
 }
 
 /// A run that was killed may have made the row already, and its description then finds it.
-fn row_for(project: &Project, name: &str, app: &str) -> Result<u64> {
-    let description = format!("boincpack {}", Digest::of_json(&(name, app)).short(16));
+fn row_for(project: &Project, name: &str, course: &Course) -> Result<u64> {
+    let app = course.app.name.as_str();
+    // Statements that leave tests out go by these words.
+    let kind = if course.tested.is_empty() { "boincpack" } else { "boincpack test" };
+    let description = format!("{kind} {}", Digest::of_json(&(name, app)).short(16));
     let find = || {
         project.query(
             "SELECT id FROM batch WHERE description = ? AND state = 0",
@@ -138,162 +150,97 @@ fn ensure_can_judge(project: &Project, templates: &Templates) -> Result<()> {
     Ok(())
 }
 
-/// Makes the first workunit of each of `numbers`, or else the next of each job that has come to nothing.
+/// Sends jobs because somebody has asked. Unless `is_all_at_once`, the batch must then prove itself.
 pub fn start(
     project: &Project,
     batch: &Batch,
-    app: &App,
-    numbers: Option<&[usize]>,
-) -> Result<usize> {
-    ensure_takes_work(project, batch, app)?;
+    app: App,
+    selection: &Selection,
+    is_all_at_once: bool,
+) -> Result<Started> {
+    ensure_takes_work(project, batch, &app)?;
     ensure_can_judge(project, &app.templates)?;
-    if numbers.is_none() {
-        results::give_up_damaged(project, batch)?;
+    let mut course = Course { app, ..Course::of(batch)? };
+    let is_paused = matches!(course.stage, Stage::Paused(_));
+    let is_resuming = matches!(selection, Selection::Resume);
+    match selection {
+        Selection::New(_) => {}
+        Selection::Retry if is_paused => {
+            bail!("that batch is paused; mend the cause, and run `batch resume`")
+        }
+        Selection::Resume if !is_paused => {
+            bail!("that batch is not paused; to send its failed jobs again, run `batch retry`")
+        }
+        Selection::Retry | Selection::Resume => results::give_up_damaged(project, batch)?,
     }
     let jobs = batch.jobs()?;
-    let before = histories(project, batch, &jobs)?;
-    let mut attempts = Vec::new();
-    for job in numbers.map_or(Vec::from_iter(0..jobs.len()), <[_]>::to_vec) {
-        let history = before.get(job).context("the batch has no such job")?;
-        let is_due = match numbers {
-            Some(_) => history.attempt.is_none(),
-            None => matches!(history.state, JobState::Failed(_) | JobState::Cancelled),
-        };
-        if is_due {
-            ensure_can_run(project, &jobs[job], app)
-                .with_context(|| format!("cannot send the job `{}`", printable(&jobs[job].name)))?;
-            attempts.push(Attempt { job, number: history.attempt.map_or(0, |number| number + 1) });
-        }
+    let mut histories = histories(project, batch, &jobs)?;
+    let numbers = selected(selection, &jobs, &histories);
+    let raised = match selection {
+        Selection::New(_) => BTreeMap::new(),
+        _ => limits::raise(project, batch, &numbers, &mut histories)?,
+    };
+    let has_news = !numbers.is_empty() || is_all_at_once && course.stage == Stage::Proving;
+    if !is_paused && has_news {
+        begin_anew(project, batch, &mut course, is_all_at_once)?;
     }
-    drop(before);
-    let count = attempts.len();
-    if count == 0 {
-        return Ok(0);
+    let count =
+        workunits::make(project, batch, &course, jobs, histories, &numbers, |_, error| Err(error))?;
+    // Last, so that a `resume` that was killed can be run again.
+    if is_resuming {
+        begin_anew(project, batch, &mut course, is_all_at_once)?;
     }
-    let begin = "UPDATE batch SET state = ?, njobs = ?, completion_time = 0 WHERE id = ?";
-    project.query(begin, &[Number(IN_PROGRESS), Number(jobs.len() as u64), Number(batch.id)])?;
-    // The database may still be adding the rows of a run that was killed, which fails ours once.
-    let mut complaint = String::new();
-    for _ in 0..2 {
-        complaint = create_work(project, batch, app, &jobs, &attempts)?;
-        // Its exit status does not tell.
-        let after = histories(project, batch, &jobs)?;
-        attempts.retain(|attempt| after[attempt.job].attempt < Some(attempt.number));
-        if attempts.is_empty() {
-            return Ok(count);
-        }
+    if has_news || is_resuming {
+        pacing::pace(project, batch, false)?;
     }
-    bail!(
-        "bin/create_work has left {} of {count} jobs without a workunit; mend the cause, and run this again:\n{complaint}",
-        attempts.len()
-    )
+    Ok(Started { jobs: count, raised })
 }
 
-/// The app may have changed since the job was first submitted.
-fn ensure_can_run(project: &Project, job: &Job, app: &App) -> Result<()> {
-    for input in &job.inputs {
-        let is_taken = app.templates.inputs.contains(&input.name)
-            || input.name == ARGUMENTS_FILE && app.takes_arguments;
-        ensure!(
-            is_taken,
-            "{} no longer takes its {}; submit it anew, under another name",
-            app.name,
-            input.name
-        );
-        let stored = inputs::path(project, input.sha256);
-        ensure!(
-            stored.metadata().is_ok_and(|found| found.len() == input.size),
-            "its {} is gone from {}; submit it anew, under another name",
-            input.name,
-            stored.display()
-        );
-    }
-    for name in app.templates.required_inputs() {
-        let is_given = job.inputs.iter().any(|input| input.name == *name);
-        ensure!(is_given, "{} now needs {name}; submit it anew, under another name", app.name);
-    }
-    Ok(())
-}
-
-/// Gives the last lines of its errors.
-fn create_work(
+fn begin_anew(
     project: &Project,
     batch: &Batch,
-    app: &App,
-    jobs: &[Job],
-    attempts: &[Attempt],
-) -> Result<String> {
-    let output_xml = app.templates.output_xml();
-    let output_template =
-        format!("templates/boincpack_{}", Digest::of(output_xml.as_bytes()).short(24));
-    fs_err::create_dir_all(project.root.join("templates"))?;
-    write_durable(&project.root.join(&output_template), output_xml.as_bytes())?;
-
-    let scratch = Path::new("boincpack/submitting");
-    unless_missing(fs_err::remove_dir_all(scratch))?;
-    fs_err::create_dir(scratch)?;
-    // From a file, since a pipe that broke would leave it half a line.
-    let mut lines = BufWriter::new(fs_err::File::create(scratch.join("lines"))?);
-    let mut input_templates = HashMap::new();
-    for attempt in attempts {
-        let job = &jobs[attempt.job];
-        let names = Vec::from_iter(job.inputs.iter().map(|input| input.name.as_str()));
-        let size = format!("{:.2e}", job.size);
-        let next = input_templates.len();
-        let template = *input_templates.entry((names.clone(), size.clone())).or_insert(next);
-        let path = scratch.join(template.to_string());
-        if template == next {
-            fs_err::write(&path, input_template(&app.templates, &names, size.parse()?))?;
-        }
-        let files = String::from_iter(
-            job.inputs.iter().map(|input| format!(" {}", inputs::name(input.sha256))),
-        );
-        writeln!(
-            lines,
-            "--wu_name {} --wu_template {}{files}",
-            batch.workunit(*attempt),
-            path.display()
-        )?;
-    }
-    lines.flush()?;
-    // No workunit may outlast its inputs in a power cut.
-    let synced = Command::new("sync").arg("-f").arg(&project.downloads.folder).status()?;
-    ensure!(synced.success(), "cannot write {} to disk", project.downloads.folder.display());
-
-    let mut command = Command::new("bin/create_work");
-    command.args([
-        "--appname",
-        &app.name,
-        "--batch",
-        &batch.id.to_string(),
-        "--result_template",
-        &output_template,
-        "--stdin",
-    ]);
-    command.args(
-        app.templates
-            .limits
-            .credit
-            .iter()
-            .flat_map(|credit| ["--credit".to_owned(), credit.to_string()]),
-    );
-    let output = command
-        .stdin(fs_err::File::open(scratch.join("lines"))?.into_file())
-        .output()
-        .context("cannot run bin/create_work")?;
-    fs_err::remove_dir_all(scratch)?;
-    Ok(last_lines(&output.stderr, 5))
+    course: &mut Course,
+    is_all_at_once: bool,
+) -> Result<()> {
+    course.since = now();
+    course.enter(if is_all_at_once { Stage::Running } else { Stage::Proving }, project, batch)
 }
 
-/// For a job of this `size` that has these `inputs`.
-fn input_template(templates: &Templates, inputs: &[&str], size: f64) -> String {
-    let Limits { fpops_estimate, fpops_bound, .. } = templates.limits;
-    let limits = Limits {
-        fpops_estimate: Some(size * fpops_estimate.unwrap_or(Limits::USUAL_FPOPS_ESTIMATE)),
-        // However small a job is, it may have to install the app.
-        fpops_bound: fpops_bound.map(|bound| bound * size.max(1.0)),
-        ..templates.limits.clone()
+/// In order.
+fn selected(selection: &Selection, jobs: &[Job], histories: &[JobHistory]) -> Vec<usize> {
+    let can_start = |number: usize| {
+        jobs[number]
+            .after
+            .is_none_or(|before| matches!(histories[before].state, JobState::Succeeded(_)))
     };
-    let inputs = inputs.iter().map(ToString::to_string).collect();
-    Templates { inputs, limits, ..templates.clone() }.input_xml_keeping_all()
+    let has_come_to_nothing = |number: &usize| match histories[*number].state {
+        JobState::Failed(_) => can_start(*number),
+        JobState::Cancelled => can_start(*number) && matches!(selection, Selection::Retry),
+        _ => false,
+    };
+    match selection {
+        Selection::New(numbers) => {
+            let is_new = |number: &usize| {
+                histories.get(*number).is_some_and(|history| history.attempt.is_none())
+            };
+            numbers.iter().copied().filter(is_new).collect()
+        }
+        _ => (0..jobs.len()).filter(has_come_to_nothing).collect(),
+    }
+}
+
+/// Makes the next step of each chain whose last has succeeded, and sends unlucky jobs again.
+pub fn start_due(project: &Project, batch: &Batch) -> Result<()> {
+    let jobs = batch.jobs()?;
+    let histories = histories(project, batch, &jobs)?;
+    let numbers = Vec::from_iter((0..jobs.len()).filter(|number| histories[*number].is_due));
+    // Nobody is there to be told, so the job fails with the cause.
+    let fail = |attempt, error| {
+        batch.record(&Event::Ended {
+            attempt,
+            time: now(),
+            outcome: Outcome::Lost(format!("{error:#}")),
+        })
+    };
+    workunits::make(project, batch, &Course::of(batch)?, jobs, histories, &numbers, fail).map(drop)
 }

@@ -19,6 +19,8 @@ pub struct TryRequest<'a> {
     pub platforms: &'a [String],
     /// Inputs in the place of their samples, by name.
     pub inputs: &'a [(String, PathBuf)],
+    /// Whether those are all that the task has, as when a result is run again.
+    pub takes_no_sample: bool,
     /// The workunit's command line.
     pub arguments: &'a [String],
     /// The stub card, if it is not to be a usual one.
@@ -44,7 +46,6 @@ pub fn try_release(builder: Builder, request: &TryRequest) -> Result<Vec<Result<
         "--card would change nothing, as only the CPU is used on {}; leave it out",
         platforms.join(" and ")
     );
-    builder.cache.clear_scratch_if_alone()?;
     let kept = match request.keep {
         Some(folder) => std::path::absolute(folder)?,
         None => tempfile::Builder::new().prefix("boincpack-try-").tempdir()?.keep(),
@@ -86,8 +87,11 @@ fn try_cell(
     kept: &Path,
 ) -> Result<TryOutcome> {
     let offer = Offer::for_card(request.release, platform, request.card)?;
-    let workunit =
-        TrialWorkunit { arguments: request.arguments.to_vec(), ..offer.workunit(request.inputs)? };
+    let inputs = match request.takes_no_sample {
+        true => request.inputs.iter().cloned().collect(),
+        false => offer.workunit(request.inputs)?.inputs,
+    };
+    let workunit = TrialWorkunit { inputs, arguments: request.arguments.to_vec() };
     let folder = kept.join(platform.to_lowercase().replace('/', "-"));
     ensure!(!folder.exists(), "{} exists; remove it, or give another --keep", folder.display());
     let time_limit = request.time_limit;

@@ -78,7 +78,7 @@ impl TryRun<'_> {
             Os::Windows => self.in_wine(started, &mut outcome)?,
         };
         for (name, bytes) in self.offer.templates.outputs.iter().zip(outputs) {
-            outcome.succeeded &= bytes.is_some() || self.offer.templates.optional.contains(name);
+            outcome.succeeded &= bytes.is_some() || self.offer.templates.is_optional_output(name);
             if let Some(bytes) = bytes {
                 let path = self.outputs.join(name.replace('/', "_"));
                 fs_err::create_dir_all(self.outputs)?;

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use boincpack_jobs::TABLE_FILE;
-use boincpack_project::{BatchReport, Fetch, Project, Submission};
-use boincpack_server::protocol::BatchStatus;
+use boincpack_project::{BatchReport, Fetch, Project, Submission, SubmitOptions};
+use boincpack_server::protocol::{BatchStatus, Selection, Stage};
 use boincpack_support::progress::Reporter;
 use boincpack_support::text::{counted, listed, printable};
 use boincpack_support::units::{bytes, duration};
@@ -22,15 +22,16 @@ pub fn run(command: &BatchCommand, terminal: &Terminal) -> Result<()> {
     match command {
         #[cfg(unix)]
         BatchCommand::Try(flags) => try_here(flags, terminal),
-        BatchCommand::Submit(flags::SubmitFlags { source, app, name, project, allow }) => {
-            print_submission(
-                &open(project)?.submit(&source.jobs, app, name, &source.arguments, allow)?,
-                terminal,
-            )
+        BatchCommand::Submit(flags::SubmitFlags { source, app, name, project, steps, sending }) => {
+            let options = SubmitOptions {
+                arguments: &source.arguments,
+                steps: steps.map_or(0, u32::from),
+                ..options(sending)
+            };
+            print_submission(&open(project)?.submit(&source.jobs, app, name, options)?, terminal)
         }
-        BatchCommand::Retry(flags::RetryFlags { batch, allow }) => {
-            print_submission(&open(&batch.project)?.retry_batch(&batch.name, allow)?, terminal)
-        }
+        BatchCommand::Retry(flags) => resend(flags, Selection::Retry, terminal),
+        BatchCommand::Resume(flags) => resend(flags, Selection::Resume, terminal),
         BatchCommand::Status(flags) => status(flags, terminal),
         BatchCommand::Fetch(flags) => fetch(flags, terminal),
         BatchCommand::Cancel(batch) => {
@@ -54,8 +55,21 @@ pub fn run(command: &BatchCommand, terminal: &Terminal) -> Result<()> {
     }
 }
 
+fn options(flags: &flags::SendingFlags) -> SubmitOptions<'_> {
+    SubmitOptions {
+        is_all_at_once: flags.all_at_once,
+        allowed: &flags.allow,
+        ..SubmitOptions::default()
+    }
+}
+
+fn resend(flags: &flags::RetryFlags, jobs: Selection, terminal: &Terminal) -> Result<()> {
+    let project = Project::open(&flags.batch.project, terminal)?;
+    print_submission(&project.resend(&flags.batch.name, jobs, options(&flags.sending))?, terminal)
+}
+
 fn print_submission(submission: &Submission, terminal: &Terminal) -> Result<()> {
-    let Submission { submitted, submitted_before, uploaded_files, uploaded_bytes, batch } =
+    let Submission { submitted, submitted_before, uploaded_files, uploaded_bytes, raised, batch } =
         submission;
     terminal.print(submission, || {
         let mut text = format!("Submitted {}", counted(submitted, "job"));
@@ -66,11 +80,14 @@ fn print_submission(submission: &Submission, terminal: &Terminal) -> Result<()> 
             (*submitted_before > 0)
                 .then(|| format!("; {submitted_before} had been submitted before")),
         );
+        text.extend(raised.iter().map(|(key, count)| {
+            format!(".\nRaised {key} for {} that ran into it", counted(count, "job"))
+        }));
         format!("{text}.\n{}", describe(std::slice::from_ref(batch)))
     })
 }
 
-fn describe(batches: &[BatchReport]) -> String {
+pub fn describe(batches: &[BatchReport]) -> String {
     let rows = batches.iter().map(|BatchReport { status, .. }| {
         let [jobs, waiting, running, succeeded, failed, cancelled, unfetched] = [
             status.jobs,
@@ -82,7 +99,9 @@ fn describe(batches: &[BatchReport]) -> String {
             status.unfetched,
         ]
         .map(|count| count.to_string());
-        let end = if status.open() == 0 {
+        let end = if status.is_paused() {
+            "PAUSED".to_owned()
+        } else if status.open() == 0 {
             "-".to_owned()
         } else {
             status.seconds_left.map_or("not known yet".to_owned(), duration)
@@ -116,30 +135,52 @@ fn describe(batches: &[BatchReport]) -> String {
     for BatchReport { status, hindrances } in batches {
         let name = printable(&status.name);
         text.extend(hindrances.iter().map(|hindrance| format!("{name}: {hindrance}.\n")));
+        text.extend(describe_stage(status).map(|stage| format!("{name}: {stage}.\n")));
         if hindrances.is_empty() && status.running == 0 && status.waiting > 0 {
             text += &format!(
                 "{name}: nothing seems amiss. Hosts get its jobs when they next ask for work, after any that were queued before.\n"
             );
         }
-        if status.failed > 0 {
+        if status.failed > 0 && !status.is_paused() {
             text += &format!(
-                "{name}: `batch fetch` lists why each job failed, and `batch retry` sends them again.\n"
+                "{name}: `failures` says why jobs have failed, and `batch retry` sends them again.\n"
             );
         }
     }
     text
 }
 
-fn status(flags: &flags::BatchStatusFlags, terminal: &Terminal) -> Result<()> {
-    let look = || Project::open(&flags.project, terminal)?.batches(flags.name.as_deref());
-    let batches = if flags.watch { watch(look, terminal)? } else { look()? };
-    terminal.print(&json!({ "batches": batches }), || match batches.is_empty() {
-        true => "The project has no batch. `batch submit` makes one.".to_owned(),
-        false => describe(&batches),
+fn describe_stage(status: &BatchStatus) -> Option<String> {
+    Some(match &status.untested {
+        Some(cells) if cells.is_empty() => "each cell has had its results".to_owned(),
+        Some(cells) => format!("this test has had too few results from {}", listed(cells)),
+        None if status.stage == Stage::Proving && status.waiting > 0 => {
+            "a first wave goes out, and the rest follows once several hosts have given valid results".to_owned()
+        }
+        None => return None,
     })
 }
 
-/// Looks until no job is open. Without a terminal, each change gets a line.
+fn status(flags: &flags::BatchStatusFlags, terminal: &Terminal) -> Result<()> {
+    let look = || Project::open(&flags.project, terminal)?.batches(flags.name.as_deref());
+    let batches = if flags.watch { watch(look, terminal)? } else { look()? };
+    if let Some(path) = &flags.html {
+        let page =
+            Project::open(&flags.project, terminal)?.status_page(None, flags.name.as_deref())?;
+        super::status::write_page(path, &page, terminal)?;
+    }
+    terminal.print(&json!({ "batches": batches }), || match batches.is_empty() {
+        true => "The project has no batch. `batch submit` makes one.".to_owned(),
+        false => describe(&batches),
+    })?;
+    ensure!(
+        !flags.watch || !batches.iter().any(|batch| batch.status.is_paused()),
+        "a batch is paused"
+    );
+    Ok(())
+}
+
+/// Looks until no job can end. Without a terminal, each change gets a line.
 fn watch(
     look: impl Fn() -> Result<Vec<BatchReport>>,
     terminal: &Terminal,
@@ -153,7 +194,7 @@ fn watch(
         let sum = |count: fn(&BatchStatus) -> usize| {
             batches.iter().map(|batch| count(&batch.status)).sum::<usize>()
         };
-        if sum(BatchStatus::open) == 0 {
+        if batches.iter().all(|batch| batch.status.open() == 0 || batch.status.is_paused()) {
             bar.finish_and_clear();
             return Ok(batches);
         }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use boincpack_bench::{
-    BenchOptions, Goal, Limits, Peer, Spread, Way, same_files, scaling, submitting, wheels,
+    BenchOptions, Goal, Limits, Peer, Spread, Way, results, same_files, scaling, submitting, wheels,
 };
 use boincpack_cache::{Builder, Cache};
 use boincpack_model::Channel;
@@ -15,6 +15,11 @@ use crate::{flags, settings};
 
 pub fn run(flags: &flags::BenchFlags, terminal: &Terminal) -> Result<()> {
     let (recipe, platforms) = find_recipe(flags.recipe.as_deref())?;
+    if let Some(project) = &flags.results {
+        let targets = results::run(project, &Channel::Beta.app(&recipe.app.name.0), terminal)?;
+        return terminal
+            .print(&serde_json::json!({ "targets": targets }), || table_of_targets(&targets));
+    }
     if let Some(project) = &flags.submit {
         let report = submitting::run(
             project,

@@ -12,6 +12,7 @@ pub mod release;
 #[cfg(unix)]
 pub mod shell;
 pub mod start;
+pub mod status;
 mod summary;
 #[cfg(unix)]
 pub mod trial;

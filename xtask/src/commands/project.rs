@@ -1,13 +1,13 @@
-//! The commands that change or show a project.
+//! The commands that change a project.
 
 use anyhow::Result;
 use boincpack_cache::{Builder, Cache};
 use boincpack_pipeline::launchers::{self, Program};
 use boincpack_project::{
-    AppVersion, Project, Publication, PublishOptions, PublishStep, RESULTS_COUNTED, SetUpStep,
-    VersionState, VersionStatus, reissue_earlier,
+    Project, Publication, PublishOptions, PublishStep, SetUpStep, reissue_earlier,
 };
-use boincpack_support::text::{counted, listed};
+use boincpack_support::progress::Reporter;
+use boincpack_support::text::counted;
 use boincpack_support::units::bytes;
 use serde_json::json;
 
@@ -30,7 +30,26 @@ pub fn publish(flags: &flags::PublishFlags, terminal: &Terminal) -> Result<()> {
         ..options(&flags.change, flags.retire)
     };
     let publication = project.publish(&flags.dir, &options)?;
-    terminal.print(&publication, || describe(&publication, &flags.change))
+    let test = (flags.test && !flags.change.dry_run).then(|| {
+        // The set-up may have changed its settings.
+        let test = Project::open(&flags.change.project, terminal)
+            .and_then(|project| project.test_release(&flags.dir, &flags.change.allow));
+        test.inspect_err(|error| {
+            terminal.note(&format!(
+                "warning: the release is published, but has no test batch: {error:#}"
+            ))
+        })
+        .ok()
+    });
+    let test = test.flatten().map(|submission| submission.batch);
+    let mut json = serde_json::to_value(&publication)?;
+    json["test"] = json!(test);
+    terminal.print(&json, || {
+        let test = test
+            .as_ref()
+            .map(|test| format!("\n{}", super::batch::describe(std::slice::from_ref(test))));
+        describe(&publication, &flags.change) + &test.unwrap_or_default()
+    })
 }
 
 pub fn rollback(flags: &flags::RollbackFlags, terminal: &Terminal) -> Result<()> {
@@ -61,7 +80,7 @@ fn describe_set_up(step: &SetUpStep, app: &str) -> String {
         SetUpStep::RegisterPlatform { name, .. } => format!("register the platform {name}"),
         SetUpStep::MarkBeta => format!("mark {app} as a beta app"),
         SetUpStep::Program { .. } => {
-            "install the program that judges and collects results".to_owned()
+            "install the program that paces batches, and judges and collects results".to_owned()
         }
         SetUpStep::Start => "run bin/start".to_owned(),
     }
@@ -135,58 +154,5 @@ pub fn retire(flags: &flags::RetireFlags, terminal: &Terminal) -> Result<()> {
             .chain(retirement.kept.iter().map(|one| format!("Kept {one}: {why}\n")))
             .collect();
         if text.is_empty() { "Nothing to retire.".to_owned() } else { text }
-    })
-}
-
-pub fn status(flags: &flags::StatusFlags, terminal: &Terminal) -> Result<()> {
-    let lines = Project::open(&flags.project, terminal)?.status(flags.app.as_deref())?;
-    if let Some(app) = flags.app.as_ref().filter(|_| lines.is_empty()) {
-        anyhow::bail!("the project has no version of {app}; leave out --app to see its apps");
-    }
-    let counts =
-        |line: &VersionStatus| [line.successes, line.unvalidated, line.failures, line.invalid];
-    let row = |line: &VersionStatus| {
-        let AppVersion { app, version, boinc_platform, plan_class, .. } = line.version.clone();
-        let [successes, unvalidated, failures, invalid] =
-            counts(line).map(|count| count.map_or("-".to_owned(), |count| count.to_string()));
-        let codes = line.exit_codes.iter().map(|(code, count)| format!("{code} x{count}"));
-        let state = match line.state {
-            VersionState::Stale => "STALE".to_owned(),
-            other => format!("{other:?}").to_lowercase(),
-        };
-        let version = version.to_string();
-        let codes = listed(codes);
-        [
-            app,
-            version,
-            boinc_platform,
-            plan_class,
-            state,
-            successes,
-            unvalidated,
-            failures,
-            invalid,
-            codes,
-        ]
-    };
-    terminal.print(&json!({ "versions": lines, "results_counted": RESULTS_COUNTED }), || {
-        let shown = lines.iter().filter(|line| {
-            line.state != VersionState::Retired || counts(line).iter().any(|count| *count > Some(0))
-        });
-        let heading = [
-            "app",
-            "version",
-            "platform",
-            "plan class",
-            "state",
-            "successes",
-            "not validated",
-            "failures",
-            "of them invalid",
-            "exit codes",
-        ];
-        let has_stale = lines.iter().any(|line| line.state == VersionState::Stale);
-        table(heading, 5, shown.map(row))
-            + if has_stale { "\nStale versions are still being sent; run `retire`." } else { "" }
     })
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use boincpack_cache::{Builder, Cache};
+use boincpack_project::Project;
 use boincpack_support::units::bytes;
 use boincpack_trial::{TryOutcome, TryRequest, try_release};
 
@@ -12,17 +13,31 @@ use crate::flags;
 use crate::terminal::Terminal;
 
 pub fn run(flags: &flags::TryFlags, terminal: &Terminal) -> Result<()> {
-    let request = TryRequest {
+    let cache = Cache::open_default()?;
+    cache.clear_scratch_if_alone()?;
+    let mut request = TryRequest {
         release: &flags.dir,
         platforms: &flags.platforms,
         inputs: &flags.inputs,
+        takes_no_sample: false,
         arguments: &flags.arguments,
         card: flags.card,
         keep: flags.keep.as_deref(),
         time_limit: Duration::from_secs_f64(flags.timeout),
     };
-    let outcomes =
-        try_release(Builder { cache: &Cache::open_default()?, reporter: terminal }, &request)?;
+    let (scratch, replay);
+    if let Some((result, project)) = flags.result.zip(flags.project.as_ref()) {
+        scratch = cache.scratch()?;
+        replay = Project::open(project, terminal)?.replay(result, scratch.path())?;
+        (request.inputs, request.arguments, request.takes_no_sample) =
+            (&replay.inputs, &replay.arguments, true);
+        request.release = &replay.release;
+        if flags.platforms.is_empty() {
+            request.platforms = std::slice::from_ref(&replay.cell);
+            request.card = flags.card.or(replay.card);
+        }
+    }
+    let outcomes = try_release(Builder { cache: &cache, reporter: terminal }, &request)?;
     let (ran, errors): (Vec<_>, Vec<_>) = outcomes.into_iter().partition(Result::is_ok);
     let ran: Vec<TryOutcome> = ran.into_iter().flatten().collect();
     terminal.print(&serde_json::json!({ "cells": ran }), || ran.iter().map(describe).collect())?;

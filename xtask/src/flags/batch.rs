@@ -1,6 +1,6 @@
 //! The flags of `batch`.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use boincpack_project::Risk;
@@ -20,8 +20,10 @@ pub enum BatchCommand {
     Status(BatchStatusFlags),
     /// Copy a batch's new results into a folder, by job
     Fetch(FetchFlags),
-    /// Send a batch's failed and cancelled jobs again
+    /// Send a batch's failed and cancelled jobs again, and raise any limit that they ran into
     Retry(RetryFlags),
+    /// Let a paused batch go on, and send its failed jobs again
+    Resume(RetryFlags),
     /// Stop a batch's unfinished jobs. Its results stay
     Cancel(NamedBatch),
     /// Delete a batch's inputs and results from the project
@@ -74,6 +76,18 @@ pub struct SubmitFlags {
     /// The project's folder, here or as [user@]host:folder
     #[arg(long, value_name = "ROOT")]
     pub project: String,
+    /// Make each job a chain of so many steps, each of which starts from the last one's outputs
+    #[arg(long, value_name = "N")]
+    pub steps: Option<NonZeroU32>,
+    #[command(flatten)]
+    pub sending: SendingFlags,
+}
+
+#[derive(Args)]
+pub struct SendingFlags {
+    /// Send all jobs now, and not a first wave. A batch that fails still pauses
+    #[arg(long)]
+    pub all_at_once: bool,
     /// Go on despite this risk, which a refusal names
     #[arg(long, value_name = "RISK", value_delimiter = ',', value_parser = variant::<Risk>)]
     pub allow: Vec<Risk>,
@@ -86,9 +100,12 @@ pub struct BatchStatusFlags {
     /// The project's folder, here or as [user@]host:folder
     #[arg(long, value_name = "ROOT")]
     pub project: String,
-    /// Show a progress bar until every job has ended
+    /// Show a progress bar until every job has ended, or fail once the rest is paused
     #[arg(long)]
     pub watch: bool,
+    /// Also draw the progress, the run times and the failures on this page
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -113,9 +130,8 @@ pub struct FetchFlags {
 pub struct RetryFlags {
     #[command(flatten)]
     pub batch: NamedBatch,
-    /// Go on despite this risk, which a refusal names
-    #[arg(long, value_name = "RISK", value_delimiter = ',', value_parser = variant::<Risk>)]
-    pub allow: Vec<Risk>,
+    #[command(flatten)]
+    pub sending: SendingFlags,
 }
 
 #[derive(Args)]

@@ -39,7 +39,14 @@ pub const GROUPS: [CommandGroup; 6] = [
         job: "Test it and look into it",
         commands: &[
             ("check", &["--platform linux-cpu", "dist --input run.py=batch/run.py"]),
-            ("try", &["dist", "dist --card 8.6 --input config.json=mine.json -- --seed 7"]),
+            (
+                "try",
+                &[
+                    "dist",
+                    "dist --card 8.6 --input config.json=mine.json -- --seed 7",
+                    "--result 1234 --project me@server:projects/mine",
+                ],
+            ),
             ("shell", &["--platform linux-cpu", "dist --platform windows-cpu -- python --version"]),
             ("hosts", &["dist"]),
             ("diff", &["dist next"]),
@@ -55,10 +62,11 @@ pub const GROUPS: [CommandGroup; 6] = [
                 &[
                     "dist --project me@server:projects/mine --dry-run",
                     "dist --project me@server:projects/mine --set-up",
-                    "dist --project me@server:projects/mine --retire",
+                    "dist --project me@server:projects/mine --retire --test",
                 ],
             ),
-            ("status", &["--project me@server:projects/mine"]),
+            ("status", &["--project me@server:projects/mine --html status.html"]),
+            ("failures", &["--project me@server:projects/mine --batch first"]),
             (
                 "promote",
                 &[
@@ -78,12 +86,13 @@ pub const GROUPS: [CommandGroup; 6] = [
                 "batch submit",
                 &[
                     "inputs --app MyApp --name first --project me@server:projects/mine",
-                    "jobs.csv --app MyApp --name long --project me@server:projects/mine -- --steps 9000",
+                    "jobs.csv --app MyApp --name long --project me@server:projects/mine --steps 20 -- --picoseconds 500",
                 ],
             ),
             ("batch status", &["first --watch --project me@server:projects/mine"]),
             ("batch fetch", &["first --out results --project me@server:projects/mine"]),
             ("batch retry", &["first --project me@server:projects/mine"]),
+            ("batch resume", &["first --project me@server:projects/mine"]),
             ("batch cancel", &["first --project me@server:projects/mine"]),
             ("batch remove", &["first --project me@server:projects/mine"]),
         ],

@@ -69,6 +69,8 @@ pub enum Command {
     Retire(RetireFlags),
     /// List a project's versions, and how their results have gone
     Status(StatusFlags),
+    /// Group a project's failed results by cause, and say what they share
+    Failures(FailuresFlags),
     /// Send many jobs, follow them, and fetch their results
     #[command(subcommand)]
     Batch(BatchCommand),
@@ -238,6 +240,12 @@ pub struct TryFlags {
     /// An input in the place of its sample; may be repeated
     #[arg(long = "input", value_name = "NAME=FILE", value_parser = parse_input)]
     pub inputs: Vec<(String, PathBuf)>,
+    /// Instead, run this result of a project's again, with its own release, cell, inputs and arguments
+    #[arg(long, value_name = "ID", requires = "project", conflicts_with_all = ["dir", "inputs", "arguments"])]
+    pub result: Option<u64>,
+    /// The project that has that result, here or as [user@]host:folder
+    #[arg(long, value_name = "ROOT", requires = "result")]
+    pub project: Option<String>,
     /// The stub card's compute capability. Without --platform, each system gets the scheduler's choice
     #[arg(long, value_name = "7.5")]
     pub card: Option<ComputeCapability>,
@@ -351,6 +359,9 @@ pub struct BenchFlags {
     /// Instead, submit 100,000 jobs to this project, which is here and has no hosts, for the recipe's beta app
     #[arg(long, value_name = "ROOT", conflicts_with_all = ["platform", "peers", "keep_packs", "no_split", "quick", "same_files", "scaling", "wheels"])]
     pub submit: Option<String>,
+    /// Instead, put a million results into such a project, and time `status` and `failures`
+    #[arg(long, value_name = "ROOT", conflicts_with_all = ["platform", "peers", "keep_packs", "no_split", "quick", "same_files", "scaling", "wheels", "submit"])]
+    pub results: Option<String>,
 }
 
 /// An edit that a recipe's `[pack]` table decides on.

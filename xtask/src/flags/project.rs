@@ -87,6 +87,9 @@ pub struct PublishFlags {
     /// Also do what a first release needs: register the app, and add and start its daemons
     #[arg(long)]
     pub set_up: bool,
+    /// Then submit the release's sample as a test batch, which goes on until each cell has had results
+    #[arg(long)]
+    pub test: bool,
 }
 
 #[derive(Args)]
@@ -148,4 +151,20 @@ pub struct StatusFlags {
     /// Only this BOINC app
     #[arg(long, value_name = "NAME")]
     pub app: Option<String>,
+    /// Also draw the batches' progress, the run times and the failures on this page
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct FailuresFlags {
+    /// The project's folder, here or as [user@]host:folder
+    #[arg(long, value_name = "ROOT")]
+    pub project: String,
+    /// Only this BOINC app
+    #[arg(long, value_name = "NAME")]
+    pub app: Option<String>,
+    /// Only this batch
+    #[arg(long, value_name = "NAME", conflicts_with = "app")]
+    pub batch: Option<String>,
 }

@@ -8,6 +8,7 @@ use boincpack_support::files::{attempt, unless_missing, write_atomic};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::carried;
 use super::slot::Slot;
 use super::slot_listing::SlotListing;
 use crate::install::remove;
@@ -53,6 +54,7 @@ impl JobBeginning {
                 attempt("remove", &path, || remove(&path))?;
             }
         }
+        carried::keep_or_restore(slot, job)?;
         let beginning = Self { format: FORMAT, damages, tier, found: SlotListing::take(slot)? };
         save(slot, JOB_FILE, &beginning).map(|()| beginning)
     }

@@ -48,6 +48,7 @@ pub fn postpone_unless_served(
         }
         return Ok(tier);
     };
+    note_assigned_card(supervisor, card.capability);
     let of_tier = tiers.iter().find(|(name, _)| Some(*name) == tier.as_deref());
     let least = of_tier.map(|(_, least)| *least).or(job.least_gpu_mib);
     let misfit = match (job.cards, card.mebibytes.zip(least)) {
@@ -71,6 +72,14 @@ pub fn postpone_unless_served(
         init.app_name.as_deref().unwrap_or("this one")
     );
     wait_for_another(supervisor, reason).map(|()| tier)
+}
+
+/// The client's model is that of the best card, which this one need not be.
+fn note_assigned_card(supervisor: &Supervisor, capability: ComputeCapability) {
+    let host = &mut supervisor.state().host;
+    if host.capability.replace(capability.to_string()) != host.capability {
+        host.card = None;
+    }
 }
 
 /// Returns only where the task cannot be postponed.

@@ -3,6 +3,7 @@
 mod archives;
 mod beginning;
 mod card;
+mod carried;
 mod client;
 mod compiled_code;
 mod diagnosis;

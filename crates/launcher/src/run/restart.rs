@@ -3,6 +3,7 @@
 use boincpack_pack::TreePath;
 
 use super::beginning::TaskBeginning;
+use super::carried::is_carried;
 use super::log::log;
 use super::slot::WORK_FOLDER;
 use super::slot_listing::SlotEntry;
@@ -69,6 +70,11 @@ fn clear_ended_run(run: &TaskRun, must_start_over: bool) -> Result<(), Error> {
         run.task.stdout.as_ref().is_some_and(|own| own.as_str() == name)
             || run.progress_file() == Some(name)
     };
+    if let Some(input) = found.changed(slot).find(|name| is_carried(run.job, name)) {
+        return Err(Error::CannotResume(format!(
+            "task {task} was stopped with no checkpoint, and had written over {input}"
+        )));
+    }
     if let Some(changed) = found.changed(slot).find(|name| !is_rewritten(name)) {
         // What the run has made may be all that is left of a file that it moved.
         return match must_start_over {

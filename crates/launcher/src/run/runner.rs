@@ -8,6 +8,7 @@ use boincpack_boinc::job::JobTask;
 use boincpack_pack::{Index, Job, TaskCommand};
 
 use super::beginning::JobBeginning;
+use super::carried::is_carried;
 use super::diagnosis::Failure;
 use super::installs::{Installs, Places};
 use super::log::log;
@@ -159,9 +160,8 @@ impl<'a> Runner<'a> {
         if matches!(&supervisor.role, Role::Wrapped(step) if Some(step) != first.as_ref()) {
             return Error::Failed(format!("{cause}, and BOINC's wrapper cannot repeat a task"));
         }
-        if let Some(input) =
-            self.beginning.iter().find_map(|began| began.found.changed(slot).next())
-        {
+        let mut changed = self.beginning.iter().flat_map(|began| began.found.changed(slot));
+        if let Some(input) = changed.find(|name| !is_carried(&self.index.job, name)) {
             return Error::Failed(format!(
                 "{cause}. The job cannot start over, as it has changed or removed its input {input}"
             ));

@@ -43,10 +43,15 @@ pub fn prepare(supervisor: &Supervisor, job: &Job) -> Result<(), Error> {
 /// The words for the first output that no task has written and that the job needs, if there is one.
 /// `found` is what the slot held before the job.
 pub fn missing_output(slot: &Slot, job: &Job, found: &SlotListing) -> io::Result<Option<String>> {
-    for name in job.outputs.iter().filter(|name| !job.optional.contains(name)) {
+    // If an input has the same name, `optional` means that.
+    let is_optional = |name| job.optional.contains(name) && !job.inputs.contains(name);
+    for name in job.outputs.iter().filter(|name| !is_optional(name)) {
         let lacking = match job.archives.get(name.as_str()) {
             Some(patterns) if archives::members(slot, job, found, patterns)?.is_empty() => {
                 format!("{}, for {name}", patterns.join(" or "))
+            }
+            None if job.inputs.contains(name) && found.has_untouched(slot, name.as_str()) => {
+                format!("a new {name}")
             }
             None if !is_written(&name.under(&slot.folder()))? => name.to_string(),
             _ => continue,
@@ -103,7 +108,7 @@ fn target_of(path: &Path) -> io::Result<Option<PathBuf>> {
 }
 
 /// The copy is on disk before it has its name.
-fn copy(from: &Path, to: &Path) -> io::Result<()> {
+pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
     let mut original = attempt("read", from, || plain::open(from))?;
     replace_with(to, move |copy| io::copy(&mut original, copy).and_then(|_| copy.sync_all()))
 }

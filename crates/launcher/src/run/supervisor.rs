@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use boincpack_boinc::host_line::HostLine;
 use boincpack_boinc::shared_memory::TaskStatus;
 use boincpack_boinc::slot::{EXIT_ABORTED, EXIT_CHILD_FAILED, FINISH_FILE};
 use boincpack_pack::Job;
@@ -62,6 +63,7 @@ pub struct TaskState {
     pub tree: Option<ProcessTree>,
     pub output: Option<TaskOutput>,
     pub threads: u32,
+    pub host: HostLine,
     /// Whether a stock wrapper is to read our figure, as the task writes none.
     pub writes_progress_file: bool,
     /// The CPU time of the tasks that have ended in this start, and of the current one.
@@ -107,6 +109,7 @@ impl Supervisor {
                 tree: None,
                 output: None,
                 threads: slot.threads(1.0),
+                host: slot.init.host.clone(),
                 writes_progress_file: false,
                 ended_cpu_time: 0.0,
                 tree_cpu_time: 0.0,
@@ -254,6 +257,7 @@ impl Supervisor {
             state.threads,
             state.progress.seconds_since_movement,
         ));
+        log(&state.host.to_string());
         state.tenancy = None;
         if state.tree.is_some() {
             sys::forget_plain_name(&self.slot.folder());

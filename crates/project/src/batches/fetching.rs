@@ -1,5 +1,6 @@
 //! `batch fetch`.
 
+use std::collections::HashMap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -57,7 +58,7 @@ impl Wanted<'_> {
     fn flush(&self) -> io::Result<()> {
         for (_, path) in self.outputs.iter().filter(|_| cfg!(unix)) {
             path.ancestors()
-                .take(3)
+                .take(4)
                 .filter(|path| path.exists())
                 .try_for_each(|path| fs_err::File::open(path)?.sync_all())?;
         }
@@ -71,7 +72,7 @@ impl Project<'_> {
         // A name is free again once its batch is removed.
         let folder = ResultFolder::open(out, &format!("{name} ({})", self.batch_status(name)?.id))?;
         let mut jobs = self.list_jobs(name)?;
-        let subfolders = folder.subfolders(jobs.iter().map(|job| job.name.as_str()));
+        let subfolders = subfolders(&folder, &jobs);
 
         self.reporter.step("Checking the results that are here", 0);
         let looks = jobs.par_iter().enumerate().filter_map(|(number, job)| {
@@ -177,8 +178,22 @@ impl Project<'_> {
     }
 }
 
+/// Each step of a chain has a folder within its chain's.
+fn subfolders(folder: &ResultFolder, jobs: &[JobStatus]) -> Vec<String> {
+    let names = || jobs.iter().filter(|job| job.step <= 1).map(|job| job.name.as_str());
+    let by_name: HashMap<&str, String> = names().zip(folder.subfolders(names())).collect();
+    let subfolder = |job: &JobStatus| match (
+        by_name.get(job.name.as_str()).cloned().unwrap_or_default(),
+        job.step,
+    ) {
+        (own, 0) => own,
+        (chain, step) => format!("{chain}/step-{step:03}"),
+    };
+    jobs.iter().map(subfolder).collect()
+}
+
 fn row((job, folder): (JobStatus, String)) -> ResultRow {
-    let row = ResultRow { job: job.name, ..ResultRow::default() };
+    let row = ResultRow { job: job.name, step: job.step, ..ResultRow::default() };
     match job.state {
         JobState::Unsubmitted => ResultRow { state: "unsubmitted", ..row },
         JobState::Waiting => ResultRow { state: "waiting", ..row },

@@ -6,19 +6,24 @@ use anyhow::Result;
 use boincpack_boinc::server::Limits;
 use boincpack_classes::{Host, HostCard};
 use boincpack_model::{Accelerator, Cell, Channel, Manifest};
+use boincpack_server::RESTING;
+use boincpack_server::database::Parameter::{Number, Text};
 use boincpack_server::database::Row;
-use boincpack_server::protocol::BatchStatus;
+use boincpack_server::protocol::{BatchStatus, Stage};
 use boincpack_support::text::{counted, listed};
 use boincpack_support::units::bytes;
 use boincpack_target::Os;
 
 use crate::Project;
+use crate::cards::RecordedCard;
 
-/// `CARDS` is `misc`, or `serialnum` on a server from before that column.
 const RECENT_HOSTS: &str = "SELECT h.os_name, h.os_version, h.m_nbytes, h.d_free, h.userid,
-        u.project_prefs LIKE '%<allow_beta_work>1%' OR u.project_prefs LIKE '%<allow_beta_work/>%', HEX(h.CARDS)
+        u.project_prefs LIKE '%<allow_beta_work>1%' OR u.project_prefs LIKE '%<allow_beta_work/>%', h.CARDS
     FROM host h JOIN user u ON u.id = h.userid WHERE h.rpc_time > UNIX_TIMESTAMP() - 7 * 86400
     ORDER BY h.rpc_time DESC LIMIT 20000";
+
+const RESTING_HOSTS: &str = "SELECT DISTINCT h.host_id FROM host_app_version h JOIN app_version v ON v.id = h.app_version_id
+    WHERE v.appid = (SELECT id FROM app WHERE name = ?) AND h.n_jobs_today >= ?";
 
 /// What the database keeps of a host. It has neither a card's architecture nor a processor's features.
 struct RecentHost {
@@ -28,21 +33,12 @@ struct RecentHost {
     free_disk: f64,
     user: u64,
     takes_beta: bool,
-    /// Its NVIDIA card's memory in MiB and its driver, as far as those are known.
-    card: Option<(u64, u32)>,
+    card: Option<RecordedCard>,
 }
 
 impl RecentHost {
     fn of(row: &Row) -> Result<Self> {
         let os_name = row.text(0);
-        let cards = hex::decode(row.text(6)).unwrap_or_default();
-        let json: serde_json::Value = serde_json::from_slice(&cards).unwrap_or_default();
-        let nvidia =
-            json["gpus"].as_array().into_iter().flatten().find(|gpu| gpu["type"] == "nvidia");
-        let card = nvidia.map(|gpu| {
-            let driver = gpu["driver_version"].as_str().and_then(|version| version.parse().ok());
-            (gpu["ram_mb"].as_u64().unwrap_or(u64::MAX), driver.unwrap_or(0))
-        });
         Ok(Self {
             os: Os::ALL.into_iter().find(|os| os_name.to_lowercase().contains(&os.to_string())),
             os_version: row.text(1),
@@ -50,8 +46,7 @@ impl RecentHost {
             free_disk: row.number(3)?,
             user: row.number(4)?,
             takes_beta: row.text(5) == "1",
-            card: card
-                .or(String::from_utf8_lossy(&cards).contains("[CUDA|").then_some((u64::MAX, 0))),
+            card: RecordedCard::of(&row.text(6)),
         })
     }
 
@@ -64,11 +59,11 @@ impl RecentHost {
         });
         let card = match &cell.needs.accelerator {
             Accelerator::None => None,
-            Accelerator::Cuda(needs) => self.card.map(|(ram_mib, driver_version)| HostCard {
+            Accelerator::Cuda(needs) => self.card.as_ref().map(|card| HostCard {
                 capability: needs.cards.lowest,
                 cuda_version: needs.min_cuda_version,
-                ram_mib,
-                driver_version,
+                ram_mib: card.ram_mib.unwrap_or(u64::MAX),
+                driver_version: card.driver.unwrap_or(0),
             }),
         };
         let host = Host {
@@ -115,7 +110,10 @@ impl Project<'_> {
                 counted(batch.unsubmitted, "job")
             ));
         }
-        if batch.open() == 0 {
+        if let Stage::Paused(cause) = &batch.stage {
+            found.push(format!("it is paused, as {cause}. `failures` tells more. Mend the cause, and run `batch resume`"));
+        }
+        if batch.open() == 0 || batch.is_paused() {
             return Ok(found);
         }
         let missing = self.daemons.missing(app).into_iter();
@@ -124,7 +122,15 @@ impl Project<'_> {
         }));
         let stopped = self.stopped(&self.daemons, app)?.into_iter();
         found.extend(stopped.map(|name| format!("the {name} is down; run bin/start in the project, and read its log if it stops again")));
+        found.extend(
+            (!self.daemons.has_pacer())
+                .then(|| "config.xml starts no pacer; run `publish --set-up`".to_owned()),
+        );
         if batch.running == 0 {
+            let resting = self.query(RESTING_HOSTS, &[Text(app), Number(RESTING)])?.len();
+            found.extend((resting > 0 && batch.untested.is_none()).then(|| {
+                format!("no work goes to {} for some hours, after failing task upon task; `failures` says why", counted(resting, "host"))
+            }));
             // A version that is not ours may well serve the hosts.
             match self.offered_releases(app).ok() {
                 Some(releases) if releases.is_empty() => {
@@ -138,11 +144,7 @@ impl Project<'_> {
     }
 
     fn lack_of_hosts(&self, releases: &[Manifest]) -> Result<Option<String>> {
-        let has_misc = !self.query("SHOW COLUMNS FROM host LIKE 'misc'", &[])?.is_empty();
-        let hosts = self.query(
-            &RECENT_HOSTS.replace("CARDS", if has_misc { "misc" } else { "serialnum" }),
-            &[],
-        )?;
+        let hosts = self.query(&RECENT_HOSTS.replace("CARDS", self.column_of_cards()?), &[])?;
         let mut lacks: BTreeMap<String, usize> = BTreeMap::new();
         let mut users = BTreeSet::new();
         for row in &hosts {

@@ -3,6 +3,7 @@
 mod fetching;
 mod idleness;
 mod submitting;
+mod testing;
 
 use std::io::{self, Write};
 
@@ -12,7 +13,7 @@ use boincpack_support::text::counted;
 pub use fetching::Fetch;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-pub use submitting::Submission;
+pub use submitting::{Submission, SubmitOptions};
 
 use crate::shell::ProjectLock;
 use crate::{Project, Risk};
@@ -49,7 +50,11 @@ impl Project<'_> {
             .context("the project's answer is garbled; check that logging in there prints nothing")
     }
 
-    fn ask<T: DeserializeOwned>(&self, lock: Option<&ProjectLock>, request: &Request) -> Result<T> {
+    pub(crate) fn ask<T: DeserializeOwned>(
+        &self,
+        lock: Option<&ProjectLock>,
+        request: &Request,
+    ) -> Result<T> {
         self.ask_with(lock, request, |_| Ok(()))
     }
 

@@ -1,15 +1,17 @@
-//! `batch submit` and `batch retry`.
+//! `batch submit`, `batch retry` and `batch resume`.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::{self, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::slot::ARGUMENTS_FILE;
-use boincpack_jobs::read_jobs;
+use boincpack_jobs::{Job, MOST_JOBS, read_jobs};
 use boincpack_model::Manifest;
 use boincpack_pack::Digest;
-use boincpack_server::protocol::{self, App, JobFile, Request, copy_and_describe, write_line};
+use boincpack_server::protocol::{
+    self, App, JobFile, Request, Selection, Started, TestedCell, copy_and_describe, write_line,
+};
 use boincpack_support::spelling::suggest;
 use boincpack_support::text::printable;
 use rayon::prelude::*;
@@ -21,7 +23,7 @@ use crate::offered::sent;
 use crate::set_up::ONE_RESULT_PER_USER;
 use crate::{Project, Risk};
 
-/// What `submit` or `retry` has done.
+/// What `submit`, `retry` or `resume` has done.
 #[derive(Serialize)]
 pub struct Submission {
     /// How many jobs it has sent.
@@ -32,26 +34,63 @@ pub struct Submission {
     pub uploaded_files: usize,
     /// Their bytes.
     pub uploaded_bytes: u64,
+    /// For how many jobs it has raised each limit, by the recipe's key.
+    pub raised: BTreeMap<String, usize>,
     /// The batch as it is now.
     pub batch: BatchReport,
 }
 
+/// How jobs are sent.
+#[derive(Clone, Copy, Default)]
+pub struct SubmitOptions<'a> {
+    /// What each job gets before its own arguments.
+    pub arguments: &'a [String],
+    /// How many steps each job has, or 0 if they are no chains.
+    pub steps: u32,
+    /// Whether the batch need not prove itself first.
+    pub is_all_at_once: bool,
+    /// The risks to run.
+    pub allowed: &'a [Risk],
+}
+
 impl Project<'_> {
-    /// Adds the jobs in the folder or table `place` to the batch `name`. Each gets `arguments` before its own.
+    /// Adds the jobs in the folder or table `place` to the batch `name`.
     pub fn submit(
         &self,
         place: &Path,
         app: &str,
         name: &str,
-        arguments: &[String],
-        allowed: &[Risk],
+        options: SubmitOptions,
     ) -> Result<Submission> {
         ensure!(
             !name.trim().is_empty() && name.len() <= 200,
             "give the batch a name of at most 200 bytes"
         );
-        let app = self.app_for_jobs(app, allowed)?;
-        let written = read_jobs(place, &app.templates, arguments, self.reporter)?;
+        let app = self.app_for_jobs(app, options.allowed)?;
+        ensure!(
+            options.steps == 0 || !app.templates.chain.is_empty(),
+            "{} does not say which output becomes which input; add [workunit] chain and publish. \
+             If --steps is an argument for the jobs, put it after `--`",
+            app.name
+        );
+        let written = read_jobs(place, &app.templates, options.arguments, self.reporter)?;
+        ensure!(
+            written.len().saturating_mul(options.steps as usize) <= MOST_JOBS,
+            "these chains have more than {MOST_JOBS} steps in all; divide them into batches"
+        );
+        self.send(&written, app, name, options, Vec::new())
+    }
+
+    /// With `tested` cells, the batch is a test.
+    pub(super) fn send(
+        &self,
+        written: &[Job],
+        app: App,
+        name: &str,
+        options: SubmitOptions,
+        tested: Vec<TestedCell>,
+    ) -> Result<Submission> {
+        let SubmitOptions { steps, is_all_at_once, .. } = options;
         ensure!(
             app.takes_arguments || written.iter().all(|job| job.arguments.is_empty()),
             "{} has a version from an earlier boincpack, which would ignore these jobs' arguments; release it again, and publish with --retire",
@@ -62,7 +101,8 @@ impl Project<'_> {
 
         self.reporter.step("Listing the jobs in the project", 0);
         let batch = || name.to_owned();
-        let open = Request::Open { batch: batch(), app: app.clone(), count: jobs.len() };
+        let open =
+            Request::Open { batch: batch(), app: app.clone(), count: jobs.len(), steps, tested };
         let numbers: Vec<usize> =
             self.ask_with(Some(&self.shell.lock(self.reporter)?), &open, |stdin| {
                 jobs.iter().try_for_each(|job| write_line(stdin, job))
@@ -86,24 +126,36 @@ impl Project<'_> {
         let lock = self.shell.lock(self.reporter)?;
         // A release may have come meanwhile.
         let app = self.offered_app(&app.name)?.0;
-        let submitted =
-            self.ask(Some(&lock), &Request::Start { batch: batch(), app, jobs: Some(numbers) })?;
+        let start =
+            Request::Start { batch: batch(), app, jobs: Selection::New(numbers), is_all_at_once };
+        let Started { jobs: submitted, raised } = self.ask(Some(&lock), &start)?;
         drop(lock);
         Ok(Submission {
             submitted,
-            submitted_before: jobs.len() - submitted,
+            submitted_before: jobs.len().saturating_sub(submitted),
             uploaded_files: uploads.len(),
             uploaded_bytes,
+            raised,
             batch: self.batches(Some(name))?.remove(0),
         })
     }
 
-    /// Sends the jobs that have failed or were cancelled again, with the newest release's limits and rules.
-    pub fn retry_batch(&self, name: &str, allowed: &[Risk]) -> Result<Submission> {
+    /// Sends jobs again, with the newest release's limits and rules.
+    pub fn resend(
+        &self,
+        name: &str,
+        jobs: Selection,
+        options: SubmitOptions,
+    ) -> Result<Submission> {
         let lock = self.shell.lock(self.reporter)?;
-        let app = self.app_for_jobs(&self.batch_status(name)?.app, allowed)?;
-        let submitted =
-            self.ask(Some(&lock), &Request::Start { batch: name.to_owned(), app, jobs: None })?;
+        let app = self.app_for_jobs(&self.batch_status(name)?.app, options.allowed)?;
+        let start = Request::Start {
+            batch: name.to_owned(),
+            app,
+            jobs,
+            is_all_at_once: options.is_all_at_once,
+        };
+        let Started { jobs: submitted, raised } = self.ask(Some(&lock), &start)?;
         drop(lock);
         let batch = self.batches(Some(name))?.remove(0);
         Ok(Submission {
@@ -111,16 +163,12 @@ impl Project<'_> {
             submitted_before: 0,
             uploaded_files: 0,
             uploaded_bytes: 0,
+            raised,
             batch,
         })
     }
 
-    fn upload(
-        &self,
-        job: &boincpack_jobs::Job,
-        input: &JobFile,
-        to: &mut dyn Write,
-    ) -> io::Result<()> {
+    fn upload(&self, job: &Job, input: &JobFile, to: &mut dyn Write) -> io::Result<()> {
         write_line(to, input)?;
         let sent = copy_and_describe(
             &input.name,
@@ -139,7 +187,7 @@ impl Project<'_> {
     }
 
     /// The releases of `app` that hosts get now, the newest last.
-    pub(super) fn offered_releases(&self, app: &str) -> Result<Vec<Manifest>> {
+    pub(crate) fn offered_releases(&self, app: &str) -> Result<Vec<Manifest>> {
         let versions = self.versions_in_database()?;
         let numbers = BTreeSet::from_iter(
             sent(&versions).filter(|offered| offered.app == app).map(|offered| offered.version),
@@ -196,11 +244,15 @@ impl Project<'_> {
     }
 
     /// Refuses an app whose results could be wrong, or could not be fetched.
-    fn app_for_jobs(&self, name: &str, allowed: &[Risk]) -> Result<App> {
+    pub(super) fn app_for_jobs(&self, name: &str, allowed: &[Risk]) -> Result<App> {
         let (app, release) = self.offered_app(name)?;
         if let Some(role) = self.daemons.missing(name).first() {
             bail!("config.xml starts no {} for {name}; run `publish --set-up`", role.name);
         }
+        ensure!(
+            self.daemons.has_pacer(),
+            "config.xml starts no pacer, which lets a batch's jobs go; run `publish --set-up`"
+        );
         let foreign = |role| self.daemons.with_role(role, name).find(|daemon| !daemon.is_ours());
         if let Some(assimilator) = foreign(&ASSIMILATOR) {
             bail!(
@@ -227,14 +279,14 @@ impl Project<'_> {
     }
 }
 
-fn open_input(job: &boincpack_jobs::Job, name: &str) -> io::Result<Box<dyn Read>> {
+fn open_input(job: &Job, name: &str) -> io::Result<Box<dyn Read>> {
     Ok(match job.inputs.iter().find(|(own, _)| own == name) {
         Some((_, path)) => Box::new(fs_err::File::open(path)?),
         None => Box::new(io::Cursor::new(job.arguments_file().unwrap_or_default())),
     })
 }
 
-fn described(job: &boincpack_jobs::Job) -> Result<protocol::Job> {
+fn described(job: &Job) -> Result<protocol::Job> {
     let names = job.inputs.iter().map(|(name, _)| name.as_str());
     let mut names =
         Vec::from_iter(names.chain((!job.arguments.is_empty()).then_some(ARGUMENTS_FILE)));
@@ -243,5 +295,5 @@ fn described(job: &boincpack_jobs::Job) -> Result<protocol::Job> {
     for name in names {
         inputs.push(copy_and_describe(name, &mut open_input(job, name)?, &mut io::sink())?);
     }
-    Ok(protocol::Job { name: job.name.clone(), inputs, size: job.size })
+    Ok(protocol::Job { name: job.name.clone(), inputs, size: job.size, step: 0, after: None })
 }

@@ -2,5 +2,6 @@
 
 pub mod announcement;
 mod explorer;
+pub mod page;
 pub mod report;
 pub mod sbom;

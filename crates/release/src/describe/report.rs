@@ -1,15 +1,13 @@
-//! One page that shows a release. It loads nothing from elsewhere.
+//! One page that shows a release.
 
 use boincpack_classes::hosts::{self, HostKind};
 use boincpack_model::{Cell, Finding, Manifest};
 use boincpack_support::text::listed;
 use boincpack_support::units::bytes;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 
 use super::explorer;
-
-/// The browser itself then refuses any request.
-const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'";
+use super::page::{page, table};
 
 pub fn of(release: &Manifest) -> String {
     let title = format!("{} {} ({})", release.app, release.version, release.channel);
@@ -26,30 +24,21 @@ pub fn of(release: &Manifest) -> String {
         ]
     });
     let waivers = release.waivers.0.iter().map(|(name, reason)| [name.clone(), reason.clone()]);
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            meta charset="utf-8";
-            meta http-equiv="Content-Security-Policy" content=(POLICY);
-            meta name="viewport" content="width=device-width";
-            title { (title) }
-            style { (PreEscaped(include_str!("report.css"))) }
-            h1 { (title) }
-            (table("Cells", ["Cell", "Download", "Installed", &update, "Update of the app's files"], cells))
-            (explorer::of(release))
-            h2 { "Who gets what" }
-            (table("Hosts", HostKind::HEADING, hosts::kinds(release).iter().map(HostKind::columns)))
-            @for note in hosts::notes(release) { p { (note) } }
-            (findings_table(&hosts::findings(release)))
-            @for cells in release.cells_by_platform() { (section(release, cells)) }
-            h2 { "For the project" }
-            (table("Waivers", ["Finding", "Reason"], waivers))
-            h3 { "Making workunits" }
-            p { "The first line, for the database, makes time estimates follow the tasks' progress." }
-            pre { (release.workunit_commands().join("\n")) }
-        }
+    let body = html! {
+        (table("Cells", ["Cell", "Download", "Installed", &update, "Update of the app's files"], cells))
+        (explorer::of(release))
+        h2 { "Who gets what" }
+        (table("Hosts", HostKind::HEADING, hosts::kinds(release).iter().map(HostKind::columns)))
+        @for note in hosts::notes(release) { p { (note) } }
+        (findings_table(&hosts::findings(release)))
+        @for cells in release.cells_by_platform() { (section(release, cells)) }
+        h2 { "For the project" }
+        (table("Waivers", ["Finding", "Reason"], waivers))
+        h3 { "Making workunits" }
+        p { "The first line, for the database, makes time estimates follow the tasks' progress." }
+        pre { (release.workunit_commands().join("\n")) }
     };
-    page.into_string()
+    page(&title, body)
 }
 
 fn findings_table(findings: &[Finding]) -> Markup {
@@ -86,23 +75,5 @@ fn section(release: &Manifest, cells: &[Cell]) -> Markup {
         (findings_table(&cell.checks.findings))
         (table("Left out", ["Rule", "Files", "Installed size"], left_out))
         (table("Patched DLLs", ["File", "SHA-256 before", "SHA-256 after"], patched))
-    }
-}
-
-/// Nothing, if there are no rows.
-fn table<const N: usize>(
-    title: &str,
-    heading: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> Markup {
-    let rows = Vec::from_iter(rows);
-    html! {
-        @if !rows.is_empty() {
-            h3 { (title) }
-            div.table { table {
-                tr { @for text in heading { th { (text) } } }
-                @for row in rows { tr { @for text in row { td { (text) } } } }
-            } }
-        }
     }
 }

@@ -134,7 +134,7 @@ fn task(
     let copied = |xml: &mut Writer, file_name: String, open_name: &String| {
         xml.element("file_ref", |xml| {
             xml.value("file_name", file_name).value("open_name", open_name).flag("copy_file", true);
-            xml.flag("optional", offer.templates.optional.contains(open_name));
+            xml.flag("optional", offer.templates.is_optional_output(open_name));
         });
     };
     xml.element("workunit", |xml| {
