@@ -100,7 +100,7 @@ impl SharedTrait {
 impl std::fmt::Display for SharedTrait {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let kind = match &self.kind {
-            Trait::Input(name) => format!("input {} of", printable(name)),
+            Trait::Input(name) => format!("input `{}` of", printable(name)),
             Trait::Capability => "compute capability".to_owned(),
             other => format!("{other:?}").to_lowercase(),
         };
@@ -264,7 +264,7 @@ mod tests {
         assert_eq!(shared(|host, _| host == 7), ["host 7 (20 of 20 failures, 0 of 380 successes)"]);
         assert_eq!(
             shared(|_, job| job < 2),
-            ["input in of 0, 1 (40 of 40 failures, 0 of 360 successes)"]
+            ["input `in` of 0, 1 (40 of 40 failures, 0 of 360 successes)"]
         );
         assert_eq!(shared(|host, job| (host * 3 + job) % 7 == 0), [""; 0]);
         assert_eq!(shared(|_, _| true), [""; 0]);
