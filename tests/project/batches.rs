@@ -94,8 +94,10 @@ fn fetch_checks_each_file_replaces_none_and_follows_no_link() {
     let (sandbox, _database) = set_up_project();
     write_jobs(&sandbox, "damaged edited gone good linked occupied");
     sandbox.ok(SUBMIT);
-    open_workunits(&sandbox).iter().for_each(|workunit| workunit.succeed());
-    sandbox.write("p/results/1/bp1_0_0__file_out.csv", "of damageD");
+    for workunit in open_workunits(&sandbox) {
+        workunit.assimilate(&workunit.validate(&workunit.input("in").unwrap().replace("of", "by")));
+    }
+    sandbox.write("p/results/1/bp1_0_0__file_out.csv", "by damageD");
     std::fs::remove_file(sandbox.path("p/results/1/bp1_2_0__file_out.csv")).unwrap();
     sandbox.write("out/edited/out.csv", "my work");
     sandbox.write("out/occupied", "");
@@ -114,7 +116,7 @@ fn fetch_checks_each_file_replaces_none_and_follows_no_link() {
     );
     assert_eq!(
         (sandbox.read("out/edited/out.csv").as_str(), sandbox.read("out/good/out.csv").as_str()),
-        ("my work", "of good")
+        ("my work", "by good")
     );
     assert_eq!(snapshot(&sandbox.path("elsewhere")).len(), 1);
     assert!(!sandbox.path("out/damaged").exists() && !sandbox.path("out/gone").exists());

@@ -79,8 +79,6 @@ fn the_rest_follows_three_hosts_though_one_never_answers_and_its_jobs_go_to_othe
     };
     assert_eq!(doubled(), "");
     sql(&sandbox, "UPDATE result SET sent_time = sent_time - 100 WHERE hostid = 1");
-    let course = "p/boincpack/batches/1/course.json";
-    sandbox.edit(course, "\"since\":1", "\"since\":");
     assert_eq!([doubled(), doubled()], ["1:2,2:2,3:2,4:2"; 2]);
 }
 
@@ -131,6 +129,25 @@ fn a_batch_that_fails_on_several_hosts_pauses_with_the_cause_and_resumes_with_ev
     sandbox.fails("batch resume b --project p", &["is not paused"]);
     sandbox.ok(&format!("{SUBMIT} --all-at-once"));
     assert_eq!((let_go(&sandbox), unsent().as_str()), (30, "2"));
+}
+
+#[test]
+fn waiting_jobs_get_the_mended_limits_when_their_batch_resumes() {
+    let (sandbox, _database) = project(20);
+    sandbox.ok(SUBMIT);
+    add_results(&sandbox, 3, ["1", "seq", "seq"], "3, 0, 196", "''");
+    assert_eq!(let_go(&sandbox), 0);
+    assert_has(&sandbox.ok("status --project p"), &["The batch b is paused"]);
+    sandbox.add_tables("[resources]\nslot_disk = \"5 GB\"");
+    super::build(&sandbox, "two", "--version 4.05");
+    sandbox.ok("publish dist --project p");
+    sql(&sandbox, "UPDATE result SET sent_time = sent_time - 5");
+    sandbox.ok("batch resume b --project p");
+    let open = "SELECT COUNT(*), MIN(rsc_disk_bound) >= 5e9 FROM workunit WHERE error_mask = 0";
+    assert_eq!(
+        (sql(&sandbox, open).as_str(), &batch_status(&sandbox, "b")["waiting"]),
+        ("30\t1", &json!(30))
+    );
 }
 
 #[test]

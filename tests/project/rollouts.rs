@@ -29,7 +29,7 @@ fn a_test_batch_goes_on_until_each_cell_has_had_results_and_ends_with_its_versio
 
     sql(&sandbox, "INSERT INTO host_app_version (host_id, app_version_id) VALUES (1, 3), (9, 4)");
     add_results(&sandbox, 5, ["3", "seq", "seq"], VALID, "''");
-    add_results(&sandbox, 1, ["4", "6", "9"], VALID, "''");
+    add_results(&sandbox, 5, ["4", "seq + 20", "8"], FAILED, "''");
     pace(&sandbox);
     let status = || batch_status(&sandbox, "test-Demobeta-4.05");
     assert_eq!(
@@ -37,7 +37,7 @@ fn a_test_batch_goes_on_until_each_cell_has_had_results_and_ends_with_its_versio
         (&json!("proving"), &json!(["linux-cuda113"]))
     );
     assert_eq!(sql(&sandbox, "SELECT host_id FROM host_app_version WHERE n_jobs_today > 0"), "1");
-    add_results(&sandbox, 4, ["4", "seq + 6", "9"], VALID, "''");
+    add_results(&sandbox, 5, ["4", "seq + 5", "9"], VALID, "''");
     pace(&sandbox);
     assert_eq!((&status()["cancelled"], &status()["untested"]), (&json!(90), &json!([])));
 
@@ -109,9 +109,12 @@ fn status_fails_and_prints_the_rollback_once_a_stable_cell_begins_to_fail() {
     sandbox.ok(PROMOTE);
     sandbox.ok("publish stable --project p");
     add_bad_batch(&sandbox, "Demo", "7 + seq % 2");
+    // It has never worked, so the batch that it has paused is no excuse.
+    sandbox.fails("status --project p", &["failing in 2 cells"]);
     add_results(&sandbox, 200, ["7 + seq % 2", "0", "1 + seq DIV 2 % 20"], VALID, "''");
     add_results(&sandbox, 200, ["8", "0", "50"], FAILED, "''");
     add_results(&sandbox, 20, ["5", "0", "seq"], FAILED, "''");
+    add_results(&sandbox, 6, ["8", "100 + seq % 2", "seq"], FAILED, "''");
     sandbox.ok("status --project p");
 
     add_results(&sandbox, 6, ["7", "0", "seq"], FAILED, "''");

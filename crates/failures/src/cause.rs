@@ -94,7 +94,10 @@ impl Cause {
             Self::plain(headline)
         } else if headline.contains(" exited with status ") {
             let output = log.rsplit_once(reason).map_or(log, |(_, output)| output);
-            exception(log).unwrap_or_else(|| Self::plain(headline).with_error_in(output))
+            // Python exits with 1 on an exception that nothing has handled.
+            exception(log)
+                .filter(|_| headline.ends_with(" status 1"))
+                .unwrap_or_else(|| Self::plain(headline).with_error_in(output))
         } else {
             Self::masked(reason.trim_end_matches(". Its last output:"))
         }
@@ -166,7 +169,7 @@ fn after<'a>(log: &'a str, sign: &str) -> Option<&'a str> {
 /// are added above it. Its message may name anything, so it counts only where there is no code.
 fn exception(log: &str) -> Option<Cause> {
     let indent = |line: &str| line.len() - line.trim_start().len();
-    let lines = Vec::from_iter(log.lines());
+    let lines = without_ignored_exceptions(log);
     let at = lines
         .iter()
         .rposition(|line| line.trim_start().starts_with("File \"") && line.contains("\", line "))?;
@@ -181,11 +184,43 @@ fn exception(log: &str) -> Option<Cause> {
             indent(line) <= indent(lines[at]) && line.trim().starts_with(char::is_alphabetic)
         })?
         .trim();
+    let is_own_report = |line: &&str| {
+        ["error:", "fatal"].iter().any(|start| line.trim().to_lowercase().starts_with(start))
+    };
+    if below.iter().filter(|line| line.trim() != raised).any(is_own_report) {
+        return None;
+    }
     let kind = raised.split(':').next()?;
     Some(Cause {
-        key: format!("{kind} {} {function} {}", mask(file), mask(code.unwrap_or(&raised))),
+        key: format!(
+            "{kind} {} {function} {}",
+            file.replace(|c: char| c.is_ascii_digit(), ""),
+            code.map_or_else(|| mask(raised), |code| code.trim().to_owned())
+        ),
         ..Cause::plain(&format!("{raised:.250}, at {file}:{number} in {function}"))
     })
+}
+
+/// As it ends, Python reports those that objects raise while they are destroyed.
+fn without_ignored_exceptions(log: &str) -> Vec<&str> {
+    let mut ignored_at = None;
+    let lines = log.lines().filter(|line| {
+        let (text, indent) = (line.trim_start(), line.len() - line.trim_start().len());
+        if text.starts_with("Exception ignored") {
+            ignored_at = Some(indent);
+            return false;
+        }
+        let is_ignored = ignored_at.is_some();
+        ignored_at = ignored_at.filter(|start| indent > *start || text.starts_with("Traceback"));
+        !is_ignored
+    });
+    lines.collect()
+}
+
+/// As `water.xyz` is, and `java.lang.Error` is not.
+fn is_file_name(word: &str) -> bool {
+    let ending = word.trim_end_matches(|c: char| !c.is_alphanumeric()).rsplit_once('.');
+    ending.is_some_and(|(_, ending)| ending.len() <= 5 && ending.chars().all(char::is_lowercase))
 }
 
 /// Leaves out paths, quoted text, and words with a digit.
@@ -202,9 +237,9 @@ fn mask(text: &str) -> String {
         }
     }
     words.retain(|word| !UNITS.contains(&word.trim_end_matches([',', '.', ';', ')'])));
-    let masked = words
-        .into_iter()
-        .map(|word| if word.contains(|c: char| c.is_ascii_digit()) { "_" } else { word });
+    let masked = words.into_iter().map(|word| {
+        if word.contains(|c: char| c.is_ascii_digit()) || is_file_name(word) { "_" } else { word }
+    });
     Vec::from_iter(masked).join(" ")
 }
 
@@ -247,6 +282,13 @@ mod tests {
                     ))
                     .replace('\n', "\r\n"),
                 ),
+                (
+                    195,
+                    exited(&format!(
+                        "{type_error}Exception ignored in: <x>\n{}",
+                        traceback("a.py", 1, "z", "OSError")
+                    )),
+                ),
                 (1, type_error.replace('<', "&lt;")),
             ],
             vec![(195, exited(&traceback("run.py", 8, "z = g(y)", "TypeError: bad")))],
@@ -270,6 +312,9 @@ mod tests {
                 })
                 .to_vec(),
             vec![(196, type_error.clone()), (196, String::new())],
+            ["water.xyz", "benzene.xyz"]
+                .map(|file| (195, exited(&format!("{type_error}error: cannot open {file}\n"))))
+                .to_vec(),
             vec![(197, String::new())],
             vec![(0, "<message>\nupload failure: <error_code>-131 (file size too big)".to_owned())],
             ["a1", "b2"]

@@ -1,17 +1,19 @@
 //! How often a version fails, and how sure one can be that it does so more often than another.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// One host's results are alike, so more of them add little.
 const MOST_PER_HOST: u64 = 20;
-/// The `hostid` of a result whose host is not known.
-const UNKNOWN_HOST: u64 = 0;
+/// The number of a host or a job that is not known.
+const UNKNOWN: u64 = 0;
 
 /// A result that is valid or has failed.
 #[derive(Clone, Copy)]
 pub struct Judged {
     /// The number of its host.
     pub host: u64,
+    /// That of its workunit.
+    pub job: u64,
     /// Which of the two.
     pub has_failed: bool,
 }
@@ -28,23 +30,24 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Counts the first results of each host. The host that fails most is left out if it mostly
-    /// fails, and is not the only one.
+    /// Counts the first results of each host. A job's failures count once, as its input may be at
+    /// fault. The host that fails most is left out if it mostly fails.
     pub fn of(results: impl IntoIterator<Item = Judged>) -> Self {
         let mut hosts: BTreeMap<u64, (u64, u64)> = BTreeMap::new();
-        for Judged { host, has_failed } in results {
+        let mut failed_jobs = BTreeSet::new();
+        for Judged { host, job, has_failed } in results {
+            if has_failed && job != UNKNOWN && !failed_jobs.insert(job) {
+                continue;
+            }
             let (failed, all) = hosts.entry(host).or_default();
-            if *all < MOST_PER_HOST || host == UNKNOWN_HOST {
+            if *all < MOST_PER_HOST || host == UNKNOWN {
                 *failed += u64::from(has_failed);
                 *all += 1;
             }
         }
-        let bad = hosts
-            .iter()
-            .filter(|(host, (failed, all))| **host != UNKNOWN_HOST && 2 * failed > *all);
-        if let Some((&worst, _)) =
-            bad.max_by_key(|(_, (failed, _))| *failed).filter(|_| hosts.len() > 1)
-        {
+        let bad =
+            hosts.iter().filter(|(host, (failed, all))| **host != UNKNOWN && 2 * failed > *all);
+        if let Some((&worst, _)) = bad.max_by_key(|(_, (failed, _))| *failed) {
             hosts.remove(&worst);
         }
         Self {
@@ -100,10 +103,11 @@ mod tests {
     #[test]
     fn one_bad_host_does_not_count_and_two_do() {
         let of = |bad: u64| {
-            Tally::of(
-                (0..400)
-                    .map(|number| Judged { host: 1 + number % 4, has_failed: number % 4 < bad }),
-            )
+            Tally::of((0..400).map(|number| Judged {
+                host: 1 + number % 4,
+                job: number,
+                has_failed: number % 4 < bad,
+            }))
         };
         assert_eq!([of(1), of(2)], [tally(0, 60), Tally { failing_hosts: 1, ..tally(20, 60) }]);
     }

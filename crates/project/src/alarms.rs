@@ -52,9 +52,14 @@ impl Project<'_> {
             .filter(|line| matches!(line.state, VersionState::Offered | VersionState::Stale))
         {
             let own = &line.version;
-            // A bad cell pauses a batch too, but then other versions have done well in it.
+            // A bad version pauses a batch too. Then it has never worked, or others have done well in that batch.
+            let has_never_worked = line.successes == Some(0)
+                && lines
+                    .iter()
+                    .any(|other| other.version.app == own.app && other.successes > Some(0));
             let blames = |result: &&VersionResult| {
                 !result.is_of_paused_batch
+                    || has_never_worked
                     || sound
                         .get(&result.batch)
                         .is_some_and(|ids| ids.iter().any(|id| *id != own.id))
@@ -126,7 +131,7 @@ fn rise(results: &[Judged], of_earlier_versions: &[Judged]) -> Option<[Tally; 2]
     WINDOWS.into_iter().find_map(|window| {
         let (newest, earlier) = results.split_at(window.min(results.len()));
         let newest = Tally::of(newest.iter().copied());
-        if newest.failing_hosts < 2 || newest.rate() < LEAST_RATE {
+        if newest.failing_hosts < 2 || newest.failed < 3 || newest.rate() < LEAST_RATE {
             return None;
         }
         let earlier = Tally::of(earlier.iter().chain(of_earlier_versions).copied());

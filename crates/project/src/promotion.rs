@@ -14,7 +14,9 @@ const LEAST_CERTAINTY: f64 = 0.95;
 const LEAST_DIFFERENCE: f64 = 0.02;
 
 fn tally<'a>(lines: impl Iterator<Item = &'a VersionStatus>) -> Tally {
-    let results = lines.flat_map(|line| &line.results).filter(|result| !result.is_of_paused_batch);
+    let results = lines
+        .flat_map(|line| &line.results)
+        .filter(|result| !(result.is_of_paused_batch && result.judged.has_failed));
     Tally::of(results.map(|result| result.judged))
 }
 
@@ -78,10 +80,11 @@ impl Project<'_> {
                 counted(successes, "success"),
                 counted(sum(|line| line.failures), "failure")
             ));
-            let (words, is_worse) = comparison(tally(own()), stable.get(&original.name()));
+            let counted = tally(own());
+            let (words, is_worse) = comparison(counted, stable.get(&original.name()));
             self.reporter.note(&format!("  {words}"));
             worse.extend(is_worse.then(|| original.name()));
-            if successes == 0 && !original.needs.admits_no_host() {
+            if counted.failed == counted.all && !original.needs.admits_no_host() {
                 untested.push(original.name());
                 is_any_unvalidated |= unvalidated > 0;
             }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use boincpack_failures::{Judged, Verdict};
 use boincpack_server::database::Parameter::{Number, Text};
 use boincpack_server::database::Row;
+use boincpack_support::text::printable;
 use serde::Serialize;
 
 use crate::offered::{newest_by, sent};
@@ -16,7 +17,7 @@ use crate::{AppVersion, Project};
 pub const RESULTS_COUNTED: u64 = 100_000;
 
 /// BOINC's index on the app and the server's state leads straight to these, the newest first.
-const RESULTS: &str = "SELECT app_version_id, COALESCE(outcome, 0), validate_state, exit_status, hostid, batch, sent_time, received_time
+const RESULTS: &str = "SELECT app_version_id, COALESCE(outcome, 0), validate_state, exit_status, hostid, batch, sent_time, received_time, COALESCE(workunitid, 0)
     FROM result WHERE appid = (SELECT id FROM app WHERE name = ?) AND server_state = 5 ORDER BY id DESC LIMIT ?";
 
 /// The time until which each batch that has paused is blamed for its own tasks.
@@ -71,6 +72,18 @@ pub struct VersionStatus {
 }
 
 impl Project<'_> {
+    /// The names of the paused batches of `app`, or of every app, as BOINC's pages show them.
+    pub fn paused_batches(&self, app: Option<&str>) -> Result<Vec<String>> {
+        const PAUSED: &str = "SELECT b.name, a.name FROM batch b JOIN app a ON a.id = b.app_id
+            WHERE b.project_state > UNIX_TIMESTAMP() + 86400 AND b.description LIKE 'boincpack %'";
+        let rows = if self.has_database() { self.query(PAUSED, &[])? } else { Vec::new() };
+        Ok(rows
+            .iter()
+            .filter(|row| app.is_none_or(|app| row.text(1) == app))
+            .map(|row| printable(&row.text(0)))
+            .collect())
+    }
+
     /// Lists the versions of `app`, or of every app.
     pub fn status(&self, app: Option<&str>) -> Result<Vec<VersionStatus>> {
         self.warn_without_database("this lists the folders under apps/ and no results");
@@ -151,7 +164,11 @@ impl VersionStatus {
         if verdict.is_failure() || matches!(verdict, Verdict::Valid | Verdict::Disputed) {
             let (batch, sent) = (row.number(5)?, row.number(6)?);
             self.results.push(VersionResult {
-                judged: Judged { host: row.number(4)?, has_failed: verdict != Verdict::Valid },
+                judged: Judged {
+                    host: row.number(4)?,
+                    job: row.number(8)?,
+                    has_failed: verdict != Verdict::Valid,
+                },
                 batch,
                 is_of_paused_batch: pauses.get(&batch).is_some_and(|until| *until > sent),
                 received: row.number(7)?,

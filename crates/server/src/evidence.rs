@@ -19,11 +19,12 @@ const REST_SECONDS: u64 = 6 * 3600;
 /// A job's results count as failures once so many have found no agreement.
 const MOST_DISPUTED: usize = 4;
 
-/// The newest first. A result's `server_state` is 4 while a host has it.
+/// A result's `server_state` is 4 while a host has it.
 const TASKS: &str = "SELECT r.id, r.workunitid, r.hostid, GREATEST(r.app_version_id, 0), r.sent_time, r.received_time,
         r.server_state = 4, r.outcome, r.validate_state, r.exit_status, w.rsc_fpops_est, r.flops_estimate, w.error_mask & 4
-    FROM workunit w JOIN result r ON r.workunitid = w.id WHERE w.batch = ? AND r.sent_time >= ?
-    ORDER BY r.sent_time DESC, r.id DESC LIMIT 20000";
+    FROM workunit w JOIN result r ON r.workunitid = w.id WHERE w.batch = ? AND r.sent_time >= ?";
+const NEWEST: &str = "ORDER BY r.sent_time DESC, r.id DESC LIMIT 20000";
+const LONGEST_AWAY: &str = "AND r.server_state = 4 ORDER BY r.sent_time LIMIT 5000";
 
 #[derive(Clone)]
 pub struct Task {
@@ -56,8 +57,17 @@ pub struct Evidence(BTreeMap<u64, Vec<Task>>);
 
 impl Evidence {
     pub fn read(project: &Project, batch: &Batch, since: u64) -> Result<Self> {
+        Self::read_tasks(project, batch, since, NEWEST).map(Self::of)
+    }
+
+    /// The running tasks, also those from before the batch was last to prove itself.
+    pub fn running(project: &Project, batch: &Batch) -> Result<Vec<Task>> {
+        Self::read_tasks(project, batch, 0, LONGEST_AWAY)
+    }
+
+    fn read_tasks(project: &Project, batch: &Batch, since: u64, which: &str) -> Result<Vec<Task>> {
         let mut tasks = Vec::new();
-        for row in project.query(TASKS, &[Number(batch.id), Number(since)])? {
+        for row in project.query(&format!("{TASKS} {which}"), &[Number(batch.id), Number(since)])? {
             let verdict = Verdict::of(row.number(7)?, row.number(8)?, row.number(9)?);
             // The transitioner forgets a dispute when it gives the job up.
             let was_disputed = verdict == Verdict::Unjudged && row.text(12) != "0";
@@ -74,7 +84,7 @@ impl Evidence {
                 speed: row.number(11)?,
             });
         }
-        Ok(Self::of(tasks))
+        Ok(tasks)
     }
 
     fn of(tasks: Vec<Task>) -> Self {
@@ -162,9 +172,9 @@ impl Evidence {
         })
     }
 
-    /// The running tasks that have been away for three times as long as nine in ten valid ones were.
+    /// Those of the `running` tasks that have been away for three times as long as nine in ten valid ones were.
     /// While none is valid, it takes ten times a task's estimate.
-    pub fn overdue(&self, now: u64) -> impl Iterator<Item = &Task> {
+    pub fn overdue<'a>(&self, running: &'a [Task], now: u64) -> impl Iterator<Item = &'a Task> {
         let usual = |measure: fn(&Task, f64) -> f64| {
             let valid = self.tasks().filter(|task| task.is_valid());
             let mut measures = Vec::from_iter(
@@ -175,14 +185,14 @@ impl Evidence {
         };
         let usual =
             usual(|_, seconds| seconds).zip(usual(|task, seconds| seconds / task.operations));
-        self.tasks().filter(move |task| {
+        running.iter().filter(move |task| {
             let patience = match usual {
                 Some((seconds, per_operation)) => {
                     (3.0 * seconds.max(per_operation * task.operations)).max(60.0)
                 }
                 None => (10.0 * task.operations / task.speed).max(600.0),
             };
-            task.is_running && now.saturating_sub(task.sent) as f64 > patience
+            now.saturating_sub(task.sent) as f64 > patience
         })
     }
 
@@ -252,7 +262,11 @@ mod tests {
     fn a_broken_host_rests_for_a_while_and_a_task_is_overdue_by_the_others_times() {
         let seen = evidence("ffff fffv rr", 99);
         assert_eq!([200, 30_000].map(|now| seen.of_broken_hosts(now).count()), [1, 0]);
-        assert_eq!([300, 400].map(|now| seen.overdue(now).count()), [0, 2]);
-        assert_eq!([9000, 11_000].map(|now| evidence("r", 9).overdue(now).count()), [0, 1]);
+        let running = Vec::from_iter(seen.tasks().filter(|task| task.is_running).cloned());
+        assert_eq!([300, 400].map(|now| seen.overdue(&running, now).count()), [0, 2]);
+        assert_eq!(
+            [9000, 11_000].map(|now| evidence("r", 9).overdue(&running, now).count()),
+            [0, 2]
+        );
     }
 }

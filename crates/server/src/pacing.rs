@@ -49,7 +49,9 @@ pub fn pace(project: &Project, batch: &Batch, is_alone: bool) -> Result<Resting>
     match course.stage {
         Stage::Paused(_) => queue::hold(project, &jobs).map(|()| Resting::new()),
         Stage::Cancelled => queue::cancel(project, jobs.iter()).map(|()| Resting::new()),
-        Stage::Proving | Stage::Running => send_on(project, &course, &evidence, &jobs, is_alone),
+        Stage::Proving | Stage::Running => {
+            send_on(project, batch, &course, &evidence, &jobs, is_alone)
+        }
     }
 }
 
@@ -92,15 +94,19 @@ fn describe(project: &Project, failures: &[&Task]) -> Result<String> {
 
 /// The cells of a test that have had too few results.
 pub fn untested<'a>(course: &'a Course, evidence: &Evidence) -> Vec<&'a TestedCell> {
-    let results = |cell: &TestedCell| {
+    let is_done = |cell: &TestedCell| {
         let own = evidence.tasks().filter(|task| cell.versions.contains(&task.version));
-        own.filter(|task| task.is_valid() || task.has_failed()).count()
+        let judged = Vec::from_iter(own.filter(|task| task.is_valid() || task.has_failed()));
+        // The failures of one host say nothing of a cell.
+        judged.len() >= RESULTS_PER_CELL
+            && judged.iter().any(|task| task.is_valid() || task.host != judged[0].host)
     };
-    course.tested.iter().filter(|cell| results(cell) < RESULTS_PER_CELL).collect()
+    course.tested.iter().filter(|cell| !is_done(cell)).collect()
 }
 
 fn send_on(
     project: &Project,
+    batch: &Batch,
     course: &Course,
     evidence: &Evidence,
     jobs: &[OpenJob],
@@ -139,9 +145,11 @@ fn send_on(
     queue::release(project, jobs, room)?;
 
     // With hosts to spare, no job waits for the deadline of one that never answers.
+    let running;
     if on_offer <= FIRST_WAVE {
+        running = Evidence::running(project, batch)?;
         let mut overdue: BTreeMap<u64, i64> = BTreeMap::new();
-        for task in evidence.overdue(now) {
+        for task in evidence.overdue(&running, now) {
             *overdue.entry(task.workunit).or_default() += 1;
             resting.extend((!evidence.has_valid_result(task.host)).then_some(task));
         }

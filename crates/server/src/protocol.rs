@@ -72,7 +72,7 @@ pub enum Selection {
     New(Vec<usize>),
     /// Those that have failed or were cancelled.
     Retry,
-    /// Those that have failed, as a paused batch goes on.
+    /// The same as a paused batch goes on, and those that wait with limits or rules that have changed.
     Resume,
 }
 

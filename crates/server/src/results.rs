@@ -1,12 +1,14 @@
 //! Collected outputs. They lie where BOINC's own assimilator for batches would put them.
 
+use std::collections::BTreeSet;
 use std::io::{Read, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use boincpack_pack::Digest;
 
 use crate::batch::{Attempt, Batch, Event, Outcome};
+use crate::inputs;
 use crate::project::{Project, now};
 use crate::protocol::{JobFile, JobState, write_line};
 use crate::states::{JobHistory, histories};
@@ -55,15 +57,24 @@ pub fn send(project: &Project, batch: &Batch, numbers: &[usize], to: &mut dyn Wr
     Ok(())
 }
 
-/// Counts a job as failed if it was never fetched, and the project's copy of an output is missing or damaged.
+/// Counts a job as failed if it was never fetched, and the project's copy of an output is missing or
+/// damaged. But a step that another has started from stays, as a new run of it may give other bytes.
 pub fn give_up_damaged(project: &Project, batch: &Batch) -> Result<()> {
-    let histories = histories(project, batch, &batch.jobs()?)?;
+    let jobs = batch.jobs()?;
+    let histories = histories(project, batch, &jobs)?;
+    let begun = jobs.iter().zip(&histories).filter(|(_, history)| history.attempt.is_some());
+    let followed = BTreeSet::from_iter(begun.filter_map(|(job, _)| job.after));
     for (job, history) in histories.iter().enumerate().filter(|(_, history)| !history.is_fetched) {
-        let mut outputs = outputs(project, batch, job, history).into_iter().flatten();
-        if let Some((output, _)) =
-            outputs.find(|(output, path)| Digest::of_file(path).ok() != Some(output.sha256))
-        {
-            record_loss(batch, job, history, &output.name)?;
+        for (output, path) in outputs(project, batch, job, history).into_iter().flatten() {
+            let is_whole =
+                |path: &Path| Digest::of_file(path).is_ok_and(|found| found == output.sha256);
+            let as_input = inputs::path(project, output.sha256);
+            if is_whole(&path) || is_whole(&as_input) && fs_err::copy(as_input, &path).is_ok() {
+                continue;
+            }
+            if !followed.contains(&job) {
+                record_loss(batch, job, history, &output.name)?;
+            }
         }
     }
     Ok(())

@@ -14,6 +14,7 @@ use crate::course::Course;
 use crate::database::Parameter::{Number, Text};
 use crate::project::{Project, now};
 use crate::protocol::{App, Job, JobState, Selection, Stage, Started};
+use crate::queue::{self, OpenJob};
 use crate::states::{JobHistory, histories};
 use crate::{chains, limits, pacing, results, workunits};
 
@@ -160,7 +161,10 @@ pub fn start(
 ) -> Result<Started> {
     ensure_takes_work(project, batch, &app)?;
     ensure_can_judge(project, &app.templates)?;
-    let mut course = Course { app, ..Course::of(batch)? };
+    let earlier = Course::of(batch)?;
+    let outdated =
+        Some(earlier.app.templates.clone()).filter(|templates| *templates != app.templates);
+    let mut course = Course { app, ..earlier };
     let is_paused = matches!(course.stage, Stage::Paused(_));
     let is_resuming = matches!(selection, Selection::Resume);
     match selection {
@@ -172,6 +176,12 @@ pub fn start(
             bail!("that batch is not paused; to send its failed jobs again, run `batch retry`")
         }
         Selection::Retry | Selection::Resume => results::give_up_damaged(project, batch)?,
+    }
+    // A fix may lie in the limits or the rules, which the waiting jobs get only by being made anew.
+    if let Some(outdated) = outdated.filter(|_| is_resuming) {
+        let has_same_rules = outdated.validation == course.app.templates.validation;
+        let is_idle = |job: &&OpenJob| job.running == 0 && (job.returned == 0 || !has_same_rules);
+        queue::cancel(project, OpenJob::all(project, batch)?.iter().filter(is_idle))?;
     }
     let jobs = batch.jobs()?;
     let mut histories = histories(project, batch, &jobs)?;
@@ -213,10 +223,9 @@ fn selected(selection: &Selection, jobs: &[Job], histories: &[JobHistory]) -> Ve
             .after
             .is_none_or(|before| matches!(histories[before].state, JobState::Succeeded(_)))
     };
-    let has_come_to_nothing = |number: &usize| match histories[*number].state {
-        JobState::Failed(_) => can_start(*number),
-        JobState::Cancelled => can_start(*number) && matches!(selection, Selection::Retry),
-        _ => false,
+    let has_come_to_nothing = |number: &usize| {
+        matches!(histories[*number].state, JobState::Failed(_) | JobState::Cancelled)
+            && can_start(*number)
     };
     match selection {
         Selection::New(numbers) => {

@@ -23,6 +23,7 @@ pub fn status(flags: &flags::StatusFlags, terminal: &Terminal) -> Result<()> {
         anyhow::bail!("the project has no version of {app}; leave out --app to see its apps");
     }
     let (alarms, estimates) = (project.alarms(&lines)?, project.estimates(&lines)?);
+    let paused = project.paused_batches(flags.app.as_deref())?;
     if let Some(path) = &flags.html {
         write_page(path, &project.status_page(flags.app.as_deref(), None)?, terminal)?;
     }
@@ -52,7 +53,7 @@ pub fn status(flags: &flags::StatusFlags, terminal: &Terminal) -> Result<()> {
             codes,
         ]
     };
-    terminal.print(&json!({ "versions": lines, "results_counted": RESULTS_COUNTED, "estimates": estimates, "alarms": alarms }), || {
+    terminal.print(&json!({ "versions": lines, "results_counted": RESULTS_COUNTED, "estimates": estimates, "alarms": alarms, "paused_batches": paused }), || {
         let shown = lines.iter().filter(|line| {
             line.state != VersionState::Retired || counts(line).iter().any(|count| *count > Some(0))
         });
@@ -74,8 +75,9 @@ pub fn status(flags: &flags::StatusFlags, terminal: &Terminal) -> Result<()> {
         let has_failures = lines.iter().any(|line| line.failures > Some(0));
         text.extend(has_failures.then_some("\n`failures` groups the failures by cause.\n"));
         text.extend(estimates.iter().map(describe_estimates));
+        text.extend(paused.iter().map(|batch| format!("\nThe batch {batch} is paused; `batch status` says why.\n")));
         for alarm in &alarms {
-            let next = alarm.rollback.as_ref().map_or("It has no earlier release to go back to.".to_owned(), |line| format!("To go back:\n  {line}"));
+            let next = alarm.rollback.as_ref().map_or("It has no earlier release to go back to.".to_owned(), |line| format!("Unless `failures` shows a batch's inputs to be at fault, go back:\n  {line}"));
             text += &format!("\n{alarm} {next}\n");
         }
         text
