@@ -63,6 +63,30 @@ fn trains_with_its_patched_dll(platform: &str) {
 }
 
 #[test]
+fn a_real_model_loads_by_its_id_on_both_systems_and_a_change_of_script_costs_little() {
+    needs_namespaces!();
+    let sandbox = Sandbox::new();
+    output_of(sandbox.command("cp").arg("-r").arg(workspace().join("recipes/embed")).arg("r"));
+    // With a quorum, the trial holds the two systems' results against the rules.
+    sandbox.ok("release r --locked --quick --out first");
+    assert!(sandbox.manifest("first").cells.iter().all(|cell| cell.checks.was_tried));
+    sandbox.ok("try first --platform linux-cpu --keep kept --timeout 10min");
+    let table = sandbox.read("kept/linux-cpu/outputs/nearest.csv");
+    let likeness =
+        Vec::from_iter(table.lines().skip(1).map(|row| row[2..].parse::<f64>().unwrap()));
+    // The first two sentences say the same.
+    assert!(likeness[0] > 0.5 && likeness[0] == likeness[1] && likeness[2] < 0.2, "{table}");
+
+    sandbox.edit("r/app/embed.py", "256", "128");
+    sandbox.ok("release r --locked --quick --no-checks");
+    let cells = sandbox.json("diff first dist")["cells"].clone();
+    assert!(
+        cells.as_array().unwrap().iter().all(|cell| cell["download_size"].as_u64() < Some(100_000)),
+        "{cells}"
+    );
+}
+
+#[test]
 fn xgboost_trains_under_the_real_client() {
     trains(&XGBOOST, "linux-cuda113");
 }

@@ -10,6 +10,7 @@ mod checking;
 mod compilers;
 mod conflicts;
 mod cuda;
+mod data;
 mod describing;
 mod downloading;
 mod editing;

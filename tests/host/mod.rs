@@ -19,6 +19,7 @@ macro_rules! on_both_systems {
 
 mod compiling;
 mod control;
+mod data;
 mod disk;
 mod downloads;
 mod environment;

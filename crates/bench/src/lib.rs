@@ -1,6 +1,7 @@
 //! Measures a recipe against the usual ways of shipping it, on the same files, in one run.
 #![cfg(unix)]
 
+pub mod data;
 mod limits;
 mod measure;
 mod options;

@@ -12,7 +12,9 @@ use boincpack_pack::{Digest, HostPath, Root};
 use boincpack_packer::Compression;
 use boincpack_pipeline::launchers::{self, Program};
 use boincpack_pipeline::{BuildOptions, Plan, examine_all};
-use boincpack_recipe::{Inside, LOCK_FILE_NAME, Place, Platform, Recipe, Requirement, Selection};
+use boincpack_recipe::{
+    DataSource, Inside, LOCK_FILE_NAME, Place, Platform, Recipe, Requirement, Selection,
+};
 use boincpack_release::keys::SigningKey;
 use boincpack_release::{Numbering, diff};
 use boincpack_support::files::{symlink, unless_missing};
@@ -281,6 +283,23 @@ impl<'a> Bench<'a> {
         Ok(Unpacked { folder, id, probe, wheels, not_from_wheels })
     }
 
+    /// A release's one set of data, as a peer gets it.
+    pub fn unpacked_data(&self, release: &BenchRelease) -> Result<Unpacked> {
+        let folder = self.scratch.join("unpacked-data");
+        let mut trees = release.version.index.trees.iter();
+        let (_, tree) =
+            trees.find(|(root, _)| root.is_data()).context("the release has no data")?;
+        release.version.unpack(tree, &folder, self.builder.reporter)?;
+        let probe = ["/bin/sh", "-c", "echo first line"].map(str::to_owned).to_vec();
+        Ok(Unpacked {
+            folder,
+            id: tree.id(),
+            probe,
+            wheels: PathBuf::new(),
+            not_from_wheels: PathBuf::new(),
+        })
+    }
+
     fn paths_not_from_wheels(&self, unpacked: &Path) -> Result<String> {
         let whole = self.whole();
         let lock = self.plan(&whole)?.lock_update.lock;
@@ -315,5 +334,11 @@ fn stand_in(recipe: &Recipe, platform: &Platform, folder: &Path) -> Result<Recip
     {
         *place = original.join(&*place).display().to_string();
     }
-    Ok(Recipe { folder: folder.to_owned(), env, ..recipe.clone() })
+    let mut data = recipe.data.clone();
+    for set in data.values_mut() {
+        if let DataSource::Local(path) = set.source(&original)? {
+            set.from = path.display().to_string();
+        }
+    }
+    Ok(Recipe { folder: folder.to_owned(), env, data, ..recipe.clone() })
 }

@@ -11,6 +11,8 @@ pub const PLAN_CLASS_FILE: &str = "plan_class_spec.xml";
 pub const MOST_LOADED_VERSIONS: usize = 100;
 /// It also exits if it meets more apps than this that are not deprecated.
 pub const MOST_LOADED_APPS: usize = 10;
+/// The scheduler holds 262,143 bytes of a version's XML. A file takes this much with a long URL.
+pub const MOST_VERSION_FILES: usize = 262_143 / 690;
 /// From 6.0 the client shares a mapped file; from 7.5 it adds no `--device` argument.
 pub const API_VERSION: &str = "7.17.0";
 

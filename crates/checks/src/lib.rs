@@ -2,6 +2,7 @@
 //!
 //! Never runs anything of the target's, and never changes a tree.
 
+mod data;
 mod gpu;
 mod leftovers;
 pub mod limits;

@@ -1,11 +1,11 @@
 //! What BOINC's server cannot hold, and workunit settings that contradict each other.
 
-use boincpack_boinc::server::{Limits, MOST_LOADED_VERSIONS, Templates, both_channels_fit};
+use boincpack_boinc::server::{
+    Limits, MOST_LOADED_VERSIONS, MOST_VERSION_FILES, Templates, both_channels_fit,
+};
 use boincpack_model::{Finding, FindingKind, PlanClass};
 use boincpack_recipe::{RECIPE_FILE, Workunit};
 
-/// The scheduler holds 262,143 bytes of a version's XML. A file takes this much with a long URL.
-const MOST_FILES: usize = 262_143 / 690;
 /// A workunit's or result's XML holds 65,535 bytes, and each file takes up to this much of it.
 const MOST_SLOT_FILES: usize = 65_535 / 700;
 /// A workunit keeps its output template's path in this many characters.
@@ -23,13 +23,13 @@ const DAY: f64 = 86_400.0;
 
 /// Judges the number of files in one app version.
 pub fn of_version(files: usize) -> Option<Finding> {
-    (files > MOST_FILES).then(|| {
+    (files > MOST_VERSION_FILES).then(|| {
         let cause =
-            format!("a version would have {files} files, and BOINC holds about {MOST_FILES}");
+            format!("a version would have {files} files, and BOINC holds about {MOST_VERSION_FILES}");
         FindingKind::BoincLimit.error(
             RECIPE_FILE,
             cause,
-            "put the app's large files in one archive, or list fewer [pack] gpu_groups",
+            "put the app's large files into one set of [data], join small sets, or list fewer [pack] gpu_groups",
         )
     })
 }

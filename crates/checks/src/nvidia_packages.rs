@@ -43,7 +43,7 @@ pub fn edit_that_adds(library: &str, user: &Owner, cuda: u32) -> Option<String> 
         _ if cuda < 12 => None,
         Source::Pypi => Some(format!("add \"{wheel}\" to [env] pypi")),
         Source::Conda => Some(format!("add \"{conda}\" to [env] conda")),
-        Source::Files => None,
+        Source::Files | Source::Data | Source::Hub => None,
     }
 }
 

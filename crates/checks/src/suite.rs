@@ -5,7 +5,7 @@ use boincpack_analysis::{Analysis, Subject};
 use boincpack_cache::Builder;
 use boincpack_model::{Accelerator, Finding, PlanClass};
 
-use crate::{gpu, leftovers, native, python, secrets, tasks, toolkit};
+use crate::{data, gpu, leftovers, native, python, secrets, tasks, toolkit};
 
 /// What is looked at even with `--no-checks`. Secrets stop a release even then. A signing key among the files is an error outright,
 /// which no waiver can let pass. `secret` is a part of the key that signs this release.
@@ -32,6 +32,7 @@ pub fn optional_checks(
     class: &PlanClass,
 ) -> Result<Vec<Finding>> {
     let mut findings = tasks::check(subject)?;
+    findings.extend(data::check(subject)?);
     findings.extend(python::check(builder, subject, analysis.import_path.as_ref())?);
     findings.extend(native::missing_libraries(subject, analysis)?);
     findings.extend(native::broken_programs(subject, analysis));

@@ -14,12 +14,15 @@ use boincpack_tree::{Tree, Trees};
 use boincpack_wheels::WheelResolver;
 
 use crate::bytecode::BytecodeCompiler;
+use crate::data::{self, DataPlaces};
 use crate::{activation, commands, cpu_count, pip_settings, run_time_compilers, toolkit_links};
 
 /// One platform's files, and what was learnt in putting them together.
 pub struct Environment {
-    /// The packages' files, and the recipe's own.
+    /// The packages' files, the recipe's own, and its data.
     pub trees: Trees,
+    /// Where a task finds that data.
+    pub data: DataPlaces,
     /// The Python among them, if there is one.
     pub python: Option<Python>,
     /// What the packages and the recipe set. Values may hold `$ENV`, `$APP` and `$SLOT`.
@@ -46,6 +49,7 @@ pub fn assemble(
     let sources = Sources::new(builder, recipe, platform)?;
     let section =
         lock.platform.get(&platform.name).context("the lock lacks this platform; lock again")?;
+    let (mut trees, data) = data::assemble(builder, recipe, lock, platform.os)?;
     let Base { mut packages, python, .. } = sources.base(&section.conda)?;
     if !section.pypi.is_empty() {
         let resolver = WheelResolver::of(&sources, python.as_ref(), section, lock)?;
@@ -94,8 +98,10 @@ pub fn assemble(
     variables.extend(
         sources.env.variables.iter().map(|(name, value)| (name.to_string(), value.clone())),
     );
+    trees.extend([(Root::Env, tree), (Root::App, app)]);
     Ok(Environment {
-        trees: Trees::from([(Root::Env, tree), (Root::App, app)]),
+        trees,
+        data,
         python,
         variables,
         excluded,

@@ -7,8 +7,10 @@ mod assemble;
 mod bytecode;
 mod commands;
 mod cpu_count;
+mod data;
 mod pip_settings;
 mod run_time_compilers;
 mod toolkit_links;
 
 pub use assemble::{Environment, assemble};
+pub use data::DataPlaces;

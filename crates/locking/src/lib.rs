@@ -3,6 +3,7 @@
 //! Writes nothing but the cache, until it is told to save.
 
 mod cuda_limit;
+mod data;
 mod local_sources;
 mod resolve;
 mod solving;

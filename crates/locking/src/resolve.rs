@@ -13,8 +13,8 @@ use boincpack_support::progress::Reporter;
 use boincpack_support::spelling::suggest;
 use boincpack_support::text::listed;
 
-use crate::local_sources;
 use crate::solving::{inputs, solve};
+use crate::{data, local_sources};
 
 /// What may be done to a lock.
 #[derive(Clone, Copy, PartialEq)]
@@ -70,7 +70,10 @@ fn update(
     let mut lock = on_disk.clone();
     let lists = PackageLists::default();
     let upgraded = if let Locking::UpgradeOnly(names) = locking { names } else { &[] };
-    ensure_all_locked(&lock, platforms, upgraded).with_context(|| path.display().to_string())?;
+    let packages =
+        Vec::from_iter(upgraded.iter().filter(|name| !recipe.data.contains_key(*name)).cloned());
+    ensure_all_locked(&lock, platforms, &packages).with_context(|| path.display().to_string())?;
+    lock.data = data::pins(builder, recipe, &on_disk.data, locking)?;
     for platform in platforms {
         let sources = Sources::new(builder, recipe, platform)?;
         let earlier = lock.platform.remove(&platform.name).filter(|_| locking != Locking::Upgrade);
@@ -83,7 +86,7 @@ fn update(
             )
         };
         let section = match (staleness(&sources, earlier.as_ref(), &lock)?, earlier) {
-            (_, Some(before)) if let Some(rest) = without(&before, upgraded) => {
+            (_, Some(before)) if let Some(rest) = without(&before, &packages) => {
                 let solved = solve(&sources, &lists, Some(&rest), &mut lock)?;
                 builder.reporter.note(&describe_moves(&platform.name, &before, &solved));
                 solved

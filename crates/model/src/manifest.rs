@@ -9,7 +9,7 @@ use boincpack_pack::{Digest, TreePath};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cell, Channel, PlanClass, Waivers, version_folder};
+use crate::{Cell, Channel, PackageSummary, PlanClass, Waivers, version_folder};
 
 /// All that a release says of itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -155,6 +155,15 @@ impl Manifest {
     /// The cells of each platform in turn.
     pub fn cells_by_platform(&self) -> impl Iterator<Item = &[Cell]> {
         self.cells.chunk_by(|a, b| a.platform == b.platform)
+    }
+
+    /// Its sets of data, which every cell has.
+    pub fn data(&self) -> impl Iterator<Item = &PackageSummary> {
+        self.cells
+            .iter()
+            .take(1)
+            .flat_map(|cell| &cell.packages)
+            .filter(|package| package.owner.is_data())
     }
 
     /// The cells that are no twins.

@@ -14,6 +14,10 @@ pub enum Source {
     Pypi,
     /// Files that belong to no package.
     Files,
+    /// A set of data, by its name in the recipe. Its version is a fingerprint of its files.
+    Data,
+    /// A model on the Hugging Face hub, by its id. Its version is a commit.
+    Hub,
 }
 
 /// The package that a file belongs to.
@@ -38,6 +42,11 @@ impl Owner {
         Self { name, version, source, license: None }
     }
 
+    /// Whether it is a set of data, and no package.
+    pub fn is_data(&self) -> bool {
+        matches!(self.source, Source::Data | Source::Hub)
+    }
+
     /// Whether a recipe means this package by `name`, `conda:name` or `pypi:name`.
     pub fn answers_to(&self, text: &str) -> bool {
         let (source, name) = match text.split_once(':') {
@@ -54,6 +63,7 @@ impl fmt::Display for Owner {
         match self.source {
             Source::Conda => write!(f, "{} {} (conda)", self.name, self.version),
             Source::Pypi => write!(f, "{} {} (pypi)", self.name, self.version),
+            Source::Data | Source::Hub => write!(f, "{} {:.12} (data)", self.name, self.version),
             Source::Files => f.write_str(&self.name),
         }
     }

@@ -9,12 +9,9 @@ use boincpack_support::files::attempt;
 use boincpack_target::Os;
 
 use crate::decoding::{FrameReader, PackFile, Window};
-use crate::format::parse_versioned;
+use crate::format::{NEWEST_PACK_FORMAT, parse_versioned};
 use crate::listing::{MAX_BLOB, MAX_LISTING, MAX_WINDOW_LOG, TAR_BLOCK};
-use crate::{
-    Digest, Entry, EntryKind, Extent, Frame, Listing, PACK_FORMAT, PackError, PackRef, Span,
-    TreeRef,
-};
+use crate::{Digest, Entry, EntryKind, Extent, Frame, Listing, PackError, PackRef, Span, TreeRef};
 
 /// All the packs of one tree, known to describe files that fit together inside it.
 pub struct Contents {
@@ -210,5 +207,5 @@ fn read_listing(file: &PackFile, span: &Span) -> Result<Listing, PackError> {
     // JSON holds no NUL, and a tar member is padded with them.
     let body = member.get(TAR_BLOCK as usize..).unwrap_or_default();
     let json = &body[..memchr::memchr(0, body).unwrap_or(body.len())];
-    parse_versioned(&file.name, json, PACK_FORMAT)
+    parse_versioned(&file.name, json, NEWEST_PACK_FORMAT)
 }

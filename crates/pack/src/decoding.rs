@@ -36,6 +36,7 @@ impl PackFile {
             decoder: self.decode(&frame.span, frame.window_log, window)?,
             blobs: frame.blobs.iter(),
             buffer: Vec::new(),
+            spare: Vec::new(),
             last_len: 0,
         })
     }
@@ -93,6 +94,8 @@ pub struct FrameReader<'a> {
     blobs: std::slice::Iter<'a, Blob>,
     /// The last tar member that was read.
     buffer: Vec<u8>,
+    /// For undoing a filter.
+    spare: Vec<u8>,
     last_len: usize,
 }
 
@@ -117,7 +120,7 @@ impl<'a> FrameReader<'a> {
         self.decoder.read_exact(member).map_err(failed)?;
         self.last_len = blob.len as usize;
         if let Some(filter) = blob.filter {
-            filter.undo(&mut member[TAR_BLOCK as usize..][..self.last_len]);
+            filter.undo(&mut member[TAR_BLOCK as usize..][..self.last_len], &mut self.spare);
         }
         Ok(Some((blob, self.last_blob())))
     }

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Width;
+
 /// A rewrite that a blob is stored under.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -12,19 +14,26 @@ pub enum Filter {
         /// The blob's place in its file.
         origin: u32,
     },
+    /// The blob is taken as numbers of this width. Their first bytes come first, then their second
+    /// ones, and so on. The byte of a float that holds its exponent then compresses by itself.
+    Planes(Width),
 }
 
 impl Filter {
     /// Rewrites a blob before it is compressed.
     pub fn apply(self, bytes: &mut [u8]) {
-        let Self::X86 { origin } = self;
-        rewrite_x86_operands(bytes, origin, u32::wrapping_add);
+        match self {
+            Self::X86 { origin } => rewrite_x86_operands(bytes, origin, u32::wrapping_add),
+            Self::Planes(width) => width.separate(bytes),
+        }
     }
 
-    /// Gives the blob its own bytes again.
-    pub fn undo(self, bytes: &mut [u8]) {
-        let Self::X86 { origin } = self;
-        rewrite_x86_operands(bytes, origin, u32::wrapping_sub);
+    /// Gives the blob its own bytes again. `spare` is memory that it may use.
+    pub fn undo(self, bytes: &mut [u8], spare: &mut Vec<u8>) {
+        match self {
+            Self::X86 { origin } => rewrite_x86_operands(bytes, origin, u32::wrapping_sub),
+            Self::Planes(width) => width.interleave(bytes, spare),
+        }
     }
 }
 

@@ -5,8 +5,8 @@ use serde::de::DeserializeOwned;
 
 use crate::PackError;
 
-/// The one version that packs have had.
-pub const PACK_FORMAT: u32 = 1;
+/// Packs have had the versions 1 and 3.
+pub(crate) const NEWEST_PACK_FORMAT: u32 = 3;
 
 /// Parses a JSON document of ours, and blames the version first if that is past `newest`.
 pub(crate) fn parse_versioned<T: DeserializeOwned>(

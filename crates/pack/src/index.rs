@@ -47,7 +47,7 @@ pub struct PackRef {
     pub listing: Span,
 }
 
-/// What the launcher needs beyond `job.xml`. Values may hold `$ENV`, `$APP` and `$SLOT`.
+/// What the launcher needs beyond `job.xml`. Values may hold any [`Root`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Job {
@@ -155,7 +155,8 @@ impl Index {
             |task: &TaskCommand| task.stdin.is_none() && task.stdout.is_none() && !task.boinc_api;
         let fits_first =
             job.optional.is_empty() && job.archives.is_empty() && job.tasks.iter().all(is_plain);
-        let format = match job.least_gpu_mib.is_none() && job.writable.is_empty() {
+        let has_data = trees.keys().any(|root| root.is_data());
+        let format = match job.least_gpu_mib.is_none() && job.writable.is_empty() && !has_data {
             true if fits_first => 1,
             true => 2,
             false => 3,

@@ -15,6 +15,7 @@ mod index;
 mod listing;
 mod path;
 mod placement;
+mod planes;
 pub mod relocate;
 
 #[cfg(feature = "builder")]
@@ -24,8 +25,7 @@ pub use decoding::{FrameReader, Window};
 pub use digest::{Digest, Hasher};
 pub use error::PackError;
 pub use filter::Filter;
-pub use format::PACK_FORMAT;
-pub use host_path::{HostPath, Root};
+pub use host_path::{DataName, HostPath, Root};
 pub use index::{Index, Job, PackRef, TaskCommand, TreeRef};
 pub use listing::{
     Blob, Entry, EntryKind, Extent, Frame, ListedFile, Listing, MAX_BLOB, MAX_LISTING, Span,
@@ -33,3 +33,4 @@ pub use listing::{
 };
 pub use path::TreePath;
 pub use placement::RelocatedFile;
+pub use planes::Width;

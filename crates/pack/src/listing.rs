@@ -4,7 +4,7 @@ use boincpack_target::Os;
 use serde::{Deserialize, Serialize};
 
 use crate::relocate::Relocations;
-use crate::{Digest, Filter, PACK_FORMAT, TreePath};
+use crate::{Digest, Filter, TreePath};
 
 /// The largest blob, and so the most that a reader holds besides its window.
 pub const MAX_BLOB: u64 = 8 << 20;
@@ -27,9 +27,11 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// A listing in the lowest format that holds it. A feature that needs a later one is tested for here.
+    /// A listing in the lowest format that holds it.
     pub fn new(frames: Vec<Frame>, entries: Vec<Entry>) -> Self {
-        Self { format: PACK_FORMAT, frames, entries }
+        let mut blobs = frames.iter().flat_map(|frame| &frame.blobs);
+        let has_planes = blobs.any(|blob| matches!(blob.filter, Some(Filter::Planes(_))));
+        Self { format: if has_planes { 3 } else { 1 }, frames, entries }
     }
 
     /// The sum of its files' sizes before relocation.

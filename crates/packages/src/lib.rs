@@ -4,9 +4,11 @@
 
 mod adopt;
 pub mod conda;
+pub mod data;
 mod entry_points;
 mod exclusions;
 pub mod folder;
+pub mod hub;
 mod links;
 mod merge;
 pub mod no_solution;

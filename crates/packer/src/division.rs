@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use boincpack_boinc::server::MOST_VERSION_FILES;
 use boincpack_pack::{Digest, Root, TreePath};
-use boincpack_tree::{GroupSet, Item, SplitFile, Tree};
+use boincpack_tree::{GroupSet, Item, SplitFile, Tree, Trees};
 
-use crate::PackInput;
+use crate::{PackInput, data};
 
 /// From this size on, a package is a pack of its own.
 const LARGE_PACKAGE: u64 = 8 << 20;
@@ -21,6 +22,9 @@ const MOST_PACKS: usize = 160;
 const MUCH_GPU_CODE: u64 = 8 << 20;
 /// So do all but this many of the others.
 const MOST_GPU_PACKAGES_APART: usize = 12;
+
+/// The launcher, a wrapper, `job.xml` and the index.
+pub const FILES_BESIDE_PACKS: usize = 4;
 
 /// What goes into one pack, and who downloads it.
 pub struct PlannedPack<'a> {
@@ -48,12 +52,27 @@ struct SplitHome<'a> {
     groups: GroupSet,
 }
 
-/// The packs of the tree that is installed at `root`.
-pub fn divide(root: Root, tree: &Tree) -> Vec<PlannedPack<'_>> {
-    match root {
-        Root::Env => divide_packages(tree),
-        Root::App | Root::Slot => divide_loose_files(tree),
+/// The packs of all of a platform's trees.
+pub fn divide(trees: &Trees) -> Vec<(Root, PlannedPack<'_>)> {
+    let mut packs = Vec::new();
+    for (&root, tree) in trees {
+        let own = match root {
+            Root::Env => divide_packages(tree),
+            Root::App | Root::Slot => divide_loose_files(tree),
+            Root::Data(_) => continue,
+        };
+        packs.extend(own.into_iter().map(|pack| (root, pack)));
     }
+    let in_cell = |group| packs.iter().filter(|(_, pack)| pack.groups.contains(group)).count();
+    let taken = (0..GroupSet::MOST).map(in_cell).max().unwrap_or(0);
+    let of_data =
+        data::divide(trees, MOST_VERSION_FILES.saturating_sub(taken + FILES_BESIDE_PACKS));
+    packs.extend(
+        of_data
+            .into_iter()
+            .map(|(root, input)| (root, PlannedPack { groups: GroupSet::ALL, input })),
+    );
+    packs
 }
 
 /// The packs of the app's own files. A large file stands alone, so that a script change does not ship it again.

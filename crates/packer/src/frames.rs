@@ -4,14 +4,21 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
 
-use boincpack_pack::{Blob, Digest, TAR_BLOCK, TreePath};
+use boincpack_pack::{Blob, Digest, Filter, TAR_BLOCK, TreePath};
 use boincpack_tree::{BlobRange, Content, TreeFile};
+use rayon::prelude::*;
 use zstd::stream::raw::{CParameter, Encoder};
 
 use crate::Compression;
 use crate::compression::MatchSearch;
+use crate::numbers::{self, Numbers};
 use crate::shares::MeteredEncoder;
 use crate::temporary::TemporaryFile;
+
+/// One of zstd's blocks.
+const WINDOW_LOG_OF_WEIGHTS: u32 = 17;
+/// Among weights, a match is chance, and takes more bits than the bytes that it stands for.
+const FEW_MATCHES: [CParameter; 2] = [CParameter::MinMatch(7), CParameter::HashLog(6)];
 
 struct PlannedBlob<'a> {
     content: &'a Content,
@@ -20,8 +27,18 @@ struct PlannedBlob<'a> {
 
 pub struct FramePlan<'a> {
     blobs: Vec<PlannedBlob<'a>>,
-    compressible: bool,
+    effort: Effort,
     tar_len: u64,
+}
+
+/// How hard a frame is worth compressing.
+#[derive(Clone, Copy, PartialEq)]
+enum Effort {
+    /// It hardly shrinks.
+    Least,
+    /// It holds planes of numbers that do not repeat, so only the counts of its bytes help.
+    Weights,
+    Full,
 }
 
 pub struct CompressedFrame {
@@ -58,27 +75,46 @@ pub fn plan_frames<'a>(
         );
     }
 
+    let blobs = ordered.iter().flat_map(|(order, file)| {
+        let effort = if order.compressible { Effort::Full } else { Effort::Least };
+        file.blob_ranges()
+            .into_iter()
+            .map(move |range| (effort, PlannedBlob { content: &file.content, range }))
+    });
+    let mut blobs: Vec<_> =
+        Vec::from_iter(blobs).into_par_iter().map(with_planes).collect::<io::Result<_>>()?;
     let mut plans = Vec::new();
-    for compressible in [false, true] {
-        let files = ordered.iter().filter(|(order, _)| order.compressible == compressible);
-        let blobs = files.flat_map(|(_, file)| {
-            let ranges = file.blob_ranges().into_iter();
-            ranges.map(|range| PlannedBlob { content: &file.content, range })
-        });
-        plans.extend(equal_frames(blobs.collect(), compressible, compression.frame_size));
+    for effort in [Effort::Least, Effort::Weights, Effort::Full] {
+        let own = blobs.extract_if(.., |(own, _)| *own == effort).map(|(_, blob)| blob).collect();
+        // Weights gain nothing from a long frame, and short ones keep all of a host's cores busy.
+        let frame_size = if effort == Effort::Weights {
+            Compression::QUICK.frame_size
+        } else {
+            compression.frame_size
+        };
+        plans.extend(equal_frames(own, effort, frame_size));
     }
     Ok(plans)
 }
 
+/// Gives a blob the filter for numbers if its samples gain by that.
+fn with_planes((effort, mut blob): (Effort, PlannedBlob)) -> io::Result<(Effort, PlannedBlob)> {
+    let Some(Numbers { width, are_weights }) = numbers::find(blob.content, blob.range)? else {
+        return Ok((effort, blob));
+    };
+    blob.range.filter = Some(Filter::Planes(width));
+    Ok((if are_weights { Effort::Weights } else { Effort::Full }, blob))
+}
+
 /// As few frames as `frame_size` allows, of about one size, so that a host's cores end together.
-fn equal_frames(blobs: Vec<PlannedBlob>, compressible: bool, frame_size: u64) -> Vec<FramePlan> {
+fn equal_frames(blobs: Vec<PlannedBlob>, effort: Effort, frame_size: u64) -> Vec<FramePlan> {
     let member_len = |blob: &PlannedBlob| TAR_BLOCK + blob.range.len.next_multiple_of(TAR_BLOCK);
     let total: u64 = blobs.iter().map(member_len).sum();
     let share = total.div_ceil(total.div_ceil(frame_size).max(1));
     let mut plans: Vec<FramePlan> = Vec::new();
     for blob in blobs {
         if plans.last().is_none_or(|plan| plan.tar_len >= share) {
-            plans.push(FramePlan { blobs: Vec::new(), compressible, tar_len: 0 });
+            plans.push(FramePlan { blobs: Vec::new(), effort, tar_len: 0 });
         }
         let plan = plans.last_mut().expect("there is one by now");
         plan.tar_len += member_len(&blob);
@@ -108,9 +144,9 @@ fn is_compressible(content: &Content) -> io::Result<bool> {
 }
 
 impl FramePlan<'_> {
-    /// For each blob, the hash of the file that it is a part of.
-    pub fn owners(&self) -> impl Iterator<Item = Digest> {
-        self.blobs.iter().map(|blob| blob.content.sha256)
+    /// For each blob, the hash of the file that it is a part of, and its offset there.
+    pub fn owners(&self) -> impl Iterator<Item = (Digest, u64)> {
+        self.blobs.iter().map(|blob| (blob.content.sha256, blob.range.offset))
     }
 
     pub fn compress(
@@ -121,15 +157,21 @@ impl FramePlan<'_> {
         advance: &(dyn Fn(u64) + Sync),
     ) -> io::Result<CompressedFrame> {
         let bytes = TemporaryFile::new(folder)?;
-        let window_log = compression.window_log.min(self.tar_len.next_power_of_two().ilog2());
-        let level = if self.compressible { compression.level } else { 1 };
+        let is_weights = self.effort == Effort::Weights;
+        let window_log = if is_weights { WINDOW_LOG_OF_WEIGHTS } else { compression.window_log }
+            .min(self.tar_len.next_power_of_two().ilog2());
+        let level = if self.effort == Effort::Full { compression.level } else { 1 };
         let mut encoder = Encoder::new(level)?;
         let for_every_frame = [
             CParameter::ChecksumFlag(true),
             CParameter::WindowLog(window_log),
-            CParameter::EnableLongDistanceMatching(true),
+            CParameter::EnableLongDistanceMatching(!is_weights),
         ];
-        for parameter in for_every_frame.iter().chain(search.parameters()) {
+        for parameter in for_every_frame.iter().chain(if is_weights {
+            &FEW_MATCHES
+        } else {
+            search.parameters()
+        }) {
             encoder.set_parameter(*parameter)?;
         }
         encoder.set_pledged_src_size(Some(self.tar_len))?;
@@ -143,7 +185,11 @@ impl FramePlan<'_> {
             }
             encoder.start_blob();
             // Equal names keep the headers nearly free; the listing says which blob is which.
-            write_member(&mut encoder, "blob", &data)?;
+            let parts = match range.filter {
+                Some(Filter::Planes(width)) => width as usize,
+                _ => 1,
+            };
+            write_member(&mut encoder, "blob", &data, parts)?;
             blobs.push(Blob { id, len: range.len, filter: range.filter });
             advance(range.len);
         }
@@ -159,7 +205,7 @@ pub fn compress_listing(
     search: MatchSearch,
 ) -> io::Result<Vec<u8>> {
     let mut tar = Vec::new();
-    write_member(&mut tar, "listing.json", json)?;
+    write_member(&mut tar, "listing.json", json, 1)?;
     tar.extend([0; 2 * TAR_BLOCK as usize]);
     let mut compressor = zstd::bulk::Compressor::new(compression.level)?;
     for parameter in search.parameters() {
@@ -168,7 +214,8 @@ pub fn compress_listing(
     compressor.compress(&tar)
 }
 
-fn write_member(output: &mut impl Write, name: &str, data: &[u8]) -> io::Result<()> {
+/// Flushes before each of so many `parts`, if they are several, so that zstd counts the bytes of each apart.
+fn write_member(output: &mut impl Write, name: &str, data: &[u8], parts: usize) -> io::Result<()> {
     let mut header = tar::Header::new_ustar();
     header.set_path(name)?;
     header.set_mode(0o644);
@@ -178,7 +225,12 @@ fn write_member(output: &mut impl Write, name: &str, data: &[u8]) -> io::Result<
     header.set_size(data.len() as u64);
     header.set_cksum();
     output.write_all(header.as_bytes())?;
-    output.write_all(data)?;
+    for part in data.chunks((data.len() / parts).max(1)) {
+        if parts > 1 {
+            output.flush()?;
+        }
+        output.write_all(part)?;
+    }
     let padding = data.len().next_multiple_of(TAR_BLOCK as usize) - data.len();
     output.write_all(&[0; TAR_BLOCK as usize][..padding])
 }

@@ -4,13 +4,15 @@
 
 mod cached;
 mod compression;
+mod data;
 mod division;
 mod frames;
+mod numbers;
 mod shares;
 mod temporary;
 mod writer;
 
 pub use cached::{CachedPack, find_or_write};
 pub use compression::Compression;
-pub use division::{PlannedPack, divide};
+pub use division::{FILES_BESIDE_PACKS, PlannedPack, divide};
 pub use writer::{PackInput, WrittenPack, assemble_unchecked};

@@ -13,7 +13,7 @@ pub struct MeteredEncoder<W> {
     output: W,
     /// Has room for any compressed block, so that zstd holds none back.
     buffer: Vec<u8>,
-    /// The bytes that have gone in.
+    /// The bytes that have gone in since the last flush.
     position: usize,
     shares: Vec<u64>,
     /// Each blob in the block that is being filled: its number, and its bytes there.
@@ -72,8 +72,13 @@ impl<W: Write> Write for MeteredEncoder<W> {
         self.pass_on().map(|()| taken)
     }
 
+    /// Ends the block.
     fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+        while self.encoder.flush(&mut OutBuffer::around(&mut self.buffer))? > 0 {
+            self.pass_on()?;
+        }
+        self.position = 0;
+        self.pass_on()
     }
 }
 

@@ -1,13 +1,12 @@
 //! Writing one pack.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use boincpack_pack::{
-    Digest, Entry, EntryKind, Extent, Frame, ListedFile, Listing, MAX_LISTING, PACK_FORMAT,
-    PackRef, TreePath,
+    Digest, Entry, EntryKind, Extent, Frame, ListedFile, Listing, MAX_LISTING, PackRef, TreePath,
 };
 use boincpack_tree::{HostEdit, Item, TreeFile};
 use rayon::prelude::*;
@@ -18,7 +17,7 @@ use crate::frames::{compress_listing, plan_frames};
 use crate::temporary::TemporaryFile;
 
 /// Part of every cache key. Raise it when the same input comes to give other bytes.
-const WRITER_REVISION: u32 = 5;
+const WRITER_REVISION: u32 = 6;
 
 /// The entries of one pack, sorted by path.
 #[derive(Default)]
@@ -41,8 +40,7 @@ impl<'a> PackInput<'a> {
     /// Equal keys give equal packs.
     pub fn cache_key(&self, compression: Compression) -> Digest {
         let zstd = zstd::zstd_safe::version_number();
-        let key =
-            Digest::of_json(&(PACK_FORMAT, WRITER_REVISION, zstd, compression, &self.entries));
+        let key = Digest::of_json(&(WRITER_REVISION, zstd, compression, &self.entries));
         if self.loose.is_empty() { key } else { Digest::of_json(&(key, &self.loose)) }
     }
 
@@ -85,16 +83,17 @@ impl<'a> PackInput<'a> {
 
         let mut pack = TemporaryFile::new(folder)?;
         let mut frames = Vec::new();
-        let mut stored: HashMap<Digest, Vec<Extent>> = HashMap::new();
+        let mut stored: HashMap<Digest, BTreeMap<u64, Extent>> = HashMap::new();
         let mut shares: HashMap<Digest, u64> = HashMap::new();
         for (plan, frame) in plans.iter().zip(compressed) {
-            for ((owner, blob), share) in plan.owners().zip(&frame.blobs).zip(frame.shares) {
+            for (((owner, offset), blob), share) in
+                plan.owners().zip(&frame.blobs).zip(frame.shares)
+            {
                 *shares.entry(owner).or_default() += share;
-                stored.entry(owner).or_default().push(Extent::Blob {
-                    id: blob.id,
-                    offset: 0,
-                    len: blob.len,
-                });
+                stored
+                    .entry(owner)
+                    .or_default()
+                    .insert(offset, Extent::Blob { id: blob.id, offset: 0, len: blob.len });
             }
             frames.push(Frame {
                 span: pack.append(fs_err::File::open(&frame.bytes.path)?)?,
@@ -108,7 +107,12 @@ impl<'a> PackInput<'a> {
                 Item::Symlink(target) => EntryKind::Symlink(target.clone()),
                 Item::File(file) => EntryKind::File(listed(
                     file,
-                    stored.get(&file.content.sha256).map_or(&[], Vec::as_slice),
+                    stored
+                        .get(&file.content.sha256)
+                        .into_iter()
+                        .flat_map(BTreeMap::values)
+                        .cloned()
+                        .collect(),
                 )),
                 Item::LeftOut { .. } | Item::Unshippable(_) => return None,
             };
@@ -126,8 +130,8 @@ impl<'a> PackInput<'a> {
 }
 
 /// How a listing describes `file`, whose own content this pack stores in `stored`.
-fn listed(file: &TreeFile, stored: &[Extent]) -> ListedFile {
-    let stored = file.extents.as_deref().unwrap_or(stored).to_vec();
+fn listed(file: &TreeFile, stored: Vec<Extent>) -> ListedFile {
+    let stored = file.extents.clone().unwrap_or(stored);
     let (extents, sha256) = match &file.host_edits {
         None => (stored, file.content.sha256),
         Some(HostEdit { edit, sha256 }) => (edit.extents(&[stored]), *sha256),

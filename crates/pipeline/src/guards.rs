@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use boincpack_recipe::DataSource;
 
 use crate::Plan;
 
@@ -11,6 +12,11 @@ pub fn output_is_apart(plan: &Plan, out: &Path) -> Result<()> {
     let recipe = plan.recipe;
     let out = fs_err::canonicalize(out)?;
     let mut folders = Vec::new();
+    for set in recipe.data.values() {
+        if let DataSource::Local(path) = set.source(&recipe.folder)? {
+            folders.push(path);
+        }
+    }
     for planned in &plan.platforms {
         folders.extend(recipe.files_for(planned.platform));
         folders.extend(recipe.adopted(planned.platform)?);

@@ -62,7 +62,7 @@ fn archive(owner: &Owner, locked: &Section) -> Option<Archive> {
                 .find(|pin| normalise_name(&pin.name) == normalise_name(&owner.name))?;
             Some(Archive { channel: None, file: pin.file.clone(), sha256: pin.sha256 })
         }
-        Source::Files => None,
+        Source::Files | Source::Data | Source::Hub => None,
     }
 }
 

@@ -62,7 +62,7 @@ fn writable_paths(recipe: &Recipe, environment: &Environment) -> Vec<String> {
     let keys = recipe.check.waive.keys();
     let rests = keys.filter_map(|key| key.strip_prefix(FindingKind::InstallWrite.name()));
     let paths = rests.flat_map(|rest| match rest.strip_prefix(':') {
-        Some(path) => vec![normalised(path)],
+        Some(path) => vec![normalised(path, recipe)],
         None => environment.trees.keys().map(|root| root.join("").to_string()).collect(),
     });
     paths.collect()
@@ -70,8 +70,9 @@ fn writable_paths(recipe: &Recipe, environment: &Environment) -> Vec<String> {
 
 pub fn for_index(recipe: &Recipe, environment: &Environment, platform: &Platform) -> Result<Job> {
     let os = platform.os;
+    let resolved = |word: &str| environment.data.resolve(&normalised(word, recipe));
     let task = |task: &Task| {
-        let mut run: Vec<String> = task.run.iter().map(|word| normalised(word)).collect();
+        let mut run: Vec<String> = task.run.iter().map(|word| resolved(word)).collect();
         let own = program(&run[0], environment, os).map(|path| path.to_string());
         run[0] = own.or_else(|| system_program(&run[0], os)).with_context(|| {
             format!(
@@ -86,7 +87,7 @@ pub fn for_index(recipe: &Recipe, environment: &Environment, platform: &Platform
             variables: task
                 .variables
                 .iter()
-                .map(|(name, value)| (name.to_string(), normalised(value)))
+                .map(|(name, value)| (name.to_string(), resolved(value)))
                 .collect(),
             expected_seconds: task.expected_duration.map(|duration| duration.0),
             stdin: task.stdin.as_ref().map(SlotFile::to_tree_path),
@@ -100,10 +101,10 @@ pub fn for_index(recipe: &Recipe, environment: &Environment, platform: &Platform
     Ok(Job {
         tasks: recipe.tasks_for(platform).iter().map(task).collect::<Result<_>>()?,
         path: folders.collect(),
-        variables: environment
-            .variables
-            .iter()
-            .map(|(name, value)| (name.clone(), normalised(value)))
+        variables: (environment.data.variables.clone().into_iter())
+            .chain(
+                environment.variables.iter().map(|(name, value)| (name.clone(), resolved(value))),
+            )
             .collect(),
         cards: None,
         least_gpu_mib: (recipe.resources.least_gpu_ram())
@@ -121,10 +122,13 @@ pub fn for_index(recipe: &Recipe, environment: &Environment, platform: &Platform
 }
 
 /// `${APP}` means `$APP`, and a path written on Windows must work on Linux too.
-fn normalised(word: &str) -> String {
-    let word = Root::ALL.map(Root::name).iter().fold(word.to_owned(), |word, name| {
-        word.replace(&format!("${{{name}}}"), &format!("${name}"))
-    });
+fn normalised(word: &str, recipe: &Recipe) -> String {
+    // With no set of data, `${DATA}` is a variable of the recipe's own.
+    let data = (!recipe.data.is_empty()).then_some("DATA");
+    let word =
+        Root::FIXED.iter().map(Root::name).chain(data).fold(word.to_owned(), |word, name| {
+            word.replace(&format!("${{{name}}}"), &format!("${name}"))
+        });
     let with_slashes = word.replace('\\', "/");
     if HostPath::parse(&with_slashes).is_some() { with_slashes } else { word }
 }

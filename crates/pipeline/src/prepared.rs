@@ -6,13 +6,10 @@ use boincpack_analysis::{Analysis, Subject, gpu_compilers, groups};
 use boincpack_classes::PlatformClasses;
 use boincpack_model::{Finding, ImportPath, Verdict};
 use boincpack_pack::{HostPath, Job, Root};
-use boincpack_packer::{PlannedPack, divide};
+use boincpack_packer::{FILES_BESIDE_PACKS, PlannedPack, divide};
 use boincpack_support::progress::Reporter;
 use boincpack_support::text::listed;
 use boincpack_transform::Transformed;
-
-/// The launcher, a wrapper, `job.xml` and the index.
-const FILES_BESIDE_PACKS: usize = 4;
 
 /// `classes`, with the drivers, groups, glibc and processor that the platform's files call for.
 pub fn fitted<'a>(
@@ -89,10 +86,7 @@ impl<'a> PreparedPlatform<'a> {
 
     /// The packs of every tree.
     pub fn packs(&self) -> Vec<(Root, PlannedPack<'_>)> {
-        let trees = self.transformed.environment.trees.iter();
-        trees
-            .flat_map(|(&root, tree)| divide(root, tree).into_iter().map(move |pack| (root, pack)))
-            .collect()
+        divide(&self.transformed.environment.trees)
     }
 
     pub fn most_files_in_a_cell(&self) -> usize {

@@ -2,6 +2,7 @@
 //!
 //! Never uses the network.
 
+mod data;
 mod direct;
 mod env;
 mod find;
@@ -17,10 +18,11 @@ mod values;
 mod wheel_tags;
 mod work;
 
+pub use data::{DataSet, DataSource};
 pub use direct::{DirectKind, DirectRequirement, split_marker, split_revision};
 pub use env::{DEFAULT_CHANNEL, Env};
 pub use find::{find_all_recipes, find_recipe, is_recipe, platforms_for};
-pub use lock::{CondaPin, LOCK_FILE_NAME, Lock, Section, WheelOrigin, WheelPin};
+pub use lock::{CondaPin, DataFile, DataPin, LOCK_FILE_NAME, Lock, Section, WheelOrigin, WheelPin};
 pub use patterns::{literal_pattern, matcher};
 pub use platform::{Gpu, Platform, Platforms};
 pub use recipe::{App, Check, ClassNames, PackTable, RECIPE_FILE, Recipe, Wrapper};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use boincpack_pack::Digest;
+use boincpack_pack::{Digest, TreePath};
 use boincpack_support::decoding::{is_taken, read_text};
 use boincpack_support::files::write_durable;
 use boincpack_target::MajorMinor;
@@ -14,7 +14,7 @@ use crate::toml_file;
 
 /// The lock's name, beside its recipe.
 pub const LOCK_FILE_NAME: &str = "recipe.lock";
-const NEWEST_FORMAT: u32 = 2;
+const NEWEST_FORMAT: u32 = 3;
 
 /// The exact packages of a recipe.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +27,35 @@ pub struct Lock {
     /// Programs that run on the builder: by tool, then by the builder's conda subdir.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub tool: BTreeMap<String, BTreeMap<String, Vec<CondaPin>>>,
+    /// The sets of data that come from a server, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub data: BTreeMap<String, DataPin>,
+}
+
+/// What a server had of one set.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DataPin {
+    /// A fingerprint of what was asked for. The pin is stale once that differs.
+    pub inputs: Digest,
+    /// The hub's commit.
+    pub commit: Option<String>,
+    /// The licence that the hub names.
+    pub license: Option<String>,
+    /// A model's files, or the one file at a URL.
+    pub files: Vec<DataFile>,
+}
+
+/// One file of a set.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DataFile {
+    /// Its path in the set.
+    pub path: TreePath,
+    /// Its size in bytes.
+    pub size: u64,
+    /// Its hash.
+    pub sha256: Digest,
 }
 
 /// The packages of one platform.
@@ -165,7 +194,8 @@ impl CondaPin {
 impl Lock {
     /// Covers every platform, whether or not it is being built.
     pub fn fingerprint(&self) -> Digest {
-        Digest::of_json(&(&self.platform, &self.tool))
+        let of_packages = Digest::of_json(&(&self.platform, &self.tool));
+        if self.data.is_empty() { of_packages } else { Digest::of_json(&(of_packages, &self.data)) }
     }
 
     /// An absent file is an empty lock.
@@ -199,7 +229,11 @@ impl Lock {
                 && section.builder.is_none()
                 && section.pypi.iter().all(|pin| pin.origin.is_none())
         };
-        if self.platform.values().all(fits_first) { 1 } else { 2 }
+        match self.platform.values().all(fits_first) {
+            _ if !self.data.is_empty() => 3,
+            true => 1,
+            false => 2,
+        }
     }
 
     /// The text of its file.

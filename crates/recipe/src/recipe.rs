@@ -18,7 +18,8 @@ use crate::platform::{Platform, Platforms, selected};
 use crate::toml_file::{self, quoted};
 use crate::validate::validation;
 use crate::{
-    Env, Inside, Name, Pattern, Place, Resources, Seconds, SlotPattern, Task, Workunit, WrittenRule,
+    DataSet, Env, Inside, Name, Pattern, Place, Resources, Seconds, SlotPattern, Task, Workunit,
+    WrittenRule,
 };
 
 /// A recipe's file name.
@@ -36,6 +37,9 @@ pub struct Recipe {
     /// The packages and files of the environment. A program of your own may need none.
     #[serde(default)]
     pub env: Env,
+    /// Weights and reference data, by name. A task finds the set `[data.model]` at `$DATA/model`.
+    #[serde(default)]
+    pub data: BTreeMap<String, DataSet>,
     /// The tasks of a job, in order.
     #[serde(rename = "task")]
     pub tasks: Vec<Task>,
@@ -256,6 +260,14 @@ impl Recipe {
     }
 
     fn check(&self, platforms: &Platforms) -> Result<()> {
+        let mut variables = BTreeSet::new();
+        for (name, set) in &self.data {
+            set.check(name).with_context(|| format!("[data.{name}]"))?;
+            ensure!(
+                variables.insert(DataSet::variable(name)),
+                "[data.{name}] differs from another set only in `_` and `-`; rename one"
+            );
+        }
         ensure!(!self.app.platforms.is_empty(), "[app] platforms is empty; name at least one");
         ensure!(!self.tasks.is_empty(), "there is no [[task]]; add one with `name` and `run`");
         ensure!(

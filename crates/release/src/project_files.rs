@@ -31,7 +31,7 @@ pub fn write(folder: &Path, manifest: &mut Manifest, samples: &Samples) -> Resul
     texts.extend([
         ("sbom.cdx.json".to_owned(), serde_json::to_string_pretty(&sbom::of(manifest))? + "\n"),
         ("report.html".to_owned(), report::of(manifest)),
-        ("announcement.txt".to_owned(), announcement::of(manifest)),
+        ("announcement.txt".to_owned(), announcement::of(manifest, samples)),
     ]);
     if let Some(cell) = manifest.cells.iter().find(|cell| cell.needs.accelerator.is_gpu()) {
         texts.push((

@@ -10,6 +10,7 @@ mod gpu_split;
 mod holes;
 mod in_place;
 mod parts;
+mod pieces;
 mod rewrite;
 mod sequence;
 mod strip;

@@ -10,7 +10,9 @@ use boincpack_support::text::counted;
 use boincpack_target::CardRange;
 
 use crate::editing::Editor;
-use crate::{code_ranges, dll_patch, executable_stack, gpu_split, holes, strip, unused_gpu_code};
+use crate::{
+    code_ranges, dll_patch, executable_stack, gpu_split, holes, pieces, strip, unused_gpu_code,
+};
 
 /// Which edits a platform gets.
 pub struct TransformSettings<'a> {
@@ -46,6 +48,11 @@ pub fn transform(
     let Environment { trees, excluded, .. } = &mut environment;
     let mut patched = Vec::new();
     for (&root, tree) in trees {
+        if root.is_data() {
+            builder.reporter.step(&format!("Cutting ${} into pieces", root.name()), 0);
+            pieces::apply(builder.cache, tree)?;
+            continue;
+        }
         let editor = &mut Editor { cache: builder.cache, tree, root, analysis, excluded };
         patched.extend(dll_patch::apply(editor, pack.patch_dlls)?);
         if !pack.keep_executable_stack {

@@ -82,6 +82,17 @@ impl Content {
         Self::new(Origin::Edited { sources: sources.into(), edit: edit.into() }, size, sha256)
     }
 
+    /// A stretch of it, whose hash is known already.
+    pub fn part(&self, offset: u64, len: u64, sha256: Digest) -> Result<Self, ContentError> {
+        let origin = match &self.origin {
+            Origin::File { path, offset: start } => {
+                Origin::File { path: path.clone(), offset: start + offset }
+            }
+            _ => Origin::Memory(self.read_range(offset, len)?.into()),
+        };
+        Ok(Self::new(origin, len, sha256))
+    }
+
     /// Its length in bytes.
     pub fn size(&self) -> u64 {
         self.size
@@ -137,7 +148,8 @@ impl Content {
         earlier.compare(self.sha256)
     }
 
-    fn compare(&self, found: Digest) -> Result<(), ContentError> {
+    /// Fails if reading it has given bytes with this other hash.
+    pub fn compare(&self, found: Digest) -> Result<(), ContentError> {
         match self.file_behind() {
             Some(path) if found != self.sha256 => Err(ContentError::SourceChanged(path.to_owned())),
             _ => Ok(()),

@@ -36,7 +36,8 @@ impl<'a> HostView<'a> {
     /// The view of a host that has installed these trees.
     pub fn new(trees: &'a Trees, os: Os) -> Self {
         let mut nodes = BTreeMap::new();
-        for (root, tree) in trees {
+        // Data ships as it is, so no check or edit takes it for code.
+        for (root, tree) in trees.iter().filter(|(root, _)| !root.is_data()) {
             nodes.extend(tree.nodes.iter().map(|(path, node)| (root.of_tree_path(path), node)));
         }
         let paths = nodes.keys().filter(|_| os.ignores_case());

@@ -12,6 +12,9 @@ impl GroupSet {
     /// Every group, however many there are.
     pub const ALL: Self = Self(u32::MAX);
 
+    /// How many groups a set can hold.
+    pub const MOST: usize = 32;
+
     /// This group alone.
     pub fn only(group: usize) -> Self {
         Self(1 << group)

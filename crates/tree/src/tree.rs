@@ -24,6 +24,8 @@ pub struct Tree {
     pub nodes: BTreeMap<TreePath, Node>,
     /// The files that ship split, in the place of their nodes.
     pub split_files: BTreeMap<TreePath, SplitFile>,
+    /// For each large file of a set of data, the pieces that no file before it has.
+    pub pieces: BTreeMap<TreePath, Vec<TreeFile>>,
 }
 
 /// All that a host installs for one platform, by name.

@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result};
 use boincpack_bench::{
-    BenchOptions, Goal, Limits, Peer, Spread, Way, results, same_files, scaling, submitting, wheels,
+    BenchOptions, Goal, Limits, Peer, Spread, Way, data, results, same_files, scaling, submitting,
+    wheels,
 };
 use boincpack_cache::{Builder, Cache};
 use boincpack_model::Channel;
@@ -48,6 +49,10 @@ pub fn run(flags: &flags::BenchFlags, terminal: &Terminal) -> Result<()> {
         keep_packs: flags.keep_packs,
         splits: !flags.no_split,
     };
+    if flags.data {
+        let report = data::run(builder, &platforms, platform, &options)?;
+        return terminal.print(&report, || tables(&report.ways, &report.targets));
+    }
     if flags.scaling {
         let report = scaling::run(builder, &platforms, platform, &options)?;
         return terminal.print(&report, || tables(&report.ways, &report.targets));

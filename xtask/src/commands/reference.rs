@@ -101,6 +101,7 @@ fn keys() -> String {
     }
     page +=
         &format!("\n## A table under `[validate]`\n\n{}", key_table(&recipe["$defs"]["RuleTable"]));
+    page += &format!("\n## `[data.NAME]`\n\n{}", key_table(&recipe["$defs"]["DataSet"]));
     let gpu = key_table(definition(&platform, &platform["properties"]["gpu"]));
     page + &format!("\n## Platform files\n\n{}\n### `[gpu]`\n\n{gpu}", key_table(&platform))
 }

@@ -172,7 +172,7 @@ pub struct HostsFlags {
 pub struct LockFlags {
     #[command(flatten)]
     pub selection: SelectionFlags,
-    /// Take the newest version of this package, or with none of all; may be repeated
+    /// Take the newest version of this package or set of data, or with none of all; may be repeated
     #[arg(long, value_name = "PACKAGE", num_args = 0..=1, action = clap::ArgAction::Append)]
     pub upgrade: Option<Vec<String>>,
 }
@@ -353,6 +353,9 @@ pub struct BenchFlags {
     /// Instead, compare made-up trees of 16,000 and 160,000 files
     #[arg(long, conflicts_with = "keep_packs")]
     pub scaling: bool,
+    /// Instead, measure sets of data: two real models, and changes to 2 GB of made-up weights
+    #[arg(long, conflicts_with_all = ["peers", "keep_packs", "no_split", "same_files", "scaling", "wheels", "submit", "results"])]
+    pub data: bool,
     /// Instead, compare a split release with the wheels that it is made of
     #[arg(long, conflicts_with_all = ["scaling", "no_split"])]
     pub wheels: bool,

@@ -37,6 +37,17 @@ pub fn check(cache: &Cache, subject: &Subject, secret: Option<&[u8]>) -> Result<
         environment.par_iter().try_for_each(|suspect| suspect.content.check())?;
         search(&environment, LARGEST_DECODED_IN_ENVIRONMENT)
     })?;
+    for (root, tree) in subject.environment.trees.iter().filter(|(root, _)| root.is_data()) {
+        let data = Vec::from_iter(tree.files().map(|(path, owner, file)| Suspect {
+            path: root.of_tree_path(path).to_string(),
+            content: file.content.clone(),
+            is_private: owner.source != Source::Hub,
+        }));
+        found.extend(cache.remembered(&("secrets", secret.map(Digest::of), &data), || {
+            data.par_iter().try_for_each(|suspect| suspect.content.check())?;
+            search(&data, LARGEST_DECODED_IN_ENVIRONMENT)
+        })?);
+    }
     found.extend(search(&of_recipe(subject)?, LARGEST_DECODED)?);
     found.into_iter().map(|(path, secret)| finding(&path, secret)).collect()
 }
@@ -54,20 +65,21 @@ fn finding(path: &str, secret: Secret) -> Result<Finding> {
     let fix = match path {
         RECIPE_FILE => "take it out of the variables and command lines",
         _ if path.starts_with("$ENV/") => "remove it, or list it under [env] exclude",
+        _ if path.starts_with("$DATA/") => "remove it, or list it under its set's exclude",
         _ => "move it out of the app's files and samples",
     };
     let cause = format!("it holds {what}, which every volunteer would be able to read");
     Ok(kind.error(path, cause, fix))
 }
 
-/// Every tree but the environment, the samples, and the recipe's variables and command lines.
+/// The app's files, the samples, and the recipe's variables and command lines.
 fn of_recipe(Subject { recipe, environment, job, .. }: &Subject) -> Result<Vec<Suspect>> {
     let suspect = |path: String, content| Suspect { path, content, is_private: true };
     let mut suspects = Vec::new();
-    for (root, tree) in environment.trees.iter().filter(|(root, _)| **root != Root::Env) {
-        for (path, _, file) in tree.files().filter(|(path, ..)| !is_bytecode_cache(path)) {
-            suspects.push(suspect(root.of_tree_path(path).to_string(), file.content.clone()));
-        }
+    for (path, _, file) in
+        environment.trees[&Root::App].files().filter(|(path, ..)| !is_bytecode_cache(path))
+    {
+        suspects.push(suspect(Root::App.of_tree_path(path).to_string(), file.content.clone()));
     }
     for (_, path) in recipe.samples() {
         let shown = path.strip_prefix(&recipe.folder).unwrap_or(&path).display().to_string();

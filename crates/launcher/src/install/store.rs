@@ -17,6 +17,7 @@ use super::stamps::Stamps;
 use crate::{plain, sys};
 
 const IDLE_LIMIT: Duration = Duration::from_secs(30 * 24 * 3600);
+const DATA: &str = "DATA";
 const ID_DIGITS: usize = 12;
 /// How the name of an install that is being removed starts.
 const TRASH: &str = "trash";
@@ -60,7 +61,9 @@ impl InstallStore {
     /// The folder name of each of an index's trees.
     pub fn names(index: &Index) -> BTreeMap<Root, String> {
         let name = |root: Root, tree: &TreeRef| {
-            format!("{}-{}", root.name().to_lowercase(), tree.id().short(ID_DIGITS))
+            // Without a set's own name, so that apps which call it otherwise share it too.
+            let kind = if root.is_data() { DATA } else { root.name() };
+            format!("{}-{}", kind.to_lowercase(), tree.id().short(ID_DIGITS))
         };
         index.trees.iter().map(|(&root, tree)| (root, name(root, tree))).collect()
     }
@@ -87,7 +90,9 @@ impl InstallStore {
     fn installs(&self) -> Vec<String> {
         let is_ours = |name: &str| {
             name.split_once('-').is_some_and(|(kind, id)| {
-                Root::ALL.iter().any(|root| root.name().to_lowercase() == kind)
+                [Root::Env.name(), Root::App.name(), DATA]
+                    .iter()
+                    .any(|own| own.to_lowercase() == kind)
                     && id.len() == ID_DIGITS
                     && id.bytes().all(|b| b.is_ascii_hexdigit())
             })

@@ -65,15 +65,23 @@ impl<'a> Installs<'a> {
         })
     }
 
+    /// Whether all is there that takes time to install.
     pub fn is_present(&self) -> bool {
-        Install::is_present_at(
-            &self.store.root(&self.names[&Root::Env]),
-            &self.store.state(&self.names[&Root::Env]),
-        )
+        self.absent().next().is_none()
+    }
+
+    /// The app's own files change with each version, and are few.
+    fn absent(&self) -> impl Iterator<Item = &Root> {
+        let is_there =
+            |name| Install::is_present_at(&self.store.root(name), &self.store.state(name));
+        self.names
+            .iter()
+            .filter(move |(root, name)| **root != Root::App && !is_there(name))
+            .map(|(root, _)| root)
     }
 
     fn size_to_install(&self) -> u64 {
-        if self.is_present() { 0 } else { self.index.trees[&Root::Env].installed_size() }
+        self.absent().map(|root| self.index.trees[root].installed_size()).sum()
     }
 
     /// Installs or checks all trees, and then removes the installs that are no longer needed.

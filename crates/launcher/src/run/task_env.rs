@@ -46,8 +46,8 @@ pub fn command(
     };
     surroundings.apply_to(&mut command);
     compiled_code.name_to(&mut command);
-    for (root, folder) in &run.places.roots {
-        command.env(format!("BOINCPACK_{}", root.name()), folder);
+    for root in [Root::Env, Root::App] {
+        command.env(format!("BOINCPACK_{}", root.name()), &run.places.roots[&root]);
     }
     command.env("CONDA_PREFIX", environment);
     // A script's first line names the real folder. Python before 3.11 splits that at a colon.
@@ -93,24 +93,18 @@ pub fn command(
 
 /// Fills in folders. A value that starts with one is a path, and gets the system's separators.
 fn expand(text: &str, folders: &[(Root, &PathBuf)]) -> OsString {
-    let folder_at = |rest: &str| {
-        folders.iter().find(|(root, _)| {
-            let after = rest.strip_prefix('$').and_then(|rest| rest.strip_prefix(root.name()));
-            after.is_some_and(|after| {
-                !after.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
-            })
-        })
-    };
-    let text = folder_at(text).map_or(text.to_owned(), |_| text.replace('/', MAIN_SEPARATOR_STR));
+    let folder_at =
+        |text| folders.iter().find_map(|(root, folder)| Some((folder, root.strip_from(text)?)));
+    let separator = if folder_at(text).is_some() { MAIN_SEPARATOR_STR } else { "/" };
     let mut expanded = OsString::new();
-    let mut rest = text.as_str();
-    while let Some((start, (root, folder))) =
+    let mut rest = text;
+    while let Some((start, (folder, after))) =
         rest.match_indices('$').find_map(|(at, _)| Some((at, folder_at(&rest[at..])?)))
     {
-        expanded.extend([rest[..start].as_ref(), folder.as_os_str()]);
-        rest = &rest[start + 1 + root.name().len()..];
+        expanded.extend([rest[..start].replace('/', separator).as_ref(), folder.as_os_str()]);
+        rest = after;
     }
-    expanded.push(rest);
+    expanded.push(rest.replace('/', separator));
     expanded
 }
 

@@ -73,7 +73,7 @@ proptest! {
     fn the_filter_is_undone_exactly(original in bytes(), origin: u32) {
         let mut bytes = original.clone();
         Filter::X86 { origin }.apply(&mut bytes);
-        Filter::X86 { origin }.undo(&mut bytes);
+        Filter::X86 { origin }.undo(&mut bytes, &mut Vec::new());
         assert_eq!(bytes, original);
     }
 

@@ -1,13 +1,30 @@
 //! A post for the project's message board.
 
-use boincpack_model::{Accelerator, Cell, Channel, Manifest};
+use boincpack_model::{Accelerator, Cell, Channel, Manifest, PackageSummary};
 use boincpack_support::units::bytes;
 use boincpack_target::Os;
+
+use crate::project_files::Samples;
 
 /// The driver's cache, and the launcher's limit on each of four others.
 const MOST_COMPILED_CODE: u64 = (1 << 30) + 4 * 250_000_000;
 
-pub fn of(release: &Manifest) -> String {
+/// The bytes of a job's inputs, by its sample.
+#[derive(Clone, Copy)]
+struct InputSizes {
+    /// Downloaded once, and kept.
+    sticky: u64,
+    /// Downloaded for each task, and kept while it waits or runs.
+    own: u64,
+}
+
+pub fn of(release: &Manifest, samples: &Samples) -> String {
+    let size = |is_sticky| {
+        let own =
+            samples.iter().filter(|(name, _)| release.workunit.sticky.contains(name) == is_sticky);
+        own.map(|(_, bytes)| bytes.len() as u64).sum()
+    };
+    let inputs = InputSizes { sticky: size(true), own: size(false) };
     let Manifest { app, version, .. } = release;
     let audience = match release.channel {
         Channel::Beta => {
@@ -16,10 +33,22 @@ pub fn of(release: &Manifest) -> String {
         Channel::Stable => "",
     };
     let sent = release.original_cells().filter(|cell| !cell.needs.admits_no_host());
-    let cells: String = sent.map(|cell| describe(release, cell)).collect();
+    let cells: String = sent.map(|cell| describe(release, cell, inputs)).collect();
     let has_cells_with =
         |gpu| release.cells.iter().any(|cell| cell.needs.accelerator.is_gpu() == gpu);
     let mut notes = String::new();
+    if inputs.own > 0 {
+        notes += &format!(
+            " Each task also downloads about {} of inputs, which take that much disk while it waits. The disk counts one that waits.",
+            bytes(inputs.own)
+        );
+    }
+    if inputs.sticky > 0 {
+        notes += &format!(
+            " The download counts about {} of inputs that tasks share.",
+            bytes(inputs.sticky)
+        );
+    }
     if has_cells_with(true) {
         notes += &format!(
             " Code that your card's driver or the app compiles may add up to {}.",
@@ -30,6 +59,18 @@ pub fn of(release: &Manifest) -> String {
         notes += "\n\nA computer with an NVIDIA card also gets the CPU version, which is a second download. \
                   To avoid that, turn off \"Use CPU\" in your project preferences.";
     }
+    for (place, PackageSummary { owner, installed_size, .. }) in release.data().enumerate() {
+        let license = owner
+            .license
+            .as_ref()
+            .map_or(String::new(), |license| format!(", under the licence {license}"));
+        let start = if place == 0 {
+            "\n\nIt comes with this data, which later versions do not download again unless it changes:"
+        } else {
+            ""
+        };
+        notes += &format!("{start}\n  {} ({}){license}", owner.name, bytes(*installed_size));
+    }
     format!(
         "{app} {version} is out.{audience}\n\nIt is downloaded and unpacked once, and all tasks share that copy. \
          \"Disk\" is what BOINC must be allowed to use for it with one task at a time. Each further task needs {}, \
@@ -39,15 +80,16 @@ pub fn of(release: &Manifest) -> String {
 }
 
 /// The scheduler sends a task only if the disk bound is free, with the app already there.
-fn disk_for_one_task(release: &Manifest, cell: &Cell) -> u64 {
+fn disk_for_one_task(release: &Manifest, cell: &Cell, inputs: InputSizes) -> u64 {
     /// For the launcher's records and the client's own files.
     const BESIDES: u64 = 50_000_000;
     /// Sizes are shown no finer, and rounding must not take any away.
     const STEP: u64 = 10_000_000;
-    (cell.disk_size() + release.workunit.disk_bound + BESIDES).next_multiple_of(STEP)
+    (cell.disk_size() + inputs.sticky + 2 * inputs.own + release.workunit.disk_bound + BESIDES)
+        .next_multiple_of(STEP)
 }
 
-fn describe(release: &Manifest, cell: &Cell) -> String {
+fn describe(release: &Manifest, cell: &Cell, inputs: InputSizes) -> String {
     let system = match (cell.os, cell.runs_on().min_libc_version) {
         (Os::Windows, _) => "Windows 10 or later".to_owned(),
         (Os::Linux, None) => "Linux".to_owned(),
@@ -65,8 +107,8 @@ fn describe(release: &Manifest, cell: &Cell) -> String {
     format!(
         "\n{system} ({})\n  Download: {}{update}\n  Disk: {}\n  CPUs: {}{processor}\n{network}{}",
         cell.name(),
-        bytes(cell.download_size),
-        bytes(disk_for_one_task(release, cell)),
+        bytes(cell.download_size + inputs.sticky + inputs.own),
+        bytes(disk_for_one_task(release, cell, inputs)),
         cell.needs.cpus,
         card(&cell.runs_on().accelerator)
     )

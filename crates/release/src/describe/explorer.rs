@@ -48,12 +48,12 @@ fn describe_file(
     FileDownload { path, size, installed_size, split_saving }: &FileDownload,
 ) -> Value {
     // `exclude` reaches only the environment.
-    let is_the_apps = HostPath::parse(path).is_some_and(|path| path.root == Root::App);
+    let is_in_environment = HostPath::parse(path).is_none_or(|path| path.root == Root::Env);
     json!({
         "name": path,
         "size": size,
         "installed": installed_size,
         "split": split_saving,
-        "pattern": (!is_the_apps).then(|| literal_pattern(path)),
+        "pattern": is_in_environment.then(|| literal_pattern(path)),
     })
 }

@@ -23,9 +23,17 @@ pub fn of(release: &Manifest) -> String {
             bytes(cell.app_size),
         ]
     });
+    let data = release.data().map(|set| {
+        [
+            set.owner.to_string(),
+            bytes(set.installed_size),
+            set.owner.license.clone().unwrap_or("not stated".to_owned()),
+        ]
+    });
     let waivers = release.waivers.0.iter().map(|(name, reason)| [name.clone(), reason.clone()]);
     let body = html! {
         (table("Cells", ["Cell", "Download", "Installed", &update, "Update of the app's files"], cells))
+        (table("Data", ["Set", "Installed", "Licence"], data))
         (explorer::of(release))
         h2 { "Who gets what" }
         (table("Hosts", HostKind::HEADING, hosts::kinds(release).iter().map(HostKind::columns)))

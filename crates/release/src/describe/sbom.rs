@@ -36,13 +36,16 @@ pub fn of(release: &Manifest) -> Value {
 fn component(PackageSummary { owner, archive, .. }: &PackageSummary) -> Option<(String, Value)> {
     let encoded =
         |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
-    let (kind, name) = match owner.source {
-        Source::Conda => ("conda", owner.name.clone()),
-        Source::Pypi => ("pypi", normalise_name(&owner.name)),
+    let (kind, scheme, name) = match owner.source {
+        Source::Conda => ("library", "conda", owner.name.clone()),
+        Source::Pypi => ("library", "pypi", normalise_name(&owner.name)),
+        Source::Data => ("data", "generic", owner.name.clone()),
+        Source::Hub => ("machine-learning-model", "huggingface", owner.name.clone()),
         Source::Files => return None,
     };
-    let mut purl = format!("pkg:{kind}/{}@{}", encoded(&name), encoded(&owner.version));
-    let mut component = json!({ "type": "library", "name": owner.name, "version": owner.version });
+    let name = Vec::from_iter(name.split('/').map(encoded)).join("/");
+    let mut purl = format!("pkg:{scheme}/{name}@{}", encoded(&owner.version));
+    let mut component = json!({ "type": kind, "name": owner.name, "version": owner.version });
     if let Some(archive) = archive {
         let (subdir, file) = archive.file.rsplit_once('/').unwrap_or(("", &archive.file));
         let qualifiers = [

@@ -107,7 +107,7 @@ impl Missed {
             Self::File(path) => supplying::file(path),
             Self::Write(_) => "write to the working directory or $TMPDIR, as systemd lets BOINC write nowhere else".to_owned(),
             Self::PlainName => "put quotes around each path in a script, and give relative paths to a library that misreads accents".to_owned(),
-            Self::Network(_) => "list what it downloads under [app] files, or if it must be online, set [resources] network = true".to_owned(),
+            Self::Network(_) => "name what it downloads under [data], or if it must be online, set [resources] network = true".to_owned(),
         }
     }
 
@@ -121,12 +121,40 @@ impl Missed {
     }
 }
 
+/// The same as [`explain`] gives, for a job that wanted a model from the Hugging Face hub.
+fn hub_download(traced: &[Missed], log: &str) -> Option<(String, String)> {
+    let is_hub = |thing: &Missed| matches!(thing, Missed::Network(place) if place.contains("huggingface.co"));
+    let signs =
+        ["LocalEntryNotFoundError", "OfflineModeIsEnabled", "connect to 'https://huggingface.co"];
+    if !traced.iter().any(is_hub) && !signs.iter().any(|sign| log.contains(sign)) {
+        return None;
+    }
+    let is_in_id = |c: char| c.is_ascii_alphanumeric() || "._-/".contains(c);
+    let is_id = |text: &&str| {
+        text.matches('/').count() == 1 && !text.starts_with(['/', '.']) && !text.ends_with('/')
+    };
+    let in_url = log.split(|c| !is_in_id(c)).find_map(|word| {
+        let path = word.split_once("/resolve/").or(word.split_once("/revision/"))?.0;
+        Some(&path[path.rmatch_indices('/').nth(1)?.0 + 1..])
+    });
+    // A traceback shows the script's own line, which may name it.
+    let quoted = || log.split(['"', '\'']).filter(|text| text.chars().all(is_in_id)).find(is_id);
+    let id = in_url.or_else(quoted).unwrap_or("OWNER/MODEL");
+    let fix = format!(
+        "add these lines, or if the set is there, the file to its `include`. The script stays as it is:\n[data.model]\nfrom = \"hf://{id}\""
+    );
+    Some(("It wanted to download a model from the Hugging Face hub.".to_owned(), fix))
+}
+
 /// A sentence on what a failed job missed, and the fix for that. `traced` is in the order of time.
 pub fn explain(traced: &[Missed], log: &str) -> Option<(String, String)> {
     const MOST_NAMED: usize = 3;
     // The launcher's own words, such as `free`, name no program.
     let log =
         &Vec::from_iter(log.lines().filter(|line| !line.starts_with("boincpack: "))).join("\n");
+    if let Some(advice) = hub_download(traced, log) {
+        return Some(advice);
+    }
     let mut blamed = Missed::in_log(log);
     let more =
         traced.iter().rev().filter(|thing| thing.is_blamed_by(log) && !blamed.contains(thing));
