@@ -179,14 +179,17 @@ fn cuda_13s_cublas_and_cudnn_are_split_in_full_on_both_systems() {
 fn openmm_returns_its_frames_under_the_real_client_and_under_wine() {
     let sandbox = Sandbox::new();
     sandbox.ok("release openmm --locked --quick");
-    for platform in ["linux-cuda12", "windows-cuda12"] {
+    for platform in ["linux-cuda12", "windows-cuda12", "linux-opencl", "windows-opencl"] {
         let outcome = &sandbox
             .json(&format!("try dist --platform {platform} --keep kept --timeout 10min"))["cells"]
             [0];
-        assert_has(outcome["stderr"].as_str().unwrap(), &["running on "]);
+        assert_has(
+            outcome["stderr"].as_str().unwrap(),
+            &[if platform.ends_with("opencl") { "running on OpenCL" } else { "running on " }],
+        );
         let archive =
             std::fs::read(sandbox.path(&format!("kept/{platform}/outputs/results.zip"))).unwrap();
-        assert_eq!(crate::host::jobs::members(&archive).len(), 20);
+        assert_eq!(crate::host::jobs::members(&archive).len(), 21);
     }
 }
 

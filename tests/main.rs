@@ -9,6 +9,7 @@ mod builder;
 mod command_line;
 mod full_size;
 mod host;
+mod opencl;
 mod project;
 mod python_checks;
 mod real_client;

@@ -203,6 +203,33 @@ fn a_trial_that_wants_a_model_from_the_hub_prints_the_lines_to_add() {
     let error = "OSError: We couldn't connect to 'https://huggingface.co' to load the files";
     sandbox.write("r/env/bin/tool", format!("#!/bin/sh\ncat >&2 <<END\n  model = AutoModel.from_pretrained(\"me/tiny-v2\")\n{error}\nEND\nexit 1\n"));
     sandbox.fails("check r", &["[data.model]", "from = \"hf://me/tiny-v2\""]);
+    sandbox.edit("r/env/bin/tool", "\"me/tiny-v2\"", "MODEL");
+    sandbox.write("r/main.py", "OUT = 'results/all.csv'\nMODEL = 'me/other-1.5B'\n");
+    sandbox.edit("r/recipe.toml", "[app]", "[app]\nfiles = ['main.py']");
+    sandbox.fails("check r", &["from = \"hf://me/other-1.5B\""]);
+}
+
+#[test]
+fn an_archive_gives_what_its_links_lead_to_and_all_its_streams_and_no_placeholder_ships() {
+    let sandbox =
+        with_data(r#"["linux-cpu"]"#, "[data.m]\nfrom = '../set.tar.bz2'\ninclude = ['snap']");
+    sandbox.write("set/blobs/w", "weights");
+    let script = "cd set; mkdir -p snap; ln -sf ../blobs/w snap/w.bin; ln -sfn ../blobs snap/all; tar cf ../t blobs snap; python3 -c \
+        \"import bz2; t = open('../t', 'rb').read(); open('../set.tar.bz2', 'wb').write(bz2.compress(t[:1536]) + bz2.compress(t[1536:]))\"";
+    let pack = || crate::support::output_of(sandbox.command("sh").args(["-c", script]));
+    pack();
+    sandbox.ok("release r --quick");
+    assert_eq!(unpack(&sandbox, "m"), ["snap/all/w", "snap/w.bin"]);
+    assert_eq!(sandbox.read("m/snap/w.bin"), "weights");
+    sandbox.write("set/blobs/w", "version https://git-lfs.github.com/spec/v1\n");
+    pack();
+    sandbox.fails("release r --quick", &["git lfs pull"]);
+    std::fs::remove_file(sandbox.path("set/blobs/w")).unwrap();
+    pack();
+    sandbox.fails("release r --quick", &["snap/w.bin is a link"]);
+    sandbox.write("model.onnx", "\n<!DOCTYPE html>Sign in");
+    sandbox.edit("r/recipe.toml", "set.tar.bz2'\ninclude = ['snap']", "model.onnx'");
+    sandbox.fails("release r --quick", &["model.onnx is a web page"]);
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn play_until_done(project: &RealProject, between_rounds: impl Fn()) -> Vec<u64>
     let mut hosts = Vec::from_iter((0..12).map(|number| {
         let mut host = PlayedHost::new(
             Os::Linux,
-            Host { is_old_windows: false, libc_version: 236, card: None },
+            Host { is_old_windows: false, libc_version: 236, card: None, opencl: None },
         );
         host.account = format!("{number:032}");
         project.add_volunteer(&host.account);
@@ -93,7 +93,8 @@ fn three_commands_bring_back_200_right_results_though_some_hosts_return_wrong_on
             .unwrap()
     };
     wait_until("the first wave's tasks are made", || count("TRUE") == 8);
-    let client = RealClient::start_for_port(&sandbox.path("host"), project.web.port, None).unwrap();
+    let client =
+        RealClient::start_for_port(&sandbox.path("host"), project.web.port, None, &[]).unwrap();
     wait_until("the real client has finished tasks", || {
         // A client that has got no work waits for minutes.
         std::thread::sleep(Duration::from_secs(7));

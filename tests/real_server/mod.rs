@@ -1,6 +1,7 @@
 //! Releases on BOINC's own scheduler and feeder. `ci/real-server` runs these.
 
 mod batches;
+mod opencl;
 mod pacing;
 mod played_host;
 mod project;
@@ -55,7 +56,10 @@ fn usual_hosts() -> Vec<(PlayedHost, Option<&'static str>)> {
                 let capability = ComputeCapability::of_architecture(card);
                 let card = Some(HostCard { capability, ram_mib, cuda_version, driver_version });
                 hosts.push((
-                    PlayedHost::new(os, Host { is_old_windows: false, libc_version, card }),
+                    PlayedHost::new(
+                        os,
+                        Host { is_old_windows: false, libc_version, card, opencl: None },
+                    ),
                     best,
                 ));
             }
@@ -116,11 +120,16 @@ fn each_host_gets_its_best_class_alone_as_the_table_says() {
     let [in_best, tasks, with_several] = play(&project, &mut usual, 10);
     assert_eq!((in_best, with_several), (tasks, 0));
 
-    let kinds = hosts::kinds(&sandbox.manifest("dist"));
+    compare_with_table(&project, usual.len());
+}
+
+/// One host of each kind that `hosts` lists for `dist` asks for work. `earlier` hosts have asked before.
+fn compare_with_table(project: &RealProject, earlier: usize) {
+    let kinds = hosts::kinds(&project.sandbox.manifest("dist"));
     for (number, kind) in kinds.iter().enumerate() {
         let os = if kind.system == "Linux" { Os::Linux } else { Os::Windows };
         let mut host = PlayedHost::new(os, kind.example);
-        host.ask(&project, usual.len() + number);
+        host.ask(project, earlier + number);
         assert_eq!(host.classes, kind.plan_classes, "{kind:?}");
     }
     eprintln!("The scheduler agrees with `hosts` on all {} kinds of host.", kinds.len());
@@ -145,7 +154,8 @@ fn a_real_client_with_just_the_announced_disk_gets_ten_tasks_in_a_row() {
     let disk = part.lines().find_map(|line| line.strip_prefix("  Disk: ")).unwrap();
     let gibibytes = parse_size(disk).unwrap() as f64 / f64::from(1 << 30);
     let mut client =
-        RealClient::start_for_port(&sandbox.path("host"), project.web.port, offer.card).unwrap();
+        RealClient::start_for_port(&sandbox.path("host"), project.web.port, offer.card, &[])
+            .unwrap();
     client.stop();
     let limit = format!("<disk_max_used_gb>{gibibytes}<");
     sandbox.edit("host/data/global_prefs_override.xml", "<disk_max_used_gb>0<", &limit);
@@ -220,8 +230,10 @@ fn only_hosts_with_the_processor_that_a_file_needs_get_work_on_either_system() {
     for (system, (os, libc_version)) in [(Os::Linux, 235), (Os::Windows, 0)].into_iter().enumerate()
     {
         for (number, (features, tasks)) in processors.into_iter().enumerate() {
-            let mut host =
-                PlayedHost::new(os, Host { is_old_windows: false, libc_version, card: None });
+            let mut host = PlayedHost::new(
+                os,
+                Host { is_old_windows: false, libc_version, card: None, opencl: None },
+            );
             host.features = features;
             // The feeder may not have the results yet.
             for _ in 0..3 {

@@ -38,7 +38,7 @@ fn start(project: &RealProject) -> Vec<PlayedHost> {
         };
         let mut host = PlayedHost::new(
             Os::Linux,
-            Host { is_old_windows: false, libc_version: 236, card: Some(card) },
+            Host { is_old_windows: false, libc_version: 236, card: Some(card), opencl: None },
         );
         host.account = format!("{number:032}");
         project.add_volunteer(&host.account);

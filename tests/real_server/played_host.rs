@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use boincpack_boinc::xml::{Element, Writer};
 use boincpack_classes::Host;
-use boincpack_target::Os;
+use boincpack_target::{MajorMinor, Os, Vendor};
 use boincpack_trial::client::ACCOUNT_KEY;
 
 use super::project::RealProject;
@@ -198,20 +198,39 @@ impl PlayedHost {
                     .value("d_total", 1e12)
                     .value("d_free", 5e11);
             });
-            if let Some(card) = self.host.card {
-                xml.element("coprocs", |xml| {
-                    xml.element("coproc_cuda", |xml| {
-                        xml.value("count", 1).value("name", "Played card").value("have_cuda", 1);
-                        xml.value("req_secs", seconds).value("peak_flops", 8e12);
-                        xml.value("cudaVersion", card.cuda_version)
-                            .value("drvVersion", card.driver_version);
-                        xml.value("totalGlobalMem", card.ram_mib << 20)
-                            .value("available_ram", card.ram_mib << 20);
-                        xml.value("major", card.capability.major)
-                            .value("minor", card.capability.minor);
-                    });
+            xml.element("coprocs", |xml| self.write_card(xml, seconds));
+        })
+    }
+
+    fn write_card(&self, xml: &mut Writer, seconds: u32) {
+        let Host { card, opencl, .. } = self.host;
+        let tag = match opencl.map(|device| device.vendor).or(card.map(|_| Vendor::Nvidia)) {
+            None => return,
+            Some(Vendor::Amd) => "coproc_ati",
+            Some(Vendor::Intel) => "coproc_intel_gpu",
+            Some(Vendor::Nvidia) => "coproc_cuda",
+        };
+        let ram_mib =
+            card.map(|card| card.ram_mib).or(opencl.map(|device| device.ram_mib)).unwrap();
+        xml.element(tag, |xml| {
+            xml.value("count", 1)
+                .value("name", "Played card")
+                .value("available_ram", ram_mib << 20);
+            xml.value("req_secs", seconds).value("peak_flops", 8e12);
+            if let Some(card) = card {
+                xml.value("have_cuda", 1).value("totalGlobalMem", ram_mib << 20);
+                xml.value("cudaVersion", card.cuda_version)
+                    .value("drvVersion", card.driver_version);
+                xml.value("major", card.capability.major).value("minor", card.capability.minor);
+            }
+            if let Some(device) = opencl {
+                xml.value("have_opencl", 1).element("coproc_opencl", |xml| {
+                    xml.value("name", "Played card").value("global_mem_size", device.ram_mib << 20);
+                    xml.value("double_fp_config", if device.double_precision { 63 } else { 0 });
+                    let version = MajorMinor::of_hundreds(device.opencl_version);
+                    xml.value("opencl_device_version", format!("OpenCL {version} played"));
                 });
             }
-        })
+        });
     }
 }

@@ -10,7 +10,9 @@ const START: &str = "boincpack: host: ";
 pub struct HostLine {
     /// The system, as the client names it.
     pub system: Option<String>,
-    /// The card's model.
+    /// The card's maker.
+    pub vendor: Option<String>,
+    /// Its model.
     pub card: Option<String>,
     /// Its compute capability, such as `8.6`.
     pub capability: Option<String>,
@@ -27,9 +29,9 @@ impl HostLine {
                 line.split("; ").filter_map(|pair| pair.strip_prefix(key)?.strip_prefix('='));
             values.next().map(|value| value.trim().to_owned())
         };
-        let [system, card, capability, driver] =
-            ["system", "card", "capability", "driver"].map(value);
-        Some(Self { system, card, capability, driver })
+        let [system, vendor, card, capability, driver] =
+            ["system", "vendor", "card", "capability", "driver"].map(value);
+        Some(Self { system, vendor, card, capability, driver })
     }
 
     /// An NVIDIA driver, from BOINC's number for it.
@@ -43,9 +45,12 @@ impl fmt::Display for HostLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let plain = |value: &str| value.replace(|c: char| c == ';' || c.is_control(), " ");
         write!(f, "host: system={}", plain(self.system.as_deref().unwrap_or("unknown")))?;
-        for (key, value) in
-            [("card", &self.card), ("capability", &self.capability), ("driver", &self.driver)]
-        {
+        for (key, value) in [
+            ("vendor", &self.vendor),
+            ("card", &self.card),
+            ("capability", &self.capability),
+            ("driver", &self.driver),
+        ] {
             value.iter().try_for_each(|value| write!(f, "; {key}={}", plain(value)))?;
         }
         Ok(())
@@ -69,7 +74,12 @@ mod tests {
         );
         let [system, card, capability, driver] =
             ["Linux  card=x", "GTX 1080", "6.1", "470.05"].map(|text| Some(text.to_owned()));
-        assert_eq!(HostLine::in_log(&log), Some(HostLine { system, card, capability, driver }));
+        assert_eq!(
+            HostLine::in_log(&log),
+            Some(HostLine { system, vendor: None, card, capability, driver })
+        );
         assert_eq!(line("").card, None);
+        let on_amd = line("<gpu_type>ATI</gpu_type><gpu_device_num>0</gpu_device_num>");
+        assert_eq!((on_amd.vendor.as_deref(), on_amd.card), (Some("AMD"), None));
     }
 }

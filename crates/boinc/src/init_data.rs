@@ -2,6 +2,7 @@
 
 use crate::host_line::HostLine;
 use crate::xml::Element;
+use boincpack_target::Vendor;
 
 /// Its name in a slot.
 pub const FILE_NAME: &str = "init_data.xml";
@@ -21,6 +22,10 @@ pub struct InitData {
     pub client_pid: Option<u32>,
     /// The GPU that the task is to use.
     pub gpu_device_num: Option<u32>,
+    /// Its vendor.
+    pub gpu_vendor: Option<Vendor>,
+    /// Its place among the GPUs of its OpenCL platform.
+    pub gpu_opencl_dev_index: Option<u32>,
     /// The memory of the host's best NVIDIA card in bytes, as the scheduler is told it.
     pub gpu_memory: Option<f64>,
     /// The CPUs that the client has reserved.
@@ -58,11 +63,17 @@ impl InitData {
         let amount = |tag| data.number(tag).filter(|n: &f64| n.is_finite() && *n > 0.0);
         let project_dir = data.child("project_dir").map(|path| path.0.to_vec());
         let gpu_device_num = data.number("gpu_device_num");
-        let card = data.child("coproc_cuda").filter(|_| gpu_device_num.is_some());
+        let gpu_type = text("gpu_type");
+        let gpu_vendor =
+            Vendor::ALL.into_iter().find(|own| gpu_type.as_deref() == Some(own.resource()));
+        let has_nvidia_card =
+            gpu_device_num.is_some() && gpu_vendor.is_none_or(|own| own == Vendor::Nvidia);
+        let card = data.child("coproc_cuda").filter(|_| has_nvidia_card);
         let of_card = |tag| card?.text(tag);
         Self {
             host: HostLine {
                 system: text("os_name"),
+                vendor: gpu_vendor.map(|vendor| vendor.title().to_owned()),
                 card: of_card("name"),
                 capability: of_card("major")
                     .zip(of_card("minor"))
@@ -75,6 +86,8 @@ impl InitData {
             plan_class: text("plan_class"),
             client_pid: data.number("client_pid").filter(|pid| *pid != 0),
             gpu_device_num,
+            gpu_vendor,
+            gpu_opencl_dev_index: data.number("gpu_opencl_dev_index"),
             gpu_memory: amount("totalGlobalMem"),
             ncpus: amount("ncpus"),
             wu_cpu_time: amount("wu_cpu_time").unwrap_or(0.0),

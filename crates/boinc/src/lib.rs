@@ -13,4 +13,7 @@ mod templates;
 pub mod validation;
 pub mod xml;
 
-pub use names::{LONGEST_PLAN_CLASS, Version, check_name, check_plan_class, without_misread_words};
+pub use names::{
+    LONGEST_PLAN_CLASS, Version, check_name, check_plan_class, vendor_in_name,
+    without_misread_words,
+};

@@ -1,5 +1,6 @@
 //! Names and numbers that BOINC would misread if they were written any other way.
 
+use boincpack_target::Vendor;
 use std::fmt;
 use std::str::FromStr;
 
@@ -87,38 +88,51 @@ pub fn check_name(name: &str, longest: usize) -> Result<(), String> {
     Ok(())
 }
 
-/// BOINC guesses what a class needs from these words, anywhere in its name.
-fn misread_words(uses_cuda: bool) -> impl Iterator<Item = &'static str> {
+/// BOINC guesses what a class needs from these words, anywhere in its name. A class has its `own`.
+fn misread_words(own: &[&str]) -> impl Iterator<Item = &'static str> {
     /// Clients read these in any class.
     const SOFTWARE: [&str; 4] = ["opencl", "vbox", "docker", "wsl"];
     /// The scheduler and clients both look for `cuda` first, so only other classes are misread.
     const VENDORS: [&str; 6] = ["cuda", "nvidia", "ati", "amd", "intel_gpu", "apple_gpu"];
-    SOFTWARE.into_iter().chain(VENDORS.into_iter().filter(move |_| !uses_cuda))
+    let vendors = VENDORS.into_iter().filter(|_| !own.contains(&"cuda"));
+    SOFTWARE.into_iter().chain(vendors).filter(|word| !own.contains(word))
 }
 
-/// Breaks up each word that BOINC would misread in a plan class: `simulation` holds `ati`.
-pub fn without_misread_words(name: &str, uses_cuda: bool) -> String {
-    misread_words(uses_cuda).fold(name.to_owned(), |name, word| {
+/// Breaks up each word but its `own` that BOINC would misread in a plan class: `simulation` holds `ati`.
+pub fn without_misread_words(name: &str, own: &[&str]) -> String {
+    misread_words(own).fold(name.to_owned(), |name, word| {
         name.replace(word, &format!("{}_{}", &word[..1], &word[1..]))
     })
+}
+
+/// The vendor whose cards the scheduler books for a class of this name.
+pub fn vendor_in_name(plan_class: &str) -> Option<Vendor> {
+    let words = [
+        ("cuda", Vendor::Nvidia),
+        ("nvidia", Vendor::Nvidia),
+        ("ati", Vendor::Amd),
+        ("amd", Vendor::Amd),
+        ("intel_gpu", Vendor::Intel),
+    ];
+    words.into_iter().find(|(word, _)| plan_class.contains(word)).map(|(_, vendor)| vendor)
 }
 
 /// The most characters in a plan class's name.
 pub const LONGEST_PLAN_CLASS: usize = 63;
 
-/// Refuses a name that would make BOINC mistake the class's hardware.
-pub fn check_plan_class(name: &str, uses_cuda: bool) -> Result<(), String> {
+/// Refuses a name that would make BOINC mistake the class's hardware, for which its `own` words stand.
+pub fn check_plan_class(name: &str, own: &[&str]) -> Result<(), String> {
     check_name(name, LONGEST_PLAN_CLASS)?;
-    let mut misread = ["__"].into_iter().chain(misread_words(uses_cuda));
+    let mut misread = ["__"].into_iter().chain(misread_words(own));
     if let Some(word) = misread.find(|word| name.contains(word)) {
         return Err(format!(
             "BOINC would misread `{word}` in the plan class `{name}`; \
              choose another name under [plan_classes]"
         ));
     }
-    if uses_cuda && !name.contains("cuda") {
+    if let Some(word) = own.iter().find(|word| !name.contains(**word)) {
         return Err(format!(
-            "the plan class `{name}` must contain `cuda`, or hosts are not offered it"
+            "the plan class `{name}` must contain `{word}`, or hosts are not offered it"
         ));
     }
     Ok(())
@@ -151,15 +165,19 @@ mod tests {
 
     #[test]
     fn plan_classes_hold_no_word_that_clients_misread() {
-        assert_eq!(check_plan_class("cuda1131", true), Ok(()));
+        assert_eq!(check_plan_class("cuda1131", &["cuda"]), Ok(()));
         for bad in ["gpu113", "cuda113__app", "cuda113_vboxer", "cuda 113"] {
-            assert!(check_plan_class(bad, true).is_err(), "{bad}");
+            assert!(check_plan_class(bad, &["cuda"]).is_err(), "{bad}");
+        }
+        assert_eq!(check_plan_class("opencl_intel_gpu", &["opencl", "intel_gpu"]), Ok(()));
+        for bad in ["intel_gpu", "simulation_opencl_intel_gpu", "cuda_opencl_intel_gpu"] {
+            assert!(check_plan_class(bad, &["opencl", "intel_gpu"]).is_err(), "{bad}");
         }
         for word in ["ati", "amd", "intel_gpu", "apple_gpu", "nvidia", "cuda", "wsl", "docker"] {
             let name = format!("n{word}{word}_cpu");
-            assert!(check_plan_class(&name, false).is_err(), "{name}");
-            assert!(!without_misread_words(&name, false).contains(word), "{name}");
+            assert!(check_plan_class(&name, &[]).is_err(), "{name}");
+            assert!(!without_misread_words(&name, &[]).contains(word), "{name}");
         }
-        assert_eq!(without_misread_words("namd_newslab_cuda12", true), "namd_new_slab_cuda12");
+        assert_eq!(without_misread_words("namd_newslab_cuda12", &["cuda"]), "namd_new_slab_cuda12");
     }
 }

@@ -63,8 +63,9 @@ pub fn parse_version_xml(xml: &[u8]) -> Result<Vec<VersionFile>, String> {
     }
 }
 
-/// A volunteer's `app_config.xml` that runs two of the app's tasks on each GPU.
-pub fn two_tasks_per_gpu(app: &str, cpus: f64) -> String {
+/// A volunteer's `app_config.xml` that runs two of the app's tasks on each GPU. Each of
+/// `classes` gets an entry of its own, so that one vendor's cards can be set apart.
+pub fn two_tasks_per_gpu(app: &str, cpus: f64, classes: &[&str]) -> String {
     Writer::document("app_config", |config| {
         config.element("app", |xml| {
             // Leaving this out would overrule the server's setting.
@@ -73,5 +74,11 @@ pub fn two_tasks_per_gpu(app: &str, cpus: f64) -> String {
                 xml.value("gpu_usage", 0.5).value("cpu_usage", cpus);
             });
         });
+        for class in classes {
+            config.element("app_version", |xml| {
+                xml.value("app_name", app).value("plan_class", class);
+                xml.value("avg_ncpus", cpus).value("ngpus", 0.5);
+            });
+        }
     })
 }

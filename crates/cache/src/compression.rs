@@ -5,9 +5,7 @@ use std::io::{self, BufRead, Read};
 /// What `stream` expands to, or `None` if it is not gzip, bzip2, xz or zstd.
 pub fn decompressed<'a>(mut stream: impl BufRead + 'a) -> io::Result<Option<Box<dyn Read + 'a>>> {
     Ok(Some(match *stream.fill_buf()? {
-        [b'B', b'Z', b'h', ..] => {
-            Box::new(rattler_package_streaming::read::stream_tar_bz2(stream).into_inner())
-        }
+        [b'B', b'Z', b'h', ..] => Box::new(bzip2::bufread::MultiBzDecoder::new(stream)),
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(stream)),
         [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             Box::new(xz2::bufread::XzDecoder::new_multi_decoder(stream))

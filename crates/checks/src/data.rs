@@ -4,7 +4,7 @@ use anyhow::Result;
 use boincpack_analysis::Subject;
 use boincpack_model::{Finding, FindingKind};
 use boincpack_pack::HostPath;
-use boincpack_recipe::RECIPE_FILE;
+use boincpack_recipe::{DataSource, RECIPE_FILE};
 use boincpack_support::text::listed;
 use boincpack_support::units::bytes;
 
@@ -18,6 +18,23 @@ pub fn check(subject: &Subject) -> Result<Vec<Finding>> {
     let mut findings = Vec::from_iter(words.flat_map(|word| {
         word.match_indices("$DATA").filter_map(|(at, _)| check_path(subject, &word[at..]))
     }));
+    let own_files =
+        Vec::from_iter(recipe.files_for(subject.platform).iter().flat_map(std::fs::canonicalize));
+    for (name, set) in &recipe.data {
+        if let DataSource::Local(path) = set.source(&recipe.folder)?
+            && path
+                .canonicalize()
+                .is_ok_and(|path| own_files.iter().any(|own| path.starts_with(own)))
+        {
+            let cause =
+                format!("[data.{name}] lies within [app] files, so hosts download it twice");
+            findings.push(FindingKind::SecondDownload.warning(
+                RECIPE_FILE,
+                cause,
+                "move it out of that folder",
+            ));
+        }
+    }
     for (name, path) in recipe
         .samples()
         .filter(|(name, _)| recipe.workunit.sticky.iter().any(|sticky| sticky.0 == *name))

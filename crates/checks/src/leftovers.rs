@@ -37,7 +37,12 @@ pub fn check(subject: &Subject) -> Result<Vec<Finding>> {
     // An adopted environment has had its scripts run, and only it was ever on the builder's disk.
     let adopted = subject.recipe.adopted(subject.platform)?;
     for file in subject.host.files().filter(|_| adopted.is_none()) {
-        if file.path.name().contains("-post-link.") && does_more_than_talk(&file.text()?) {
+        // It links the host's OpenCL drivers in, which the launcher sees to.
+        let is_done = subject.platform.opencl.is_some() && file.owner.name == "ocl-icd-system";
+        if file.path.name().contains("-post-link.")
+            && !is_done
+            && does_more_than_talk(&file.text()?)
+        {
             findings.push(FindingKind::PostLinkScript.warning(
                 file.path,
                 format!("conda would run this after installing {}, and hosts do not", file.owner),

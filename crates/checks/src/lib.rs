@@ -2,6 +2,7 @@
 //!
 //! Never runs anything of the target's, and never changes a tree.
 
+mod cpu_drivers;
 mod data;
 mod gpu;
 mod leftovers;

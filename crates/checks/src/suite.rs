@@ -5,7 +5,7 @@ use boincpack_analysis::{Analysis, Subject};
 use boincpack_cache::Builder;
 use boincpack_model::{Accelerator, Finding, PlanClass};
 
-use crate::{data, gpu, leftovers, native, python, secrets, tasks, toolkit};
+use crate::{cpu_drivers, data, gpu, leftovers, native, python, secrets, tasks, toolkit};
 
 /// What is looked at even with `--no-checks`. Secrets stop a release even then. A signing key among the files is an error outright,
 /// which no waiver can let pass. `secret` is a part of the key that signs this release.
@@ -18,6 +18,7 @@ pub fn required_checks(
 ) -> Result<Vec<Finding>> {
     let mut findings = secrets::check(builder.cache, subject, secret)?;
     findings.extend(leftovers::not_carried_over(subject.environment));
+    findings.extend(cpu_drivers::check(subject)?);
     if is_split {
         findings.extend(gpu::left_whole(&analysis.gpu_libraries));
     }
@@ -39,7 +40,7 @@ pub fn optional_checks(
     findings.extend(native::unstated_needs(subject, analysis, class));
     findings.extend(native::executable_stacks(subject, analysis));
     match &class.accelerator {
-        Accelerator::None => {}
+        Accelerator::None | Accelerator::OpenCl(_) => {}
         Accelerator::Cuda(needs) => {
             findings.extend(gpu::check(subject, &analysis.gpu_libraries, needs)?);
             findings.extend(toolkit::check(subject, &analysis.gpu_libraries, needs));

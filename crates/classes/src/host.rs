@@ -1,7 +1,7 @@
 //! A host as BOINC's scheduler sees it, and whether a class admits it.
 
-use boincpack_model::{Accelerator, PlanClass};
-use boincpack_target::ComputeCapability;
+use boincpack_model::PlanClass;
+use boincpack_target::{ComputeCapability, Vendor};
 use serde::Serialize;
 
 /// What the scheduler knows of a host, in the numbers of plan classes.
@@ -13,6 +13,29 @@ pub struct Host {
     pub libc_version: u32,
     /// Its best NVIDIA card.
     pub card: Option<HostCard>,
+    /// A card that it has OpenCL for. An NVIDIA card is the one in `card`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opencl: Option<HostDevice>,
+}
+
+/// A host's card, as OpenCL shows it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct HostDevice {
+    /// Its maker.
+    pub vendor: Vendor,
+    /// 1.2 is 102.
+    pub opencl_version: u32,
+    /// Whether it has 64-bit floats.
+    pub double_precision: bool,
+    /// The memory that it reports, in MiB.
+    pub ram_mib: u64,
+}
+
+impl HostDevice {
+    /// One that lacks nothing.
+    pub fn up_to_date(vendor: Vendor) -> Self {
+        Self { vendor, opencl_version: u32::MAX, double_precision: true, ram_mib: u64::MAX }
+    }
 }
 
 /// A host's card and driver.
@@ -34,7 +57,8 @@ impl Host {
         let cuda_version = u32::MAX;
         let driver_version = u32::MAX;
         let card = HostCard { capability, ram_mib: u64::MAX, cuda_version, driver_version };
-        Self { is_old_windows: false, libc_version: u32::MAX, card: Some(card) }
+        let opencl = Some(HostDevice::up_to_date(Vendor::Nvidia));
+        Self { is_old_windows: false, libc_version: u32::MAX, card: Some(card), opencl }
     }
 
     /// Whether the scheduler may send it `class`, if it has enough CPUs and the right processor.
@@ -51,10 +75,29 @@ impl Host {
             (Shortfall::Windows, !(class.needs_windows_10 && self.is_old_windows)),
             (Shortfall::Libc, within(self.libc_version, least_libc, class.max_libc_version)),
         ];
-        match (&class.accelerator, self.card) {
-            (Accelerator::None, _) => {}
-            (Accelerator::Cuda(_), None) => tests.push((Shortfall::NoCard, false)),
-            (Accelerator::Cuda(gpu), Some(card)) => {
+        if let Some(needs) = class.accelerator.opencl() {
+            match self.opencl.filter(|device| device.vendor == needs.vendor) {
+                None if needs.nvidia.is_some() && self.card.is_some() => {
+                    tests.push((Shortfall::OpenCl, false))
+                }
+                None => tests.push((Shortfall::NoCard, false)),
+                Some(device) => tests.extend([
+                    (
+                        Shortfall::Memory,
+                        device.ram_mib >= class.accelerator.least_ram_mib().unwrap_or(0),
+                    ),
+                    (Shortfall::OpenCl, device.opencl_version >= needs.min_opencl_version),
+                    (
+                        Shortfall::DoublePrecision,
+                        device.double_precision || !needs.double_precision,
+                    ),
+                ]),
+            }
+        }
+        match (class.accelerator.nvidia(), self.card) {
+            (None, _) => {}
+            (Some(_), None) => tests.push((Shortfall::NoCard, false)),
+            (Some(gpu), Some(card)) => {
                 let has_driver = card.driver_version == 0
                     || within(card.driver_version, gpu.min_driver_version, gpu.max_driver_version);
                 let has_cuda =
@@ -75,7 +118,7 @@ impl Host {
 pub enum Shortfall {
     /// Its Windows is too old.
     Windows,
-    /// It has no NVIDIA card.
+    /// It has no card of the class's vendor.
     NoCard,
     /// Its card has too little memory.
     Memory,
@@ -85,4 +128,8 @@ pub enum Shortfall {
     Libc,
     /// Its card's architecture is.
     Card,
+    /// Its card has no OpenCL, or too old a one.
+    OpenCl,
+    /// Its card has no 64-bit floats.
+    DoublePrecision,
 }

@@ -11,7 +11,7 @@ mod platform;
 mod spec;
 
 pub use division::divide;
-pub use host::{Host, HostCard};
+pub use host::{Host, HostCard, HostDevice};
 pub use planning::{Classes, count_twins};
 pub use platform::{PlatformClasses, stricter};
 pub use spec::plan_class_spec;

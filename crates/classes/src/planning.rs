@@ -6,11 +6,12 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Result, bail, ensure};
 use boincpack_boinc::server::both_channels_fit;
 use boincpack_boinc::{check_plan_class, without_misread_words};
-use boincpack_model::{Accelerator, Channel, CudaNeeds, NamedClass, PlanClass};
+use boincpack_model::{Accelerator, Channel, CudaNeeds, NamedClass, OpenClNeeds, PlanClass};
 use boincpack_recipe::{ClassNames, Lock, Platform, Recipe};
-use boincpack_target::{CardRange, ComputeCapability, MajorMinor, Os, cuda};
+use boincpack_target::{CardRange, ComputeCapability, MajorMinor, Os, Vendor, cuda};
 
 use crate::division::{self, Claim};
+use crate::platform::VendorClass;
 use crate::{PlatformClasses, groups};
 
 /// Holds the app and channel, so that one app's needs never change another's, and no version, so
@@ -20,7 +21,15 @@ fn name(recipe: &Recipe, platform: &Platform, channel: Channel) -> String {
     match (recipe.class_names(platform), channel) {
         (None, _) => {
             let whole = format!("{app}_{}", platform.name.replace('-', "_"));
-            without_misread_words(&whole, platform.gpu.is_some())
+            let toolkit =
+                platform.gpu.as_ref().map(|_| "cuda").or(platform.opencl.map(|_| "opencl"));
+            // A platform of the user's may lack the word.
+            let whole = if toolkit == Some("opencl") && !whole.contains("opencl") {
+                whole + "_opencl"
+            } else {
+                whole
+            };
+            without_misread_words(&whole, toolkit.as_slice())
         }
         (Some(ClassNames::Stable(stable) | ClassNames::Both { stable, .. }), Channel::Stable) => {
             stable.clone()
@@ -62,6 +71,7 @@ impl<'a> Classes<'a> {
                     toolkit,
                     whole: NamedClass { class, other_name },
                     groups,
+                    vendors: vendor_classes(recipe, platform),
                     raised_floors: Vec::new(),
                 }
             });
@@ -78,8 +88,7 @@ impl<'a> Classes<'a> {
             classes.platforms.iter().flat_map(PlatformClasses::cells)
         {
             for name in [&class.name, &other_name] {
-                check_plan_class(name, class.accelerator.cuda().is_some())
-                    .map_err(anyhow::Error::msg)?;
+                check_plan_class(name, &class.accelerator.words()).map_err(anyhow::Error::msg)?;
             }
         }
         Ok(classes)
@@ -130,7 +139,7 @@ fn in_platforms(
         }
         let own = class(recipe, platform, toolkit(platform, lock), name.clone());
         ensure!(
-            own.accelerator.cuda().is_none_or(|gpu| !gpu.cards.is_empty()),
+            own.accelerator.nvidia().is_none_or(|gpu| !gpu.cards.is_empty()),
             "no card of {} is within the compute capabilities under [resources]; drop that platform",
             platform.name
         );
@@ -196,16 +205,48 @@ fn class(
             reported_ram_mib: ram.map(|ram| ram.reported_mib),
         })
     });
+    let first_vendor = vendor_classes(recipe, platform).into_iter().next();
+    let accelerator =
+        needs.or(first_vendor.map(|own| Accelerator::OpenCl(own.needs))).unwrap_or_default();
     PlanClass {
         name,
-        cpus: resources.cpus.0,
-        accelerator: needs.unwrap_or_default(),
+        cpus: resources.cpus.least.0,
+        most_cpus: resources.cpus.most.filter(|_| !accelerator.is_gpu()),
+        tags: recipe.class_tags.of(platform, accelerator.vendor()),
+        accelerator,
         min_libc_version: platform.virtual_version("__glibc").map(MajorMinor::in_hundreds),
         processor: platform.processor_level(),
         needs_windows_10: matches!(platform.os, Os::Windows),
         rank: platform.rank.0,
         ..PlanClass::default()
     }
+}
+
+/// Empty unless `platform` is for OpenCL.
+fn vendor_classes(recipe: &Recipe, platform: &Platform) -> Vec<VendorClass> {
+    let resources = &recipe.resources;
+    let Some(version) = resources.opencl_on(platform) else {
+        return Vec::new();
+    };
+    let of_vendor = |vendor| VendorClass {
+        needs: OpenClNeeds {
+            vendor,
+            min_opencl_version: version.in_hundreds(),
+            double_precision: resources.double_precision,
+            ram: resources.least_gpu_ram(),
+            nvidia: (vendor == Vendor::Nvidia).then(|| CudaNeeds {
+                cards: resources.cards(),
+                min_cuda_version: 0,
+                max_cuda_version: None,
+                min_driver_version: 0,
+                max_driver_version: None,
+                ram_mib: None,
+                reported_ram_mib: None,
+            }),
+        },
+        tags: recipe.class_tags.of(platform, Some(vendor)),
+    };
+    resources.vendors().into_iter().map(of_vendor).collect()
 }
 
 /// One class for both systems asks for the newer driver, and for no glibc, which Windows lacks.
@@ -225,7 +266,7 @@ fn shared(mut first: PlanClass, mut second: PlanClass) -> Result<PlanClass> {
     }
     ensure!(
         first == second,
-        "platforms for different GPUs share the plan class `{}`; give each its own",
+        "platforms with different GPUs or tags share the plan class `{}`; give each its own",
         first.name
     );
     Ok(first)

@@ -1,6 +1,8 @@
 //! One platform's classes, and what its files add to them.
 
-use boincpack_model::{Accelerator, CudaNeeds, NamedClass, PlanClass};
+use std::collections::BTreeMap;
+
+use boincpack_model::{Accelerator, CudaNeeds, NamedClass, OpenClNeeds, PlanClass};
 use boincpack_recipe::Platform;
 use boincpack_target::{CardRange, MajorMinor, ProcessorLevel, cuda};
 
@@ -11,7 +13,7 @@ use crate::groups;
 pub struct PlatformClasses<'a> {
     /// The platform.
     pub platform: &'a Platform,
-    /// The class of all its cards.
+    /// The class of all its cards, or with OpenCL of its first vendor's.
     pub whole: NamedClass,
     /// The groups that GPU code is split for, the lowest first. Empty if it is not split.
     pub groups: Vec<CardRange>,
@@ -19,28 +21,48 @@ pub struct PlatformClasses<'a> {
     pub raised_floors: Vec<String>,
     /// The version of CUDA that its packages are for.
     pub(crate) toolkit: Option<MajorMinor>,
+    /// With OpenCL, each vendor has a cell, and all have the same files.
+    pub(crate) vendors: Vec<VendorClass>,
+}
+
+/// What one vendor's class has of its own.
+#[derive(Clone)]
+pub(crate) struct VendorClass {
+    pub needs: OpenClNeeds,
+    pub tags: BTreeMap<String, Vec<String>>,
 }
 
 impl PlatformClasses<'_> {
-    /// Each cell's group, such as `sm75`, and its class, in the order of `groups`.
+    /// Each cell's group, such as `sm75` or `amd`, and its class, in the order of `groups`.
     pub fn cells(&self) -> Vec<(Option<String>, NamedClass)> {
         let for_group = |cards: &CardRange| {
             let group = format!("sm{}", cards.lowest.architecture());
             // With both ends in its name, no class ever comes to admit cards that an older version lacks.
             let end = cards.highest.map_or("up".to_owned(), |card| card.architecture().to_string());
-            let mut named = self.whole.clone();
-            for name in [&mut named.class.name, &mut named.other_name] {
-                *name += &format!("_{group}_{end}");
-            }
+            let mut named = self.whole_named(&format!("{group}_{end}"));
             if let Some(cuda) = named.class.accelerator.cuda_mut() {
                 cuda.cards = *cards;
             }
             (Some(group), named)
         };
-        match self.groups.is_empty() {
-            true => vec![(None, self.whole.clone())],
-            false => self.groups.iter().map(for_group).collect(),
+        let for_vendor = |VendorClass { needs, tags }: &VendorClass| {
+            let mut named = self.whole_named(needs.vendor.gpu_type());
+            named.class.accelerator = Accelerator::OpenCl(needs.clone());
+            named.class.tags = tags.clone();
+            (Some(needs.vendor.to_string()), named)
+        };
+        let cells = Vec::from_iter(
+            self.groups.iter().map(for_group).chain(self.vendors.iter().map(for_vendor)),
+        );
+        if cells.is_empty() { vec![(None, self.whole.clone())] } else { cells }
+    }
+
+    fn whole_named(&self, ending: &str) -> NamedClass {
+        let mut named = self.whole.clone();
+        for name in [&mut named.class.name, &mut named.other_name] {
+            *name += &format!("_{ending}");
         }
+        named
     }
 
     /// The groups that it would have if it were split as finely as is usual.
@@ -125,18 +147,36 @@ impl PlatformClasses<'_> {
 /// version yet, so of those the looser holds.
 pub fn stricter(old: &PlanClass, new: &PlanClass) -> PlanClass {
     let looser = |old: Option<u32>, new: Option<u32>| Some(old?.max(new?));
-    let gpu = old.accelerator.cuda().zip(new.accelerator.cuda()).map(|(old, new)| CudaNeeds {
-        cards: old.cards.overlap(new.cards),
-        min_cuda_version: old.min_cuda_version.max(new.min_cuda_version),
-        max_cuda_version: looser(old.max_cuda_version, new.max_cuda_version),
-        min_driver_version: old.min_driver_version.max(new.min_driver_version),
-        max_driver_version: looser(old.max_driver_version, new.max_driver_version),
-        ram_mib: old.ram_mib.max(new.ram_mib),
-        reported_ram_mib: old.least_ram_mib().max(new.least_ram_mib()),
-    });
+    let nvidia =
+        old.accelerator.nvidia().zip(new.accelerator.nvidia()).map(|(old, new)| CudaNeeds {
+            cards: old.cards.overlap(new.cards),
+            min_cuda_version: old.min_cuda_version.max(new.min_cuda_version),
+            max_cuda_version: looser(old.max_cuda_version, new.max_cuda_version),
+            min_driver_version: old.min_driver_version.max(new.min_driver_version),
+            max_driver_version: looser(old.max_driver_version, new.max_driver_version),
+            ram_mib: old.ram_mib.max(new.ram_mib),
+            reported_ram_mib: old.least_ram_mib().max(new.least_ram_mib()),
+        });
+    let accelerator = match (&old.accelerator, &new.accelerator, nvidia) {
+        (Accelerator::Cuda(_), Accelerator::Cuda(_), Some(nvidia)) => Accelerator::Cuda(nvidia),
+        (Accelerator::OpenCl(old), Accelerator::OpenCl(new), nvidia) => {
+            Accelerator::OpenCl(OpenClNeeds {
+                vendor: new.vendor,
+                min_opencl_version: old.min_opencl_version.max(new.min_opencl_version),
+                double_precision: old.double_precision || new.double_precision,
+                ram: old.ram.into_iter().chain(new.ram).max_by_key(|ram| ram.reported_mib),
+                nvidia,
+            })
+        }
+        (_, new, _) => new.clone(),
+    };
+    // Tasks of either version must fit the cores that they get.
+    let cpus = old.cpus.max(new.cpus);
+    let most_cpus = old.most_cpus.min(new.most_cpus).filter(|most| f64::from(*most) > cpus);
     PlanClass {
-        cpus: old.cpus.max(new.cpus),
-        accelerator: gpu.map_or(new.accelerator.clone(), Accelerator::Cuda),
+        cpus,
+        most_cpus,
+        accelerator,
         processor: old.processor.max(new.processor),
         min_libc_version: old.min_libc_version.max(new.min_libc_version),
         max_libc_version: looser(old.max_libc_version, new.max_libc_version),

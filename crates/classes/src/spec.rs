@@ -1,7 +1,8 @@
 //! How `plan_class_spec.xml` says which hosts a class admits.
 
 use boincpack_boinc::xml::Writer;
-use boincpack_model::{Accelerator, PlanClass};
+use boincpack_model::PlanClass;
+use boincpack_target::{ComputeCapability, Vendor};
 
 /// Windows 10, as the scheduler numbers it.
 const WINDOWS_10: u64 = 1_000_000_000;
@@ -35,34 +36,58 @@ pub fn plan_class_spec(classes: &[PlanClass]) -> String {
         for class in classes {
             spec.element("plan_class", |xml| {
                 xml.value("name", &class.name);
-                match &class.accelerator {
-                    Accelerator::None => {}
-                    Accelerator::Cuda(gpu) => {
-                        xml.value("gpu_type", "nvidia")
-                            .flag("cuda", true)
-                            .value("min_nvidia_compcap", gpu.cards.lowest.number())
-                            .optional("max_nvidia_compcap", gpu.cards.highest.map(|c| c.number()))
-                            .value("min_cuda_version", gpu.min_cuda_version)
-                            .optional("max_cuda_version", gpu.max_cuda_version)
-                            .value("min_driver_version", gpu.min_driver_version)
-                            .optional("max_driver_version", gpu.max_driver_version)
-                            .optional("min_gpu_ram_mb", gpu.least_ram_mib())
-                            .optional("gpu_ram_used_mb", gpu.least_ram_mib());
-                    }
-                }
+                write_card(xml, class);
                 // `min_os_version` would also be held against the version of Linux's kernel.
                 let is_for_windows_alone = class.needs_windows_10 && !class.is_for_both_systems;
                 // A scale also enters the scheduler's estimates of time, so only a hint has one.
-                xml.value("avg_ncpus", class.cpus)
+                let has_scale =
+                    !class.is_divided && !class.tags.contains_key("projected_flops_scale");
+                // The scheduler reads `max_threads` only where `avg_ncpus` is absent.
+                xml.optional("avg_ncpus", class.most_cpus.is_none().then_some(class.cpus))
+                    .optional("max_threads", class.most_cpus)
                     .optional("min_ncpus", (class.cpus > 1.0).then(|| class.cpus.ceil()))
                     .optional("cpu_feature", class.processor.feature())
                     .optional("min_libc_version", class.min_libc_version)
                     .optional("min_os_version", is_for_windows_alone.then_some(WINDOWS_10))
                     .optional("os_regex", os_regex(class))
-                    .optional("projected_flops_scale", (!class.is_divided).then_some(class.rank));
+                    .optional("projected_flops_scale", has_scale.then_some(class.rank));
+                for (tag, values) in &class.tags {
+                    for value in values {
+                        xml.value(tag, value);
+                    }
+                }
             });
         }
     })
+}
+
+fn write_card(xml: &mut Writer, class: &PlanClass) {
+    let accelerator = &class.accelerator;
+    xml.optional("gpu_type", accelerator.vendor().map(Vendor::gpu_type));
+    if let Some(gpu) = accelerator.nvidia() {
+        let above_zero = |number: u32| (number > 0).then_some(number);
+        // Without <cuda/>, the scheduler heeds no bound on CUDA's version. The tag asks for nothing else.
+        xml.flag("cuda", gpu.min_cuda_version > 0 || gpu.max_cuda_version.is_some())
+            .optional(
+                "min_nvidia_compcap",
+                (gpu.cards.lowest > ComputeCapability::OLDEST).then(|| gpu.cards.lowest.number()),
+            )
+            .optional("max_nvidia_compcap", gpu.cards.highest.map(|card| card.number()))
+            .optional("min_cuda_version", above_zero(gpu.min_cuda_version))
+            .optional("max_cuda_version", gpu.max_cuda_version)
+            .optional("min_driver_version", above_zero(gpu.min_driver_version))
+            .optional("max_driver_version", gpu.max_driver_version);
+    }
+    if let Some(opencl) = accelerator.opencl() {
+        xml.flag("opencl", true)
+            .value("min_opencl_version", opencl.min_opencl_version)
+            .flag("double_precision_fp", opencl.double_precision);
+    }
+    let ram_mib = accelerator.least_ram_mib();
+    xml.optional("min_gpu_ram_mb", ram_mib).optional(
+        "gpu_ram_used_mb",
+        ram_mib.filter(|_| !class.tags.contains_key("gpu_ram_used_mb")),
+    );
 }
 
 #[cfg(all(test, unix))]

@@ -15,7 +15,9 @@ use boincpack_wheels::WheelResolver;
 
 use crate::bytecode::BytecodeCompiler;
 use crate::data::{self, DataPlaces};
-use crate::{activation, commands, cpu_count, pip_settings, run_time_compilers, toolkit_links};
+use crate::{
+    activation, commands, cpu_count, opencl_device, pip_settings, run_time_compilers, toolkit_links,
+};
 
 /// One platform's files, and what was learnt in putting them together.
 pub struct Environment {
@@ -63,6 +65,9 @@ pub fn assemble(
             None => drop(variables.insert("PIP_USER".to_owned(), "1".to_owned())),
         }
         packages.extend(cpu_count::package(python)?);
+        if platform.opencl.is_some() {
+            packages.push(opencl_device::package(python)?);
+        }
     }
     builder.reporter.step(&format!("Assembling {}", platform.name), 0);
     for package in &mut packages {

@@ -1,8 +1,8 @@
 //! A recipe's sets of data as trees, and how tasks find them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use boincpack_cache::Builder;
 use boincpack_model::Source;
 use boincpack_pack::{HostPath, Root};
@@ -62,7 +62,20 @@ pub fn assemble(
             }
             _ => root.join(""),
         };
-        packages.entry(place.root).or_default().push(package);
+        let beside = packages.entry(place.root).or_default();
+        ensure!(
+            beside.iter().all(|other| other.owner.name != owner.name || other.owner.version == owner.version),
+            "[data.{name}] is a second revision of {}, and an id stands for one; download it, and name that folder",
+            owner.name
+        );
+        let mut folded = HashSet::new();
+        let twin = package.files.keys().find(|path| !folded.insert(path.as_str().to_lowercase()));
+        if let Some(path) = twin.filter(|_| os.ignores_case()) {
+            bail!(
+                "[data.{name}] has {path} twice, in letters of another case, which {os} cannot hold; rename one"
+            );
+        }
+        beside.push(package);
         data.variables.insert(DataSet::variable(name), place.to_string());
         data.places.insert(root, place);
     }

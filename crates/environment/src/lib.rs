@@ -8,6 +8,7 @@ mod bytecode;
 mod commands;
 mod cpu_count;
 mod data;
+mod opencl_device;
 mod pip_settings;
 mod run_time_compilers;
 mod toolkit_links;

@@ -26,7 +26,9 @@ pub enum Trait {
     Cell,
     /// The release.
     Version,
-    /// The card's model.
+    /// The card's maker.
+    Vendor,
+    /// Its model.
     Card,
     /// Its compute capability.
     Capability,

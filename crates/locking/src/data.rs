@@ -55,7 +55,13 @@ fn pin(builder: Builder, set: &DataSet, source: &DataSource) -> Result<DataPin> 
     match source {
         DataSource::Local(_) => {}
         DataSource::Url(url) => {
-            let name = url.path().rsplit('/').find(|part| !part.is_empty()).unwrap_or("file");
+            // Zenodo's addresses end like `tables.zip/content`.
+            let parts = || url.path().rsplit('/').filter(|part| !part.is_empty());
+            let before_content = parts().nth(1).filter(|_| parts().next() == Some("content"));
+            let name = before_content
+                .filter(|name| name.contains('.'))
+                .or(parts().next())
+                .unwrap_or("file");
             let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy().into_owned();
             downloads.push(Download { name, url: url.clone(), sha256: None, size: 0 });
         }

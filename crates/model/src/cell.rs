@@ -21,7 +21,8 @@ pub struct Cell {
     /// The tiers among which its launcher chooses, the smallest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tiers: Vec<Tier>,
-    /// The cards whose GPU code it holds, if that is split: `sm75` starts at 7.5.
+    /// Which of its platform's cards it is for: a vendor's, or those whose GPU code it holds if that
+    /// is split. `sm75` starts at 7.5.
     pub group: Option<String>,
     /// If it repeats another cell's files in a further class, a word for the hosts of that class.
     #[serde(default, skip_serializing_if = "Option::is_none")]

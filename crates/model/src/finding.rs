@@ -89,6 +89,8 @@ pub enum FindingKind {
     UnusedCompilers,
     /// The server would reject the job's result, or find no two results to agree.
     Validate,
+    /// An OpenCL driver for the processor would ship in a GPU app.
+    CpuDriver,
 }
 
 /// How much a finding weighs.

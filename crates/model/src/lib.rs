@@ -14,6 +14,8 @@ pub use cell::{Cell, cell_name, version_folder};
 pub use channel::Channel;
 pub use finding::{Finding, FindingKind, Severity, Waivers};
 pub use manifest::{Manifest, PatchDlls, SignedWith, TrialSettings};
-pub use needs::{Accelerator, CudaNeeds, GpuRam, HostPromise, NamedClass, PlanClass, Tier};
+pub use needs::{
+    Accelerator, CudaNeeds, GpuRam, HostPromise, NamedClass, OpenClNeeds, PlanClass, Tier,
+};
 pub use owner::{Owner, Source, normalise_name};
 pub use records::*;

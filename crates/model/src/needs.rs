@@ -1,6 +1,8 @@
 //! What a cell needs of a host.
 
-use boincpack_target::{CardRange, MajorMinor, ProcessorLevel};
+use std::collections::BTreeMap;
+
+use boincpack_target::{CardRange, MajorMinor, ProcessorLevel, Vendor};
 use serde::{Deserialize, Serialize};
 
 /// Which hosts get an app version, and what they reserve for it. Every bound includes its ends.
@@ -10,6 +12,9 @@ pub struct PlanClass {
     pub name: String,
     /// The CPUs that a task reserves.
     pub cpus: f64,
+    /// If a task takes as many more as its host allows, the most that it takes in all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub most_cpus: Option<u32>,
     /// What a task computes on, besides those.
     #[serde(rename = "gpu")]
     pub accelerator: Accelerator,
@@ -32,6 +37,9 @@ pub struct PlanClass {
     /// Whether its bounds carry out its rank. If not, the rank is only a hint to the scheduler.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_divided: bool,
+    /// The tags that the recipe adds, each with its values.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tags: BTreeMap<String, Vec<String>>,
 }
 
 /// What a platform and a recipe count on, before any file has asked for more.
@@ -65,6 +73,8 @@ pub enum Accelerator {
     None,
     /// An NVIDIA card, through CUDA.
     Cuda(CudaNeeds),
+    /// One vendor's card, through OpenCL.
+    OpenCl(OpenClNeeds),
 }
 
 impl Accelerator {
@@ -78,6 +88,44 @@ impl Accelerator {
         match self {
             Self::None => None,
             Self::Cuda(cuda) => cuda.least_ram_mib(),
+            Self::OpenCl(opencl) => opencl.ram.map(|ram| ram.reported_mib),
+        }
+    }
+
+    /// The maker of the card that a task takes.
+    pub fn vendor(&self) -> Option<Vendor> {
+        match self {
+            Self::None => None,
+            Self::Cuda(_) => Some(Vendor::Nvidia),
+            Self::OpenCl(opencl) => Some(opencl.vendor),
+        }
+    }
+
+    /// The words by which BOINC knows it in a class's name.
+    pub fn words(&self) -> Vec<&'static str> {
+        match self {
+            Self::None => Vec::new(),
+            Self::Cuda(_) => vec!["cuda"],
+            Self::OpenCl(opencl) => vec!["opencl", opencl.vendor.gpu_type()],
+        }
+    }
+
+    /// For what concerns OpenCL alone.
+    pub fn opencl(&self) -> Option<&OpenClNeeds> {
+        if let Self::OpenCl(opencl) = self { Some(opencl) } else { None }
+    }
+
+    /// Its bounds on an NVIDIA card and its driver, whether that is used through CUDA or OpenCL.
+    pub fn nvidia(&self) -> Option<&CudaNeeds> {
+        self.cuda().or_else(|| self.opencl()?.nvidia.as_ref())
+    }
+
+    /// Like [`Self::nvidia`], for changing them.
+    pub fn nvidia_mut(&mut self) -> Option<&mut CudaNeeds> {
+        match self {
+            Self::None => None,
+            Self::Cuda(cuda) => Some(cuda),
+            Self::OpenCl(opencl) => opencl.nvidia.as_mut(),
         }
     }
 
@@ -90,6 +138,21 @@ impl Accelerator {
     pub fn cuda_mut(&mut self) -> Option<&mut CudaNeeds> {
         if let Self::Cuda(cuda) = self { Some(cuda) } else { None }
     }
+}
+
+/// What a plan class asks of a card that is used through OpenCL.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenClNeeds {
+    /// The card's maker.
+    pub vendor: Vendor,
+    /// 1.2 is 102.
+    pub min_opencl_version: u32,
+    /// Whether it must have 64-bit floats.
+    pub double_precision: bool,
+    /// Its least memory.
+    pub ram: Option<GpuRam>,
+    /// For NVIDIA, the cards and drivers. Their bounds leave to CUDA the hosts that can have that.
+    pub nvidia: Option<CudaNeeds>,
 }
 
 /// What a plan class asks of an NVIDIA card and its driver.
@@ -123,10 +186,17 @@ impl CudaNeeds {
 }
 
 impl PlanClass {
+    /// The CPUs that a task gets on a host that lets BOINC use so many.
+    pub fn cpus_on(&self, allowed: usize) -> f64 {
+        self.most_cpus.map_or(self.cpus, |most| (allowed as f64).min(most.into()).max(self.cpus))
+    }
+
     /// Whether it has an upper bound on the driver or the C library.
     pub fn leaves_hosts_to_others(&self) -> bool {
-        let on_driver =
-            self.accelerator.cuda().and_then(|gpu| gpu.max_cuda_version.or(gpu.max_driver_version));
+        let on_driver = self
+            .accelerator
+            .nvidia()
+            .and_then(|gpu| gpu.max_cuda_version.or(gpu.max_driver_version));
         on_driver.or(self.max_libc_version).is_some()
     }
 
@@ -134,7 +204,7 @@ impl PlanClass {
     pub fn admits_no_host(&self) -> bool {
         let is_below = |most: Option<u32>, least| most.is_some_and(|most| most < least);
         is_below(self.max_libc_version, self.min_libc_version.unwrap_or(0))
-            || self.accelerator.cuda().is_some_and(|gpu| {
+            || self.accelerator.nvidia().is_some_and(|gpu| {
                 gpu.cards.is_empty()
                     || is_below(gpu.max_cuda_version, gpu.min_cuda_version)
                     || is_below(gpu.max_driver_version, gpu.min_driver_version)

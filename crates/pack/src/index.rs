@@ -75,9 +75,22 @@ pub struct Job {
     /// The MiB of memory that its card must report, unless it has tiers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub least_gpu_mib: Option<u64>,
+    /// What its card must have, if that is used through OpenCL.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opencl: Option<OpenClFloor>,
     /// The paths under `$ENV` and `$APP` at which the recipe lets tasks write.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub writable: Vec<String>,
+}
+
+/// The least that a job needs of an OpenCL device.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OpenClFloor {
+    /// 1.2 is 102.
+    pub version: u32,
+    /// Whether it must have 64-bit floats.
+    pub double_precision: bool,
 }
 
 /// How one task starts.
@@ -156,7 +169,8 @@ impl Index {
         let fits_first =
             job.optional.is_empty() && job.archives.is_empty() && job.tasks.iter().all(is_plain);
         let has_data = trees.keys().any(|root| root.is_data());
-        let format = match job.least_gpu_mib.is_none() && job.writable.is_empty() && !has_data {
+        let asks_of_card = job.least_gpu_mib.is_some() || job.opencl.is_some();
+        let format = match !asks_of_card && job.writable.is_empty() && !has_data {
             true if fits_first => 1,
             true => 2,
             false => 3,

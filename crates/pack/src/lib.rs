@@ -26,7 +26,7 @@ pub use digest::{Digest, Hasher};
 pub use error::PackError;
 pub use filter::Filter;
 pub use host_path::{DataName, HostPath, Root};
-pub use index::{Index, Job, PackRef, TaskCommand, TreeRef};
+pub use index::{Index, Job, OpenClFloor, PackRef, TaskCommand, TreeRef};
 pub use listing::{
     Blob, Entry, EntryKind, Extent, Frame, ListedFile, Listing, MAX_BLOB, MAX_LISTING, Span,
     TAR_BLOCK, allocated_size,

@@ -1,5 +1,6 @@
 //! Reading a set of data as a package: from the builder, or as its lock pins it.
 
+use std::ops::Bound;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -20,8 +21,10 @@ use crate::{Package, hub};
 /// A version's few hundred files would each have nearly a gigabyte.
 const LARGEST_SET: u64 = 100_000_000_000;
 /// By name, as PyTorch's files and `.npz` are zip files too, and must stay whole.
-const ARCHIVE_ENDINGS: [&str; 9] =
-    [".zip", ".tar", ".tgz", ".txz", ".tbz2", ".tar.gz", ".tar.xz", ".tar.zst", ".tar.bz2"];
+const ARCHIVE_ENDINGS: [&str; 11] = [
+    ".zip", ".tar", ".tgz", ".txz", ".tzst", ".tbz", ".tbz2", ".tar.gz", ".tar.xz", ".tar.zst",
+    ".tar.bz2",
+];
 /// What version control, the hub's tools and file managers leave in a folder.
 const LEFTOVERS: [&str; 5] = [".git", ".cache", ".DS_Store", "__MACOSX", "Thumbs.db"];
 
@@ -48,7 +51,7 @@ pub fn read(
     let files = match source {
         DataSource::Local(path) if path.is_dir() => of_folder(builder, set, path)?,
         DataSource::Local(path) => {
-            let hint = if set.from.matches('/').count() == 1 {
+            let hint = if set.from.matches('/').count() == 1 && !set.from.starts_with(['.', '/']) {
                 format!(". For a model on the hub, write hf://{}", set.from)
             } else {
                 String::new()
@@ -75,11 +78,74 @@ pub fn read(
             return of_hub(builder, name, set, id, revision, pin()?);
         }
     };
+    ensure_no_placeholder(&files)?;
     let version = Digest::of_json(&files).short(12);
     Ok(Package::new(
         Owner { license: set.license.clone(), ..Owner::new(Source::Data, name, &version) },
         files,
     ))
+}
+
+/// Whether a file of this name is unpacked.
+fn is_archive(name: &str) -> bool {
+    ARCHIVE_ENDINGS.iter().any(|ending| name.to_lowercase().ends_with(ending))
+}
+
+/// What git or a server leaves in the place of a file that it has not fetched.
+fn ensure_no_placeholder(files: &Files) -> Result<()> {
+    for (path, item) in files {
+        let Item::File(TreeFile { content, .. }) = item else { continue };
+        ensure!(
+            content.size() > 1024 || !content.starts_with(b"version https://git-lfs")?,
+            "{path} is only Git LFS's pointer to that file; run `git lfs pull`"
+        );
+        if files.len() == 1 && !path.as_str().to_lowercase().contains("htm") {
+            let start = content
+                .read_range(0, content.size().min(100))?
+                .trim_ascii_start()
+                .to_ascii_lowercase();
+            ensure!(
+                !start.starts_with(b"<!doctype html") && !start.starts_with(b"<html"),
+                "{path} is a web page, such as one that asks for a login; name the file itself in `from`"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Puts what each link leads to in its place, as in a folder. One that leads nowhere stays.
+fn follow_links(files: &mut Files) -> Result<()> {
+    const LONGEST_CHAIN: usize = 8;
+    const MOST_FILES: usize = 1_000_000;
+    for _ in 0..LONGEST_CHAIN {
+        let links = Vec::from_iter(files.iter().filter_map(|(path, item)| match item {
+            Item::Symlink(target) => Some((path.clone(), path.resolve_link(target)?)),
+            _ => None,
+        }));
+        for (link, target) in links {
+            let from_target =
+                files.range::<str, _>((Bound::Included(target.as_str()), Bound::Unbounded));
+            let copies = from_target
+                .map_while(|(path, item)| Some((path.as_str().strip_prefix(&target)?, item)));
+            let copies = copies.filter(|(rest, _)| rest.is_empty() || rest.starts_with('/'));
+            let copies =
+                Vec::from_iter(copies.map(|(rest, item)| (format!("{link}{rest}"), item.clone())));
+            // What holds a link itself has its turn once that has been followed.
+            if copies.is_empty() || copies.iter().any(|(_, item)| matches!(item, Item::Symlink(_)))
+            {
+                continue;
+            }
+            ensure!(
+                files.len() + copies.len() <= MOST_FILES,
+                "with its links followed it has over {MOST_FILES} files; pack fewer"
+            );
+            files.remove(&link);
+            for (path, item) in copies {
+                files.insert(tree_path(path)?, item);
+            }
+        }
+    }
+    Ok(())
 }
 
 fn is_leftover(path: &str) -> bool {
@@ -128,19 +194,28 @@ fn of_file(
     content: Content,
     path: &Path,
 ) -> Result<Files> {
-    let mut files =
-        match ARCHIVE_ENDINGS.iter().any(|ending| name.as_str().to_lowercase().ends_with(ending)) {
-            true => {
-                let files =
-                    store::load_or_fill(builder.cache, Area::Unpacked, content.sha256, |writer| {
-                        writer.add_archive(path, "")
-                    });
-                Vec::from_iter(files.with_context(|| format!("cannot unpack {name}"))?)
-            }
-            false => vec![(name, Item::File(TreeFile::plain(content, false)))],
-        };
+    let mut files = match is_archive(name.as_str()) {
+        true => store::load_or_fill(builder.cache, Area::Unpacked, content.sha256, |writer| {
+            writer.add_archive(path, "")
+        })
+        .with_context(|| format!("cannot unpack {name}"))?,
+        false => Files::from([(name, Item::File(TreeFile::plain(content, false)))]),
+    };
+    follow_links(&mut files)?;
+    let mut files = Vec::from_iter(files);
     files.retain(|(path, item)| !is_leftover(path.as_str()) && *item != Item::Folder);
     set.pick(&mut files, |(path, _)| path.as_str())?;
+    if let Some((path, Item::Symlink(target))) =
+        files.iter().find(|(_, item)| matches!(item, Item::Symlink(_)))
+    {
+        bail!(
+            "{path} is a link to {target}, which leads to no file in the archive; exclude it, or pack what it leads to"
+        );
+    }
+    let sizes = files
+        .iter()
+        .map(|(_, item)| if let Item::File(file) = item { file.content.size() } else { 0 });
+    ensure_small_enough(sizes.fold(0, u64::saturating_add))?;
     Ok(files.into_iter().collect())
 }
 

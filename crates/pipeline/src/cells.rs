@@ -109,7 +109,7 @@ pub fn emit(
         Vec::from_iter(trees.values().flat_map(|tree| inventory::packages(tree, locked)));
     let largest_files = largest_files(&trees[&Root::Env]);
     let tasks = plan.recipe.tasks_for(platform);
-    let tiers = platform.gpu.as_ref().map_or(Vec::new(), |_| plan.recipe.resources.tiers());
+    let tiers = if platform.uses_gpu() { plan.recipe.resources.tiers() } else { Vec::new() };
 
     if !packed.packs.is_empty() {
         builder.reporter.step(&format!("Writing {}", platform.name), 0);

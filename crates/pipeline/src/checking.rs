@@ -3,9 +3,10 @@
 use anyhow::Result;
 use boincpack_analysis::{Analysis, Subject};
 use boincpack_cache::Builder;
-use boincpack_checks::{limits, optional_checks, required_checks};
-use boincpack_classes::PlatformClasses;
+use boincpack_checks::{limits, lint, optional_checks, required_checks};
+use boincpack_classes::{PlatformClasses, plan_class_spec};
 use boincpack_model::{Channel, Finding};
+use boincpack_recipe::RECIPE_FILE;
 use boincpack_release::keys::SigningKey;
 
 use crate::prepared::PreparedPlatform;
@@ -23,6 +24,20 @@ pub fn run(
     let secret = options.key.map(SigningKey::secret);
     let is_split = !classes.groups.is_empty();
     let mut findings = required_checks(builder, subject, analysis, secret.as_deref(), is_split)?;
+    // A class that the scheduler misreads can stop the whole project, so this is never left out.
+    let tagged = classes
+        .cells()
+        .into_iter()
+        .map(|(_, named)| named.class)
+        .filter(|class| !class.tags.is_empty());
+    let spec = plan_class_spec(&Vec::from_iter(tagged));
+    for finding in lint::check(RECIPE_FILE, spec.as_bytes()) {
+        findings.push(Finding {
+            line: None,
+            cause: format!("in [class_tags], {}", finding.cause),
+            ..finding
+        });
+    }
     if options.checks {
         let recipe = plan.recipe;
         let class = &classes.whole.class;

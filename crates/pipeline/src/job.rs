@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use boincpack_boinc::job::JobTask;
 use boincpack_environment::Environment;
 use boincpack_model::FindingKind;
-use boincpack_pack::{HostPath, Job, Root, TaskCommand};
+use boincpack_pack::{HostPath, Job, OpenClFloor, Root, TaskCommand};
 use boincpack_recipe::{Platform, Recipe, SlotFile, Task};
 use boincpack_target::Os;
 use boincpack_tree::Item;
@@ -108,10 +108,14 @@ pub fn for_index(recipe: &Recipe, environment: &Environment, platform: &Platform
             .collect(),
         cards: None,
         least_gpu_mib: (recipe.resources.least_gpu_ram())
-            .filter(|_| platform.gpu.is_some() && recipe.resources.gpu_tiers.is_empty())
+            .filter(|_| platform.uses_gpu() && recipe.resources.gpu_tiers.is_empty())
             .map(|ram| ram.reported_mib),
+        opencl: recipe.resources.opencl_on(platform).map(|version| OpenClFloor {
+            version: version.in_hundreds(),
+            double_precision: recipe.resources.double_precision,
+        }),
         writable: writable_paths(recipe, environment),
-        cpus: recipe.resources.cpus.0,
+        cpus: recipe.resources.cpus.least.0,
         inputs: recipe.workunit.inputs.iter().map(SlotFile::to_tree_path).collect(),
         outputs: recipe.workunit.outputs.iter().map(SlotFile::to_tree_path).collect(),
         optional: recipe.workunit.optional.iter().map(SlotFile::to_tree_path).collect(),

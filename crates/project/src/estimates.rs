@@ -106,8 +106,12 @@ impl Measured {
     fn of(row: &Row, cell: &Cell) -> Result<Self> {
         let (seconds, of_processor, estimate): (f64, f64, f64) =
             (row.number(1)?, row.number(3)?, row.number(4)?);
-        // The scheduler's figure comes to make up for a wrong estimate, but for a card there is no other.
-        let speed = if cell.needs.accelerator.is_gpu() || of_processor == 0.0 {
+        // The scheduler's figure comes to make up for a wrong estimate, but for a card, or a
+        // number of cores that the volunteer chooses, there is no other.
+        let speed = if cell.needs.accelerator.is_gpu()
+            || cell.needs.most_cpus.is_some()
+            || of_processor == 0.0
+        {
             row.number(2)?
         } else {
             of_processor * cell.needs.cpus

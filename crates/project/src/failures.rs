@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use boincpack_boinc::host_line::HostLine;
+use boincpack_boinc::vendor_in_name;
 use boincpack_boinc::xml::Element;
 use boincpack_failures::{FailedResult, FailureGroup, Trait, Traits, Verdict, group};
 use boincpack_server::database::Parameter::{Number, Text};
@@ -177,10 +178,11 @@ pub(crate) fn inputs_in(xml_doc: &str) -> impl Iterator<Item = (String, String)>
 /// Of one row of [`DETAILS`]. The log knows the host as it was then, and the database as it is now.
 fn traits(row: &Row, version: Option<&AppVersion>) -> Traits {
     let host = HostLine::in_log(&row.text(4)).unwrap_or_else(|| {
-        let has_card = version.is_none_or(|version| version.plan_class.contains("cuda"));
-        let card = RecordedCard::of(&row.text(8)).filter(|_| has_card);
+        let vendor = version.and_then(|version| vendor_in_name(&version.plan_class));
+        let card = vendor.and_then(|vendor| RecordedCard::of(&row.text(8), vendor));
         HostLine {
             system: Some(row.text(7)),
+            vendor: vendor.map(|vendor| vendor.title().to_owned()),
             driver: card.as_ref().and_then(|card| HostLine::driver_of(card.driver?)),
             card: card.and_then(|card| card.model),
             capability: None,
@@ -188,6 +190,7 @@ fn traits(row: &Row, version: Option<&AppVersion>) -> Traits {
     });
     let known = [
         (Trait::System, host.system),
+        (Trait::Vendor, host.vendor),
         (Trait::Card, host.card),
         (Trait::Capability, host.capability),
         (Trait::Driver, host.driver),

@@ -65,7 +65,7 @@ impl Project<'_> {
         Ok(Replay {
             release,
             cell: cell.name(),
-            card: card.filter(|_| cell.needs.accelerator.is_gpu()),
+            card: card.filter(|_| cell.needs.accelerator.cuda().is_some()),
             inputs,
             arguments: words_of(&command_line)
                 .into_iter()

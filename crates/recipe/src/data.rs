@@ -112,7 +112,9 @@ impl DataSet {
     /// A fingerprint of what the lock is asked for. A URL's login may change.
     pub fn inputs(&self, source: &DataSource) -> Digest {
         match source {
-            DataSource::Url(url) => Digest::of_json(&(url.host_str(), url.path(), url.query())),
+            DataSource::Url(url) => {
+                Digest::of_json(&(url.host_str(), url.port(), url.path(), url.query()))
+            }
             _ => Digest::of_json(&(self.from.trim(), &self.include, &self.exclude)),
         }
     }

@@ -2,6 +2,8 @@
 //!
 //! Never uses the network.
 
+mod class_tags;
+mod cpus;
 mod data;
 mod direct;
 mod env;
@@ -18,6 +20,8 @@ mod values;
 mod wheel_tags;
 mod work;
 
+pub use class_tags::ClassTags;
+pub use cpus::Cpus;
 pub use data::{DataSet, DataSource};
 pub use direct::{DirectKind, DirectRequirement, split_marker, split_revision};
 pub use env::{DEFAULT_CHANNEL, Env};

@@ -54,8 +54,12 @@ pub struct Platform {
     /// Patterns for the libraries that every host has, besides the DLLs of Windows itself.
     #[serde(default)]
     pub system_libraries: Vec<String>,
-    /// What the platform asks of a GPU. A CPU platform leaves it out.
+    /// What a CUDA platform asks of a card.
     pub gpu: Option<Gpu>,
+    /// On an OpenCL platform, the oldest version of OpenCL that a card may have, as in `"1.2"`.
+    #[serde(default, deserialize_with = "optional_quoted")]
+    #[schemars(with = "Option<String>")]
+    pub opencl: Option<MajorMinor>,
 }
 
 /// The drivers and cards that a platform serves.
@@ -126,6 +130,10 @@ impl Platform {
         }
         if let Some(gpu) = &self.gpu {
             ensure!(
+                self.opencl.is_none(),
+                "it has both [gpu], which is for CUDA, and opencl; keep one"
+            );
+            ensure!(
                 self.virtual_version("__cuda").is_some(),
                 "[gpu] needs the CUDA version; add `__cuda` under [virtual_packages]"
             );
@@ -176,7 +184,12 @@ impl Platform {
         }
     }
 
-    /// The version of CUDA that all its hosts' drivers have, if it needs a GPU.
+    /// Whether its tasks take a card.
+    pub fn uses_gpu(&self) -> bool {
+        self.gpu.is_some() || self.opencl.is_some()
+    }
+
+    /// The version of CUDA that all its hosts' drivers have, if it is for CUDA.
     pub fn cuda(&self) -> Option<MajorMinor> {
         self.gpu.as_ref().and(self.virtual_version("__cuda"))
     }

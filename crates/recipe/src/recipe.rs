@@ -10,7 +10,7 @@ use boincpack_boinc::validation::Validation;
 use boincpack_model::PatchDlls;
 use boincpack_support::decoding::ensure_plain_file;
 use boincpack_support::spelling::suggest;
-use boincpack_target::{ComputeCapability, Os};
+use boincpack_target::{ComputeCapability, Os, Vendor};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -18,8 +18,8 @@ use crate::platform::{Platform, Platforms, selected};
 use crate::toml_file::{self, quoted};
 use crate::validate::validation;
 use crate::{
-    DataSet, Env, Inside, Name, Pattern, Place, Resources, Seconds, SlotPattern, Task, Workunit,
-    WrittenRule,
+    ClassTags, DataSet, Env, Inside, Name, Pattern, Place, Resources, Seconds, SlotPattern, Task,
+    Workunit, WrittenRule,
 };
 
 /// A recipe's file name.
@@ -67,6 +67,10 @@ pub struct Recipe {
     /// stable = "...", beta = "..." }`.
     #[serde(default)]
     pub plan_classes: BTreeMap<String, ClassNames>,
+    /// More tags for every plan class, by their names in `plan_class_spec.xml`, as in
+    /// `min_core_client_version = 72000`.
+    #[serde(default)]
+    pub class_tags: ClassTags,
     /// BOINC's stock wrapper, if that is to be the main program.
     #[serde(default)]
     pub wrapper: Wrapper,
@@ -277,7 +281,8 @@ impl Recipe {
         let selectors: BTreeSet<String> = platforms.iter().flat_map(Platform::selectors).collect();
         let in_tasks = self.tasks.iter().flat_map(|task| task.when.keys());
         let in_tables = self.app.when.keys().chain(self.env.when.keys());
-        for selector in in_tables.chain(self.plan_classes.keys()).chain(in_tasks) {
+        let in_tags = self.class_tags.when.keys().filter(|key| key.parse::<Vendor>().is_err());
+        for selector in in_tables.chain(self.plan_classes.keys()).chain(in_tasks).chain(in_tags) {
             ensure!(
                 selectors.contains(&selector.to_lowercase()),
                 "`{selector}` selects no platform. {}",
@@ -309,6 +314,17 @@ impl Recipe {
         for Task { name, .. } in &self.tasks {
             ensure!(names.insert(name), "two tasks are named `{name}`; rename one");
         }
+        let own = self.platforms(platforms, &[])?;
+        ensure!(
+            self.resources.cpus.most.is_none() || own.iter().any(|platform| !platform.uses_gpu()),
+            "[resources] cpus is a range, and BOINC gives a job with a card a fixed number; write one"
+        );
+        ensure!(
+            self.resources.gpu_vendors.is_none()
+                || own.iter().any(|platform| platform.opencl.is_some()),
+            "[resources] gpu_vendors is for OpenCL; add linux-opencl or windows-opencl to [app] platforms"
+        );
+        self.class_tags.check()?;
         self.workunit.check()?;
         self.resources.check()
     }

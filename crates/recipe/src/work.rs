@@ -1,5 +1,7 @@
 //! The `[workunit]` and `[resources]` tables: what one task takes, gives and needs.
 
+use crate::Cpus;
+use boincpack_target::{MajorMinor, Vendor};
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 
@@ -74,8 +76,9 @@ pub struct Workunit {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Resources {
-    /// The CPUs that BOINC reserves for a job. The default is 1.
-    pub cpus: Positive,
+    /// The CPUs that BOINC reserves for a job. The default is 1. With a range such as `"2-16"`, a
+    /// job on a CPU platform takes as many as the volunteer allows, and one with a card the fewest.
+    pub cpus: Cpus,
     /// The most memory that a job uses, and so the least that a host must have.
     pub memory: Option<Bytes>,
     /// The least GPU memory that a host must have. Whole gigabytes mean the size that a card is
@@ -84,11 +87,21 @@ pub struct Resources {
     /// Tiers of GPU memory, instead of `gpu_ram`, as in `{ small = "2 GiB", large = "8 GiB" }`. A
     /// card gets the largest that it fits, and `BOINCPACK_GPU_TIER` tells the task which.
     pub gpu_tiers: BTreeMap<Name, Bytes>,
-    /// The oldest card that gets work, as in `"5.0"`, if the platform admits older ones.
+    /// The vendors whose cards get work on an OpenCL platform. The default is `["amd", "intel",
+    /// "nvidia"]`.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub gpu_vendors: Option<BTreeSet<Vendor>>,
+    /// The oldest OpenCL that a card may have, as in `"2.0"`, if the platform admits older ones.
+    #[serde(deserialize_with = "optional_quoted")]
+    #[schemars(with = "Option<String>")]
+    pub opencl_version: Option<MajorMinor>,
+    /// Set this to `true` if the app's OpenCL kernels use `double`. Many of Intel's cards lack it.
+    pub double_precision: bool,
+    /// The oldest NVIDIA card that gets work, as in `"5.0"`, if the platform admits older ones.
     #[serde(deserialize_with = "optional_quoted")]
     #[schemars(with = "Option<String>")]
     pub min_compute_capability: Option<ComputeCapability>,
-    /// The newest card that gets work, if the platform admits newer ones.
+    /// The newest NVIDIA card that gets work, if the platform admits newer ones.
     #[serde(deserialize_with = "optional_quoted")]
     #[schemars(with = "Option<String>")]
     pub max_compute_capability: Option<ComputeCapability>,
@@ -253,8 +266,18 @@ impl Resources {
 
     /// The cards that the app wants work sent to.
     pub fn cards(&self) -> CardRange {
-        let lowest = self.min_compute_capability.unwrap_or(ComputeCapability::of_architecture(0));
+        let lowest = self.min_compute_capability.unwrap_or(ComputeCapability::OLDEST);
         CardRange { lowest, highest: self.max_compute_capability }
+    }
+
+    /// The oldest OpenCL that gets work on `platform`, if that is for OpenCL.
+    pub fn opencl_on(&self, platform: &crate::Platform) -> Option<MajorMinor> {
+        platform.opencl.and(platform.opencl.max(self.opencl_version))
+    }
+
+    /// The vendors that an OpenCL platform serves.
+    pub fn vendors(&self) -> Vec<Vendor> {
+        self.gpu_vendors.clone().map_or(Vendor::ALL.to_vec(), Vec::from_iter)
     }
 
     /// The tiers, the smallest first.
@@ -281,6 +304,17 @@ impl Resources {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
+        ensure!(
+            !self.vendors().is_empty(),
+            "[resources] gpu_vendors is empty; name amd, intel or nvidia"
+        );
+        ensure!(
+            self.opencl_version.is_none_or(|version| matches!(
+                version,
+                MajorMinor(1 | 2, 0..=2) | MajorMinor(3, 0..=1)
+            )),
+            "[resources] opencl_version is no version of OpenCL; write one such as \"1.2\", \"2.0\" or \"3.0\""
+        );
         ensure!(
             self.gpu_ram.is_none() || self.gpu_tiers.is_empty(),
             "[resources] has both gpu_ram and gpu_tiers; keep one"

@@ -1,6 +1,6 @@
 //! The files that belong to no one cell. All but the samples follow from `release.json`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
@@ -34,9 +34,12 @@ pub fn write(folder: &Path, manifest: &mut Manifest, samples: &Samples) -> Resul
         ("announcement.txt".to_owned(), announcement::of(manifest, samples)),
     ]);
     if let Some(cell) = manifest.cells.iter().find(|cell| cell.needs.accelerator.is_gpu()) {
+        let for_opencl =
+            manifest.cells.iter().filter(|cell| cell.needs.accelerator.opencl().is_some());
+        let classes = BTreeSet::from_iter(for_opencl.map(|cell| cell.plan_class.as_str()));
         texts.push((
             "app_config.xml".to_owned(),
-            server::two_tasks_per_gpu(&manifest.app, cell.needs.cpus),
+            server::two_tasks_per_gpu(&manifest.app, cell.needs.cpus, &Vec::from_iter(classes)),
         ));
     }
     let samples = samples

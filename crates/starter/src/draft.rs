@@ -66,6 +66,8 @@ pub struct Hints {
     pub toolkit: Option<&'static str>,
     /// The note on a line that asks for a card and no version of CUDA. It counts if no other says more.
     pub any_card: Option<String>,
+    /// The note on a line that asks for OpenCL.
+    pub opencl: Option<String>,
     /// Whether a line asks for PyTorch 1.
     pub has_old_pytorch: bool,
     /// The note on a line that Windows cannot serve.

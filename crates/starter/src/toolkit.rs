@@ -8,6 +8,7 @@ use crate::draft::{Draft, SourceLine};
 const GPU_WHEELS: [&str; 5] = ["xgboost", "cupy", "pycuda", "triton", "warp-lang"];
 const GPU_CONDA_PACKAGES: [&str; 6] =
     ["openmm", "cupy", "pycuda", "jaxlib", "tensorflow", "xgboost"];
+const OPENCL_PACKAGES: [&str; 4] = ["pyopencl", "gputools", "pyclesperanto", "reikna"];
 /// Only such a package's build for the CPU speaks for the whole app.
 const FRAMEWORKS: [&str; 6] = ["tensorflow", "jax", "torch", "pytorch", "xgboost", "py-xgboost"];
 /// Their builds for CUDA are for Linux alone.
@@ -79,6 +80,7 @@ impl Draft {
         extras: &[String],
         versions: &str,
     ) {
+        self.call_for_opencl(place, name);
         if name == "torch" {
             self.call_for_pytorch(place, versions);
         }
@@ -110,6 +112,7 @@ impl Draft {
 
     /// For a conda package whose version and build say nothing of CUDA.
     pub fn call_for_conda_package(&mut self, place: SourceLine, name: &str) {
+        self.call_for_opencl(place, name);
         if name.strip_suffix("-cpu").is_some_and(|stem| FRAMEWORKS.contains(&stem)) {
             self.call_for(place, "cpu");
         } else if GPU_CONDA_PACKAGES.contains(&name)
@@ -117,6 +120,16 @@ impl Draft {
             || name.starts_with("cuda-")
         {
             self.call_for_any_card(place, name);
+        }
+    }
+
+    fn call_for_opencl(&mut self, place: SourceLine, name: &str) {
+        if OPENCL_PACKAGES.contains(&name) {
+            self.hints
+                .opencl
+                .get_or_insert(format!("{place}: {name} calls for the opencl platforms"));
+        } else if name == "openmm" {
+            self.note(place, "OpenMM also runs on AMD's and Intel's cards; to serve those, add linux-opencl and windows-opencl under [app] platforms");
         }
     }
 
@@ -137,6 +150,10 @@ impl Draft {
     pub fn choose_platforms(&mut self) -> Vec<String> {
         self.faults.extend(self.hints.unserved.drain(..));
         let toolkits = match (self.hints.toolkit, self.hints.any_card.take()) {
+            (Some("cpu") | None, _) if self.hints.opencl.is_some() => {
+                self.notes.extend(self.hints.opencl.take());
+                vec!["opencl"]
+            }
             (Some(toolkit), _) => vec![toolkit],
             (None, _) if self.hints.has_old_pytorch => vec!["cuda102", "cuda113"],
             (None, Some(note)) => {

@@ -18,6 +18,9 @@ pub struct ComputeCapability {
 }
 
 impl ComputeCapability {
+    /// As a lower bound it keeps no card out, not even one whose driver does not tell its own.
+    pub const OLDEST: Self = Self { major: 1, minor: 0 };
+
     /// Every kind of card that NVIDIA has made for PCs since CUDA 10's oldest, in order.
     pub fn known() -> impl Iterator<Item = Self> {
         let architectures = [30, 35, 37, 50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120];

@@ -7,8 +7,10 @@ pub mod cuda;
 mod major_minor;
 mod processor;
 mod system;
+mod vendor;
 
 pub use cards::{CardRange, ComputeCapability};
 pub use major_minor::MajorMinor;
 pub use processor::ProcessorLevel;
 pub use system::{ONLY_X86_64, Os};
+pub use vendor::Vendor;

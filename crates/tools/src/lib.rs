@@ -49,6 +49,8 @@ pub enum Tool<'a> {
     CoreUtilities,
     /// A bare host's libraries, for this one of [`HOST_SYSTEMS`].
     HostSystem(usize),
+    /// pocl, on which a trial's OpenCL device computes, with a loader and the linker that it starts.
+    Pocl,
     /// Any other program, by conda specification, at the version first found.
     Named(&'a str),
 }
@@ -74,6 +76,7 @@ impl Tool<'_> {
                 let sysroot = format!("sysroot_linux-64={glibc}");
                 vec![sysroot, libstdcxx.into(), libgcc.into(), "libzlib=1.2.13".into()]
             }
+            Self::Pocl => vec!["pocl-cpu=7.1".into(), "ld_impl_linux-64".into()],
             Self::Named(spec) => vec![spec.into()],
         }
     }
@@ -119,6 +122,7 @@ impl Tool<'_> {
                     "**/usr/bin/{getconf,getent,iconv,ldd,locale}",
                 ],
             ),
+            Self::Pocl => (&["etc"], &[]),
             _ => (&[], &[]),
         };
         let patterns = |list: &[&str]| list.iter().map(|text| Pattern(text.to_string())).collect();
@@ -153,7 +157,7 @@ fn all_files() -> Env {
 pub fn pin_all(builder: Builder) -> Result<String> {
     let mut lock = Lock::default();
     let for_builds = [Tool::Uv, Tool::WindowsCompiler, Tool::ScriptStub];
-    let for_trials = [Tool::Bubblewrap, Tool::Strace, Tool::CoreUtilities];
+    let for_trials = [Tool::Bubblewrap, Tool::Strace, Tool::CoreUtilities, Tool::Pocl];
     let systems = (0..HOST_SYSTEMS.len()).map(Tool::HostSystem);
     for tool in for_builds.into_iter().chain(for_trials).chain(systems) {
         let pins = BTreeMap::from([(builder_subdir()?.to_owned(), tool.solve(builder)?)]);

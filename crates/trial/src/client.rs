@@ -1,5 +1,6 @@
 //! A real BOINC client, attached to a played project and to nothing else.
 
+use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -31,6 +32,7 @@ pub struct RealClient {
     pub data_dir: PathBuf,
     url: String,
     helpers: PathBuf,
+    variables: Vec<(String, OsString)>,
     process: Option<Child>,
 }
 
@@ -49,11 +51,17 @@ pub struct ClientTask {
 impl RealClient {
     /// Makes a data directory under `folder` and starts the client there.
     pub fn start(folder: &Path, project: &LoopbackProject, card: Option<Card>) -> Result<Self> {
-        Self::start_for_port(folder, project.port, card)
+        Self::start_for_port(folder, project.port, card, &[])
     }
 
     /// The same for any project that answers at this port of loopback, and acts as its proxy.
-    pub fn start_for_port(folder: &Path, port: u16, card: Option<Card>) -> Result<Self> {
+    /// The client gets `variables`, such as those that lead to OpenCL's drivers.
+    pub fn start_for_port(
+        folder: &Path,
+        port: u16,
+        card: Option<Card>,
+        variables: &[(String, OsString)],
+    ) -> Result<Self> {
         let url = format!("http://127.0.0.1:{port}/");
         ensure!(
             crate::is_installed("boinc"),
@@ -72,7 +80,8 @@ impl RealClient {
             // CUDA's own runtime asks for libcuda.so.1, so tasks never see this one.
             fs_err::write(helpers.join("libcuda.so"), stub_driver(card))?;
         }
-        let mut client = Self { data_dir, url, helpers, process: None };
+        let mut client =
+            Self { data_dir, url, helpers, variables: variables.to_vec(), process: None };
         client.launch()?;
         Ok(client)
     }
@@ -102,7 +111,8 @@ impl RealClient {
         boinc
             .current_dir(&self.data_dir)
             .env("PATH", before("PATH")?)
-            .env("LD_LIBRARY_PATH", before("LD_LIBRARY_PATH")?);
+            .env("LD_LIBRARY_PATH", before("LD_LIBRARY_PATH")?)
+            .envs(self.variables.clone());
         for name in ["http_proxy", "https_proxy", "all_proxy", "no_proxy"] {
             boinc.env_remove(name).env_remove(name.to_uppercase());
         }

@@ -16,6 +16,8 @@ pub mod isolation;
 #[cfg(unix)]
 mod offer;
 #[cfg(unix)]
+pub mod opencl;
+#[cfg(unix)]
 mod programs;
 #[cfg(unix)]
 pub mod project;

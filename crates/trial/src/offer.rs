@@ -7,12 +7,13 @@ use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::job::{self, JobTask};
 use boincpack_boinc::server::Templates;
 use boincpack_classes::{Host, hosts};
-use boincpack_model::{Accelerator, Cell, Manifest, Tier};
-use boincpack_pack::Job;
+use boincpack_model::{Cell, Manifest, Tier};
+use boincpack_pack::{Job, OpenClFloor};
 use boincpack_release::{VersionDir, own_public_key, read_manifest};
 use boincpack_support::text::listed;
 use boincpack_target::ComputeCapability;
 
+use crate::opencl::StandInCards;
 use crate::scheduling;
 
 /// What a stub card has, unless a tier says otherwise.
@@ -32,8 +33,12 @@ pub struct Offer {
     pub version: VersionDir,
     /// The files and limits of its workunits.
     pub templates: Templates,
-    /// The host's card, if the cell's plan class asks for one.
+    /// The host's card, if the cell is for CUDA.
     pub card: Option<Card>,
+    /// The same for OpenCL.
+    pub device: Option<StandInCards>,
+    /// The CPUs that a task gets on this machine.
+    pub cpus: f64,
     /// The tier that its card has, if the launcher is to choose one.
     pub tier: Option<Tier>,
 }
@@ -80,28 +85,39 @@ impl Offer {
             {
                 Some(first)
             }
-            _ => hosts::best_that_runs(named, &Host::up_to_date(capability)),
+            _ => hosts::best_that_runs(named.clone(), &scheduling::likely_host(named, capability)),
         };
         let cell = cell.with_context(|| {
             format!("no class of {platform} admits compute capability {capability}")
         })?;
         let tier = tier.or(cell.tiers.last()).cloned();
-        let card = match &cell.needs.accelerator {
-            Accelerator::None => None,
-            Accelerator::Cuda(needs) => {
-                let untiered_mib = USUAL_RAM_MIB.max(needs.least_ram_mib().unwrap_or(0));
-                let ram_mib = tier.as_ref().map_or(untiered_mib, |tier| tier.ram.reported_mib);
-                Some(Card { capability, cuda_version: needs.min_cuda_version, ram_mib })
-            }
-        };
+        let accelerator = &cell.needs.accelerator;
+        let untiered_mib = USUAL_RAM_MIB.max(accelerator.least_ram_mib().unwrap_or(0));
+        let ram_mib = tier.as_ref().map_or(untiered_mib, |tier| tier.ram.reported_mib);
+        let card = accelerator.cuda().map(|needs| Card {
+            capability,
+            cuda_version: needs.min_cuda_version,
+            ram_mib,
+        });
+        let device = accelerator.opencl().map(|needs| StandInCards {
+            vendor: needs.vendor,
+            count: 1,
+            floor: OpenClFloor {
+                version: needs.min_opencl_version,
+                double_precision: needs.double_precision,
+            },
+            ram_mib,
+        });
         Ok(Self {
             version_number: manifest.version.number(),
             version: VersionDir::open(&cell.folder.under(&release))?,
             cell: cell.clone(),
-            app: manifest.app,
+            app: manifest.app.clone(),
             release,
-            templates: manifest.workunit,
+            templates: manifest.workunit.clone(),
             card,
+            device,
+            cpus: cell.needs.cpus_on(std::thread::available_parallelism().map_or(1, usize::from)),
             tier,
         })
     }

@@ -43,6 +43,9 @@ pub struct TrialReport {
     pub needs_gpu: bool,
     /// The builder's own card, if the job was given it.
     pub card: Option<ComputeCapability>,
+    /// The OpenCL device that the job was given, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
 }
 
 /// One task's interruption.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use boincpack_cache::Builder;
 use boincpack_classes::{Host, hosts};
 use boincpack_release::read_manifest;
-use boincpack_target::ComputeCapability;
+use boincpack_target::{ComputeCapability, Vendor};
 
 use crate::{Offer, TrialWorkunit, TryOutcome, TryRun};
 
@@ -25,6 +25,8 @@ pub struct TryRequest<'a> {
     pub arguments: &'a [String],
     /// The stub card, if it is not to be a usual one.
     pub card: Option<ComputeCapability>,
+    /// The vendor whose OpenCL cells alone are tried.
+    pub vendor: Option<Vendor>,
     /// Where to keep each host's data directory and the outputs.
     pub keep: Option<&'a Path>,
     /// How long each platform may take.
@@ -33,13 +35,15 @@ pub struct TryRequest<'a> {
 
 /// Tries each platform, and goes on past one that cannot be run.
 pub fn try_release(builder: Builder, request: &TryRequest) -> Result<Vec<Result<TryOutcome>>> {
-    let platforms = if request.platforms.is_empty() {
-        all_platforms(request)?
-    } else {
-        request.platforms.to_vec()
+    let platforms = match request.vendor {
+        Some(vendor) => cells_of(vendor, request)?,
+        None if request.platforms.is_empty() => all_platforms(request)?,
+        None => request.platforms.to_vec(),
     };
     let takes_no_card = |platform: &String| {
-        Offer::open(request.release, platform).is_ok_and(|offer| offer.card.is_none())
+        Offer::open(request.release, platform).is_ok_and(|offer| {
+            offer.cell.needs.accelerator.nvidia().is_none() && offer.device.is_none()
+        })
     };
     ensure!(
         request.card.is_none() || !platforms.iter().all(takes_no_card),
@@ -59,6 +63,28 @@ pub fn try_release(builder: Builder, request: &TryRequest) -> Result<Vec<Result<
     // Goes only if no task left an output in it.
     let _ = std::fs::remove_dir(&kept);
     Ok(outcomes)
+}
+
+/// Its cell in each OpenCL platform, or in each that is named.
+fn cells_of(vendor: Vendor, request: &TryRequest) -> Result<Vec<String>> {
+    let manifest = read_manifest(request.release)?;
+    let cell_in = |name: &str| {
+        let offer = Offer::open(request.release, &format!("{name}/{vendor}")).ok()?;
+        offer.device.map(|_| format!("{name}/{vendor}"))
+    };
+    let all = manifest.cells_by_platform().filter_map(|cells| cell_in(&cells[0].platform));
+    let cells = match request.platforms {
+        [] => Some(Vec::from_iter(all)).filter(|cells| !cells.is_empty()),
+        named => named.iter().map(|name| cell_in(name)).collect(),
+    };
+    cells.with_context(|| {
+        let place = request.platforms.iter().map(|name| format!(" in {name}")).collect::<String>();
+        format!(
+            "{} has no OpenCL cell for {}{place}; see `hosts` for what it has, or leave out --gpu",
+            manifest.app,
+            vendor.title()
+        )
+    })
 }
 
 /// With a card, only the one that the scheduler would choose on each system.

@@ -12,6 +12,7 @@ use boincpack_target::Os;
 use serde::Serialize;
 
 use crate::client::RealClient;
+use crate::opencl::HostDevice;
 use crate::project::LoopbackProject;
 use crate::stand_in::StandInHost;
 use crate::wine::Wine;
@@ -43,6 +44,9 @@ pub struct TryOutcome {
     pub cell: String,
     /// `boinc` for the real client, or `wine`.
     pub ran_under: &'static str,
+    /// The OpenCL device that it was given, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
     /// Whether it finished and gave every output that it must.
     pub succeeded: bool,
     /// Its exit status.
@@ -73,9 +77,11 @@ impl TryRun<'_> {
         )?;
         let started = Instant::now();
         let mut outcome = TryOutcome { cell: self.offer.name(), ..TryOutcome::default() };
+        let device = HostDevice::best(self.builder, self.offer, &self.host.join("opencl"))?;
+        outcome.device = device.as_ref().map(|device| device.describe(self.offer));
         let outputs = match self.offer.cell.os {
-            Os::Linux => self.under_client(started, &mut outcome)?,
-            Os::Windows => self.in_wine(started, &mut outcome)?,
+            Os::Linux => self.under_client(device, started, &mut outcome)?,
+            Os::Windows => self.in_wine(device, started, &mut outcome)?,
         };
         for (name, bytes) in self.offer.templates.outputs.iter().zip(outputs) {
             outcome.succeeded &= bytes.is_some() || self.offer.templates.is_optional_output(name);
@@ -93,6 +99,7 @@ impl TryRun<'_> {
     /// Gives the outputs that were uploaded.
     fn under_client(
         &self,
+        device: Option<HostDevice>,
         started: Instant,
         outcome: &mut TryOutcome,
     ) -> Result<Vec<Option<Vec<u8>>>> {
@@ -100,7 +107,9 @@ impl TryRun<'_> {
         self.builder.reporter.step(&format!("Running {} under the BOINC client", outcome.cell), 0);
         let project = LoopbackProject::start(self.offer.public_key()?)?;
         let name = project.queue(self.offer, self.workunit)?;
-        let mut client = RealClient::start(self.host, &project, self.offer.card)?;
+        let variables = device.map_or(Vec::new(), |device| device.variables);
+        let mut client =
+            RealClient::start_for_port(self.host, project.port, self.offer.card, &variables)?;
         client.update()?;
         let report = loop {
             if let Some(report) = project.ledger().reports.get(&name) {
@@ -133,11 +142,19 @@ impl TryRun<'_> {
             .collect())
     }
 
-    fn in_wine(&self, started: Instant, outcome: &mut TryOutcome) -> Result<Vec<Option<Vec<u8>>>> {
+    fn in_wine(
+        &self,
+        device: Option<HostDevice>,
+        started: Instant,
+        outcome: &mut TryOutcome,
+    ) -> Result<Vec<Option<Vec<u8>>>> {
         outcome.ran_under = "wine";
         // A client takes only signed files.
         self.offer.public_key()?;
-        let host = StandInHost::new(self.host.to_owned(), Some(Wine::prepare(self.builder)?));
+        let host = StandInHost {
+            device,
+            ..StandInHost::new(self.host.to_owned(), Some(Wine::prepare(self.builder)?))
+        };
         self.builder.reporter.step(&format!("Running {} under Wine", outcome.cell), 0);
         outcome.downloaded_bytes = host.download(self.offer)?;
         let slot = host.slot(0, self.offer, self.workunit)?;

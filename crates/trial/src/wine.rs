@@ -26,6 +26,11 @@ pub struct Wine {
 }
 
 impl Wine {
+    /// Without the first three Wine offers to download Mono and Gecko, and adds to the user's
+    /// menus. Its WMI crashes Python 3.12 and later, which do without. Its own C runtime lacks
+    /// functions that NumPy 2 calls, so conda's is preferred.
+    pub(crate) const OVERRIDES: &str = "mscoree,mshtml,winemenubuilder.exe,wbemprox=;ucrtbase=n,b";
+
     /// Makes the prefix, unless the cache has it, and starts Wine's server.
     pub fn prepare(builder: Builder) -> Result<Self> {
         Self::install(builder)?.kept_alive()
@@ -87,6 +92,19 @@ impl Wine {
         Ok(wine)
     }
 
+    /// The folder that Wine is installed under, such as `/usr`.
+    fn install_folder() -> Option<PathBuf> {
+        Some(crate::programs::find("wine")?.canonicalize().ok()?.ancestors().nth(2)?.to_owned())
+    }
+
+    /// Where it keeps its own libraries.
+    pub(crate) fn library_folder() -> Option<PathBuf> {
+        let install = Self::install_folder()?;
+        let places = ["lib/x86_64-linux-gnu/wine", "lib64/wine", "lib/wine"]
+            .map(|place| install.join(place));
+        places.into_iter().find(|place| place.join("x86_64-unix").is_dir())
+    }
+
     fn prefix(&self) -> PathBuf {
         self.folder.join("prefix")
     }
@@ -115,9 +133,8 @@ impl Wine {
             "/usr/libexec",
             "/usr/share/wine",
         ]);
-        let program = crate::programs::find("wine").and_then(|program| program.canonicalize().ok());
-        let install = program.as_deref().and_then(|program| program.ancestors().nth(2));
-        for install in install.filter(|install| *install != Path::new("/usr")).iter() {
+        for install in Self::install_folder().filter(|install| install != Path::new("/usr")).iter()
+        {
             for part in ["bin", "lib", "lib64", "share/wine"] {
                 sandbox.show(install.join(part));
             }
@@ -161,11 +178,7 @@ impl Wine {
     /// Gives a command that starts Wine the settings for this prefix.
     pub(crate) fn set_up(&self, mut wine: Command) -> Command {
         wine.env("WINEPREFIX", self.prefix()).env("WINEDEBUG", "-all").env("LC_ALL", "C.UTF-8");
-        // Without the first three Wine offers to download Mono and Gecko, and adds to the user's
-        // menus. Its WMI crashes Python 3.12 and later, which do without. Its own C runtime lacks
-        // functions that NumPy 2 calls, so conda's is preferred.
-        let overrides = "mscoree,mshtml,winemenubuilder.exe,wbemprox=;ucrtbase=n,b";
-        wine.env("WINEDLLOVERRIDES", overrides).env_remove("DISPLAY");
+        wine.env("WINEDLLOVERRIDES", Self::OVERRIDES).env_remove("DISPLAY");
         // SAFETY: between fork and exec, this makes only system calls that take no pointer.
         unsafe { wine.pre_exec(fix_addresses) };
         wine

@@ -48,7 +48,7 @@ def main() -> None:
     embeddings = np.stack(rows)
     np.save("embeddings.npy", embeddings)
 
-    # Which line is the nearest is left out, as rounding would settle a tie differently on each host.
+    # Which line is the nearest is left out, as each host would settle a tie in its own way.
     with open("nearest.csv", "w", encoding="utf-8") as table:
         print("line,similarity", file=table)
         for line, embedding in enumerate(embeddings):

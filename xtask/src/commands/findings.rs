@@ -40,14 +40,17 @@ pub fn describe(report: &CheckReport, detail: Detail) -> String {
         if detail == Detail::Full || errors.any(|finding| finding.kind == FindingKind::GpuCode) {
             details += &gpu_table(&verdict.gpu_code);
         }
+        let device = report.trials.get(cell).and_then(|trial| trial.device.as_ref());
+        details.extend(device.map(|device| format!("The job was given {device}.\n")));
         if let Some(trial) = report.trials.get(cell).filter(|trial| !trial.tasks.is_empty()) {
             details.extend(
                 trial.card.map(|card| format!("The job was given this machine's {card} card.\n")),
             );
-            details += &(usage_table(&trial.tasks)
-                + &restarts(trial)
-                + "For the recipe, in the place of its own values. A real job may need more than the sample did.\n"
-                + &trial.suggestion);
+            details += &(usage_table(&trial.tasks) + &restarts(trial));
+            if !trial.suggestion.is_empty() {
+                details += "For the recipe, in the place of its own values. A real job may need more than the sample did.\n";
+                details += &trial.suggestion;
+            }
             details += &unread_files(trial);
         }
         if let Some(slot) = report.trials.get(cell).and_then(|trial| trial.kept_slot.as_ref()) {
@@ -200,7 +203,7 @@ fn unread_files(trial: &TrialReport) -> String {
         Some(files) => files,
     };
     let mut text = "The largest data files that this job never opened, to consider under [env]. Other inputs may need them.\n".to_owned();
-    if trial.needs_gpu && trial.card.is_none() {
+    if trial.needs_gpu && trial.card.is_none() && trial.device.is_none() {
         text += "This run had no GPU, and one that has may need them too.\n";
     }
     text += "exclude = [\n";

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use anyhow::{Result, ensure};
-use boincpack_classes::hosts::{self, HostKind};
+use boincpack_classes::hosts;
 use boincpack_pack::Root;
 use boincpack_release::diff::{self, CellDiff, PackageChange};
 use boincpack_release::{check_if_present, check_version, read_manifest};
@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::findings;
 use crate::flags;
-use crate::table::table;
+use crate::table::lines;
 use crate::terminal::Terminal;
 
 pub fn hosts(flags: &flags::HostsFlags, terminal: &Terminal) -> Result<()> {
@@ -24,7 +24,8 @@ pub fn hosts(flags: &flags::HostsFlags, terminal: &Terminal) -> Result<()> {
     let found = hosts::findings(&release);
     terminal.print(&json!({ "hosts": kinds, "notes": notes, "findings": found }), || {
         let notes: String = notes.iter().map(|note| format!("{note}\n")).collect();
-        let table = table(HostKind::HEADING, 6, kinds.iter().map(HostKind::columns));
+        let rows = hosts::table(&release, &kinds);
+        let table = lines(rows[0].len() - 1, rows);
         format!("{table}\n{notes}{}", findings::of_hosts(&found))
     })
 }

@@ -58,6 +58,9 @@ pub fn of_release(manifest: &Manifest, report: &CheckReport, out: &Path) -> Stri
     let table = table(["platform", "checks", "cells", "download", "disk"], 2, rows);
     let floors = manifest.cells_by_platform().flat_map(|cells| &cells[0].checks.raised_floors);
     let mut notes = String::from_iter(floors.map(|floor| format!("{floor}\n")));
+    let devices =
+        report.trials.iter().filter_map(|(cell, trial)| Some((cell, trial.device.as_ref()?)));
+    notes.extend(devices.map(|(cell, device)| format!("The trial of {cell} ran on {device}.\n")));
     notes += &split_advice(manifest);
     notes.extend((!waived.is_empty()).then(|| format!("Waived: {}\n", listed(waived))));
     format!(

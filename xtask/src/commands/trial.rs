@@ -22,6 +22,7 @@ pub fn run(flags: &flags::TryFlags, terminal: &Terminal) -> Result<()> {
         takes_no_sample: false,
         arguments: &flags.arguments,
         card: flags.card,
+        vendor: flags.gpu,
         keep: flags.keep.as_deref(),
         time_limit: Duration::from_secs_f64(flags.timeout),
     };
@@ -58,6 +59,7 @@ fn describe(outcome: &TryOutcome) -> String {
         "{cell} {verdict} under {ran_under}: exit status {exit_status}, {seconds:.0} s, {cpu_seconds:.0} s of CPU, {} downloaded\n",
         bytes(outcome.downloaded_bytes)
     );
+    text.extend(outcome.device.iter().map(|device| format!("  It ran on {device}.\n")));
     for (name, path) in &outcome.outputs {
         let size = std::fs::metadata(path).map_or(0, |file| file.len());
         let _ = writeln!(text, "  output {name} ({}): {}", bytes(size), path.display());

@@ -44,6 +44,7 @@ pub const GROUPS: [CommandGroup; 6] = [
                 &[
                     "dist",
                     "dist --card 8.6 --input config.json=mine.json -- --seed 7",
+                    "dist --gpu amd",
                     "--result 1234 --project me@server:projects/mine",
                 ],
             ),

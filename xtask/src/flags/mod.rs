@@ -249,6 +249,9 @@ pub struct TryFlags {
     /// The stub card's compute capability. Without --platform, each system gets the scheduler's choice
     #[arg(long, value_name = "7.5")]
     pub card: Option<ComputeCapability>,
+    /// Try the OpenCL cells for this vendor's cards, on a stand-in if this machine has none
+    #[arg(long, value_name = "amd|intel|nvidia", conflicts_with_all = ["card", "result"])]
+    pub gpu: Option<boincpack_target::Vendor>,
     /// Keep each host's data directory and the outputs here
     #[arg(long, value_name = "DIR")]
     pub keep: Option<PathBuf>,

@@ -1,5 +1,6 @@
 //! BOINC's XML files, judged as its own parser reads them.
 
+mod classes;
 mod schema;
 
 use boincpack_boinc::xml::{self, Token};
@@ -28,6 +29,9 @@ pub fn check(file: &str, bytes: &[u8]) -> Vec<Finding> {
         );
     }
     linter.document();
+    if matches!(tokens.first(), Some((_, Token::Open("plan_classes")))) {
+        linter.findings.extend(classes::check(file, &text).into_iter().take(MOST_FINDINGS));
+    }
     linter.findings.sort_by_key(|finding| finding.line);
     linter.findings
 }

@@ -1,6 +1,6 @@
 //! Plan classes as sets of hosts: joining them, and taking one from another.
 
-use boincpack_model::{Accelerator, CudaNeeds, PlanClass};
+use boincpack_model::{CudaNeeds, PlanClass};
 use boincpack_target::{CardRange, ComputeCapability, MajorMinor, cuda};
 
 /// `class`, open to every driver of the classes `below` it that reports a new enough CUDA.
@@ -12,14 +12,14 @@ pub fn with_drivers_of<'a>(
     below: impl Iterator<Item = &'a PlanClass>,
 ) -> PlanClass {
     let mut class = class.clone();
-    if let Some(gpu) = class.accelerator.cuda_mut()
+    if let Some(gpu) = class.accelerator.nvidia_mut()
         && cuda::implies_driver(
             MajorMinor::of_cuda_version(gpu.min_cuda_version),
             MajorMinor::of_hundreds(gpu.min_driver_version),
         )
     {
         let drivers =
-            below.filter_map(|other| other.accelerator.cuda()).map(|gpu| gpu.min_driver_version);
+            below.filter_map(|other| other.accelerator.nvidia()).map(|gpu| gpu.min_driver_version);
         gpu.min_driver_version = drivers.fold(gpu.min_driver_version, u32::min);
     }
     class
@@ -29,7 +29,7 @@ pub fn with_drivers_of<'a>(
 pub fn joined(groups: impl Iterator<Item = PlanClass>) -> PlanClass {
     let join = |mut all: PlanClass, group: PlanClass| {
         if let (Some(CudaNeeds { cards, .. }), Some(more)) =
-            (all.accelerator.cuda_mut(), group.accelerator.cuda())
+            (all.accelerator.nvidia_mut(), group.accelerator.nvidia())
         {
             cards.lowest = cards.lowest.min(more.cards.lowest);
             cards.highest = cards.highest.zip(more.cards.highest).map(|(a, b)| a.max(b));
@@ -42,11 +42,9 @@ pub fn joined(groups: impl Iterator<Item = PlanClass>) -> PlanClass {
 /// `class`, with bounds that contradict each other.
 pub fn for_no_host(class: &PlanClass) -> PlanClass {
     let mut class = class.clone();
-    match &mut class.accelerator {
-        Accelerator::Cuda(gpu) => {
-            gpu.max_cuda_version = Some(gpu.min_cuda_version.saturating_sub(1))
-        }
-        Accelerator::None => {
+    match class.accelerator.cuda_mut() {
+        Some(gpu) => gpu.max_cuda_version = Some(gpu.min_cuda_version.saturating_sub(1)),
+        None => {
             let least = class.min_libc_version.get_or_insert(1);
             class.max_libc_version = Some(least.saturating_sub(1));
         }
@@ -85,7 +83,7 @@ impl Bound {
     /// The one that keeps most hosts out comes first, as its class keeps the cell's name.
     fn all_of(class: &PlanClass) -> Vec<Self> {
         let mut bounds = Vec::new();
-        if let Some(gpu) = class.accelerator.cuda() {
+        if let Some(gpu) = class.accelerator.nvidia() {
             bounds.extend([
                 Self::Cuda(gpu.min_cuda_version),
                 Self::Driver(gpu.min_driver_version),
@@ -95,7 +93,11 @@ impl Bound {
         }
         bounds.extend(class.min_libc_version.map(Self::Libc));
         // Every host meets these.
-        bounds.retain(|bound| !matches!(bound, Self::Cuda(0) | Self::Driver(0) | Self::Libc(0)));
+        bounds.retain(|bound| match bound {
+            Self::Cuda(least) | Self::Driver(least) | Self::Libc(least) => *least > 0,
+            Self::OldestCard(card) => *card > ComputeCapability::OLDEST,
+            Self::NewestCard(_) => true,
+        });
         bounds
     }
 
@@ -104,7 +106,7 @@ impl Bound {
         let mut outside = class.clone();
         let mut inside = class;
         let below = |most: Option<u32>, least: u32| Some(most.unwrap_or(u32::MAX).min(least - 1));
-        match (self, outside.accelerator.cuda_mut().zip(inside.accelerator.cuda_mut())) {
+        match (self, outside.accelerator.nvidia_mut().zip(inside.accelerator.nvidia_mut())) {
             (Self::Libc(least), _) => {
                 outside.max_libc_version = below(outside.max_libc_version, least);
                 inside.min_libc_version = inside.min_libc_version.max(Some(least));

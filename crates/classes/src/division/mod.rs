@@ -10,7 +10,6 @@ mod names;
 mod properties;
 
 use std::cmp::Ordering;
-use std::mem::discriminant;
 
 use boincpack_model::{Cell, NamedClass, PlanClass};
 use boincpack_target::ProcessorLevel;
@@ -32,14 +31,14 @@ impl Claim<'_> {
     /// out of a platform for older ones.
     fn competes_with(&self, other: &Self) -> bool {
         self.boinc_platform == other.boinc_platform
-            && discriminant(&self.class.accelerator) == discriminant(&other.class.accelerator)
+            && self.class.accelerator.vendor() == other.class.accelerator.vendor()
             && self.processor == other.processor
     }
 
-    /// Between equal ranks, the platform that asks more of a host is the newer, and wins.
-    fn precedence(&self) -> (f64, Option<u32>, Option<u32>, &str) {
+    /// CUDA goes before OpenCL. Between equal ranks, the platform that asks more of a host is the newer, and wins.
+    fn precedence(&self) -> (bool, f64, Option<u32>, Option<u32>, &str) {
         let cuda = self.class.accelerator.cuda().map(|gpu| gpu.min_cuda_version);
-        (self.class.rank, cuda, self.class.min_libc_version, self.platform)
+        (cuda.is_some(), self.class.rank, cuda, self.class.min_libc_version, self.platform)
     }
 
     fn yields_to(&self, other: &Self) -> bool {

@@ -1,13 +1,13 @@
 //! What must hold of any release and any host.
 
-use boincpack_model::{Cell, CudaNeeds, Manifest, PlanClass};
-use boincpack_target::{CardRange, ComputeCapability, MajorMinor, cuda};
+use boincpack_model::{Cell, CudaNeeds, GpuRam, Manifest, OpenClNeeds, PlanClass};
+use boincpack_target::{CardRange, ComputeCapability, MajorMinor, Vendor, cuda};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 use super::divide;
-use crate::{Host, HostCard, hosts};
+use crate::{Host, HostCard, HostDevice, hosts};
 
 /// CUDA's version and the least driver: that of its toolkit, or a later one.
 const TOOLKITS: &[(u32, u32)] = &[
@@ -40,6 +40,7 @@ prop_compose! {
         min_libc_version in prop::option::weighted(0.8, select(&[217u32, 228, 234][..])),
         rank in select(&[1.0, 1.3, 1.7][..]),
         has_gpu in prop::bool::weighted(0.85),
+        is_opencl in prop::bool::weighted(0.25),
     ) -> Vec<PlanClass> {
         let whole = PlanClass { min_libc_version, rank, ..PlanClass::default() };
         let ends = starts.iter().skip(1).map(|next| Some(next - 1)).chain([newest]);
@@ -55,6 +56,13 @@ prop_compose! {
             };
             PlanClass { accelerator: boincpack_model::Accelerator::Cuda(gpu), ..whole.clone() }
         };
+        if is_opencl {
+            let cards = CardRange::of_architectures(10, None);
+            let nvidia = CudaNeeds { cards, min_cuda_version: 0, max_cuda_version: None, min_driver_version: 0, max_driver_version: None, ram_mib: None, reported_ram_mib: None };
+            let ram = Some(GpuRam::of(4 << 30));
+            let needs = OpenClNeeds { vendor: Vendor::Nvidia, min_opencl_version: 102, double_precision: false, ram, nvidia: Some(nvidia) };
+            return vec![PlanClass { accelerator: boincpack_model::Accelerator::OpenCl(needs), ..whole }];
+        }
         if has_gpu { starts.iter().zip(ends).map(group).collect() } else { vec![whole.clone()] }
     }
 }
@@ -97,7 +105,8 @@ prop_compose! {
             cuda_version: own_cuda.max(newer_cuda.unwrap_or(0)),
             driver_version: if is_driver_known { driver } else { 0 },
         });
-        Host { is_old_windows: false, libc_version, card }
+        let opencl = card.map(|card| HostDevice { ram_mib: card.ram_mib, ..HostDevice::up_to_date(Vendor::Nvidia) });
+        Host { is_old_windows: false, libc_version, card, opencl }
     }
 }
 
@@ -130,7 +139,7 @@ proptest! {
         hosts in prop::collection::vec(host(), 200),
     ) {
         let after = divide(&before);
-        let divides_by_driver = after.iter().any(|cell| cell.needs.accelerator.cuda().is_some_and(|gpu| gpu.max_driver_version.is_some()));
+        let divides_by_driver = after.iter().any(|cell| cell.needs.accelerator.nvidia().is_some_and(|gpu| gpu.max_driver_version.is_some()));
         for (host, for_gpu) in hosts.iter().flat_map(|host| [(host, true), (host, false)]) {
             let had = fitting(&before, host, for_gpu);
             let gets = fitting(&after, host, for_gpu);
@@ -141,7 +150,8 @@ proptest! {
                 continue;
             }
             prop_assert!(gets.len() <= 1, "{host:?}");
-            prop_assert!(had.iter().all(|old| old.needs.rank <= gets[0].needs.rank), "{host:?}");
+            let order = |cell: &Cell| (cell.needs.accelerator.cuda().is_some(), cell.needs.rank);
+            prop_assert!(had.iter().all(|old| order(old) <= order(gets[0])), "{host:?}");
         }
     }
 

@@ -48,7 +48,7 @@ fn overlaps(release: &Manifest) -> Vec<Finding> {
             "build the release again, which divides the hosts",
         ));
     }
-    let gpus = release.cells.iter().filter_map(|cell| cell.needs.accelerator.cuda());
+    let gpus = release.cells.iter().filter_map(|cell| cell.needs.accelerator.nvidia());
     for most in BTreeSet::from_iter(gpus.filter_map(|gpu| gpu.max_driver_version)) {
         let cause = format!(
             "a platform asks for driver {}, so a host that cannot tell its driver's number fits two classes",

@@ -1,6 +1,6 @@
 //! Sorting all hosts into the kinds that a release treats alike.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use boincpack_model::{Cell, Manifest};
 use boincpack_support::text::listed;
@@ -16,16 +16,22 @@ use crate::host::Shortfall;
 pub struct HostKind {
     /// BOINC's name for their system.
     pub boinc_platform: String,
-    /// Their system, in words like the next four.
+    /// Their system, in words like the next seven.
     pub system: String,
     /// The memory that their card reports.
     pub gpu_memory: String,
+    /// Their card's maker.
+    pub vendor: String,
     /// Their NVIDIA driver.
     pub driver: String,
     /// Their C library.
     pub libc: String,
     /// Their card's compute capability.
     pub card: String,
+    /// Their card's version of OpenCL.
+    pub opencl: String,
+    /// Whether it has 64-bit floats.
+    pub double_precision: String,
     /// One of them, which has the least of everything.
     pub example: Host,
     /// Every class that the scheduler may send them.
@@ -36,21 +42,57 @@ pub struct HostKind {
     pub why_nothing: Option<&'static str>,
 }
 
-impl HostKind {
-    /// What [`Self::columns`] holds.
-    pub const HEADING: [&str; 7] =
-        ["system", "GPU memory", "driver", "C library", "card", "plan class", "download"];
-
-    /// Its row in a table.
-    pub fn columns(&self) -> [String; 7] {
-        let (gets, download) = match self.why_nothing {
+/// The heading, and a row for each kind. A release without OpenCL has no columns for that.
+pub fn table(release: &Manifest, kinds: &[HostKind]) -> Vec<Vec<String>> {
+    const HEADING: [&str; 10] = [
+        "system",
+        "GPU memory",
+        "vendor",
+        "driver",
+        "C library",
+        "card",
+        "OpenCL",
+        "doubles",
+        "plan class",
+        "download",
+    ];
+    let needs = || release.cells.iter().filter_map(|cell| cell.needs.accelerator.opencl());
+    let is_shown = |heading: &str| match heading {
+        "vendor" | "OpenCL" => needs().next().is_some(),
+        "doubles" => needs().any(|needs| needs.double_precision),
+        _ => true,
+    };
+    let rows = kinds.iter().map(|kind| {
+        let (gets, download) = match kind.why_nothing {
             Some(why) => (format!("nothing: {why}"), "-".to_owned()),
-            None => (self.plan_classes.join(" + "), bytes(self.download_size)),
+            None => (kind.plan_classes.join(" + "), bytes(kind.download_size)),
         };
-        let Self { system, gpu_memory, driver, libc, card, .. } = self;
-        [system, gpu_memory, driver, libc, card, &gets, &download].map(String::clone)
-    }
+        let HostKind {
+            system,
+            gpu_memory,
+            vendor,
+            driver,
+            libc,
+            card,
+            opencl,
+            double_precision,
+            ..
+        } = kind;
+        [system, gpu_memory, vendor, driver, libc, card, opencl, double_precision, &gets, &download]
+            .map(String::clone)
+    });
+    let shown = |row: [String; 10]| {
+        row.into_iter()
+            .zip(HEADING)
+            .filter(|(_, heading)| is_shown(heading))
+            .map(|(text, _)| text)
+            .collect()
+    };
+    [HEADING.map(str::to_owned)].into_iter().chain(rows).map(shown).collect()
 }
+
+/// The place of that trait among the others.
+const VENDOR: usize = 2;
 
 /// The hosts that share their first few traits.
 #[derive(PartialEq)]
@@ -64,7 +106,7 @@ enum Branch {
 /// The hosts of one system.
 struct System<'a> {
     cells: Vec<&'a Cell>,
-    traits: [Vec<Step>; 5],
+    traits: [Vec<Step>; 8],
 }
 
 /// Every host of the release's systems is of exactly one of these kinds.
@@ -96,6 +138,22 @@ pub fn notes(release: &Manifest) -> Vec<String> {
     let cpus = release.cells.iter().map(|cell| cell.needs.cpus.ceil()).fold(1.0, f64::max);
     if cpus > 1.0 {
         notes.push(format!("A host that lets BOINC use fewer than {cpus} CPUs gets nothing."));
+    }
+    let classes = release.classes();
+    if let Some(most) = classes.iter().find_map(|class| class.most_cpus) {
+        notes.push(format!(
+            "A task without a card takes all the CPUs that BOINC may use, up to {most}."
+        ));
+    }
+    if classes.iter().any(|class| class.accelerator.opencl().is_some()) {
+        notes.push("A host with cards of several vendors gets work for each.".to_owned());
+    }
+    let tags = BTreeSet::from_iter(classes.iter().flat_map(|class| class.tags.keys()));
+    if !tags.is_empty() {
+        notes.push(format!(
+            "The recipe's tags may keep more hosts out, which this table does not show: {}.",
+            listed(tags)
+        ));
     }
     notes
 }
@@ -140,21 +198,27 @@ impl System<'_> {
     fn kind(&self, gets: &Result<Vec<usize>, Shortfall>, chosen: &[(Step, String)]) -> HostKind {
         let cells = || gets.iter().flatten().map(|place| self.cells[*place]);
         let files = BTreeMap::from_iter(cells().flat_map(|cell| &cell.files));
-        let [system, gpu_memory, driver, libc, card] =
+        let [system, gpu_memory, vendor, driver, libc, card, opencl, double_precision] =
             std::array::from_fn(|at| chosen[at].1.clone());
         HostKind {
             boinc_platform: self.cells[0].boinc_platform.clone(),
             system,
             gpu_memory,
+            vendor,
             driver,
             libc,
             card,
+            opencl,
+            double_precision,
             example: traits::host_with(&Vec::from_iter(chosen.iter().map(|(step, _)| *step))),
             plan_classes: cells().map(|cell| cell.plan_class.clone()).collect(),
             download_size: files.values().map(|file| file.size).sum(),
             why_nothing: gets.as_ref().err().map(|shortfall| match shortfall {
                 Shortfall::Windows => "the launcher needs Windows 10",
-                Shortfall::NoCard => "it needs an NVIDIA card",
+                Shortfall::NoCard if self.traits[VENDOR].len() == 1 => "it needs an NVIDIA card",
+                Shortfall::NoCard => "it needs a card of a vendor that is served",
+                Shortfall::OpenCl => "it needs a newer OpenCL",
+                Shortfall::DoublePrecision => "it needs double precision",
                 Shortfall::Memory => "too little GPU memory",
                 Shortfall::Driver => "the driver is too old",
                 Shortfall::Libc => "it needs a newer glibc",

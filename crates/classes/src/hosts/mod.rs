@@ -7,7 +7,7 @@ mod traits;
 use crate::Host;
 
 pub use findings::findings;
-pub use kinds::{HostKind, kinds, notes};
+pub use kinds::{HostKind, kinds, notes, table};
 
 use boincpack_model::Cell;
 
@@ -26,6 +26,9 @@ pub fn best_that_runs<'a>(
 }
 
 fn highest_ranked<'a>(cells: impl Iterator<Item = &'a Cell>) -> Option<&'a Cell> {
-    let order = |cell: &Cell| (cell.needs.rank, cell.needs.accelerator.is_gpu());
+    let order = |cell: &Cell| {
+        let accelerator = &cell.needs.accelerator;
+        (accelerator.cuda().is_some(), cell.needs.rank, accelerator.is_gpu())
+    };
     cells.reduce(|best, cell| if order(cell) >= order(best) { cell } else { best })
 }

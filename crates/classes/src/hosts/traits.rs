@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use boincpack_model::{CudaNeeds, PlanClass};
-use boincpack_target::{ComputeCapability, MajorMinor, Os, cuda};
+use boincpack_target::{ComputeCapability, MajorMinor, Os, Vendor, cuda};
 
 use crate::{Host, HostCard};
 
@@ -12,6 +12,7 @@ const OLDEST_LIBC: u32 = 200;
 /// Likewise for a driver, with its CUDA, and for a card.
 const OLDEST_DRIVER: (u32, u32) = (30_400, 5000);
 const OLDEST_CARD: u32 = 10;
+const OLDEST_OPENCL: u32 = 100;
 
 /// One value of one trait. It stands for all up to the next step.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,20 +22,30 @@ pub enum Step {
     Windows,
     NoCard,
     Memory(u64),
+    Vendor(Vendor),
     Driver { number: u32, cuda: u32 },
     NoLibc,
     Libc(u32),
     Card(ComputeCapability),
+    NoOpenCl,
+    OpenCl(u32),
+    DoublePrecision(bool),
 }
 
-/// The steps of the system, GPU memory, driver, C library and card, each in rising order.
-pub fn steps(os: Os, classes: &[&PlanClass]) -> [Vec<Step>; 5] {
-    let gpus = || classes.iter().filter_map(|class| class.accelerator.cuda());
+/// The steps of the system, GPU memory, vendor, driver, C library, card, OpenCL and double
+/// precision, each in rising order.
+pub fn steps(os: Os, classes: &[&PlanClass]) -> [Vec<Step>; 8] {
+    let gpus = || classes.iter().filter_map(|class| class.accelerator.nvidia());
+    let versions =
+        || classes.iter().filter_map(|class| Some(class.accelerator.opencl()?.min_opencl_version));
+    let has_opencl = versions().next().is_some();
+    let vendors = Vendor::ALL.into_iter().filter(|vendor| has_opencl || *vendor == Vendor::Nvidia);
+    let opencls = rising(OLDEST_OPENCL, versions()).map(Step::OpenCl).filter(|_| has_opencl);
     let systems = match os {
         Os::Linux => vec![Step::Linux],
         Os::Windows => vec![Step::OldWindows, Step::Windows],
     };
-    let sizes = gpus().filter_map(CudaNeeds::least_ram_mib);
+    let sizes = classes.iter().filter_map(|class| class.accelerator.least_ram_mib());
     let memory = rising(1, sizes).map(Step::Memory);
     let drivers = rising(OLDEST_DRIVER, gpus().flat_map(driver_edges));
     let libc_edges = |class: &&PlanClass| [class.min_libc_version, after(class.max_libc_version)];
@@ -47,9 +58,12 @@ pub fn steps(os: Os, classes: &[&PlanClass]) -> [Vec<Step>; 5] {
     [
         systems,
         [Step::NoCard].into_iter().chain(memory).collect(),
+        vendors.map(Step::Vendor).collect(),
         drivers.map(|(number, cuda)| Step::Driver { number, cuda }).collect(),
         [Step::NoLibc].into_iter().chain(libcs.filter(|_| os.has_glibc())).collect(),
         cards.map(|card| Step::Card(ComputeCapability::of_architecture(card))).collect(),
+        [Step::NoOpenCl].into_iter().chain(opencls).collect(),
+        [false, true].map(Step::DoublePrecision).to_vec(),
     ]
 }
 
@@ -80,9 +94,19 @@ fn driver_edges(gpu: &CudaNeeds) -> Vec<(u32, u32)> {
 pub fn host_with(steps: &[Step]) -> Host {
     let mut host = Host::up_to_date(ComputeCapability::of_architecture(OLDEST_CARD));
     for step in steps {
+        if let Some(device) = &mut host.opencl {
+            match *step {
+                Step::Memory(size) => device.ram_mib = size,
+                Step::Vendor(vendor) => device.vendor = vendor,
+                Step::OpenCl(version) => device.opencl_version = version,
+                Step::DoublePrecision(has) => device.double_precision = has,
+                Step::NoCard | Step::NoOpenCl => host.opencl = None,
+                _ => {}
+            }
+        }
         match (*step, &mut host.card) {
             (Step::OldWindows, _) => host.is_old_windows = true,
-            (Step::NoCard, card) => *card = None,
+            (Step::NoCard | Step::Vendor(Vendor::Amd | Vendor::Intel), card) => *card = None,
             (Step::NoLibc, _) => host.libc_version = 0,
             (Step::Libc(version), _) => host.libc_version = version,
             (Step::Memory(size), Some(card)) => card.ram_mib = size,
@@ -110,7 +134,12 @@ pub fn describe(steps: &[Step], start: usize, end: usize) -> String {
         (Step::NoCard, _) if end == 1 => "no card".to_owned(),
         (Step::NoLibc, Some(_)) if end == 1 => "not reported".to_owned(),
         _ if start == 0 && before.is_none() => "any".to_owned(),
-        (Step::NoCard | Step::NoLibc, _) => {
+        (Step::NoOpenCl, _) if end == 1 => "none".to_owned(),
+        (Step::DoublePrecision(has), _) => if has { "yes" } else { "no" }.to_owned(),
+        (Step::Vendor(_), _) => {
+            Vec::from_iter(steps[start..end].iter().filter_map(|step| value(*step))).join(" or ")
+        }
+        (Step::NoCard | Step::NoLibc | Step::NoOpenCl, _) => {
             format!("none, or below {}", before.and_then(value).unwrap_or_default())
         }
         (Step::Memory(_), None) if is_lowest => "any card".to_owned(),
@@ -129,6 +158,7 @@ fn just_before(step: Step) -> Step {
         Step::Memory(size) => Step::Memory(size - 1),
         Step::Driver { number, cuda } => Step::Driver { number: number - 1, cuda },
         Step::Libc(version) => Step::Libc(version - 1),
+        Step::OpenCl(version) => Step::OpenCl(version - 1),
         Step::Card(card) => Step::Card(ComputeCapability::of_architecture(card.architecture() - 1)),
         other => other,
     }
@@ -138,7 +168,10 @@ fn value(step: Step) -> Option<String> {
     match step {
         Step::Memory(size) => Some(format!("{size} MiB")),
         Step::Driver { number, .. } => Some(format!("{}.{:02}", number / 100, number % 100)),
-        Step::Libc(version) => Some(MajorMinor::of_hundreds(version).to_string()),
+        Step::Vendor(vendor) => Some(vendor.title().to_owned()),
+        Step::Libc(version) | Step::OpenCl(version) => {
+            Some(MajorMinor::of_hundreds(version).to_string())
+        }
         Step::Card(card) => Some(card.to_string()),
         _ => None,
     }

@@ -1,23 +1,24 @@
-//! Keeping a task off a card that lacks the memory for it, or whose GPU code this version does not hold.
+//! Keeping a task off a card that lacks what it needs, or whose GPU code this version does not hold.
 
-use std::io::Read;
-use std::process::Stdio;
-use std::time::Duration;
-
-use boincpack_pack::Job;
-use boincpack_support::files::patiently;
-use boincpack_target::ComputeCapability;
+use boincpack_pack::{Job, OpenClFloor};
+use boincpack_target::{ComputeCapability, Vendor};
 
 use super::log::log;
+use super::opencl::{self, Device};
+use super::probe;
 use super::role::Role;
 use super::supervisor::Supervisor;
 use super::task_env::visible_device;
 use super::trouble::{Trouble, wait_out};
-use crate::{Error, sys};
+use crate::Error;
 
-/// The driver gets 20 seconds, counted in polls, as the host may sleep.
-const POLLS: u32 = 10_000;
-const POLL: Duration = Duration::from_millis(2);
+/// What a task has been given.
+pub struct Served {
+    /// Its tier of GPU memory.
+    pub tier: Option<String>,
+    /// Its card, if that is used through OpenCL.
+    pub device: Option<Device>,
+}
 
 /// What the driver says of the assigned card.
 struct Card {
@@ -25,9 +26,46 @@ struct Card {
     mebibytes: Option<u64>,
 }
 
-/// Returns if the task may run, with the tier of GPU memory that it gets. `earlier_tier` is the one
-/// that the job began with. BOINC may give a task another card each time.
+/// Returns if the task may run. `earlier_tier` is the one that the job began with. BOINC may give a
+/// task another card each time.
 pub fn postpone_unless_served(
+    supervisor: &Supervisor,
+    job: &Job,
+    earlier_tier: Option<String>,
+) -> Result<Served, Error> {
+    match job.opencl {
+        Some(floor) => through_opencl(supervisor, job, floor, earlier_tier),
+        None => Ok(Served { tier: through_cuda(supervisor, job, earlier_tier)?, device: None }),
+    }
+}
+
+fn through_opencl(
+    supervisor: &Supervisor,
+    job: &Job,
+    floor: OpenClFloor,
+    earlier_tier: Option<String>,
+) -> Result<Served, Error> {
+    let device = match opencl::find(&supervisor.slot, supervisor.has_client)? {
+        Ok(device) => device,
+        // Going on would mean on another device, which may be the processor.
+        Err(reason) if !can_be_postponed(supervisor) => return Err(Error::Failed(reason)),
+        Err(reason) => return Err(postpone(supervisor, reason)),
+    };
+    let mut state = supervisor.state();
+    state.host.card = Some(device.name.clone());
+    state.host.driver = Some(device.driver.clone());
+    drop(state);
+    let tier = earlier_tier.or_else(|| tier_for(&tiers_of(job), device.mebibytes));
+    match opencl::misfit(&device, floor).or(lack_of_memory(job, tier.as_deref(), device.mebibytes))
+    {
+        Some(misfit) => wait_for_another(supervisor, &misfit)?,
+        None => log(&format!("the card is {}, with {} MiB", device.name, device.mebibytes)),
+    }
+    Ok(Served { tier, device: Some(device) })
+}
+
+/// Gives the tier.
+fn through_cuda(
     supervisor: &Supervisor,
     job: &Job,
     earlier_tier: Option<String>,
@@ -49,29 +87,28 @@ pub fn postpone_unless_served(
         return Ok(tier);
     };
     note_assigned_card(supervisor, card.capability);
-    let of_tier = tiers.iter().find(|(name, _)| Some(*name) == tier.as_deref());
-    let least = of_tier.map(|(_, least)| *least).or(job.least_gpu_mib);
-    let misfit = match (job.cards, card.mebibytes.zip(least)) {
+    let lack = card.mebibytes.and_then(|has| lack_of_memory(job, tier.as_deref(), has));
+    let misfit = match (job.cards, lack) {
         (Some(cards), _) if !cards.contains(card.capability) => format!(
             "compute capability {}, and this version is for {} {}",
             card.capability,
             cards.lowest,
             cards.highest.map_or("and up".to_owned(), |highest| format!("to {highest}")),
         ),
-        (_, Some((has, least))) if has < least => {
-            format!("{has} MiB of memory, and this task needs {least}")
-        }
+        (_, Some(lack)) => lack,
         _ => {
             let memory = card.mebibytes.map_or(String::new(), |has| format!(" and {has} MiB"));
             log(&format!("GPU {device} has compute capability {}{memory}", card.capability));
             return Ok(tier);
         }
     };
-    let reason = format!(
-        "GPU {device} has {misfit}. In cc_config.xml, add an exclude_gpu for device_num {device} and app {}. If you changed cards, abort this task.",
-        init.app_name.as_deref().unwrap_or("this one")
-    );
-    wait_for_another(supervisor, reason).map(|()| tier)
+    wait_for_another(supervisor, &misfit).map(|()| tier)
+}
+
+fn lack_of_memory(job: &Job, tier: Option<&str>, has: u64) -> Option<String> {
+    let of_tier = tiers_of(job).into_iter().find(|(name, _)| Some(*name) == tier);
+    let least = of_tier.map(|(_, least)| least).or(job.least_gpu_mib)?;
+    (has < least).then(|| format!("{has} MiB of memory, and this task needs {least}"))
 }
 
 /// The client's model is that of the best card, which this one need not be.
@@ -82,12 +119,29 @@ fn note_assigned_card(supervisor: &Supervisor, capability: ComputeCapability) {
     }
 }
 
+fn can_be_postponed(supervisor: &Supervisor) -> bool {
+    supervisor.role == Role::Main && supervisor.has_client
+}
+
 /// Returns only where the task cannot be postponed.
-fn wait_for_another(supervisor: &Supervisor, reason: String) -> Result<(), Error> {
-    if supervisor.role != Role::Main || !supervisor.has_client {
-        log(&format!("{reason} Going on, as this task cannot be postponed."));
-        return Ok(());
+fn wait_for_another(supervisor: &Supervisor, misfit: &str) -> Result<(), Error> {
+    let init = &supervisor.slot.init;
+    let device = init.gpu_device_num.unwrap_or(0);
+    let other_vendor = init.gpu_vendor.filter(|vendor| *vendor != Vendor::Nvidia);
+    let reason = format!(
+        "GPU {device} has {misfit}. In cc_config.xml, add an exclude_gpu for {}device_num {device} and app {}. If you changed cards, abort this task.",
+        other_vendor.map_or(String::new(), |vendor| format!("type {}, ", vendor.resource())),
+        init.app_name.as_deref().unwrap_or("this one")
+    );
+    if can_be_postponed(supervisor) {
+        return Err(postpone(supervisor, reason));
     }
+    log(&format!("{reason} Going on, as this task cannot be postponed."));
+    Ok(())
+}
+
+/// Ends the process, or gives the error with which the task is to fail.
+fn postpone(supervisor: &Supervisor, reason: String) -> Error {
     // The wait doubles, as the client fails a task at its hundredth restart.
     let seconds = (2 * supervisor.state().progress.milestones.card_wait_seconds).clamp(600, 86_400);
     let _ = supervisor.record(|milestones| milestones.card_wait_seconds = seconds);
@@ -99,7 +153,9 @@ fn wait_for_another(supervisor: &Supervisor, reason: String) -> Result<(), Error
         patience: None,
     };
     loop {
-        wait_out(supervisor, &trouble)?;
+        if let Err(error) = wait_out(supervisor, &trouble) {
+            return error;
+        }
     }
 }
 
@@ -117,26 +173,17 @@ fn tier_for(tiers: &[(&str, u64)], mebibytes: u64) -> Option<String> {
 }
 
 fn ask_driver(supervisor: &Supervisor, device: u32) -> Option<Card> {
-    let mut probe = sys::card_probe(&supervisor.slot.work("card-probe")).ok()?;
-    probe.env(
-        "CUDA_VISIBLE_DEVICES",
-        visible_device(device, std::env::var("CUDA_VISIBLE_DEVICES").ok()),
-    );
-    let mut child = patiently(|| probe.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()).ok()?;
-    for _ in 0..POLLS {
-        if child.try_wait().ok()?.is_some() {
-            let mut answer = [[0; 8]; 3];
-            child.stdout.take()?.read_exact(answer.as_flattened_mut()).ok()?;
-            let [major @ 1..=99, minor @ 0..=9, bytes] = answer.map(u64::from_le_bytes) else {
-                return None;
-            };
-            let capability = ComputeCapability { major: major as _, minor: minor as _ };
-            return Some(Card { capability, mebibytes: (bytes > 0).then_some(bytes >> 20) });
-        }
-        std::thread::sleep(POLL);
-    }
-    let _ = child.kill();
-    None
+    let visible = visible_device(device, std::env::var("CUDA_VISIBLE_DEVICES").ok());
+    let answer = probe::ask(&supervisor.slot.work_folder(), |mut probe| {
+        probe.env("CUDA_VISIBLE_DEVICES", visible);
+        probe
+    });
+    let numbers = answer.ok()??.as_chunks().0.first_chunk()?.map(u64::from_le_bytes);
+    let [major @ 1..=99, minor @ 0..=9, bytes] = numbers else {
+        return None;
+    };
+    let capability = ComputeCapability { major: major as _, minor: minor as _ };
+    Some(Card { capability, mebibytes: (bytes > 0).then_some(bytes >> 20) })
 }
 
 #[cfg(test)]

@@ -16,7 +16,12 @@ use crate::sys;
 /// The driver keeps to this limit by itself.
 const DRIVER_LIMIT: &str = "1073741824";
 /// The variable that names each of the other shared caches, and its folder.
-const OTHERS: [(&str, &str); 1] = [("OPENMM_CACHE_DIR", "openmm")];
+const OTHERS: [(&str, &str); 4] = [
+    ("OPENMM_CACHE_DIR", "openmm"),
+    ("AMD_COMGR_CACHE_DIR", "amd"),
+    ("NEO_CACHE_DIR", "intel"),
+    ("POCL_CACHE_DIR", "pocl"),
+];
 /// Those that could give one workunit another's code, and so stay in the slot. Numba and Triton
 /// compile the values of globals in, and CuPy does not look at the headers that a kernel includes.
 const UNSHARED: [(&str, &str); 3] =

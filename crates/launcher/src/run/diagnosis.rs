@@ -38,6 +38,7 @@ const KNOWN_CAUSES: [(&[&str], &str); 12] = [
             "cuda error: out of memory",
             "cuda_error_out_of_memory",
             "_status_alloc_failed",
+            "mem_object_allocation_failure",
         ],
         "the GPU is out of memory. Close other programs that use it, or run one task per GPU",
     ),

@@ -52,7 +52,8 @@ fn run_from_here(supervisor: &Supervisor, arguments: &[OsString]) -> Result<(), 
     supervisor.state().threads = slot.threads(index.job.cpus);
     let beginning = JobBeginning::load(slot);
     let earlier_tier = beginning.as_ref().and_then(|beginning| beginning.tier.clone());
-    let tier = card::postpone_unless_served(supervisor, &index.job, earlier_tier)?;
+    let card::Served { tier, device } =
+        card::postpone_unless_served(supervisor, &index.job, earlier_tier)?;
     let steps = read_steps(supervisor)?;
     let arguments = &[arguments, &read_arguments(supervisor)?].concat();
     let installs = Installs::new(supervisor, &index, &index_path)?;
@@ -64,6 +65,7 @@ fn run_from_here(supervisor: &Supervisor, arguments: &[OsString]) -> Result<(), 
         arguments,
         slot_folder,
         tier,
+        device,
         beginning,
     }
     .run()

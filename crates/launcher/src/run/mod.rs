@@ -12,7 +12,9 @@ mod handover;
 mod installs;
 mod job;
 mod log;
+pub mod opencl;
 mod output;
+mod probe;
 mod progress;
 mod restart;
 mod role;
@@ -38,7 +40,7 @@ use role::{JobStep, Role};
 use slot::Slot;
 pub use slot_listing::is_clients_or_ours;
 use supervisor::{Ending, Supervisor};
-pub use surroundings::is_driver_library;
+pub use surroundings::{is_driver_library, is_opencl_library};
 
 /// Runs the job in the working directory, and ends the process.
 pub fn main() -> ! {

@@ -12,6 +12,7 @@ use super::carried::is_carried;
 use super::diagnosis::Failure;
 use super::installs::{Installs, Places};
 use super::log::log;
+use super::opencl::Device;
 use super::progress::Progress;
 use super::role::{JobStep, Role};
 use super::setbacks::Setbacks;
@@ -36,6 +37,7 @@ pub struct Runner<'a> {
     /// Where the slot was when the installs were found.
     pub slot_folder: PathBuf,
     pub tier: Option<String>,
+    pub device: Option<Device>,
     /// `None` until the first task is about to start.
     pub beginning: Option<JobBeginning>,
 }
@@ -234,6 +236,7 @@ impl<'a> Runner<'a> {
                 step: &self.steps[place].1,
                 places,
                 beginning: self.beginning.as_ref().expect("it has just been noted"),
+                device: self.device.as_ref(),
                 arguments: self.arguments,
                 is_last: place + 1 == self.steps.len(),
             };

@@ -1,6 +1,6 @@
 //! The variables that give a task the same surroundings on every host, within its slot and its CPUs.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
@@ -55,6 +55,10 @@ const DRIVER_LIBRARIES: [&str; 6] = [
     "libdxcore.so",
 ];
 
+/// The same for OpenCL's loader, and for what AMD's, Intel's and Mesa's drivers load.
+const OPENCL_LIBRARIES: &str = "libOpenCL.so libamdocl libamd_comgr libhsa libdrm libigdrcl libigc libigdfcl \
+    libigdgmm libopencl-clang libRusticlOpenCL libMesaOpenCL";
+
 pub struct Surroundings {
     pub home: PathBuf,
     pub temporary: PathBuf,
@@ -64,7 +68,7 @@ pub struct Surroundings {
 impl Surroundings {
     /// Gives `command` these variables and no others.
     pub fn apply_to(&self, command: &mut Command) {
-        command.env_clear().envs(env::vars_os().filter(|(name, _)| is_inherited(name)));
+        command.env_clear().envs(inherited(INHERITED));
         command.envs(FIXED);
         command.envs(HOMES.map(|name| (name, &self.home)));
         command.envs(TEMPORARY_FOLDERS.map(|name| (name, &self.temporary)));
@@ -91,11 +95,14 @@ impl Surroundings {
     }
 }
 
-fn is_inherited(name: &OsStr) -> bool {
-    let name = name.to_string_lossy().to_ascii_uppercase();
-    INHERITED
-        .split(' ')
-        .any(|known| known.strip_suffix('*').map_or(name == known, |start| name.starts_with(start)))
+/// The host's variables that have these names.
+pub fn inherited(names: &str) -> impl Iterator<Item = (OsString, OsString)> {
+    env::vars_os().filter(|(name, _)| {
+        let name = name.to_string_lossy().to_ascii_uppercase();
+        names.split(' ').any(|known| {
+            known.strip_suffix('*').map_or(name == known, |start| name.starts_with(start))
+        })
+    })
 }
 
 /// Whether a library of this name comes with NVIDIA's driver.
@@ -103,16 +110,25 @@ pub fn is_driver_library(name: &str) -> bool {
     DRIVER_LIBRARIES.iter().any(|start| name.starts_with(start))
 }
 
+/// Whether it comes with any vendor's OpenCL driver.
+pub fn is_opencl_library(name: &str) -> bool {
+    is_driver_library(name) || OPENCL_LIBRARIES.split(' ').any(|start| name.starts_with(start))
+}
+
+/// The folders in the host's `LD_LIBRARY_PATH`.
+pub fn hosts_library_folders() -> Vec<PathBuf> {
+    let searched = env::var_os("LD_LIBRARY_PATH").filter(|_| cfg!(unix)).unwrap_or_default();
+    env::split_paths(&searched).filter(|folder| folder.is_absolute()).collect()
+}
+
 /// The host's `LD_LIBRARY_PATH` may be what leads to the GPU driver, but any other library on it
 /// would replace a shipped one. So `folder` gets links to the driver's alone. Says whether it has any.
-pub fn link_driver_libraries(folder: &Path) -> io::Result<bool> {
+pub fn link_driver_libraries(folder: &Path, is_of_driver: fn(&str) -> bool) -> io::Result<bool> {
     attempt("remove", folder, || remove(folder))?;
-    let searched = env::var_os("LD_LIBRARY_PATH").filter(|_| cfg!(unix)).unwrap_or_default();
-    let searched = env::split_paths(&searched).filter(|folder| folder.is_absolute());
-    for entry in searched.flat_map(fs::read_dir).flatten().flatten() {
+    for entry in hosts_library_folders().into_iter().flat_map(fs::read_dir).flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
         let link = folder.join(&name);
-        if is_driver_library(&name) && !link.is_symlink() {
+        if is_of_driver(&name) && !link.is_symlink() {
             let target = entry.path().to_string_lossy().into_owned();
             attempt("create", &link, || fs::create_dir_all(folder).and(symlink(&target, &link)))?;
         }

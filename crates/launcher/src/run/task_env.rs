@@ -9,8 +9,11 @@ use boincpack_pack::{Job, Root};
 use boincpack_support::files::attempt;
 
 use super::compiled_code::CompiledCode;
+use super::opencl;
 use super::slot::{Slot, WORK_FOLDER};
-use super::surroundings::{Surroundings, link_driver_libraries};
+use super::surroundings::{
+    Surroundings, is_driver_library, is_opencl_library, link_driver_libraries,
+};
 use super::task_run::TaskRun;
 use crate::{Error, sys};
 
@@ -45,6 +48,9 @@ pub fn command(
         threads: slot.threads(run.job.cpus),
     };
     surroundings.apply_to(&mut command);
+    if let Some(device) = run.device {
+        opencl::name_to(&mut command, device, &sys::usable_path(&work_folder, 0));
+    }
     compiled_code.name_to(&mut command);
     for root in [Root::Env, Root::App] {
         command.env(format!("BOINCPACK_{}", root.name()), &run.places.roots[&root]);
@@ -76,13 +82,17 @@ pub fn command(
         .chain([surroundings.home.join("bin")]);
     command.env("PATH", join(path));
     let driver = work_folder.join("driver");
-    let driver = link_driver_libraries(&driver)?.then(|| sys::usable_path(&driver, 0));
+    let is_of_driver = if run.device.is_some() { is_opencl_library } else { is_driver_library };
+    let driver =
+        link_driver_libraries(&driver, is_of_driver)?.then(|| sys::usable_path(&driver, 0));
     let libraries = join(own_folders("LD_LIBRARY_PATH").into_iter().chain(driver));
     if !libraries.is_empty() {
         command.env("LD_LIBRARY_PATH", libraries);
     }
-    // BOINC's API tells its program the card's number among all cards.
-    if let Some(device) = slot.init.gpu_device_num.filter(|_| !run.task.boinc_api) {
+    // BOINC's API tells its program the card's number among all cards, and OpenCL counts them so too.
+    if let Some(device) =
+        slot.init.gpu_device_num.filter(|_| !run.task.boinc_api && run.device.is_none())
+    {
         command.env(
             "CUDA_VISIBLE_DEVICES",
             visible_device(device, env::var("CUDA_VISIBLE_DEVICES").ok()),

@@ -7,6 +7,7 @@ use boincpack_pack::{Job, TaskCommand};
 
 use super::beginning::JobBeginning;
 use super::installs::Places;
+use super::opencl::Device;
 use super::supervisor::Supervisor;
 
 pub struct TaskRun<'a> {
@@ -16,6 +17,8 @@ pub struct TaskRun<'a> {
     pub step: &'a JobTask,
     pub places: &'a Places,
     pub beginning: &'a JobBeginning,
+    /// Its card, if that is used through OpenCL.
+    pub device: Option<&'a Device>,
     /// The workunit's, which follow the recipe's.
     pub arguments: &'a [OsString],
     /// The job's outputs must be there when its last task ends.

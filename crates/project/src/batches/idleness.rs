@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use boincpack_boinc::server::Limits;
-use boincpack_classes::{Host, HostCard};
-use boincpack_model::{Accelerator, Cell, Channel, Manifest};
+use boincpack_classes::{Host, HostCard, HostDevice};
+use boincpack_model::{Cell, Channel, Manifest};
 use boincpack_server::RESTING;
 use boincpack_server::database::Parameter::{Number, Text};
 use boincpack_server::database::Row;
@@ -33,7 +33,8 @@ struct RecentHost {
     free_disk: f64,
     user: u64,
     takes_beta: bool,
-    card: Option<RecordedCard>,
+    /// The column that tells of its cards.
+    cards: String,
 }
 
 impl RecentHost {
@@ -46,7 +47,7 @@ impl RecentHost {
             free_disk: row.number(3)?,
             user: row.number(4)?,
             takes_beta: row.text(5) == "1",
-            card: RecordedCard::of(&row.text(6)),
+            cards: row.text(6),
         })
     }
 
@@ -57,19 +58,24 @@ impl RecentHost {
             let mut numbers = rest.split(|c: char| !c.is_ascii_digit()).map(str::parse::<u32>);
             numbers.next()?.ok()?.checked_mul(100)?.checked_add(numbers.next()?.ok()?)
         });
-        let card = match &cell.needs.accelerator {
-            Accelerator::None => None,
-            Accelerator::Cuda(needs) => self.card.as_ref().map(|card| HostCard {
-                capability: needs.cards.lowest,
-                cuda_version: needs.min_cuda_version,
-                ram_mib: card.ram_mib.unwrap_or(u64::MAX),
-                driver_version: card.driver.unwrap_or(0),
-            }),
-        };
+        let accelerator = &cell.needs.accelerator;
+        let recorded =
+            accelerator.vendor().and_then(|vendor| RecordedCard::of(&self.cards, vendor));
+        let ram_mib = recorded.as_ref().and_then(|card| card.ram_mib).unwrap_or(u64::MAX);
+        let card = accelerator.nvidia().zip(recorded.as_ref()).map(|(needs, card)| HostCard {
+            capability: needs.cards.lowest,
+            cuda_version: needs.min_cuda_version,
+            ram_mib,
+            driver_version: card.driver.unwrap_or(0),
+        });
+        let opencl = recorded
+            .and(accelerator.vendor())
+            .map(|vendor| HostDevice { ram_mib, ..HostDevice::up_to_date(vendor) });
         let host = Host {
             is_old_windows: self.os_version.contains("(0"),
             libc_version: libc.unwrap_or(0),
             card,
+            opencl,
         };
         self.os == Some(cell.os) && host.fits(&cell.needs)
     }

@@ -1,8 +1,10 @@
 //! A post for the project's message board.
 
-use boincpack_model::{Accelerator, Cell, Channel, Manifest, PackageSummary};
+use boincpack_model::{
+    Accelerator, Cell, Channel, Manifest, OpenClNeeds, PackageSummary, PlanClass,
+};
 use boincpack_support::units::bytes;
-use boincpack_target::Os;
+use boincpack_target::{MajorMinor, Os};
 
 use crate::project_files::Samples;
 
@@ -55,8 +57,16 @@ pub fn of(release: &Manifest, samples: &Samples) -> String {
             bytes(MOST_COMPILED_CODE)
         );
     }
+    let has_cells_for = |is_wanted: fn(&Accelerator) -> bool| {
+        release.cells.iter().any(|cell| is_wanted(&cell.needs.accelerator))
+    };
+    if has_cells_for(|own| own.cuda().is_some())
+        && has_cells_for(|own| own.opencl().is_some_and(|own| own.nvidia.is_some()))
+    {
+        notes += "\n\nAn NVIDIA card gets the OpenCL version only if it can run no CUDA version.";
+    }
     if has_cells_with(true) && has_cells_with(false) {
-        notes += "\n\nA computer with an NVIDIA card also gets the CPU version, which is a second download. \
+        notes += "\n\nA computer with a card also gets the CPU version, which is a second download. \
                   To avoid that, turn off \"Use CPU\" in your project preferences.";
     }
     for (place, PackageSummary { owner, installed_size, .. }) in release.data().enumerate() {
@@ -109,14 +119,31 @@ fn describe(release: &Manifest, cell: &Cell, inputs: InputSizes) -> String {
         cell.name(),
         bytes(cell.download_size + inputs.sticky + inputs.own),
         bytes(disk_for_one_task(release, cell, inputs)),
-        cell.needs.cpus,
+        cpus(&cell.needs),
         card(&cell.runs_on().accelerator)
+    )
+}
+
+fn cpus(class: &PlanClass) -> String {
+    let more = class.most_cpus.map(|most| format!(" to {most}, as many as you let BOINC use"));
+    format!("{}{}", class.cpus, more.unwrap_or_default())
+}
+
+fn opencl_card(needs: &OpenClNeeds) -> String {
+    let doubles = if needs.double_precision { ", and double precision" } else { "" };
+    let memory =
+        needs.ram.map_or(String::new(), |ram| format!("  GPU memory: {} MiB or more\n", ram.mib));
+    let version = MajorMinor::of_hundreds(needs.min_opencl_version);
+    format!(
+        "  Card: {}, with a driver for OpenCL {version} or newer{doubles}\n{memory}",
+        needs.vendor.title()
     )
 }
 
 fn card(accelerator: &Accelerator) -> String {
     let gpu = match accelerator {
         Accelerator::None => return String::new(),
+        Accelerator::OpenCl(needs) => return opencl_card(needs),
         Accelerator::Cuda(cuda) => cuda,
     };
     let newest = gpu.cards.highest.map_or("or higher".to_owned(), |newest| format!("to {newest}"));

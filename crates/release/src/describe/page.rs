@@ -28,9 +28,16 @@ pub fn table<const N: usize>(
     heading: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
 ) -> Markup {
-    let rows = Vec::from_iter(rows);
+    table_of(
+        title,
+        &Vec::from_iter([heading.map(str::to_owned)].into_iter().chain(rows).map(Vec::from)),
+    )
+}
+
+/// Like [`table`], for any number of columns. The first row is the heading.
+pub fn table_of(title: &str, rows: &[Vec<String>]) -> Markup {
     html! {
-        @if !rows.is_empty() {
+        @if let [heading, rows @ ..] = rows && !rows.is_empty() {
             h3 { (title) }
             div.table { table {
                 tr { @for text in heading { th { (text) } } }

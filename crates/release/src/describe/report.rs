@@ -1,13 +1,13 @@
 //! One page that shows a release.
 
-use boincpack_classes::hosts::{self, HostKind};
+use boincpack_classes::hosts;
 use boincpack_model::{Cell, Finding, Manifest};
 use boincpack_support::text::listed;
 use boincpack_support::units::bytes;
 use maud::{Markup, html};
 
 use super::explorer;
-use super::page::{page, table};
+use super::page::{page, table, table_of};
 
 pub fn of(release: &Manifest) -> String {
     let title = format!("{} {} ({})", release.app, release.version, release.channel);
@@ -36,7 +36,7 @@ pub fn of(release: &Manifest) -> String {
         (table("Data", ["Set", "Installed", "Licence"], data))
         (explorer::of(release))
         h2 { "Who gets what" }
-        (table("Hosts", HostKind::HEADING, hosts::kinds(release).iter().map(HostKind::columns)))
+        (table_of("Hosts", &hosts::table(release, &hosts::kinds(release))))
         @for note in hosts::notes(release) { p { (note) } }
         (findings_table(&hosts::findings(release)))
         @for cells in release.cells_by_platform() { (section(release, cells)) }

@@ -8,7 +8,8 @@ use std::process::Command;
 use anyhow::Result;
 use boincpack_binaries::Binary;
 use boincpack_cache::Builder;
-use boincpack_launcher::run::is_driver_library;
+use boincpack_launcher::run::opencl::drivers;
+use boincpack_launcher::run::{is_driver_library, is_opencl_library};
 use boincpack_model::HostPromise;
 use boincpack_recipe::{Platforms, matcher};
 use boincpack_support::process::variable;
@@ -16,6 +17,7 @@ use boincpack_target::{MajorMinor, Os};
 use boincpack_tools::{HOST_SYSTEMS, Sandbox, Tool};
 
 use crate::Offer;
+use crate::opencl::{HostDevice, StandInDrivers};
 
 const SYSROOT: &str = "x86_64-conda-linux-gnu/sysroot";
 /// What a host has whatever its platform says, as glibc and the utilities need it.
@@ -27,16 +29,30 @@ const BESIDE_GLIBC: [&str; 2] = ["lib{util,anl,mvec,gcc_s,z}.so.1", "libstdc++.s
 /// Files by the names that the loader asks for.
 type Libraries = BTreeMap<String, PathBuf>;
 
-pub fn show_to(builder: Builder, offer: &Offer, sandbox: &mut Sandbox) -> Result<()> {
+/// `settings` is a folder for files that it needs.
+pub fn show_to(
+    builder: Builder,
+    offer: &Offer,
+    device: Option<&HostDevice>,
+    sandbox: &mut Sandbox,
+    settings: &Path,
+) -> Result<()> {
     let promise = promise_of(offer)?;
     let is_promised =
         matcher(promise.system_libraries.iter().map(String::as_str).chain(GLIBC), Os::Linux)?;
     let is_of_system = matcher(GLIBC.into_iter().chain(BESIDE_GLIBC), Os::Linux)?;
     let (mut system, others): (Libraries, Libraries) =
         builders_libraries().into_iter().partition(|(name, _)| is_of_system.is_match(name));
-    let (driver, others): (Libraries, Libraries) =
+    let (driver, mut others): (Libraries, Libraries) =
         others.into_iter().partition(|(name, _)| is_driver_library(name));
-    let promised = others.keys().filter(|name| is_promised.is_match(name)).cloned().collect();
+    let mut promised =
+        Vec::from_iter(others.keys().filter(|name| is_promised.is_match(name)).cloned());
+    let pocl = device.and_then(|device| device.pocl.as_ref());
+    if pocl.is_some() {
+        promised.retain(|name| !is_opencl_library(name));
+    } else if device.is_some() {
+        promised.extend(show_opencl_drivers(&mut others, sandbox, settings)?);
+    }
     let (mut libraries, their_glibc) = with_their_needs(promised, &others)?;
 
     let of_class = offer.cell.runs_on().min_libc_version.map(MajorMinor::of_hundreds);
@@ -69,10 +85,38 @@ pub fn show_to(builder: Builder, offer: &Offer, sandbox: &mut Sandbox) -> Result
         libraries.extend(driver);
         show_cards(sandbox);
     }
+    if let Some(pocl) = pocl {
+        libraries.extend(
+            StandInDrivers::LIBRARIES.map(|name| (name.to_owned(), pocl.join("lib").join(name))),
+        );
+    }
     for (name, path) in libraries {
         sandbox.show_at(path, Path::new("/usr/lib64").join(name));
     }
     Ok(())
+}
+
+/// Adds the builder's own OpenCL drivers to `available`, and names the libraries that they take.
+fn show_opencl_drivers(
+    available: &mut Libraries,
+    sandbox: &mut Sandbox,
+    settings: &Path,
+) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for library in drivers::of_host() {
+        let name = library.file_name().unwrap_or_default().display().to_string();
+        if library.is_absolute() && library.is_file() {
+            available.insert(name.clone(), library);
+        }
+        names.push(name);
+    }
+    let listed = settings.join("vendors");
+    drivers::write(&listed, &Vec::from_iter(names.iter().map(PathBuf::from)))?;
+    sandbox.show_at(listed, "/etc/OpenCL/vendors").show("/opt/amdgpu").show("/opt/rocm");
+    for cards in ["/dev/dri", "/dev/kfd"] {
+        sandbox.add(["--dev-bind-try", cards, cards]);
+    }
+    Ok(available.keys().filter(|name| is_opencl_library(name)).cloned().chain(names).collect())
 }
 
 /// A release in format 1 or 2 does not say, and so gets what our own platforms promise.

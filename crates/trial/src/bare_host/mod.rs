@@ -6,10 +6,12 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use boincpack_cache::{Builder, Scratch};
+use boincpack_launcher::run::opencl;
 use boincpack_support::text::last_lines;
 use boincpack_tools::{Forbidden, Sandbox, Tool};
 
 use crate::Offer;
+use crate::opencl::HostDevice;
 use crate::stand_in::StandInHost;
 use crate::wine::Wine;
 
@@ -47,19 +49,59 @@ impl<'a> TrialHost<'a> {
         let needs_wine = offer.cell.os.needs_wine();
         let forbidden = sandbox.clone().err();
         let host = match sandbox {
-            Ok(mut sandbox) => {
+            Ok(empty) => {
                 let wine = needs_wine.then(|| Wine::install(builder)).transpose()?;
-                furnish(builder, offer, wine.as_ref(), &mut sandbox, folder.path())?;
-                sandbox.lend(&disk).add(["--remount-ro", "/"]);
-                StandInHost { data_dir, wine, sandbox: Some(sandbox) }
+                let host_with = |device: Option<HostDevice>, name: &str| {
+                    let mut sandbox = empty.clone();
+                    furnish(
+                        builder,
+                        offer,
+                        wine.as_ref(),
+                        device.as_ref(),
+                        &mut sandbox,
+                        &folder.path().join(name),
+                    )?;
+                    sandbox.lend(&disk).add(["--remount-ro", "/"]);
+                    anyhow::Ok(StandInHost {
+                        data_dir: data_dir.clone(),
+                        wine: wine.clone(),
+                        sandbox: Some(sandbox),
+                        device,
+                    })
+                };
+                let with_card = HostDevice::own(offer)
+                    .map(|own| host_with(Some(own), "with-card"))
+                    .transpose()?;
+                match with_card.filter(sees_its_device) {
+                    Some(host) => host,
+                    None => host_with(
+                        HostDevice::stand_in(builder, offer, &disk.join("opencl"))?,
+                        "system",
+                    )?,
+                }
             }
-            Err(_) => {
-                StandInHost::new(data_dir, needs_wine.then(|| Wine::prepare(builder)).transpose()?)
-            }
+            Err(_) => StandInHost {
+                device: HostDevice::best(builder, offer, &disk.join("opencl"))?,
+                ..StandInHost::new(
+                    data_dir,
+                    needs_wine.then(|| Wine::prepare(builder)).transpose()?,
+                )
+            },
         };
         host.download(offer)?;
         Ok(Self { host, forbidden, _folder: folder })
     }
+}
+
+/// A real driver may need more of the builder than a bare host is shown.
+fn sees_its_device(host: &StandInHost) -> bool {
+    let seen = opencl::list(&host.data_dir, |probe| {
+        let mut inside = host.command(probe.get_program(), false);
+        inside.args(probe.get_args()).stderr(std::process::Stdio::null());
+        inside
+    });
+    let real = host.device.as_ref().and_then(|device| device.real.as_ref());
+    seen.into_iter().flatten().flatten().any(|seen| real.is_some_and(|real| real.is_same(&seen)))
 }
 
 /// Gives `sandbox` a system, for which files are written into `folder`.
@@ -67,6 +109,7 @@ fn furnish(
     builder: Builder,
     offer: &Offer,
     wine: Option<&Wine>,
+    device: Option<&HostDevice>,
     sandbox: &mut Sandbox,
     folder: &Path,
 ) -> Result<()> {
@@ -74,7 +117,7 @@ fn furnish(
     // Programs learn of the processor there.
     sandbox.show("/sys");
     let settings = folder.join("etc");
-    fs_err::create_dir(&settings)?;
+    fs_err::create_dir_all(&settings)?;
     for (name, text) in SETTINGS {
         fs_err::write(settings.join(name), text)?;
         sandbox.show_at(settings.join(name), Path::new("/etc").join(name));
@@ -82,8 +125,14 @@ fn furnish(
     if offer.cell.needs_network() {
         sandbox.share_network();
     }
+    let pocl = device.and_then(|device| device.pocl.as_ref());
     if let Some(wine) = wine {
-        return wine.show_to(sandbox, folder);
+        wine.show_to(sandbox, folder)?;
+    }
+    // After Wine's own /tmp, in which the cache may lie.
+    pocl.map(|pocl| sandbox.show(pocl));
+    if wine.is_some() {
+        return Ok(());
     }
     for (link, target) in [
         ("/bin", "usr/bin"),
@@ -100,7 +149,7 @@ fn furnish(
         let name = entry?.file_name().display().to_string();
         sandbox.add(["--symlink", &format!("{UTILITIES}/bin/{name}"), &format!("/usr/bin/{name}")]);
     }
-    libraries::show_to(builder, offer, sandbox)?;
+    libraries::show_to(builder, offer, device, sandbox, &settings)?;
     list_libraries(sandbox, &settings)
 }
 

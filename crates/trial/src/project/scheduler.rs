@@ -108,10 +108,10 @@ fn app_version(xml: &mut Writer, offer: &Offer) {
         version
             .value("platform", &offer.cell.boinc_platform)
             .value("plan_class", &offer.cell.plan_class);
-        version.value("avg_ncpus", offer.cell.needs.cpus).value("flops", 1e9);
-        if offer.card.is_some() {
+        version.value("avg_ncpus", offer.cpus).value("flops", 1e9);
+        if let Some(vendor) = offer.cell.needs.accelerator.vendor() {
             version.element("coproc", |gpu| {
-                gpu.value("type", "NVIDIA").value("count", 1);
+                gpu.value("type", vendor.resource()).value("count", 1);
             });
         }
         for file in &offer.version.files {

@@ -18,6 +18,7 @@ use boincpack_support::files::{is_executable, unless_missing, write_program};
 use boincpack_tools::Sandbox;
 
 use crate::client::ACCOUNT_KEY;
+use crate::opencl::HostDevice;
 use crate::wine::Wine;
 use crate::{Offer, TrialWorkunit};
 pub use task::RunningTask;
@@ -33,6 +34,8 @@ pub struct StandInHost {
     pub wine: Option<Wine>,
     /// The namespaces to run them in, for a bare host.
     pub(crate) sandbox: Option<Sandbox>,
+    /// Its card, for an OpenCL cell.
+    pub(crate) device: Option<HostDevice>,
 }
 
 /// A task's slot, and how the task is to be started there.
@@ -58,13 +61,13 @@ pub struct StandInSlot {
 impl StandInHost {
     /// A host whose tasks run among this machine's own files.
     pub fn new(data_dir: PathBuf, wine: Option<Wine>) -> Self {
-        Self { data_dir, wine, sandbox: None }
+        Self { data_dir, wine, sandbox: None, device: None }
     }
 
     /// A command that runs `program` on this host. Only one that `has_terminal` can reach ours.
     pub(crate) fn command(&self, program: impl AsRef<OsStr>, has_terminal: bool) -> Command {
         let Some(mut sandbox) = self.sandbox.clone() else {
-            return Command::new(program);
+            return self.with_device(Command::new(program));
         };
         let mut command = sandbox.add((!has_terminal).then_some("--new-session")).command(program);
         // The ways to the network and to the card, where the host has those.
@@ -73,16 +76,25 @@ impl StandInHost {
         let inherited =
             inherited.filter(|(name, _)| is_passed_on(&name.to_string_lossy().to_uppercase()));
         command.env_clear().env("PATH", "/usr/bin:/bin").envs(inherited);
+        self.with_device(command)
+    }
+
+    fn with_device(&self, mut command: Command) -> Command {
+        command.envs(self.device.iter().flat_map(|device| device.variables.clone()));
+        // A bare host has those libraries in its system's folder.
+        if self.sandbox.is_some() {
+            command.env_remove("LD_LIBRARY_PATH");
+        }
         command
     }
 
     /// The same for Wine, to which a program is still to be added.
     pub(crate) fn wine_command(&self, wine: &Wine, has_terminal: bool) -> Command {
         let program = crate::programs::find("wine").and_then(|program| program.canonicalize().ok());
-        match program.filter(|_| self.sandbox.is_some()) {
+        self.with_device(match program.filter(|_| self.sandbox.is_some()) {
             Some(program) => wine.set_up(self.command(program, has_terminal)),
             None => wine.command(),
-        }
+        })
     }
 
     /// The project's folder in the data directory.
@@ -140,8 +152,14 @@ impl StandInHost {
         xml.value("app_name", &offer.app)
             .value("app_version", offer.version_number)
             .value("authenticator", ACCOUNT_KEY);
-        xml.value("ncpus", offer.cell.needs.cpus)
-            .value("gpu_device_num", if offer.card.is_some() { 0 } else { -1 });
+        let vendor = offer.cell.needs.accelerator.vendor();
+        xml.value("ncpus", offer.cpus)
+            .value("gpu_device_num", if vendor.is_some() { 0 } else { -1 });
+        if let Some(cards) = offer.device {
+            let real = self.device.as_ref().and_then(|device| device.real.as_ref());
+            xml.value("gpu_type", cards.vendor.resource())
+                .value("gpu_opencl_dev_index", real.map_or(0, |real| real.among_gpus));
+        }
         xml.optional("totalGlobalMem", offer.card.map(|card| card.ram_mib << 20));
         Ok(StandInSlot {
             main_program: Self::path_from_slot(

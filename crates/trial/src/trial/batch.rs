@@ -98,7 +98,7 @@ pub fn try_batch(builder: Builder, request: &BatchRequest) -> Result<Vec<LocalRe
     let at_once =
         match offer.cell.os.needs_wine() || has_card && offer.cell.needs.accelerator.is_gpu() {
             true => 1,
-            false => (request.cpus / offer.cell.needs.cpus.ceil() as usize).clamp(1, jobs.len()),
+            false => (request.cpus / offer.cpus.ceil() as usize).clamp(1, jobs.len()),
         };
     builder.reporter.step(
         &format!("Running {} on {}, {at_once} at a time", counted(jobs.len(), "job"), offer.name()),

@@ -21,6 +21,7 @@ use super::run::{JobFailure, JobRun, TrialJob};
 use super::unread::Reads;
 use super::{evidence, judge, restart, trace};
 use crate::bare_host::TrialHost;
+use crate::opencl::HostDevice;
 use crate::{Offer, TrialReport, TrialReports, TrialWorkunit, scheduling};
 
 /// Tries each cell of a release, by name, with `given` in the place of some sample inputs.
@@ -39,7 +40,7 @@ pub fn run_trials(
         // A platform's tiers share one install.
         let mut host = None;
         // Of its groups, only the builder's own could run on the builder's card.
-        let likely_host = Host::up_to_date(scheduling::likely_card(cells));
+        let likely_host = scheduling::likely_host(cells, scheduling::likely_card(cells));
         let runnable = cells.iter().filter_map(|cell| hosts::best_that_runs([cell], &likely_host));
         for name in runnable.flat_map(Cell::names_by_tier) {
             let trial =
@@ -48,6 +49,8 @@ pub fn run_trials(
                 trial.judge_cell(given, &mut host).with_context(|| format!("cannot try {name}"))?;
             report.findings = manifest.waivers.apply(report.findings);
             reports.insert(name, report);
+            // Its device has one tier's memory.
+            host.take_if(|host| host.host.device.is_some());
         }
     }
     if manifest.workunit.limits.real_quorum().is_some() {
@@ -100,7 +103,7 @@ impl<'a> CellTrial<'a> {
             }
             // Wine passes no card on.
             _ if scheduling::own_card()
-                .filter(|_| !needs_wine)
+                .filter(|_| !needs_wine && self.offer.card.is_some())
                 .is_some_and(|card| !Host::up_to_date(card).fits(self.offer.cell.runs_on())) =>
             {
                 findings.push(skipped(
@@ -155,7 +158,11 @@ impl<'a> CellTrial<'a> {
             "trial",
             (&cell.files, &cell.host, class, tier),
             (samples, trial, limits, waivers),
-            scheduling::own_card(),
+            (
+                scheduling::own_card(),
+                HostDevice::own(&self.offer).map(|own| own.describe(&self.offer)),
+                self.offer.cpus,
+            ),
         );
         // What the builder or the network lends may change unseen.
         let is_lasting = |report: &TrialReport| {
@@ -208,13 +215,15 @@ impl<'a> CellTrial<'a> {
         let run = job.run()?;
         let needs_gpu = self.offer.cell.needs.accelerator.is_gpu();
         // Wine passes no card on.
-        let card = scheduling::own_card().filter(|_| needs_gpu && host.wine.is_none());
+        let card =
+            scheduling::own_card().filter(|_| self.offer.card.is_some() && host.wine.is_none());
         let lacked_bare_host = forbidden.is_some();
         let mut report = TrialReport {
             was_tried: true,
             lacked_bare_host,
             needs_gpu,
             card,
+            device: host.device.as_ref().map(|device| device.describe(&self.offer)),
             ..TrialReport::default()
         };
         let log = run.slot.stderr();
@@ -270,7 +279,12 @@ impl<'a> CellTrial<'a> {
         let is_offered =
             |thing: &Missed| matches!(thing, Missed::Network(_)) && self.offer.cell.needs_network();
         let traced = Vec::from_iter(traced.into_iter().filter(|thing| !is_offered(thing)));
-        let (wanted, fix) = missed::explain(&traced, &end_of_log).unzip();
+        let app = InstallStore::new(&job.host.project_dir())
+            .root(&InstallStore::names(&self.offer.version.index)[&Root::App]);
+        let scripts = evidence::files_in(&app).into_iter().filter(|name| name.ends_with(".py"));
+        let scripts: String =
+            scripts.filter_map(|name| evidence::small_text(&app.join(name))).collect();
+        let (wanted, fix) = missed::explain(&traced, &end_of_log, &scripts).unzip();
         let sentences = [Some(failure.cause() + "."), wanted, written, Some(end_of_log)];
         let cause = Vec::from_iter(sentences.into_iter().flatten()).join(" ");
         report.findings.push(FindingKind::Trial.error(
@@ -292,7 +306,14 @@ impl<'a> CellTrial<'a> {
             too_large if too_large.is_empty() => findings.extend(rules.rejections(slot)),
             too_large => findings.extend(too_large),
         }
-        findings.extend(judge::usage(self.manifest, cell, tier.as_ref(), &run.usage));
+        // A stand-in takes the processor and memory, where a card would use its own.
+        let has_stand_in = job.host.device.as_ref().is_some_and(|device| device.real.is_none());
+        let of_usage =
+            judge::usage(self.manifest, cell, self.offer.cpus, tier.as_ref(), &run.usage)
+                .into_iter();
+        findings.extend(
+            of_usage.filter(|finding| !has_stand_in || finding.kind == FindingKind::SlotDisk),
+        );
         // A script may send its errors to a file.
         let own_logs = written
             .iter()
@@ -303,7 +324,10 @@ impl<'a> CellTrial<'a> {
         }
         findings.extend(judge::unwritten_files(self.manifest, &self.offer.tasks()?, slot, written));
         let is_shortened = self.manifest.trial.is_shortened || run.records.has_reached_time_limit;
-        report.suggestion = judge::suggestion(&run.usage, is_shortened);
+        if !has_stand_in {
+            report.suggestion =
+                judge::suggestion(&run.usage, is_shortened, cell.needs.most_cpus.is_some());
+        }
         report.tasks = run.usage.clone();
 
         let environment = &InstallStore::names(&version.index)[&Root::Env];
@@ -342,7 +366,15 @@ impl<'a> CellTrial<'a> {
         }
         if workunit.limits.real_quorum().is_some() && !waivers.covers_all(FindingKind::Validate) {
             // Another slot, as an output that holds its path would differ between hosts.
-            let second = TrialJob { slot: 1, ..job }.run()?;
+            // Hosts also differ in their cores, and sums come out differently on more threads.
+            let class = &self.offer.cell.needs;
+            let cpus = if self.offer.cpus > class.cpus {
+                class.cpus
+            } else {
+                class.cpus_on(class.cpus as usize + 1)
+            };
+            let offer = &Offer { cpus, ..Offer::open(&self.offer.release, &self.offer.name())? };
+            let second = TrialJob { slot: 1, offer, ..job }.run()?;
             match &second.failure {
                 None => report.outputs = vec![outputs, rules.keep(&second.slot.folder)?],
                 Some(failure) => {

@@ -77,11 +77,11 @@ pub fn unwritten_files(
 pub fn usage(
     manifest: &Manifest,
     cell: &Cell,
+    cpus: f64,
     tier: Option<&Tier>,
     tasks: &[Usage],
 ) -> Vec<Finding> {
     let total: f64 = tasks.iter().map(|task| task.seconds).sum();
-    let cpus = cell.needs.cpus;
     let memory = manifest.workunit.limits.memory_bound;
     let of_class = cell.needs.accelerator.least_ram_mib();
     let gpu_memory = tier.map(|tier| tier.ram.reported_mib).or(of_class).map(|mib| mib << 20);
@@ -144,7 +144,7 @@ fn with_margin(size: u64) -> String {
 }
 
 /// Lines to paste into the recipe.
-pub fn suggestion(tasks: &[Usage], is_shortened: bool) -> String {
+pub fn suggestion(tasks: &[Usage], is_shortened: bool, has_range_of_cpus: bool) -> String {
     let total: f64 = tasks.iter().map(|task| task.seconds).sum();
     let mut text = String::new();
     if tasks.len() > 1 && is_shortened {
@@ -156,7 +156,10 @@ pub fn suggestion(tasks: &[Usage], is_shortened: bool) -> String {
         }
     }
     let judged = tasks.iter().filter(|task| task.seconds >= SHORTEST_JUDGED);
-    let _ = writeln!(text, "[resources]\ncpus = {}", judged.map(whole_cpus).fold(1.0, f64::max));
+    text += "[resources]\n";
+    if !has_range_of_cpus {
+        let _ = writeln!(text, "cpus = {}", judged.map(whole_cpus).fold(1.0, f64::max));
+    }
     let most = |size: fn(&Usage) -> Option<u64>| tasks.iter().filter_map(size).max();
     for (key, size) in [
         // A task that was not measured may be the largest.
@@ -191,10 +194,9 @@ mod tests {
     fn using_more_than_is_declared_is_an_error_and_more_than_is_assumed_a_warning() {
         let json = include_str!("../../../../tests/fixtures/format-1/release/release.json");
         let mut manifest = Manifest::parse("release.json", json).unwrap();
-        manifest.cells[0].needs.cpus = 1.0;
         let mut judge = |memory_bound, task: Usage| {
             manifest.workunit.limits.memory_bound = memory_bound;
-            let findings = usage(&manifest, &manifest.cells[0], None, &[task]);
+            let findings = usage(&manifest, &manifest.cells[0], 1.0, None, &[task]);
             Vec::from_iter(findings.iter().map(|finding| (finding.kind, finding.is_error())))
         };
         assert_eq!(judge(None, task(10.0, 1.4, 400_000_000)), []);
@@ -207,12 +209,12 @@ mod tests {
     #[test]
     fn weights_follow_the_time_unless_the_run_was_shortened() {
         let tasks = [task(30.0, 2.1, 80_000_000), task(10.0, 1.0, 0)];
-        let lines = suggestion(&tasks, false);
+        let lines = suggestion(&tasks, false, false);
         for expected in ["weight = 75", "weight = 25", "cpus = 2", "memory = \"100 MB\""] {
             assert!(lines.contains(expected), "{lines}");
         }
-        assert!(!suggestion(&[Usage::default()], false).contains("memory"));
-        assert!(!suggestion(&tasks, true).contains("weight ="));
-        assert!(suggestion(&tasks[..1], false).starts_with("[resources]"));
+        assert!(!suggestion(&[Usage::default()], false, false).contains("memory"));
+        assert!(!suggestion(&tasks, true, false).contains("weight ="));
+        assert!(suggestion(&tasks[..1], false, false).starts_with("[resources]"));
     }
 }

@@ -122,7 +122,7 @@ impl Missed {
 }
 
 /// The same as [`explain`] gives, for a job that wanted a model from the Hugging Face hub.
-fn hub_download(traced: &[Missed], log: &str) -> Option<(String, String)> {
+fn hub_download(traced: &[Missed], log: &str, scripts: &str) -> Option<(String, String)> {
     let is_hub = |thing: &Missed| matches!(thing, Missed::Network(place) if place.contains("huggingface.co"));
     let signs =
         ["LocalEntryNotFoundError", "OfflineModeIsEnabled", "connect to 'https://huggingface.co"];
@@ -137,22 +137,30 @@ fn hub_download(traced: &[Missed], log: &str) -> Option<(String, String)> {
         let path = word.split_once("/resolve/").or(word.split_once("/revision/"))?.0;
         Some(&path[path.rmatch_indices('/').nth(1)?.0 + 1..])
     });
-    // A traceback shows the script's own line, which may name it.
-    let quoted = || log.split(['"', '\'']).filter(|text| text.chars().all(is_in_id)).find(is_id);
-    let id = in_url.or_else(quoted).unwrap_or("OWNER/MODEL");
+    // A traceback may show the script's own line, or else the name of a constant.
+    let is_file = |text: &str| {
+        text.rsplit_once('.')
+            .is_some_and(|(_, ending)| ending.chars().all(|c| c.is_ascii_lowercase()))
+    };
+    let mut quoted = [log, scripts].into_iter().flat_map(|text| text.split(['"', '\'']));
+    let quoted = quoted.find(|text| text.chars().all(is_in_id) && is_id(text) && !is_file(text));
+    let id = in_url.or(quoted).unwrap_or("OWNER/MODEL");
     let fix = format!(
-        "add these lines, or if the set is there, the file to its `include`. The script stays as it is:\n[data.model]\nfrom = \"hf://{id}\""
+        "add these lines, under another name if that one is taken, and pick one format of weights with `include`. \
+         If the recipe has the model, add the file to its `include`, and have the script pass no cache_dir or local_dir:\n\
+         [data.model]\nfrom = \"hf://{id}\""
     );
     Some(("It wanted to download a model from the Hugging Face hub.".to_owned(), fix))
 }
 
 /// A sentence on what a failed job missed, and the fix for that. `traced` is in the order of time.
-pub fn explain(traced: &[Missed], log: &str) -> Option<(String, String)> {
+/// `scripts` is the text of the app's own Python files.
+pub fn explain(traced: &[Missed], log: &str, scripts: &str) -> Option<(String, String)> {
     const MOST_NAMED: usize = 3;
     // The launcher's own words, such as `free`, name no program.
     let log =
         &Vec::from_iter(log.lines().filter(|line| !line.starts_with("boincpack: "))).join("\n");
-    if let Some(advice) = hub_download(traced, log) {
+    if let Some(advice) = hub_download(traced, log, scripts) {
         return Some(advice);
     }
     let mut blamed = Missed::in_log(log);

@@ -11,7 +11,7 @@ use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
 const FLAG: &str = "--boincpack-card";
 
-/// A program that writes the card's compute capability and memory.
+/// A program that writes the card's compute capability and memory, or with an argument OpenCL's GPUs.
 pub fn card_probe(_place: &Path) -> io::Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg(FLAG).creation_flags(CREATE_NO_WINDOW);
@@ -24,6 +24,12 @@ pub fn run_if_asked(arguments: &[OsString]) {
         let answer = first_card().map(|numbers| numbers.map(u64::to_le_bytes).concat());
         let said = answer.map(|answer| io::stdout().write_all(&answer).and(io::stdout().flush()));
         std::process::exit(said.is_none().into());
+    }
+    if matches!(arguments, [flag, _] if flag == FLAG) {
+        let records = super::opencl::records().unwrap_or_default();
+        std::process::exit(
+            io::stdout().write_all(&records).and(io::stdout().flush()).is_err().into(),
+        );
     }
 }
 

@@ -1,6 +1,7 @@
 mod card;
 mod console;
 mod job;
+mod opencl;
 
 use std::ffi::{OsStr, OsString};
 use std::os::windows::ffi::{OsStrExt, OsStringExt};

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,12 +48,17 @@ def new_simulation(config: Config) -> Any:
         platform = openmm.Platform.getPlatformByName(name)
         return app.Simulation(box.topology, system, integrator, platform, properties)
 
-    try:
-        simulation = on_platform("CUDA", {"Precision": "mixed"})
-    except openmm.OpenMMException as error:
-        print(f"no CUDA: {error}")
-        os.environ["OPENMM_CPU_THREADS"] = os.environ.get("BOINCPACK_THREADS", "1")
-        simulation = on_platform("CPU", {"Threads": os.environ["OPENMM_CPU_THREADS"]})
+    if "BOINCPACK_OPENCL_DEVICE" in os.environ:
+        place = os.environ["BOINCPACK_OPENCL_PLATFORM"]
+        device = os.environ["BOINCPACK_OPENCL_DEVICE"]
+        simulation = on_platform("OpenCL", {"OpenCLPlatformIndex": place, "DeviceIndex": device})
+    else:
+        try:
+            simulation = on_platform("CUDA", {"Precision": "mixed"})
+        except openmm.OpenMMException as error:
+            print(f"no CUDA: {error}")
+            os.environ["OPENMM_CPU_THREADS"] = os.environ.get("BOINCPACK_THREADS", "1")
+            simulation = on_platform("CPU", {"Threads": os.environ["OPENMM_CPU_THREADS"]})
     print(f"running on {simulation.context.getPlatform().getName()}")
     simulation.context.setPositions(box.positions)
     return simulation
@@ -67,6 +73,17 @@ def save_frame(simulation: Any, stem: Path) -> None:
         "kinetic": state.getKineticEnergy().value_in_unit(unit.kilojoule_per_mole),
     }
     stem.with_suffix(".json").write_text(json.dumps(energies))
+
+
+def save_start(simulation: Any, path: Path) -> None:
+    """Every host has the same atoms in the same places, and so must find the same figures."""
+    state = simulation.context.getState(getEnergy=True, getForces=True)
+    forces = state.getForces().value_in_unit(unit.kilojoule_per_mole / unit.nanometer)
+    figures = {
+        "potential": state.getPotentialEnergy().value_in_unit(unit.kilojoule_per_mole),
+        "force_norm": math.hypot(*(part for force in forces for part in force)),
+    }
+    path.write_text(json.dumps(figures))
 
 
 def save_checkpoint(simulation: Any) -> None:
@@ -98,6 +115,7 @@ def main() -> None:
         simulation.loadState(str(CHECKPOINT))
         print(f"resuming at step {simulation.currentStep}")
     else:
+        save_start(simulation, arguments.into / "start.json")
         simulation.minimizeEnergy(maxIterations=50)
         simulation.context.setVelocitiesToTemperature(config.kelvin, config.seed)
         save_checkpoint(simulation)
