@@ -86,7 +86,7 @@ fn openmm_gives_energies_on_each_vendors_card_that_validate_against_the_processo
     sandbox.edit(
         "r/recipe.toml",
         "[env.when.linux]",
-        "[env.when.cpu]\nexclude = ['*OpenCL.so']\n[env.when.linux]",
+        "[env.when.cpu]\nexclude = ['**/*OpenCL.so']\n[env.when.linux]",
     );
     // With a quorum, the trial compares the Windows cell's energies with the processor's.
     assert_has(

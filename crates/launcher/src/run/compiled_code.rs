@@ -60,14 +60,15 @@ impl CompiledCode {
         }
     }
 
-    pub fn name_to(&self, command: &mut Command) {
+    pub fn name_to(&self, command: &mut Command, uses_opencl: bool) {
         let folder = sys::usable_path(&self.folder, LONGEST_PATH_WITHIN);
-        command.env("CUDA_CACHE_PATH", folder.join("driver"));
+        let own = sys::usable_path(&self.own, LONGEST_PATH_WITHIN);
+        // For OpenCL, NVIDIA's driver is not known to notice a change of an included header.
+        command.env("CUDA_CACHE_PATH", if uses_opencl { &own } else { &folder }.join("driver"));
         command.env("CUDA_CACHE_MAXSIZE", DRIVER_LIMIT);
         for (variable, name) in OTHERS {
             command.env(variable, folder.join(name));
         }
-        let own = sys::usable_path(&self.own, LONGEST_PATH_WITHIN);
         for (variable, name) in UNSHARED {
             command.env(variable, own.join(name));
         }

@@ -51,7 +51,7 @@ pub fn command(
     if let Some(device) = run.device {
         opencl::name_to(&mut command, device, &sys::usable_path(&work_folder, 0));
     }
-    compiled_code.name_to(&mut command);
+    compiled_code.name_to(&mut command, run.device.is_some());
     for root in [Root::Env, Root::App] {
         command.env(format!("BOINCPACK_{}", root.name()), &run.places.roots[&root]);
     }
