@@ -1,13 +1,10 @@
 //! The edits of binaries besides the DLL patch and the split, judged by binutils and by running them.
 
-use std::os::unix::fs::MetadataExt;
 use std::process::Stdio;
 
-use boincpack_binaries::fatbin;
-use boincpack_binaries::sample::{fat_binary, library_with_data};
 use boincpack_tools::Tool;
 
-use super::{LINUX, WINDOWS, ready_folder, release_and_unpack};
+use super::{WINDOWS, ready_folder, release_and_unpack};
 use crate::support::{NO_TRIAL, Sandbox, WINE, assert_has, builder, output_of};
 
 const CALLER: &str = "int answer(void);\nint main(void) { return answer() != 42; }";
@@ -117,54 +114,33 @@ fn a_library_that_runs_code_on_its_stack_keeps_it_and_is_reported() {
 }
 
 #[test]
-fn unused_gpu_code_is_neither_downloaded_nor_kept_on_disk() {
-    const ENTRY: usize = 1_000_000;
-    let sandbox = ready_folder(LINUX);
-    let code = fat_binary(&["sm_75", "sm_80", "compute_35"], ENTRY);
-    let library = library_with_data(&code, &code);
-    for name in ["libidle.so", "libbusy.so"] {
-        sandbox.write(&format!("r/env/lib/{name}"), &library);
-    }
-    sandbox.add_tables("[pack]\nunused_gpu_code = [\"**/libidle*\", \"**/libidel*\"]");
-    for (flag, to) in [("", "whole"), (" --split-gpu-code", "split")] {
-        assert_has(
-            &sandbox.ok(&format!("release r --quick --verbose{flag}")),
-            &["GPU code of **/libidle* 6.0 MB", "`GPU code of **/libidel*` left nothing out"],
-        );
-        sandbox.ok("verify dist");
-        let last = sandbox.manifest("dist").cells.len() - 1;
-        sandbox.ok(&format!("unpack {} --to {to}", sandbox.cell("dist", last)));
-        let path = sandbox.path(&format!("{to}/lib/libidle.so"));
-        let idle = std::fs::read(&path).unwrap();
-        let blocks = path.metadata().unwrap().blocks();
-        assert!(idle.len() == library.len() && idle[..1024] == library[..1024]);
-        assert!(
-            512 * blocks < ENTRY as u64 / 10 && !idle.windows(5).any(|bytes| bytes == b"sm_75")
-        );
-        let containers = fatbin::read(std::io::Cursor::new(idle)).unwrap();
-        assert_eq!(containers[0].choice(75).count(), 0);
-    }
-    assert!(std::fs::read(sandbox.path("whole/lib/libbusy.so")).unwrap() == library);
-
-    sandbox.ok("release r --quick --without unused-gpu-code");
-    sandbox.ok(&format!("unpack {} --to kept", sandbox.cell("dist", 0)));
-    assert!(std::fs::read(sandbox.path("kept/lib/libidle.so")).unwrap() == library);
-}
-
-#[test]
-fn a_failure_that_a_missing_kernel_may_explain_names_the_key() {
-    let sandbox = ready_folder(LINUX).sharing_cache();
-    sandbox.edit("r/recipe.toml", NO_TRIAL, "[pack]\nunused_gpu_code = [\"lib\"]");
-    sandbox.write("r/env/lib/libidle.so", library_with_data(&fat_binary(&["sm_75"], 500), &[]));
-    for (failure, flags, is_named) in [
-        ("echo no kernel image is available; false", "", true),
-        ("kill -SEGV $$", "", true),
-        ("echo CUDA out of memory; false", "", false),
-        ("kill -SEGV $$", " --without unused-gpu-code", false),
-    ] {
-        sandbox.write("r/env/bin/tool", format!("#!/bin/sh\n{failure}\n"));
-        let (status, findings, _) = sandbox.run(&format!("release r --quick{flags}"));
-        let hint = "[pack] unused_gpu_code has taken the GPU code from libidle.so";
-        assert_eq!((status, findings.contains(hint)), (1, is_named), "{findings}");
+fn bare_cubins_are_split_in_any_library_and_the_report_shows_what_else_is_large() {
+    use boincpack_binaries::sample::{bare_cubin, fat_binary, library_of, library_with_data};
+    let sandbox = ready_folder(super::LINUX);
+    let frames = [70, 86, 120].map(|architecture| bare_cubin(architecture, 1_000_000)).concat();
+    let code = fat_binary(&["sm_35", "compute_35"], 100);
+    sandbox.write(
+        "r/env/blas.dat",
+        library_with_data(&code, &[frames.clone(), vec![1; 6_000_000]].concat()),
+    );
+    sandbox.write("r/env/main.dat", library_of(&code));
+    sandbox.write("frames", &frames);
+    sandbox.write("a.s", ".section .ldata,\"aw\"\n.incbin \"frames\"\n");
+    run(&sandbox, "cc -shared a.s -Wl,-z,noexecstack -o r/env/libbare.so");
+    sandbox.add_tables("[pack]\nsplit_gpu_code = true\ngpu_groups = [\"8.6\", \"9.0\"]");
+    sandbox.ok("release r --quick");
+    sandbox.ok("verify dist");
+    assert_has(
+        &sandbox.read("dist/report.html"),
+        &["<td>$ENV/blas.dat</td><td>.cask_re</td><td>6.0 MB</td>"],
+    );
+    sandbox.ok(&format!("unpack {} --to e", sandbox.cell("dist", 1)));
+    for name in ["blas.dat", "libbare.so"] {
+        let file = std::fs::read(sandbox.path("e").join(name)).unwrap();
+        let holds = |architecture| {
+            let frame = bare_cubin(architecture, 1_000_000);
+            file.windows(frame.len()).any(|bytes| bytes == frame)
+        };
+        assert_eq!([70, 86, 120].map(holds), [false, true, false], "{name}");
     }
 }

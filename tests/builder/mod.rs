@@ -38,6 +38,7 @@ mod secrets;
 mod shell;
 mod signing;
 mod sources;
+mod stubs;
 mod tampering;
 mod trusting;
 

@@ -11,7 +11,7 @@ use boincpack_tree::HostFile;
 use rayon::prelude::*;
 
 use crate::loading::is_program;
-use crate::{Floors, GpuLibrary, Loaded, MissingLibrary, Subject, UnusedGpuCode, gpu, import_path};
+use crate::{Floors, GpuLibrary, Loaded, MissingLibrary, Stubbed, Subject, gpu, import_path};
 
 /// All that is known of a platform's files before any is transformed.
 pub struct Analysis {
@@ -25,8 +25,8 @@ pub struct Analysis {
     pub floors: Floors,
     /// The binaries whose GPU code ships, the largest first.
     pub gpu_libraries: Vec<GpuLibrary>,
-    /// Those whose GPU code does not, by the recipe's patterns.
-    pub unused_gpu_code: Vec<UnusedGpuCode>,
+    /// The libraries in whose place a stub ships, by the recipe's patterns. They are not among `binaries`.
+    pub stubbed: Vec<Stubbed>,
     /// Where its Python looks for modules, if it has one.
     pub import_path: Option<ImportPath>,
 }
@@ -40,7 +40,7 @@ impl Analysis {
             let binary = Binary::read(file.data.content.open()?)?;
             Ok(binary.map(|binary| (file.path.clone(), binary)))
         };
-        let binaries =
+        let mut binaries =
             files.par_iter().map(read).filter_map(Result::transpose).collect::<Result<_>>()?;
         let loaded = Loaded::of(subject, &binaries)?;
         let is_other = |file: &HostFile| {
@@ -54,16 +54,9 @@ impl Analysis {
             missing.is_excluded || missing.start.root == Root::App && !ships(&missing.library)
         });
         let floors = Floors::of(subject, &binaries, &loaded)?;
-        let (gpu_libraries, unused_gpu_code) = gpu::libraries(subject, &binaries, &loaded)?;
+        let stubbed = Stubbed::take_from(&mut binaries, subject)?;
+        let gpu_libraries = gpu::libraries(subject, &binaries, &loaded)?;
         let import_path = import_path::of(subject)?;
-        Ok(Self {
-            binaries,
-            loaded,
-            broken_programs,
-            floors,
-            gpu_libraries,
-            unused_gpu_code,
-            import_path,
-        })
+        Ok(Self { binaries, loaded, broken_programs, floors, gpu_libraries, stubbed, import_path })
     }
 }

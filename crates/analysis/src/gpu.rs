@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use boincpack_binaries::Binary;
-use boincpack_binaries::fatbin::{Code, CodeEntry, Container};
+use boincpack_binaries::fatbin::{Code, CodeEntry, Container, Section};
 use boincpack_model::{CardSupport, Coverage, CudaNeeds};
 use boincpack_pack::{HostPath, Root};
-use boincpack_recipe::{Pattern, matcher};
+use boincpack_recipe::matcher;
 use boincpack_target::{ComputeCapability, MajorMinor, cuda};
 use boincpack_tree::TreeFile;
 
 use crate::{Loaded, Subject};
+
+const LARGE_PART: u64 = 5_000_000;
 
 /// A file that holds GPU code.
 pub struct GpuLibrary {
@@ -21,28 +23,31 @@ pub struct GpuLibrary {
     /// Its GPU code. A container in which the host writes its install folder has to stay as it
     /// is, and so counts as not understood.
     pub containers: Vec<Container>,
+    /// Each section with many bytes that are not known as GPU code, and how many.
+    pub unknown_parts: Vec<(String, u64)>,
     /// Whether the app cannot work without its code.
     pub is_main: bool,
     /// Whether a task loads it.
     pub is_loaded: bool,
 }
 
-/// The libraries that one pattern of `unused_gpu_code` takes the GPU code from.
-pub struct UnusedGpuCode {
-    /// The pattern.
-    pub pattern: String,
-    /// Those that it matches and no earlier pattern does.
-    pub libraries: Vec<HostPath>,
-}
-
 impl GpuLibrary {
-    fn new(path: &HostPath, file: &TreeFile, containers: &[Container], is_loaded: bool) -> Self {
-        let mut containers = containers.to_vec();
+    fn new(path: &HostPath, file: &TreeFile, binary: &Binary, is_loaded: bool) -> Self {
+        let mut containers = binary.containers.clone();
         for site in file.relocations.iter().flat_map(|relocations| &relocations.sites) {
             let holders = containers.iter_mut().filter(|found| found.range.contains(&site.offset));
             holders.for_each(|container| container.is_understood = false);
         }
-        Self { path: path.clone(), containers, is_main: false, is_loaded }
+        let rest_of = |section: &Section| {
+            let inside = containers
+                .iter()
+                .filter(|found| found.is_understood && section.range.contains(&found.range.start));
+            let rest = (section.range.end - section.range.start)
+                .saturating_sub(inside.map(Container::size).sum());
+            (rest >= LARGE_PART).then(|| (section.name.clone(), rest))
+        };
+        let unknown_parts = binary.searched.iter().filter_map(rest_of).collect();
+        Self { path: path.clone(), unknown_parts, containers, is_main: false, is_loaded }
     }
 
     /// The bytes of its GPU code.
@@ -67,7 +72,13 @@ impl GpuLibrary {
             (card, supports.max().unwrap_or(CardSupport::None))
         };
         let cards = needs.cards.known_cards().map(support).collect();
-        Coverage { library: self.path.to_string(), size: self.size(), is_main: self.is_main, cards }
+        Coverage {
+            library: self.path.to_string(),
+            size: self.size(),
+            is_main: self.is_main,
+            cards,
+            unknown_parts: self.unknown_parts.clone(),
+        }
     }
 }
 
@@ -97,32 +108,23 @@ pub fn toolkit_of((major, minor): (u16, u16)) -> u32 {
     }
 }
 
-/// The binaries whose GPU code ships, the largest first, and those whose code is unused.
+/// The binaries that hold GPU code, the largest first.
 pub fn libraries(
     subject: &Subject,
     binaries: &BTreeMap<HostPath, Binary>,
     loaded: &Loaded,
-) -> Result<(Vec<GpuLibrary>, Vec<UnusedGpuCode>)> {
+) -> Result<Vec<GpuLibrary>> {
     let mut libraries = Vec::new();
-    for (path, Binary { linking, containers, .. }) in binaries {
-        if let (Some(_), Some(file)) = (linking, subject.host.open(path))
-            && holds_kernels(file.data, containers)?
+    for (path, binary) in binaries {
+        if let (Some(_), Some(file)) = (&binary.linking, subject.host.open(path))
+            && holds_kernels(file.data, &binary.containers)?
         {
-            let is_loaded = loaded.reached.contains(path);
-            libraries.push(GpuLibrary::new(path, file.data, containers, is_loaded));
+            libraries.push(GpuLibrary::new(path, file.data, binary, loaded.reached.contains(path)));
         }
-    }
-    let mut unused = Vec::new();
-    for Pattern(pattern) in &subject.recipe.pack.unused_gpu_code {
-        let named = matcher([pattern], subject.platform.os)?;
-        let taken =
-            libraries.extract_if(.., |library| named.is_match(library.path.to_short_string()));
-        let libraries = taken.map(|library| library.path).collect();
-        unused.push(UnusedGpuCode { pattern: pattern.clone(), libraries });
     }
     libraries.sort_by_key(|library| Reverse(library.size()));
     mark_main(subject, &mut libraries)?;
-    Ok((libraries, unused))
+    Ok(libraries)
 }
 
 /// NVIDIA's compiler leaves one tiny cubin, for its default card, in a library that has no kernel.
@@ -131,7 +133,7 @@ fn holds_kernels(file: &TreeFile, containers: &[Container]) -> Result<bool> {
     let mut entries = containers.iter().flat_map(|container| &container.entries);
     Ok(match (entries.next(), entries.next()) {
         (None, _) => false,
-        (Some(only), None) if only.size() <= LARGEST_READ => {
+        (Some(only), None) if only.size() <= LARGEST_READ && containers[0].bare.is_none() => {
             !only.is_empty_cubin(&file.content.read_range(only.range.start, only.size())?)
         }
         _ => true,
@@ -145,7 +147,9 @@ fn mark_main(subject: &Subject, libraries: &mut [GpuLibrary]) -> Result<()> {
             library.path.has_folder_named("site-packages") || library.path.root == Root::App;
         Reverse((is_own, library.standard_containers().map(Container::size).sum::<u64>()))
     };
-    let in_use = libraries.iter().filter(|library| library.is_loaded);
+    let in_use = libraries
+        .iter()
+        .filter(|library| library.is_loaded && library.standard_containers().next().is_some());
     let largest = in_use.min_by_key(weight).map(|library| library.path.clone());
     let patterns = &subject.recipe.check.gpu_libraries;
     let named = matcher(patterns.iter().map(|pattern| &pattern.0), subject.platform.os)?;

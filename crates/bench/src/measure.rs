@@ -151,3 +151,29 @@ pub fn start(launcher: &mut Command) -> Result<StartTimes> {
     );
     Ok(start)
 }
+
+/// A virtual machine gives back memory that has been free for a few seconds, and a write into such
+/// pages then takes ten times as long. So a timing starts just after this has used and freed `wanted` bytes.
+pub fn touch_memory(wanted: u64) -> Result<()> {
+    let facts = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
+    let free = facts.lines().find_map(|line| {
+        line.strip_prefix("MemFree:")?.trim_end_matches("kB").trim().parse::<u64>().ok()
+    });
+    let size = wanted.min(free.unwrap_or(0) * 1024 / 10 * 9).max(1);
+    // In a child, so that it does not count as the builder's memory.
+    run(Command::new("dd").args([
+        "if=/dev/zero",
+        "of=/dev/null",
+        "count=1",
+        "iflag=fullblock",
+        &format!("bs={size}"),
+    ]))
+    .map(drop)
+}
+
+/// Leaves a download in the page cache, and room for what it unpacks to in memory that was just used.
+pub fn prepare_start(download: &Path) -> Result<()> {
+    const MOST_EXPANSION: u64 = 6;
+    load_into_memory(download)?;
+    touch_memory(MOST_EXPANSION * size_of_files(download)?)
+}

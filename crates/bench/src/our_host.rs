@@ -8,7 +8,7 @@ use boincpack_model::{Cell, Manifest};
 use boincpack_release::VersionDir;
 use boincpack_target::ComputeCapability;
 
-use crate::measure::{self, StartTimes, disk_use, load_into_memory, timed};
+use crate::measure::{self, StartTimes, disk_use, prepare_start, timed};
 use crate::rounds::{Contender, Spread, Way};
 
 const LATER_STARTS: usize = 5;
@@ -80,7 +80,7 @@ impl<'a> OurWay<'a> {
 
 impl Contender for OurWay<'_> {
     fn start(&self, host: &Path) -> Result<Way> {
-        load_into_memory(&self.release.version.folder)?;
+        prepare_start(&self.release.version.folder)?;
         let (first, _) = timed(|| self.start_task(host, 0))?;
         let later =
             (1..=LATER_STARTS).map(|slot| Ok(self.start_task(host, slot)?.launcher_seconds));

@@ -13,9 +13,7 @@ use boincpack_support::process::prepended;
 use boincpack_tools::Tool;
 use strum::EnumString;
 
-use crate::measure::{
-    Cost, disk_use, kept_or_timed, load_into_memory, run, seconds, size_of_files,
-};
+use crate::measure::{Cost, disk_use, kept_or_timed, prepare_start, run, seconds, size_of_files};
 use crate::rounds::{Contender, Way};
 
 /// A usual way of shipping an environment.
@@ -153,7 +151,7 @@ impl PackedPeer {
 
 impl Contender for PackedPeer {
     fn start(&self, host: &Path) -> Result<Way> {
-        load_into_memory(&self.shell.archive)?;
+        prepare_start(&self.shell.archive)?;
         let slot = host.join("0");
         let unpacking = self.unpack_seconds(&slot)?;
         let started = Instant::now();

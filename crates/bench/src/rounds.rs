@@ -50,6 +50,13 @@ pub struct Way {
     pub peak_memory: Option<u64>,
 }
 
+impl Way {
+    /// What a volunteer feels: from the first byte to the first task, at 100 Mbit/s.
+    pub fn first_task_seconds(&self) -> f64 {
+        self.download as f64 / (100e6 / 8.0) + self.first_start_seconds
+    }
+}
+
 /// A way of shipping the app whose files are ready to download.
 pub trait Contender {
     /// Starts tasks on a new host in the empty folder `host`.

@@ -85,6 +85,7 @@ fn time_starts(
     let mut write = Vec::new();
     let mut decompress = Vec::new();
     let ways = in_turn(contenders, &host, bench.builder.reporter, || {
+        crate::measure::touch_memory(2 * whole.version.index.installed_size())?;
         write.push(bare.write_seconds(&host)?);
         decompress.push(bare.decompress_seconds()?);
         Ok(())
@@ -97,10 +98,15 @@ fn start_and_download_goals(ours: &Way, peers: &[Way], limits: &Limits) -> Vec<G
     let fastest = least(|way| way.first_start_seconds);
     let smallest = least(|way| way.download as f64);
     let start = ours.first_start_seconds;
-    let limit = limits.write.median.max(limits.decompress.median);
+    let limit = limits.write.median + limits.decompress.median;
     vec![
         Goal::faster("first start, against the fastest peer", fastest / start, 1.5),
-        Goal::at_most("first start, of the larger limit", start / limit, 1.5, "x"),
+        Goal::at_most("first start, of the summed limits", start / limit, 1.2, "x"),
+        Goal::faster(
+            "first task at 100 Mbit/s, against the best peer",
+            least(Way::first_task_seconds) / ours.first_task_seconds(),
+            1.0,
+        ),
         Goal::at_most(
             "download, of the smallest peer's",
             ours.download as f64 / smallest,

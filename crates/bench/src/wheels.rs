@@ -20,8 +20,8 @@ struct CardTargets {
 }
 
 const CARDS: [CardTargets; 2] = [
-    CardTargets { architecture: 86, split_alone: 0.26, as_shipped: 0.16 },
-    CardTargets { architecture: 120, split_alone: 0.28, as_shipped: 0.18 },
+    CardTargets { architecture: 86, split_alone: 0.21, as_shipped: 0.10 },
+    CardTargets { architecture: 120, split_alone: 0.225, as_shipped: 0.115 },
 ];
 /// For four tasks, as a share of the wheels and one install of them.
 const MOST_DISK: f64 = 0.35;

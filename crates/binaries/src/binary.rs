@@ -8,7 +8,7 @@ use object::read::{ReadCache, ReadRef};
 use object::{Architecture, Object, ObjectSection, SectionKind};
 
 use crate::cuda_patch::{self, HeaderPatch, PatchError};
-use crate::fatbin::{self, Container};
+use crate::fatbin::{self, Container, Section};
 use crate::linking::{self, Linking};
 use crate::stack::{self, ExecutableStack};
 
@@ -20,6 +20,8 @@ pub struct Binary {
     pub code: Vec<Range<u64>>,
     /// Its GPU code.
     pub containers: Vec<Container>,
+    /// The sections that were searched for that.
+    pub searched: Vec<Section>,
     /// The CUDA DLL patch that it needs, if any, or why that cannot be made.
     pub dll_patch: Result<Option<HeaderPatch>, PatchError>,
     /// Its request for an executable stack, if it is a library that makes one.
@@ -38,7 +40,7 @@ impl Binary {
         let headers = ReadCache::new(file);
         let linking = linking::read(&headers);
         let dll_patch = cuda_patch::plan_headers(&headers, len);
-        let (code, gpu_sections) = match object::File::parse(&headers) {
+        let (code, searched) = match object::File::parse(&headers) {
             Ok(object) => (x86_code_ranges(&object), fatbin::sections(&object)),
             Err(_) if linking.is_none() && matches!(dll_patch, Ok(None)) => return Ok(None),
             Err(_) => Default::default(),
@@ -49,13 +51,13 @@ impl Binary {
             // Without a sound section table, any byte may be code.
             let is_sound = !code.is_empty() && code.iter().all(|range| range.end <= len);
             let whole_file = 0..len;
-            let searched = if is_sound { &code[..] } else { std::slice::from_ref(&whole_file) };
-            if stack::builds_trampoline(&mut file, searched)? {
+            let may_be_code = if is_sound { &code[..] } else { std::slice::from_ref(&whole_file) };
+            if stack::builds_trampoline(&mut file, may_be_code)? {
                 executable_stack = Some(ExecutableStack::Needed);
             }
         }
-        let containers = fatbin::read_sections(file, gpu_sections)?;
-        Ok(Some(Self { linking, code, containers, dll_patch, executable_stack }))
+        let containers = fatbin::read_sections(file, &searched)?;
+        Ok(Some(Self { linking, code, containers, searched, dll_patch, executable_stack }))
     }
 }
 

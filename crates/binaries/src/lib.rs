@@ -11,5 +11,6 @@ pub mod sample;
 pub mod split;
 pub mod stack;
 pub mod strip;
+pub mod stub;
 
 pub use binary::Binary;

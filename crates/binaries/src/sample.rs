@@ -106,3 +106,21 @@ pub fn library_with_data(containers: &[u8], data: &[u8]) -> Vec<u8> {
     file[SECTION_COUNT] += 1;
     [file, data.to_vec()].concat()
 }
+
+/// A cubin of twice `len` bytes for this architecture, as a zstd frame of about `len`.
+pub fn bare_cubin(architecture: u8, len: usize) -> Vec<u8> {
+    let states = std::iter::successors(Some(u64::from(architecture)), |state| {
+        Some(state.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1))
+    });
+    let mut cubin = Vec::from_iter(states.take(len).map(|state| (state >> 56) as u8));
+    cubin.resize(2 * len, 0);
+    let is_new = architecture >= 100;
+    cubin[..9].copy_from_slice(if is_new {
+        b"\x7fELF\x02\x01\x01\x41\x08"
+    } else {
+        b"\x7fELF\x02\x01\x01\x33\x07"
+    });
+    cubin[18..20].copy_from_slice(&[190, 0]);
+    cubin[48 + usize::from(is_new)] = architecture;
+    zstd::bulk::compress(&cubin, 1).expect("it is in memory")
+}

@@ -2,6 +2,7 @@
 //!
 //! A container stays where it is. In a standard section, its kept entries move to its front, and
 //! zeros fill the rest. In an embedded one nothing moves, and zeros stand for a payload that goes.
+//! A bare frame that goes is left as one that decodes to zeros, as we cannot see when it is read.
 
 use std::collections::BTreeSet;
 use std::io::{self, SeekFrom};
@@ -10,8 +11,7 @@ use boincpack_support::files::ReadSeek;
 use boincpack_target::{CardRange, ComputeCapability};
 
 use crate::fatbin::{
-    self, Architecture, CONTAINER_HEADER, CONTAINER_START, Code, CodeEntry, Container,
-    entry_for_no_card, generation,
+    self, Architecture, CONTAINER_HEADER, CONTAINER_START, Code, CodeEntry, Container, generation,
 };
 use crate::layout::{LayoutBuilder, LayoutPiece, read_range};
 
@@ -54,7 +54,7 @@ fn kept_entries(cards: CardRange, container: &Container) -> Vec<&CodeEntry> {
 pub fn unneeded(cards: CardRange, containers: &[Container]) -> u64 {
     let unneeded = |container: &Container| {
         let kept: u64 = kept_entries(cards, container).into_iter().map(CodeEntry::size).sum();
-        container.size() - CONTAINER_HEADER - kept
+        container.entries.iter().map(CodeEntry::size).sum::<u64>() - kept
     };
     understood(containers).map(unneeded).sum()
 }
@@ -108,21 +108,6 @@ pub fn layout(
     Ok(layout.finish(file.seek(SeekFrom::End(0))?))
 }
 
-/// The file of `len` bytes with no GPU code for any card. It still loads, and a call that needs
-/// a kernel fails.
-pub fn layout_without_code(len: u64, containers: &[Container]) -> Vec<LayoutPiece> {
-    let mut layout = LayoutBuilder::default();
-    let placeholder = entry_for_no_card();
-    for container in containers {
-        if container.is_embedded {
-            hollow_out(&mut layout, container, &[]);
-        } else if container.size() >= CONTAINER_HEADER + placeholder.len() as u64 {
-            refill(&mut layout, container, vec![LayoutPiece::Literal(placeholder.clone())]);
-        }
-    }
-    layout.finish(len)
-}
-
 /// Gives a container these entries and a header that says so, and zeros after them.
 fn refill(layout: &mut LayoutBuilder, container: &Container, entries: Vec<LayoutPiece>) {
     let used: u64 = entries.iter().map(LayoutPiece::size).sum();
@@ -137,7 +122,13 @@ fn hollow_out(layout: &mut LayoutBuilder, container: &Container, kept: &[&CodeEn
         let payload = entry.payload_start..entry.range.end;
         match kept.contains(&entry) {
             true => layout.replace(payload.clone(), [LayoutPiece::Original(payload)]),
-            false => layout.zero(payload),
+            false => {
+                let filler = container.bare.as_ref().and_then(|bare| bare.filler(entry.size()));
+                layout.replace(
+                    payload.clone(),
+                    filler.unwrap_or(vec![LayoutPiece::Zeros(payload.end - payload.start)]),
+                );
+            }
         }
     }
 }
@@ -164,6 +155,14 @@ pub fn difference(
         if old.is_embedded {
             let runs = |entry: &CodeEntry| architectures(cards).any(|card| entry.runs_on(card));
             for foreign in new.entries.iter().filter(|entry| !runs(entry)) {
+                if let Some(bare) = &old.bare
+                    && (new.range != old.range || !bare.is_size_of(split, &new.range)?)
+                {
+                    return Ok(Some(format!(
+                        "the frame at {} does not decode to its size",
+                        old.range.start
+                    )));
+                }
                 pairs.insert(SameBytes::in_place(position, foreign.payload_start));
                 position = foreign.range.end;
             }
@@ -204,7 +203,7 @@ mod tests {
 
     use super::*;
     use crate::layout::applied;
-    use crate::sample::{fat_binary, library_with_data};
+    use crate::sample::{bare_cubin, fat_binary, library_with_data};
 
     const EMBEDDED: [&str; 5] = ["sm_70", "sm_75", "sm_100a", "compute_50", "lto_80"];
 
@@ -293,14 +292,30 @@ mod tests {
     }
 
     #[test]
-    fn a_library_without_code_has_none_for_any_card_and_the_same_length() {
-        let original = library();
-        let file =
-            applied(&original, layout_without_code(original.len() as u64, &containers(&original)));
+    fn a_bare_cubin_for_other_cards_becomes_a_frame_of_its_length_and_size() {
+        let [old, own, new] = [70, 75, 120].map(|architecture| bare_cubin(architecture, 20_000));
+        let other = zstd::bulk::compress(&[&b"no cubin"[..], &new].concat(), 1).unwrap();
+        let data = [&old[..], b"\x28\xb5\x2f\xfd by chance", &own, &other, &new].concat();
+        let original = library_with_data(&[], &data);
+        let before = containers(&original);
         assert_eq!(
-            listed(&file),
-            "sm_20 | sm_20 | sm_20 | sm_20 | (sm_70) (sm_75) (sm_100a) (compute_50) (lto_80)"
+            Vec::from_iter(before.iter().map(|found| found.entries[0].architecture)),
+            [70, 75, 120]
         );
-        assert!(file.len() == original.len() && file[..1024] == original[..1024]);
+        let mut file = split(&original, turing());
+        let last = before[2].range.start as usize;
+        assert!(file[..last] == original[..last] && file.len() == original.len());
+        let cubin = zstd::decode_all(&file[last..]).unwrap();
+        assert!(cubin.len() == 40_000 && cubin[64..].iter().all(|byte| *byte == 0));
+        let difference = |file: &[u8], cards| {
+            super::difference(cards, &mut Cursor::new(&original), &before, &mut Cursor::new(file))
+                .unwrap()
+        };
+        assert_eq!(difference(&file, turing()), None);
+        assert!(difference(&file, CardRange::of_architectures(75, None)).is_some());
+        // The size of its last block.
+        let place = file.len() - 3;
+        file[place] ^= 1;
+        assert!(difference(&file, turing()).unwrap().contains("does not decode"));
     }
 }

@@ -114,6 +114,9 @@ pub struct Coverage {
     pub is_main: bool,
     /// For each card that the class admits.
     pub cards: Vec<(ComputeCapability, CardSupport)>,
+    /// Each section with many bytes that are not known as GPU code, and how many.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_parts: Vec<(String, u64)>,
 }
 
 /// How a library serves one card, from the worst to the best.

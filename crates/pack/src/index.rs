@@ -147,7 +147,9 @@ impl Job {
     /// Lists the tiers, the smallest first, with the MiB that a card must report for each:
     /// `small=1843 large=7424`. The launcher picks from it.
     pub const TIERS_VARIABLE: &str = "BOINCPACK_GPU_TIERS";
-    /// Names the libraries that ship without their GPU code, if any do.
+    /// What a stub prints between its library's name and its function's.
+    pub const STUB_WAS_CALLED: &str = "ships as a stub, and its function";
+    /// Names the libraries that ship as stubs, if any do.
     pub const UNUSED_GPU_CODE_VARIABLE: &str = "BOINCPACK_UNUSED_GPU_CODE";
 
     /// The launcher's name in a slot.

@@ -11,6 +11,7 @@ mod inventory;
 mod job;
 pub mod launchers;
 mod matrix;
+mod never_called;
 mod options;
 mod pipeline;
 mod plan;
@@ -19,6 +20,7 @@ mod previews;
 mod report;
 
 pub use matrix::{MatrixEntry, ci_matrix};
+pub use never_called::never_called;
 pub use options::BuildOptions;
 pub use pipeline::{Outcome, release};
 pub use plan::Plan;

@@ -55,11 +55,10 @@ impl<'a> PreparedPlatform<'a> {
         transformed: Transformed,
         findings: Vec<Finding>,
     ) -> Self {
-        let Analysis { gpu_libraries, unused_gpu_code, import_path, .. } = analysis;
-        let emptied = unused_gpu_code.iter().flat_map(|unused| &unused.libraries);
-        let emptied = listed(emptied.map(|path| path.name()));
-        if !emptied.is_empty() {
-            job.variables.insert(Job::UNUSED_GPU_CODE_VARIABLE.to_owned(), emptied);
+        let Analysis { gpu_libraries, stubbed, import_path, .. } = analysis;
+        let stubs = listed(stubbed.iter().flat_map(|own| own.stubs.keys()).map(|path| path.name()));
+        if !stubs.is_empty() {
+            job.variables.insert(Job::UNUSED_GPU_CODE_VARIABLE.to_owned(), stubs);
         }
         let is_whole = classes.groups.is_empty();
         let groups = if is_whole { classes.usual_groups() } else { classes.groups.clone() };

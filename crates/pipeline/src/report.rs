@@ -17,6 +17,9 @@ pub struct CheckReport {
     pub trials: TrialReports,
     /// What is wrong with the way in which the cells divide the hosts.
     pub hosts: Vec<Finding>,
+    /// What the recipe's key of this name could hold, if a run on a card has shown that to be more.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unused_gpu_code: Vec<String>,
 }
 
 impl CheckReport {
@@ -38,7 +41,7 @@ impl CheckReport {
                 }
             }
         }
-        Self { cells, trials, hosts: hosts::findings(release) }
+        Self { cells, trials, hosts: hosts::findings(release), unused_gpu_code: Vec::new() }
     }
 
     /// What a trial measures differs from run to run, so a release records only that there was one.

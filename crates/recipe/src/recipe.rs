@@ -140,8 +140,8 @@ pub struct PackTable {
     /// "8.0"]`.
     #[schemars(with = "Option<Vec<String>>")]
     pub gpu_groups: Option<BTreeSet<ComputeCapability>>,
-    /// Patterns for libraries that must load but are never called. They ship without their GPU
-    /// code.
+    /// Patterns for libraries that must load but are never called. A stub ships in the place of
+    /// each, and a call into it ends the task.
     pub unused_gpu_code: Vec<Pattern>,
     /// With `true`, programs and libraries ship without their debug and symbol sections.
     pub strip: bool,

@@ -14,7 +14,7 @@ mod pieces;
 mod rewrite;
 mod sequence;
 mod strip;
-mod unused_gpu_code;
+mod stubs;
 
 pub use in_place::patch_in_place;
 pub use sequence::{TransformSettings, Transformed, transform};

@@ -10,9 +10,7 @@ use boincpack_support::text::counted;
 use boincpack_target::CardRange;
 
 use crate::editing::Editor;
-use crate::{
-    code_ranges, dll_patch, executable_stack, gpu_split, holes, pieces, strip, unused_gpu_code,
-};
+use crate::{code_ranges, dll_patch, executable_stack, gpu_split, holes, pieces, strip, stubs};
 
 /// Which edits a platform gets.
 pub struct TransformSettings<'a> {
@@ -58,7 +56,7 @@ pub fn transform(
         if !pack.keep_executable_stack {
             executable_stack::apply(editor, builder.reporter)?;
         }
-        unused_gpu_code::apply(editor)?;
+        stubs::apply(editor);
         if pack.strip {
             strip::apply(editor)?;
         }

@@ -104,6 +104,7 @@ fn tables(ways: &[Way], targets: &[Goal]) -> String {
             bytes(way.download),
             packing,
             first,
+            format!("{} s", figure(way.first_task_seconds())),
             later,
             bytes(way.disk_for_one_task),
             bytes(way.disk_for_four_tasks),
@@ -112,7 +113,16 @@ fn tables(ways: &[Way], targets: &[Goal]) -> String {
     format!(
         "{}\n{}",
         table(
-            ["", "download", "packing", "first start", "later starts", "disk, 1 task", "4 tasks"],
+            [
+                "",
+                "download",
+                "packing",
+                "first start",
+                "at 100 Mbit/s",
+                "later starts",
+                "disk, 1 task",
+                "4 tasks"
+            ],
             1,
             ways.iter().map(way)
         ),

@@ -37,7 +37,22 @@ pub fn check(flags: &flags::CheckFlags, terminal: &Terminal) -> Result<()> {
         );
         ensure_plain_file(file)?;
     }
-    let Outcome { report, .. } = check_recipe(builder, &selection, &flags.inputs)?;
+    let outcome = check_recipe(builder, &selection, &flags.inputs)?;
+    let unused = if flags.inputs.is_empty() {
+        boincpack_pipeline::never_called(builder, &selection, &outcome)?
+    } else {
+        Vec::new()
+    };
+    let Outcome { mut report, .. } = outcome;
+    if !unused.is_empty() {
+        report.unused_gpu_code = recipe
+            .pack
+            .unused_gpu_code
+            .iter()
+            .map(|pattern| pattern.0.clone())
+            .chain(unused)
+            .collect();
+    }
     let detail = if report.has_errors() { Detail::Brief } else { Detail::Full };
     findings::print(&report, detail, terminal)
 }

@@ -59,6 +59,10 @@ pub fn describe(report: &CheckReport, detail: Detail) -> String {
         text.extend(details.lines().map(|line| format!("  {line}\n")));
         text.extend((!details.is_empty()).then_some("\n"));
     }
+    if !report.unused_gpu_code.is_empty() {
+        text += "On this card, the job never called these libraries. Other inputs and other cards may.\n";
+        let _ = writeln!(text, "[pack]\nunused_gpu_code = {:?}\n", report.unused_gpu_code);
+    }
     let findings = DistinctFindings::of_report(report);
     format!("{}\n\n{}", text.trim_end(), findings.describe(usize::MAX))
 }
@@ -143,7 +147,7 @@ fn gpu_table(libraries: &[Coverage]) -> String {
     let cards = first.cards.iter().map(|(card, _)| card.to_string());
     let heading =
         ["GPU code (* main)".to_owned(), "size".to_owned()].into_iter().chain(cards).collect();
-    let rows = libraries.iter().map(|Coverage { library, size, is_main, cards }| {
+    let rows = libraries.iter().map(|Coverage { library, size, is_main, cards, .. }| {
         let name = format!(
             "{}{}",
             library.rsplit('/').next().unwrap_or_default(),

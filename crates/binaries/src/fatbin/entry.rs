@@ -206,26 +206,6 @@ pub(crate) fn entry_bytes(
     entry
 }
 
-/// A cubin for compute capability 2.0, which no toolkit that we serve supports. It is an ELF
-/// header with nothing behind it.
-pub(crate) fn entry_for_no_card() -> Vec<u8> {
-    const ARCHITECTURE: u8 = 20;
-    let mut elf = [0; 64];
-    // 64 bits, little-endian, version 1, and CUDA's ABI in version 7.
-    elf[..9].copy_from_slice(b"\x7fELF\x02\x01\x01\x33\x07");
-    let kind = 16;
-    let machine = 18;
-    let version = 20;
-    let flags = 48;
-    let header_len = 52;
-    elf[kind] = 2;
-    elf[machine] = 190;
-    elf[version] = 1;
-    elf[flags] = ARCHITECTURE;
-    elf[header_len] = 64;
-    entry_bytes(kind::CUBIN, ARCHITECTURE.into(), 0, &elf)
-}
-
 pub(super) fn number(little_endian: &[u8]) -> u64 {
     little_endian.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte))
 }
@@ -240,7 +220,7 @@ mod tests {
             let header = bytes[..SHORTEST_HEADER].try_into().unwrap();
             CodeEntry::parse(header, 0..bytes.len() as u64).unwrap().is_empty_cubin(bytes)
         };
-        assert!(is_empty(&entry_for_no_card()));
+        assert!(is_empty(&entry_bytes(kind::CUBIN, 52, 0, b"\x7fELF and little more")));
         for (expanded, expected) in [(900u64, true), (3440, false)] {
             let mut compressed = entry_bytes(kind::CUBIN, 86, flag::ZSTD, &[1; 400]);
             compressed[56..64].copy_from_slice(&expanded.to_le_bytes());

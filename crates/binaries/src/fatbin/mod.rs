@@ -3,13 +3,15 @@
 //! NVIDIA does not publish the layout. Tests compare what we read with what `cuobjdump` lists.
 
 mod entry;
+mod frame;
 mod scan;
 
 use std::ops::Range;
 
 pub use entry::{Architecture, Code, CodeEntry, Scope};
-pub(crate) use entry::{entry_bytes, entry_for_no_card, flag, generation, kind};
-pub use scan::read;
+pub(crate) use entry::{entry_bytes, flag, generation, kind};
+pub use frame::BareFrame;
+pub use scan::{Section, read};
 pub(crate) use scan::{read_sections, sections};
 
 /// The magic number, version 1 and the header's length. The length of the entries follows.
@@ -28,6 +30,8 @@ pub struct Container {
     /// Whether it lies among the library's own data, where that library may find an entry by
     /// its offset. The others lie in the standard sections, and go to the driver whole.
     pub is_embedded: bool,
+    /// Set if it is no real container, but one cubin in a zstd frame. That counts as embedded.
+    pub bare: Option<BareFrame>,
 }
 
 impl Container {

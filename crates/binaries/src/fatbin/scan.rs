@@ -8,14 +8,21 @@ use object::read::{ReadCache, ReadRef};
 use object::{Object, ObjectSection, SectionKind};
 
 use super::entry::{SHORTEST_HEADER, number};
-use super::{CONTAINER_HEADER, CONTAINER_START, CodeEntry, Container};
+use super::{CONTAINER_HEADER, CONTAINER_START, CodeEntry, Container, frame};
 
 /// PE cuts section names at eight characters.
 const STANDARD_SECTIONS: [&str; 4] = [".nv_fatbin", "__nv_relfatbin", ".nv_fatb", "__nv_rel"];
 
-/// A part of a file that may hold containers.
-pub(crate) struct Section {
-    range: Range<u64>,
+/// In a file with no standard section, a smaller one is not searched.
+const SMALLEST_SEARCHED: u64 = 16 << 10;
+
+/// A part of a file that may hold GPU code.
+#[derive(Clone)]
+pub struct Section {
+    /// Its name.
+    pub name: String,
+    /// Its bytes in the file.
+    pub range: Range<u64>,
     is_standard: bool,
 }
 
@@ -23,21 +30,24 @@ pub(crate) struct Section {
 pub fn read(file: impl Read + Seek) -> io::Result<Vec<Container>> {
     let cache = ReadCache::new(file);
     let sections = object::File::parse(&cache).map_or(Vec::new(), |object| sections(&object));
-    read_sections(cache.into_inner(), sections)
+    read_sections(cache.into_inner(), &sections)
 }
 
-/// The sections to search, in order. Data is searched only in a file that has a standard
-/// section, which spares reading every library in full.
+/// The sections to search, in order.
 pub(crate) fn sections<'a, R: ReadRef<'a>>(object: &object::File<'a, R>) -> Vec<Section> {
     let searched = object.sections().filter_map(|section| {
         let is_standard = section.name().is_ok_and(|name| STANDARD_SECTIONS.contains(&name));
         let is_data = matches!(section.kind(), SectionKind::Data | SectionKind::ReadOnlyData);
         let (start, len) = section.file_range().filter(|_| is_standard || is_data)?;
-        Some(Section { range: start..start.saturating_add(len), is_standard })
+        Some(Section {
+            name: section.name().unwrap_or_default().to_owned(),
+            range: start..start.saturating_add(len),
+            is_standard,
+        })
     });
     let mut sections = Vec::from_iter(searched);
     if !sections.iter().any(|section| section.is_standard) {
-        return Vec::new();
+        sections.retain(|section| section.range.end - section.range.start >= SMALLEST_SEARCHED);
     }
     sections.sort_by_key(|section| section.range.start);
     sections
@@ -45,20 +55,28 @@ pub(crate) fn sections<'a, R: ReadRef<'a>>(object: &object::File<'a, R>) -> Vec<
 
 pub(crate) fn read_sections(
     file: impl Read + Seek,
-    sections: Vec<Section>,
+    sections: &[Section],
 ) -> io::Result<Vec<Container>> {
     let mut file = BufReader::with_capacity(512, file);
     let file_len = file.seek(SeekFrom::End(0))?;
     let mut containers = Vec::new();
     let mut position = 0;
-    for Section { range, is_standard } in sections {
+    // Elsewhere a container is likely to be data of another kind, such as a compiler's template.
+    let has_containers = sections.iter().any(|section| section.is_standard);
+    for Section { range, is_standard, .. } in sections {
         let end = range.end.min(file_len);
         position = range.start.max(position);
         while position.saturating_add(CONTAINER_HEADER) <= end {
-            match container_at(&mut file, position..end, !is_standard)? {
-                Some(container) => {
-                    position = container.range.end;
-                    containers.push(container);
+            let found = match read_at(&mut file, position)? {
+                frame::MAGIC if !is_standard => frame::at(&mut file, position..end)?,
+                _ if !has_containers => None,
+                _ => container_at(&mut file, position..end, !is_standard)?
+                    .map(|found| (found.range.end, Some(found))),
+            };
+            match found {
+                Some((after, container)) => {
+                    position = after;
+                    containers.extend(container);
                 }
                 None => position = next_start(&mut file, position + 1..end)?,
             }
@@ -67,7 +85,7 @@ pub(crate) fn read_sections(
     Ok(containers)
 }
 
-/// Where the next container may start, or else the end of `range`.
+/// Where the next container or frame may start, or else the end of `range`.
 fn next_start(file: &mut dyn ReadSeek, range: Range<u64>) -> io::Result<u64> {
     let mut position = range.start;
     let mut window = Vec::new();
@@ -76,7 +94,9 @@ fn next_start(file: &mut dyn ReadSeek, range: Range<u64>) -> io::Result<u64> {
         window.resize(len.min(range.end - position) as usize, 0);
         file.seek(SeekFrom::Start(position))?;
         file.read_exact(&mut window)?;
-        if let Some(offset) = memchr::memmem::find(&window, &CONTAINER_START) {
+        let starts =
+            [&CONTAINER_START[..], &frame::MAGIC].map(|start| memchr::memmem::find(&window, start));
+        if let Some(offset) = starts.into_iter().flatten().min() {
             return Ok(position + offset as u64);
         }
         position += (window.len() - CONTAINER_START.len() + 1) as u64;
@@ -112,7 +132,7 @@ fn container_at(
         return Ok(None);
     }
     let is_understood = is_filled && entries.iter().all(|entry| entry.is_understood);
-    Ok(Some(Container { range, entries, is_understood, is_embedded }))
+    Ok(Some(Container { range, entries, is_understood, is_embedded, bare: None }))
 }
 
 fn read_at<const N: usize>(

@@ -34,7 +34,10 @@ pub fn layout<'a>(data: impl ReadRef<'a>) -> Option<Vec<LayoutPiece>> {
     let table_end = header.e_shoff(LE).checked_add(size_of_val(sections) as u64)?;
     let ends = sections.iter().map(|section| range_of(section).end);
     // A program may carry an archive behind its sections, and find it from the file's end.
-    (ends.chain([loaded_end, table_end]).max()? == data.len().ok()?).then_some(())?;
+    let known_end = ends.chain([loaded_end, table_end]).max()?;
+    let trailer = data.len().ok()?.checked_sub(known_end)?;
+    // `patchelf` ends a file with one zero.
+    (trailer == 0 || trailer == 1 && data.read_bytes_at(known_end, 1).ok()? == [0]).then_some(())?;
 
     let mut table = Vec::new();
     let mut tail = Vec::new();
@@ -122,7 +125,10 @@ mod tests {
         compiler.args(["-g", "-shared", "a.c", "-o", "a.so"]).current_dir(&folder);
         assert!(compiler.status().unwrap().success());
         let file = std::fs::read(folder.path().join("a.so")).unwrap();
-        assert!(layout(&file[..]).is_some());
+        assert!(
+            layout(&file[..]).is_some()
+                && layout(&[&file[..], &[0]].concat()[..]) == layout(&file[..])
+        );
         assert!(layout(&[&file[..], b"an archive"].concat()[..]).is_none());
 
         let headers = (0..700).chain(file.len() - 2200..file.len());

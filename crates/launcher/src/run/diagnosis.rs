@@ -141,17 +141,6 @@ impl Failure {
         self.known_cause() == Some(DISK_IS_FULL)
     }
 
-    /// Its text, in an app that ships these libraries without their GPU code. A call into one need
-    /// not say so: cuSPARSE reports a failure to start, and cuFFT crashes.
-    pub fn describe(&self, emptied_libraries: Option<&String>) -> String {
-        match (emptied_libraries, self.known_cause()) {
-            (Some(libraries), None | Some(NO_KERNEL)) => format!(
-                "{self}\nboincpack: possible cause: [pack] unused_gpu_code has taken the GPU code from {libraries}, so a call into one fails"
-            ),
-            _ => self.to_string(),
-        }
-    }
-
     fn known_cause(&self) -> Option<&'static str> {
         let evidence = format!("{}\n{}", self.headline, self.last_output).to_lowercase();
         let fits = |signs: &[&str]| signs.iter().any(|sign| evidence.contains(sign));

@@ -301,8 +301,7 @@ impl<'a> Runner<'a> {
         if !was_damaged || !self.may_run_again() {
             log(if was_damaged { "the install was damaged again" } else { "the install is whole" });
             self.installs.note_outcome(true);
-            let emptied = self.index.job.variables.get(Job::UNUSED_GPU_CODE_VARIABLE);
-            return Err(Error::Failed(failure.describe(emptied)));
+            return Err(Error::Failed(failure.to_string()));
         }
         if self.is_work_in_doubt() {
             return Err(self.distrust_work());

@@ -76,12 +76,18 @@ fn section(release: &Manifest, cells: &[Cell]) -> Markup {
     let patched = cell.patched.iter().map(|file| {
         [file.path.clone(), file.original_sha256.short(16), file.patched_sha256.short(16)]
     });
+    let unknown = cell.checks.gpu_code.iter().flat_map(|own| {
+        own.unknown_parts
+            .iter()
+            .map(|(section, size)| [own.library.clone(), section.clone(), bytes(*size)])
+    });
     html! {
         h2 { (cell.platform) }
         p { "Plan class " code { (listed(cells.iter().map(|cell| &cell.plan_class))) } ". " (checks) }
         @for floor in &cell.checks.raised_floors { p { (floor) } }
         (findings_table(&cell.checks.findings))
         (table("Left out", ["Rule", "Files", "Installed size"], left_out))
+        (table("Large parts of GPU libraries that are not known as GPU code, and so are never split", ["Library", "Section", "Size"], unknown))
         (table("Patched DLLs", ["File", "SHA-256 before", "SHA-256 after"], patched))
     }
 }

@@ -9,7 +9,7 @@ use boincpack_checks::python::Scripts;
 use boincpack_classes::{Host, hosts};
 use boincpack_launcher::install::InstallStore;
 use boincpack_model::{Cell, Finding, FindingKind, Manifest, PlanClass};
-use boincpack_pack::{Digest, Root};
+use boincpack_pack::{Digest, Job, Root};
 use boincpack_recipe::RECIPE_FILE;
 use boincpack_release::read_manifest;
 use boincpack_support::text::listed;
@@ -321,6 +321,15 @@ impl<'a> CellTrial<'a> {
             .filter_map(|name| evidence::small_text(&slot.join(name)));
         for log in own_logs.chain([run.slot.stderr()]) {
             findings.extend(Missed::in_log(&log).iter().map(Missed::done_without));
+            findings.extend(log.lines().find(|line| line.contains(Job::STUB_WAS_CALLED)).map(
+                |line| {
+                    FindingKind::Trial.error(
+                        RECIPE_FILE,
+                        format!("the job went on after this: {line}"),
+                        "do as that says",
+                    )
+                },
+            ));
         }
         findings.extend(judge::unwritten_files(self.manifest, &self.offer.tasks()?, slot, written));
         let is_shortened = self.manifest.trial.is_shortened || run.records.has_reached_time_limit;
