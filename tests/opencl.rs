@@ -23,6 +23,9 @@ import numpy, pyopencl as cl
 first = cl.get_platforms()[0].get_devices()
 for context in cl.create_some_context(), cl.Context(first), cl.Context(dev_type=cl.device_type.GPU):
     assert context.devices == first and len(first) == 1 and isinstance(context, cl.Context)
+class Own(cl.Context):
+    name = "own"
+assert Own(first).name == "own" and issubclass(type(context), cl.Context)
 kind = "double" if "double" in sys.argv else "float"
 program = cl.Program(context, f"__kernel void f(__global int *a) {{ {kind} x = 21; a[0] = 2 * x; }}").build()
 queue, answer = cl.CommandQueue(context), numpy.zeros(1, "i4")
@@ -42,11 +45,11 @@ static PYOPENCL: LazyLock<(PathBuf, String)> = LazyLock::new(|| {
     let sandbox = Sandbox::lasting("pyopencl");
     sandbox.write(
         "given/environment.yml",
-        "dependencies:\n  - python=3.12\n  - pocl\n  - pip:\n    - pyopencl\n",
+        "dependencies:\n  - python=3.12\n  - pocl\n  - pip:\n    - pyopencl[pocl]\n",
     );
     assert_has(&sandbox.ok("init given"), &["pocl is left out", "calls for the opencl platforms"]);
     let platforms = r#"["linux-opencl", "windows-opencl"]"#;
-    assert_has(&sandbox.read("given/recipe.toml"), &[platforms]);
+    assert_has(&sandbox.read("given/recipe.toml"), &[platforms, "\"pyopencl\""]);
     sandbox.recipe(
         platforms,
         "conda = [\"python=3.12\"]\npypi = [\"pyopencl\"]",
@@ -96,6 +99,8 @@ fn each_vendor_has_a_class_with_the_same_files_and_cuda_keeps_the_hosts_that_it_
         &["Card: AMD, with a driver for OpenCL 1.2 or newer, and double"],
     );
     assert_has(&sandbox.read("dist/app_config.xml"), &["linux_opencl_intel_gpu"]);
+    let old_card = Offer::for_card(&sandbox.path("dist"), "linux-opencl", "3.5".parse().ok());
+    assert_eq!(old_card.unwrap().name(), "linux-opencl/nvidia");
     sandbox.ok("lint dist/plan_class_spec.xml dist/app_config.xml");
 
     sandbox.edit("r/recipe.toml", "[resources]", "[resources]\ngpu_vendors = [\"Intel\"]");
@@ -113,7 +118,7 @@ fn a_recipes_tags_reach_its_classes_unless_the_scheduler_would_misread_them() {
     let with =
         |tags: &str| sandbox.write("r/recipe.toml", format!("{recipe}\n[class_tags]\n{tags}"));
     with(
-        "cpu_feature = ['fma', 'aes']\nwhen.linux.cpu_model_regex = '<A|B>'\nwhen.windows.user_id = 3",
+        "cpu_feature = 'fma'\nwhen.cpu.cpu_feature = ['aes']\nwhen.linux.cpu_model_regex = '<A|B>'\nwhen.windows.user_id = 3",
     );
     sandbox.ok("release r --quick");
     let spec = sandbox.read("dist/plan_class_spec.xml");
@@ -123,6 +128,8 @@ fn a_recipes_tags_reach_its_classes_unless_the_scheduler_would_misread_them() {
         ("min_core_client_verison = 7", "write <min_core_client_version>"),
         ("min_core_client_version = '7.20'", "no whole number"),
         ("cpu_model_regex = '(a'", "does not compile"),
+        ("mem_usage_per_cpu_mb = 500", "would get arguments"),
+        ("cpu_feature = 'AES'", "none lists the feature"),
         ("avg_ncpus = 2", "[resources] cpus"),
         ("'a><b' = 1", "letters, digits"),
         ("when.lunix.user_id = 1", "selects no platform"),

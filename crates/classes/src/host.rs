@@ -103,7 +103,10 @@ impl Host {
                 let has_cuda =
                     within(card.cuda_version, gpu.min_cuda_version, gpu.max_cuda_version);
                 tests.extend([
-                    (Shortfall::Memory, card.ram_mib >= gpu.least_ram_mib().unwrap_or(0)),
+                    (
+                        Shortfall::Memory,
+                        card.ram_mib >= class.accelerator.least_ram_mib().unwrap_or(0),
+                    ),
                     (Shortfall::Driver, has_driver && has_cuda),
                     (Shortfall::Card, gpu.cards.contains(card.capability)),
                 ]);

@@ -29,6 +29,15 @@ def confine(pyopencl: Any) -> None:
     class StandsForContext(type):
         """A context is of a compiled class, which passes over any `__init__` that it is given."""
 
+        def __new__(cls, name: str, bases: Any, body: Any) -> Any:
+            if not bases:
+                return super().__new__(cls, name, bases, body)
+            real = tuple(context if isinstance(base, cls) else base for base in bases)
+            return type(context)(name, real, body)
+
+        def __subclasscheck__(cls, other: type) -> bool:
+            return other is cls or issubclass(other, context)
+
         def __call__(cls, devices: Any = None, properties: Any = None, dev_type: Any = None) -> Any:
             return context(devices or [device], properties)
 

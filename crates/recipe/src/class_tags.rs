@@ -26,6 +26,9 @@ const OUR_TAGS: [(&str, &str); 7] = [
         "a platform's file",
     ),
 ];
+/// The scheduler puts an option on each task's command line for these.
+const ADDING_ARGUMENTS: [&str; 3] =
+    ["nthreads_cmdline", "mem_usage_per_cpu_mb", "mem_usage_base_mb"];
 /// The one tag of which the scheduler heeds every copy.
 const REPEATABLE: &str = "cpu_feature";
 /// The scheduler cuts a longer value short.
@@ -79,7 +82,13 @@ impl ClassTags {
             self.when.iter().filter(|(key, _)| vendor.is_some() && key.parse().ok() == vendor);
         let tables = [&self.for_all].into_iter().chain(selected(&self.when, platform));
         let tags = tables.chain(of_vendor.map(|(_, tags)| tags)).flatten();
-        tags.map(|(tag, value)| (tag.clone(), value.texts())).collect()
+        let mut merged: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for (tag, value) in tags {
+            let values = merged.entry(tag.clone()).or_default();
+            values.retain(|earlier| tag == REPEATABLE && !value.texts().contains(earlier));
+            values.extend(value.texts());
+        }
+        merged
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -91,6 +100,10 @@ impl ClassTags {
                     "[class_tags] has `{tag}`, which boincpack writes itself; set it through {home}"
                 );
             }
+            ensure!(
+                !ADDING_ARGUMENTS.contains(&tag.as_str()),
+                "[class_tags] has `{tag}`, with which hosts would get arguments that the trial lacks; read BOINCPACK_THREADS, and set [resources] memory"
+            );
             ensure!(
                 !tag.is_empty() && tag.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
                 "[class_tags] has `{tag}`; write a tag's name with letters, digits and `_` alone"

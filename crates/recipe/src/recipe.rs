@@ -281,8 +281,7 @@ impl Recipe {
         let selectors: BTreeSet<String> = platforms.iter().flat_map(Platform::selectors).collect();
         let in_tasks = self.tasks.iter().flat_map(|task| task.when.keys());
         let in_tables = self.app.when.keys().chain(self.env.when.keys());
-        let in_tags = self.class_tags.when.keys().filter(|key| key.parse::<Vendor>().is_err());
-        for selector in in_tables.chain(self.plan_classes.keys()).chain(in_tasks).chain(in_tags) {
+        for selector in in_tables.chain(self.plan_classes.keys()).chain(in_tasks) {
             ensure!(
                 selectors.contains(&selector.to_lowercase()),
                 "`{selector}` selects no platform. {}",
@@ -315,14 +314,22 @@ impl Recipe {
             ensure!(names.insert(name), "two tasks are named `{name}`; rename one");
         }
         let own = self.platforms(platforms, &[])?;
+        let Resources { gpu_vendors, opencl_version, double_precision, .. } = &self.resources;
+        let asks_of_opencl = gpu_vendors.is_some() || opencl_version.is_some() || *double_precision;
+        for key in self.class_tags.when.keys().filter(|key| key.parse::<Vendor>().is_err()) {
+            ensure!(
+                selectors.contains(&key.to_lowercase()),
+                "`{key}` under [class_tags] selects no platform, and is not amd, intel or nvidia. {}",
+                suggest(key, selectors.iter().map(String::as_str))
+            );
+        }
         ensure!(
             self.resources.cpus.most.is_none() || own.iter().any(|platform| !platform.uses_gpu()),
             "[resources] cpus is a range, and BOINC gives a job with a card a fixed number; write one"
         );
         ensure!(
-            self.resources.gpu_vendors.is_none()
-                || own.iter().any(|platform| platform.opencl.is_some()),
-            "[resources] gpu_vendors is for OpenCL; add linux-opencl or windows-opencl to [app] platforms"
+            !asks_of_opencl || own.iter().any(|platform| platform.opencl.is_some()),
+            "[resources] gpu_vendors, opencl_version and double_precision are for OpenCL; add linux-opencl or windows-opencl to [app] platforms"
         );
         self.class_tags.check()?;
         self.workunit.check()?;

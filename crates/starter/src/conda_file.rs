@@ -255,15 +255,6 @@ pub fn add_spec(place: SourceLine, text: &str, system: Option<Os>, draft: &mut D
             draft.call_for(place, version);
             draft.call_for_conda_package(place, "cuda-toolkit");
         }
-        _ if name == "pocl"
-            || name.starts_with("pocl-")
-            || ["intel-opencl-rt", "oclgrind"].contains(&name) =>
-        {
-            return draft.note(
-                place,
-                format!("{name} is left out, as a volunteer's card brings its own OpenCL driver"),
-            );
-        }
         "cpuonly" | "pytorch-cpu" => draft.call_for(place, "cpu"),
         "pytorch" | "pytorch-gpu" => {
             draft.call_for_pytorch(place, &versions);

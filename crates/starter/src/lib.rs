@@ -92,6 +92,9 @@ pub fn init(request: &InitRequest, known: &Platforms, reporter: &dyn Reporter) -
         draft.archive.is_none() || chosen.iter().all(|platform| platform.os == chosen[0].os),
         "an archive is for one system; say which, as in --platform linux-cuda113"
     );
+    if chosen.iter().any(|platform| platform.uses_gpu()) {
+        draft.leave_out_cpu_drivers();
+    }
     if draft.archive.is_none() {
         add_interpreters(&mut draft, &chosen);
     }

@@ -69,7 +69,7 @@ pub fn of(
     format!(
         "[app]\n# The beta channel is a second BOINC app, {name}beta.\nname = \"{name}\"\n\
          # In quotes, with two minor digits.\nversion = \"1.00\"\n\
-         # Linux and Windows each have cuda102, cuda113, cuda12, cuda13 and cpu.\n{}\
+         # Linux and Windows each have cuda102, cuda113, cuda12, cuda13, opencl and cpu.\n{}\
          # Your own scripts and data, beside this file.\n{files}\n{}{}{LAST_TABLES}",
         list("platforms", platforms),
         environment(draft),

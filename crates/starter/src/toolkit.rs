@@ -146,6 +146,28 @@ impl Draft {
         ));
     }
 
+    /// For an app that takes a card, whose driver is the volunteer's.
+    pub fn leave_out_cpu_drivers(&mut self) {
+        let is_driver = |line: &str| {
+            let name = line.rsplit("::").next().unwrap_or(line).to_lowercase();
+            ["pocl", "intel-opencl-rt", "oclgrind"].iter().any(|start| name.starts_with(start))
+        };
+        for packages in self.packages.values_mut() {
+            for list in [&mut packages.conda.0, &mut packages.pypi.0] {
+                for (line, place) in std::mem::take(list) {
+                    let kept = (!is_driver(&line))
+                        .then(|| line.replace("[pocl]", "").replace("[oclgrind]", ""));
+                    if kept.as_ref() != Some(&line) {
+                        let driver =
+                            if kept.is_some() { format!("the extra of {line}") } else { line };
+                        self.notes.insert(format!("{place}: {driver} is left out, as a volunteer's card brings its own OpenCL driver"));
+                    }
+                    list.extend(kept.map(|line| (line, place)));
+                }
+            }
+        }
+    }
+
     /// For a user who named none.
     pub fn choose_platforms(&mut self) -> Vec<String> {
         self.faults.extend(self.hints.unserved.drain(..));
@@ -165,6 +187,9 @@ impl Draft {
                 vec!["cpu"]
             }
         };
+        if self.hints.opencl.is_some() {
+            self.notes.insert("a package uses OpenCL; to serve AMD's and Intel's cards too, add the opencl platforms".to_owned());
+        }
         let mut systems = Os::ALL.to_vec();
         systems.retain(|os| self.hints.systems.is_empty() || self.hints.systems.contains(os));
         if let (Some(note), 2) = (self.hints.not_on_windows.take(), systems.len()) {

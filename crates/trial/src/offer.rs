@@ -85,6 +85,7 @@ impl Offer {
             {
                 Some(first)
             }
+            _ if card.is_some() => hosts::best_that_runs(named, &Host::up_to_date(capability)),
             _ => hosts::best_that_runs(named.clone(), &scheduling::likely_host(named, capability)),
         };
         let cell = cell.with_context(|| {

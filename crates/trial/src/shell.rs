@@ -94,6 +94,7 @@ pub fn open_shell<'a>(builder: Builder<'a>, request: &ShellRequest) -> Result<Op
             Forbidden::HOW_TO_ALLOW
         ));
     }
+    trial_host.name_device(builder, &offer);
     let host = &trial_host.host;
     let (workunit, lacking) = offer.partial_workunit(request.inputs)?;
     for name in lacking {

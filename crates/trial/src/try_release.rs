@@ -69,8 +69,11 @@ pub fn try_release(builder: Builder, request: &TryRequest) -> Result<Vec<Result<
 fn cells_of(vendor: Vendor, request: &TryRequest) -> Result<Vec<String>> {
     let manifest = read_manifest(request.release)?;
     let cell_in = |name: &str| {
-        let offer = Offer::open(request.release, &format!("{name}/{vendor}")).ok()?;
-        offer.device.map(|_| format!("{name}/{vendor}"))
+        let is_for_vendor = |name: &String| {
+            Offer::open(request.release, name)
+                .is_ok_and(|offer| offer.device.is_some_and(|cards| cards.vendor == vendor))
+        };
+        [format!("{name}/{vendor}"), name.to_owned()].into_iter().find(is_for_vendor)
     };
     let all = manifest.cells_by_platform().filter_map(|cells| cell_in(&cells[0].platform));
     let cells = match request.platforms {

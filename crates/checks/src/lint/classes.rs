@@ -39,6 +39,35 @@ fn of_class(file: &str, class: Element) -> Vec<Finding> {
             "write an expression that `grep -E` takes",
         ));
     }
+    let mut admits_no_host = |why: String, fix: &str| {
+        findings.push(FindingKind::Xml.error(file, format!("no host fits {name}, as {why}"), fix));
+    };
+    let is_feature = |text: &String| {
+        text.contains(|c: char| c.is_ascii_lowercase())
+            && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'))
+    };
+    for feature in class.texts("cpu_feature").filter(|text| !is_feature(text)) {
+        admits_no_host(
+            format!("none lists the feature `{feature}`"),
+            "write it as /proc/cpuinfo does, such as `sse4_2`",
+        );
+    }
+    for bound in [
+        "opencl_version",
+        "opencl_driver_revision",
+        "core_client_version",
+        "os_version",
+        "gpu_peak_flops",
+    ] {
+        let [least, most] =
+            ["min", "max"].map(|end| class.number::<f64>(&format!("{end}_{bound}")).unwrap_or(0.0));
+        if most > 0.0 && least > most {
+            admits_no_host(format!("<max_{bound}> is below <min_{bound}>"), "correct one of them");
+        }
+    }
+    if class.flag("opencl") && class.flag("without_opencl") {
+        admits_no_host("it has both <opencl/> and <without_opencl/>".to_owned(), "remove one");
+    }
     let vendor = match class.text("gpu_type").unwrap_or_default().as_str() {
         "nvidia" => Vendor::Nvidia,
         "amd" | "ati" => Vendor::Amd,

@@ -216,7 +216,7 @@ impl System<'_> {
             why_nothing: gets.as_ref().err().map(|shortfall| match shortfall {
                 Shortfall::Windows => "the launcher needs Windows 10",
                 Shortfall::NoCard if self.traits[VENDOR].len() == 1 => "it needs an NVIDIA card",
-                Shortfall::NoCard => "it needs a card of a vendor that is served",
+                Shortfall::NoCard => "it needs a card that is served, with its driver",
                 Shortfall::OpenCl => "it needs a newer OpenCL",
                 Shortfall::DoublePrecision => "it needs double precision",
                 Shortfall::Memory => "too little GPU memory",

@@ -72,7 +72,12 @@ impl<'a> TrialHost<'a> {
                 let with_card = HostDevice::own(offer)
                     .map(|own| host_with(Some(own), "with-card"))
                     .transpose()?;
-                match with_card.filter(sees_its_device) {
+                let has_card = with_card.is_some();
+                let with_card = with_card.filter(sees_its_device);
+                if has_card && with_card.is_none() {
+                    builder.reporter.note("warning: this machine's OpenCL driver does not start on a bare host, so a stand-in takes its place; `try` uses the card");
+                }
+                match with_card {
                     Some(host) => host,
                     None => host_with(
                         HostDevice::stand_in(builder, offer, &disk.join("opencl"))?,
@@ -90,6 +95,13 @@ impl<'a> TrialHost<'a> {
         };
         host.download(offer)?;
         Ok(Self { host, forbidden, _folder: folder })
+    }
+
+    /// Tells the user which OpenCL device it has, if any.
+    pub fn name_device(&self, builder: Builder, offer: &Offer) {
+        if let Some(device) = &self.host.device {
+            builder.reporter.note(&format!("The card is {}.", device.describe(offer)));
+        }
     }
 }
 

@@ -18,6 +18,7 @@ use serde::Serialize;
 use super::outputs::OutputJudge;
 use super::run::TrialJob;
 use crate::bare_host::TrialHost;
+use crate::opencl::OWN_DEVICES;
 use crate::{Offer, TrialWorkunit, scheduling};
 
 /// Which jobs to run, and how.
@@ -67,7 +68,19 @@ pub fn try_batch(builder: Builder, request: &BatchRequest) -> Result<Vec<LocalRe
     );
     let has_card = scheduling::own_card().is_some();
     let order = |cell: &&Cell| {
-        (!cell.os.needs_wine(), cell.needs.accelerator.is_gpu() == has_card, cell.needs.rank)
+        let accelerator = &cell.needs.accelerator;
+        let has_device = OWN_DEVICES
+            .iter()
+            .any(|device| device.vendor.is_some() && device.vendor == accelerator.vendor());
+        let has_its_card = if accelerator.cuda().is_some() { has_card } else { has_device };
+        // With no card, OpenCL at least has a stand-in.
+        (
+            !cell.os.needs_wine(),
+            has_its_card,
+            !accelerator.is_gpu(),
+            accelerator.cuda().is_some() == has_card,
+            cell.needs.rank,
+        )
     };
     let best = manifest
         .cells
@@ -94,12 +107,15 @@ pub fn try_batch(builder: Builder, request: &BatchRequest) -> Result<Vec<LocalRe
             Forbidden::HOW_TO_ALLOW
         ));
     }
+    host.name_device(builder, &offer);
     // A task has a card to itself, and Wine's folder serves one sandbox at a time.
-    let at_once =
-        match offer.cell.os.needs_wine() || has_card && offer.cell.needs.accelerator.is_gpu() {
-            true => 1,
-            false => (request.cpus / offer.cpus.ceil() as usize).clamp(1, jobs.len()),
-        };
+    let at_once = match offer.cell.os.needs_wine()
+        || has_card && offer.card.is_some()
+        || offer.device.is_some()
+    {
+        true => 1,
+        false => (request.cpus / offer.cpus.ceil() as usize).clamp(1, jobs.len()),
+    };
     builder.reporter.step(
         &format!("Running {} on {}, {at_once} at a time", counted(jobs.len(), "job"), offer.name()),
         0,
