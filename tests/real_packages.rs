@@ -63,6 +63,7 @@ fn trains_with_its_patched_dll(platform: &str) {
 }
 
 #[test]
+#[ignore = "it takes minutes; run ci/full-size"]
 fn a_real_model_loads_by_its_id_on_both_systems_and_a_change_of_script_costs_little() {
     needs_namespaces!();
     let sandbox = Sandbox::new();
@@ -97,6 +98,7 @@ fn xgboost_trains_under_wine_with_its_patched_dll() {
 }
 
 #[test]
+#[ignore = "it takes minutes; run ci/full-size"]
 fn xgboost_trains_on_both_systems_with_the_older_cuda() {
     trains(&XGBOOST, "linux-cuda102");
     trains_with_its_patched_dll("windows-cuda102");
@@ -260,6 +262,7 @@ fn wheels_from_an_extra_index_install_whole_and_leave_condas_packages_alone() {
 }
 
 #[test]
+#[ignore = "it takes minutes; run ci/full-size"]
 fn conda_packs_archive_is_adopted_and_runs_a_script_sent_as_an_input() {
     let sandbox = Sandbox::new();
     let program = |name| boincpack_tools::install(builder(), Tool::Named(name)).unwrap();

@@ -74,7 +74,9 @@ pub fn other_platform(
     let platforms = platforms_for(recipe_folder).ok()?;
     let others = platforms.iter().filter(|other| other.os == own.os && other.name != own.name);
     let mut others = Vec::from_iter(others);
-    others.sort_by_key(|other| (other.uses_gpu() != own.uses_gpu(), other.cuda()));
+    others.sort_by_key(|other| {
+        (other.gpu.is_some() != own.gpu.is_some(), other.opencl != own.opencl, other.cuda())
+    });
     let other = &others.into_iter().find(|other| fits(other))?.name;
     Some(format!(
         "They fit on {other}: write that in the place of {} under [app] platforms.",

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use boincpack_boinc::xml::{Element, Token, tokens};
@@ -279,7 +280,14 @@ impl Project<'_> {
         self.reporter.step("Starting the daemons", 0);
         let log = self.shell.change(lock, START, &[], |_| Ok(())).context("bin/start failed")?;
         let config = self.shell.read("config.xml")?.unwrap_or_default();
-        let stopped = self.stopped(&Daemons::of(Element(&config)), app)?;
+        let daemons = Daemons::of(Element(&config));
+        // It returns once it has forked, which is before each child has become its daemon.
+        let started = Instant::now();
+        let mut stopped = self.stopped(&daemons, app)?;
+        while !stopped.is_empty() && started.elapsed() < Duration::from_secs(10) {
+            std::thread::sleep(Duration::from_millis(200));
+            stopped = self.stopped(&daemons, app)?;
+        }
         if !stopped.is_empty() {
             bail!(
                 "bin/start has left no {} running; the project's log folder may say why. It printed:\n{}",

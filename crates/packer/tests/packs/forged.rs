@@ -121,7 +121,7 @@ fn nothing_expands_past_what_is_declared() {
         listing["entries"][0]["is"]["file"]["relocations"] =
             json!({ "placeholder": "/abc", "sites": sites });
     });
-    assert_refused(Os::Linux, "format version 2", |listing| *listing = json!({ "format": 2 }));
+    assert_refused(Os::Linux, "format version 4", |listing| *listing = json!({ "format": 4 }));
 }
 
 #[test]
