@@ -1,5 +1,7 @@
 //! Stubs for libraries that are never called, judged by binutils and by both systems' loaders.
 
+use std::process::Stdio;
+
 use boincpack_tools::Tool;
 
 use super::{LINUX, WINDOWS, ready_folder, release_and_unpack};
@@ -71,8 +73,11 @@ fn so_it_does_on_windows() {
     release_and_unpack(&sandbox, "e");
     assert!(sandbox.path("e/curand64_10.dll").metadata().unwrap().len() < 4000);
     let run = |words: &[&str]| {
-        let ran = WINE.command().arg(sandbox.path("e/tool.exe")).args(words).output().unwrap();
-        (ran.status.code().unwrap(), String::from_utf8_lossy(&ran.stderr).into_owned())
+        // Wine's own services may inherit the streams, and would then keep a pipe open.
+        let log = std::fs::File::create(sandbox.path("log")).unwrap();
+        let mut wine = WINE.command();
+        wine.arg(sandbox.path("e/tool.exe")).args(words).stdout(Stdio::null()).stderr(log);
+        (wine.status().unwrap().code().unwrap(), sandbox.read("log"))
     };
     assert_eq!(run(&[]).0, 0);
     let (status, told) = run(&["a"]);
