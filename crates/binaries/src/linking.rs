@@ -33,7 +33,7 @@ pub(crate) fn read<'a>(data: impl ReadRef<'a>) -> Option<Linking> {
     of_elf(data).or_else(|| of_pe(data))
 }
 
-fn text(bytes: &[u8]) -> String {
+pub(crate) fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 

@@ -7,6 +7,8 @@ use crate::xml::{Element, Writer};
 pub const VERSION_FILE: &str = "version.xml";
 /// The project's plan classes, in its root folder.
 pub const PLAN_CLASS_FILE: &str = "plan_class_spec.xml";
+/// The one tag of a plan class of which the scheduler heeds every copy.
+pub const REPEATABLE_TAG: &str = "cpu_feature";
 /// A project's feeder exits once it has loaded this many app versions.
 pub const MOST_LOADED_VERSIONS: usize = 100;
 /// It also exits if it meets more apps than this that are not deprecated.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use boincpack_cache::Builder;
 
-use boincpack_model::{Cell, FindingKind};
+use boincpack_model::{Cell, FindingKind, Manifest};
 use boincpack_pack::Job;
 use boincpack_recipe::{Pattern, Selection, literal_pattern};
 use boincpack_support::progress::Silent;
@@ -32,7 +32,10 @@ pub fn never_called(
         return Ok(Vec::new());
     };
     let samples = Vec::from_iter(
-        manifest.files.iter().filter(|(path, _)| path.as_str().starts_with("sample/")),
+        manifest
+            .files
+            .iter()
+            .filter(|(path, _)| path.as_str().split('/').next() == Some(Manifest::SAMPLE_FOLDER)),
     );
     let inputs = ("never called", &cell.files, &manifest.trial, samples);
     builder.cache.remembered(&inputs, || search(builder, selection, cell))

@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use boincpack_boinc::server::REPEATABLE_TAG;
 use boincpack_boinc::xml::{Token, tokens};
-
-/// The one tag of which the scheduler heeds every copy.
-const REPEATABLE: &str = "cpu_feature";
 
 /// What stands within a `<plan_class>`, in order.
 #[derive(Clone, Default)]
@@ -85,18 +83,18 @@ impl ClassEdits {
         let is_overruled = |tag: &&str| {
             let value = in_file.get(tag);
             let is_ours = value == last.get(tag) || forms.iter().any(|form| form.get(tag) == value);
-            !is_ours && value != wanted.get(tag) && !["name", REPEATABLE].contains(tag)
+            !is_ours && value != wanted.get(tag) && !["name", REPEATABLE_TAG].contains(tag)
         };
         let tags = in_file.keys().chain(last.keys()).copied();
         let overruled = BTreeSet::from_iter(tags.filter(is_overruled).map(str::to_owned));
         let is_our_feature = |value: &str| {
             let mut features =
-                forms.iter().chain([&wanted]).filter_map(|form| form.get(REPEATABLE));
+                forms.iter().chain([&wanted]).filter_map(|form| form.get(REPEATABLE_TAG));
             features.any(|features| features.contains(value))
         };
         let added = found.0.iter().filter(|line| match line.tag.as_str() {
             "" => true,
-            REPEATABLE => !is_our_feature(&line.value),
+            REPEATABLE_TAG => !is_our_feature(&line.value),
             tag => overruled.contains(tag),
         });
         let contested =

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail, ensure};
+use boincpack_boinc::server::REPEATABLE_TAG;
 use boincpack_target::Vendor;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -29,8 +30,6 @@ const OUR_TAGS: [(&str, &str); 7] = [
 /// The scheduler puts an option on each task's command line for these.
 const ADDING_ARGUMENTS: [&str; 3] =
     ["nthreads_cmdline", "mem_usage_per_cpu_mb", "mem_usage_base_mb"];
-/// The one tag of which the scheduler heeds every copy.
-const REPEATABLE: &str = "cpu_feature";
 /// The scheduler cuts a longer value short.
 const LONGEST_VALUE: usize = 255;
 
@@ -85,7 +84,7 @@ impl ClassTags {
         let mut merged: BTreeMap<String, Vec<String>> = BTreeMap::new();
         for (tag, value) in tags {
             let values = merged.entry(tag.clone()).or_default();
-            values.retain(|earlier| tag == REPEATABLE && !value.texts().contains(earlier));
+            values.retain(|earlier| tag == REPEATABLE_TAG && !value.texts().contains(earlier));
             values.extend(value.texts());
         }
         merged
@@ -110,7 +109,7 @@ impl ClassTags {
             );
             let texts = value.texts();
             ensure!(
-                texts.len() == 1 || tag == REPEATABLE,
+                texts.len() == 1 || tag == REPEATABLE_TAG,
                 "[class_tags] gives `{tag}` a list; give it one value"
             );
             let is_readable = |text: &String| {

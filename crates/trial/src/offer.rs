@@ -109,16 +109,17 @@ impl Offer {
             },
             ram_mib,
         });
+        let cpus = cell.needs.cpus_on(std::thread::available_parallelism().map_or(1, usize::from));
         Ok(Self {
             version_number: manifest.version.number(),
             version: VersionDir::open(&cell.folder.under(&release))?,
             cell: cell.clone(),
-            app: manifest.app.clone(),
+            app: manifest.app,
             release,
-            templates: manifest.workunit.clone(),
+            templates: manifest.workunit,
             card,
             device,
-            cpus: cell.needs.cpus_on(std::thread::available_parallelism().map_or(1, usize::from)),
+            cpus,
             tier,
         })
     }

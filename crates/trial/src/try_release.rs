@@ -41,9 +41,8 @@ pub fn try_release(builder: Builder, request: &TryRequest) -> Result<Vec<Result<
         None => request.platforms.to_vec(),
     };
     let takes_no_card = |platform: &String| {
-        Offer::open(request.release, platform).is_ok_and(|offer| {
-            offer.cell.needs.accelerator.nvidia().is_none() && offer.device.is_none()
-        })
+        Offer::open(request.release, platform)
+            .is_ok_and(|offer| !offer.cell.needs.accelerator.is_gpu())
     };
     ensure!(
         request.card.is_none() || !platforms.iter().all(takes_no_card),

@@ -12,7 +12,7 @@ use boincpack_target::Os;
 use serde::Serialize;
 
 use crate::client::RealClient;
-use crate::opencl::HostDevice;
+use crate::opencl::TrialDevice;
 use crate::project::LoopbackProject;
 use crate::stand_in::StandInHost;
 use crate::wine::Wine;
@@ -77,7 +77,7 @@ impl TryRun<'_> {
         )?;
         let started = Instant::now();
         let mut outcome = TryOutcome { cell: self.offer.name(), ..TryOutcome::default() };
-        let device = HostDevice::best(self.builder, self.offer, &self.host.join("opencl"))?;
+        let device = TrialDevice::best(self.builder, self.offer, &self.host.join("opencl"))?;
         outcome.device = device.as_ref().map(|device| device.describe(self.offer));
         let outputs = match self.offer.cell.os {
             Os::Linux => self.under_client(device, started, &mut outcome)?,
@@ -99,7 +99,7 @@ impl TryRun<'_> {
     /// Gives the outputs that were uploaded.
     fn under_client(
         &self,
-        device: Option<HostDevice>,
+        device: Option<TrialDevice>,
         started: Instant,
         outcome: &mut TryOutcome,
     ) -> Result<Vec<Option<Vec<u8>>>> {
@@ -144,7 +144,7 @@ impl TryRun<'_> {
 
     fn in_wine(
         &self,
-        device: Option<HostDevice>,
+        device: Option<TrialDevice>,
         started: Instant,
         outcome: &mut TryOutcome,
     ) -> Result<Vec<Option<Vec<u8>>>> {

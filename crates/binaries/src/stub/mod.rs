@@ -8,7 +8,7 @@ use std::io::{Read, Seek};
 
 use object::read::ReadCache;
 
-use crate::linking::Linking;
+use crate::linking::{Linking, text};
 
 /// The exit status of a process that calls a stub. `sysexits.h` has it for a service that is not there.
 const STATUS: u8 = 69;
@@ -43,10 +43,6 @@ pub fn imports(binary: impl Read + Seek, linking: &Linking, library: &str) -> BT
 }
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
-
-fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
-}
 
 /// Machine code that starts with `ending`, and where each message's function starts in it.
 /// A function puts its message's address into `rbx` and its length into `ebp`, and jumps to `ending`.

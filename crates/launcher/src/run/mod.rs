@@ -40,7 +40,7 @@ use role::{JobStep, Role};
 use slot::Slot;
 pub use slot_listing::is_clients_or_ours;
 use supervisor::{Ending, Supervisor};
-pub use surroundings::{is_driver_library, is_opencl_library};
+pub use surroundings::{hosts_library_folders, is_driver_library, is_opencl_library};
 
 /// Runs the job in the working directory, and ends the process.
 pub fn main() -> ! {

@@ -9,15 +9,14 @@ use anyhow::Result;
 use boincpack_binaries::Binary;
 use boincpack_cache::Builder;
 use boincpack_launcher::run::opencl::drivers;
-use boincpack_launcher::run::{is_driver_library, is_opencl_library};
+use boincpack_launcher::run::{hosts_library_folders, is_driver_library, is_opencl_library};
 use boincpack_model::HostPromise;
 use boincpack_recipe::{Platforms, matcher};
-use boincpack_support::process::variable;
 use boincpack_target::{MajorMinor, Os};
 use boincpack_tools::{HOST_SYSTEMS, Sandbox, Tool};
 
 use crate::Offer;
-use crate::opencl::{HostDevice, StandInDrivers};
+use crate::opencl::{StandInDrivers, TrialDevice};
 
 const SYSROOT: &str = "x86_64-conda-linux-gnu/sysroot";
 /// What a host has whatever its platform says, as glibc and the utilities need it.
@@ -33,7 +32,7 @@ type Libraries = BTreeMap<String, PathBuf>;
 pub fn show_to(
     builder: Builder,
     offer: &Offer,
-    device: Option<&HostDevice>,
+    device: Option<&TrialDevice>,
     sandbox: &mut Sandbox,
     settings: &Path,
 ) -> Result<()> {
@@ -155,9 +154,8 @@ fn builders_libraries() -> Libraries {
     let mut libraries = Libraries::from_iter(lines.filter_map(|line| {
         Some((line.split_whitespace().next()?.to_owned(), line.split_once(" => ")?.1.into()))
     }));
-    let searched = variable("LD_LIBRARY_PATH").unwrap_or_default();
     libraries.extend(
-        libraries_in(std::env::split_paths(&searched).filter(|folder| folder.is_absolute()))
+        libraries_in(hosts_library_folders())
             .into_iter()
             .filter(|(name, _)| is_driver_library(name)),
     );

@@ -11,7 +11,7 @@ use boincpack_support::text::last_lines;
 use boincpack_tools::{Forbidden, Sandbox, Tool};
 
 use crate::Offer;
-use crate::opencl::HostDevice;
+use crate::opencl::TrialDevice;
 use crate::stand_in::StandInHost;
 use crate::wine::Wine;
 
@@ -51,7 +51,7 @@ impl<'a> TrialHost<'a> {
         let host = match sandbox {
             Ok(empty) => {
                 let wine = needs_wine.then(|| Wine::install(builder)).transpose()?;
-                let host_with = |device: Option<HostDevice>, name: &str| {
+                let host_with = |device: Option<TrialDevice>, name: &str| {
                     let mut sandbox = empty.clone();
                     furnish(
                         builder,
@@ -69,7 +69,7 @@ impl<'a> TrialHost<'a> {
                         device,
                     })
                 };
-                let with_card = HostDevice::own(offer)
+                let with_card = TrialDevice::own(offer)
                     .map(|own| host_with(Some(own), "with-card"))
                     .transpose()?;
                 let has_card = with_card.is_some();
@@ -80,13 +80,13 @@ impl<'a> TrialHost<'a> {
                 match with_card {
                     Some(host) => host,
                     None => host_with(
-                        HostDevice::stand_in(builder, offer, &disk.join("opencl"))?,
+                        TrialDevice::stand_in(builder, offer, &disk.join("opencl"))?,
                         "system",
                     )?,
                 }
             }
             Err(_) => StandInHost {
-                device: HostDevice::best(builder, offer, &disk.join("opencl"))?,
+                device: TrialDevice::best(builder, offer, &disk.join("opencl"))?,
                 ..StandInHost::new(
                     data_dir,
                     needs_wine.then(|| Wine::prepare(builder)).transpose()?,
@@ -121,7 +121,7 @@ fn furnish(
     builder: Builder,
     offer: &Offer,
     wine: Option<&Wine>,
-    device: Option<&HostDevice>,
+    device: Option<&TrialDevice>,
     sandbox: &mut Sandbox,
     folder: &Path,
 ) -> Result<()> {

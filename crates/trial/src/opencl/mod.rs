@@ -23,7 +23,7 @@ pub(crate) static OWN_DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
 
 /// The device that a host's tasks are assigned.
 #[derive(Clone)]
-pub(crate) struct HostDevice {
+pub(crate) struct TrialDevice {
     /// The builder's own, or `None` for a stand-in.
     pub real: Option<Device>,
     /// Where pocl is installed, for a stand-in.
@@ -32,7 +32,7 @@ pub(crate) struct HostDevice {
     pub variables: Vec<(String, OsString)>,
 }
 
-impl HostDevice {
+impl TrialDevice {
     /// The builder's own card, if a host with it would get `offer` in this tier.
     pub fn own(offer: &Offer) -> Option<Self> {
         let wanted = offer.device.filter(|_| !offer.cell.os.needs_wine())?;

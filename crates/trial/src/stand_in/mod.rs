@@ -18,7 +18,7 @@ use boincpack_support::files::{is_executable, unless_missing, write_program};
 use boincpack_tools::Sandbox;
 
 use crate::client::ACCOUNT_KEY;
-use crate::opencl::HostDevice;
+use crate::opencl::TrialDevice;
 use crate::wine::Wine;
 use crate::{Offer, TrialWorkunit};
 pub use task::RunningTask;
@@ -35,7 +35,7 @@ pub struct StandInHost {
     /// The namespaces to run them in, for a bare host.
     pub(crate) sandbox: Option<Sandbox>,
     /// Its card, for an OpenCL cell.
-    pub(crate) device: Option<HostDevice>,
+    pub(crate) device: Option<TrialDevice>,
 }
 
 /// A task's slot, and how the task is to be started there.

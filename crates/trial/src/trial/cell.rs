@@ -21,7 +21,7 @@ use super::run::{JobFailure, JobRun, TrialJob};
 use super::unread::Reads;
 use super::{evidence, judge, restart, trace};
 use crate::bare_host::TrialHost;
-use crate::opencl::HostDevice;
+use crate::opencl::TrialDevice;
 use crate::{Offer, TrialReport, TrialReports, TrialWorkunit, scheduling};
 
 /// Tries each cell of a release, by name, with `given` in the place of some sample inputs.
@@ -160,7 +160,7 @@ impl<'a> CellTrial<'a> {
             (samples, trial, limits, waivers),
             (
                 scheduling::own_card(),
-                HostDevice::own(&self.offer).map(|own| own.describe(&self.offer)),
+                TrialDevice::own(&self.offer).map(|own| own.describe(&self.offer)),
                 self.offer.cpus,
             ),
         );
