@@ -66,9 +66,10 @@ fn a_task_that_has_written_over_its_input_starts_over_from_the_first_bytes() {
 fn stdout_goes_back_to_the_checkpoint_however_closely_more_follows_it(os: Os) {
     let text = "def first():\n    print('first')\n\
                 def last():\n    done = int(Path('checkpoint').read_text()) if os.path.exists('checkpoint') else 0\n    \
-                for line in range(done, 12):\n        print('line', line)\n        \
+                for line in range(done, 12):\n        print('line', end=' ')\n        \
+                if line == 3:\n            time.sleep(1)\n        print(line)\n        \
                 if line in (2, 6):\n            Path('checkpoint').write_text(str(line + 1))\n        \
-                if line in (4, 8):\n            time.sleep(1)\n        \
+                if line == 8:\n            time.sleep(1)\n        \
                 if line in (5, 10) and is_first_time(f'stop{line}'):\n            \
                 append(f'stop{line}', '.'); wait_for('never')\n";
     let machine = Machine::new(&probe::STREAMS, os);

@@ -159,15 +159,16 @@ impl Progress {
     }
 
     /// Goes back to the last checkpoint, for a task that is about to start.
-    pub fn go_back(&mut self) {
+    pub fn go_back(&mut self, stdout: Option<&Path>) {
         self.is_of_ended_run = false;
         let figure = &mut self.figure;
-        let Some(checkpoint) = &figure.checkpoint else { return };
+        let Some(checkpoint) = &mut figure.checkpoint else { return };
         figure.fraction = checkpoint.fraction;
         figure.step_seconds = checkpoint.step_seconds;
         figure.seams.retain(|seam| seam.most < checkpoint.stdout.most);
-        if checkpoint.stdout.least < checkpoint.stdout.most {
-            figure.seams.push(checkpoint.stdout);
+        if let Some(stdout) = stdout.filter(|_| checkpoint.stdout.least < checkpoint.stdout.most) {
+            checkpoint.stdout.note_rest_of_line(stdout);
+            figure.seams.push(checkpoint.stdout.clone());
         }
     }
 
@@ -276,7 +277,7 @@ mod tests {
         let restarted = || {
             let mut progress = start();
             let first_report = progress.fraction_to_report(work);
-            progress.go_back();
+            progress.go_back(None);
             (first_report, progress.figure.fraction, progress.step_seconds())
         };
         assert_eq!(restarted(), (0.5, 0.5, 2.0));

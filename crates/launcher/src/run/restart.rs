@@ -31,7 +31,7 @@ pub fn go_back_to_checkpoint<'a>(run: &TaskRun<'a>) -> Result<CheckpointFile<'a>
     let mut file = CheckpointFile::new(slot, name, stdout, last.as_ref());
     let size = file.stdout_size();
     let unseen = match &last {
-        None => Some(Seam { least: size, most: size }),
+        None => Some(Seam::between(size, size)),
         Some(last) if size < last.stdout.least => {
             return Err(Error::CannotResume(format!(
                 "the stdout of task {} is shorter than at its last checkpoint, as after a power cut",
@@ -39,7 +39,7 @@ pub fn go_back_to_checkpoint<'a>(run: &TaskRun<'a>) -> Result<CheckpointFile<'a>
             )));
         }
         // Such a program's checkpoints are known only to itself.
-        Some(last) if run.task.boinc_api => Some(Seam { most: size, ..last.stdout }),
+        Some(last) if run.task.boinc_api => Some(Seam::between(last.stdout.least, size)),
         // The task may have checkpointed in the instant before it was ended.
         Some(_) => file.look(),
     };
@@ -52,7 +52,7 @@ pub fn go_back_to_checkpoint<'a>(run: &TaskRun<'a>) -> Result<CheckpointFile<'a>
     if let Some(stdout) = unseen {
         state.progress.keep(is_afresh, file.stamp(), stdout);
     }
-    state.progress.go_back();
+    state.progress.go_back(stdout.map(|name| slot.file(name)).as_deref());
     // Saved at once, as the task's first write would otherwise pass for an earlier task's.
     state.progress.fraction_to_report(&slot.work_folder());
     Ok(file)

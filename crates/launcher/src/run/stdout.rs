@@ -18,12 +18,46 @@ use crate::{plain, sys};
 const LONGEST_REPEAT: u64 = 8 << 20;
 /// How much more text on each side shows whether the task repeats itself anyway.
 const CONTEXT: u64 = 64 << 10;
+const LONGEST_REST_OF_LINE: u64 = 1 << 10;
 
 /// The least and the most bytes that the file can have had at a checkpoint.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Seam {
     pub least: u64,
     pub most: u64,
+    /// What the first restart cut from the line in which `most` falls. `None` until that restart.
+    pub rest_of_line: Option<Vec<u8>>,
+}
+
+impl Seam {
+    pub fn between(least: u64, most: u64) -> Self {
+        Self { least, most, rest_of_line: None }
+    }
+
+    /// Call this before the file is cut. A `print` may be several writes, and the first word of a
+    /// line is too little to know the line by.
+    pub fn note_rest_of_line(&mut self, path: &Path) {
+        self.rest_of_line.get_or_insert_with(|| {
+            let range = self.most.saturating_sub(1)..self.most + LONGEST_REST_OF_LINE;
+            let text = plain::open(path).and_then(|mut file| read(&mut file, range));
+            let text = text.unwrap_or_default();
+            let line = text.split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default();
+            line.get(1..).unwrap_or_default().to_vec()
+        });
+    }
+
+    /// How many of the last `doubtful` bytes of `before` the task wrote again in `after`.
+    fn repeated(&self, before: &[u8], doubtful: usize, after: &[u8]) -> usize {
+        let rest = self.rest_of_line.as_deref().unwrap_or_default();
+        let of_whole_lines =
+            repeated_length(&[before, rest].concat(), doubtful + rest.len(), after);
+        match of_whole_lines.checked_sub(rest.len()) {
+            Some(length @ 1..) => length,
+            // The task went on with the rest, so the line's start came before the checkpoint.
+            _ if !rest.is_empty() && after.starts_with(rest) => 0,
+            _ => repeated_length(before, doubtful, after),
+        }
+    }
 }
 
 /// The seams in a finished task's file.
@@ -73,7 +107,7 @@ impl Seams {
                 seam.most.saturating_sub(doubtful + CONTEXT).max(position)..seam.most,
             )?;
             let after = read(&mut file, seam.most..(seam.most + doubtful + CONTEXT).min(next))?;
-            let repeated = repeated_length(&before, doubtful as usize, &after) as u64;
+            let repeated = seam.repeated(&before, doubtful as usize, &after) as u64;
             if repeated > 0 {
                 kept.push(position..seam.most - repeated);
                 position = seam.most;
@@ -141,27 +175,43 @@ mod tests {
     use super::*;
 
     /// `[` stands where the checkpoint may have come at the earliest, and `|` at the restart.
+    /// What the restart cut stands in round brackets before that.
     fn mended(marked: &str) -> String {
+        let slot = tempfile::tempdir().unwrap();
+        let path = slot.path().join("out");
         let mut text = String::new();
         let mut seams: Vec<Seam> = Vec::new();
         for sign in marked.chars() {
+            let size = text.len() as u64;
             match sign {
-                '[' => seams.push(Seam { least: text.len() as u64, most: 0 }),
-                '|' => seams.last_mut().unwrap().most = text.len() as u64,
+                '[' => seams.push(Seam::between(size, 0)),
+                '(' | '|' => seams.last_mut().unwrap().most = size,
+                ')' => {
+                    let seam = seams.last_mut().unwrap();
+                    fs::write(&path, &text).unwrap();
+                    seam.note_rest_of_line(&path);
+                    text.truncate(seam.most as usize);
+                }
                 _ => text.push(sign),
             }
         }
-        let slot = tempfile::tempdir().unwrap();
-        fs::write(slot.path().join("out"), &text).unwrap();
+        fs::write(&path, &text).unwrap();
         let seams = Seams { file: "out".into(), size: text.len() as u64, seams };
         (0..2).for_each(|_| seams.mend(slot.path()).unwrap());
-        fs::read_to_string(slot.path().join("out")).unwrap()
+        fs::read_to_string(path).unwrap()
     }
 
     #[test]
     fn text_on_both_sides_of_a_seam_is_kept_once() {
         assert_eq!(mended("1\n[2\n3\n4\n|3\n4\n5\n[6\n7\n|7\n8\n"), "1\n2\n3\n4\n5\n6\n7\n8\n");
         assert_eq!(mended("[a\nhal|half\n"), "a\nhalf\n");
+    }
+
+    #[test]
+    fn a_line_that_was_cut_in_two_is_known_by_its_rest() {
+        assert_eq!(mended("at 1\n[at( 2\nat 3\n)|at 2\nat 3\n"), "at 1\nat 2\nat 3\n");
+        assert_eq!(mended("[1\n2 in( 4 s\n)|1\n2 in 5 s\n"), "1\n2 in 5 s\n");
+        assert_eq!(mended("[..(...\n)|...\n"), ".....\n");
     }
 
     #[test]

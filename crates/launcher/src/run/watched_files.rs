@@ -104,6 +104,6 @@ impl<'a> CheckpointFile<'a> {
         let most = written.map_or(0, |written| written.size);
         // Windows may show an old time for a file that is still open.
         let is_exact = cfg!(unix) && written.is_some_and(|written| written.time < stamp.time);
-        Some(Seam { least: if is_exact { most } else { least.min(most) }, most })
+        Some(Seam::between(if is_exact { most } else { least.min(most) }, most))
     }
 }
