@@ -40,7 +40,10 @@ pub fn run(
     let updates = bench.updates(&shipped)?;
     let checks = bench.static_checks()?;
     let builder_peak_memory = measure::own_peak_memory().max(packing.own_peak_memory);
-    let same_files = same_files::measure(&bench, &whole, packing, Some(&shipped), options)?;
+    // The targets stand against the `.txz` way, so it always comes, and first.
+    let mut peers = vec![Peer::Txz];
+    peers.extend(options.peers.iter().filter(|peer| **peer != Peer::Txz));
+    let same_files = same_files::measure(&bench, &whole, packing, Some(&shipped), &peers)?;
     let split =
         if options.splits && shipped.has_gpu_code() { Some(bench.split(&shipped)?) } else { None };
     bench.clean_up()?;

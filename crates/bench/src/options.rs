@@ -10,7 +10,7 @@ use crate::Peer;
 pub struct BenchOptions<'a> {
     /// Holds the peers' archives between runs.
     pub work: &'a Path,
-    /// The peers besides `.txz`, which is always measured.
+    /// The peers. A whole run adds `.txz`.
     pub peers: &'a [Peer],
     /// How hard our packs are compressed.
     pub compression: Compression,

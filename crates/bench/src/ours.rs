@@ -194,16 +194,18 @@ impl<'a> Bench<'a> {
         self.release(&self.recipe, "shipped")
     }
 
-    pub fn release_split(&self) -> Result<BenchRelease> {
-        let mut recipe = self.recipe.clone();
-        recipe.pack.split_gpu_code = true;
-        self.release(&recipe, "split")
+    pub fn release_split(&self, only_cards: &[ComputeCapability]) -> Result<BenchRelease> {
+        self.split_for(only_cards, self.recipe.clone(), "split")
     }
 
-    pub fn release_split_alone(&self) -> Result<BenchRelease> {
-        let mut recipe = self.unreduced();
+    pub fn release_split_alone(&self, only_cards: &[ComputeCapability]) -> Result<BenchRelease> {
+        self.split_for(only_cards, self.unreduced(), "split-alone")
+    }
+
+    fn split_for(&self, only_cards: &[ComputeCapability], mut recipe: Recipe, name: &str) -> Result<BenchRelease> {
         recipe.pack.split_gpu_code = true;
-        self.release(&recipe, "split-alone")
+        let out = self.scratch.join(name);
+        self.build(&recipe, &BuildOptions { checks: false, only_cards, ..self.options(&out) })
     }
 
     pub fn wheels(&self) -> Result<WheelFiles> {
@@ -212,7 +214,7 @@ impl<'a> Bench<'a> {
     }
 
     pub fn split(&self, unsplit: &BenchRelease) -> Result<SplitFigures> {
-        let split = self.release_split()?;
+        let split = self.release_split(&[])?;
         let mut ways = Vec::new();
         for card in SPLIT_CARDS.map(ComputeCapability::of_architecture) {
             if let Some(built) = split.for_card(card)? {

@@ -1,6 +1,6 @@
 //! Our way against each peer's, and against the machine's limits.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use boincpack_cache::Builder;
 use boincpack_pack::SplitFiles;
 use boincpack_recipe::{Platform, Recipe};
@@ -25,7 +25,7 @@ pub fn run(
 ) -> Result<SameFiles> {
     let bench = Bench::new(builder, recipe, platform, options)?;
     let (whole, packing) = bench.pack_whole_from_cold()?;
-    let figures = measure(&bench, &whole, packing, None, options)?;
+    let figures = measure(&bench, &whole, packing, None, options.peers)?;
     bench.clean_up()?;
     Ok(figures)
 }
@@ -36,9 +36,9 @@ pub(crate) fn measure(
     whole: &BenchRelease,
     packing: Cost,
     shipped: Option<&BenchRelease>,
-    options: &BenchOptions,
+    peers: &[Peer],
 ) -> Result<SameFiles> {
-    let (kinds, peers) = pack_peers(bench, whole, options.peers)?;
+    let (kinds, peers) = pack_peers(bench, whole, peers)?;
     let mut ours = vec![OurWay::new(whole, "boincpack, same files")];
     ours.extend(shipped.map(|shipped| OurWay::new(shipped, "boincpack, as shipped")));
     let mut contenders = Vec::from_iter(ours.iter().map(|way| way as &dyn Contender));
@@ -56,19 +56,19 @@ pub(crate) fn measure(
     Ok(SameFiles { ways, limits, targets })
 }
 
-/// The `.txz` way and those of `wanted` that can ship this environment.
+/// Those of `wanted` that can ship this environment.
 fn pack_peers(
     bench: &Bench,
     whole: &BenchRelease,
     wanted: &[Peer],
 ) -> Result<(Vec<Peer>, Vec<PackedPeer>)> {
     let tree = bench.unpack(whole)?;
-    let mut kinds = vec![Peer::Txz];
-    kinds.extend(wanted.iter().filter(|peer| **peer != Peer::Txz));
+    let mut kinds = wanted.to_vec();
     if kinds.contains(&Peer::Uv) && !tree.wheels.exists() {
         bench.builder.reporter.note("uv is left out, as the recipe has no wheels.");
         kinds.retain(|peer| *peer != Peer::Uv);
     }
+    ensure!(!kinds.is_empty(), "no peer is left to measure; name another with --peers");
     let packed = kinds.iter().map(|peer| peer.pack(bench.builder, &tree, &bench.work));
     let packed = packed.collect::<Result<_>>()?;
     fs_err::remove_dir_all(&tree.folder)?;

@@ -48,14 +48,14 @@ pub fn run(
     let bench = Bench::new(builder, recipe, platform, options)?;
     let wheels = bench.wheels()?.sizes;
     ensure!(wheels.download > 0, "{} has no wheels on {}", recipe.path().display(), platform.name);
-    let alone = bench.release_split_alone()?;
-    let shipped = bench.release_split()?;
+    let cards = CARDS.map(|targets| ComputeCapability::of_architecture(targets.architecture));
+    let alone = bench.release_split_alone(&cards)?;
+    let shipped = bench.release_split(&cards)?;
     let builder_peak_memory = measure::own_peak_memory();
 
     let mut ways = Vec::new();
     let mut targets = Vec::new();
-    for CardTargets { architecture, split_alone, as_shipped } in CARDS {
-        let card = ComputeCapability::of_architecture(architecture);
+    for (card, CardTargets { split_alone, as_shipped, .. }) in cards.into_iter().zip(CARDS) {
         let (Some(alone), Some(shipped)) = (alone.for_card(card)?, shipped.for_card(card)?) else {
             continue;
         };

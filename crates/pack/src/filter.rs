@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Width;
+use crate::{Lz4Fields, Width};
 
 /// A rewrite that a blob is stored under.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub enum Filter {
     /// The blob is taken as numbers of this width. Their first bytes come first, then their second
     /// ones, and so on. The byte of a float that holds its exponent then compresses by itself.
     Planes(Width),
+    /// The blob is taken as LZ4, and its fields are sorted by kind.
+    Lz4(Lz4Fields),
 }
 
 impl Filter {
@@ -25,6 +27,7 @@ impl Filter {
         match self {
             Self::X86 { origin } => rewrite_x86_operands(bytes, origin, u32::wrapping_add),
             Self::Planes(width) => width.separate(bytes),
+            Self::Lz4(_) => Lz4Fields::separate(bytes),
         }
     }
 
@@ -33,6 +36,7 @@ impl Filter {
         match self {
             Self::X86 { origin } => rewrite_x86_operands(bytes, origin, u32::wrapping_sub),
             Self::Planes(width) => width.interleave(bytes, spare),
+            Self::Lz4(fields) => _ = fields.interleave(bytes, spare),
         }
     }
 }

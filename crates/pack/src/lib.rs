@@ -13,6 +13,7 @@ mod format;
 mod host_path;
 mod index;
 mod listing;
+mod lz4_fields;
 mod path;
 mod placement;
 mod planes;
@@ -31,6 +32,7 @@ pub use listing::{
     Blob, Entry, EntryKind, Extent, Frame, ListedFile, Listing, MAX_BLOB, MAX_LISTING, Span,
     TAR_BLOCK, allocated_size,
 };
+pub use lz4_fields::Lz4Fields;
 pub use path::TreePath;
 pub use placement::RelocatedFile;
 pub use planes::Width;

@@ -11,6 +11,7 @@ use zstd::stream::raw::{CParameter, Encoder};
 
 use crate::Compression;
 use crate::compression::MatchSearch;
+use crate::lz4_data;
 use crate::numbers::{self, Numbers};
 use crate::shares::MeteredEncoder;
 use crate::temporary::TemporaryFile;
@@ -82,7 +83,7 @@ pub fn plan_frames<'a>(
             .map(move |range| (effort, PlannedBlob { content: &file.content, range }))
     });
     let mut blobs: Vec<_> =
-        Vec::from_iter(blobs).into_par_iter().map(with_planes).collect::<io::Result<_>>()?;
+        Vec::from_iter(blobs).into_par_iter().map(|(effort, blob)| with_filter(effort, blob, compression)).collect::<io::Result<_>>()?;
     let mut plans = Vec::new();
     for effort in [Effort::Least, Effort::Weights, Effort::Full] {
         let own = blobs.extract_if(.., |(own, _)| *own == effort).map(|(_, blob)| blob).collect();
@@ -97,8 +98,16 @@ pub fn plan_frames<'a>(
     Ok(plans)
 }
 
-/// Gives a blob the filter for numbers if its samples gain by that.
-fn with_planes((effort, mut blob): (Effort, PlannedBlob)) -> io::Result<(Effort, PlannedBlob)> {
+/// Gives a blob the filter by which it gains, if there is one.
+fn with_filter(effort: Effort, mut blob: PlannedBlob, compression: Compression) -> io::Result<(Effort, PlannedBlob)> {
+    // The search takes as long as a quick release's compression.
+    if effort == Effort::Full
+        && compression.level > Compression::QUICK.level
+        && let Some(filter) = lz4_data::find(blob.content, blob.range)?
+    {
+        blob.range.filter = Some(filter);
+        return Ok((effort, blob));
+    }
     let Some(Numbers { width, are_weights }) = numbers::find(blob.content, blob.range)? else {
         return Ok((effort, blob));
     };

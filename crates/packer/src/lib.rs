@@ -7,6 +7,7 @@ mod compression;
 mod data;
 mod division;
 mod frames;
+mod lz4_data;
 mod numbers;
 mod shares;
 mod temporary;

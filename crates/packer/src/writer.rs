@@ -17,7 +17,7 @@ use crate::frames::{compress_listing, plan_frames};
 use crate::temporary::TemporaryFile;
 
 /// Part of every cache key. Raise it when the same input comes to give other bytes.
-const WRITER_REVISION: u32 = 7;
+const WRITER_REVISION: u32 = 8;
 
 /// The entries of one pack, sorted by path.
 #[derive(Default)]

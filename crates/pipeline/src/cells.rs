@@ -28,6 +28,8 @@ use crate::{BuildOptions, Plan, downloads};
 pub struct PackedPlatform {
     launcher: Vec<u8>,
     packs: Vec<PlatformPack>,
+    /// The places of the groups that were not packed.
+    left_out: Vec<usize>,
 }
 
 struct PlatformPack {
@@ -71,7 +73,10 @@ pub fn pack(
     let platform = prepared.classes.platform;
     let launcher =
         fs_err::read(launchers::find_or_build(builder, Program::Launcher(platform.os))?)?;
-    let planned = prepared.packs();
+    let groups = &prepared.classes.groups;
+    let (wanted, left_out): (Vec<usize>, _) = (0..groups.len().max(1)).partition(|place| options.wants(groups.get(*place)));
+    let mut planned = prepared.packs();
+    planned.retain(|(_, pack)| wanted.iter().any(|place| pack.groups.contains(*place)));
     let inputs = Vec::from_iter(planned.iter().map(|(_, pack)| &pack.input));
     let written = find_or_write(
         &inputs,
@@ -89,7 +94,7 @@ pub fn pack(
         downloads: downloads::of_pack(prepared, &owners[root], *root, &planned.input, &cached),
         cached,
     });
-    Ok(PackedPlatform { launcher, packs: packs.collect() })
+    Ok(PackedPlatform { launcher, packs: packs.collect(), left_out })
 }
 
 /// Writes each cell's folder into the staging folder, and describes it for the manifest.
@@ -119,6 +124,9 @@ pub fn emit(
     for (place, (group, NamedClass { class, other_name })) in
         prepared.classes.cells().into_iter().enumerate()
     {
+        if packed.left_out.contains(&place) {
+            continue;
+        }
         let packs = Vec::from_iter(packed.packs.iter().filter(|pack| pack.groups.contains(place)));
         let cards = prepared.classes.groups.get(place).copied();
         let contents = contents_of(cards, &tasks, &tiers, prepared, &packed.launcher, &packs);

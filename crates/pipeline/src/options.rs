@@ -1,5 +1,6 @@
 //! How a plan is carried out.
 
+use boincpack_target::{CardRange, ComputeCapability};
 use std::path::{Path, PathBuf};
 
 use boincpack_cache::Cache;
@@ -26,6 +27,8 @@ pub struct BuildOptions<'a> {
     pub numbering: &'a Numbering,
     /// Where finished packs are kept: the builder's cache, except in a benchmark.
     pub packs: &'a Cache,
+    /// If there are any, only their cells are packed and written, for a benchmark of those.
+    pub only_cards: &'a [ComputeCapability],
 }
 
 impl<'a> BuildOptions<'a> {
@@ -40,6 +43,13 @@ impl<'a> BuildOptions<'a> {
             inputs: &[],
             numbering,
             packs,
+            only_cards: &[],
         }
+    }
+
+    /// Whether the cell for this group of cards is to be built.
+    pub(crate) fn wants(&self, group: Option<&CardRange>) -> bool {
+        self.only_cards.is_empty()
+            || group.is_none_or(|group| self.only_cards.iter().any(|card| group.contains(*card)))
     }
 }

@@ -335,7 +335,7 @@ pub struct BenchFlags {
     /// A Linux platform [default: the recipe's last by name]
     #[arg(long, value_name = "NAME")]
     pub platform: Option<String>,
-    /// The peers to measure. txz always is, as the targets stand against it
+    /// The peers to measure. A whole run adds txz, as its targets stand against that
     #[arg(long, value_delimiter = ',', default_value = "txz,zstd,conda-pack,uv", value_parser = ["txz", "zstd", "conda-pack", "uv"], conflicts_with_all = ["scaling", "wheels"])]
     pub peers: Vec<String>,
     /// Where the peers' archives are kept between runs
