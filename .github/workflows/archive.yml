@@ -15,6 +15,6 @@ jobs:
     steps:
       - uses: actions/download-artifact@v4
         with: { name: tool }
-      - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes ./*.tar.gz
+      - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes ./*.tar.gz ./*.whl
         env:
           GH_TOKEN: ${{ github.token }}

@@ -66,7 +66,7 @@ jobs:
           key: cell-${{ matrix.recipe }}-${{ matrix.platform }}-${{ hashFiles(format('recipes/{0}/recipe.*', matrix.recipe)) }}
           restore-keys: cell-${{ matrix.recipe }}-${{ matrix.platform }}-
       - if: startsWith(matrix.platform, 'windows')
-        run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends wine wine64
+        run: command -v wine || { sudo apt-get update && sudo apt-get install --yes --no-install-recommends wine wine64; }
       - run: ci/build-cell "$RECIPE" "$PLATFORM"
       - uses: actions/upload-artifact@v4
         with:

@@ -6,18 +6,21 @@ permissions: { contents: read }
 jobs:
   tool:
     runs-on: ubuntu-24.04
-    # Its glibc is 2.31, so the program also runs on systems older than the runner.
-    container: rust:1.95-bullseye
+    env:
+      RUSTUP_TOOLCHAIN: "1.95.0"
     steps:
       - uses: actions/checkout@v4
         with: { persist-credentials: false }
+      # The launchers' bytes depend on the version of Rust.
+      - run: cargo --version || rustup toolchain install --profile minimal "$RUSTUP_TOOLCHAIN"
       - uses: actions/cache@v4
         with:
           path: |
-            /usr/local/cargo/registry
+            ~/.cargo/registry
             ~/.cache/boincpack
-            target/release
+            target/tool
+            target/x86_64-unknown-linux-gnu
           key: tool-${{ hashFiles('Cargo.lock') }}
-      - run: git config --global --add safe.directory "$PWD" && ci/build-tool
+      - run: ci/build-tool
       - uses: actions/upload-artifact@v4
-        with: { name: tool, path: target/ci/boincpack-*.tar.gz, retention-days: 30 }
+        with: { name: tool, path: target/ci/boincpack-*, retention-days: 30 }

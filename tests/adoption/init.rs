@@ -311,3 +311,42 @@ fn a_job_for_each_system_becomes_one_that_varies() {
         toml::Value::from(vec!["in", "run.bat", "run.sh", "tidy.py"])
     );
 }
+
+#[test]
+fn an_r_project_gets_an_r_script_and_no_python() {
+    for (file, text, conda, program) in [
+        ("environment.yml", "dependencies: [r-base=4.4, r-dplyr]", "r-base=4.4 r-dplyr", "Rscript"),
+        ("analysis.R", "1", "r-base", "Rscript"),
+        ("environment.yml", "dependencies: [r-base, python=3.12]", "r-base python=3.12", "python"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write(&format!("app/{file}"), text);
+        sandbox.ok("init app");
+        let recipe = recipe(&sandbox);
+        assert_eq!(recipe["env"]["conda"], Vec::from_iter(conda.split(' ')).into());
+        assert_eq!(recipe["task"][0]["run"][0].as_str(), Some(program));
+    }
+}
+
+#[test]
+fn a_value_of_the_wrong_type_is_told_what_to_be() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("init app");
+    let whole = sandbox.read("app/recipe.toml");
+    for (right, wrong, advice) in [
+        ("= 1e13", "= \"1e13\"", "write a number with no quotes"),
+        ("= 1e13", "= 1e13\nquorum = -2", "write a whole number"),
+        ("= 1e13", "= 1e13\nquorum = 2.5", "write a whole number"),
+        ("[\"app\"]", "\"app\"", "write a list in square brackets"),
+        ("\"progress\"", "[\"progress\"]", "write one text in quotes"),
+        ("[[task]]", "[task]", "[[task]]"),
+        ("[env]", "[env]\nbytecode = \"no\"", "write true or false"),
+        ("[env]", "[env]\nvariables = 3", "write a table"),
+        ("[env]", "[pack]\npatch_dlls = \"hosts\"\n[env]", "`host`"),
+    ] {
+        sandbox.write("app/recipe.toml", whole.replacen(right, wrong, 1));
+        let (status, _, errors) = sandbox.run("matrix app");
+        assert!(status == 1 && !errors.contains("expected"), "{errors}");
+        assert_has(&errors, &["recipe.toml, line ", advice]);
+    }
+}

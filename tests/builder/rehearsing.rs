@@ -71,10 +71,10 @@ fn a_misnamed_checkpoint_or_input_is_named() {
     sandbox.edit("r/recipe.toml", "state.json", "state.npz");
     assert!(!sandbox.ok("check r").contains("[progress]"));
     sandbox.edit("r/recipe.toml", "inputs = []", "inputs = [\"config.json\"]");
-    assert_has(
-        &sandbox.ok("check r"),
-        &["inputs names config.json, which the sample folder lacks"],
-    );
+    let (status, output, errors) = sandbox.run("release r --quick");
+    assert_eq!(status, 1);
+    assert_has(&(output + &errors), &["error [trial]", "add a small r/sample/config.json"]);
+    sandbox.ok("check r --input config.json=r/recipe.toml");
 }
 
 #[test]

@@ -116,5 +116,8 @@ fn with_a_card_check_finds_the_libraries_that_the_job_never_calls_and_a_call_tha
     ));
     assert_has(&sandbox.ok("check r"), &["unused_gpu_code = [\"**/libcurand.so\"]"]);
     sandbox.add_tables("[pack]\nunused_gpu_code = [\"bin\"]");
+    sandbox.write("r/env/bin/tool", "#!/bin/sh\nlinked; sleep 1000\n");
+    sandbox.fails("check r", &["has called a stub", "libcublas.so ships as a stub"]);
+    sandbox.write("r/env/bin/tool", "#!/bin/sh\nlinked 2>errors || true\n");
     sandbox.fails("check r", &["the job went on after this: libcublas.so ships as a stub"]);
 }

@@ -58,6 +58,6 @@ fn workflows_and_scripts_pass_their_linters() {
     passes(
         sandbox
             .command(&shellcheck)
-            .args(files("ci").filter(|path| !path.ends_with("linters.txt"))),
+            .args(files("ci").filter(|path| path.extension().is_none_or(|ending| ending != "txt"))),
     );
 }

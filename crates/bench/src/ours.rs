@@ -202,7 +202,12 @@ impl<'a> Bench<'a> {
         self.split_for(only_cards, self.unreduced(), "split-alone")
     }
 
-    fn split_for(&self, only_cards: &[ComputeCapability], mut recipe: Recipe, name: &str) -> Result<BenchRelease> {
+    fn split_for(
+        &self,
+        only_cards: &[ComputeCapability],
+        mut recipe: Recipe,
+        name: &str,
+    ) -> Result<BenchRelease> {
         recipe.pack.split_gpu_code = true;
         let out = self.scratch.join(name);
         self.build(&recipe, &BuildOptions { checks: false, only_cards, ..self.options(&out) })

@@ -9,7 +9,6 @@ mod leftovers;
 pub mod limits;
 pub mod lint;
 mod native;
-mod nvidia_packages;
 pub mod python;
 mod secrets;
 mod suite;

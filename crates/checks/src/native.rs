@@ -1,5 +1,6 @@
 //! Whether a host's loader will find all that the programs and extension modules need.
 
+use boincpack_packages::nvidia_packages;
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
@@ -10,7 +11,7 @@ use boincpack_pack::{HostPath, Root};
 use boincpack_recipe::literal_pattern;
 use memchr::memmem;
 
-use crate::{nvidia_packages, supplying};
+use crate::supplying;
 
 /// What is known of all the libraries that ship under one name.
 struct Copies<'a> {

@@ -7,7 +7,7 @@ use boincpack_cache::Builder;
 use boincpack_pack::Digest;
 use boincpack_packages::conda::{PackageLists, SolveRequest, explain_failure, without_server};
 use boincpack_packages::no_solution::if_solvable;
-use boincpack_packages::{Python, Sources, only_python};
+use boincpack_packages::{Python, Sources, nvidia_packages, only_python};
 use boincpack_recipe::{
     CondaPin, DirectKind, Lock, Platform, Requirement, Section, WheelPin, parse_conda_spec,
 };
@@ -102,6 +102,14 @@ fn solve_packages(
         }
     }
     let cuda = raised_cuda(platform, &conda, &pypi);
+    // An adopted environment may hold libraries that no pin names.
+    if let Some(MajorMinor(major, _)) = platform.cuda().filter(|_| env.from.is_none()) {
+        let conda = Vec::from_iter(conda.iter().map(|pin| pin.name_and_version().0));
+        let wheels = Vec::from_iter(pypi.iter().map(|pin| pin.name.as_str()));
+        if let Some(lack) = nvidia_packages::lacking_for_cupy(&conda, &wheels, major) {
+            sources.builder.reporter.note(&format!("warning: on {}, {lack}", platform.name));
+        }
+    }
     // Hash-based bytecode came with Python 3.7.
     let python = base.python.filter(|python| python.minor >= 7 && env.bytecode.unwrap_or(true));
     let bytecode = python.map(|python| format!("python=3.{}", python.minor));

@@ -30,7 +30,8 @@ impl Listing {
     /// A listing in the lowest format that holds it.
     pub fn new(frames: Vec<Frame>, entries: Vec<Entry>) -> Self {
         let mut blobs = frames.iter().flat_map(|frame| &frame.blobs);
-        let has_newer_filter = blobs.any(|blob| !matches!(blob.filter, None | Some(Filter::X86 { .. })));
+        let has_newer_filter =
+            blobs.any(|blob| !matches!(blob.filter, None | Some(Filter::X86 { .. })));
         Self { format: if has_newer_filter { 3 } else { 1 }, frames, entries }
     }
 

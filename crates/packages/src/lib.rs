@@ -12,6 +12,7 @@ pub mod hub;
 mod links;
 mod merge;
 pub mod no_solution;
+pub mod nvidia_packages;
 mod package;
 mod python;
 mod sources;

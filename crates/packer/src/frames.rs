@@ -82,8 +82,10 @@ pub fn plan_frames<'a>(
             .into_iter()
             .map(move |range| (effort, PlannedBlob { content: &file.content, range }))
     });
-    let mut blobs: Vec<_> =
-        Vec::from_iter(blobs).into_par_iter().map(|(effort, blob)| with_filter(effort, blob, compression)).collect::<io::Result<_>>()?;
+    let mut blobs: Vec<_> = Vec::from_iter(blobs)
+        .into_par_iter()
+        .map(|(effort, blob)| with_filter(effort, blob, compression))
+        .collect::<io::Result<_>>()?;
     let mut plans = Vec::new();
     for effort in [Effort::Least, Effort::Weights, Effort::Full] {
         let own = blobs.extract_if(.., |(own, _)| *own == effort).map(|(_, blob)| blob).collect();
@@ -99,7 +101,11 @@ pub fn plan_frames<'a>(
 }
 
 /// Gives a blob the filter by which it gains, if there is one.
-fn with_filter(effort: Effort, mut blob: PlannedBlob, compression: Compression) -> io::Result<(Effort, PlannedBlob)> {
+fn with_filter(
+    effort: Effort,
+    mut blob: PlannedBlob,
+    compression: Compression,
+) -> io::Result<(Effort, PlannedBlob)> {
     // The search takes as long as a quick release's compression.
     if effort == Effort::Full
         && compression.level > Compression::QUICK.level

@@ -74,7 +74,8 @@ pub fn pack(
     let launcher =
         fs_err::read(launchers::find_or_build(builder, Program::Launcher(platform.os))?)?;
     let groups = &prepared.classes.groups;
-    let (wanted, left_out): (Vec<usize>, _) = (0..groups.len().max(1)).partition(|place| options.wants(groups.get(*place)));
+    let (wanted, left_out): (Vec<usize>, _) =
+        (0..groups.len().max(1)).partition(|place| options.wants(groups.get(*place)));
     let mut planned = prepared.packs();
     planned.retain(|(_, pack)| wanted.iter().any(|place| pack.groups.contains(*place)));
     let inputs = Vec::from_iter(planned.iter().map(|(_, pack)| &pack.input));

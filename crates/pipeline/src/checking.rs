@@ -5,8 +5,8 @@ use boincpack_analysis::{Analysis, Subject};
 use boincpack_cache::Builder;
 use boincpack_checks::{limits, lint, optional_checks, required_checks};
 use boincpack_classes::{PlatformClasses, plan_class_spec};
-use boincpack_model::{Channel, Finding};
-use boincpack_recipe::RECIPE_FILE;
+use boincpack_model::{Channel, Finding, FindingKind};
+use boincpack_recipe::{RECIPE_FILE, Recipe};
 use boincpack_release::keys::SigningKey;
 
 use crate::prepared::PreparedPlatform;
@@ -46,8 +46,28 @@ pub fn run(
         let workunit = recipe.templates();
         findings.extend(limits::of_release(&longer_app_name, plan.versions, &workunit));
         findings.extend(limits::of_time(&recipe.workunit, class));
+        if !plan.waivers.covers_all(FindingKind::Trial) {
+            findings.extend(missing_samples(recipe, options));
+        }
     }
     Ok(findings)
+}
+
+/// Without them the job could not be tried, and would reach hosts unseen.
+fn missing_samples(recipe: &Recipe, options: &BuildOptions) -> Vec<Finding> {
+    let optional = recipe.workunit.optional.iter().map(|name| name.0.as_str());
+    let excused =
+        Vec::from_iter(optional.chain(options.inputs.iter().map(|(name, _)| name.as_str())));
+    let lacking =
+        recipe.sample_places().filter(|(name, path)| !path.is_file() && !excused.contains(name));
+    let finding = |(name, path): (&str, std::path::PathBuf)| {
+        FindingKind::Trial.error(
+            RECIPE_FILE,
+            format!("the input {name} has no sample, so the job cannot be tried"),
+            format!("add a small {}, or correct the name under [workunit] inputs", path.display()),
+        )
+    };
+    lacking.map(finding).collect()
 }
 
 /// Adds what shows only once files are transformed, and applies the recipe's waivers.

@@ -17,6 +17,8 @@ use boincpack_tools::{InstalledTool, Tool};
 use walkdir::{DirEntry, WalkDir};
 
 const PREBUILT_VARIABLE: &str = "BOINCPACK_LAUNCHERS";
+/// Where the release archive and the wheel have these programs, from the folder of this one.
+const SHIPPED_FOLDERS: [&str; 2] = ["launchers", "../libexec/boincpack"];
 
 /// A program of ours that runs on another machine than the builder.
 #[derive(Clone, Copy)]
@@ -64,7 +66,7 @@ const OUTPUTS: [&str; 3] = ["built", "target", "target.sha256"];
 /// These programs' crates, by path in their workspace.
 const SOURCE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/launcher_source.rs"));
 
-/// The program's path: from the folder in `BOINCPACK_LAUNCHERS`, from `launchers` beside this
+/// The program's path: from the folder in `BOINCPACK_LAUNCHERS`, from those that came with this
 /// program, or else built from source.
 pub fn find_or_build(builder: Builder, program: Program) -> Result<PathBuf> {
     let file_name = program.file_name();
@@ -77,11 +79,12 @@ pub fn find_or_build(builder: Builder, program: Program) -> Result<PathBuf> {
         );
         return Ok(path);
     }
-    let beside = std::env::current_exe()?.with_file_name("launchers").join(&file_name);
-    if beside.is_file() {
-        return Ok(beside);
+    let own = std::env::current_exe()?;
+    let shipped = SHIPPED_FOLDERS.map(|folder| own.with_file_name(folder).join(&file_name));
+    match shipped.into_iter().find(|path| path.is_file()) {
+        Some(path) => Ok(path),
+        None => from_source(builder, program),
     }
-    from_source(builder, program)
 }
 
 /// Builds every program, and copies them into `folder`.
@@ -102,7 +105,7 @@ fn from_source(builder: Builder, program: Program) -> Result<PathBuf> {
     let file_name = program.file_name();
     ensure!(
         cfg!(target_os = "linux") && rustc(&["--version"]).is_some(),
-        "launchers are built on Linux, with Rust; use a release archive, or set {PREBUILT_VARIABLE} to a folder that holds {file_name}"
+        "launchers are built on Linux, with Rust; install the wheel, or set {PREBUILT_VARIABLE} to a folder that holds {file_name}"
     );
     let _lock = builder.cache.exclusive("launchers")?;
     let root = workspace(builder);

@@ -238,7 +238,8 @@ impl Recipe {
         self.sample_places().filter(|(_, path)| path.is_file())
     }
 
-    fn sample_places(&self) -> impl Iterator<Item = (&str, PathBuf)> {
+    /// Each input, and where its sample belongs.
+    pub fn sample_places(&self) -> impl Iterator<Item = (&str, PathBuf)> {
         let folder =
             self.folder.join(self.workunit.sample.as_ref().map_or("sample", |folder| &folder.0));
         self.workunit.inputs.iter().map(move |name| (name.0.as_str(), folder.join(&name.0)))

@@ -60,7 +60,33 @@ fn line_around(text: &str, span: Range<usize>) -> (usize, &str, Range<usize>) {
     (before.matches('\n').count() + 1, line, in_line(span.start)..in_line(span.end))
 }
 
+/// Puts serde's words for a value that does not fit into a recipe's.
+fn what_to_write(message: &str) -> Option<String> {
+    let (found, expected) = message.strip_prefix("invalid ")?.rsplit_once(", expected ")?;
+    let wanted = match expected.split(' ').collect::<Vec<_>>()[..] {
+        ["f32" | "f64"] => "a number with no quotes, such as 2, 0.5 or 1e13",
+        ["u8" | "u16" | "u32" | "u64" | "usize"] => {
+            "a whole number with no sign or quotes, such as 2"
+        }
+        ["i32" | "i64"] => "a whole number with no quotes, such as 2",
+        ["a", "boolean"] => "true or false, with no quotes",
+        ["a", "string"] | ["path", "string"] | ["string", ..] => "one text in quotes",
+        ["a", "sequence"] if found.ends_with("map") => {
+            "a list; for a list of tables, as with tasks, double the brackets: [[task]]"
+        }
+        ["a", "sequence"] => "a list in square brackets, even of one value, such as [\"a\"]",
+        ["a", "map" | "table"] | ["struct", ..] => {
+            "a table: a [heading] with keys under it, or { key = value }"
+        }
+        _ => expected,
+    };
+    Some(format!("this value does not fit here; write {wanted}"))
+}
+
 fn explain(message: &str) -> String {
+    if let Some(advice) = what_to_write(message) {
+        return advice;
+    }
     let mut quoted = message.split('`').skip(1).step_by(2);
     let Some(first) = quoted.next() else {
         return message.to_owned();
@@ -69,6 +95,8 @@ fn explain(message: &str) -> String {
         format!("unknown key `{first}`. {}", suggest(first, quoted))
     } else if message.starts_with("missing field") {
         format!("`{first}` is required and missing; add it")
+    } else if message.starts_with("unknown variant") {
+        format!("`{first}` is none of the choices. {}", suggest(first, quoted))
     } else {
         message.to_owned()
     }

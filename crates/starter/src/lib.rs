@@ -21,6 +21,7 @@ mod python_locks;
 mod python_version;
 mod recipe_text;
 mod requirements;
+mod sample_app;
 mod setup_py;
 mod sources;
 mod tool_locks;
@@ -95,8 +96,9 @@ pub fn init(request: &InitRequest, known: &Platforms, reporter: &dyn Reporter) -
     if chosen.iter().any(|platform| platform.uses_gpu()) {
         draft.leave_out_cpu_drivers();
     }
+    let app = sample_app::choose(&mut draft);
     if draft.archive.is_none() {
-        add_interpreters(&mut draft, &chosen);
+        add_interpreters(&mut draft, &chosen, app == sample_app::PYTHON);
     }
     let hosts = python_version::hosts_of(&mut draft, &chosen)?;
     indexes::settle(&mut draft, &hosts, builder)?;
@@ -113,10 +115,10 @@ pub fn init(request: &InitRequest, known: &Platforms, reporter: &dyn Reporter) -
     // setuptools would take a folder named `app` or `sample` for a part of the project's own package.
     let folders @ [scripts, samples] =
         if draft.ships_own_folder() { ["scripts", "scripts/sample"] } else { ["app", "sample"] };
-    let sample_script = format!("{scripts}/main.py");
-    let sample_input = format!("{samples}/config.json");
+    let sample_script = format!("{scripts}/{}", app.script[0]);
+    let sample_input = format!("{samples}/{}", app.input[0]);
     let mut files = vec![
-        (RECIPE_FILE, recipe_text::of(&draft, &name, &platforms, folders)),
+        (RECIPE_FILE, recipe_text::of(&draft, &name, &platforms, &app, folders)),
         (
             ".gitignore",
             "/dist/\n/next/\n/hotfix/\n/stable/\n/keys/\n/.boincpack/\n__pycache__/\n".to_owned(),
@@ -127,8 +129,8 @@ pub fn init(request: &InitRequest, known: &Platforms, reporter: &dyn Reporter) -
         ),
     ];
     if draft.jobs.is_empty() {
-        files.push((&sample_script, include_str!("../templates/main.py").to_owned()));
-        files.push((&sample_input, "{ \"steps\": 20, \"points\": 100000 }\n".to_owned()));
+        files.push((&sample_script, app.script[1].to_owned()));
+        files.push((&sample_input, app.input[1].to_owned()));
     }
     // The recipe comes last, so that an init which was cut short can be run again.
     files.rotate_left(1);
@@ -156,14 +158,14 @@ fn ensure_no_faults(draft: &Draft) -> Result<()> {
 }
 
 /// Adds Python, and the shell of a job that runs one, for each system that lists none.
-fn add_interpreters(draft: &mut Draft, platforms: &[&Platform]) {
+fn add_interpreters(draft: &mut Draft, platforms: &[&Platform], needs_python: bool) {
     let lists = |draft: &Draft, system: Os, name: &str| {
         let mut specs = draft.lines_on(system, |packages| &packages.conda);
         specs.any(|(spec, _)| parsed_conda_spec(spec).is_some_and(|(own, _)| own == name))
     };
     let systems = BTreeSet::from_iter(platforms.iter().map(|platform| platform.os));
     let lacking = Vec::from_iter(systems.iter().filter(|system| !lists(draft, **system, "python")));
-    if let Some(system) = lacking.first() {
+    if let Some(system) = lacking.first().filter(|_| needs_python) {
         let is_for_old_cuda =
             platforms.iter().filter_map(|platform| platform.cuda()).any(|cuda| cuda.0 < 12);
         let spec = draft.python.choose(is_for_old_cuda);

@@ -6,21 +6,27 @@ use boincpack_recipe::DEFAULT_CHANNEL;
 use boincpack_target::Os;
 
 use crate::draft::{Draft, DraftJob, DraftTask, Packages};
+use crate::sample_app::SampleApp;
 
-const SAMPLE_TASK: &str = r#"
+fn sample_task(app: &SampleApp, scripts: &str) -> String {
+    let SampleApp { interpreter, script: [script, _], input: [input, _], checkpoint, output } = app;
+    format!(
+        r#"
 # Tasks run in order, in the slot. $APP is where the app's files are installed.
 [[task]]
 name = "main"
-run = ["python", "$APP/SCRIPTS/main.py"]
+run = ["{interpreter}", "$APP/{scripts}/{script}"]
 # A file in which the task writes a number from 0 to 1, and one that changes at each checkpoint.
 fraction_done = "progress"
-checkpoint = "checkpoint.json"
+checkpoint = "{checkpoint}"
 
 # The trial run takes each input from the sample folder.
 [workunit]
-inputs = ["config.json"]
-outputs = ["result.json"]
-"#;
+inputs = ["{input}"]
+outputs = ["{output}"]
+"#
+    )
+}
 
 const LAST_TABLES: &str = r#"# A task's seconds times its host's FLOPS.
 fpops_estimate = 1e13
@@ -56,15 +62,19 @@ pub fn of(
     draft: &Draft,
     name: &str,
     platforms: &[String],
+    app: &SampleApp,
     [scripts, samples]: [&str; 2],
 ) -> String {
     let tasks = match samples {
         _ if !draft.jobs.is_empty() => old_tasks(&draft.jobs),
-        "sample" => SAMPLE_TASK.replace("SCRIPTS", scripts),
-        _ => SAMPLE_TASK.replace("SCRIPTS", scripts) + &format!("sample = {}\n", quoted(samples)),
+        "sample" => sample_task(app, scripts),
+        _ => sample_task(app, scripts) + &format!("sample = {}\n", quoted(samples)),
     };
-    let shipped =
-        if samples == "sample" { scripts.to_owned() } else { format!("{scripts}/main.py") };
+    let shipped = if samples == "sample" {
+        scripts.to_owned()
+    } else {
+        format!("{scripts}/{}", app.script[0])
+    };
     let files = format!("{}files = [\"{shipped}\"]", if draft.jobs.is_empty() { "" } else { "# " });
     format!(
         "[app]\n# The beta channel is a second BOINC app, {name}beta.\nname = \"{name}\"\n\

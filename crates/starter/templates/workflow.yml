@@ -1,6 +1,5 @@
 # Builds every cell of each pull request, publishes each push to main as a beta, and promotes by hand.
-# Commit recipe.lock first. Then set, in the repository's settings:
-#   variable BOINCPACK_ARCHIVE   the URL of a boincpack release archive
+# Commit recipe.lock, and fill in ARCHIVE below. Then set, in the repository's settings:
 #   variables BOINCPACK_PROJECT and SSH_KNOWN_HOSTS   user@host:folder, and that host's key
 #   variable BOINCPACK_EXEC, if the project is in a container   such as docker exec -i NAME
 #   environment beta, with the secrets BOINCPACK_KEY and SSH_KEY, for main only
@@ -16,7 +15,8 @@ concurrency: boincpack-${{ github.event_name }}-${{ github.ref }}
 defaults:
   run: { shell: bash }
 env:
-  ARCHIVE: ${{ vars.BOINCPACK_ARCHIVE }}
+  # The URL of a boincpack release archive. It stands here, as a fork's pull request gets no variables.
+  ARCHIVE: ""
   WORK: .boincpack
 
 jobs:
@@ -30,7 +30,9 @@ jobs:
         uses: actions/checkout@v4
         with: { persist-credentials: false }
       - &install
-        run: mkdir -p .boincpack/tool && curl -fsSL "$ARCHIVE" | tar -xz -C .boincpack/tool
+        run: |
+          mkdir -p .boincpack/tool
+          curl -fsSL "${ARCHIVE:?fill it in, in .github/workflows/boincpack.yml}" | tar -xz -C .boincpack/tool
       - id: plan
         run: |
           matrix=$(.boincpack/tool/boincpack matrix)
@@ -47,6 +49,7 @@ jobs:
       - *install
       - run: .boincpack/tool/ci/make-room
       - name: Allow the namespaces in which jobs are tried
+        if: runner.environment == 'github-hosted'
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - uses: actions/cache@v4
         with:
@@ -54,7 +57,7 @@ jobs:
           key: ${{ matrix.platform }}-${{ hashFiles('recipe.*') }}
           restore-keys: ${{ matrix.platform }}-
       - if: startsWith(matrix.platform, 'windows')
-        run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends wine wine64
+        run: command -v wine || { sudo apt-get update && sudo apt-get install --yes --no-install-recommends wine wine64; }
       - run: .boincpack/tool/ci/build-cell . "$PLATFORM"
         env:
           PLATFORM: ${{ matrix.platform }}

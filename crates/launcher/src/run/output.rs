@@ -1,9 +1,12 @@
 //! Passing a task's output on to the log as it comes: the first 8 MiB, and always the end.
 
 use std::io::{self, Read};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
+
+use boincpack_pack::Job;
 
 use super::log::{self, log};
 
@@ -22,11 +25,16 @@ struct Relay {
     held_back: Vec<u8>,
     total: usize,
     tail: Vec<u8>,
+    /// Set when a stub's message passes. `None` if the app has no stub.
+    stub_called: Option<Arc<AtomicBool>>,
 }
 
 impl TaskOutput {
-    pub fn forward(mut pipe: io::PipeReader) -> io::Result<Self> {
-        let relay = Arc::new(Mutex::new(Relay::default()));
+    pub fn forward(
+        mut pipe: io::PipeReader,
+        stub_called: Option<Arc<AtomicBool>>,
+    ) -> io::Result<Self> {
+        let relay = Arc::new(Mutex::new(Relay { stub_called, ..Relay::default() }));
         let shared = relay.clone();
         let thread = std::thread::Builder::new().spawn(move || {
             let mut buffer = vec![0; 64 << 10];
@@ -66,7 +74,14 @@ impl Relay {
         let room = FORWARDED.saturating_sub(self.total);
         log::write(&bytes[..room.min(bytes.len())]);
         self.total += bytes.len();
+        // The message may have begun in the last read.
+        let unsearched = self.tail.len().saturating_sub(Job::STUB_WAS_CALLED.len());
         self.tail.extend(bytes);
+        if let Some(stub_called) = &self.stub_called
+            && String::from_utf8_lossy(&self.tail[unsearched..]).contains(Job::STUB_WAS_CALLED)
+        {
+            stub_called.store(true, Ordering::Relaxed);
+        }
         let excess = self.tail.len().saturating_sub(KEPT);
         self.tail.drain(..excess);
     }

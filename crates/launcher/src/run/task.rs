@@ -3,7 +3,11 @@
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
+
+use boincpack_pack::Job;
 
 use super::compiled_code::CompiledCode;
 use super::diagnosis::Failure;
@@ -49,7 +53,9 @@ impl TaskRun<'_> {
             self.count_start()?;
         }
 
-        let output = TaskOutput::forward(reader)?;
+        let stub_called = Arc::new(AtomicBool::new(false));
+        let has_stubs = self.job.variables.contains_key(Job::UNUSED_GPU_CODE_VARIABLE);
+        let output = TaskOutput::forward(reader, has_stubs.then(|| stub_called.clone()))?;
         log(&format!("starting task {name}"));
         Event::TaskStarted(name).record(&slot.folder());
         let mut state = supervisor.state_when_running();
@@ -64,7 +70,7 @@ impl TaskRun<'_> {
             // Where this task's part of the file starts must survive a power cut too.
             let _ = supervisor.record(|_| {});
         }
-        let exit = spawned.and_then(|()| self.follow(progress_file, checkpoint_file));
+        let exit = spawned.and_then(|()| self.follow(progress_file, checkpoint_file, &stub_called));
         let mut state = supervisor.state();
         if let Some(bytes) = state.tree.as_ref().and_then(ProcessTree::peak_memory) {
             Event::PeakMemory(bytes).record(&slot.folder());
@@ -80,6 +86,10 @@ impl TaskRun<'_> {
             handover::end(supervisor, exit.as_ref().ok().copied());
         }
         let mut failure = match exit {
+            // A stub ends only the process that calls it, and a script might go on without that one.
+            Ok(_) if stub_called.load(Ordering::Relaxed) => {
+                Failure::new(format!("task {name} has called a stub"), &last_output)
+            }
             Ok(Exit::Code(0)) if !self.is_last => return Ok(None),
             Ok(Exit::Code(0)) => {
                 match slot_files::missing_output(slot, self.job, &self.beginning.found)? {
@@ -148,6 +158,7 @@ impl TaskRun<'_> {
         &self,
         mut progress_file: Option<ProgressFile>,
         mut checkpoint_file: CheckpointFile,
+        stub_called: &AtomicBool,
     ) -> io::Result<Exit> {
         // The stock wrapper enforces the limit itself.
         let time_limit = self.step.time_limit.filter(|_| self.supervisor.role == Role::Main);
@@ -188,6 +199,9 @@ impl TaskRun<'_> {
             }
             if let Some(exit) = exit {
                 return Ok(if is_out_of_time { Exit::Code(0) } else { exit });
+            }
+            if stub_called.load(Ordering::Relaxed) {
+                state.tree.as_mut().map(ProcessTree::kill);
             }
             if !is_out_of_time && time_limit.is_some_and(|limit| seconds >= limit) {
                 log(&format!(

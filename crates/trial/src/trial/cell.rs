@@ -12,7 +12,6 @@ use boincpack_model::{Cell, Finding, FindingKind, Manifest, PlanClass};
 use boincpack_pack::{Digest, Job, Root};
 use boincpack_recipe::RECIPE_FILE;
 use boincpack_release::read_manifest;
-use boincpack_support::text::listed;
 use boincpack_tools::{Forbidden, Sandbox};
 
 use super::missed::{self, Missed};
@@ -111,13 +110,7 @@ impl<'a> CellTrial<'a> {
                     "build on another machine",
                 ));
             }
-            Err(_) => {
-                let lacking = listed(self.offer.partial_workunit(given)?.1);
-                findings.push(skipped(
-                    &format!("[workunit] inputs names {lacking}, which the sample folder lacks"),
-                    "put a small one there, or correct the name under [workunit] inputs",
-                ))
-            }
+            Err(no_sample) => return Err(no_sample),
             Ok(workunit) => {
                 let arguments = self.manifest.trial.arguments.clone();
                 let mut report =

@@ -1,6 +1,7 @@
-//! Which package has one of NVIDIA's libraries, for a finding to name.
+//! Which package has one of NVIDIA's libraries, for a message to name.
 
-use boincpack_model::{Owner, Source};
+use boincpack_model::{Owner, Source, normalise_name};
+use boincpack_support::text::listed;
 
 /// A library, its conda package, and its extra of the `cuda-toolkit` wheel.
 const TOOLKIT: [(&str, &str, &str); 9] = [
@@ -47,9 +48,62 @@ pub fn edit_that_adds(library: &str, user: &Owner, cuda: u32) -> Option<String> 
     }
 }
 
+/// A warning, if the locked packages with these names hold CuPy and not all that it will load.
+pub fn lacking_for_cupy(conda: &[&str], wheels: &[&str], cuda: u32) -> Option<String> {
+    let wheels = Vec::from_iter(wheels.iter().map(|name| normalise_name(name)));
+    let is_wheel = wheels.iter().any(|name| name == "cupy" || name.starts_with("cupy-cuda"));
+    if !is_wheel && !conda.contains(&"cupy-core") || conda.contains(&"cudatoolkit") {
+        return None;
+    }
+    let is_locked = |library: &str, package: &str| {
+        let wheel = match library {
+            "cudart" => "nvidia-cuda-runtime".to_owned(),
+            "nvrtc" => "nvidia-cuda-nvrtc".to_owned(),
+            _ => format!("nvidia-{library}"),
+        };
+        conda.contains(&package)
+            || wheels.contains(&format!("{wheel}-cu{cuda}"))
+            || wheels.contains(&wheel)
+    };
+    let lacking = TOOLKIT.iter().filter(|(library, package, _)| {
+        OPENED_BY_CUPY.split(',').any(|opened| opened == *library) && !is_locked(library, package)
+    });
+    let lacking = Vec::from_iter(lacking.map(|(library, ..)| *library));
+    let fix = match (is_wheel, cuda) {
+        (_, ..12) => "add \"cudatoolkit\" to [env] conda".to_owned(),
+        (true, _) => format!("add \"cuda-toolkit[{}]=={cuda}.*\" to [env] pypi", lacking.join(",")),
+        (false, _) => "add \"cupy\" to [env] conda".to_owned(),
+    };
+    (!lacking.is_empty()).then(|| {
+        format!(
+            "CuPy loads {} when it needs them, and neither a package nor a host has them; {fix}",
+            listed(lacking)
+        )
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn cupy_is_told_what_it_lacks_from_either_source() {
+        let wheels = [
+            "cupy_cuda12x",
+            "nvidia-cublas-cu12",
+            "nvidia-cuda-runtime-cu12",
+            "nvidia-cuda-nvrtc-cu12",
+        ];
+        let told = lacking_for_cupy(&["libcufft"], &wheels, 12).unwrap();
+        assert!(
+            told.ends_with("\"cuda-toolkit[curand,cusolver,cusparse]==12.*\" to [env] pypi"),
+            "{told}"
+        );
+        let rest = ["libcufft", "libcurand", "libcusolver", "libcusparse"];
+        assert_eq!(lacking_for_cupy(&rest, &wheels, 12), None);
+        assert_eq!(lacking_for_cupy(&["cudatoolkit"], &["cupy-cuda11x"], 11), None);
+        assert_eq!(lacking_for_cupy(&[], &["numpy"], 12), None);
+    }
 
     #[test]
     fn a_library_of_either_system_gives_a_package_of_its_users_kind() {
