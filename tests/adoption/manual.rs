@@ -17,21 +17,26 @@ const SMALL_PAGES: [&str; 8] = [
     "docs/two-systems.md",
     "docs/commands.md",
 ];
-const TUTORIAL: &str = "docs/tutorial.md";
+pub const TUTORIAL: &str = "docs/tutorial.md";
+const PYTORCH: &str = "docs/pytorch.md";
+const GENERATED: [&str; 2] = ["command-line", "keys"];
 
-fn text_of(page: &str) -> String {
+pub fn text_of(page: &str) -> String {
     fs::read_to_string(workspace().join(page)).unwrap()
 }
 
-/// A page's fenced blocks: the words after each fence, and the contents.
-fn fenced(page: &str) -> Vec<(String, String)> {
-    let text = text_of(page);
+/// The fenced blocks: the words after each fence, and the contents.
+fn fenced(text: &str) -> Vec<(String, String)> {
     let blocks = text.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap());
     blocks.map(|(words, body)| (words.to_owned(), body.to_owned())).collect()
 }
 
 fn blocks(page: &str, language: &str) -> Vec<String> {
-    fenced(page).into_iter().filter(|(words, _)| words == language).map(|(_, body)| body).collect()
+    fenced(&text_of(page))
+        .into_iter()
+        .filter(|(words, _)| words == language)
+        .map(|(_, body)| body)
+        .collect()
 }
 
 fn pages() -> Vec<String> {
@@ -46,27 +51,39 @@ fn pages() -> Vec<String> {
 }
 
 /// Someone who does as the manual says, and has a project.
-struct Reader {
-    sandbox: Sandbox,
+pub struct Reader<'a> {
+    sandbox: &'a Sandbox,
     folder: PathBuf,
+    /// Runs after each block of commands.
+    afterwards: &'a str,
     /// All that the commands have printed.
-    log: String,
+    pub log: String,
 }
 
-impl Reader {
-    fn new() -> Self {
-        let mut sandbox = Sandbox::new();
-        let tool = Path::new(BOINCPACK).parent().unwrap().display();
-        sandbox.variables.push(("PATH", format!("{tool}:{}", std::env::var("PATH").unwrap())));
-        sandbox.variables.push(("PROJECT", sandbox.path("p").display().to_string()));
-        Self { folder: sandbox.root.clone(), sandbox, log: String::new() }
+/// What a mock project does by itself: it holds the key, and its volunteers return results.
+const AS_A_PROJECT_WOULD: &str = "if [ -d keys ]; then cp -r keys \"$PROJECT\"; fi
+    \"$PROJECT/sql\" 'INSERT INTO result (appid, app_version_id, outcome, validate_state) SELECT appid, id, 1, 1 FROM app_version'";
+
+/// With boincpack on `PATH`, and the variables that the manual has its reader set.
+pub fn readers_sandbox() -> Sandbox {
+    let mut sandbox = Sandbox::new();
+    let tool = Path::new(BOINCPACK).parent().unwrap().display();
+    sandbox.variables.push(("PATH", format!("{tool}:{}", std::env::var("PATH").unwrap())));
+    for (name, path) in [("PROJECT", "p"), ("KEY", "p/keys/code_sign_private")] {
+        sandbox.variables.push((name, sandbox.path(path).display().to_string()));
+    }
+    sandbox
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(sandbox: &'a Sandbox, afterwards: &'a str) -> Self {
+        Self { folder: sandbox.root.clone(), sandbox, afterwards, log: String::new() }
     }
 
-    /// `retype` may change each block of commands.
-    fn follow(&mut self, page: &str, retype: impl Fn(&str) -> String) {
-        for (words, body) in fenced(page) {
+    pub fn follow(&mut self, text: &str) {
+        for (words, body) in fenced(text) {
             match words.split_once(' ').unwrap_or((&words, "")) {
-                ("sh", "") => self.run(&retype(&body)),
+                ("sh", "") => self.run(&body),
                 ("sh", "fails") => self.run(&format!("if {}; then exit 1; fi", body.trim())),
                 ("toml", "add") => self.add_to_recipe(&body),
                 (_, "") => {}
@@ -76,10 +93,7 @@ impl Reader {
     }
 
     fn run(&mut self, commands: &str) {
-        // What the project does by itself: it holds the key, and its volunteers return results.
-        let afterwards = "if [ -d keys ]; then cp -r keys \"$PROJECT\"; fi
-            \"$PROJECT/sql\" 'INSERT INTO result (appid, app_version_id, outcome, validate_state) SELECT appid, id, 1, 1 FROM app_version'";
-        let script = format!("exec 2>&1\n{commands}\n{afterwards}\npwd");
+        let script = format!("exec 2>&1\n{commands}\n{}\npwd", self.afterwards);
         let mut bash = self.sandbox.command("bash");
         let output = bash.current_dir(&self.folder).args(["-ec", &script]).output().unwrap();
         let printed = String::from_utf8_lossy(&output.stdout);
@@ -110,11 +124,13 @@ fn merge(table: &mut toml::Table, addition: toml::Table) {
 
 #[test]
 fn every_small_example_runs() {
-    let is_followed = |page: &str| SMALL_PAGES.contains(&page) || page == TUTORIAL;
+    let is_followed =
+        |page: &str| SMALL_PAGES.contains(&page) || [TUTORIAL, PYTORCH].contains(&page);
     assert!(pages().iter().all(|page| is_followed(page) || blocks(page, "sh").is_empty()));
-    let mut reader = Reader::new();
-    let _database = start_database_for(&reader.sandbox, "my_app");
-    SMALL_PAGES.iter().for_each(|page| reader.follow(page, str::to_owned));
+    let sandbox = readers_sandbox();
+    let mut reader = Reader::new(&sandbox, AS_A_PROJECT_WOULD);
+    let _database = start_database_for(&sandbox, "my_app");
+    SMALL_PAGES.iter().for_each(|page| reader.follow(&text_of(page)));
     assert_has(
         &reader.log,
         &[
@@ -130,24 +146,34 @@ fn every_small_example_runs() {
     assert_has(&reader.sandbox.read("my-app/boincpack.bash"), &["--split-gpu-code"]);
 }
 
+/// `ci/real-server` takes the rest of it.
+#[test]
+fn the_tutorial_runs_as_far_as_it_needs_no_server() {
+    let sandbox = readers_sandbox();
+    let mut reader = Reader::new(&sandbox, "");
+    reader.follow(text_of(TUTORIAL).split_once("## 4.").unwrap().0);
+    assert_has(&reader.log, &["linux-cpu succeeded under boinc", "| distance "]);
+}
+
 #[test]
 #[ignore = "it downloads 4 GB; run ci/full-size"]
-fn the_tutorial_takes_a_pytorch_script_to_a_stable_version() {
-    let mut reader = Reader::new();
-    let _database = start_database_for(&reader.sandbox, "stripes");
-    // Full compression would take an hour, and the small examples cover it.
-    reader.follow(TUTORIAL, |commands| {
-        commands.replace("release --locked", "release --quick --locked")
-    });
-    assert_has(
-        &reader.log,
-        &[
-            "succeeded under boinc",
-            "Waived: gpu-compiler",
-            "Published stripesbeta 1.00",
-            "Published stripes 1.00",
-        ],
-    );
+fn a_pytorch_script_runs_under_boinc() {
+    let sandbox = readers_sandbox();
+    let mut reader = Reader::new(&sandbox, "");
+    reader.follow(&text_of(PYTORCH));
+    assert_has(&reader.log, &["succeeded under boinc", "Waived: gpu-compiler"]);
+}
+
+#[test]
+fn the_manual_has_at_most_27_000_words() {
+    let is_written =
+        |page: &String| !GENERATED.iter().any(|name| *page == format!("docs/{name}.md"));
+    let words = pages()
+        .into_iter()
+        .filter(is_written)
+        .map(|page| text_of(&page).split_whitespace().count());
+    let words: usize = words.sum();
+    assert!(words <= 27_000, "it has {words}; say each thing once");
 }
 
 /// As GitHub makes one of a heading.
@@ -178,7 +204,7 @@ fn every_link_leads_to_a_file_and_a_heading() {
 
 #[test]
 fn the_generated_pages_are_current() {
-    for name in ["command-line", "keys"] {
+    for name in GENERATED {
         assert!(
             Sandbox::new().ok(&format!("reference {name}")) == text_of(&format!("docs/{name}.md")),
             "save the output of `reference {name}` as docs/{name}.md"

@@ -3,6 +3,6 @@
 mod conflicts;
 mod indexes;
 mod init;
-mod manual;
+pub mod manual;
 mod other_tools;
 mod project_files;

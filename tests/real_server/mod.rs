@@ -5,6 +5,7 @@ mod opencl;
 mod pacing;
 mod played_host;
 mod project;
+mod tutorial;
 
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
