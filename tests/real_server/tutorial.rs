@@ -9,12 +9,14 @@ use super::project::RealProject;
 use crate::adoption::manual::{Reader, TUTORIAL, readers_sandbox, text_of};
 use crate::support::{Sandbox, assert_has, output_of};
 
-/// Leaves the reader only a fresh venv with the wheel, and the system's programs.
+/// Gives the reader the wheel's program from a fresh venv, as pipx would, and takes Rust away.
 fn install(wheel: &str, sandbox: &mut Sandbox) {
-    output_of(sandbox.command("python3").args(["-m", "venv", "venv"]));
-    output_of(sandbox.command(sandbox.path("venv/bin/pip")).args(["install", wheel]));
-    // BOINC's tools need the system's own Python, so that comes first.
-    let path = format!("/usr/bin:/bin:{}", sandbox.path("venv/bin").display());
+    let lines = r#"python3 -m venv venv && venv/bin/pip install "$0" && mkdir bin && ln -s ../venv/bin/boincpack bin"#;
+    output_of(sandbox.command("sh").args(["-c", lines, wheel]));
+    let path = std::env::var("PATH").unwrap();
+    let others =
+        path.split(':').filter(|folder| !std::path::Path::new(folder).join("cargo").exists());
+    let path = format!("{}:{}", sandbox.path("bin").display(), Vec::from_iter(others).join(":"));
     sandbox.variables.extend([("PATH", path), ("BOINCPACK_LAUNCHERS", String::new())]);
     output_of(sandbox.command("sh").args(["-c", "! command -v cargo && ! command -v rustc"]));
 }
