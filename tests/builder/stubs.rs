@@ -60,6 +60,24 @@ fn a_stub_loads_on_linux_and_a_call_names_the_library_the_function_and_the_line(
 }
 
 #[test]
+fn a_library_whose_cpp_class_another_needs_gets_no_stub() {
+    let sandbox = with_sources(LINUX);
+    let base = "struct Base { virtual int size(); };\n";
+    sandbox.write("base.cc", format!("{base}int Base::size() {{ return 1; }}"));
+    sandbox.write(
+        "own.cc",
+        format!("{base}struct Own : Base {{}};\nBase *make() {{ return new Own; }}"),
+    );
+    shell(&sandbox, "c++ -shared -fPIC base.cc -o r/env/bin/libcurand.so");
+    shell(&sandbox, "c++ -shared -fPIC own.cc -Lr/env/bin -lcurand -o r/env/bin/libown.so");
+    sandbox.add_tables(STUBS);
+    sandbox.fails(
+        "release r --quick --no-checks",
+        &["libown.so has no copy of its C++ symbol _ZTI4Base"],
+    );
+}
+
+#[test]
 fn so_it_does_on_windows() {
     needs!(boincpack_trial::is_installed("wine"), "Wine");
     let sandbox = with_sources(WINDOWS);

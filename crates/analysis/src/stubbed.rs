@@ -73,12 +73,18 @@ fn stub_for(
     };
     let stub = stub::of(open(path)?, &linking, &message).map_err(|why| anyhow!(why))?;
     // A call can be caught, and the reading of a variable cannot.
-    for (user, binary) in others.iter().filter(|_| !stub.data.is_empty()) {
-        if let Some(linking) = &binary.linking
+    for (user, binary) in others {
+        let Some(linking) = &binary.linking else { continue };
+        if !stub.data.is_empty()
             && let Some(variable) =
                 stub::imports(open(user)?, linking, name).intersection(&stub.data).next()
         {
             bail!("{user} uses its variable {variable}");
+        }
+        if let Some(symbol) =
+            stub::undefined(open(user)?, linking, name).intersection(&stub.copies).next()
+        {
+            bail!("{user} has no copy of its C++ symbol {symbol}");
         }
     }
     Ok(stub.bytes)

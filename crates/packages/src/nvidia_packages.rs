@@ -52,7 +52,9 @@ pub fn edit_that_adds(library: &str, user: &Owner, cuda: u32) -> Option<String> 
 pub fn lacking_for_cupy(conda: &[&str], wheels: &[&str], cuda: u32) -> Option<String> {
     let wheels = Vec::from_iter(wheels.iter().map(|name| normalise_name(name)));
     let is_wheel = wheels.iter().any(|name| name == "cupy" || name.starts_with("cupy-cuda"));
-    if !is_wheel && !conda.contains(&"cupy-core") || conda.contains(&"cudatoolkit") {
+    // Each of these two brings all of them.
+    let is_whole = conda.contains(&"cupy") || conda.contains(&"cudatoolkit");
+    if is_whole || !is_wheel && !conda.contains(&"cupy-core") {
         return None;
     }
     let is_locked = |library: &str, package: &str| {
@@ -102,6 +104,7 @@ mod tests {
         let rest = ["libcufft", "libcurand", "libcusolver", "libcusparse"];
         assert_eq!(lacking_for_cupy(&rest, &wheels, 12), None);
         assert_eq!(lacking_for_cupy(&["cudatoolkit"], &["cupy-cuda11x"], 11), None);
+        assert_eq!(lacking_for_cupy(&["cupy", "cupy-core"], &[], 12), None);
         assert_eq!(lacking_for_cupy(&[], &["numpy"], 12), None);
     }
 

@@ -38,11 +38,18 @@ pub fn never_called(
             .filter(|(path, _)| path.as_str().split('/').next() == Some(Manifest::SAMPLE_FOLDER)),
     );
     let inputs = ("never called", &cell.files, &manifest.trial, samples);
-    builder.cache.remembered(&inputs, || search(builder, selection, cell))
+    let found = builder
+        .cache
+        .remembered_if(Option::is_some, &inputs, || search(builder, selection, cell))?;
+    if found.is_none() {
+        builder.reporter.note("warning: the job failed with stubs for another reason than a call, so no unused library is named.");
+    }
+    Ok(found.unwrap_or_default())
 }
 
 /// Each run ends at the first call of a stub, and that library is then left whole.
-fn search(builder: Builder, selection: &Selection, cell: &Cell) -> Result<Vec<String>> {
+/// `None` if a run fails in another way.
+fn search(builder: Builder, selection: &Selection, cell: &Cell) -> Result<Option<Vec<String>>> {
     let large = cell.largest_files.iter().filter(|file| file.size >= SMALLEST_WORTH_A_STUB);
     let mut names = Vec::from_iter(
         large.filter_map(|file| file.path.rsplit('/').next()).filter(|name| is_nvidias(name)),
@@ -67,7 +74,7 @@ fn search(builder: Builder, selection: &Selection, cell: &Cell) -> Result<Vec<St
         let with_stubs =
             Selection { recipe: &recipe, listed: selection.listed.clone(), wanted: wanted.clone() };
         let told = match check_recipe(Builder { reporter: &Silent, ..builder }, &with_stubs, &[]) {
-            Ok(outcome) if !outcome.report.has_errors() => return Ok(patterns),
+            Ok(outcome) if !outcome.report.has_errors() => return Ok(Some(patterns)),
             Ok(outcome) => outcome
                 .report
                 .cells
@@ -84,10 +91,10 @@ fn search(builder: Builder, selection: &Selection, cell: &Cell) -> Result<Vec<St
         };
         match names.iter().position(is_needed) {
             Some(place) => names.remove(place),
-            None => break,
+            None => return Ok(None),
         };
     }
-    Ok(Vec::new())
+    Ok(Some(Vec::new()))
 }
 
 fn is_nvidias(name: &str) -> bool {

@@ -46,6 +46,7 @@ struct Exports<'a> {
     /// Each one's name, and its entry in the table of versions.
     functions: Vec<(&'a [u8], elf::VersymIndex)>,
     data: BTreeSet<String>,
+    copies: BTreeSet<String>,
     versions: Vec<(&'a elf::Verdef<Endianness>, &'a [u8])>,
 }
 
@@ -60,19 +61,20 @@ fn exports<'a>(library: impl ReadRef<'a>) -> Fallible<Exports<'a>> {
     for (place, symbol) in symbols.iter().enumerate() {
         let name = symbols.symbol_name(LE, symbol)?;
         let is_copy = name.starts_with(b"_Z") && symbol.st_bind() != elf::STB_GLOBAL;
-        let is_shared =
-            is_copy || OF_THE_RUNTIME.iter().any(|start| name.starts_with(start.as_bytes()));
+        let is_runtimes = OF_THE_RUNTIME.iter().any(|start| name.starts_with(start.as_bytes()));
         let is_linkers =
             ["_init", "_fini", "_end", "_edata", "__bss_start"].contains(&&*text(name));
         if symbol.is_undefined(LE)
             || symbol.is_local()
             || symbol.is_absolute(LE)
-            || is_shared
+            || is_runtimes
             || is_linkers
         {
             continue;
         }
-        if [elf::STT_FUNC, elf::STT_GNU_IFUNC].contains(&symbol.st_type()) {
+        if is_copy {
+            exports.copies.insert(text(name));
+        } else if [elf::STT_FUNC, elf::STT_GNU_IFUNC].contains(&symbol.st_type()) {
             exports.functions.push((
                 name,
                 versions.get(place).map_or(elf::VER_NDX_GLOBAL.into(), |version| version.0.get(LE)),
@@ -104,7 +106,11 @@ pub fn stub<'a>(
     for (tag, folders) in [(elf::DT_RPATH, &linking.rpath), (elf::DT_RUNPATH, &linking.runpath)] {
         names.extend((!folders.is_empty()).then(|| (tag, folders.join(":"))));
     }
-    Ok(Stub { bytes: write(&exports, &names, &code, &starts)?, data: exports.data })
+    Ok(Stub {
+        bytes: write(&exports, &names, &code, &starts)?,
+        data: exports.data,
+        copies: exports.copies,
+    })
 }
 
 /// Every address is its offset in the file. `names` are the entries of the dynamic table that hold text.
@@ -268,4 +274,11 @@ pub fn imports<'a>(binary: impl ReadRef<'a>, is_needing: bool) -> Fallible<BTree
     let symbols = sections.symbols(LE, binary, elf::SHT_DYNSYM)?;
     let taken = symbols.iter().filter(|symbol| is_needing || symbol.is_undefined(LE));
     Ok(taken.flat_map(|symbol| symbols.symbol_name(LE, symbol)).map(text).collect())
+}
+
+pub fn undefined<'a>(binary: impl ReadRef<'a>) -> Fallible<BTreeSet<String>> {
+    let sections = elf::FileHeader64::<Endianness>::parse(binary)?.sections(LE, binary)?;
+    let symbols = sections.symbols(LE, binary, elf::SHT_DYNSYM)?;
+    let needed = symbols.iter().filter(|symbol| symbol.is_undefined(LE) && !symbol.is_weak());
+    Ok(needed.flat_map(|symbol| symbols.symbol_name(LE, symbol)).map(text).collect())
 }

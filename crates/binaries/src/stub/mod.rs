@@ -19,6 +19,8 @@ pub struct Stub {
     pub bytes: Vec<u8>,
     /// The variables that the library exports, and the stub cannot. An ordinal is written `#7`.
     pub data: BTreeSet<String>,
+    /// C++'s weak symbols, which the stub leaves out, as it would take the place of other files' copies.
+    pub copies: BTreeSet<String>,
 }
 
 /// `message` gives the line that a function prints, by its name. Fails with the reason why there can be no stub.
@@ -40,6 +42,12 @@ pub fn imports(binary: impl Read + Seek, linking: &Linking, library: &str) -> BT
     let binary = &ReadCache::new(binary);
     let is_needed = linking.needed.iter().any(|name| name == library);
     elf::imports(binary, is_needed).or_else(|_| pe::imports(binary, library)).unwrap_or_default()
+}
+
+/// The symbols without which an ELF file that links to the library of this name cannot load.
+pub fn undefined(binary: impl Read + Seek, linking: &Linking, library: &str) -> BTreeSet<String> {
+    let is_needed = linking.needed.iter().any(|name| name == library);
+    is_needed.then(|| elf::undefined(&ReadCache::new(binary)).ok()).flatten().unwrap_or_default()
 }
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error>>;

@@ -144,7 +144,7 @@ pub fn stub<'a>(library: impl ReadRef<'a>, message: &dyn Fn(&str) -> String) -> 
     file.write_section_headers();
     file.write_section(data_section.file_offset, &tables);
     file.write_section(code_section.file_offset, &code);
-    Ok(Stub { bytes, data })
+    Ok(Stub { copies: Default::default(), bytes, data })
 }
 
 /// The first section, and the index, address and length of each data directory in it.

@@ -110,7 +110,11 @@ impl<'a> CellTrial<'a> {
                     "build on another machine",
                 ));
             }
-            Err(no_sample) => return Err(no_sample),
+            Err(no_sample) => findings.push(FindingKind::Trial.error(
+                RECIPE_FILE,
+                "an input has no sample, so the job cannot be tried",
+                no_sample.to_string(),
+            )),
             Ok(workunit) => {
                 let arguments = self.manifest.trial.arguments.clone();
                 let mut report =
