@@ -140,5 +140,6 @@ fn a_result_runs_here_with_its_own_release_inputs_and_arguments() {
         sandbox.path("p").display()
     ));
     assert_eq!(sandbox.read("kept/linux-cpu/outputs/out.csv"), "7 [it's <b>]\n");
+    assert_eq!(sandbox.read("kept/inputs/in"), "7");
     sandbox.fails("try --result 2 --project p", &["has no result 2"]);
 }

@@ -62,12 +62,16 @@ fn line_around(text: &str, span: Range<usize>) -> (usize, &str, Range<usize>) {
 
 /// Puts serde's words for a value that does not fit into a recipe's.
 fn what_to_write(message: &str) -> Option<String> {
-    let (found, expected) = message.strip_prefix("invalid ")?.rsplit_once(", expected ")?;
+    let (found, expected) = message.rsplit_once(", expected ")?;
+    if !found.starts_with("invalid type") && !found.starts_with("invalid value") {
+        return None;
+    }
     let wanted = match expected.split(' ').collect::<Vec<_>>()[..] {
         ["f32" | "f64"] => "a number with no quotes, such as 2, 0.5 or 1e13",
         ["u8" | "u16" | "u32" | "u64" | "usize"] => {
             "a whole number with no sign or quotes, such as 2"
         }
+        ["a", "nonzero", _] => "a whole number above 0, with no quotes",
         ["i32" | "i64"] => "a whole number with no quotes, such as 2",
         ["a", "boolean"] => "true or false, with no quotes",
         ["a", "string"] | ["path", "string"] | ["string", ..] => "one text in quotes",

@@ -127,12 +127,13 @@ pub fn failures(flags: &flags::FailuresFlags, terminal: &Terminal) -> Result<()>
     terminal.print(&json!({ "apps": apps, "results_counted": RESULTS_COUNTED }), || {
         let mut text = String::from_iter(apps.is_empty().then_some("No result has failed."));
         for app in &apps {
+            text.extend(flags.batch.as_ref().map(|batch| format!("In the batch {batch}, ")));
             text += &format!("{app}\n\n");
             text.extend(
                 app.groups
                     .iter()
                     .take(MOST_GROUPS)
-                    .map(|group| describe_group(group, &flags.project)),
+                    .map(|group| describe_group(group, app.successes, &flags.project)),
             );
             let more = app.groups.len().saturating_sub(MOST_GROUPS);
             text.extend(
@@ -144,14 +145,16 @@ pub fn failures(flags: &flags::FailuresFlags, terminal: &Terminal) -> Result<()>
     })
 }
 
-fn describe_group(group: &FailureGroup, project: &str) -> String {
+fn describe_group(group: &FailureGroup, successes: usize, project: &str) -> String {
     const LINES_OF_LOG: usize = 20;
     let FailureGroup { cause, count, hosts, shared, example } = group;
     let shared = match shared.is_empty() {
+        true if successes == 0 => String::new(),
         true => "  Nothing that is known sets them apart from the successes.\n".to_owned(),
         false => shared.iter().map(|shared| format!("  They share the {shared}.\n")).collect(),
     };
-    let log = last_lines(example.log.as_bytes(), LINES_OF_LOG);
+    let log = example.log.rsplit_once("</stderr_txt>").map_or(&*example.log, |(log, _)| log);
+    let log = last_lines(log.trim_end().as_bytes(), LINES_OF_LOG);
     format!(
         "{} on {}: {cause}\n{shared}  The log of result {} ({}) ends:\n{}  To run it here: boincpack try --result {2} --project {project}\n\n",
         counted(count, "failure"),

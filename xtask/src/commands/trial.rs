@@ -39,6 +39,14 @@ pub fn run(flags: &flags::TryFlags, terminal: &Terminal) -> Result<()> {
         }
     }
     let outcomes = try_release(Builder { cache: &cache, reporter: terminal }, &request)?;
+    // The client has removed its copies, and `shell --input` needs them.
+    if let Some(keep) = flags.keep.as_ref().filter(|_| flags.result.is_some()) {
+        for (name, file) in request.inputs {
+            let copy = keep.join("inputs").join(name);
+            fs_err::create_dir_all(copy.parent().unwrap_or(keep))?;
+            fs_err::copy(file, copy)?;
+        }
+    }
     let (ran, errors): (Vec<_>, Vec<_>) = outcomes.into_iter().partition(Result::is_ok);
     let ran: Vec<TryOutcome> = ran.into_iter().flatten().collect();
     terminal.print(&serde_json::json!({ "cells": ran }), || ran.iter().map(describe).collect())?;

@@ -117,7 +117,7 @@ impl Project<'_> {
             ));
         }
         if let Stage::Paused(cause) = &batch.stage {
-            found.push(format!("it is paused, as {cause}. `failures` tells more. Mend the cause, and run `batch resume`"));
+            found.push(format!("it is paused, as {cause}. `failures` tells more. Mend the app and run `batch resume`, or `batch cancel` it if its inputs are wrong"));
         }
         if batch.open() == 0 || batch.is_paused() {
             return Ok(found);
