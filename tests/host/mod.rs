@@ -66,13 +66,13 @@ pub mod probe {
 
     const MORE_OUTPUTS: &str = r#"outputs = ["result", "all.zip"]
         optional = ["all.zip"]
-        archives = { "all.zip" = ["*.csv", "best"] }
-        [check.waive]
-        "install-write:$APP/app/allowed" = "a cache that is safe to share""#;
+        archives = { "all.zip" = ["*.csv", "best"] }"#;
+    const WAIVER: &str = r#""install-write:$APP/app/allowed" = "a cache that is safe to share""#;
 
     fn sandbox() -> Sandbox {
         let sandbox = Sandbox::lasting("probe");
-        sandbox.write("r/recipe.toml", include_str!("../fixtures/probe/recipe.toml"));
+        let recipe = include_str!("../fixtures/probe/recipe.toml");
+        sandbox.write("r/recipe.toml", format!("{recipe}{}", crate::support::NO_TRIAL));
         sandbox.write("r/app/probe.py", include_str!("../fixtures/probe/app/probe.py"));
         sandbox.edit("r/recipe.toml", "[env]", &format!("[env]\n{LITTLE_OF_PYTHON}"));
         sandbox.ok("release r --quick --out with-pip");
@@ -83,6 +83,7 @@ pub mod probe {
             sandbox.edit("r/recipe.toml", weight, &format!("{weight}\nstdout = \"said\""));
         }
         sandbox.edit("r/recipe.toml", "outputs = [\"result\"]", MORE_OUTPUTS);
+        sandbox.edit("r/recipe.toml", "[check.waive]", &format!("[check.waive]\n{WAIVER}"));
         sandbox.ok("release r --quick --out streams");
         sandbox.write("r/recipe.toml", plain);
         sandbox.edit("r/recipe.toml", "[env]", "[env]\npypi = [\"iniconfig\"]");

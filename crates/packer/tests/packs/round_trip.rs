@@ -166,3 +166,38 @@ fn a_packs_frames_are_of_about_one_size_and_have_their_hashes() {
         assert_eq!(Digest::of(&bytes[span.offset as usize..][..span.len as usize]), span.sha256);
     }
 }
+
+#[test]
+fn lz4_data_is_packed_by_its_fields_and_other_data_is_not() {
+    let noise = || (0..10_000u32).flat_map(|number| Digest::of_json(&number).0);
+    // Each field has values of its own, as in GPU code.
+    let sequence =
+        |byte: u8| [0x10 | byte & 1, b'a' + (byte >> 1 & 3), byte & 0x38 | 0x80, 4 + (byte >> 6)];
+    let lz4 = Vec::from_iter(noise().flat_map(sequence));
+    let text = Vec::from_iter(noise().flat_map(|byte| format!("word {byte} ").into_bytes()));
+    for (bytes, format) in [(lz4, 3), (text, 1)] {
+        let folder = scratch();
+        let path = TreePath::new("f").unwrap();
+        let item = Item::File(TreeFile::plain(Content::of_bytes(&bytes), false));
+        let input =
+            PackInput { entries: [(&path, &item)].into_iter().collect(), loose: Vec::new() };
+        let written =
+            input.write(Compression { level: 4, ..Compression::BEST }, folder.path(), &|_| {});
+        let tree = TreeRef { packs: vec![written.unwrap().reference] };
+        let contents = Contents::open(&tree, Os::Linux, &|name| folder.path().join(name)).unwrap();
+        let frames = Vec::from_iter(contents.frames().map(|(_, frame)| frame.clone()));
+        assert_eq!(matches!(frames[0].blobs[0].filter, Some(Filter::Lz4(_))), format == 3);
+        assert_eq!(boincpack_pack::Listing::new(frames, Vec::new()).format, format);
+        install(folder.path(), &tree, Os::Linux, Depth::Quick).unwrap();
+        assert!(fs::read(folder.path().join("deep/root/f")).unwrap() == bytes);
+    }
+}
+
+#[test]
+fn a_blob_that_format_3_stored_under_the_lz4_filter_is_read() {
+    let stored = include_str!("../../../../tests/fixtures/format-3/lz4-blob.json");
+    let (filter, mut bytes, original): (Filter, Vec<u8>, Vec<u8>) =
+        serde_json::from_str(stored).unwrap();
+    filter.undo(&mut bytes, &mut Vec::new());
+    assert_eq!(bytes, original);
+}
