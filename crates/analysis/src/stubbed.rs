@@ -81,8 +81,9 @@ fn stub_for(
         {
             bail!("{user} uses its variable {variable}");
         }
-        if let Some(symbol) =
-            stub::undefined(open(user)?, linking, name).intersection(&stub.copies).next()
+        if !stub.copies.is_empty()
+            && let Some(symbol) =
+                stub::undefined(open(user)?, linking, name).intersection(&stub.copies).next()
         {
             bail!("{user} has no copy of its C++ symbol {symbol}");
         }

@@ -1,6 +1,5 @@
 //! Whether a host's loader will find all that the programs and extension modules need.
 
-use boincpack_packages::nvidia_packages;
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
@@ -8,6 +7,7 @@ use boincpack_analysis::{Analysis, Floor, Floors, MissingLibrary, Subject, is_py
 use boincpack_binaries::stack::ExecutableStack;
 use boincpack_model::{Finding, FindingKind, Owner, PlanClass, Source};
 use boincpack_pack::{HostPath, Root};
+use boincpack_packages::nvidia_packages;
 use boincpack_recipe::literal_pattern;
 use memchr::memmem;
 

@@ -28,8 +28,6 @@ use crate::{BuildOptions, Plan, downloads};
 pub struct PackedPlatform {
     launcher: Vec<u8>,
     packs: Vec<PlatformPack>,
-    /// The places of the groups that were not packed.
-    left_out: Vec<usize>,
 }
 
 struct PlatformPack {
@@ -74,8 +72,8 @@ pub fn pack(
     let launcher =
         fs_err::read(launchers::find_or_build(builder, Program::Launcher(platform.os))?)?;
     let groups = &prepared.classes.groups;
-    let (wanted, left_out): (Vec<usize>, _) =
-        (0..groups.len().max(1)).partition(|place| options.wants(groups.get(*place)));
+    let wanted =
+        Vec::from_iter((0..groups.len().max(1)).filter(|place| options.wants(groups.get(*place))));
     let mut planned = prepared.packs();
     planned.retain(|(_, pack)| wanted.iter().any(|place| pack.groups.contains(*place)));
     let inputs = Vec::from_iter(planned.iter().map(|(_, pack)| &pack.input));
@@ -95,7 +93,7 @@ pub fn pack(
         downloads: downloads::of_pack(prepared, &owners[root], *root, &planned.input, &cached),
         cached,
     });
-    Ok(PackedPlatform { launcher, packs: packs.collect(), left_out })
+    Ok(PackedPlatform { launcher, packs: packs.collect() })
 }
 
 /// Writes each cell's folder into the staging folder, and describes it for the manifest.
@@ -104,6 +102,7 @@ pub fn emit(
     plan: &Plan,
     prepared: &PreparedPlatform,
     packed: &PackedPlatform,
+    options: &BuildOptions,
     output: &Output,
     shared: &mut SharedFiles,
 ) -> Result<Vec<Cell>> {
@@ -125,11 +124,11 @@ pub fn emit(
     for (place, (group, NamedClass { class, other_name })) in
         prepared.classes.cells().into_iter().enumerate()
     {
-        if packed.left_out.contains(&place) {
+        let cards = prepared.classes.groups.get(place).copied();
+        if !options.wants(cards.as_ref()) {
             continue;
         }
         let packs = Vec::from_iter(packed.packs.iter().filter(|pack| pack.groups.contains(place)));
-        let cards = prepared.classes.groups.get(place).copied();
         let contents = contents_of(cards, &tasks, &tiers, prepared, &packed.launcher, &packs);
         let index = &contents.index;
         let folder = version_folder(

@@ -1,12 +1,12 @@
 //! How a plan is carried out.
 
-use boincpack_target::{CardRange, ComputeCapability};
 use std::path::{Path, PathBuf};
 
 use boincpack_cache::Cache;
 use boincpack_packer::Compression;
 use boincpack_release::Numbering;
 use boincpack_release::keys::SigningKey;
+use boincpack_target::{CardRange, ComputeCapability};
 
 /// All that a build needs besides its plan.
 #[derive(Clone, Copy)]

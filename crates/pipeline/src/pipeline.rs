@@ -97,7 +97,7 @@ fn run_stages(builder: Builder, plan: &Plan, options: &BuildOptions) -> Result<O
     for platform in prepared {
         let stage = PlatformStages { builder, name: &platform.classes.platform.name };
         let packed = stage.run("pack", || cells::pack(builder, &platform, options))?;
-        let emit = || cells::emit(builder, plan, &platform, &packed, &output, &mut shared);
+        let emit = || cells::emit(builder, plan, &platform, &packed, options, &output, &mut shared);
         cells.extend(stage.run("emit", emit)?);
         md5s.extend(packed.md5s());
     }

@@ -270,15 +270,19 @@ fn write(
 
 /// Any library may serve an undefined symbol. A program that `is_needing` one also defines its own copy of that one's variables.
 pub fn imports<'a>(binary: impl ReadRef<'a>, is_needing: bool) -> Fallible<BTreeSet<String>> {
-    let sections = elf::FileHeader64::<Endianness>::parse(binary)?.sections(LE, binary)?;
-    let symbols = sections.symbols(LE, binary, elf::SHT_DYNSYM)?;
-    let taken = symbols.iter().filter(|symbol| is_needing || symbol.is_undefined(LE));
-    Ok(taken.flat_map(|symbol| symbols.symbol_name(LE, symbol)).map(text).collect())
+    symbol_names(binary, |symbol| is_needing || symbol.is_undefined(LE))
 }
 
 pub fn undefined<'a>(binary: impl ReadRef<'a>) -> Fallible<BTreeSet<String>> {
+    symbol_names(binary, |symbol| symbol.is_undefined(LE) && !symbol.is_weak())
+}
+
+fn symbol_names<'a>(
+    binary: impl ReadRef<'a>,
+    is_wanted: impl Fn(&elf::Sym64<Endianness>) -> bool,
+) -> Fallible<BTreeSet<String>> {
     let sections = elf::FileHeader64::<Endianness>::parse(binary)?.sections(LE, binary)?;
     let symbols = sections.symbols(LE, binary, elf::SHT_DYNSYM)?;
-    let needed = symbols.iter().filter(|symbol| symbol.is_undefined(LE) && !symbol.is_weak());
-    Ok(needed.flat_map(|symbol| symbols.symbol_name(LE, symbol)).map(text).collect())
+    let wanted = symbols.iter().filter(|symbol| is_wanted(symbol));
+    Ok(wanted.flat_map(|symbol| symbols.symbol_name(LE, symbol)).map(text).collect())
 }
